@@ -1,0 +1,62 @@
+"""An ordinary Sanic application, apart from the listeners, so no route of it exists on their ports."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
+from sanic import HTTPResponse, Request, Sanic
+from sanic.response import raw, text
+from sanic.server.protocols.http_protocol import HttpProtocol
+
+from gateway.server.listener import Bind
+
+_MAX_CONNECTIONS = 64
+
+
+class _BoundedProtocol(HttpProtocol):
+    def connection_made(self, transport: Any) -> None:
+        if len(self.connections) >= _MAX_CONNECTIONS:
+            # The oldest goes, so that held connections cannot make a probe fail.
+            oldest = min(self.connections, key=lambda connection: connection._time)
+            self.connections.discard(oldest)
+            oldest.close()
+        super().connection_made(transport)  # type: ignore[no-untyped-call]
+
+
+@asynccontextmanager
+async def admin_server(
+    bind: Bind, registry: CollectorRegistry, why_not_ready: Callable[[], str | None]
+) -> AsyncIterator[None]:
+    app: Sanic[Any, Any] = Sanic("admin", configure_logging=False, env_prefix=None)
+    app.config.update(
+        FALLBACK_ERROR_FORMAT="text", REQUEST_MAX_SIZE=16_384, REQUEST_TIMEOUT=10, ACCESS_LOG=False
+    )
+
+    @app.route("/healthz", methods=["GET", "HEAD"])
+    async def healthz(_request: Request) -> HTTPResponse:
+        return text("ok\n")
+
+    @app.route("/readyz", methods=["GET", "HEAD"])
+    async def readyz(_request: Request) -> HTTPResponse:
+        reason = why_not_ready()
+        return text(f"{reason}\n", status=503) if reason else text("ok\n")
+
+    @app.get("/metrics")
+    async def metrics(_request: Request) -> HTTPResponse:
+        # With many sources, rendering takes long enough to show in the latency of events.
+        return raw(await asyncio.to_thread(generate_latest, registry), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    connections: set[HttpProtocol] = set()
+    await app._startup()  # type: ignore[no-untyped-call]
+    server = await bind.listen(
+        partial(_BoundedProtocol, loop=asyncio.get_running_loop(), app=app, connections=connections)
+    )
+    try:
+        yield
+    finally:
+        server.close()
+        for connection in list(connections):
+            connection.close()

@@ -1,0 +1,1 @@
+"""A module for each command: its flags, its environment and its output."""

@@ -1,0 +1,79 @@
+import asyncio
+import secrets
+
+import click
+
+from gateway.cli.display import printing_listener
+from gateway.cli.options import PORT, option
+from gateway.cli.printing import for_people
+from gateway.cli.running import run_until_signal
+from gateway.feeds.documents import read_documents
+from gateway.feeds.feed import Feed
+from gateway.instance import Instance, InstanceSettings
+from gateway.plan.addresses import AddressTemplate
+from gateway.plan.resolve import resolve
+from gateway.plan.settings import Settings
+from gateway.resources.catalog import Catalog, parse
+from gateway.server.listener import Bind
+from gateway.telemetry import logs
+
+_LOOPBACK = "127.0.0.1"
+
+_MANIFESTS = b"""
+apiVersion: sources.triggermesh.io/v1alpha1
+kind: CloudEventsSource
+metadata: {name: demo}
+spec:
+  path: /events
+  credentials:
+    basicAuths:
+    - {username: user, password: {valueFromSecret: {name: demo, key: password}}}
+  rateLimiter: {requestsPerSecond: 100}
+  sink:
+    ref: {apiVersion: v1, kind: Service, name: display}
+---
+apiVersion: v1
+kind: Secret
+metadata: {name: demo}
+stringData: {password: pw}
+"""
+
+_GREETING = """\
+The gateway is running. Send it an event from another terminal:
+
+  curl -i -u user:pw {url}/events \\
+    -H 'Ce-Specversion: 1.0' -H 'Ce-Id: 1' -H 'Ce-Source: /shop' -H 'Ce-Type: order.created' \\
+    -H 'Content-Type: application/json' -d '{{"order": 42}}'
+
+Metrics are at {admin}/metrics. Events appear below, until Ctrl-C.
+"""
+
+
+@click.command()
+@option("--port", type=PORT, default=8080, help="The port that takes events.")
+@option("--admin-port", type=PORT, default=9464, help="The port of /healthz, /readyz and /metrics.")
+def demo(port: int, admin_port: int) -> None:
+    """Run a gateway on loopback with no set-up, and print each event.
+
+    \b
+    Example:
+      gateway demo --port 8080
+    """
+    logs.configure("warning", "auto")
+    public, admin = Bind(_LOOPBACK, port), Bind(_LOOPBACK, admin_port)
+
+    async def feed(display_url: str) -> Feed:
+        addresses = AddressTemplate(public.url())
+        settings = Settings(secrets.token_bytes(32), addresses, addresses, {"service/display": display_url})
+        objects = (parse(document.value) for document in read_documents("demo.yaml", _MANIFESTS))
+        yield resolve(Catalog(filter(None, objects)), settings).plan
+        # A feed resumes once its Plan is being served.
+        click.echo(_GREETING.format(url=public.url(), admin=admin.url()))
+
+    async def run(stop: asyncio.Event) -> None:
+        display = printing_listener(for_people)
+        bound = await display.open(Bind(_LOOPBACK, 0))
+        await Instance(InstanceSettings(public, Bind(_LOOPBACK, 0), admin)).run(feed(bound.url()), stop)
+        await display.drain(1)
+
+    run_until_signal(run)

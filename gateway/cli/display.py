@@ -1,0 +1,65 @@
+import asyncio
+from collections.abc import Callable
+
+import click
+
+from gateway.cli.options import PORT, option
+from gateway.cli.printing import as_json, for_people
+from gateway.cli.running import run_until_signal
+from gateway.errors import Reason, Refusal
+from gateway.events import http
+from gateway.events.event import Event
+from gateway.server.body import BodyReader
+from gateway.server.clients import ClientResolver
+from gateway.server.connection_table import ConnectionTable
+from gateway.server.limits import Limits
+from gateway.server.listener import Bind, Listener
+from gateway.server.messages import Request, Response
+from gateway.telemetry import logs
+from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.recorder import Recorder
+
+
+def printing_listener(render: Callable[[Event], str]) -> Listener:
+    limits = Limits()
+    bodies = BodyReader(limits)
+
+    async def show(request: Request) -> Response:
+        if request.method not in ("POST", "PUT"):
+            raise Refusal(Reason.METHOD_NOT_ALLOWED, "Send events with POST or PUT.")
+        try:
+            body = await bodies.read(request, "")
+            decoded = http.decode(request.headers, body, limits.batch_events, request.conflicting)
+            for event in [decoded] if isinstance(decoded, Event) else list(decoded):
+                click.echo(render(event))
+        finally:
+            bodies.release(request, "")
+        return Response(202)
+
+    recorder = Recorder("", Metrics(), logs.LogThrottle())
+    return Listener(show, recorder, limits, ConnectionTable(limits.connections), ClientResolver())
+
+
+@click.command()
+@option("--host", default="127.0.0.1", help="The address to listen on.")
+@option("--port", type=PORT, default=8888, help="The port to listen on.")
+@option(
+    "--output", "-o", type=click.Choice(["human", "json"]), default="human", help="json is a line an event."
+)
+def display(host: str, port: int, output: str) -> None:
+    """Print the events that arrive, on any path.
+
+    \b
+    Example:
+      gateway display --port 8888
+    """
+    logs.configure("info", "auto")
+
+    async def listen(stop: asyncio.Event) -> None:
+        listener = printing_listener(as_json if output == "json" else for_people)
+        bound = await listener.open(Bind(host, port))
+        logs.log.info("waiting for events", url=bound.url())
+        await stop.wait()
+        await listener.drain(5)
+
+    run_until_signal(listen)

@@ -1,0 +1,46 @@
+import importlib
+import sys
+from typing import Any
+
+import click
+
+from gateway import __version__
+from gateway.errors import ConfigError
+
+_COMMANDS = ("demo", "serve", "check", "send", "display", "hash-password")
+
+
+class _Commands(click.Group):
+    """Imports only the command that runs, so that a server does not carry the libraries of the others."""
+
+    def list_commands(self, _context: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, _context: click.Context, name: str) -> click.Command | None:
+        if name not in _COMMANDS:
+            return None
+        name = name.replace("-", "_")
+        command: click.Command = getattr(importlib.import_module(f"gateway.cli.{name}"), name)
+        return command
+
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except ConfigError as error:
+            click.echo(error, err=True)
+            sys.exit(2)
+
+
+@click.group(
+    "gateway",
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
+)
+@click.version_option(__version__, prog_name="gateway", message="%(prog)s %(version)s")
+def main() -> None:
+    """The front door for CloudEvents: authenticate, limit, validate, forward.
+
+    \b
+    Example:
+      gateway demo
+    """

@@ -1,0 +1,89 @@
+"""Flags that several commands share."""
+
+import secrets
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+from gateway.cli import values
+from gateway.plan.addresses import AddressTemplate
+from gateway.plan.settings import Settings
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+PORT = click.IntRange(1, 65535)
+
+
+def option(flag: str, *other_names: str, **settings: Any) -> Callable[[F], F]:
+    """A flag with its variable: --admin-port is GATEWAY_ADMIN_PORT."""
+    variable = "GATEWAY_" + flag.removeprefix("--").replace("-", "_").upper()
+    return click.option(flag, *other_names, envvar=variable, show_envvar=True, **settings)
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
+    def apply(command: F) -> F:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def _paths(_context: click.Context, _flag: click.Parameter, names: tuple[str, ...]) -> tuple[Path, ...]:
+    return tuple(Path("/dev/stdin" if name == "-" else name) for name in names)
+
+
+file_options = together(
+    option(
+        "--file", "-f", "files", multiple=True, type=click.Path(readable=False), callback=_paths,
+        help="A manifest file or a folder of them; - is standard input. Repeatable.",
+    ),
+    # So that the shell's `-f *.yaml` works.
+    click.argument("more_files", nargs=-1, metavar="[PATH]...", callback=_paths),
+    option(
+        "--resolve", multiple=True, type=values.given_address, metavar="KIND/NAME=URL",
+        help="An address for a reference that the files do not hold. Repeatable.",
+    ),
+)  # fmt: skip
+
+address_options = together(
+    option(
+        "--address-template", metavar="URL",
+        help="Each source's public URL, before its path. It may hold {namespace} and {name}.",
+    ),
+    option("--internal-address-template", metavar="URL", help="The same, for sources that are not public."),
+    option("--cluster-domain", default="cluster.local", help="The end of a Service's DNS name."),
+)  # fmt: skip
+
+log_options = together(
+    option(
+        "--log-level", type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
+        default="info", help="The least severe lines to write.",
+    ),
+    option(
+        "--log-format", type=click.Choice(["auto", "json", "text"]), default="auto",
+        help="auto is text on a terminal, and JSON elsewhere.",
+    ),
+)  # fmt: skip
+
+
+def manifest_paths(flags: dict[str, Any]) -> list[Path]:
+    paths = [*flags["files"], *flags["more_files"]]
+    if not paths:
+        raise click.UsageError("Name the manifests with -f PATH.")
+    return paths
+
+
+def plan_settings(flags: dict[str, Any], public_url: str, internal_url: str) -> Settings:
+    public = AddressTemplate(flags["address_template"] or public_url)
+    if public.has_placeholders:
+        internal_url += "/{namespace}/{name}"
+    return Settings(
+        password_key=secrets.token_bytes(32),
+        public_addresses=public,
+        internal_addresses=AddressTemplate(flags["internal_address_template"] or internal_url),
+        given_addresses=dict(flags.get("resolve", ())),
+        cluster_domain=flags["cluster_domain"],
+    )

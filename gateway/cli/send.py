@@ -1,0 +1,106 @@
+import json
+import ssl
+import sys
+import uuid
+from typing import Any
+from urllib.parse import urljoin
+
+import click
+import httpx
+import yaml
+from cloudevents.core.bindings.http import to_binary_event, to_structured_event
+from cloudevents.core.exceptions import CloudEventValidationError
+from cloudevents.core.v1.event import CloudEvent
+
+from gateway import __version__
+from gateway.cli.fields import data_from
+from gateway.cli.options import option
+from gateway.errors import ConfigError
+from gateway.resources.urls import http_url, redacted
+
+_TIMEOUT_SECONDS = 35
+
+
+@click.command()
+@option("--to", "-r", required=True, metavar="URL", help="Where to send the event.")
+@option("--addressable-uri", default="", metavar="URI", help="A relative URI, resolved against that address.")
+@option("--type", "-t", default="dev.knative.cli.plugin.event.generic", help="The event's type.")
+@option("--id", "-i", help="The event's id. The default is a UUID.")
+@option("--source", "-s", default=f"gateway/{__version__}", help="The event's source.")
+@option("--field", "-f", multiple=True, metavar="A.B=VALUE", help="A member of the JSON data. Repeatable.")
+@option("--raw-field", multiple=True, metavar="A.B=VALUE", help="The same, but always a string.")
+@option("--user", "-u", metavar="USER[:PASSWORD]", help="Basic credentials. A missing password is asked for.")
+@option("--cacert", type=click.Path(exists=True, dir_okay=False), help="PEM authorities to trust for https.")
+@option(
+    "--output", "-o", type=click.Choice(["human", "json", "yaml"]), default="human", help="What to print."
+)
+@option("--verbose", "-v", is_flag=True, help="Also print the event's headers and data.")
+def send(**flags: Any) -> None:
+    """Send one event, with the flags of `kn event send`.
+
+    The exit status is 1 if the event is not accepted.
+
+    \b
+    Example:
+      gateway send --to http://127.0.0.1:8080/events -u user:pw -t order.created -f order.id=42
+    """
+    url, event = _address(flags), _event(flags)
+    message = to_binary_event(event)
+    if flags["verbose"]:
+        headers = "".join(f"{name}: {value}\n" for name, value in message.headers.items())
+        click.echo(f"POST {redacted(url)}\n{headers}\n{message.body.decode()}", err=True)
+    try:
+        response = httpx.post(
+            url,
+            headers=message.headers,
+            content=message.body,
+            auth=_credentials(flags["user"]),
+            verify=ssl.create_default_context(cafile=flags["cacert"]),
+            timeout=_TIMEOUT_SECONDS,
+            trust_env=False,
+        )
+    except (httpx.HTTPError, httpx.InvalidURL, ssl.SSLError) as error:
+        sys.exit(f"Cannot send to {redacted(url)}: {error or type(error).__name__}")
+    if not response.is_success:
+        sys.exit(f"{redacted(url)} answered {response.status_code}: {_explanation(response)}")
+
+    if flags["output"] == "human":
+        click.echo(f"Event {event.get_id()} was accepted with {response.status_code}.")
+    elif flags["output"] == "json":
+        click.echo(to_structured_event(event).body)
+    else:
+        yaml.safe_dump(json.loads(to_structured_event(event).body), sys.stdout)
+
+
+def _address(flags: dict[str, Any]) -> str:
+    try:
+        http_url(flags["to"])
+        url: str = urljoin(flags["to"], flags["addressable_uri"])
+        http_url(url)
+    except ValueError as error:
+        raise ConfigError(f"--to {error}.") from None
+    return url
+
+
+def _event(flags: dict[str, Any]) -> CloudEvent:
+    attributes = {name: flags[name] for name in ("type", "source")}
+    attributes |= {"id": flags["id"] or str(uuid.uuid4()), "datacontenttype": "application/json"}
+    try:
+        return CloudEvent(attributes, data_from(flags["field"], flags["raw_field"]))
+    except CloudEventValidationError as error:
+        raise ConfigError(str(error)) from None
+
+
+def _credentials(user: str | None) -> tuple[str, str] | None:
+    if user is None:
+        return None
+    name, colon, password = user.partition(":")
+    return name, password if colon else click.prompt("Password", hide_input=True, err=True)
+
+
+def _explanation(response: httpx.Response) -> str:
+    try:
+        text = str(response.json()["detail"])
+    except (ValueError, KeyError, TypeError):
+        text = response.text or response.reason_phrase
+    return "".join(character if character.isprintable() else " " for character in text[:500])

@@ -1,0 +1,115 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gateway.cli import values
+from gateway.cli.options import (
+    PORT,
+    address_options,
+    file_options,
+    log_options,
+    manifest_paths,
+    option,
+    plan_settings,
+    together,
+)
+from gateway.cli.running import run_until_signal
+from gateway.delivery.client import SinkSettings
+from gateway.feeds.files import FileFeed
+from gateway.instance import Instance, InstanceSettings
+from gateway.server.limits import KIB, MIB, Limits
+from gateway.server.listener import Bind
+from gateway.telemetry import logs
+
+_LIMITS, _SINKS = Limits(), SinkSettings()
+
+
+def _size(flag: str, default: int, text: str) -> Any:
+    shown = f"{default // MIB}MiB" if default >= MIB else f"{default // KIB}KiB"
+    return option(flag, type=values.size, metavar="SIZE", default=shown, help=text)
+
+
+def _time(flag: str, default: float, text: str) -> Any:
+    return option(flag, type=values.duration, metavar="TIME", default=f"{default:g}s", help=text)
+
+
+def _count(flag: str, default: int, most: int, text: str) -> Any:
+    return option(flag, type=click.IntRange(1, most), metavar="N", default=default, help=text)
+
+
+def _networks(flag: str, text: str) -> Any:
+    return option(flag, multiple=True, type=values.network, metavar="CIDR", help=f"{text} Repeatable.")
+
+
+_listener_options = together(
+    option("--host", default="127.0.0.1", help="The address of the public and admin ports."),
+    option("--port", type=PORT, default=8080, help="The public port. It serves sources and nothing else."),
+    option("--admin-port", type=PORT, default=9464, help="The port of /healthz, /readyz and /metrics."),
+    option("--internal-host", default="127.0.0.1", help="The address of the internal port."),
+    option("--internal-port", type=PORT, default=8081, help="The port of sources that are not public."),
+    option("--tls-cert", type=click.Path(path_type=Path), help="A PEM chain for the public port; reloaded."),
+    option("--tls-key", type=click.Path(path_type=Path), help="Its PEM key."),
+    _networks("--trusted-proxy", "Proxies whose X-Forwarded-For is believed."),
+    _networks("--deny-sink-network", "Addresses that no sink may have, besides link-local ones."),
+)
+
+_limit_options = together(
+    _size("--max-body", _LIMITS.body_bytes, "The largest body, after inflating."),
+    _count("--max-batch", _LIMITS.batch_events, 50_000, "The most events in a batch."),
+    _size("--max-headers", _LIMITS.header_bytes, "The largest request line and headers."),
+    _size("--body-budget", _LIMITS.held_bytes, "All bodies held at once."),
+    _count("--max-connections", _LIMITS.connections, 1_000_000, "The most open connections of producers."),
+    _time("--header-timeout", _LIMITS.header_seconds, "The total time to send the headers."),
+    _time("--body-timeout", _LIMITS.body_seconds, "The total time to send the body."),
+    _time("--idle-timeout", _LIMITS.idle_seconds, "How long an idle connection is kept."),
+    _time("--sink-timeout", _SINKS.timeout, "How long a sink may take over an event."),
+    _count("--sink-connections", _SINKS.connections, 10_000, "The most connections to each sink."),
+    _time("--drain-timeout", InstanceSettings.drain_seconds, "How long requests may go on after SIGTERM."),
+)
+
+
+@click.command()
+@file_options
+@address_options
+@_listener_options
+@_limit_options
+@log_options
+def serve(**flags: Any) -> None:
+    """Run manifests, and reload them when they change.
+
+    \b
+    Example:
+      gateway serve -f source.yaml --resolve Broker/default=http://127.0.0.1:8888
+    """
+    logs.configure(flags["log_level"], flags["log_format"])
+    settings = _instance_settings(flags)
+    public_url = settings.public.url("https" if settings.tls_files else "http")
+    feed = FileFeed(manifest_paths(flags), plan_settings(flags, public_url, settings.internal.url())).start()
+    run_until_signal(lambda stop: Instance(settings).run(feed, stop))
+
+
+def _instance_settings(flags: dict[str, Any]) -> InstanceSettings:
+    if bool(flags["tls_cert"]) != bool(flags["tls_key"]):
+        raise click.UsageError("--tls-cert and --tls-key go together.")
+    if flags["max_body"] > flags["body_budget"]:
+        raise click.UsageError("--body-budget must be at least --max-body.")
+    return InstanceSettings(
+        public=Bind(flags["host"], flags["port"]),
+        internal=Bind(flags["internal_host"], flags["internal_port"]),
+        admin=Bind(flags["host"], flags["admin_port"]),
+        limits=Limits(
+            body_bytes=flags["max_body"],
+            batch_events=flags["max_batch"],
+            header_bytes=flags["max_headers"],
+            held_bytes=flags["body_budget"],
+            header_seconds=flags["header_timeout"],
+            body_seconds=flags["body_timeout"],
+            idle_seconds=flags["idle_timeout"],
+            connections=flags["max_connections"],
+        ),
+        sinks=SinkSettings(flags["sink_timeout"], flags["sink_connections"], flags["deny_sink_network"]),
+        trusted_proxies=flags["trusted_proxy"],
+        tls_files=(flags["tls_cert"], flags["tls_key"]) if flags["tls_cert"] else None,
+        drain_seconds=flags["drain_timeout"],
+    )

@@ -1,0 +1,1 @@
+"""Sinks: the protocol, and the HTTP client that implements it."""

@@ -1,0 +1,42 @@
+"""The HTTP sinks of an instance. A sink and its connections outlive the swap of a Plan."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from gateway.delivery.dialer import Dialer, Origin
+from gateway.delivery.http_sink import HttpSink
+from gateway.delivery.networks import ALWAYS_DENIED, Network
+from gateway.delivery.pool import IdleAllowance, Pool
+from gateway.plan.model import Endpoint
+from gateway.resources.urls import http_url
+
+
+@dataclass(frozen=True)
+class SinkSettings:
+    timeout: float = 30
+    connections: int = 256
+    denied: tuple[Network, ...] = ()
+
+
+class SinkClient:
+    def __init__(self, settings: SinkSettings, producer_connections: int) -> None:
+        self._settings = settings
+        # A stalled sink keeps its producers' connections busy, so it gets only a share of them.
+        self._share = max(producer_connections // 4, 1)
+        self._idle_allowance = IdleAllowance(self._share)
+        self._sinks: dict[Endpoint, tuple[HttpSink, Pool]] = {}
+
+    def sink(self, endpoint: Endpoint) -> HttpSink:
+        if endpoint not in self._sinks:
+            settings, url = self._settings, http_url(endpoint.url)
+            tls = url.scheme == "https"
+            origin = Origin(url.hostname or "", url.port or (443 if tls else 80), tls, endpoint.ca_certs)
+            dialer = Dialer(origin, (*ALWAYS_DENIED, *settings.denied))
+            # A pool for each URL, not each host: one stalled broker must not use up its neighbours'.
+            pool = Pool(dialer, settings.connections, self._share, self._idle_allowance)
+            self._sinks[endpoint] = HttpSink(url, pool, settings.timeout), pool
+        return self._sinks[endpoint][0]
+
+    def keep_only(self, endpoints: Collection[Endpoint | None]) -> None:
+        for endpoint in self._sinks.keys() - endpoints:
+            self._sinks.pop(endpoint)[1].close()

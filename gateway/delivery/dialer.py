@@ -1,0 +1,78 @@
+"""New connections to one origin: the name is looked up, each address is checked, and TLS is verified."""
+
+import asyncio
+import socket
+import ssl
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from gateway.delivery.connection import SinkConnection
+from gateway.delivery.networks import Network, is_denied
+
+_SECONDS_PER_ADDRESS = 5
+
+
+class Origin(NamedTuple):
+    host: str
+    port: int
+    tls: bool
+    ca_certs: str | None
+
+
+class Dialer:
+    def __init__(self, origin: Origin, denied: Sequence[Network]) -> None:
+        self._origin = origin
+        self._denied = denied
+        self._lookup: asyncio.Task[list[str] | OSError] | None = None
+
+    async def connect(self, protocol: Callable[[], SinkConnection]) -> SinkConnection:
+        """Raises OSError."""
+        host, port, tls, ca_certs = self._origin
+        failure = OSError("the name has no address")
+        for address in await self._addresses():
+            # What is checked is what is dialled, so a name cannot change in between.
+            if is_denied(address, self._denied):
+                failure = PermissionError(f"{address} is in a denied network")
+                continue
+            try:
+                async with asyncio.timeout(_SECONDS_PER_ADDRESS):
+                    _, connection = await asyncio.get_running_loop().create_connection(
+                        protocol,
+                        address,
+                        port,
+                        ssl=_tls_context(ca_certs) if tls else None,
+                        server_hostname=host if tls else None,
+                    )
+            except TimeoutError:
+                failure = OSError(f"{address} did not accept a connection in {_SECONDS_PER_ADDRESS} s")
+            except OSError as error:
+                failure = error
+            else:
+                return connection
+        raise failure
+
+    async def _addresses(self) -> list[str]:
+        # Lookups share a few threads, so each origin runs one at a time, for all who wait.
+        if self._lookup is None or self._lookup.done():
+            self._lookup = asyncio.create_task(self._look_up(), name=f"look up {self._origin.host}")
+        found = await asyncio.shield(self._lookup)
+        if isinstance(found, OSError):
+            raise OSError(*found.args)
+        return found
+
+    async def _look_up(self) -> list[str] | OSError:
+        loop = asyncio.get_running_loop()
+        try:
+            records = await loop.getaddrinfo(self._origin.host, self._origin.port, type=socket.SOCK_STREAM)
+        except OSError as error:
+            return error
+        return list(dict.fromkeys(str(record[4][0]) for record in records))
+
+
+@lru_cache(maxsize=256)
+def _tls_context(ca_certs: str | None) -> ssl.SSLContext:
+    context = ssl.create_default_context(cadata=ca_certs)
+    # Python 3.13 turns this on, which would make one CA work or fail by the version of Python.
+    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    return context

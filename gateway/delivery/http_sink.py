@@ -1,0 +1,86 @@
+"""A sink at a URL: the request that it gets, and what its answer means for the producer."""
+
+import base64
+import time
+from collections.abc import Mapping, Sequence
+from urllib.parse import SplitResult, quote, unquote_to_bytes
+
+from gateway import __version__
+from gateway.delivery.connection import Answer, BadAnswer
+from gateway.delivery.pool import Pool, PoolFull
+from gateway.delivery.retry_after import seconds_to_wait
+from gateway.errors import Reason, Refusal
+from gateway.events import http
+from gateway.events.event import Event
+
+_ABOUT_THE_EVENT = (400, 413, 415, 422)
+_URL_PUNCTUATION = "/%:@!$&'()*+,;=?[]"
+
+
+class HttpSink:
+    def __init__(self, url: SplitResult, pool: Pool, timeout: float) -> None:
+        self._pool = pool
+        self._timeout = timeout
+        self._authority = _authority(url)
+        target = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), safe=_URL_PUNCTUATION)
+        self._head = (
+            f"POST {target} HTTP/1.1\r\nhost: {self._authority}\r\n"
+            f"user-agent: cloudevents-gateway/{__version__}\r\n"
+        )
+        if url.username or url.password:
+            login = unquote_to_bytes(f"{url.username}:{url.password or ''}")
+            self._head += f"authorization: Basic {base64.b64encode(login).decode()}\r\n"
+
+    async def send(self, event: Event, tracing: Mapping[str, str]) -> int:
+        headers, body = http.encode(event)
+        headers.update(tracing)
+        # No value holds a line end: events are validated, and tracing headers come from `parse_head`.
+        fields = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
+        head = f"{self._head}{fields}content-length: {len(body)}\r\n\r\n".encode(errors="surrogateescape")
+        try:
+            answer = await self._pool.post(head, body, self._timeout)
+        except (OSError, BadAnswer, PoolFull) as error:
+            raise self._failure(error) from None
+        if answer.status >= 300:
+            raise self._refusal(answer)
+        return answer.status
+
+    async def send_batch(self, events: Sequence[Event], tracing: Mapping[str, str]) -> None:
+        for index, event in enumerate(events):
+            try:
+                await self.send(event, tracing)
+            except Refusal as refusal:
+                refusal.locate(index, "the sink has the events before it, and none after it was sent")
+                raise
+
+    def _refusal(self, answer: Answer) -> Refusal:
+        status = answer.status
+        cause = f"{self._authority} answered {status}"
+        if status in _ABOUT_THE_EVENT:
+            detail = f"The sink refused this event with {status}. Check it against what the sink expects."
+            return Refusal(Reason.SINK_REFUSED, detail, cause=cause, sink_status=status)
+        if status == 429:
+            wait = seconds_to_wait(answer.retry_after, time.time())
+            detail = "The sink is taking no more events for now. Send again after Retry-After."
+            return Refusal(Reason.SINK_THROTTLED, detail, cause=cause, retry_after=wait)
+        return Refusal(Reason.SINK_FAILED, f"The sink answered {status}. Send again later.", cause=cause)
+
+    def _failure(self, error: Exception) -> Refusal:
+        if isinstance(error, PoolFull):
+            detail = "Too many requests are waiting for the sink. Send again later."
+            return Refusal(Reason.OVERLOADED, detail, cause=self._authority)
+        if isinstance(error, TimeoutError):
+            detail = f"The sink did not answer in {self._timeout:g} s, and may have the event. Send it again."
+            return Refusal(Reason.SINK_TIMEOUT, detail, cause=self._authority)
+        cause = f"{self._authority}: {error}"
+        if isinstance(error, BadAnswer):
+            return Refusal(
+                Reason.SINK_FAILED, "The sink gave no valid answer. Send again later.", cause=cause
+            )
+        return Refusal(Reason.SINK_UNREACHABLE, "The sink cannot be reached. Send again later.", cause=cause)
+
+
+def _authority(url: SplitResult) -> str:
+    host = (url.hostname or "").encode("idna").decode()
+    host = f"[{host}]" if ":" in host else host
+    return f"{host}:{url.port}" if url.port else host

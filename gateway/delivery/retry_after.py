@@ -1,0 +1,16 @@
+import math
+from email.utils import mktime_tz, parsedate_tz
+
+# Beyond an hour it is a mistake, such as TriggerMesh's Unix time in nanoseconds.
+_MAX_SECONDS = 3600
+
+
+def seconds_to_wait(header: bytes | None, unix_now: float) -> int | None:
+    """A sink's Retry-After, given in seconds or as a date. None unless it is sane."""
+    text = (header or b"").decode("latin-1").strip()
+    try:
+        date = parsedate_tz(text)
+        seconds = math.ceil(mktime_tz(date) - unix_now) if date else int(text)
+    except (ValueError, OverflowError):
+        return None
+    return seconds if 0 < seconds <= _MAX_SECONDS else None

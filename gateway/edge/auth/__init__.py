@@ -1,0 +1,1 @@
+"""Who may send: checking credentials cheaply, in even time, and not without end."""

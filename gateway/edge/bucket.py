@@ -1,0 +1,28 @@
+class TokenBucket:
+    """Time is passed in. A batch may overdraw it, and the debt delays the requests that follow."""
+
+    def __init__(self, rate: float, burst: float, now: float) -> None:
+        self._rate = rate
+        self._burst = self._tokens = burst
+        self._updated = now
+
+    def take(self, now: float) -> float:
+        """Spend a token and return 0, or else return the seconds until there is one."""
+        self._refill(now)
+        if self._tokens < 1:
+            return (1 - self._tokens) / self._rate
+        self._tokens -= 1
+        return 0
+
+    def charge(self, tokens: int, now: float) -> None:
+        self._refill(now)
+        self._tokens -= tokens
+
+    def resize(self, rate: float, burst: float, now: float) -> None:
+        """Change the limit without handing out tokens."""
+        self._refill(now)
+        self._rate, self._burst = rate, burst
+
+    def _refill(self, now: float) -> None:
+        self._tokens = min(self._burst, self._tokens + (now - self._updated) * self._rate)
+        self._updated = now

@@ -1,0 +1,29 @@
+from collections.abc import Iterable
+from typing import Generic, TypeVar
+
+from gateway.plan.model import Route
+
+T = TypeVar("T")
+
+
+class RouteTable(Generic[T]):
+    """The longest match wins. The cost of a lookup does not depend on the number of routes."""
+
+    def __init__(self, routes: Iterable[tuple[Route, T]] = ()) -> None:
+        self._hosts: dict[str, dict[str, T]] = {}
+        self._longest = 0
+        for route, target in routes:
+            self._hosts.setdefault(route.host, {})[route.path] = target
+            self._longest = max(self._longest, len(route.path))
+        # One template makes all routes of a port, so either each has a host or none has.
+        self.by_host = any(self._hosts)
+
+    def match(self, host: str, path: str) -> T | None:
+        paths = self._hosts.get(host)
+        if paths is None:
+            return None
+        target = paths.get(path)
+        end = self._longest
+        while target is None and (end := path.rfind("/", 0, end)) != -1:
+            target = paths.get(path[: end + 1])
+        return target

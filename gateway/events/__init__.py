@@ -1,0 +1,1 @@
+"""CloudEvents and their HTTP forms. Data is carried, never interpreted."""

@@ -1,0 +1,19 @@
+from collections.abc import Mapping
+
+from msgspec import Raw, Struct
+
+
+class Event(Struct, frozen=True, gc=False):
+    """A valid CloudEvent.
+
+    Attributes are in their string form, with the text that the producer wrote. An event that came
+    as JSON also keeps its raw members, in case headers cannot carry it.
+    """
+
+    attributes: dict[str, str]
+    data: bytes
+    envelope: dict[str, Raw | str] | None = None
+
+    def with_attributes(self, changes: Mapping[str, str]) -> "Event":
+        envelope = None if self.envelope is None else {**self.envelope, **changes}
+        return Event({**self.attributes, **changes}, self.data, envelope)

@@ -1,0 +1,70 @@
+"""Events to and from HTTP messages, in the three content modes."""
+
+from collections.abc import Collection, Iterator, Mapping
+
+import msgspec
+
+from gateway.errors import Reason, Refusal, quoted
+from gateway.events import binary, media_types, raw_json, structured
+from gateway.events.event import Event
+
+
+def decode(
+    headers: Mapping[str, str], body: bytes, max_batch: int, conflicting: Collection[str] = ()
+) -> Event | Iterator[Event]:
+    """One event, or a batch whose events are validated as they are taken.
+
+    Header names are in lower case. `conflicting` names those that came twice with different values.
+    """
+    content_type = headers.get("content-type", "")
+    if not media_types.is_envelope(content_type):
+        event = binary.decode(headers, body, conflicting)
+        if event is None:
+            raise _not_an_event(body)
+        return event
+
+    media_type = media_types.essence(content_type)
+    if media_type not in (media_types.STRUCTURED, media_types.BATCH):
+        raise Refusal(
+            Reason.UNSUPPORTED_FORMAT,
+            f"The event format {quoted(media_type)} is not supported. "
+            f"Use {media_types.STRUCTURED}, {media_types.BATCH} or binary mode.",
+        )
+    text = raw_json.document(body)
+    if media_type == media_types.BATCH or text.startswith(b"["):
+        return _decode_batch(text, max_batch)
+    return structured.decode(text)
+
+
+def encode(event: Event) -> tuple[dict[str, str], bytes]:
+    """Headers and body: binary mode, unless that could change a value that came in an envelope."""
+    if event.envelope is None or binary.can_carry(event.attributes):
+        return binary.headers_of(event), event.data
+    return {"content-type": media_types.STRUCTURED}, msgspec.json.encode(event.envelope)
+
+
+def _decode_batch(text: bytes, max_batch: int) -> Iterator[Event]:
+    envelopes = raw_json.elements(text, max_batch + 1)
+    if len(envelopes) > max_batch:
+        raise Refusal(Reason.BATCH_TOO_LARGE, f"A batch may hold at most {max_batch} events. Split it.")
+    for index, envelope in enumerate(envelopes):
+        try:
+            event = structured.decode(envelope)
+        except Refusal as refusal:
+            refusal.locate(index, "none of its events was forwarded")
+            raise
+        yield event
+
+
+def _not_an_event(body: bytes) -> Refusal:
+    if b'"specversion"' in body:
+        fix = (
+            f"The body looks like an envelope, so send it with Content-Type: {media_types.STRUCTURED} "
+            f"(or {media_types.BATCH} for an array)."
+        )
+    else:
+        fix = (
+            "Send the headers ce-specversion, ce-id, ce-source and ce-type, "
+            f"or an envelope with Content-Type: {media_types.STRUCTURED}."
+        )
+    return Refusal(Reason.UNSUPPORTED_FORMAT, f"The request is not a CloudEvent. {fix}")

@@ -1,0 +1,18 @@
+"""What a content type says about a body."""
+
+ENVELOPE_PREFIX = "application/cloudevents"
+STRUCTURED = "application/cloudevents+json"
+BATCH = "application/cloudevents-batch+json"
+
+
+def essence(content_type: str) -> str:
+    """The media type in lower case, without its parameters."""
+    return content_type.partition(";")[0].strip().lower()
+
+
+def is_json(content_type: str) -> bool:
+    return essence(content_type).endswith(("/json", "+json"))
+
+
+def is_envelope(content_type: str) -> bool:
+    return content_type.lower().startswith(ENVELOPE_PREFIX)

@@ -1,0 +1,75 @@
+"""JSON cut into raw pieces: nothing is re-encoded, and memory does not depend on the nesting."""
+
+import codecs
+from functools import cache
+from itertools import takewhile
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from gateway.errors import Reason, Refusal
+
+MAX_MEMBERS = 256
+
+
+class _DistinctKey:
+    """Equal only to itself, so that a repeated name cannot silently replace the first."""
+
+    __slots__ = ()
+
+
+_OBJECT = dict[_DistinctKey, Raw]
+
+
+def document(body: bytes) -> bytes:
+    """The JSON text of a body, from its first token."""
+    text = body.removeprefix(codecs.BOM_UTF8).lstrip(b" \t\r\n")
+    if not text.isascii():
+        try:
+            text.decode()
+        except UnicodeDecodeError as error:
+            detail = f"The envelope is not valid UTF-8 (byte {error.start}). Send JSON as UTF-8."
+            raise Refusal(Reason.INVALID_EVENT, detail) from None
+    return text
+
+
+def members(text: bytes | Raw) -> list[tuple[str, Raw]]:
+    """Every member of an object, repeated names included."""
+    names: list[str] = []
+
+    def remember(_type: type, name: str) -> _DistinctKey:
+        if len(names) == MAX_MEMBERS:
+            raise Refusal(Reason.INVALID_EVENT, f"An event may have at most {MAX_MEMBERS} attributes.")
+        names.append(name)
+        return _DistinctKey()
+
+    try:
+        values = msgspec.json.decode(text, type=_OBJECT, dec_hook=remember).values()
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise _unreadable(error, "An event must be a JSON object.") from None
+    return list(zip(names, values, strict=True))
+
+
+def elements(text: bytes, at_most: int) -> list[Raw]:
+    """The first elements of an array. The rest are checked and skipped."""
+    try:
+        leading = _leading_elements(at_most).decode(text)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise _unreadable(error, "A batch must be a JSON array of events.") from None
+    return list(takewhile(len, msgspec.structs.astuple(leading)))
+
+
+@cache
+def _leading_elements(count: int) -> msgspec.json.Decoder[Any]:
+    # A list would allocate for each of the five million elements that fit in one body.
+    fields = [(f"element{index}", Raw, Raw()) for index in range(count)]
+    return msgspec.json.Decoder(msgspec.defstruct("LeadingElements", fields, array_like=True))
+
+
+def _unreadable(error: Exception, wrong_shape: str) -> Refusal:
+    if isinstance(error, msgspec.ValidationError):
+        return Refusal(Reason.INVALID_EVENT, wrong_shape)
+    if isinstance(error, RecursionError):
+        return Refusal(Reason.INVALID_EVENT, "The JSON is nested too deeply. Send such data in binary mode.")
+    return Refusal(Reason.INVALID_EVENT, f"The envelope is not valid JSON. {error}.")

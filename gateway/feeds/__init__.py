@@ -1,0 +1,1 @@
+"""Where Plans come from."""

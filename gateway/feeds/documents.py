@@ -1,0 +1,104 @@
+"""YAML and JSON text to manifests that know their file and line.
+
+This is YAML 1.1, as kubectl reads it, so a file means the same here as in a cluster.
+"""
+
+import json
+import re
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from yaml import CSafeLoader, MappingNode, MarkedYAMLError, Node, ScalarNode, SequenceNode
+from yaml.reader import ReaderError
+
+from gateway.errors import ConfigError
+from gateway.resources.faults import Location
+
+# JSON writers spell an emoji as two escapes, which is the one part of JSON that YAML lacks.
+_SURROGATE_PAIR = re.compile(rb"\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
+
+
+class _Loader(CSafeLoader):
+    def construct_mapping(self, node: MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, ScalarNode):
+                if key.value in seen:
+                    problem = "this key appears twice; if a new manifest starts here, put --- before it"
+                    raise MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+# In Kubernetes, a date or a lone `=` is text.
+for _tag in ("timestamp", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)  # type: ignore[type-var]
+
+
+@dataclass(frozen=True)
+class Document:
+    file: str
+    value: Any
+    node: Node
+
+    def where(self, location: Location = ()) -> str:
+        """file:line of the key at this location, or of the nearest thing that holds it."""
+        named, node = self.node, self.node
+        for step in location:
+            named, node = _child(node, step) or (named, node)
+        return f"{self.file}:{named.start_mark.line + 1}"
+
+
+def read_documents(file: str, text: bytes) -> list[Document]:
+    """Every document that is not empty, with the items of a List in its place."""
+    if file.lower().endswith(".json"):
+        text = _SURROGATE_PAIR.sub(lambda pair: json.loads(b'"' + pair[0] + b'"').encode(), text)
+    loader = _Loader(text)
+    documents: list[Document] = []
+    # The parser's own messages quote the text, which may be a password.
+    try:
+        while loader.check_node() and (node := loader.get_node()):
+            documents += _flatten(Document(file, loader.construct_document(node), node))
+    except MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ConfigError(f"{file}:{line}: not valid YAML: {_retell(error)}") from None
+    except ReaderError as error:
+        line = text.count(b"\n", 0, error.position) + 1
+        raise ConfigError(f"{file}:{line}: not text in UTF-8: {error.reason}") from None
+    except (ValueError, KeyError, RecursionError):
+        raise ConfigError(
+            f"{file}: not valid YAML: a value does not fit its tag, or nests too deeply"
+        ) from None
+    return documents
+
+
+def _retell(error: MarkedYAMLError) -> str:
+    problem = error.problem or ""
+    if "tag" in problem or "alias" in problem:
+        return "a value that starts with ! or * needs quotes"
+    if "tab" in problem or "cannot start any token" in problem:
+        return "indent with spaces, not tabs, and quote a value that starts with @, % or `"
+    started = f", {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
+    return f"{problem}{started}"
+
+
+def _flatten(document: Document) -> Iterator[Document]:
+    value, node = document.value, document.node
+    is_list = isinstance(value, dict) and str(value.get("kind")).endswith("List")
+    if is_list and (items := _child(node, "items")):
+        value, node = value["items"], items[1]
+    if isinstance(value, list) and isinstance(node, SequenceNode):
+        for item, item_node in zip(value, node.value, strict=True):
+            yield from _flatten(Document(document.file, item, item_node))
+    elif value is not None:
+        yield Document(document.file, value, node)
+
+
+def _child(node: Node, step: str | int) -> tuple[Node, Node] | None:
+    """The node that names a child, and the child."""
+    if isinstance(node, MappingNode):
+        return next(((key, value) for key, value in node.value if key.value == step), None)
+    if isinstance(node, SequenceNode) and isinstance(step, int) and step < len(node.value):
+        return node.value[step], node.value[step]
+    return None

@@ -1,0 +1,14 @@
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+from gateway.plan.model import Plan
+
+
+@dataclass(frozen=True)
+class Stale:
+    """The latest configuration cannot be had or used, so the last Plan stays."""
+
+    problems: tuple[str, ...]
+
+
+Feed = AsyncIterator[Plan | Stale]

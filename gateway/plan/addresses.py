@@ -1,0 +1,50 @@
+"""Address templates: from a source's name and path to its URL and its routes."""
+
+import re
+from dataclasses import dataclass
+from urllib.parse import quote, unquote, urlsplit
+
+from gateway.errors import ConfigError
+from gateway.plan.model import Route
+from gateway.resources.urls import http_url
+
+_PLACEHOLDER = re.compile(r"\{(name|namespace)\}")
+
+
+@dataclass(frozen=True)
+class AddressTemplate:
+    text: str
+
+    def __post_init__(self) -> None:
+        sample = self._base("namespace", "name")
+        if "{" in sample or "}" in sample:
+            raise ConfigError("An address template may hold only the placeholders {name} and {namespace}.")
+        try:
+            url = http_url(sample)
+        except ValueError as error:
+            raise ConfigError(f"The address template {error}.") from None
+        if url.query or url.fragment or url.username or not sample.isascii():
+            raise ConfigError("An address template is a scheme, a host and a path in ASCII, and no more.")
+
+    @property
+    def has_placeholders(self) -> bool:
+        return _PLACEHOLDER.search(self.text) is not None
+
+    def url(self, namespace: str, name: str, path: str | None) -> str:
+        return self._base(namespace, name) + quote(_absolute(path), safe="/:@!$&'()*+,;=")
+
+    def routes(self, namespace: str, name: str, path: str | None) -> tuple[Route, ...]:
+        base = urlsplit(self._base(namespace, name))
+        host = (base.hostname or "").rstrip(".") if "{" in urlsplit(self.text).netloc else ""
+        prefix = unquote(base.path)
+        if path:
+            return (Route(prefix + _absolute(path), host),)
+        subtree = Route(f"{prefix}/", host)
+        return (Route(prefix, host), subtree) if prefix else (subtree,)
+
+    def _base(self, namespace: str, name: str) -> str:
+        return self.text.replace("{namespace}", namespace).replace("{name}", name).rstrip("/")
+
+
+def _absolute(path: str | None) -> str:
+    return unquote(path if path.startswith("/") else f"/{path}") if path else ""

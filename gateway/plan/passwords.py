@@ -1,0 +1,96 @@
+"""Verifiers: what a Plan holds in place of a password, and how a password is checked against one."""
+
+import hmac
+import re
+from collections.abc import Hashable
+from typing import Any
+
+from passlib.hash import apr_md5_crypt, argon2, bcrypt, sha256_crypt, sha512_crypt
+
+_HMAC = "hmac:"
+_SCHEMES = {scheme.name: scheme for scheme in (bcrypt, argon2, sha256_crypt, sha512_crypt, apr_md5_crypt)}
+# Each is about a second of CPU, which anyone can make the gateway spend by guessing.
+_MAX_ROUNDS = {"bcrypt": 14, "argon2": 10, "sha256_crypt": 1_000_000, "sha512_crypt": 1_000_000}
+_MAX_ARGON2_KIB = 100 * 1024
+_MAX_ARGON2_LANES = 16
+_HASH_PREFIX = (
+    r"(?:\$(?:[1-7]|2[abxy]|g?y|apr1|argon2\w*|md5|sha1|scrypt|pbkdf2[-\w]*|bcrypt-sha256|[PH])\$"
+    r"|\{(?:S?SHA\d*|S?MD5|CRYPT|bcrypt|argon2)\}|pbkdf2[_:]sha|scrypt:\d)"
+)
+_HASH = re.compile(_HASH_PREFIX)
+_HTPASSWD_LINE = re.compile(rf"[^:\s]+:{_HASH_PREFIX}\S{{20}}")
+
+
+def verifier_for(stored: bytes, key: bytes, owner: str) -> str:
+    """The verifier for a Secret's value. Raises ValueError, whose message never holds the value."""
+    password = without_line_ending(stored)
+    if not password:
+        raise ValueError("is empty")
+    # Whatever looks like a hash is never taken for a password: the hash itself would log in.
+    text = password.decode("utf-8-sig", errors="replace").strip()
+    if _HTPASSWD_LINE.match(text):
+        raise ValueError("is a whole htpasswd line; store only the hash after the colon")
+    if not _HASH.match(text):
+        return _keyed(password, key, owner)
+    parsed = _parse(text)
+    if (
+        getattr(parsed, "rounds", 0) > _MAX_ROUNDS.get(parsed.name, 0)
+        or getattr(parsed, "memory_cost", 0) > _MAX_ARGON2_KIB
+        or getattr(parsed, "parallelism", 0) > _MAX_ARGON2_LANES
+    ):
+        raise ValueError(f"is a {parsed.name} hash of too high a cost; make one with `gateway hash-password`")
+    return text
+
+
+def without_line_ending(stored: bytes) -> bytes:
+    """Editors and `echo` add one, and nobody means it to be part of a password."""
+    return stored.removesuffix(b"\n").removesuffix(b"\r")
+
+
+def is_slow(verifier: str) -> bool:
+    return not verifier.startswith(_HMAC)
+
+
+def cost_of(slow_verifier: str) -> Hashable:
+    """Equal for two hashes that take the same time to check."""
+    parsed = _parse(slow_verifier)
+    return parsed.name, *(getattr(parsed, part, 0) for part in ("rounds", "memory_cost", "parallelism"))
+
+
+def matches_keyed(password: bytes, verifiers: tuple[str, ...], key: bytes, owner: str) -> str | None:
+    offered = _keyed(password, key, owner)
+    return next((verifier for verifier in verifiers if hmac.compare_digest(offered, verifier)), None)
+
+
+def matches_hash(password: bytes, slow_verifier: str) -> bool:
+    parsed = _parse(slow_verifier)
+    try:
+        return bool(parsed.verify(password, slow_verifier))
+    except ValueError:
+        # The scheme cannot hash this password, such as one with a NUL, so it is not the right one.
+        return False
+
+
+def make_hash(password: bytes, scheme: str) -> str:
+    hasher = bcrypt.using(rounds=10) if scheme == "bcrypt" else _SCHEMES[scheme]
+    return str(hasher.hash(password))
+
+
+def _keyed(password: bytes, key: bytes, owner: str) -> str:
+    # The owner is mixed in, so that a Plan does not show who shares a password.
+    return _HMAC + hmac.digest(key, owner.encode() + b"\0" + password, "sha256")[:16].hex()
+
+
+def _parse(text: str) -> Any:
+    for scheme in _SCHEMES.values():
+        if scheme.identify(text):
+            try:
+                parsed = scheme.from_string(text)
+            except ValueError:
+                break
+            if parsed.checksum and not text.startswith("$2x$"):
+                return parsed
+    raise ValueError(
+        "looks like a hash, but is no complete bcrypt, argon2, SHA-crypt or apr1 hash; "
+        "make one with `gateway hash-password`"
+    )

@@ -1,0 +1,76 @@
+"""One CloudEventsSource, resolved without regard to the others."""
+
+from gateway.plan import passwords
+from gateway.plan.model import Login, RateLimit, SourcePlan
+from gateway.plan.settings import Settings
+from gateway.plan.sinks import resolve_sink
+from gateway.plan.status import Problem, Status, Unresolved
+from gateway.resources.catalog import Catalog
+from gateway.resources.source import BasicAuth, CloudEventsSource, RateLimiter, SourceSpec
+from gateway.resources.urls import redacted
+
+
+def resolve_source(
+    source: CloudEventsSource, catalog: Catalog, settings: Settings
+) -> tuple[SourcePlan, Status]:
+    spec, namespace, name = source.spec, source.metadata.namespace, source.metadata.name
+    problems: list[Problem] = []
+
+    sink = None
+    try:
+        sink = resolve_sink(spec.sink, namespace, catalog, settings)
+    except Unresolved as error:
+        problems.append(Problem("SinkProvided", error.reason, str(error)))
+
+    logins = []
+    for auth in spec.credentials.basic_auths if spec.credentials else ():
+        try:
+            logins.append(Login(auth.username, _verifier(auth, namespace, name, catalog, settings)))
+        except Unresolved as error:
+            logins.append(Login(auth.username))
+            message = f"{error} Until then, that password of {auth.username!r} does not log in."
+            problems.append(Problem("CredentialsResolved", error.reason, message))
+
+    addresses = settings.public_addresses if spec.public else settings.internal_addresses
+    plan = SourcePlan(
+        name=f"{namespace}/{name}",
+        routes=addresses.routes(namespace, name, spec.path),
+        logins=tuple(logins) if spec.credentials else None,
+        sink=sink,
+        public=spec.public,
+        rate_limit=_rate_limit(spec.rate_limiter),
+        overrides=spec.ce_overrides.extensions if spec.ce_overrides else {},
+    )
+    url = addresses.url(namespace, name, spec.path)
+    return plan, Status(source.key, url, redacted(sink.url) if sink else None, tuple(problems), _notes(spec))
+
+
+def _verifier(auth: BasicAuth, namespace: str, source: str, catalog: Catalog, settings: Settings) -> str:
+    wanted = auth.password.value_from_secret
+    secret_name = f"Secret {namespace}/{wanted.name}"
+    secret = catalog.secret(namespace, wanted.name)
+    if secret is None:
+        raise Unresolved("SecretNotFound", f"{secret_name} is missing. Add it, with the key {wanted.key!r}.")
+    stored = secret.value(wanted.key)
+    if stored is None:
+        raise Unresolved("SecretKeyNotFound", f"{secret_name} has no key {wanted.key!r}. Add that key.")
+    try:
+        return passwords.verifier_for(stored, settings.password_key, f"{namespace}/{source}/{auth.username}")
+    except ValueError as error:
+        raise Unresolved("UnusablePassword", f"The key {wanted.key!r} of {secret_name} {error}.") from None
+
+
+def _rate_limit(limiter: RateLimiter | None) -> RateLimit | None:
+    if limiter is None or limiter.requests_per_second == 0:
+        return None
+    rate = limiter.requests_per_second
+    return RateLimit(rate, limiter.burst or rate, limiter.retry_after == "unixNanos")
+
+
+def _notes(spec: SourceSpec) -> tuple[str, ...]:
+    notes = []
+    if spec.credentials is None:
+        notes.append("This source is open: it has no credentials, so anyone who reaches it can send events.")
+    if spec.adapter_overrides and (ignored := spec.adapter_overrides.not_applied):
+        notes.append(f"These adapterOverrides are not applied: {', '.join(ignored)}.")
+    return tuple(notes)

@@ -1,0 +1,35 @@
+"""What `resolve` has to say about each resource."""
+
+from dataclasses import dataclass
+
+from gateway.resources.model import ObjectKey
+
+
+class Unresolved(Exception):
+    """Something that a resource needs cannot be had. The message says how to fix that."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
+@dataclass(frozen=True)
+class Problem:
+    condition: str
+    """The type of the Kubernetes condition that this makes False."""
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Status:
+    key: ObjectKey
+    url: str | None
+    sink_url: str | None
+    """Without credentials."""
+    problems: tuple[Problem, ...] = ()
+    notes: tuple[str, ...] = ()
+
+    @property
+    def ready(self) -> bool:
+        return not self.problems

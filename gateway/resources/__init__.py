@@ -1,0 +1,1 @@
+"""Typed models of the YAML that operators write: the one source of validation."""

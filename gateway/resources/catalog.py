@@ -1,0 +1,54 @@
+"""Which model a manifest gets, and the set of objects that a feed hands to `resolve`."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from gateway.resources.destination import Addressable
+from gateway.resources.faults import Fault, InvalidManifest, validated
+from gateway.resources.model import Object, ObjectKey, group_of
+from gateway.resources.secret import Secret
+from gateway.resources.source import CloudEventsSource
+
+
+def parse(manifest: Mapping[str, Any]) -> Object | None:
+    """The object, or None for a kind that is neither ours nor a possible sink."""
+    api_version, kind = manifest.get("apiVersion"), manifest.get("kind")
+    if not (isinstance(api_version, str) and isinstance(kind, str)):
+        raise InvalidManifest(Fault((), "a manifest needs both apiVersion and kind"))
+    if (api_version, kind) == ("v1", "Secret"):
+        return validated(Secret, manifest)
+    if (api_version, kind) == (CloudEventsSource.API_VERSION, CloudEventsSource.KIND):
+        return validated(CloudEventsSource, manifest)
+
+    # Skipping a misspelt source would hand its route to another.
+    if kind == CloudEventsSource.KIND:
+        raise InvalidManifest(Fault(("apiVersion",), f"must be {CloudEventsSource.API_VERSION}"))
+    in_our_group = group_of(api_version) == group_of(CloudEventsSource.API_VERSION)
+    if in_our_group and kind.lower().startswith("cloudevent"):
+        raise InvalidManifest(
+            Fault(("kind",), f"is not a known kind; did you mean {CloudEventsSource.KIND}?")
+        )
+
+    status = manifest.get("status")
+    if isinstance(status, dict) and isinstance(status.get("address") or status.get("addresses"), dict | list):
+        return validated(Addressable, manifest)
+    return None
+
+
+class Catalog:
+    """Objects by identity, in the order in which they were found."""
+
+    def __init__(self, objects: Iterable[Object]) -> None:
+        self._objects = {found.key: found for found in objects}
+
+    @property
+    def sources(self) -> list[CloudEventsSource]:
+        return [found for found in self._objects.values() if isinstance(found, CloudEventsSource)]
+
+    def secret(self, namespace: str, name: str) -> Secret | None:
+        found = self._objects.get(ObjectKey("", "Secret", namespace, name))
+        return found if isinstance(found, Secret) else None
+
+    def addressable(self, key: ObjectKey) -> Addressable | None:
+        found = self._objects.get(key)
+        return found if isinstance(found, Addressable) else None

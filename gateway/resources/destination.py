@@ -1,0 +1,67 @@
+"""Knative's Destination, and the objects that one can point at."""
+
+from typing import Self
+from urllib.parse import urlsplit
+
+from pydantic import Field, model_validator
+
+from gateway.resources.model import ForeignModel, Model, Object, ObjectKey, Text, group_of
+from gateway.resources.urls import http_url
+
+
+class Reference(Model):
+    api_version: Text
+    """API version of the object, such as eventing.knative.dev/v1."""
+    kind: Text
+    """Kind of the object, such as Broker or Service."""
+    name: Text
+    """Name of the object."""
+    namespace: str | None = None
+    """Namespace of the object. The default is that of the resource that refers to it."""
+    address: str | None = None
+    """Name of the entry in the object's status.addresses. The default is the first."""
+
+    def key(self, own_namespace: str) -> ObjectKey:
+        return ObjectKey(group_of(self.api_version), self.kind, self.namespace or own_namespace, self.name)
+
+
+class Destination(Model):
+    ref: Reference | None = None
+    """A Service, or any object that has a status.address."""
+    uri: str | None = None
+    """An http or https URL. Beside ref, a relative URI that is resolved against the object's address."""
+    ca_certs: str | None = Field(None, alias="CACerts")
+    """PEM certificates of the authorities to trust, in place of the system's."""
+
+    @model_validator(mode="after")
+    def _names_one_place(self) -> Self:
+        if self.ref is None:
+            if not self.uri:
+                raise ValueError("needs a ref or a uri")
+            http_url(self.uri)
+        elif self.uri and any(urlsplit(self.uri)[:2]):
+            raise ValueError("has a ref, so its uri must be relative, with no scheme or host")
+        return self
+
+
+class Address(ForeignModel):
+    name: str | None = None
+    url: str | None = None
+    ca_certs: str | None = Field(None, alias="CACerts")
+
+
+class AddressStatus(ForeignModel):
+    address: Address | None = None
+    addresses: list[Address] | None = None
+
+
+class Addressable(Object):
+    """An object of any kind, seen only as a place to send events."""
+
+    status: AddressStatus | None = None
+
+    def address(self, name: str | None) -> Address | None:
+        status = self.status or AddressStatus()
+        if name:
+            return next((address for address in status.addresses or () if address.name == name), None)
+        return next((address for address in status.addresses or () if address.url), status.address)

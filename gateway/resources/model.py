@@ -1,0 +1,73 @@
+"""What every resource has in common."""
+
+from typing import Annotated, Any, ClassVar, NamedTuple
+
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+Text = Annotated[str, Field(min_length=1)]
+
+
+class Model(BaseModel):
+    """Refuses unknown keys and loose types: a misspelt `credentials` must never leave a source open."""
+
+    model_config = ConfigDict(
+        alias_generator=to_camel, extra="forbid", frozen=True, strict=True, use_attribute_docstrings=True
+    )
+
+
+class ForeignModel(Model):
+    """Part of a format that is not ours, of which only some keys matter here."""
+
+    model_config = ConfigDict(extra="ignore")
+
+
+class ObjectKey(NamedTuple):
+    """An object's identity. The version is no part of it: all versions show the same object."""
+
+    group: str
+    kind: str
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}"
+
+
+def group_of(api_version: str) -> str:
+    return api_version.rpartition("/")[0]
+
+
+class Metadata(ForeignModel):
+    name: Text
+    namespace: Text = "default"
+    creation_timestamp: Annotated[AwareDatetime | None, Field(strict=False)] = None
+
+
+class Object(ForeignModel):
+    api_version: Text
+    kind: Text
+    metadata: Metadata
+
+    @property
+    def key(self) -> ObjectKey:
+        return ObjectKey(group_of(self.api_version), self.kind, self.metadata.namespace, self.metadata.name)
+
+
+class ServedMetadata(Metadata):
+    """Names become part of a URL, so they follow Kubernetes' rules in files too."""
+
+    name: Annotated[str, Field(pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$", max_length=253)]
+    namespace: Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$", max_length=63)] = "default"
+
+
+class ServedObject(Object):
+    """A kind that this program runs."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    API_VERSION: ClassVar[str]
+    KIND: ClassVar[str]
+
+    metadata: ServedMetadata
+    status: Any = None

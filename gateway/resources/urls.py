@@ -1,0 +1,28 @@
+"""URLs of sinks: checked once, and shown without their credentials."""
+
+import re
+from urllib.parse import SplitResult, urlsplit
+
+_HOST = re.compile(r"[a-z0-9._:-]+")
+
+
+def http_url(text: str) -> SplitResult:
+    """Raise ValueError unless a request can be sent there. The message never repeats the URL."""
+    if not text.isprintable() or " " in text:
+        raise ValueError("has a space or a control character in its URL")
+    try:
+        url = urlsplit(text)
+        host, port = (url.hostname or "").encode("idna").decode(), url.port
+    except ValueError:
+        raise ValueError("has a bad host or port in its URL; percent-encode a password in it") from None
+    if url.scheme not in ("http", "https") or not _HOST.fullmatch(host) or port == 0:
+        raise ValueError("needs a URL that starts with http:// or https:// and names a host")
+    return url
+
+
+def redacted(text: str) -> str:
+    """The URL without its user, its password and the values of its query, where tokens travel."""
+    url = urlsplit(text)
+    _, at, host = url.netloc.rpartition("@")
+    query = re.sub(r"=[^&]+", "=***", url.query)
+    return url._replace(netloc=f"***@{host}" if at else host, query=query).geturl()

@@ -1,0 +1,104 @@
+"""Reading a request's body within the size limit and the instance's memory budget."""
+
+import asyncio
+import zlib
+from collections.abc import Iterator
+
+from sanic.exceptions import BadRequest
+
+from gateway.errors import Reason, Refusal, quoted
+from gateway.server.budget import Budget
+from gateway.server.limits import KIB, Limits
+from gateway.server.messages import Request
+
+_INFLATE_STEP = 256 * KIB
+_MAX_GZIP_MEMBERS = 1024
+_CHUNKS_PER_TURN = 256
+
+
+class BodyReader:
+    def __init__(self, limits: Limits) -> None:
+        self._limit = limits.body_bytes
+        self.budget = Budget(limits.held_bytes, smallest_share=limits.body_bytes)
+
+    async def read(self, request: Request, owner: str) -> bytes:
+        """The body, inflated. It stays on the owner's budget until `release`, even if this fails."""
+        inflater = _inflater_for(request) if "content-encoding" in request.headers else None
+        if request.length == 0:
+            return b""
+        self._hold(request, owner, request.length or 0)
+        read = request.stream.read_chunk if request.length is None else request.stream.read
+        body = bytearray()
+        received = chunks = 0
+        try:
+            while chunk := await read():
+                received += len(chunk)
+                if inflater is None and received == request.length == len(chunk):
+                    return chunk  # type: ignore[no-any-return]
+                for piece in inflater.inflate(chunk) if inflater else (chunk,):
+                    self._hold(request, owner, max(received, len(body) + len(piece)))
+                    body += piece
+                    chunks += 1
+                    # Buffered input never suspends, so a bomb or a run of tiny chunks would hold the loop.
+                    if len(piece) == _INFLATE_STEP or chunks % _CHUNKS_PER_TURN == 0:
+                        await asyncio.sleep(0)
+        except BadRequest:
+            detail = "The chunked body is malformed, or has trailers. Send plain chunks, or Content-Length."
+            raise Refusal(Reason.MALFORMED_REQUEST, detail) from None
+        if inflater and received:
+            inflater.finish()
+        return bytes(body)
+
+    def release(self, request: Request, owner: str) -> None:
+        self.budget.give_back(owner, request.held_bytes)
+
+    def _hold(self, request: Request, owner: str, size: int) -> None:
+        if size > self._limit:
+            detail = f"The body is over the limit of {self._limit} bytes, counted after inflating. Send less."
+            raise Refusal(Reason.BODY_TOO_LARGE, detail)
+        if size > request.held_bytes:
+            if not self.budget.take(owner, size - request.held_bytes):
+                raise Refusal(
+                    Reason.OVERLOADED, "The gateway holds all the bodies that it can. Send again later."
+                )
+            request.held_bytes = size
+
+
+class _Inflater:
+    def __init__(self) -> None:
+        self._member = zlib.decompressobj(wbits=31)
+        self._members = 1
+
+    def inflate(self, chunk: bytes) -> Iterator[bytes]:
+        while True:
+            if self._member.eof:
+                self._member = zlib.decompressobj(wbits=31)
+                self._members += 1
+                if self._members > _MAX_GZIP_MEMBERS:
+                    raise _bad_gzip(f"has over {_MAX_GZIP_MEMBERS} members")
+            try:
+                piece = self._member.decompress(chunk, _INFLATE_STEP)
+            except zlib.error:
+                raise _bad_gzip("is damaged, or is not gzip") from None
+            yield piece
+            chunk = self._member.unused_data if self._member.eof else self._member.unconsumed_tail
+            if not chunk and (self._member.eof or len(piece) < _INFLATE_STEP):
+                return
+
+    def finish(self) -> None:
+        if not self._member.eof:
+            raise _bad_gzip("ends too early")
+
+
+def _inflater_for(request: Request) -> _Inflater | None:
+    coding = request.headers["content-encoding"].lower()
+    if coding in ("gzip", "x-gzip"):
+        return _Inflater()
+    if coding in ("identity", ""):
+        return None
+    detail = f"The content coding {quoted(coding)} is not supported. Use gzip, or none."
+    raise Refusal(Reason.UNSUPPORTED_FORMAT, detail)
+
+
+def _bad_gzip(fault: str) -> Refusal:
+    return Refusal(Reason.MALFORMED_REQUEST, f"Content-Encoding says gzip, but the body {fault}.")

@@ -1,0 +1,25 @@
+class Budget:
+    """A capacity that owners share. Among several, none gets more than a quarter."""
+
+    def __init__(self, capacity: int, smallest_share: int = 1) -> None:
+        self.used = 0
+        self.share = capacity
+        self._capacity = capacity
+        self._smallest_share = smallest_share
+        self._used_by: dict[str, int] = {}
+
+    def divide_among(self, owners: int) -> None:
+        self.share = max(self._capacity // 4, self._smallest_share) if owners > 1 else self._capacity
+
+    def take(self, owner: str, amount: int) -> bool:
+        used_by_owner = self._used_by.get(owner, 0) + amount
+        if used_by_owner > self.share or self.used + amount > self._capacity:
+            return False
+        self._used_by[owner] = used_by_owner
+        self.used += amount
+        return True
+
+    def give_back(self, owner: str, amount: int) -> None:
+        self.used -= amount
+        if left := self._used_by.pop(owner, 0) - amount:
+            self._used_by[owner] = left

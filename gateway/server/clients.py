@@ -1,0 +1,39 @@
+"""Who sent a request. A client is an IPv4 address or an IPv6 /64, since one customer holds a whole /64."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address
+
+_MAX_HOPS = 16
+
+
+class ClientResolver:
+    def __init__(self, trusted_proxies: Sequence[IPv4Network | IPv6Network] = ()) -> None:
+        self._trusted_proxies = trusted_proxies
+        self.identify = lru_cache(maxsize=4096)(self._identify)
+
+    def behind(self, proxy: str, forwarded_for: str) -> str:
+        """The nearest hop that is no proxy of ours. Those further left are the client's own claim."""
+        client = proxy
+        for hop in reversed(forwarded_for.split(",")[-_MAX_HOPS:]):
+            found, is_proxy = self.identify(hop.strip()[:64])
+            client = found or client
+            if not is_proxy:
+                break
+        return client
+
+    def _identify(self, text: str) -> tuple[str, bool]:
+        """The client, empty when the text is no address, and whether it is a trusted proxy."""
+        # Some proxies add the port: 192.0.2.1:4711 or [2001:db8::1]:4711.
+        if text.startswith("["):
+            text = text[1:].partition("]")[0]
+        elif text.count(":") == 1:
+            text = text.partition(":")[0]
+        try:
+            address = ip_address(text)
+        except ValueError:
+            return "", False
+        if isinstance(address, IPv6Address):
+            address = address.ipv4_mapped or address
+        client = IPv6Network((int(address), 64), strict=False) if address.version == 6 else address
+        return str(client), any(address in network for network in self._trusted_proxies)

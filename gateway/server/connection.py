@@ -1,0 +1,187 @@
+"""A producer's connection: Sanic's protocol, with total deadlines where Sanic measures only silence."""
+
+import asyncio
+import contextlib
+from collections.abc import Awaitable
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from sanic.http import Stage
+from sanic.server.protocols.http_protocol import HttpProtocol
+
+from gateway.errors import Reason, Refusal
+from gateway.server.connection_table import Stoppable
+from gateway.server.exchange import Exchange
+from gateway.server.limits import KIB
+from gateway.server.messages import Request
+
+if TYPE_CHECKING:
+    from gateway.server.listener import Listener
+
+_READ_AHEAD_BYTES = 64 * KIB
+
+
+class Connection(HttpProtocol):
+    __slots__ = (
+        "_deadline",
+        "_ended",
+        "_exchange",
+        "_reading_paused",
+        "_replaces",
+        "_stopped",
+        "_timer",
+        "_via_proxy",
+        "_waiter",
+        "has_unread_input",
+        "limits",
+        "listener",
+        "peer",
+        "write_paused",
+    )
+
+    transport: Any
+
+    def __init__(self, listener: "Listener", replaces: Stoppable | None = None) -> None:
+        super().__init__(loop=asyncio.get_running_loop(), app=listener.app, connections=listener.connections)
+        self.listener = listener
+        self._replaces = replaces
+        self.limits = listener.limits
+        self.request_max_size = float("inf")  # BodyReader has the limit.
+        self.has_unread_input = self.write_paused = self._reading_paused = self._ended = self._stopped = False
+        self._waiter: asyncio.Future[None] | None = None
+        self._timer: asyncio.TimerHandle | None = None
+        self._deadline = monotonic() + self.limits.header_seconds
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)  # type: ignore[no-untyped-call]
+        address = transport.get_extra_info("peername") or ("",)
+        self.peer, self._via_proxy = self.listener.clients.identify(address[0])
+        self._exchange = Exchange(self)
+        self.request_handler = self._exchange.handle
+
+    async def connection_task(self) -> None:
+        try:
+            if self._replaces:
+                self.listener.table.remove(self._replaces)
+            if not self.listener.table.admit(self, monotonic()):
+                self.listener.turn_away(self)
+                # Long enough for the request to arrive, so that closing does not reset the answer.
+                await asyncio.sleep(0.05)
+                return
+            self._check_deadline()
+            await self._exchange.http1()  # type: ignore[no-untyped-call]
+            if self.has_unread_input and not self._stopped:
+                await self._linger()
+        except (Refusal, OSError, asyncio.CancelledError):
+            pass  # The connection ended between two requests, so there is nobody to tell.
+        finally:
+            self._task = None
+            if self._timer:
+                self._timer.cancel()
+            self.close()
+            self.listener.table.remove(self)
+
+    def client_of(self, request: Request) -> str:
+        if self._via_proxy and "x-forwarded-for" in request.headers:
+            return self.listener.clients.behind(self.peer, request.headers["x-forwarded-for"])
+        return self.peer
+
+    # The phases of a request. Each moves the deadline, and none touches the timer.
+
+    def await_headers(self) -> None:
+        self._deadline = monotonic() + self.limits.header_seconds
+        self.listener.table.set_slow(self)
+
+    def start_work(self) -> float:
+        now = monotonic()
+        self._deadline = now + self.limits.body_seconds
+        self.listener.table.set_busy(self)
+        return now
+
+    def finish_work(self, answer: bytes) -> float:
+        if self.transport and not self.transport.is_closing():
+            self.transport.write(answer)
+        now = monotonic()
+        self._deadline = now + self.limits.idle_seconds
+        self.listener.table.set_idle(self, now)
+        return now
+
+    async def take_turn(self) -> None:
+        """A client that pipelines gets its next answer after others have run, and after it has read."""
+        await asyncio.sleep(0)
+        await self._can_write.wait()
+
+    def stop(self) -> None:
+        """Close. A request that has begun gets 503."""
+        self._stopped = True
+        if self._task:
+            self._task.cancel()
+
+    def receive_more(self) -> Awaitable[None]:  # type: ignore[override]
+        if self._ended:
+            raise _ended_early()
+        if self._reading_paused:
+            self._reading_paused = False
+            self.transport.resume_reading()
+        self._waiter = waiter = self.loop.create_future()
+        return waiter  # type: ignore[no-any-return]
+
+    def data_received(self, data: bytes) -> None:
+        self.recv_buffer += data
+        if self._waiter is not None and not self._waiter.done():
+            self._waiter.set_result(None)
+        elif len(self.recv_buffer) >= _READ_AHEAD_BYTES and not self._reading_paused:
+            self._reading_paused = True
+            self.transport.pause_reading()
+
+    def eof_received(self) -> bool:
+        """A client may stop sending and still wait for its answer, though not over TLS."""
+        self._ended = True
+        self._interrupt(_ended_early())
+        return self.listener.certificate is None
+
+    def pause_writing(self) -> None:
+        self.write_paused = True
+        super().pause_writing()  # type: ignore[no-untyped-call]
+
+    def resume_writing(self) -> None:
+        self.write_paused = False
+        super().resume_writing()  # type: ignore[no-untyped-call]
+
+    def _check_deadline(self) -> None:
+        """One timer a connection. It wakes before any deadline that could be set in the meantime."""
+        limits = self.limits
+        wait = min(limits.header_seconds, limits.body_seconds, limits.idle_seconds)
+        left = self._deadline - monotonic()
+        if left > 0:
+            wait = min(wait, left)
+        elif self._exchange.stage is Stage.IDLE:
+            self.stop()
+        else:
+            # Only a read is interrupted: the wait for a sink has a deadline of its own.
+            in_headers = self._exchange.stage is Stage.REQUEST
+            part, seconds = (
+                ("headers", limits.header_seconds) if in_headers else ("body", limits.body_seconds)
+            )
+            self._interrupt(Refusal(Reason.REQUEST_TIMEOUT, f"The {part} took over {seconds:g} s to arrive."))
+            wait = min(wait, 0.25)
+        self._timer = self.loop.call_later(max(wait, 0.001), self._check_deadline)
+
+    def _interrupt(self, refusal: Refusal) -> None:
+        if self._waiter is not None and not self._waiter.done():
+            self._waiter.set_exception(refusal)
+
+    async def _linger(self) -> None:
+        """Closing with input unread resets the connection, and the client would lose the answer."""
+        self._deadline = monotonic() + self.limits.header_seconds
+        if self.transport and not self.transport.is_closing():
+            if self.transport.can_write_eof():
+                self.transport.write_eof()
+            with contextlib.suppress(Refusal):
+                while True:
+                    self.recv_buffer.clear()
+                    await self.receive_more()
+
+
+def _ended_early() -> Refusal:
+    return Refusal(Reason.CLIENT_GONE, "The connection ended before the request was complete.")

@@ -1,0 +1,68 @@
+"""The bound on open connections, and who has to leave at that bound."""
+
+import resource
+from typing import Protocol
+
+# Files, the admin port, stores, and idle connections to sinks.
+_RESERVED_SHARE = 0.2
+
+
+class Stoppable(Protocol):
+    def stop(self) -> None: ...
+
+
+class ConnectionTable:
+    """Dicts keep their order, so the first entry of each has waited longest."""
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity = capacity
+        self._open: set[Stoppable] = set()
+        self._idle_since: dict[Stoppable, float] = {}
+        self._sending_headers: dict[Stoppable, None] = {}
+
+    def __len__(self) -> int:
+        return len(self._open)
+
+    def admit(self, connection: Stoppable, now: float) -> bool:
+        """At the bound, an idle connection makes room, or else one that is slow with its headers."""
+        if len(self._open) >= self.capacity:
+            leaver = next(iter(self._idle_since or self._sending_headers), None)
+            if leaver is None:
+                return False
+            self.remove(leaver)
+            leaver.stop()
+        self._open.add(connection)
+        self._idle_since[connection] = now
+        return True
+
+    def remove(self, connection: Stoppable) -> None:
+        self._open.discard(connection)
+        self.set_busy(connection)
+
+    def set_slow(self, connection: Stoppable) -> None:
+        self._idle_since.pop(connection, None)
+        self._sending_headers[connection] = None
+
+    def set_busy(self, connection: Stoppable) -> None:
+        if self._idle_since.pop(connection, None) is None:
+            self._sending_headers.pop(connection, None)
+
+    def set_idle(self, connection: Stoppable, now: float) -> None:
+        self._sending_headers.pop(connection, None)
+        self._idle_since[connection] = now
+
+    def idle_before(self, moment: float) -> list[Stoppable]:
+        return [connection for connection, since in self._idle_since.items() if since < moment]
+
+
+def fit_file_limit(connections: int) -> int:
+    """Raise the limit on open files as far as needed, and return how many connections it has room for."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    # Each producer's connection may need one to a sink.
+    needed = int(connections * 2 / (1 - _RESERVED_SHARE)) + 128
+    if soft != resource.RLIM_INFINITY and soft < needed:
+        soft = needed if hard == resource.RLIM_INFINITY else min(needed, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
+        if soft < needed:
+            return int(soft * (1 - _RESERVED_SHARE) / 2)
+    return connections

@@ -1,0 +1,154 @@
+"""One request and its answer, inside Sanic's keep-alive loop.
+
+Sanic runs the loop and frames the body. Its header parser, router and response objects are replaced:
+they cost more than all the rest of an event's path, and let through what `head` refuses.
+"""
+
+import asyncio
+import re
+from typing import TYPE_CHECKING, Any
+
+from sanic.exceptions import BadRequest, RequestCancelled
+from sanic.http import Http, Stage
+from sanic.http.http1 import HTTP_CONTINUE
+
+from gateway.errors import Reason, Refusal
+from gateway.server.head import parse_head
+from gateway.server.limits import MIB
+from gateway.server.messages import Request, Response
+from gateway.server.problems import problem_response
+
+if TYPE_CHECKING:
+    from gateway.server.connection import Connection
+
+# Skipping a refused body up to this size is cheaper than a new connection.
+_MAX_SKIPPED_BYTES = MIB
+_MAX_CHUNK_LINE_BYTES = 256
+_CHUNK_LINE = re.compile(rb"\r\n[0-9A-Fa-f]{1,16}[ \t]*(?:;[\t -~]{0,200})?\r\n")
+
+
+async def _no_signal(*_args: Any, **_kwargs: Any) -> None:
+    pass
+
+
+class Exchange(Http):
+    __slots__ = ("started",)
+
+    protocol: "Connection"
+    request: Request | None  # type: ignore[assignment]
+    request_body: Any
+    request_bytes_left: Any
+    dispatch: Any
+
+    def __init__(self, connection: "Connection") -> None:
+        super().__init__(connection)  # type: ignore[no-untyped-call]
+        self.dispatch = _no_signal
+        self.started = 0.0
+
+    async def http1_request_header(self) -> None:
+        connection, buffer = self.protocol, self.recv_buffer
+        limit = connection.limits.header_bytes
+        searched = 0
+        while (end := buffer.find(b"\r\n\r\n", searched)) == -1 and len(buffer) <= limit:
+            if searched == 0:
+                _refuse_other_protocols(buffer)
+                connection.await_headers()
+            searched = max(1, len(buffer) - 3)
+            await connection.receive_more()
+        if not 0 <= end <= limit:
+            raise Refusal(Reason.HEADERS_TOO_LARGE, f"The headers are over the limit of {limit} bytes.")
+
+        # Some clients put a stray line end after the body of the request before.
+        self.request = request = parse_head(buffer[: end + 2].lstrip(b"\r\n"))
+        request.stream = self
+        request.client = connection.client_of(request)
+        self.keep_alive = request.keep_alive
+        self.head_only = request.method == "HEAD"
+        self.request_bytes_left = self.request_bytes = request.length or 0
+        if request.length is None:
+            # Sanic's chunk reader expects a line end before each size.
+            self.request_body, end = "chunked", end - 2
+        del buffer[: end + 4]
+        if "expect" in request.headers and request.length != 0:
+            self.expecting_continue = request.headers["expect"].lower() == "100-continue"
+        self.started = connection.start_work()
+
+    async def read_chunk(self) -> bytes | None:
+        """Sanic's reader skips the two bytes after a chunk unseen, so a wrong size would alter the data."""
+        buffer = self.recv_buffer
+        if self.request_body and not self.request_bytes_left:
+            if self.expecting_continue:
+                self.expecting_continue = False
+                await self._send(HTTP_CONTINUE)
+            while buffer.find(b"\r\n", 2) == -1 and len(buffer) <= _MAX_CHUNK_LINE_BYTES:
+                await self.protocol.receive_more()
+            if not _CHUNK_LINE.match(buffer):
+                raise BadRequest
+        return await self.read()
+
+    async def handle(self, request: Request) -> None:
+        try:
+            response = await self.protocol.listener.handler(request)
+        except Refusal as refusal:
+            self._refuse(refusal)
+        else:
+            self._answer(response)
+        if self.recv_buffer or self.protocol.write_paused:
+            await self.protocol.take_turn()
+
+    async def error_response(self, exception: BaseException) -> None:
+        """Sanic calls this for whatever `http1_request_header` or `handle` raises."""
+        self.keep_alive = False
+        if self.stage is Stage.IDLE:
+            return
+        if isinstance(exception, Refusal):
+            refusal = exception
+        elif isinstance(exception, RequestCancelled):
+            refusal = Refusal(Reason.CLIENT_GONE, "The connection was lost before the answer.")
+        elif isinstance(exception, asyncio.CancelledError):
+            refusal = Refusal(Reason.OVERLOADED, "This instance had to stop the request. Send it again.")
+        else:
+            refusal = Refusal(Reason.INTERNAL_ERROR, "This is a bug in the gateway. Its log has the details.")
+            refusal.__cause__ = exception
+        self._refuse(refusal)
+
+    def _refuse(self, refusal: Refusal) -> None:
+        response = problem_response(refusal)
+        recorder = (self.request and self.request.recorder) or self.protocol.listener.recorder
+        recorder.refused(
+            refusal, response.status, self.request.client if self.request else self.protocol.peer
+        )
+        if refusal.reason in (Reason.REQUEST_TIMEOUT, Reason.CLIENT_GONE):
+            self.keep_alive = False
+        self._answer(response)
+
+    def _answer(self, response: Response) -> None:
+        connection, request = self.protocol, self.request
+        if connection.listener.draining:
+            self.keep_alive = False
+        if request is None or self.request_body or self.request_bytes_left:
+            self._leave_body_unread()
+
+        ending = b"\r\n" if self.keep_alive else b"Connection: close\r\n\r\n"
+        self.stage = Stage.IDLE
+        now = connection.finish_work(response.head + ending + (b"" if self.head_only else response.body))
+        if request is None:
+            connection.listener.recorder.answered(response.status, 0)
+        else:
+            (request.recorder or connection.listener.recorder).answered(response.status, now - self.started)
+
+    def _leave_body_unread(self) -> None:
+        is_on_its_way = self.request is not None and not (self.request_body or self.expecting_continue)
+        self.keep_alive = self.keep_alive and is_on_its_way and self.request_bytes_left <= _MAX_SKIPPED_BYTES
+        # While this is set, Sanic's loop skips the rest of the body.
+        self.request_body = self.keep_alive
+        self.protocol.has_unread_input = not self.keep_alive
+
+
+def _refuse_other_protocols(start: bytearray) -> None:
+    if not (start[:1].isalpha() or start[:1] in b"\r\n"):
+        raise Refusal(
+            Reason.MALFORMED_REQUEST, "This is not HTTP/1.1. If it is TLS, use http:// on this port."
+        )
+    if b"\n\n" in start:
+        raise Refusal(Reason.MALFORMED_REQUEST, "The lines of an HTTP request must end with CR LF.")

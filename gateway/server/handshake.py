@@ -1,0 +1,49 @@
+"""The TLS handshake of a new connection.
+
+Given an SSL context, the event loop would shake hands with any number of clients unseen. Done here,
+each handshake counts as a connection and gets the certificate of the moment.
+"""
+
+import asyncio
+import contextlib
+import socket
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from gateway.server.connection import Connection
+from gateway.server.tls import Certificate
+
+if TYPE_CHECKING:
+    from gateway.server.listener import Listener
+
+
+class Handshake(asyncio.Protocol):
+    def __init__(self, listener: "Listener", certificate: Certificate) -> None:
+        self._listener = listener
+        self._certificate = certificate
+
+    def connection_made(self, transport: Any) -> None:
+        if self._listener.table.admit(self, monotonic()):
+            # uvloop would read the client's first bytes before `start_tls` could run, so the socket is
+            # taken from it untouched.
+            self._socket: socket.socket = transport.get_extra_info("socket").dup()
+            self._task = asyncio.create_task(self._shake_hands())
+            self._task.add_done_callback(self._leave)
+        transport.abort()
+
+    def stop(self) -> None:
+        self._task.cancel()
+
+    async def _shake_hands(self) -> None:
+        with contextlib.suppress(OSError):
+            await asyncio.get_running_loop().connect_accepted_socket(
+                lambda: Connection(self._listener, replaces=self),
+                self._socket,
+                ssl=self._certificate.context,
+                ssl_handshake_timeout=self._listener.limits.header_seconds,
+            )
+
+    def _leave(self, task: asyncio.Task[None]) -> None:
+        self._listener.table.remove(self)
+        if task.cancelled():
+            self._socket.close()

@@ -1,0 +1,16 @@
+from dataclasses import dataclass
+
+KIB = 1024
+MIB = 1024 * KIB
+
+
+@dataclass(frozen=True, slots=True)
+class Limits:
+    body_bytes: int = 10 * MIB
+    batch_events: int = 5000
+    header_bytes: int = 16 * KIB
+    held_bytes: int = 256 * MIB
+    header_seconds: float = 10
+    body_seconds: float = 60
+    idle_seconds: float = 120
+    connections: int = 10_000

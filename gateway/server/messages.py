@@ -1,0 +1,52 @@
+"""What a handler gets and what it returns."""
+
+from collections.abc import Awaitable, Callable, Collection
+from http import HTTPStatus
+from typing import Any
+
+from msgspec import Struct
+
+from gateway.telemetry.recorder import Recorder
+
+_PHRASES = {status.value: status.phrase for status in HTTPStatus}
+
+
+class Request(Struct):
+    method: str
+    target: str
+    headers: dict[str, str]
+    """By lower-case name. The values of a repeated header are joined with commas."""
+    conflicting: Collection[str]
+    """Headers that came twice with different values."""
+    keep_alive: bool
+    length: int | None
+    """None for a chunked body."""
+    client: str = ""
+    recorder: Recorder | None = None
+    """The handler sets this once it knows whose request it is."""
+    held_bytes: int = 0
+    # Sanic's connection loop uses these two.
+    stream: Any = None
+    conn_info: Any = None
+
+
+class Response:
+    """Rendered when made, so that the common ones are made once."""
+
+    __slots__ = ("body", "head", "status")
+
+    def __init__(self, status: int, headers: dict[str, str] | None = None, body: bytes = b"") -> None:
+        lines = [f"HTTP/1.1 {status} {phrase(status)}"]
+        lines += [f"{name}: {value}" for name, value in (headers or {}).items()]
+        if status != 204:
+            lines.append(f"Content-Length: {len(body)}")
+        self.status = status
+        self.head = "\r\n".join([*lines, ""]).encode()
+        self.body = body
+
+
+Handler = Callable[[Request], Awaitable[Response]]
+
+
+def phrase(status: int) -> str:
+    return _PHRASES.get(status, "Success")

@@ -1,0 +1,51 @@
+"""The one table from a refusal to its status, and the problem document that tells it."""
+
+import json
+
+from gateway.errors import Reason, Refusal
+from gateway.server.messages import Response, phrase
+
+ALLOWED_METHODS = "POST, PUT, OPTIONS"
+
+# Common producers drop an event on 400, 401 and 500, and retry on 429, 502, 503 and 504.
+# So whatever may pass by itself, or is the operator's to fix, is one of the latter.
+STATUS = {
+    Reason.MALFORMED_REQUEST: 400,
+    Reason.INVALID_EVENT: 400,
+    Reason.CLIENT_GONE: 400,
+    Reason.SINK_REFUSED: 400,
+    Reason.MISSING_CREDENTIALS: 401,
+    Reason.WRONG_CREDENTIALS: 401,
+    Reason.NO_ROUTE: 404,
+    Reason.METHOD_NOT_ALLOWED: 405,
+    Reason.REQUEST_TIMEOUT: 408,
+    Reason.BODY_TOO_LARGE: 413,
+    Reason.BATCH_TOO_LARGE: 413,
+    Reason.UNSUPPORTED_FORMAT: 415,
+    Reason.LOGIN_THROTTLED: 429,
+    Reason.RATE_LIMITED: 429,
+    Reason.SINK_THROTTLED: 429,
+    Reason.HEADERS_TOO_LARGE: 431,
+    Reason.INTERNAL_ERROR: 500,
+    Reason.SINK_FAILED: 502,
+    Reason.CREDENTIAL_UNAVAILABLE: 503,
+    Reason.SOURCE_NOT_READY: 503,
+    Reason.OVERLOADED: 503,
+    Reason.SINK_UNREACHABLE: 503,
+    Reason.SINK_TIMEOUT: 504,
+}
+
+
+def problem_response(refusal: Refusal) -> Response:
+    status = refusal.sink_status or STATUS[refusal.reason]
+    headers = {"Content-Type": "application/problem+json", "X-Content-Type-Options": "nosniff"}
+    if status == 401:
+        headers["WWW-Authenticate"] = 'Basic realm="restricted", charset="UTF-8"'
+    elif status == 405:
+        headers["Allow"] = ALLOWED_METHODS
+    elif status in (429, 503):
+        headers["Retry-After"] = str(refusal.retry_after or 1)
+    document = {"title": phrase(status), "status": status, "reason": refusal.reason, "detail": refusal.detail}
+    if refusal.index is not None:
+        document["index"] = refusal.index
+    return Response(status, headers, json.dumps(document).encode() + b"\n")
