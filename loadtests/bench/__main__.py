@@ -1,0 +1,29 @@
+import argparse
+import platform
+import sys
+import tempfile
+from pathlib import Path
+
+from loadtests.bench import edge, servers
+from loadtests.bench.comparison import Bench
+
+BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (edge.peers, edge.limiter)}
+
+parser = argparse.ArgumentParser(prog="python -m loadtests.bench")
+parser.add_argument("names", nargs="*", help=f"some of: {', '.join(BENCHMARKS)}; the default is all")
+parser.add_argument("--seconds", type=int, default=5)
+parser.add_argument("--rounds", type=int, default=3)
+flags = parser.parse_args()
+if unknown := set(flags.names) - BENCHMARKS.keys():
+    parser.error(f"no such benchmark: {', '.join(unknown)}")
+
+print(
+    f"{platform.machine()}, Python {platform.python_version()}. The program under test is on core "
+    f"{servers.SERVER_CORE}; wrk and the sink are on core {servers.LOAD_CORE}."
+)
+with tempfile.TemporaryDirectory() as work, servers.sink(Path(work)) as sink:
+    bench = Bench(Path(work), sink, flags.seconds, flags.rounds)
+    for name in flags.names or BENCHMARKS:
+        BENCHMARKS[name](bench)
+if bench.missed:
+    sys.exit(f"\nMissed: {'; '.join(bench.missed)}")

@@ -1,0 +1,88 @@
+"""Requests, and what wrk measures when it sends them."""
+
+import asyncio
+import base64
+import json
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from loadtests.bench.servers import LOAD_CORE, PASSWORD, USER, Server, on_core
+from loadtests.rig import program
+
+CONNECTIONS = 64
+ATTRIBUTES = {
+    "specversion": "1.0",
+    "id": "0b9c2a58-6f0e-4d5b-9a57-3f1f4f1c7d11",
+    "source": "/online/shop",
+    "type": "order.requested",
+    "time": "2031-02-03T04:05:06Z",
+}
+
+
+@dataclass(frozen=True)
+class Load:
+    request: bytes
+    events: int = 1
+
+
+@dataclass(frozen=True)
+class Run:
+    answers: int
+    refused: int
+    failed: int
+    seconds: float
+    p99_ms: float
+    cpu_seconds: float
+    resident_mb: float
+
+
+def _data(size: int) -> dict[str, str]:
+    return {"orderId": "x" * (size - len('{"orderId": ""}'))}
+
+
+def _request(headers: dict[str, str], content: object) -> bytes:
+    body = json.dumps(content)
+    login = base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
+    usual = {"Host": "127.0.0.1", "Authorization": f"Basic {login}", "Content-Length": str(len(body))}
+    lines = "".join(f"{name}: {value}\r\n" for name, value in (usual | headers).items())
+    return f"POST /events HTTP/1.1\r\n{lines}\r\n{body}".encode()
+
+
+def binary(size: int = 1024, **other_headers: str) -> Load:
+    headers = {f"Ce-{name.title()}": value for name, value in ATTRIBUTES.items()}
+    return Load(_request({**headers, "Content-Type": "application/json", **other_headers}, _data(size)))
+
+
+def structured(size: int = 1024) -> Load:
+    envelope = {**ATTRIBUTES, "datacontenttype": "application/json", "data": _data(size)}
+    return Load(_request({"Content-Type": "application/cloudevents+json"}, envelope))
+
+
+def batch(events: int, size: int = 1024) -> Load:
+    envelopes = [{**ATTRIBUTES, "data": _data(size)}] * events
+    return Load(_request({"Content-Type": "application/cloudevents-batch+json"}, envelopes), events)
+
+
+def drive(work: Path, server: Server, load: Load, seconds: int, connections: int = CONNECTIONS) -> Run:
+    (work / "request").write_bytes(load.request)
+    script = Path(__file__).with_name("request.lua")
+    flags = ("-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", "-s", script)
+    command = on_core(LOAD_CORE, program("wrk"), *flags, server.url, "--", work / "request")
+    process = psutil.Process(server.process.pid)
+    cpu_before = sum(process.cpu_times()[:2])
+    output = subprocess.run(command, capture_output=True, check=True, timeout=seconds + 60).stdout
+    return Run(
+        **json.loads(output.splitlines()[-1]),
+        cpu_seconds=sum(process.cpu_times()[:2]) - cpu_before,
+        resident_mb=process.memory_info().rss / 1e6,
+    )
+
+
+async def read_answer(reader: asyncio.StreamReader) -> int:
+    """The status of the gateway's next answer."""
+    head = await reader.readuntil(b"\r\n\r\n")
+    await reader.readexactly(int(head.partition(b"Content-Length: ")[2].partition(b"\r")[0]))
+    return int(head[9:12])

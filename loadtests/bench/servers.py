@@ -1,0 +1,125 @@
+"""The programs under test, and the sink behind them. Each checks the same user's password."""
+
+import os
+import subprocess
+import urllib.request
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from gateway.plan.passwords import make_hash
+from loadtests import manifests
+from loadtests.manifests import Manifest
+from loadtests.rig import GATEWAY, free_port, program, running
+
+USER, PASSWORD = "user", "a password for the benchmark"
+_CORES = sorted(os.sched_getaffinity(0))
+SERVER_CORE, LOAD_CORE = _CORES[0], _CORES[-1]
+
+
+@dataclass(frozen=True)
+class Server:
+    port: int
+    process: subprocess.Popen[bytes]
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
+
+
+@cache
+def bcrypt_hash() -> str:
+    return make_hash(PASSWORD.encode(), "bcrypt")
+
+
+def on_core(core: int, *command: object) -> list[str]:
+    return [str(word) for word in (program("taskset"), "-c", core, *command)]
+
+
+@contextmanager
+def _nginx(work: Path, core: int, before_server: str, locations: str) -> Iterator[Server]:
+    port = free_port()
+    config = work / f"nginx-{port}.conf"
+    temporary = "".join(
+        f"{kind}_temp_path {work};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
+    )
+    config.write_text(
+        f"daemon off; master_process off; pid {work}/{port}.pid; events {{ worker_connections 4096; }}"
+        f"http {{ access_log off; keepalive_requests 100000000; {temporary}"
+        f"client_max_body_size 11m; client_body_buffer_size 256k; {before_server}"
+        f"server {{ listen 127.0.0.1:{port} backlog=4096; {locations} }} }}"
+    )
+    command = on_core(core, program("nginx"), "-e", "stderr", "-c", config)
+    with running(command, port, work / "nginx.log") as process:
+        yield Server(port, process)
+
+
+@contextmanager
+def sink(work: Path) -> Iterator[Server]:
+    with _nginx(
+        work, LOAD_CORE, "", "location / { return 202; } location = /count { stub_status; }"
+    ) as server:
+        yield server
+
+
+def requests_seen_by(sink: Server) -> int:
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with opener.open(f"{sink.url}/count", timeout=10) as answer:
+        return int(answer.read().splitlines()[2].split()[2])
+
+
+@contextmanager
+def nginx(work: Path, sink: Server) -> Iterator[Server]:
+    # nginx keeps no result of a hash, so with bcrypt this would measure bcrypt.
+    (work / "htpasswd").write_text(f"{USER}:{{PLAIN}}{PASSWORD}\n")
+    upstream = (
+        f"upstream sink {{ server 127.0.0.1:{sink.port}; keepalive 256; keepalive_requests 100000000; }}"
+    )
+    location = (
+        f"location / {{ auth_basic events; auth_basic_user_file {work}/htpasswd; proxy_pass http://sink;"
+        'proxy_http_version 1.1; proxy_set_header Connection ""; }'
+    )
+    with _nginx(work, SERVER_CORE, upstream, location) as server:
+        yield server
+
+
+@contextmanager
+def caddy(work: Path, sink: Server) -> Iterator[Server]:
+    port = free_port()
+    (work / "Caddyfile").write_text(f"""{{
+        admin off
+        auto_https off
+    }}
+    :{port} {{
+        bind 127.0.0.1
+        basicauth {{
+            {USER} {bcrypt_hash()}
+        }}
+        reverse_proxy 127.0.0.1:{sink.port} {{
+            transport http {{
+                keepalive_idle_conns_per_host 256
+            }}
+        }}
+    }}
+    """)
+    command = on_core(SERVER_CORE, program("caddy"), "run", "--config", work / "Caddyfile")
+    homes = dict.fromkeys(("HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME"), str(work))
+    with running(command, port, work / "caddy.log", env=os.environ | homes) as process:
+        yield Server(port, process)
+
+
+def source(name: str, sink: str | Manifest, rate: int = 1_000_000, **spec: object) -> list[Manifest]:
+    limit = {"requestsPerSecond": rate}
+    return manifests.source(name, sink, {USER: bcrypt_hash()}, path=f"/{name}", rateLimiter=limit, **spec)
+
+
+@contextmanager
+def gateway(work: Path, resources: list[Manifest], flags: Sequence[object] = ()) -> Iterator[Server]:
+    port = free_port()
+    file = manifests.write(work / f"gateway-{port}.yaml", resources)
+    ports = ("--port", port, "--admin-port", free_port(), "--internal-port", free_port())
+    command = on_core(SERVER_CORE, *GATEWAY, "serve", "-f", file, *ports, *flags)
+    with running(command, port, work / "gateway.log") as process:
+        yield Server(port, process)

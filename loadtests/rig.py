@@ -1,0 +1,70 @@
+"""Starting and stopping the programs of a test."""
+
+import itertools
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+GATEWAY = (sys.executable, "-m", "gateway")
+TOOLS = Path(__file__).parent.parent / ".tools" / "bin"
+
+# Below the range that the kernel hands out, and a block for each process, so that no port is taken
+# between the check and its use.
+_FIRST_PORT = 10_000 + os.getpid() % 100 * 200
+_ports = itertools.cycle(range(_FIRST_PORT, _FIRST_PORT + 200))
+
+
+def free_port() -> int:
+    for port in itertools.islice(_ports, 200):
+        with socket.socket() as probe:
+            probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            try:
+                probe.bind(("127.0.0.1", port))
+            except OSError:
+                continue
+        return port
+    raise RuntimeError("no free port")
+
+
+def find_program(name: str) -> str | None:
+    return shutil.which(name, path=os.pathsep.join([str(TOOLS), os.environ["PATH"], "/usr/sbin"]))
+
+
+def program(name: str) -> str:
+    return find_program(name) or sys.exit(f"{name} is missing. `make test-tools` installs it.")
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def running(
+    command: Sequence[object], port: int, log: Path, **popen: Any
+) -> Iterator[subprocess.Popen[bytes]]:
+    """The process, once it listens on the port. Both of its outputs go to the log unless `popen` differs."""
+    with log.open("ab") as output:
+        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
+        process = subprocess.Popen([str(word) for word in command], **(streams | popen))
+    try:
+        deadline = time.monotonic() + 60
+        while not is_listening(port):
+            if process.poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"{command[0]} did not start:\n{log.read_text()}")
+            time.sleep(0.02)
+        yield process
+    finally:
+        process.terminate()
+        try:
+            process.wait(10)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()
