@@ -1,0 +1,18 @@
+# Any base with python3 (3.11 or later), its venv module and CA certificates will do.
+ARG BASE=python:3.13-slim
+
+FROM ${BASE} AS build
+WORKDIR /src
+COPY pyproject.toml constraints.txt README.md ./
+COPY gateway gateway
+RUN python3 -m venv /opt/gateway \
+ && /opt/gateway/bin/pip install --no-cache-dir --constraint constraints.txt . \
+ && /opt/gateway/bin/pip uninstall --yes pip
+
+FROM ${BASE}
+COPY --from=build /opt/gateway /opt/gateway
+ENV PATH=/opt/gateway/bin:$PATH GATEWAY_HOST=0.0.0.0
+USER 65532:65532
+EXPOSE 8080 9464
+ENTRYPOINT ["gateway"]
+CMD ["serve", "-f", "/etc/gateway"]

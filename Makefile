@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: run test test-tools lint format loadtest bench pins
+
+run: .venv/has-gateway
+	$(BIN)/gateway demo
+
+test: .venv/has-dev
+	$(BIN)/pytest --numprocesses 2 --dist loadfile --quiet $(ARGS)
+
+test-tools:
+	scripts/install-test-tools
+
+lint: .venv/has-dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports --no-logo
+
+format: .venv/has-dev
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+loadtest: .venv/has-dev
+	$(BIN)/python -m loadtests.run_locust $(ARGS)
+
+bench: .venv/has-dev
+	$(BIN)/python -m loadtests.bench $(ARGS)
+
+# Moves every pin to the newest version that pyproject.toml allows.
+pins:
+	$(PYTHON) -m venv --clear build/pins
+	build/pins/bin/python -m pip install --quiet --editable '.[dev]'
+	build/pins/bin/python -m pip list --format freeze --exclude-editable --exclude pip --exclude setuptools \
+		> constraints.txt
+
+.venv/has-gateway: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/has-dev: .venv/has-gateway
+	$(INSTALL) --editable '.[dev]'
+	touch $@

@@ -1,0 +1,63 @@
+import shutil
+
+from loadtests.manifests import source, write
+from tests.support.traffic import steady_traffic
+from tests.support.waiting import eventually
+
+
+def test_a_kubernetes_volume_is_followed_with_no_request_dropped(serve, sink, tmp_path):
+    volume = tmp_path / "volume"
+
+    def publish(version):
+        """As the kubelet does: a new folder, one rename of `..data`, and the old folder removed."""
+        (volume / f"..{version}").mkdir(parents=True)
+        write(volume / f"..{version}" / "source.yaml", source("s", f"{sink.url}/{version}", {"u": "p"}))
+        (volume / "..data_tmp").symlink_to(f"..{version}")
+        (volume / "..data_tmp").rename(volume / "..data")
+        shutil.rmtree(volume / f"..{version - 1}", ignore_errors=True)
+
+    publish(0)
+    (volume / "source.yaml").symlink_to("..data/source.yaml")
+    gateway = serve(volume)
+    with steady_traffic(gateway.port, login="u:p") as traffic:
+        for version in (1, 2, 3):
+            publish(version)
+            eventually(lambda version=version: sink.received[-1].target == f"/{version}")
+    assert not traffic.failures
+    assert sorted(sink.ids) == sorted(traffic.accepted)
+
+
+def test_an_invalid_file_keeps_the_last_plan_and_shows_until_it_is_mended(serve, sink):
+    good = source("s", sink.url, {"u": "p"})
+    gateway = serve(good)
+    gateway.file.write_text(gateway.file.read_text().replace("credentials", "credentails"))
+    eventually(lambda: gateway.metric("gateway_plan_stale") == 1)
+    assert "did you mean 'credentials'" in gateway.logged("keeping the last Plan")[0]["problems"][0]
+    assert [gateway.post(login=login).status for login in ("u:p", None)] == [202, 401]
+    assert gateway.admin("/readyz").status == 200
+    write(gateway.file, good)
+    eventually(lambda: gateway.metric("gateway_plan_stale") == 0)
+
+
+def test_deleting_a_secrets_file_revokes_its_password_and_nothing_else(serve, sink, tmp_path):
+    locked, secret = source("locked", sink.url, {"u": "p"}, path="/locked")
+    secret_file = write(tmp_path / "secret.yaml", [secret])
+    gateway = serve([locked, *source("other", sink.url)], "-f", secret_file)
+    with gateway.connect() as wire:
+        assert wire.post("/locked", login="u:p").status == 202
+        secret_file.unlink()
+        eventually(lambda: wire.post("/locked", login="u:p").status == 503)
+        assert [wire.post(path).status for path in ("/locked", "/other")] == [401, 202]
+        assert "Secret default/locked is missing" in gateway.logged("resource not ready")[0]["fix"]
+        write(secret_file, [secret])
+        eventually(lambda: wire.post("/locked", login="u:p").status == 202)
+
+
+def test_a_removed_source_takes_its_route_and_its_metrics_along(serve, sink):
+    kept = source("kept", sink.url, path="/kept")
+    gateway = serve(kept + source("gone", sink.url, path="/gone"))
+    assert [gateway.post(path).status for path in ("/kept", "/gone")] == [202, 202]
+    gateway.reload(kept)
+    assert [gateway.post(path).status for path in ("/kept", "/gone")] == [202, 404]
+    assert {sample.labels.get("source") for sample in gateway.samples()} == {None, "", "default/kept"}
+    assert gateway.metric("gateway_events_total") == 2

@@ -1,0 +1,42 @@
+"""The manual against the code."""
+
+import re
+
+import click
+import pytest
+
+from gateway.cli.serve import serve
+from gateway.server.problems import STATUS
+from gateway.telemetry.metrics import Metrics
+from tests.support.needs import ROOT
+
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+MANUAL = "\n".join(page.read_text() for page in PAGES)
+
+
+def test_every_test_that_the_manual_names_exists():
+    tests = "\n".join(file.read_text() for file in ROOT.glob("tests/**/test_*.py"))
+    named = set(re.findall(r"`(test_\w+)`", MANUAL))
+    assert len(named) > 20
+    assert {name for name in named if f"def {name}(" not in tests} == set()
+
+
+def test_every_flag_reason_and_metric_is_in_the_manual():
+    flags = [flag.opts[0] for flag in serve.params if isinstance(flag, click.Option)]
+    metrics = [family.name for family in Metrics().registry.collect() if family.name.startswith("gateway")]
+    assert [name for name in (*flags, *metrics) if f"`{name}" not in MANUAL] == []
+    assert [
+        reason for reason, status in STATUS.items() if not re.search(rf"\| {status}.*`{reason}`", MANUAL)
+    ] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        file = page.parent / target if target else page
+        assert file.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text(), re.MULTILINE)
+            assert anchor in [
+                re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings
+            ]

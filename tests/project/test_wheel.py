@@ -1,0 +1,31 @@
+import os
+import subprocess
+import sys
+
+from loadtests.rig import free_port, running
+from tests.support.needs import ROOT
+from tests.support.waiting import eventually
+from tests.support.wire import Wire
+
+
+def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True
+    )
+    (wheel,) = tmp_path.glob("*.whl")
+    site = tmp_path / "site"
+    subprocess.run(
+        [sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "-t", site, wheel], check=True
+    )
+
+    where = {"cwd": tmp_path, "env": os.environ | {"PYTHONPATH": str(site)}}
+    imported = subprocess.check_output(
+        [sys.executable, "-c", "import gateway; print(gateway.__file__)"], **where
+    )
+    assert imported.decode().startswith(str(site))
+    port, output = free_port(), tmp_path / "demo.log"
+    command = [sys.executable, site / "bin" / "gateway", "demo", "--port", port, "--admin-port", free_port()]
+    with running(command, port, output, **where), Wire(port) as wire:
+        eventually(lambda: "curl" in output.read_text())
+        assert wire.post("/events", login="user:pw").status == 202
+        eventually(lambda: "type: lab.ping" in output.read_text())

@@ -1,0 +1,148 @@
+"""Each limit gives a quick, clear refusal, and leaves the instance able to serve."""
+
+import gzip
+import resource
+import select
+import time
+from contextlib import ExitStack
+
+import pytest
+
+from loadtests.manifests import source
+from tests.support.waiting import eventually
+from tests.support.wire import BATCH, BINARY, batch_of, request
+
+GZIP = BINARY | {"content-encoding": "gzip"}
+CHUNKED = BINARY | {"transfer-encoding": "chunked"}
+MIB = 1024 * 1024
+
+
+def test_the_default_limits_on_size(serve, sink):
+    gateway = serve(source("s", sink.url))
+    assert gateway.post(body=b"x" * 10 * MIB).status == 202
+    assert gateway.post("/", GZIP, gzip.compress(b"x" * 10 * MIB)).status == 202
+    assert gateway.post("/", BINARY | {"x-padding": "x" * 16_000}).status == 202
+    assert [len(received.body) for received in sink.received] == [10 * MIB, 10 * MIB, 0]
+
+    # The whole request is written before the answer is read, as many clients do it.
+    assert gateway.post(body=b"x" * (10 * MIB + 1)).outcome == (413, "body_too_large")
+    assert gateway.post("/", CHUNKED, b"100000\r\n%s\r\n" % (b"x" * MIB) * 30).outcome == (
+        413,
+        "body_too_large",
+    )
+    assert gateway.post("/", GZIP, gzip.compress(bytes(100 * MIB), 1)).outcome == (413, "body_too_large")
+    assert gateway.post("/", BATCH, batch_of(*range(5001))).outcome == (413, "batch_too_large")
+    assert gateway.post("/", BINARY | {"x-padding": "x" * 16_384}).outcome == (431, "headers_too_large")
+    assert gateway.post("/" + "x" * MIB).outcome == (431, "headers_too_large")
+    assert len(sink.received) == 3
+    assert gateway.metric("gateway_body_bytes") == 0
+
+
+@pytest.mark.parametrize(
+    "body", [b"plain", gzip.compress(b"x" * 1000)[:-4], gzip.compress(b"") * 2000], ids=len
+)
+def test_damaged_gzip_is_refused_rather_than_forwarded_in_part(serve, sink, body):
+    answer = serve(source("s", sink.url)).post("/", GZIP, body)
+    assert (answer.status, sink.received) == (400, [])
+    assert "gzip" in answer.detail
+
+
+def test_a_refusal_comes_before_the_body_and_without_100_continue(serve, sink):
+    gateway = serve(source("s", sink.url, {"u": "p"}))
+    for login, length, status in (("u:wrong", 5, 401), ("u:p", 11 * MIB, 413)):
+        with gateway.connect() as wire:
+            answer = wire.post(
+                "/", BINARY | {"content-length": length, "expect": "100-continue"}, login=login
+            )
+            assert (answer.status, answer.headers["connection"]) == (status, "close")
+
+
+def test_one_source_gets_a_quarter_of_the_body_budget(serve, sink):
+    resources = source("slow", sink.url, path="/slow") + source("other", sink.url)
+    gateway = serve(resources, "--max-body", "1000", "--body-budget", "8000")
+    sink.gate.clear()
+    with gateway.connect() as first, gateway.connect() as second, gateway.connect() as other:
+        for wire in (first, second):
+            wire.send(request("/slow", body=b"x" * 1000))
+        sink.wait_for(2)
+        refused = gateway.post("/slow", body=b"x")
+        assert (refused.outcome, refused.headers["retry-after"]) == ((503, "overloaded"), "1")
+        other.send(request(body=b"x" * 1000))
+        sink.wait_for(3)
+        sink.gate.set()
+        assert [wire.answer().status for wire in (first, second, other)] == [202] * 3
+    assert gateway.post("/slow", body=b"x" * 1000).status == 202
+
+
+@pytest.mark.parametrize(
+    ("start", "part"),
+    [
+        (b"POST / HTTP/1.1\r\nx-slow: ", "headers"),
+        (request("/", BINARY | {"content-length": 100_000}), "body"),
+    ],
+    ids=["headers", "body"],
+)
+def test_dripping_does_not_extend_a_deadline(serve, sink, start, part):
+    gateway = serve(source("s", sink.url), f"--{part.removesuffix('s')}-timeout", "1s")
+    with gateway.connect() as wire:
+        wire.send(start)
+        give_up = time.monotonic() + 30
+        while not select.select([wire.socket], [], [], 0.05)[0] and time.monotonic() < give_up:
+            wire.send(b"x")
+        assert time.monotonic() < give_up
+        answer = wire.answer()
+        assert answer.outcome == (408, "request_timeout")
+        assert part in answer.detail
+        assert wire.is_closed_by_peer()
+    assert (sink.received, gateway.metric("gateway_body_bytes")) == ([], 0)
+
+
+def test_silent_and_idle_connections_are_closed_but_not_one_that_waits_for_its_sink(serve, sink):
+    gateway = serve(
+        source("s", sink.url), "--header-timeout", "1s", "--body-timeout", "1s", "--idle-timeout", "2s"
+    )
+    with gateway.connect() as silent, gateway.connect() as idle, gateway.connect() as waiting:
+        assert idle.post().status == 202
+        sink.gate.clear()
+        waiting.send(request())
+        assert silent.is_closed_by_peer()
+        assert idle.is_closed_by_peer()
+        sink.gate.set()
+        assert waiting.answer().status == 202
+
+
+def test_at_the_connection_limit_idle_ones_go_then_slow_ones_and_then_newcomers_get_503(serve, sink):
+    gateway = serve(source("s", sink.url), "--max-connections", "3")
+    with ExitStack() as stack:
+
+        def busy():
+            count = len(sink.received)
+            wire = stack.enter_context(gateway.connect()).send(request())
+            sink.wait_for(count + 1)
+            return wire
+
+        slow = stack.enter_context(gateway.connect()).send(b"POST / HTT")
+        idle = stack.enter_context(gateway.connect())
+        assert idle.post().status == 202
+        sink.gate.clear()
+        waiting = [busy(), busy()]
+        assert idle.is_closed_by_peer()
+        waiting.append(busy())
+        assert slow.answer().status == 503
+        assert gateway.post().outcome == (503, "overloaded")
+        assert gateway.admin("/healthz").status == 200
+        sink.gate.set()
+        assert [wire.answer().status for wire in waiting] == [202] * 3
+    eventually(lambda: gateway.metric("gateway_connections") == 0)
+
+
+def test_connections_stay_below_the_file_limit(serve, sink):
+    gateway = serve(
+        source("s", sink.url), preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (100, 200))
+    )
+    with ExitStack() as stack:
+        for _ in range(300):
+            assert stack.enter_context(gateway.connect()).post().status == 202
+        assert (
+            gateway.metric("gateway_connections") == gateway.logged("listening")[0]["max_connections"] == 80
+        )

@@ -1,0 +1,18 @@
+"""What a test needs from outside the project. It skips where that is missing."""
+
+from pathlib import Path
+
+import pytest
+
+from loadtests.rig import find_program
+
+ROOT = Path(__file__).resolve().parents[2]
+
+
+def program(name):
+    return find_program(name) or pytest.skip(f"needs the program {name}")
+
+
+def shared(relative):
+    path = ROOT.parent / "shared" / relative
+    return path if path.exists() else pytest.skip(f"needs the outside test data {relative}")

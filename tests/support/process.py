@@ -1,0 +1,88 @@
+"""The real program, as a process."""
+
+import json
+import subprocess
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from prometheus_client.parser import text_string_to_metric_families
+
+from loadtests import manifests
+from loadtests.rig import GATEWAY, free_port, running
+from tests.support.waiting import eventually
+from tests.support.wire import Wire
+
+
+def run(*arguments, **options):
+    command = [*GATEWAY, *map(str, arguments)]
+    return subprocess.run(command, capture_output=True, text=True, timeout=60, **options)
+
+
+@dataclass
+class Program:
+    process: subprocess.Popen
+    admin_port: int
+    log: Path
+
+    def admin(self, path, **how):
+        with Wire(self.admin_port) as wire:
+            return wire.post(path, **({"headers": {"host": "localhost"}, "method": "GET"} | how))
+
+    def samples(self):
+        families = text_string_to_metric_families(self.admin("/metrics").body.decode())
+        return [sample for family in families for sample in family.samples]
+
+    def metric(self, name, **labels):
+        return sum(s.value for s in self.samples() if s.name == name and labels.items() <= s.labels.items())
+
+    def logged(self, event):
+        lines = [json.loads(line) for line in self.log.read_text().split("\n")[:-1]]
+        return [line for line in lines if line["event"] == event]
+
+    def wait_until_ready(self):
+        eventually(lambda: self.admin("/readyz").status == 200)
+
+    def assert_no_crash(self):
+        assert "Traceback" not in self.log.read_text()
+
+
+@dataclass
+class Gateway(Program):
+    port: int
+    internal_port: int
+    file: Path
+
+    @property
+    def url(self):
+        return f"http://127.0.0.1:{self.port}"
+
+    def connect(self, **how):
+        return Wire(self.port, **how)
+
+    def post(self, *args, client="127.0.0.1", **kwargs):
+        with self.connect(client=client) as wire:
+            return wire.post(*args, **kwargs)
+
+    def post_inside(self, *args, **kwargs):
+        with Wire(self.internal_port) as wire:
+            return wire.post(*args, **kwargs)
+
+    def reload(self, resources):
+        loaded = len(self.logged("Plan loaded"))
+        manifests.write(self.file, resources)
+        eventually(lambda: len(self.logged("Plan loaded")) > loaded)
+
+
+@contextmanager
+def start_gateway(folder, resources, *flags, **popen):
+    """`resources` is a list of manifests, or the path of a file or a folder."""
+    port, admin_port, internal_port = free_port(), free_port(), free_port()
+    file = resources if isinstance(resources, Path) else manifests.write(folder / f"{port}.yaml", resources)
+    ports = ("--port", port, "--admin-port", admin_port, "--internal-port", internal_port)
+    log = folder / f"{port}.log"
+    with running([*GATEWAY, "serve", "-f", file, *ports, *flags], admin_port, log, **popen) as process:
+        gateway = Gateway(process, admin_port, log, port, internal_port, file)
+        gateway.wait_until_ready()
+        yield gateway
+    gateway.assert_no_crash()
