@@ -2,13 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test test-tools lint format loadtest bench pins
+.PHONY: run test test-tools lint format crds loadtest bench image-test pins
 
 run: .venv/has-gateway
 	$(BIN)/gateway demo
 
 test: .venv/has-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile --quiet $(ARGS)
+	$(BIN)/pytest --numprocesses 2 --dist loadgroup --quiet $(ARGS)
 
 test-tools:
 	scripts/install-test-tools
@@ -23,11 +23,17 @@ format: .venv/has-dev
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
+crds: .venv/has-gateway
+	$(BIN)/python -m scripts.write_crds
+
 loadtest: .venv/has-dev
 	$(BIN)/python -m loadtests.run_locust $(ARGS)
 
 bench: .venv/has-dev
 	$(BIN)/python -m loadtests.bench $(ARGS)
+
+image-test:
+	scripts/test-image
 
 # Moves every pin to the newest version that pyproject.toml allows.
 pins:

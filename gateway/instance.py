@@ -1,6 +1,7 @@
 """One running gateway: its wiring, the swap of a Plan, and the order of a drain."""
 
 import asyncio
+from contextlib import aclosing
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -80,17 +81,23 @@ class Instance:
             await self._drain()
 
     async def _follow(self, feed: Feed) -> None:
-        async for update in feed:
-            if isinstance(update, Plan):
-                try:
-                    await self._apply(update)
-                except ConfigError as error:
-                    if self._plan is None:
-                        raise
-                    update = Stale(error.args)
-            if isinstance(update, Stale):
-                log.error("keeping the last Plan", problems=list(update.problems[:20]))
-            self._metrics.plan_stale.set(isinstance(update, Stale))
+        async with aclosing(feed):
+            async for update in feed:
+                problems = update.problems if isinstance(update, Stale) else await self._try(update)
+                self._metrics.plan_stale.set(bool(problems))
+                if problems:
+                    log.error(
+                        "keeping the last Plan" if self._plan else "no Plan yet", problems=problems[:20]
+                    )
+
+    async def _try(self, plan: Plan) -> tuple[str, ...]:
+        try:
+            await self._apply(plan)
+        except ConfigError as error:
+            if self._plan is None:
+                raise
+            return error.args
+        return ()
 
     async def _apply(self, plan: Plan) -> None:
         if plan == self._plan:

@@ -22,14 +22,14 @@ def check(**flags: Any) -> None:
     Example:
       gateway check -f manifests/ --resolve Broker/default=http://127.0.0.1:8888
     """
-    settings = plan_settings(flags, "http://127.0.0.1:8080", "http://127.0.0.1:8081")
+    settings = plan_settings(flags)
     resolution, notes = FileFeed(manifest_paths(flags), settings).load()
     for note in notes:
         click.echo(note, err=True)
     plans = {source.name: source for source in resolution.plan.sources}
     for status in resolution.statuses:
         click.echo(f"{status.key}: {'Ready' if status.ready else 'not Ready'}")
-        for label, text in _facts(status, plans.get(f"{status.key.namespace}/{status.key.name}")):
+        for label, text in _facts(status, plans.get(status.key.path)):
             click.echo(f"  {label:8} {text}")
 
     if not resolution.statuses:

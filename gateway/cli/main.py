@@ -7,7 +7,7 @@ import click
 from gateway import __version__
 from gateway.errors import ConfigError
 
-_COMMANDS = ("demo", "serve", "check", "send", "display", "hash-password")
+_COMMANDS = ("demo", "serve", "controller", "check", "send", "display", "hash-password")
 
 
 class _Commands(click.Group):

@@ -35,6 +35,11 @@ def _paths(_context: click.Context, _flag: click.Parameter, names: tuple[str, ..
     return tuple(Path("/dev/stdin" if name == "-" else name) for name in names)
 
 
+resolve_option = option(
+    "--resolve", multiple=True, type=values.given_address, metavar="KIND/NAME=URL",
+    help="An address for a reference that the files do not hold. Repeatable.",
+)  # fmt: skip
+
 file_options = together(
     option(
         "--file", "-f", "files", multiple=True, type=click.Path(readable=False), callback=_paths,
@@ -42,10 +47,7 @@ file_options = together(
     ),
     # So that the shell's `-f *.yaml` works.
     click.argument("more_files", nargs=-1, metavar="[PATH]...", callback=_paths),
-    option(
-        "--resolve", multiple=True, type=values.given_address, metavar="KIND/NAME=URL",
-        help="An address for a reference that the files do not hold. Repeatable.",
-    ),
+    resolve_option,
 )  # fmt: skip
 
 address_options = together(
@@ -76,7 +78,11 @@ def manifest_paths(flags: dict[str, Any]) -> list[Path]:
     return paths
 
 
-def plan_settings(flags: dict[str, Any], public_url: str, internal_url: str) -> Settings:
+def plan_settings(
+    flags: dict[str, Any],
+    public_url: str = "http://127.0.0.1:8080",
+    internal_url: str = "http://127.0.0.1:8081",
+) -> Settings:
     public = AddressTemplate(flags["address_template"] or public_url)
     if public.has_placeholders:
         internal_url += "/{namespace}/{name}"

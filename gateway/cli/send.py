@@ -2,6 +2,7 @@ import json
 import ssl
 import sys
 import uuid
+from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin
 
@@ -14,7 +15,7 @@ from cloudevents.core.v1.event import CloudEvent
 
 from gateway import __version__
 from gateway.cli.fields import data_from
-from gateway.cli.options import option
+from gateway.cli.options import address_options, option, plan_settings, resolve_option
 from gateway.errors import ConfigError
 from gateway.resources.urls import http_url, redacted
 
@@ -22,7 +23,18 @@ _TIMEOUT_SECONDS = 35
 
 
 @click.command()
-@option("--to", "-r", required=True, metavar="URL", help="Where to send the event.")
+@option(
+    "--to", "-r", required=True, metavar="TARGET",
+    help="A URL, or a reference: source:NAME, broker:NAME, channel:NAME, ksvc:NAME, svc:NAME, "
+    "GROUP/VERSION/PLURAL:NAME or KIND:APIVERSION:NAME, each with an optional :NAMESPACE.",
+)  # fmt: skip
+@option("--namespace", "-n", help="The namespace of a reference.")
+@option(
+    "--file", multiple=True, type=click.Path(),
+    help="Manifests in which to look a reference up, in place of the current cluster. Also -f, without a =.",
+)  # fmt: skip
+@resolve_option
+@address_options
 @option("--addressable-uri", default="", metavar="URI", help="A relative URI, resolved against that address.")
 @option("--type", "-t", default="dev.knative.cli.plugin.event.generic", help="The event's type.")
 @option("--id", "-i", help="The event's id. The default is a UUID.")
@@ -44,6 +56,12 @@ def send(**flags: Any) -> None:
     Example:
       gateway send --to http://127.0.0.1:8080/events -u user:pw -t order.created -f order.id=42
     """
+    # -f is kn's flag for a field, and ours for a file.
+    files = [text for text in flags["field"] if "=" not in text]
+    if files and "://" in flags["to"]:
+        raise click.UsageError(f"The field {files[0]!r} is not NAME=VALUE.")
+    flags["file"] += tuple(files)
+    flags["field"] = [text for text in flags["field"] if "=" in text]
     url, event = _address(flags), _event(flags)
     message = to_binary_event(event)
     if flags["verbose"]:
@@ -60,7 +78,8 @@ def send(**flags: Any) -> None:
             trust_env=False,
         )
     except (httpx.HTTPError, httpx.InvalidURL, ssl.SSLError) as error:
-        sys.exit(f"Cannot send to {redacted(url)}: {error or type(error).__name__}")
+        hint = " Outside the cluster, use kubectl port-forward and a URL." if ".svc" in url else ""
+        sys.exit(f"Cannot send to {redacted(url)}: {str(error) or type(error).__name__}.{hint}")
     if not response.is_success:
         sys.exit(f"{redacted(url)} answered {response.status_code}: {_explanation(response)}")
 
@@ -73,13 +92,25 @@ def send(**flags: Any) -> None:
 
 
 def _address(flags: dict[str, Any]) -> str:
+    base = flags["to"] if "://" in flags["to"] else _look_up(flags)
     try:
-        http_url(flags["to"])
-        url: str = urljoin(flags["to"], flags["addressable_uri"])
+        http_url(base)
+        url: str = urljoin(base, flags["addressable_uri"])
         http_url(url)
     except ValueError as error:
         raise ConfigError(f"--to {error}.") from None
     return url
+
+
+def _look_up(flags: dict[str, Any]) -> str:
+    # The Kubernetes client is slow to import, and a URL does not need it.
+    from gateway.cli import targets
+
+    target, settings = targets.parse_target(flags["to"]), plan_settings(flags)
+    target = target._replace(namespace=target.namespace or flags["namespace"])
+    if flags["file"] or flags["resolve"]:
+        return targets.address_in_files(target, [Path(name) for name in flags["file"]], settings)
+    return targets.address_in_cluster(target, settings)
 
 
 def _event(flags: dict[str, Any]) -> CloudEvent:

@@ -16,6 +16,7 @@ from gateway.cli.options import (
 )
 from gateway.cli.running import run_until_signal
 from gateway.delivery.client import SinkSettings
+from gateway.feeds.feed import Feed
 from gateway.feeds.files import FileFeed
 from gateway.instance import Instance, InstanceSettings
 from gateway.server.limits import KIB, MIB, Limits
@@ -71,12 +72,16 @@ _limit_options = together(
 
 @click.command()
 @file_options
+@option(
+    "--plan-secret", type=values.object_name, metavar="NAMESPACE/NAME",
+    help="Run the Plan that `gateway controller` publishes there, in place of files.",
+)  # fmt: skip
 @address_options
 @_listener_options
 @_limit_options
 @log_options
 def serve(**flags: Any) -> None:
-    """Run manifests, and reload them when they change.
+    """Run manifests or a published Plan, and follow their changes.
 
     \b
     Example:
@@ -84,9 +89,22 @@ def serve(**flags: Any) -> None:
     """
     logs.configure(flags["log_level"], flags["log_format"])
     settings = _instance_settings(flags)
-    public_url = settings.public.url("https" if settings.tls_files else "http")
-    feed = FileFeed(manifest_paths(flags), plan_settings(flags, public_url, settings.internal.url())).start()
+    feed = _feed(flags, settings)
     run_until_signal(lambda stop: Instance(settings).run(feed, stop))
+
+
+def _feed(flags: dict[str, Any], settings: InstanceSettings) -> Feed:
+    if flags["plan_secret"] is None:
+        public_url = settings.public.url("https" if settings.tls_files else "http")
+        return FileFeed(
+            manifest_paths(flags), plan_settings(flags, public_url, settings.internal.url())
+        ).start()
+    if any(flags[name] for name in ("files", "more_files", "resolve", "address_template")):
+        raise click.UsageError("With --plan-secret, the controller has the resources and their addresses.")
+    # The Kubernetes client takes 25 MB, which only a pod needs to pay.
+    from gateway.feeds.plan_secret import follow_plan_secret
+
+    return follow_plan_secret(*flags["plan_secret"])
 
 
 def _instance_settings(flags: dict[str, Any]) -> InstanceSettings:

@@ -45,3 +45,16 @@ def given_address(text: str) -> tuple[str, str]:
     except ValueError as error:
         raise ValueError(f"{name} {error}") from None
     return name.lower(), url
+
+
+def namespace(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?", text):
+        raise ValueError(f"{text!r} is not the name of a namespace; repeat the flag to name several")
+    return text
+
+
+def object_name(text: str) -> tuple[str, str]:
+    if not re.fullmatch(r"[-a-z0-9]+/[-.a-z0-9]+", text):
+        raise ValueError("write NAMESPACE/NAME")
+    namespace, _, name = text.partition("/")
+    return namespace, name

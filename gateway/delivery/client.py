@@ -29,8 +29,10 @@ class SinkClient:
     def sink(self, endpoint: Endpoint) -> HttpSink:
         if endpoint not in self._sinks:
             settings, url = self._settings, http_url(endpoint.url)
-            tls = url.scheme == "https"
-            origin = Origin(url.hostname or "", url.port or (443 if tls else 80), tls, endpoint.ca_certs)
+            host, tls = url.hostname or "", url.scheme == "https"
+            origin = Origin(
+                host, endpoint.lookup or host, url.port or (443 if tls else 80), tls, endpoint.ca_certs
+            )
             dialer = Dialer(origin, (*ALWAYS_DENIED, *settings.denied))
             # A pool for each URL, not each host: one stalled broker must not use up its neighbours'.
             pool = Pool(dialer, settings.connections, self._share, self._idle_allowance)

@@ -15,6 +15,7 @@ _SECONDS_PER_ADDRESS = 5
 
 class Origin(NamedTuple):
     host: str
+    lookup: str
     port: int
     tls: bool
     ca_certs: str | None
@@ -28,7 +29,7 @@ class Dialer:
 
     async def connect(self, protocol: Callable[[], SinkConnection]) -> SinkConnection:
         """Raises OSError."""
-        host, port, tls, ca_certs = self._origin
+        host, _, port, tls, ca_certs = self._origin
         failure = OSError("the name has no address")
         for address in await self._addresses():
             # What is checked is what is dialled, so a name cannot change in between.
@@ -42,7 +43,7 @@ class Dialer:
                         address,
                         port,
                         ssl=_tls_context(ca_certs) if tls else None,
-                        server_hostname=host if tls else None,
+                        server_hostname=host.rstrip(".") if tls else None,
                     )
             except TimeoutError:
                 failure = OSError(f"{address} did not accept a connection in {_SECONDS_PER_ADDRESS} s")
@@ -64,9 +65,11 @@ class Dialer:
     async def _look_up(self) -> list[str] | OSError:
         loop = asyncio.get_running_loop()
         try:
-            records = await loop.getaddrinfo(self._origin.host, self._origin.port, type=socket.SOCK_STREAM)
+            records = await loop.getaddrinfo(self._origin.lookup, self._origin.port, type=socket.SOCK_STREAM)
         except OSError as error:
             return error
+        except UnicodeError:
+            return OSError("the name is not valid")
         return list(dict.fromkeys(str(record[4][0]) for record in records))
 
 

@@ -1,4 +1,4 @@
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from dataclasses import dataclass
 
 from gateway.plan.model import Plan
@@ -11,4 +11,4 @@ class Stale:
     problems: tuple[str, ...]
 
 
-Feed = AsyncIterator[Plan | Stale]
+Feed = AsyncGenerator[Plan | Stale, None]

@@ -3,31 +3,37 @@
 from msgspec import Struct, field
 
 
-class Route(Struct, frozen=True, omit_defaults=True):
+class Part(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Defaults are left out, so an older version can read a Plan until a newer field is really in use."""
+
+
+class Route(Part, frozen=True):
     path: str
     """With a slash at its end, the whole subtree."""
     host: str = ""
     """Empty for any host."""
 
 
-class Login(Struct, frozen=True, omit_defaults=True):
+class Login(Part, frozen=True):
     username: str
     verifier: str | None = None
     """A hash or an HMAC of the password. None while its Secret cannot be used."""
 
 
-class RateLimit(Struct, frozen=True, omit_defaults=True):
+class RateLimit(Part, frozen=True):
     per_second: int
     burst: int
     retry_after_in_unix_nanos: bool = False
 
 
-class Endpoint(Struct, frozen=True, omit_defaults=True):
+class Endpoint(Part, frozen=True):
     url: str
     ca_certs: str | None = None
+    lookup: str | None = None
+    """The name to look up, where that differs from the URL's host."""
 
 
-class SourcePlan(Struct, frozen=True, omit_defaults=True):
+class SourcePlan(Part, frozen=True):
     name: str
     """namespace/name"""
     routes: tuple[Route, ...]
@@ -45,6 +51,6 @@ class SourcePlan(Struct, frozen=True, omit_defaults=True):
         return self.sink is not None and admits_someone
 
 
-class Plan(Struct, frozen=True):
+class Plan(Part, frozen=True):
     password_key: bytes
     sources: tuple[SourcePlan, ...]

@@ -1,47 +1,75 @@
 """From a Destination to the URL that events are sent to."""
 
 import ssl
+from functools import lru_cache
 from urllib.parse import urljoin
 
 from gateway.plan.model import Endpoint
 from gateway.plan.settings import Settings
 from gateway.plan.status import Unresolved
+from gateway.plan.tenancy import Tenancy
 from gateway.resources.catalog import Catalog
 from gateway.resources.destination import Destination, Reference
+from gateway.resources.model import ObjectKey
 from gateway.resources.urls import http_url
+
+SINK_NOT_READ = "SinkNotRead"
+"""The reason while the sink's kind has not been listed, so that nothing is known about the sink."""
 
 
 def resolve_sink(sink: Destination, namespace: str, catalog: Catalog, settings: Settings) -> Endpoint:
-    url, ca_certs = sink.uri or "", sink.ca_certs
-    try:
-        if sink.ref is not None:
-            target = _address_of(sink.ref, bool(ca_certs), namespace, catalog, settings)
-            url, ca_certs = urljoin(target.url, url), ca_certs or target.ca_certs
-        http_url(url)
-    except ValueError as error:
-        raise Unresolved("InvalidSink", f"The sink {error}.") from None
-    if ca_certs:
-        _check_certificates(ca_certs)
-    return Endpoint(url, ca_certs or None)
+    policy = settings.cluster
+    tenancy = policy and Tenancy(namespace, policy.allowed_sink_namespaces, settings.cluster_domain)
+    uri, ca_certs = sink.uri or "", sink.ca_certs or None
+    if sink.ref is None:
+        endpoint = tenancy.endpoint_for_uri(uri, ca_certs) if tenancy else Endpoint(uri, ca_certs)
+    else:
+        if tenancy:
+            tenancy.check_namespace(sink.ref.namespace or namespace)
+        target = address_of(sink.ref, namespace, catalog, settings, tls=bool(ca_certs))
+        try:
+            endpoint = Endpoint(urljoin(target.url, uri), ca_certs or target.ca_certs or None)
+            http_url(endpoint.url)
+        except ValueError as error:
+            raise Unresolved("InvalidSink", f"The sink {error}.") from None
+        if tenancy and uri:
+            tenancy.check_relative_uri(target.url, endpoint.url)
+    if endpoint.ca_certs and not _is_pem(endpoint.ca_certs):
+        raise Unresolved("InvalidSink", "The sink's CACerts is not PEM certificates in ASCII.")
+    return endpoint
 
 
-def _address_of(ref: Reference, tls: bool, namespace: str, catalog: Catalog, settings: Settings) -> Endpoint:
+def address_of(
+    ref: Reference, namespace: str, catalog: Catalog, settings: Settings, tls: bool = False
+) -> Endpoint:
     key = ref.key(namespace)
     for given in (f"{key.kind}/{key.namespace}/{key.name}", f"{key.kind}/{key.name}"):
         if url := settings.given_addresses.get(given.lower()):
             return Endpoint(url)
+    if unread := catalog.unread_kinds.get((key.group, key.kind)):
+        raise Unresolved(SINK_NOT_READ if unread.may_pass else "SinkNotFound", unread.message)
     target = catalog.addressable(key)
     if target and (address := target.address(ref.address)) and address.url:
         return Endpoint(address.url, address.ca_certs)
-    if (key.group, key.kind) == ("", "Service"):
+    if (key.group, key.kind) == ("", "Service") and (target or not settings.cluster):
         scheme = "https" if tls else "http"
         return Endpoint(f"{scheme}://{key.name}.{key.namespace}.svc.{settings.cluster_domain}")
-    wanted = f"address named {ref.address!r}" if ref.address else "address"
-    raise Unresolved("SinkNotFound", f"{key} has no {wanted}. Add --resolve {key.kind}/{key.name}=URL.")
+    raise Unresolved("SinkNotFound", _how_to_mend(key, ref.address, target is not None, settings))
 
 
-def _check_certificates(pem: str) -> None:
+def _how_to_mend(key: ObjectKey, entry: str | None, exists: bool, settings: Settings) -> str:
+    wanted = f"address named {entry!r}" if entry else "address"
+    if not settings.cluster:
+        return f"{key} has no {wanted}. Add --resolve {key.kind}/{key.name}=URL."
+    if exists:
+        return f"{key} has no {wanted} in its status. Check that it is Ready."
+    return f"{key} does not exist in a watched namespace. Create it, or correct the ref."
+
+
+@lru_cache(maxsize=1024)
+def _is_pem(text: str) -> bool:
     try:
-        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=pem)
+        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=text)
     except (ssl.SSLError, TypeError, ValueError):
-        raise Unresolved("InvalidSink", "The sink's CACerts is not PEM certificates in ASCII.") from None
+        return False
+    return True

@@ -1,17 +1,18 @@
 """One CloudEventsSource, resolved without regard to the others."""
 
 from gateway.plan import passwords
-from gateway.plan.model import Login, RateLimit, SourcePlan
+from gateway.plan.model import Login, RateLimit, Route, SourcePlan
 from gateway.plan.settings import Settings
-from gateway.plan.sinks import resolve_sink
+from gateway.plan.sinks import SINK_NOT_READ, resolve_sink
 from gateway.plan.status import Problem, Status, Unresolved
 from gateway.resources.catalog import Catalog
-from gateway.resources.source import BasicAuth, CloudEventsSource, RateLimiter, SourceSpec
+from gateway.resources.rejected import Rejected
+from gateway.resources.source import MAX_PATH_LENGTH, BasicAuth, CloudEventsSource, RateLimiter, SourceSpec
 from gateway.resources.urls import redacted
 
 
 def resolve_source(
-    source: CloudEventsSource, catalog: Catalog, settings: Settings
+    source: CloudEventsSource, catalog: Catalog, settings: Settings, before: SourcePlan | None
 ) -> tuple[SourcePlan, Status]:
     spec, namespace, name = source.spec, source.metadata.namespace, source.metadata.name
     problems: list[Problem] = []
@@ -20,7 +21,9 @@ def resolve_source(
     try:
         sink = resolve_sink(spec.sink, namespace, catalog, settings)
     except Unresolved as error:
-        problems.append(Problem("SinkProvided", error.reason, str(error)))
+        problems.append(error.problem("SinkProvided"))
+        if before and error.reason == SINK_NOT_READ:
+            sink = before.sink
 
     logins = []
     for auth in spec.credentials.basic_auths if spec.credentials else ():
@@ -33,7 +36,7 @@ def resolve_source(
 
     addresses = settings.public_addresses if spec.public else settings.internal_addresses
     plan = SourcePlan(
-        name=f"{namespace}/{name}",
+        name=source.key.path,
         routes=addresses.routes(namespace, name, spec.path),
         logins=tuple(logins) if spec.credentials else None,
         sink=sink,
@@ -43,6 +46,25 @@ def resolve_source(
     )
     url = addresses.url(namespace, name, spec.path)
     return plan, Status(source.key, url, redacted(sink.url) if sink else None, tuple(problems), _notes(spec))
+
+
+def resolve_rejected(
+    source: Rejected, settings: Settings, before: SourcePlan | None
+) -> tuple[SourcePlan, Status]:
+    """It keeps the route that it had, or else gets the one that it seems to ask for."""
+    key, path, overrides = source.key, source.spec.get("path"), source.spec.get("adapterOverrides")
+    status = Status(key, None, None, (Problem("Deployed", "InvalidSpec", source.message),))
+    if before:
+        return route_only(key.path, before.routes, before.public), status
+    public = not (isinstance(overrides, dict) and overrides.get("public") is False)
+    addresses = settings.public_addresses if public else settings.internal_addresses
+    routes = addresses.routes(key.namespace, key.name, str(path or "")[:MAX_PATH_LENGTH])
+    return route_only(key.path, routes, public), status
+
+
+def route_only(name: str, routes: tuple[Route, ...], public: bool) -> SourcePlan:
+    """With no sink, it answers 503 to everyone."""
+    return SourcePlan(name, routes, logins=None, sink=None, public=public)
 
 
 def _verifier(auth: BasicAuth, namespace: str, source: str, catalog: Catalog, settings: Settings) -> str:

@@ -1,6 +1,6 @@
 """What `resolve` has to say about each resource."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gateway.resources.model import ObjectKey
 
@@ -11,6 +11,9 @@ class Unresolved(Exception):
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
         self.reason = reason
+
+    def problem(self, condition: str) -> "Problem":
+        return Problem(condition, self.reason, str(self))
 
 
 @dataclass(frozen=True)
@@ -33,3 +36,6 @@ class Status:
     @property
     def ready(self) -> bool:
         return not self.problems
+
+    def undeployed(self, problem: Problem) -> "Status":
+        return replace(self, url=None, problems=(problem, *self.problems))

@@ -1,13 +1,17 @@
 """Which model a manifest gets, and the set of objects that a feed hands to `resolve`."""
 
 from collections.abc import Iterable, Mapping
-from typing import Any
+from datetime import UTC, datetime
+from typing import Any, NamedTuple, TypeVar
 
 from gateway.resources.destination import Addressable
 from gateway.resources.faults import Fault, InvalidManifest, validated
-from gateway.resources.model import Object, ObjectKey, group_of
+from gateway.resources.model import Object, ObjectKey, ServedObject, group_of
+from gateway.resources.rejected import Rejected
 from gateway.resources.secret import Secret
 from gateway.resources.source import CloudEventsSource
+
+S = TypeVar("S", bound=ServedObject)
 
 
 def parse(manifest: Mapping[str, Any]) -> Object | None:
@@ -35,20 +39,48 @@ def parse(manifest: Mapping[str, Any]) -> Object | None:
     return None
 
 
-class Catalog:
-    """Objects by identity, in the order in which they were found."""
+class Unread(NamedTuple):
+    """Why the objects of a kind are not known."""
 
-    def __init__(self, objects: Iterable[Object]) -> None:
-        self._objects = {found.key: found for found in objects}
+    message: str
+    may_pass: bool
+
+
+class Catalog:
+    """Objects by identity, oldest first. Those without a time stay in the order in which they were found."""
+
+    def __init__(
+        self,
+        objects: Iterable[Object | Rejected],
+        unread_kinds: Mapping[tuple[str, str], Unread] | None = None,
+        sinks: Iterable[Addressable] = (),
+    ) -> None:
+        self._objects = {found.key: found for found in sorted(objects, key=_created)}
+        # Apart, because an object of our own kinds can be a sink too.
+        self._sinks = {found.key: found for found in sinks}
+        self.unread_kinds = unread_kinds or {}
+        """By group and kind."""
 
     @property
-    def sources(self) -> list[CloudEventsSource]:
-        return [found for found in self._objects.values() if isinstance(found, CloudEventsSource)]
+    def sources(self) -> list[CloudEventsSource | Rejected]:
+        return self.all_of(CloudEventsSource)
+
+    def all_of(self, model: type[S]) -> list[S | Rejected]:
+        return [
+            found
+            for key, found in self._objects.items()
+            if key.kind == model.KIND and isinstance(found, (model, Rejected))
+        ]
 
     def secret(self, namespace: str, name: str) -> Secret | None:
         found = self._objects.get(ObjectKey("", "Secret", namespace, name))
         return found if isinstance(found, Secret) else None
 
     def addressable(self, key: ObjectKey) -> Addressable | None:
-        found = self._objects.get(key)
+        found = self._sinks.get(key) or self._objects.get(key)
         return found if isinstance(found, Addressable) else None
+
+
+def _created(found: Object | Rejected) -> datetime:
+    identity = found.identity if isinstance(found, Rejected) else found
+    return identity.metadata.creation_timestamp or datetime.max.replace(tzinfo=UTC)

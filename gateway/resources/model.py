@@ -1,9 +1,12 @@
 """What every resource has in common."""
 
-from typing import Annotated, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
+
+if TYPE_CHECKING:
+    from gateway.resources.destination import Destination
 
 Text = Annotated[str, Field(min_length=1)]
 
@@ -29,6 +32,10 @@ class ObjectKey(NamedTuple):
     kind: str
     namespace: str
     name: str
+
+    @property
+    def path(self) -> str:
+        return f"{self.namespace}/{self.name}"
 
     def __str__(self) -> str:
         return f"{self.kind} {self.namespace}/{self.name}"
@@ -68,6 +75,15 @@ class ServedObject(Object):
 
     API_VERSION: ClassVar[str]
     KIND: ClassVar[str]
+    PLURAL: ClassVar[str]
 
     metadata: ServedMetadata
     status: Any = None
+
+    def destinations(self) -> list["Destination"]:
+        """Where it sends events."""
+        return []
+
+    def secret_names(self) -> list[str]:
+        """The Secrets that it needs from its own namespace."""
+        return []

@@ -11,6 +11,7 @@ from gateway.resources.model import Model, ServedObject, Text
 
 # TriggerMesh's CRD names these three under `extensions`.
 _OVERRIDABLE = {"type", "source", "subject"}
+MAX_PATH_LENGTH = 1024
 _MAX_RATE = 1_000_000_000
 
 
@@ -104,7 +105,7 @@ class SourceSpec(Model):
     """Where events are forwarded."""
     credentials: Credentials | None = None
     """Who may send events. Without this block, anyone may."""
-    path: str | None = None
+    path: Annotated[str, Field(max_length=MAX_PATH_LENGTH)] | None = None
     """/p matches exactly that path, and /p/ its subtree. The default is any path."""
     rate_limiter: RateLimiter | None = None
     """A token bucket for each instance."""
@@ -137,6 +138,14 @@ class SourceSpec(Model):
 class CloudEventsSource(ServedObject):
     API_VERSION = "sources.triggermesh.io/v1alpha1"
     KIND = "CloudEventsSource"
+    PLURAL = "cloudeventssources"
 
     spec: SourceSpec
     """An HTTP endpoint that accepts CloudEvents and forwards them to a sink."""
+
+    def destinations(self) -> list[Destination]:
+        return [self.spec.sink]
+
+    def secret_names(self) -> list[str]:
+        auths = self.spec.credentials.basic_auths if self.spec.credentials else []
+        return [auth.password.value_from_secret.name for auth in auths]

@@ -1,0 +1,49 @@
+{{/* Short enough for the longest suffix to fit in a Service's name. */}}
+{{- define "gateway.name" -}}
+{{- $name := contains "gateway" .Release.Name | ternary .Release.Name (printf "%s-gateway" .Release.Name) -}}
+{{- $name | trunc 48 | trimSuffix "-" -}}
+{{- end -}}
+
+{{/* For objects outside the release's namespace, where two releases may have the same name. */}}
+{{- define "gateway.globalName" -}}
+{{ .Release.Namespace }}:{{ include "gateway.name" . }}
+{{- end -}}
+
+{{/* Takes (list $ component). These never change, because a Deployment's selector cannot. */}}
+{{- define "gateway.selector" -}}
+app.kubernetes.io/name: cloudevents-gateway
+app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
+app.kubernetes.io/component: {{ last . }}
+{{- end -}}
+
+{{- define "gateway.labels" -}}
+{{ include "gateway.selector" . }}
+app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ (first .).Release.Service }}
+{{- end -}}
+
+{{/* Takes (list $ component suffix). */}}
+{{- define "gateway.metadata" -}}
+name: {{ include "gateway.name" (first .) }}{{ last . }}
+namespace: {{ (first .).Release.Namespace | quote }}
+labels:
+  {{- include "gateway.labels" (initial .) | nindent 2 }}
+{{- end -}}
+
+{{/* The watched namespaces, with spaces between them. Empty for all. */}}
+{{- define "gateway.namespaces" -}}
+{{- if not .Values.watch.allNamespaces -}}
+{{ .Values.watch.namespaces | default (list .Release.Namespace) | uniq | join " " }}
+{{- end -}}
+{{- end -}}
+
+{{- define "gateway.addressTemplate" -}}
+{{- $scheme := .Values.edge.tlsSecret | empty | ternary "http" "https" -}}
+{{- $service := printf "%s://%s.%s.svc.%s" $scheme (include "gateway.name" .) .Release.Namespace .Values.clusterDomain -}}
+{{ .Values.addressTemplate | default $service | trimSuffix "/" }}
+{{- end -}}
+
+{{- define "gateway.internalAddressTemplate" -}}
+http://{{ include "gateway.name" . }}-internal.{{ .Release.Namespace }}.svc.{{ .Values.clusterDomain }}
+{{- if contains "{" .Values.addressTemplate }}/{namespace}/{name}{{ end -}}
+{{- end -}}

@@ -1,0 +1,82 @@
+{{/* What every pod has, for the restricted Pod Security level. Takes $. */}}
+{{- define "gateway.pod" -}}
+# A Service named "gateway" would otherwise set GATEWAY_PORT, which is a flag.
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+{{- with .Values.image.pullSecrets }}
+imagePullSecrets:
+{{- range . }}
+- name: {{ quote . }}
+{{- end }}
+{{- end }}
+{{- end -}}
+
+{{- define "gateway.container" -}}
+{{- $image := .Values.image -}}
+{{- $repository := required "Set image.repository to where you pushed the image; see docs/kubernetes.md." $image.repository -}}
+{{- $version := $image.digest | empty | ternary (printf ":%s" ($image.tag | default .Chart.AppVersion)) (printf "@%s" $image.digest) -}}
+image: {{ print $repository $version | quote }}
+imagePullPolicy: {{ $image.pullPolicy }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end -}}
+
+{{- define "gateway.probes" -}}
+startupProbe:
+  httpGet: {path: /healthz, port: admin}
+  periodSeconds: 1
+  failureThreshold: 60
+livenessProbe:
+  httpGet: {path: /healthz, port: admin}
+  timeoutSeconds: 5
+readinessProbe:
+  httpGet: {path: /readyz, port: admin}
+  periodSeconds: 2
+  timeoutSeconds: 2
+{{- end -}}
+
+{{/* A pod template's metadata, and its spec up to the containers. Takes (list $ component). */}}
+{{- define "gateway.podTemplate" -}}
+{{- $values := get (first .).Values (last .) -}}
+metadata:
+  labels:
+    {{- include "gateway.labels" . | nindent 4 }}
+  {{- with $values.podAnnotations }}
+  annotations: {{ toJson . }}
+  {{- end }}
+spec:
+  serviceAccountName: {{ include "gateway.name" (first .) }}-{{ last . }}
+  {{- include "gateway.pod" (first .) | nindent 2 }}
+  {{- range $key := list "nodeSelector" "tolerations" "affinity" }}
+  {{- with get $values $key }}
+  {{ $key }}: {{ toJson . }}
+  {{- end }}
+  {{- end }}
+  topologySpreadConstraints:
+  {{- $selector := include "gateway.selector" . }}
+  {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+  - topologyKey: {{ . }}
+    maxSkew: 1
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels:
+        {{- $selector | nindent 8 }}
+  {{- end }}
+{{- end -}}
+
+{{/* Takes (list name values). Fails unless the memory limit has room for the body budget. */}}
+{{- define "gateway.checkMemory" -}}
+{{- $values := last . -}}
+{{- $limit := dig "limits" "memory" "" $values.resources | toString -}}
+{{- if $limit -}}
+{{- $unit := get (dict "Mi" 1.0 "Gi" 1024.0 "M" 0.95 "G" 953.0) (regexFind "[A-Za-z]+$" $limit) | default 0.00000095 -}}
+{{- $needed := add (mul 3 $values.bodyBudgetMiB) 512 -}}
+{{- if lt (mulf (regexFind "^[0-9.]+" $limit) $unit) (float64 $needed) -}}
+{{- fail (printf "%s.resources.limits.memory must be at least %dMi, or %s.bodyBudgetMiB smaller." (first .) $needed (first .)) -}}
+{{- end -}}
+{{- end -}}
+{{- end -}}

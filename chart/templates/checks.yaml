@@ -1,0 +1,21 @@
+{{- /* Values that contradict each other, or that would be unsafe together. */ -}}
+{{- $watch := .Values.watch -}}
+{{- if and $watch.allNamespaces $watch.namespaces -}}
+{{- fail "Set watch.allNamespaces or watch.namespaces, not both." -}}
+{{- end -}}
+{{- if and (or $watch.allNamespaces (gt (len (uniq $watch.namespaces)) 1)) (not (contains "{namespace}" .Values.addressTemplate)) -}}
+{{- fail "With more than one namespace, addressTemplate needs {namespace}, or one team could take another's route. For example: https://events.example.com/{namespace}/{name}" -}}
+{{- end -}}
+{{- if and (or .Values.ingress.enabled .Values.httpRoute.enabled) (not .Values.edge.trustedProxies) -}}
+{{- fail "An Ingress or HTTPRoute needs edge.trustedProxies, the networks of its pods. Otherwise all clients share one address, and one guesser can lock a user out." -}}
+{{- end -}}
+{{- if and .Values.ingress.enabled (not .Values.ingress.hosts) -}}
+{{- fail "ingress.enabled needs ingress.hosts." -}}
+{{- end -}}
+{{- if and .Values.httpRoute.enabled (not .Values.httpRoute.parentRefs) -}}
+{{- fail "httpRoute.enabled needs httpRoute.parentRefs." -}}
+{{- end -}}
+{{- if and .Values.monitoring.alerts (not .Values.monitoring.serviceMonitor) -}}
+{{- fail "monitoring.alerts needs monitoring.serviceMonitor, whose labels the rules select." -}}
+{{- end -}}
+{{- include "gateway.checkMemory" (list "edge" .Values.edge) -}}

@@ -1,0 +1,35 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "gateway.metadata" (list . "controller" "-controller") | nindent 2 }}
+spec:
+  replicas: {{ .Values.controller.replicas }}
+  selector:
+    matchLabels:
+      {{- include "gateway.selector" (list . "controller") | nindent 6 }}
+  template:
+    {{- include "gateway.podTemplate" (list . "controller") | nindent 4 }}
+      containers:
+      - name: controller
+        {{- include "gateway.container" . | nindent 8 }}
+        args:
+        - controller
+        - --plan-secret={{ .Release.Namespace }}/{{ include "gateway.name" . }}-plan
+        - "--host=::"
+        - {{ print "--address-template=" (include "gateway.addressTemplate" .) | quote }}
+        - {{ print "--internal-address-template=" (include "gateway.internalAddressTemplate" .) | quote }}
+        - {{ print "--cluster-domain=" .Values.clusterDomain | quote }}
+        - --log-level={{ .Values.logLevel }}
+        {{- range include "gateway.namespaces" . | splitList " " | compact }}
+        - --namespace={{ . }}
+        {{- end }}
+        {{- range .Values.allowSinkNamespaces }}
+        - {{ print "--allow-sink-namespace=" . | quote }}
+        {{- end }}
+        {{- range .Values.controller.extraArgs }}
+        - {{ quote . }}
+        {{- end }}
+        ports:
+        - {name: admin, containerPort: 9464}
+        {{- include "gateway.probes" . | nindent 8 }}
+        resources: {{ toJson .Values.controller.resources }}

@@ -1,0 +1,54 @@
+{{ include "gateway.account" (list . "controller") }}
+rules:
+- apiGroups: [""]
+  resources: [secrets]
+  resourceNames: [{{ include "gateway.name" . }}-plan]
+  verbs: [list, watch, create, patch]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ include "gateway.name" . }}-plan]
+  verbs: [get, create, update]
+{{- range $namespace := include "gateway.namespaces" . | splitList " " }}
+{{- $kind := empty $namespace | ternary "ClusterRole" "Role" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata:
+  name: {{ include "gateway.globalName" $ }}:watch
+  {{- with $namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "gateway.labels" (list $ "controller") | nindent 4 }}
+rules:
+- {apiGroups: [sources.triggermesh.io], resources: [cloudeventssources], verbs: [list, watch]}
+- {apiGroups: [sources.triggermesh.io], resources: [cloudeventssources/status], verbs: [patch]}
+- {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
+- {apiGroups: [""], resources: [events], verbs: [create]}
+# Sinks.
+- {apiGroups: ["", serving.knative.dev], resources: [services], verbs: [list, watch]}
+- {apiGroups: [eventing.knative.dev], resources: [brokers], verbs: [list, watch]}
+- {apiGroups: [messaging.knative.dev], resources: [channels, inmemorychannels], verbs: [list, watch]}
+- {apiGroups: [eventing.triggermesh.io], resources: [memorybrokers, redisbrokers], verbs: [list, watch]}
+{{- range $.Values.rbac.sinkRules }}
+- {apiGroups: {{ toJson .apiGroups }}, resources: {{ toJson .resources }}, verbs: [list, watch]}
+{{- end }}
+---
+{{ include "gateway.grant" (list $ $namespace $kind "watch") }}
+{{- if $.Values.rbac.aggregateAddressables }}
+---
+{{ include "gateway.grant" (list $ $namespace "ClusterRole" "addressables") }}
+{{- end }}
+{{- end }}
+{{- if .Values.rbac.aggregateAddressables }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "gateway.globalName" . }}:addressables
+  labels:
+    {{- include "gateway.labels" (list . "controller") | nindent 4 }}
+aggregationRule:
+  clusterRoleSelectors:
+  - matchLabels: {duck.knative.dev/addressable: "true"}
+{{- end }}

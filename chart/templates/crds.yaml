@@ -1,0 +1,3 @@
+{{- if .Values.crds.install }}
+{{ .Files.Get "definitions/cloudeventssources.yaml" }}
+{{- end }}

@@ -1,0 +1,10 @@
+# The controller fills these in. They are made here so that they go with the release.
+apiVersion: v1
+kind: Secret
+metadata:
+  {{- include "gateway.metadata" (list . "edge" "-plan") | nindent 2 }}
+---
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  {{- include "gateway.metadata" (list . "controller" "-plan") | nindent 2 }}

@@ -1,0 +1,64 @@
+{{- /* One event through the edge pods and back into the test pod, on a source that is not public. */ -}}
+{{- $name := printf "%s-test" (include "gateway.name" .) }}
+{{- $namespace := include "gateway.namespaces" . | splitList " " | first | default .Release.Namespace }}
+{{- $base := include "gateway.internalAddressTemplate" . | replace "{namespace}" $namespace | replace "{name}" $name }}
+{{- $metadata := dict "name" $name "namespace" $namespace "labels" (include "gateway.labels" (list . "test") | fromYaml) }}
+{{- $hook := dict "helm.sh/hook" "test" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+{{- $first := merge (dict "annotations" (merge (dict "helm.sh/hook-weight" "-1") $hook)) $metadata }}
+apiVersion: v1
+kind: Secret
+metadata: {{ toJson $first }}
+stringData:
+  password: {{ randAlphaNum 32 | quote }}
+---
+apiVersion: v1
+kind: Service
+metadata: {{ toJson $first }}
+spec:
+  publishNotReadyAddresses: true
+  selector:
+    {{- include "gateway.selector" (list . "test") | nindent 4 }}
+  ports:
+  - {port: 80, targetPort: 8888}
+---
+apiVersion: sources.triggermesh.io/v1alpha1
+kind: CloudEventsSource
+metadata: {{ toJson $first }}
+spec:
+  path: /helm-test
+  adapterOverrides: {public: false}
+  credentials:
+    basicAuths:
+    - {username: test, password: {valueFromSecret: {name: {{ $name }}, key: password}}}
+  sink:
+    ref: {apiVersion: v1, kind: Service, name: {{ $name }}}
+---
+apiVersion: v1
+kind: Pod
+metadata: {{ merge (dict "annotations" $hook) $metadata | toJson }}
+spec:
+  restartPolicy: Never
+  automountServiceAccountToken: false
+  {{- include "gateway.pod" . | nindent 2 }}
+  containers:
+  - name: test
+    {{- include "gateway.container" . | nindent 4 }}
+    env:
+    - {name: URL, value: {{ print $base "/helm-test" | quote }}}
+    - name: PASSWORD
+      valueFrom:
+        secretKeyRef: {name: {{ $name }}, key: password}
+    command:
+    - sh
+    - -c
+    - |
+      gateway display --host :: &
+      trap "kill $!" EXIT
+      for attempt in $(seq 30); do
+        gateway send --to "$URL" -u "test:$PASSWORD" --type helm.test && exit
+        sleep 2
+      done
+      exit 1
+    resources:
+      requests: {cpu: 50m, memory: 128Mi}
+      limits: {memory: 256Mi}

@@ -1,0 +1,123 @@
+image:
+  # Required. There is no published image: build the Dockerfile, and push it to a registry of yours.
+  repository: ""
+  # The default is the chart's appVersion.
+  tag: ""
+  # sha256:..., which takes the place of the tag.
+  digest: ""
+  pullPolicy: IfNotPresent
+  # Names of Secrets.
+  pullSecrets: []
+
+watch:
+  # The namespaces whose resources are served. The default is the release's own.
+  namespaces: []
+  allNamespaces: false
+
+# Each source's URL, before its path, such as https://events.example.com/{namespace}/{name}.
+# With more than one namespace it needs {namespace}. The default is the address of the Service.
+addressTemplate: ""
+# Namespaces whose sinks every resource may use, or ["*"]. Otherwise a sink must be in the resource's own.
+allowSinkNamespaces: []
+clusterDomain: cluster.local
+logLevel: info
+
+edge:
+  # Ignored with autoscaling. Rate limits are for each replica.
+  replicas: 2
+  # Networks of the proxies whose X-Forwarded-For is believed. Required with ingress or httpRoute.
+  trustedProxies: []
+  # Besides link-local addresses. Loopback would reach the pod's own admin and internal ports.
+  denySinkNetworks: [127.0.0.0/8, "::1/128"]
+  # A kubernetes.io/tls Secret, to end TLS in the pods. It is reloaded.
+  tlsSecret: ""
+  # All bodies held at once. The memory limit must be three times this, plus 512 MiB.
+  bodyBudgetMiB: 128
+  # Time for proxies to stop sending to a pod that is going, and then for its requests to finish.
+  preStopSeconds: 5
+  drainSeconds: 35
+  # More flags of `gateway serve`, such as --max-body=1MiB.
+  extraArgs: []
+  # A pod uses one core at most, so it has no CPU limit.
+  resources:
+    requests: {cpu: 250m, memory: 256Mi}
+    limits: {memory: 1Gi}
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+controller:
+  # One leads, and the others stand by.
+  replicas: 2
+  # More flags of `gateway controller`.
+  extraArgs: []
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 512Mi}
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
+# The public port. Sources that are not public have a Service of their own, which is always ClusterIP.
+service:
+  # LoadBalancer and NodePort keep the client's address, with externalTrafficPolicy: Local.
+  type: ClusterIP
+  annotations: {}
+
+ingress:
+  enabled: false
+  className: ""
+  annotations: {}
+  # Such as events.example.com or "*.shop.example.com".
+  hosts: []
+  # The certificate for those hosts.
+  tlsSecret: ""
+
+httpRoute:
+  enabled: false
+  # The Gateways to attach to.
+  parentRefs: []
+  hostnames: []
+
+autoscaling:
+  enabled: false
+  minReplicas: 2
+  maxReplicas: 10
+  # Of a pod's one core.
+  targetCPU: 600m
+
+podDisruptionBudget:
+  enabled: true
+
+networkPolicy:
+  enabled: false
+  # Peers for the public port. The default is anyone.
+  publicFrom: []
+  # Peers for the internal port. The default is the pods of the watched namespaces.
+  internalFrom: []
+  # Peers for the admin port, such as Prometheus. The default is the pods of the release's namespace.
+  adminFrom: []
+  # Rules in place of the default, which is anywhere but link-local. They must allow the API server.
+  egress: []
+
+monitoring:
+  # These two need the Prometheus operator.
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap for Grafana's sidecar.
+  dashboard: false
+  # For those three objects, such as release: kube-prometheus-stack.
+  labels: {}
+
+rbac:
+  # Lets the controller read every kind whose ClusterRole is labelled duck.knative.dev/addressable,
+  # as Knative's addressable-resolver does. Knative need not be installed.
+  aggregateAddressables: true
+  # More kinds to use as sinks, such as {apiGroups: [example.com], resources: [inboxes]}.
+  sinkRules: []
+
+crds:
+  # They are upgraded with the release, and stay when it is uninstalled. Only one release can own them.
+  install: true

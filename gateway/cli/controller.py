@@ -1,0 +1,54 @@
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from gateway.cli import values
+from gateway.cli.options import PORT, address_options, log_options, option, plan_settings
+from gateway.cli.running import run_until_signal
+from gateway.controller.reconciler import ControllerSettings
+from gateway.controller.running import run_controller
+from gateway.plan.settings import ClusterPolicy
+from gateway.server.listener import Bind
+from gateway.telemetry import logs
+
+
+@click.command()
+@option(
+    "--plan-secret", required=True, type=values.object_name, metavar="NAMESPACE/NAME",
+    help="The Secret to publish the Plan in. The Lease has the same name.",
+)  # fmt: skip
+@option(
+    "--namespace", "-n", multiple=True, type=values.namespace, metavar="NAME",
+    help="A namespace to watch; repeatable. The default is all.",
+)  # fmt: skip
+@option(
+    "--allow-sink-namespace", multiple=True, metavar="NAME",
+    help="A namespace whose sinks every resource may use, or * for all. Repeatable.",
+)  # fmt: skip
+@address_options
+@option("--host", default="127.0.0.1", help="The address of the admin port.")
+@option("--admin-port", type=PORT, default=9464, help="The port of /healthz, /readyz and /metrics.")
+@option(
+    "--lease-duration", type=values.duration, default="15s", metavar="TIME",
+    help="How long a dead leader is waited for.",
+)  # fmt: skip
+@log_options
+def controller(**flags: Any) -> None:
+    """Reconcile a cluster: publish the Plan, and write each resource's status.
+
+    It uses KUBECONFIG, or the pod's ServiceAccount.
+
+    \b
+    Example:
+      gateway controller --plan-secret events/plan --namespace events
+    """
+    logs.configure(flags["log_level"], flags["log_format"])
+    plan = plan_settings(flags)
+    settings = ControllerSettings(
+        plan_secret=flags["plan_secret"],
+        namespaces=tuple(sorted(set(flags["namespace"]))),
+        plan=replace(plan, cluster=ClusterPolicy(frozenset(flags["allow_sink_namespace"]))),
+        lease_seconds=flags["lease_duration"],
+    )
+    run_until_signal(lambda stop: run_controller(settings, Bind(flags["host"], flags["admin_port"]), stop))

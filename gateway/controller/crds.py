@@ -1,0 +1,137 @@
+"""CustomResourceDefinitions, generated from the resource models."""
+
+from typing import Any
+
+from gateway.resources.model import ServedObject
+from gateway.resources.source import CloudEventsSource
+
+Schema = dict[str, Any]
+
+_KEPT = (
+    "type",
+    "description",
+    "enum",
+    "minimum",
+    "maximum",
+    "minLength",
+    "maxLength",
+    "minItems",
+    "required",
+)
+_TEXT = {"type": "string"}
+
+
+def _object(description: str, **properties: Schema) -> Schema:
+    return {"type": "object", "description": description, "properties": properties}
+
+
+def _text(description: str) -> Schema:
+    return {"type": "string", "description": description}
+
+
+_CONDITION = _object(
+    "One aspect of the state. Ready sums up the others.",
+    type=_TEXT,
+    status={"type": "string", "enum": ["True", "False", "Unknown"]},
+    severity=_TEXT,
+    reason=_text("The cause, in one word."),
+    message=_text("What to fix."),
+    lastTransitionTime={"type": "string", "format": "date-time"},
+)
+_SOURCE_STATUS = _object(
+    "What the controller has observed.",
+    observedGeneration={
+        "type": "integer",
+        "format": "int64",
+        "description": "The generation that this is about.",
+    },
+    conditions={"type": "array", "description": "The state, with what to fix.", "items": _CONDITION},
+    address=_object("Where producers send events.", url=_text("The URL, with spec.path.")),
+    sinkUri=_text("Where events are forwarded, without any credentials."),
+    ceAttributes={
+        "type": "array",
+        "description": "The events that this source emits.",
+        "items": _object("A type and a source.", type=_TEXT, source=_TEXT),
+    },
+)
+
+
+def source_crd() -> Schema:
+    duck_types = ("eventing.knative.dev/source", "duck.knative.dev/source", "duck.knative.dev/addressable")
+    columns = {"URL": ".status.address.url", "Sink": ".status.sinkUri"}
+    return _crd(
+        CloudEventsSource, _SOURCE_STATUS, columns, duck_types, ["all", "knative", "eventing", "sources"]
+    )
+
+
+def _crd(
+    model: type[ServedObject],
+    status: Schema,
+    columns: dict[str, str],
+    labels: tuple[str, ...],
+    categories: list[str],
+) -> Schema:
+    group, version = model.API_VERSION.split("/")
+    whole = model.model_json_schema()
+    spec = _structural(whole["properties"]["spec"], whole["$defs"])
+    root = _object(spec["description"], spec=spec, status=status)
+    ready = ".status.conditions[?(@.type=='Ready')]"
+    paths = {"Ready": f"{ready}.status", "Reason": f"{ready}.reason", **columns}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {
+            "name": f"{model.PLURAL}.{group}",
+            "labels": dict.fromkeys(labels, "true"),
+            # Deleting a CRD deletes every object of its kind.
+            "annotations": {"helm.sh/resource-policy": "keep"},
+        },
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": model.KIND, "plural": model.PLURAL, "categories": categories},
+            "versions": [
+                {
+                    "name": version,
+                    "served": True,
+                    "storage": True,
+                    "subresources": {"status": {}},
+                    "additionalPrinterColumns": [
+                        *({"name": name, "type": "string", "jsonPath": path} for name, path in paths.items()),
+                        {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
+                    ],
+                    "schema": {"openAPIV3Schema": root | {"x-kubernetes-preserve-unknown-fields": True}},
+                }
+            ],
+        },
+    }
+
+
+def _structural(schema: Schema, definitions: Schema, enclosing: tuple[str, ...] = ()) -> Schema:
+    """Pydantic's JSON Schema in the subset that Kubernetes takes.
+
+    Unknown keys and nulls are kept for `resolve` to refuse. Pruned, a misspelt or blank `credentials`
+    would open the source.
+    """
+    description = {"description": schema["description"]} if "description" in schema else {}
+    anything = {**description, "x-kubernetes-preserve-unknown-fields": True}
+    if "anyOf" in schema:
+        options = [option for option in schema["anyOf"] if option != {"type": "null"}]
+        inner = _structural(options[0], definitions, enclosing) if len(options) == 1 else anything
+        return inner | description | {"nullable": True}
+    if name := schema.get("$ref", "").rpartition("/")[2]:
+        if name in enclosing:
+            return {"type": "object", **anything}
+        return _structural(definitions[name], definitions, (*enclosing, name)) | description
+
+    result = {key: schema[key] for key in _KEPT if key in schema}
+    if "properties" in schema:
+        properties = schema["properties"].items()
+        result["properties"] = {key: _structural(inner, definitions, enclosing) for key, inner in properties}
+    elif isinstance(schema.get("additionalProperties"), dict):
+        return result | {
+            "additionalProperties": _structural(schema["additionalProperties"], definitions, enclosing)
+        }
+    if "items" in schema:
+        result["items"] = _structural(schema["items"], definitions, enclosing)
+    return result | anything if result.get("type", "object") == "object" else result

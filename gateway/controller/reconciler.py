@@ -1,0 +1,109 @@
+"""The loop: on any change, resolve everything. Every replica does, and only the leader writes."""
+
+import asyncio
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from gateway.controller.metrics import ControllerMetrics
+from gateway.controller.sink_kinds import NOT_LISTED_YET
+from gateway.controller.statuses import StatusWriter
+from gateway.controller.view import ClusterView
+from gateway.kube.api import Api, ApiError
+from gateway.kube.lease import Lease
+from gateway.kube.mirror import Name
+from gateway.kube.plan_secret import PlanSecret
+from gateway.plan.resolve import Resolution, resolve
+from gateway.plan.settings import Settings
+from gateway.plan.shares import size_of
+from gateway.telemetry.logs import LogThrottle, log
+
+_SETTLE_SECONDS = 0.05
+_RETRY_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class ControllerSettings:
+    plan_secret: Name
+    namespaces: tuple[str, ...]
+    """Empty for all."""
+    plan: Settings
+    lease_seconds: float = 15
+
+
+class Reconciler:
+    def __init__(
+        self, api: Api, settings: ControllerSettings, metrics: ControllerMetrics, tasks: asyncio.TaskGroup
+    ) -> None:
+        self._settings = settings.plan
+        self._metrics = metrics
+        self._throttle = LogThrottle()
+        self._changed = asyncio.Event()
+        changed = self._changed.set
+        self.lease = Lease(api, *settings.plan_secret, settings.lease_seconds, changed)
+        self._secret = PlanSecret(api, *settings.plan_secret, changed)
+        self._view = ClusterView(api, settings.namespaces, changed, tasks)
+        self._statuses = StatusWriter(api, lambda: self.lease.held, changed, metrics)
+        self._mirrors = [self._secret.mirror, *self._view.mirrors]
+        metrics.leader.set_function(lambda: self.lease.held)
+        for mirror in self._mirrors:
+            tasks.create_task(mirror.run(), name="watch")
+        tasks.create_task(self._statuses.run(), name="write statuses")
+        tasks.create_task(self._loop(), name="reconcile")
+        self._tasks = tasks
+        self._is_candidate = False
+
+    def why_not_ready(self) -> str | None:
+        return None if self._is_candidate else "waiting for the cache to sync"
+
+    async def _loop(self) -> None:
+        while await self._changed.wait():
+            await asyncio.sleep(_SETTLE_SECONDS)
+            self._changed.clear()
+            # A cache that is partial or old would drop sources, or bring back a revoked password.
+            if not all(mirror.current for mirror in self._mirrors):
+                self._metrics.behind.set(1)
+                continue
+            try:
+                await self._reconcile()
+            except ApiError as error:
+                if error.status != 409:
+                    self._metrics.behind.set(1)
+                    if self._throttle.allows(error.status):
+                        log.error("cannot publish the Plan", problem=str(error))
+                    await asyncio.sleep(_RETRY_SECONDS)
+                self._changed.set()
+            else:
+                self._metrics.behind.set(0)
+
+    async def _reconcile(self) -> None:
+        catalog, served = await self._view.snapshot()
+        if not self._is_candidate:
+            # Only now, so that a replica that cannot sync never holds the Lease.
+            self._is_candidate = True
+            self._tasks.create_task(self.lease.run(), name="lease")
+        published = self._secret.plan
+        if published:
+            # The key lasts, or every new leader would change every verifier.
+            self._settings = replace(self._settings, password_key=published.password_key)
+        resolution = resolve(catalog, self._settings, published)
+        self._count(resolution)
+        if not self.lease.held:
+            return
+        if resolution.plan != published:
+            await self._secret.write(resolution.plan)
+            self._metrics.writes.labels("plan").inc()
+            if self._throttle.allows("published"):
+                log.info("Plan published", sources=len(resolution.plan.sources))
+        # After the Plan, so that Ready is never ahead of it.
+        self._statuses.want(
+            (served[status.key], status)
+            for status in resolution.statuses
+            if not any(problem.message == NOT_LISTED_YET.message for problem in status.problems)
+        )
+
+    def _count(self, resolution: Resolution) -> None:
+        counts = Counter((status.key.kind, str(status.ready).lower()) for status in resolution.statuses)
+        self._metrics.resources.clear()
+        for labels, count in counts.items():
+            self._metrics.resources.labels(*labels).set(count)
+        self._metrics.plan_bytes.labels("edge").set(size_of(resolution.plan))

@@ -1,0 +1,29 @@
+"""The controller as a process: its probes, its tasks and its hand-over."""
+
+import asyncio
+
+from gateway import __version__
+from gateway.admin.server import admin_server
+from gateway.controller.metrics import ControllerMetrics
+from gateway.controller.reconciler import ControllerSettings, Reconciler
+from gateway.kube.api import connect
+from gateway.server.listener import Bind
+from gateway.telemetry.logs import log
+
+
+class _Stop(Exception):
+    """Ends a task group, with every task in it."""
+
+
+async def run_controller(settings: ControllerSettings, admin: Bind, stop: asyncio.Event) -> None:
+    metrics = ControllerMetrics()
+    async with connect() as api:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                reconciler = Reconciler(api, settings, metrics, tasks)
+                async with admin_server(admin, metrics.registry, reconciler.why_not_ready):
+                    log.info("watching", version=__version__, namespaces=list(settings.namespaces) or "all")
+                    await stop.wait()
+                raise _Stop
+        except* _Stop:
+            await reconciler.lease.release()

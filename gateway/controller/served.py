@@ -1,0 +1,36 @@
+"""What the controller keeps of each object of the kinds that it runs."""
+
+from dataclasses import dataclass
+
+from gateway.kube.api import Collection, Json
+from gateway.resources.faults import InvalidManifest, validated
+from gateway.resources.model import Object, ServedObject
+from gateway.resources.rejected import Rejected
+
+
+@dataclass(frozen=True)
+class Served:
+    resource: ServedObject | Rejected
+    collection: Collection
+    uid: str
+    version: str
+    generation: int
+    status: Json
+
+
+def collection_of(model: type[ServedObject]) -> Collection:
+    return Collection(model.API_VERSION, model.PLURAL)
+
+
+def keep_served(model: type[ServedObject], found: Json) -> Served:
+    status, metadata = found.pop("status", None) or {}, found["metadata"]
+    resource: ServedObject | Rejected
+    try:
+        resource = validated(model, found)
+    except InvalidManifest as error:
+        spec = found.get("spec")
+        resource = Rejected(validated(Object, found), spec if isinstance(spec, dict) else {}, f"{error}.")
+    generation = metadata.get("generation", 0)
+    return Served(
+        resource, collection_of(model), metadata["uid"], metadata["resourceVersion"], generation, status
+    )

@@ -1,0 +1,108 @@
+"""The objects that refs point at. Each kind in use is found and watched, however late it is installed."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Sequence
+
+from gateway.kube.api import Api, ApiError, Json
+from gateway.kube.discovery import Discovery
+from gateway.kube.mirror import Mirror
+from gateway.resources.catalog import Unread
+from gateway.resources.destination import Addressable
+from gateway.resources.faults import InvalidManifest, validated
+from gateway.resources.model import ObjectKey
+
+GroupKind = tuple[str, str]
+
+NOT_LISTED_YET = Unread("The sink's kind has not been listed yet.", may_pass=True)
+
+
+class _Follower:
+    def __init__(self, group_kind: GroupKind) -> None:
+        self.group, self.kind = group_kind
+        self.mirrors: list[Mirror[Addressable]] = []
+        self.undiscovered = NOT_LISTED_YET
+
+    @property
+    def unread(self) -> Unread | None:
+        if not self.mirrors:
+            return self.undiscovered
+        if error := next((mirror.error for mirror in self.mirrors if mirror.error), None):
+            if error.status != 403:
+                return self.failing()
+            fix = "Ask the operator to add it to the chart's rbac.sinkRules."
+            return Unread(f"The controller may not list and watch {self.kind}. {fix}", may_pass=False)
+        return None if all(mirror.synced for mirror in self.mirrors) else NOT_LISTED_YET
+
+    def failing(self) -> Unread:
+        return Unread(
+            f"The API server does not list {self.kind} now. The last known address stays.", may_pass=True
+        )
+
+
+class SinkKinds:
+    def __init__(
+        self,
+        api: Api,
+        namespaces: Sequence[str | None],
+        changed: Callable[[], None],
+        tasks: asyncio.TaskGroup,
+    ) -> None:
+        self._api = api
+        self._discovery = Discovery(api)
+        self._namespaces = namespaces
+        self._changed = changed
+        self._tasks = tasks
+        self._followers: dict[GroupKind, tuple[_Follower, asyncio.Task[None]]] = {}
+
+    def look_up(self, keys: Iterable[ObjectKey]) -> tuple[list[Addressable], dict[GroupKind, Unread]]:
+        """Follows the kinds of these keys, and no others."""
+        wanted = set(keys)
+        kinds = {(key.group, key.kind) for key in wanted}
+        for kind in self._followers.keys() - kinds:
+            self._followers.pop(kind)[1].cancel()
+        for kind in kinds - self._followers.keys():
+            follower = _Follower(kind)
+            self._followers[kind] = (
+                follower,
+                self._tasks.create_task(self._follow(follower), name=f"follow {kind}"),
+            )
+        found = [
+            mirror.objects[key.namespace, key.name]
+            for key in wanted
+            for mirror in self._followers[key.group, key.kind][0].mirrors
+            if (key.namespace, key.name) in mirror.objects
+        ]
+        return found, {kind: unread for kind, (each, _) in self._followers.items() if (unread := each.unread)}
+
+    async def _follow(self, follower: _Follower) -> None:
+        while True:
+            before = follower.undiscovered
+            try:
+                kind = await self._discovery.find(follower.group, follower.kind)
+            except ApiError:
+                follower.undiscovered = follower.failing()
+            else:
+                if kind and kind.name == follower.kind:
+                    follower.mirrors = [
+                        Mirror(self._api, kind.collection, namespace, _keep_address, self._changed)
+                        for namespace in self._namespaces
+                    ]
+                    async with asyncio.TaskGroup() as watches:
+                        for mirror in follower.mirrors:
+                            watches.create_task(mirror.run(until_uninstalled=True))
+                    # The version that was watched is gone, and another may have taken its place.
+                    follower.mirrors, follower.undiscovered = [], NOT_LISTED_YET
+                else:
+                    name = f"{follower.kind}.{follower.group}".rstrip(".")[:300]
+                    message = f"The cluster has no namespaced kind {name}. Install it, or correct the ref."
+                    follower.undiscovered = Unread(message, may_pass=False)
+            if follower.undiscovered != before:
+                self._changed()
+            await asyncio.sleep(Discovery.FRESH_SECONDS)
+
+
+def _keep_address(found: Json) -> Addressable:
+    try:
+        return validated(Addressable, found)
+    except InvalidManifest:
+        return validated(Addressable, {**found, "status": None})

@@ -1,0 +1,106 @@
+"""Writing statuses and Events. It runs apart from the Plan, which a thousand of them must not hold up."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime
+
+from gateway.controller.conditions import readiness, render
+from gateway.controller.metrics import ControllerMetrics
+from gateway.controller.served import Served
+from gateway.kube.api import Api, ApiError, Collection, Json
+from gateway.plan.status import Status
+from gateway.resources.model import ObjectKey
+from gateway.telemetry.logs import LogThrottle, log
+
+_EVENTS = Collection("v1", "events")
+_WRITERS = 4
+_PAUSE_AFTER_FAILURE_SECONDS = 1
+
+
+class StatusWriter:
+    def __init__(
+        self,
+        api: Api,
+        may_write: Callable[[], bool],
+        try_again: Callable[[], None],
+        metrics: ControllerMetrics,
+    ) -> None:
+        self._api = api
+        self._may_write = may_write
+        self._try_again = try_again
+        self._metrics = metrics
+        self._throttle = LogThrottle()
+        self._waiting: dict[ObjectKey, tuple[Served, Json]] = {}
+        self._has_work = asyncio.Event()
+        # The version that each write started from. A cache that still has it has not seen the write.
+        self._written_over: dict[str, str] = {}
+
+    def want(self, statuses: Iterable[tuple[Served, Status]]) -> None:
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        waiting, written_over = {}, {}
+        for served, status in statuses:
+            if self._written_over.get(served.uid) == served.version:
+                written_over[served.uid] = served.version
+            elif (wanted := render(status, served.generation, served.status, now)) != served.status:
+                waiting[status.key] = served, wanted
+        # Those that have waited keep their place, so that one that always fails cannot starve the rest.
+        self._waiting = {key: waiting[key] for key in self._waiting if key in waiting} | waiting
+        self._written_over = written_over
+        self._has_work.set()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as writers:
+            for _ in range(_WRITERS):
+                writers.create_task(self._work())
+
+    async def _work(self) -> None:
+        while await self._has_work.wait():
+            if not (self._waiting and self._may_write()):
+                self._has_work.clear()
+                continue
+            key = next(iter(self._waiting))
+            served, wanted = self._waiting.pop(key)
+            self._written_over[served.uid] = served.version
+            try:
+                await self._write(key, served, wanted)
+            except ApiError as error:
+                # 404 and 409 mean that the object has changed, which the watch is about to tell.
+                if error.status not in (404, 409):
+                    self._metrics.write_failures.labels("status").inc()
+                    if self._throttle.allows(error.status):
+                        log.warning("cannot write a status", resource=str(key), problem=str(error))
+                    await asyncio.sleep(_PAUSE_AFTER_FAILURE_SECONDS)
+                    self._written_over.pop(served.uid, None)
+                    self._try_again()
+
+    async def _write(self, key: ObjectKey, served: Served, wanted: Json) -> None:
+        patch = [
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": served.version},
+            {"op": "add", "path": "/status", "value": wanted},
+        ]
+        path = served.collection.path(key.namespace, f"{key.name}/status")
+        await self._api.write("PATCH", path, patch, "application/json-patch+json")
+        self._metrics.writes.labels("status").inc()
+        if readiness(wanted) != readiness(served.status):
+            # An Event is a courtesy: a namespace that is being deleted, or is over its quota, takes none.
+            with contextlib.suppress(ApiError):
+                await self._api.write("POST", _EVENTS.path(key.namespace), _event(key, served, wanted))
+                self._metrics.writes.labels("event").inc()
+
+
+def _event(key: ObjectKey, served: Served, status: Json) -> Json:
+    ready, reason, message = readiness(status)
+    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    about = {"kind": key.kind, "namespace": key.namespace, "name": key.name, "uid": served.uid}
+    return {
+        "metadata": {"generateName": f"{key.name[:40].rstrip('.-')}-"},
+        "involvedObject": {"apiVersion": served.collection.api_version, **about},
+        "type": "Normal" if ready == "True" else "Warning",
+        "reason": reason or "Ready",
+        "message": message or f"The {key.kind} is Ready.",
+        "source": {"component": "cloudevents-gateway"},
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": 1,
+    }

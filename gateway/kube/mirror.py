@@ -1,0 +1,122 @@
+"""A collection in memory, kept current by list and watch."""
+
+import asyncio
+import random
+from collections.abc import Callable
+from contextlib import aclosing
+from typing import Generic, TypeVar
+
+from gateway.kube.api import Api, ApiError, Collection, Json
+from gateway.telemetry.logs import log
+
+T = TypeVar("T")
+Name = tuple[str, str]
+"""Namespace and name."""
+
+_PAGE = "500"
+_LONGEST_PAUSE_SECONDS = 4
+_METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
+
+
+class Mirror(Generic[T]):
+    """`keep` makes what is stored of each object, so that the rest of it is never held."""
+
+    # The server ends each watch after this time. One that has not ended soon after has gone silent.
+    WATCH_SECONDS = 25
+    GRACE_SECONDS = 5.0
+
+    def __init__(
+        self,
+        api: Api,
+        collection: Collection,
+        namespace: str | None,
+        keep: Callable[[Json], T],
+        changed: Callable[[], None],
+        *,
+        name: str | None = None,
+        metadata_only: bool = False,
+    ) -> None:
+        self.objects: dict[Name, T] = {}
+        self.synced = False
+        self.error: ApiError | None = None
+        self._api = api
+        self._collection = collection
+        self._path = collection.path(namespace)
+        self._keep = keep
+        self._changed = changed
+        self._query = {"fieldSelector": f"metadata.name={name}"} if name else {}
+        self._accept = _METADATA if metadata_only else "application/json"
+
+    @property
+    def current(self) -> bool:
+        return self.synced and self.error is None
+
+    async def run(self, until_uninstalled: bool = False) -> None:
+        pause = 0.1
+        while True:
+            try:
+                version = await self._list()
+                while True:
+                    version = await self._watch(version)
+                    pause = 0.1
+            except ApiError as error:
+                if error.status == 404 and until_uninstalled:
+                    return
+                # 410 says only that the version is too old to resume from, and a new list mends that.
+                if error.status != 410:
+                    self._set_error(error)
+            await asyncio.sleep(pause * random.uniform(0.5, 1))
+            pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
+
+    async def _list(self) -> str:
+        objects: dict[Name, T] = {}
+        query = {**self._query, "limit": _PAGE}
+        while True:
+            page = await self._api.get(self._path, query, self._accept.format("List"))
+            # Items of the built-in kinds come without their type.
+            kind = {"apiVersion": self._collection.api_version, "kind": page["kind"].removesuffix("List")}
+            objects |= {_name_of(item): self._keep(kind | item) for item in page["items"] or ()}
+            query["continue"] = page["metadata"].get("continue")
+            if not query["continue"]:
+                break
+        self.objects, self.synced = objects, True
+        self._set_error(None)
+        self._changed()
+        return str(page["metadata"]["resourceVersion"])
+
+    async def _watch(self, version: str) -> str:
+        query = self._query | {
+            "watch": "true",
+            "resourceVersion": version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(self.WATCH_SECONDS),
+        }
+        seconds = self.WATCH_SECONDS + self.GRACE_SECONDS
+        async with aclosing(self._api.watch(self._path, query, self._accept.format(""), seconds)) as events:
+            async for event in events:
+                found = event["object"]
+                if event["type"] == "ERROR":
+                    raise ApiError(found.get("code", 0), found.get("message", "the watch failed"))
+                version = found["metadata"]["resourceVersion"]
+                if event["type"] == "DELETED":
+                    self.objects.pop(_name_of(found), None)
+                elif event["type"] != "BOOKMARK":
+                    self.objects[_name_of(found)] = self._keep(found)
+                if event["type"] != "BOOKMARK":
+                    self._changed()
+        # A server that is shutting down ends watches at once.
+        await asyncio.sleep(0.05)
+        return version
+
+    def _set_error(self, error: ApiError | None) -> None:
+        before, self.error = self.error, error
+        if (before and before.status) != (error and error.status):
+            if error:
+                log.warning("watch failed", path=self._path, problem=str(error))
+            else:
+                log.info("watch resumed", path=self._path)
+            self._changed()
+
+
+def _name_of(found: Json) -> Name:
+    return found["metadata"].get("namespace", ""), found["metadata"]["name"]

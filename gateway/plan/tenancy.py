@@ -1,0 +1,59 @@
+"""In a cluster, a resource's sinks stay in its own namespace unless the operator allows more."""
+
+import re
+from collections.abc import Collection
+from urllib.parse import SplitResult, unquote, urlsplit
+
+from gateway.plan.model import Endpoint
+from gateway.plan.status import Unresolved
+
+
+class Tenancy:
+    def __init__(self, namespace: str, allowed: Collection[str], cluster_domain: str) -> None:
+        self._namespace = namespace
+        self._allowed = allowed
+        self._domain = cluster_domain
+
+    def check_namespace(self, other: str) -> None:
+        if not self._allows(other):
+            raise Unresolved(
+                "SinkInOtherNamespace",
+                f"The sink is in the namespace {other}. Use one in {self._namespace}, "
+                f"or ask the operator for --allow-sink-namespace {other}.",
+            )
+
+    def endpoint_for_uri(self, uri: str, ca_certs: str | None) -> Endpoint:
+        """The host is looked up as a pod of the resource's own namespace would, not as the gateway's pod."""
+        url = urlsplit(uri)
+        host = _host(url)
+        if host == "localhost" or ":" in host or host.replace(".", "").isdigit():
+            return Endpoint(uri, ca_certs)
+        if "." not in host:
+            return Endpoint(uri, ca_certs, lookup=f"{host}.{self._namespace}.svc.{self._domain}.")
+        if namespace := self._namespace_in(host):
+            self.check_namespace(namespace)
+            return Endpoint(uri, ca_certs)
+        # With a dot at its end the name is never completed to that of a Service, as `web.dev` would be.
+        return Endpoint(uri, ca_certs, lookup=None if self._allows(host.rpartition(".")[2]) else f"{host}.")
+
+    def check_relative_uri(self, address: str, joined: str) -> None:
+        """Brokers of all namespaces share a host, so a relative URI could climb from one to another."""
+        base = urlsplit(address)
+        path = unquote(urlsplit(joined).path)
+        stays_below = f"{path}/".startswith(base.path.rstrip("/") + "/") and ".." not in path.split("/")
+        if not stays_below and base.path.strip("/") and (namespace := self._namespace_in(_host(base))):
+            self.check_namespace(namespace)
+
+    def _allows(self, namespace: str) -> bool:
+        return namespace == self._namespace or namespace in self._allowed or "*" in self._allowed
+
+    def _namespace_in(self, host: str) -> str | None:
+        if match := re.search(rf"(?:^|\.)([^.]+)\.(?:svc|pod)(?:\.{re.escape(self._domain)})?$", host):
+            return match[1]
+        # No top-level domain has a digit or a hyphen, but for those in punycode.
+        last = host.rpartition(".")[2]
+        return None if last.isalpha() or last.startswith("xn--") else last
+
+
+def _host(url: SplitResult) -> str:
+    return (url.hostname or "").encode("idna").decode().rstrip(".")

@@ -1,0 +1,18 @@
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from gateway.resources.model import Object, ObjectKey
+
+
+@dataclass(frozen=True)
+class Rejected:
+    """An object in a cluster that is of our kinds, but not valid. Unlike a file, it cannot be turned away."""
+
+    identity: Object
+    spec: Mapping[str, Any]
+    message: str
+
+    @property
+    def key(self) -> ObjectKey:
+        return self.identity.key
