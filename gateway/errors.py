@@ -54,6 +54,10 @@ class Refusal(Exception):
         self.sink_status = sink_status
         self.index: int | None = None
 
+    @classmethod
+    def stopped(cls) -> "Refusal":
+        return cls(Reason.OVERLOADED, "This instance had to stop the request. Send it again.")
+
     def __str__(self) -> str:
         return self.detail
 

@@ -1,7 +1,7 @@
 """One running gateway: its wiring, the swap of a Plan, and the order of a drain."""
 
 import asyncio
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -41,6 +41,8 @@ class Instance:
         self._metrics = metrics = Metrics()
         self._why_not_ready: str | None = "waiting for a Plan"
         self._plan: Plan | None = None
+        self._wants_internal_port = False
+        self._internal_port_lock = asyncio.Lock()
         self._certificate = Certificate(*settings.tls_files) if settings.tls_files else None
 
         table = ConnectionTable(fit_file_limit(settings.limits.connections))
@@ -71,7 +73,10 @@ class Instance:
                 max_connections=self._max_connections,
             )
             async with asyncio.TaskGroup() as group:
-                tasks = [group.create_task(self._follow(feed), name="feed")]
+                tasks = [
+                    group.create_task(self._follow(feed), name="feed"),
+                    group.create_task(self._retry_internal_port(), name="internal port"),
+                ]
                 if self._certificate:
                     reload = self._certificate.follow(self._metrics.certificate_stale.set)
                     tasks.append(group.create_task(reload, name="certificate"))
@@ -83,35 +88,43 @@ class Instance:
     async def _follow(self, feed: Feed) -> None:
         async with aclosing(feed):
             async for update in feed:
-                problems = update.problems if isinstance(update, Stale) else await self._try(update)
-                self._metrics.plan_stale.set(bool(problems))
-                if problems:
+                self._metrics.plan_stale.set(isinstance(update, Stale))
+                if isinstance(update, Stale):
                     log.error(
-                        "keeping the last Plan" if self._plan else "no Plan yet", problems=problems[:20]
+                        "keeping the last Plan" if self._plan else "no Plan yet",
+                        problems=update.problems[:20],
                     )
+                elif update != self._plan:
+                    await self._apply(update)
 
-    async def _try(self, plan: Plan) -> tuple[str, ...]:
+    async def _apply(self, plan: Plan) -> None:
+        self._wants_internal_port = not all(source.public for source in plan.sources)
         try:
-            await self._apply(plan)
+            await self._fit_internal_port()
         except ConfigError as error:
             if self._plan is None:
                 raise
-            return error.args
-        return ()
-
-    async def _apply(self, plan: Plan) -> None:
-        if plan == self._plan:
-            return
-        if all(source.public for source in plan.sources):
-            self._internal.close()
-        else:
-            await self._internal.open(self._settings.internal)
+            # The Plan still applies: it may revoke a password, or take a source off the public port.
+            log.error("the internal port is closed until it is free", problem=str(error))
         # Nothing below awaits, so a request sees either the old Plan or the new one.
         self._edge.apply(plan, self._sinks.sink)
         self._sinks.keep_only({source.sink for source in plan.sources})
         self._plan, self._why_not_ready = plan, None
         self._metrics.plan_loaded.set_to_current_time()
         log.info("Plan loaded", sources=len(plan.sources))
+
+    async def _fit_internal_port(self) -> None:
+        async with self._internal_port_lock:
+            if self._wants_internal_port:
+                await self._internal.open(self._settings.internal)
+            else:
+                self._internal.close()
+
+    async def _retry_internal_port(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            with suppress(ConfigError):
+                await self._fit_internal_port()
 
     async def _drain(self) -> None:
         # Sinks close last: requests in flight still need them.

@@ -39,3 +39,32 @@ def source(
 def write(path: Path, manifests: list[Manifest]) -> Path:
     path.write_text("".join(f"---\n{json.dumps(manifest, ensure_ascii=False)}\n" for manifest in manifests))
     return path
+
+
+def reference_to(manifest: Manifest) -> Manifest:
+    return {
+        "apiVersion": manifest["apiVersion"],
+        "kind": manifest["kind"],
+        "name": manifest["metadata"]["name"],
+    }
+
+
+def loose_crd(group: str, kind: str, plural: str) -> Manifest:
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    versions = [
+        {"name": "v1", "served": True, "storage": True, "schema": schema, "subresources": {"status": {}}}
+    ]
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {
+            "name": f"{plural}.{group}",
+            "annotations": {"api-approved.kubernetes.io": "unapproved"},
+        },
+        "spec": {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": versions,
+        },
+    }

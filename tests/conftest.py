@@ -18,6 +18,16 @@ def pytest_asyncio_loop_factories(config, item):
     return {"uvloop": uvloop.new_event_loop}
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A worker gets a whole file, or all tests of the API server, so that what they share starts once."""
+    for item in items:
+        in_cluster = item.path.parent.name == "cluster"
+        item.add_marker(pytest.mark.xdist_group("cluster" if in_cluster else item.path.stem))
+        if in_cluster:
+            item.add_marker(pytest.mark.timeout(400))
+
+
 @pytest.fixture
 def sink():
     with RecordingSink() as recording:

@@ -8,6 +8,8 @@ from typing import Any
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
 from sanic import HTTPResponse, Request, Sanic
+from sanic.exceptions import BadRequest
+from sanic.http import Http
 from sanic.response import raw, text
 from sanic.server.protocols.http_protocol import HttpProtocol
 
@@ -16,7 +18,22 @@ from gateway.server.listener import Bind
 _MAX_CONNECTIONS = 64
 
 
+class _PathsOnly(Http):
+    """Sanic answers any other target with a 500 or with nothing, and logs a traceback each time."""
+
+    async def http1_request_header(self) -> None:
+        await super().http1_request_header()  # type: ignore[no-untyped-call]
+        if not (self.url or "").startswith("/"):
+            raise BadRequest("The target must be a path.")
+
+    def create_empty_request(self) -> None:
+        self.url = None
+        super().create_empty_request()
+
+
 class _BoundedProtocol(HttpProtocol):
+    HTTP_CLASS = _PathsOnly
+
     def connection_made(self, transport: Any) -> None:
         if len(self.connections) >= _MAX_CONNECTIONS:
             # The oldest goes, so that held connections cannot make a probe fail.

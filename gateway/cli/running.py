@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import os
 import signal
 import sys
 from collections.abc import Awaitable, Callable
@@ -23,9 +24,10 @@ def run_until_signal(main: Callable[[asyncio.Event], Awaitable[None]]) -> None:
     async def run() -> None:
         stop, loop = asyncio.Event(), asyncio.get_running_loop()
 
-        def on_signal(number: signal.Signals) -> None:
+        def on_signal(number: int) -> None:
+            if stop.is_set():
+                os._exit(128 + number)
             stop.set()
-            signal.signal(number, signal.SIG_DFL)
 
         for number in (signal.SIGTERM, signal.SIGINT):
             loop.add_signal_handler(number, on_signal, number)

@@ -1,10 +1,14 @@
 """One HTTP/1.1 connection to a sink, with one request at a time.
 
-The invariant: an answer goes only to the request that caused it. Whatever casts doubt on that
-(bytes while idle, a second answer, a cancelled request, an answer before the body is out) closes it.
+Two invariants. An answer goes only to the request that caused it: whatever casts doubt on that (bytes
+while idle, a second answer, a cancelled request, a refusal before the body is out) closes the
+connection. And a 2xx counts only once the sink's machine has the whole request.
 """
 
 import asyncio
+import fcntl
+import sys
+import termios
 from collections.abc import Callable
 from time import monotonic
 from typing import Any
@@ -12,14 +16,24 @@ from typing import Any
 import httptools
 from msgspec import Struct
 
-MAX_ANSWER_BYTES = 64 * 1024
 # A name that moves is looked up again within this time.
 LIFETIME_SECONDS = 60
+_MAX_HEAD_BYTES = 64 * 1024
+_MAX_ANSWER_BYTES = 32 * 1024 * 1024
+# A request up to this size is in TCP's first flight, so it needs no system call to know that it is out.
+_ONE_FLIGHT_BYTES = 8 * 1024
+_SENDING_POLL_SECONDS = 0.005
 
 
 class Answer(Struct, gc=False):
+    fields: list[tuple[bytes, bytes]]
     status: int = 0
-    retry_after: bytes | None = None
+
+    def headers(self) -> dict[str, str]:
+        return {
+            name.decode().lower(): value.decode(errors="surrogateescape").strip(" \t")
+            for name, value in self.fields
+        }
 
 
 class NoAnswer(ConnectionError):
@@ -31,7 +45,8 @@ class BadAnswer(Exception):
 
 
 class SinkConnection(asyncio.Protocol):
-    _transport: Any
+    transport: Any
+    """What requests are written to: TLS on top of `_tcp`, or that itself."""
 
     def __init__(self, on_lost: Callable[["SinkConnection"], None]) -> None:
         self.reusable = True
@@ -40,47 +55,42 @@ class SinkConnection(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self._parser: Any = httptools.HttpResponseParser(self)
         self._waiter: asyncio.Future[Answer] | None = None
-        self._answer = Answer()
+        self._answer = Answer([])
         self._received = 0
-        self._complete = self._sending = False
+        self._complete = self._large = False
         self._deadline = self._timer_due = self.expires
         self._timer: asyncio.TimerHandle | None = None
 
     def post(self, head: bytes, body: bytes, deadline: float) -> asyncio.Future[Answer]:
         self._waiter = waiter = self._loop.create_future()
-        self._answer, self._received, self._complete = Answer(), 0, False
+        self._answer, self._received, self._complete = Answer([]), 0, False
+        self._large = len(head) + len(body) > _ONE_FLIGHT_BYTES
         self._deadline = deadline
         if deadline < self._timer_due:
             self._set_timer(deadline)
-        if self._transport.is_closing():
-            waiter.set_exception(NoAnswer("the connection was closed"))
+        if self.transport.is_closing():
+            self._ended()
         else:
-            self._transport.writelines((head, body))
+            self.transport.writelines((head, body))
         return waiter
 
     def close(self) -> None:
         self.reusable = False
-        self._transport.abort()
+        if self.transport is self._tcp or self.transport.is_closing() or self._is_sending():
+            self._tcp.abort()
+        else:
+            # Without TLS's own goodbye, some servers drop what they have received but not yet read.
+            self.transport.close()
 
     # Callbacks of asyncio.
 
     def connection_made(self, transport: Any) -> None:
-        self._transport = transport
-        # With these limits, writing counts as paused for as long as any of the request is unsent.
-        transport.set_write_buffer_limits(high=1, low=0)
+        self.transport = self._tcp = transport
         self._set_timer(self.expires)
-
-    def pause_writing(self) -> None:
-        self._sending = True
-
-    def resume_writing(self) -> None:
-        self._sending = False
-        if self._complete:
-            self._finish()
 
     def data_received(self, data: bytes) -> None:
         if self._waiter is None or self._complete:
-            self.close()
+            self._break_off(BadAnswer("it sent more than one answer"))
             return
         self._received += len(data)
         try:
@@ -88,14 +98,16 @@ class SinkConnection(asyncio.Protocol):
         except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
             self._break_off(BadAnswer(f"its answer is not valid HTTP/1.1 ({error})"))
             return
-        if self._sending and self._answer.status >= 300:
-            self._break_off(BadAnswer("it answered before the request was sent"))
+        status = self._answer.status
+        if self._large and status and self._is_sending():
+            if status >= 300:
+                self._break_off(BadAnswer("it answered before the request was sent"))
+            elif self._complete:
+                self._set_timer(monotonic() + _SENDING_POLL_SECONDS)
         elif self._complete:
-            # An early success counts once the body is out: until then the sink cannot have the event.
-            if not self._sending:
-                self._finish()
-        elif self._received > MAX_ANSWER_BYTES:
-            self._break_off(BadAnswer(f"its answer has over {MAX_ANSWER_BYTES} bytes of headers"))
+            self._finish()
+        elif self._received > (_MAX_ANSWER_BYTES if status else _MAX_HEAD_BYTES):
+            self._break_off(BadAnswer("its headers are too large"))
 
     def eof_received(self) -> None:
         self._ended()
@@ -114,18 +126,27 @@ class SinkConnection(asyncio.Protocol):
             raise BadAnswer("two answers to one request")
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        if len(name) == 11 and name.lower() == b"retry-after":
-            self._answer.retry_after = value
+        if not self._answer.status:
+            self._answer.fields.append((name, value))
 
     def on_headers_complete(self) -> None:
         if (status := self._parser.get_status_code()) >= 200:
             self._answer.status = status
+        else:
+            self._answer.fields.clear()
 
     def on_message_complete(self) -> None:
         if self._answer.status:
             self._complete = True
             if not self._parser.should_keep_alive():
                 self.reusable = False
+
+    def _is_sending(self) -> bool:
+        """Whether any of the request may not have reached the sink's machine. Once false, it stays so."""
+        if self._large and not self._tcp.is_closing():
+            unsent = self._tcp.get_write_buffer_size() + self.transport.get_write_buffer_size()
+            self._large = bool(unsent) or _has_unacknowledged_bytes(self._tcp)
+        return self._large
 
     def _finish(self) -> None:
         waiter, self._waiter = self._waiter, None
@@ -141,7 +162,7 @@ class SinkConnection(asyncio.Protocol):
     def _break_off(self, error: Exception) -> None:
         """Close. The status decides a request, so one that has a status needs no more of the answer."""
         status = self._answer.status
-        if status >= 300 or (status and not self._sending):
+        if status >= 300 or (status and not self._is_sending()):
             self._finish()
         waiter, self._waiter = self._waiter, None
         if waiter is not None and not waiter.done():
@@ -156,8 +177,20 @@ class SinkConnection(asyncio.Protocol):
 
     def _check_time(self) -> None:
         """A timer that follows the deadline lazily is far cheaper than one for each request."""
-        due = self.expires if self._waiter is None else self._deadline
-        if monotonic() < due:
+        if self._complete and not self._is_sending():
+            self._finish()
+        now = monotonic()
+        if self._waiter is None:
+            due = self.expires
+        else:
+            due = min(self._deadline, now + _SENDING_POLL_SECONDS) if self._complete else self._deadline
+        if now < due:
             self._set_timer(due)
         else:
             self._break_off(TimeoutError())
+
+
+def _has_unacknowledged_bytes(tcp: Any) -> bool:
+    if sys.platform != "linux":
+        return False
+    return any(fcntl.ioctl(tcp.get_extra_info("socket").fileno(), termios.TIOCOUTQ, bytes(4)))

@@ -29,29 +29,34 @@ class Dialer:
 
     async def connect(self, protocol: Callable[[], SinkConnection]) -> SinkConnection:
         """Raises OSError."""
-        host, _, port, tls, ca_certs = self._origin
-        failure = OSError("the name has no address")
+        failure = "the name has no address"
         for address in await self._addresses():
             # What is checked is what is dialled, so a name cannot change in between.
             if is_denied(address, self._denied):
-                failure = PermissionError(f"{address} is in a denied network")
+                failure = f"{address} is in a denied network"
                 continue
             try:
                 async with asyncio.timeout(_SECONDS_PER_ADDRESS):
-                    _, connection = await asyncio.get_running_loop().create_connection(
-                        protocol,
-                        address,
-                        port,
-                        ssl=_tls_context(ca_certs) if tls else None,
-                        server_hostname=host.rstrip(".") if tls else None,
-                    )
-            except TimeoutError:
-                failure = OSError(f"{address} did not accept a connection in {_SECONDS_PER_ADDRESS} s")
+                    return await self._connect_to(address, protocol)
             except OSError as error:
-                failure = error
-            else:
-                return connection
-        raise failure
+                failure = str(error) or f"{address} did not accept a connection in time"
+        raise OSError(failure)
+
+    async def _connect_to(self, address: str, protocol: Callable[[], SinkConnection]) -> SinkConnection:
+        host, _, port, tls, ca_certs = self._origin
+        loop = asyncio.get_running_loop()
+        tcp, connection = await loop.create_connection(protocol, address, port)
+        if tls:
+            # In two steps, because the connection has to see what is still unsent beneath TLS.
+            try:
+                context, name = _tls_context(ca_certs), host.rstrip(".")
+                connection.transport = await loop.start_tls(
+                    tcp, connection, context, server_hostname=name, ssl_shutdown_timeout=_SECONDS_PER_ADDRESS
+                )
+            except BaseException:
+                connection.close()
+                raise
+        return connection
 
     async def _addresses(self) -> list[str]:
         # Lookups share a few threads, so each origin runs one at a time, for all who wait.

@@ -1,8 +1,9 @@
 """A sink at a URL: the request that it gets, and what its answer means for the producer."""
 
+import asyncio
 import base64
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from urllib.parse import SplitResult, quote, unquote_to_bytes
 
 from gateway import __version__
@@ -14,6 +15,7 @@ from gateway.events import http
 from gateway.events.event import Event
 
 _ABOUT_THE_EVENT = (400, 413, 415, 422)
+_PART_OF_A_BATCH = "the sink has the events before it, and none after it was sent"
 _URL_PUNCTUATION = "/%:@!$&'()*+,;=?[]"
 
 
@@ -45,12 +47,16 @@ class HttpSink:
             raise self._refusal(answer)
         return answer.status
 
-    async def send_batch(self, events: Sequence[Event], tracing: Mapping[str, str]) -> None:
+    async def send_batch(self, events: Iterable[Event], tracing: Mapping[str, str]) -> None:
         for index, event in enumerate(events):
             try:
                 await self.send(event, tracing)
             except Refusal as refusal:
-                refusal.locate(index, "the sink has the events before it, and none after it was sent")
+                refusal.locate(index, _PART_OF_A_BATCH)
+                raise
+            except asyncio.CancelledError as cancellation:
+                cancellation.__cause__ = stopped = Refusal.stopped()
+                stopped.locate(index, _PART_OF_A_BATCH)
                 raise
 
     def _refusal(self, answer: Answer) -> Refusal:
@@ -60,7 +66,7 @@ class HttpSink:
             detail = f"The sink refused this event with {status}. Check it against what the sink expects."
             return Refusal(Reason.SINK_REFUSED, detail, cause=cause, sink_status=status)
         if status == 429:
-            wait = seconds_to_wait(answer.retry_after, time.time())
+            wait = seconds_to_wait(answer.headers().get("retry-after", ""), time.time())
             detail = "The sink is taking no more events for now. Send again after Retry-After."
             return Refusal(Reason.SINK_THROTTLED, detail, cause=cause, retry_after=wait)
         return Refusal(Reason.SINK_FAILED, f"The sink answered {status}. Send again later.", cause=cause)

@@ -5,9 +5,8 @@ from email.utils import mktime_tz, parsedate_tz
 _MAX_SECONDS = 3600
 
 
-def seconds_to_wait(header: bytes | None, unix_now: float) -> int | None:
+def seconds_to_wait(text: str, unix_now: float) -> int | None:
     """A sink's Retry-After, given in seconds or as a date. None unless it is sane."""
-    text = (header or b"").decode("latin-1").strip()
     try:
         date = parsedate_tz(text)
         seconds = math.ceil(mktime_tz(date) - unix_now) if date else int(text)

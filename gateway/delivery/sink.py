@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Protocol
 
 from gateway.events.event import Event
@@ -13,4 +13,4 @@ class Sink(Protocol):
     async def send(self, event: Event, tracing: Mapping[str, str]) -> int:
         """Returns the 2xx status to pass on."""
 
-    async def send_batch(self, events: Sequence[Event], tracing: Mapping[str, str]) -> None: ...
+    async def send_batch(self, events: Iterable[Event], tracing: Mapping[str, str]) -> None: ...

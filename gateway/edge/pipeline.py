@@ -1,7 +1,6 @@
 """The path of an event from socket to sink."""
 
 import asyncio
-from collections.abc import Iterator
 from time import monotonic
 
 from gateway.edge.auth.basic import BasicAuthenticator
@@ -10,6 +9,7 @@ from gateway.edge.source import Source
 from gateway.edge.webhook import handshake
 from gateway.errors import Reason, Refusal
 from gateway.events import http
+from gateway.events.batch import Batch
 from gateway.events.event import Event
 from gateway.server.body import BodyReader
 from gateway.server.head import host_of, path_of
@@ -49,11 +49,10 @@ class Pipeline:
         try:
             body = await self._bodies.read(request, source.name)
             decoded = http.decode(request.headers, body, self._max_batch, request.conflicting)
-            if isinstance(decoded, Event):
-                return _SUCCESS[await _forward(source, decoded, request)]
-            events = await _validated(decoded)
-            source.charge_for_batch(len(events))
-            return _SUCCESS[await _forward(source, events, request)]
+            if isinstance(decoded, Batch):
+                await _validate(decoded)
+                source.charge_for_batch(len(decoded))
+            return _SUCCESS[await _forward(source, decoded, request)]
         finally:
             self._bodies.release(request, source.name)
 
@@ -71,16 +70,13 @@ class Pipeline:
         return source
 
 
-async def _validated(batch: Iterator[Event]) -> list[Event]:
-    events = []
-    for event in batch:
-        events.append(event)
-        if len(events) % _EVENTS_PER_TURN == 0:
+async def _validate(batch: Batch) -> None:
+    for count, _ in enumerate(batch, 1):
+        if count % _EVENTS_PER_TURN == 0:
             await asyncio.sleep(0)
-    return events
 
 
-async def _forward(source: Source, load: Event | list[Event], request: Request) -> int:
+async def _forward(source: Source, load: Event | Batch, request: Request) -> int:
     assert source.sink
     headers, overrides = request.headers, source.plan.overrides
     tracing = {name: headers[name] for name in _TRACING_HEADERS if name in headers}
@@ -92,7 +88,7 @@ async def _forward(source: Source, load: Event | list[Event], request: Request) 
         else:
             count, status = len(load), 202
             await source.sink.send_batch(
-                [e.with_attributes(overrides) for e in load] if overrides else load, tracing
+                (e.with_attributes(overrides) for e in load) if overrides else load, tracing
             )
     finally:
         source.recorder.sink_seconds.observe(monotonic() - started)

@@ -29,7 +29,7 @@ def repeated(name: str) -> Refusal:
     return invalid(name, "appears twice with different values. Send it once")
 
 
-def validate(attributes: dict[str, str]) -> None:
+def validate(attributes: dict[str, str], from_headers: bool = False) -> None:
     """Refuse attributes that break the specification. Names are already in lower case."""
     for name in REQUIRED:
         if not attributes.get(name):
@@ -45,7 +45,7 @@ def validate(attributes: dict[str, str]) -> None:
             check_attribute(name, value)
 
     time = attributes.get("time")
-    if time is not None and not (_is_timestamp(time) or _is_timestamp(unquote(time))):
+    if time is not None and not (_is_timestamp(time) or (from_headers and _is_timestamp(unquote(time)))):
         raise invalid("time", "must be an RFC 3339 time with its zone, such as 2031-02-03T04:05:06Z")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 
 from gateway.events import media_types
-from gateway.events.attributes import invalid, repeated, validate
+from gateway.events.attributes import check_attribute, invalid, repeated, validate
 from gateway.events.event import Event
 
 # Servers commonly stop at 8 KiB of headers or 100 of them, and a request has others besides these.
@@ -20,12 +20,19 @@ def decode(headers: Mapping[str, str], body: bytes, conflicting: Collection[str]
         if name.startswith("ce-"):
             raise repeated(name[3:])
 
+    validate(attributes, from_headers=True)
     content_type = headers.get("content-type")
-    if "datacontenttype" in attributes and attributes["datacontenttype"] != content_type:
-        raise invalid("datacontenttype", "travels as Content-Type in binary mode. Remove ce-datacontenttype")
+    # The specification forbids ce-datacontenttype, but it is clear enough unless it contradicts.
+    if written := attributes.pop("datacontenttype", None):
+        if (content_type or written) != written or media_types.is_envelope(written):
+            raise invalid(
+                "datacontenttype", "travels as Content-Type in binary mode. Remove ce-datacontenttype"
+            )
+        content_type = written
     if content_type:
+        if not content_type.isprintable():
+            check_attribute("datacontenttype", content_type.replace("\t", " "))
         attributes["datacontenttype"] = content_type
-    validate(attributes)
     return Event(attributes, body)
 
 

@@ -1,18 +1,19 @@
 """Events to and from HTTP messages, in the three content modes."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 
 import msgspec
 
 from gateway.errors import Reason, Refusal, quoted
 from gateway.events import binary, media_types, raw_json, structured
+from gateway.events.batch import Batch
 from gateway.events.event import Event
 
 
 def decode(
     headers: Mapping[str, str], body: bytes, max_batch: int, conflicting: Collection[str] = ()
-) -> Event | Iterator[Event]:
-    """One event, or a batch whose events are validated as they are taken.
+) -> Event | Batch:
+    """One valid event, or a batch whose events have not been looked at.
 
     Header names are in lower case. `conflicting` names those that came twice with different values.
     """
@@ -32,7 +33,7 @@ def decode(
         )
     text = raw_json.document(body)
     if media_type == media_types.BATCH or text.startswith(b"["):
-        return _decode_batch(text, max_batch)
+        return Batch(text, max_batch)
     return structured.decode(text)
 
 
@@ -41,19 +42,6 @@ def encode(event: Event) -> tuple[dict[str, str], bytes]:
     if event.envelope is None or binary.can_carry(event.attributes):
         return binary.headers_of(event), event.data
     return {"content-type": media_types.STRUCTURED}, msgspec.json.encode(event.envelope)
-
-
-def _decode_batch(text: bytes, max_batch: int) -> Iterator[Event]:
-    envelopes = raw_json.elements(text, max_batch + 1)
-    if len(envelopes) > max_batch:
-        raise Refusal(Reason.BATCH_TOO_LARGE, f"A batch may hold at most {max_batch} events. Split it.")
-    for index, envelope in enumerate(envelopes):
-        try:
-            event = structured.decode(envelope)
-        except Refusal as refusal:
-            refusal.locate(index, "none of its events was forwarded")
-            raise
-        yield event
 
 
 def _not_an_event(body: bytes) -> Refusal:

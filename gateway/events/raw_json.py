@@ -1,6 +1,7 @@
 """JSON cut into raw pieces: nothing is re-encoded, and memory does not depend on the nesting."""
 
 import codecs
+import re
 from functools import cache
 from itertools import takewhile
 from typing import Any
@@ -11,6 +12,9 @@ from msgspec import Raw
 from gateway.errors import Reason, Refusal
 
 MAX_MEMBERS = 256
+_HALF_A_CHARACTER = re.compile(
+    rb"\\u(?:[dD][89abAB]..(?!\\u[dD][c-fC-F])|(?<!\\u[dD][89abAB]..\\u)[dD][c-fC-F])"
+)
 
 
 class _DistinctKey:
@@ -47,7 +51,7 @@ def members(text: bytes | Raw) -> list[tuple[str, Raw]]:
     try:
         values = msgspec.json.decode(text, type=_OBJECT, dec_hook=remember).values()
     except (msgspec.DecodeError, RecursionError) as error:
-        raise _unreadable(error, "An event must be a JSON object.") from None
+        raise _unreadable(error, text, "An event must be a JSON object.") from None
     return list(zip(names, values, strict=True))
 
 
@@ -56,7 +60,7 @@ def elements(text: bytes, at_most: int) -> list[Raw]:
     try:
         leading = _leading_elements(at_most).decode(text)
     except (msgspec.DecodeError, RecursionError) as error:
-        raise _unreadable(error, "A batch must be a JSON array of events.") from None
+        raise _unreadable(error, text, "A batch must be a JSON array of events.") from None
     return list(takewhile(len, msgspec.structs.astuple(leading)))
 
 
@@ -67,9 +71,14 @@ def _leading_elements(count: int) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(msgspec.defstruct("LeadingElements", fields, array_like=True))
 
 
-def _unreadable(error: Exception, wrong_shape: str) -> Refusal:
+def _unreadable(error: Exception, text: bytes | Raw, wrong_shape: str) -> Refusal:
     if isinstance(error, msgspec.ValidationError):
         return Refusal(Reason.INVALID_EVENT, wrong_shape)
     if isinstance(error, RecursionError):
         return Refusal(Reason.INVALID_EVENT, "The JSON is nested too deeply. Send such data in binary mode.")
+    if _HALF_A_CHARACTER.search(text):
+        detail = (
+            "The envelope has an escape for half of a character, such as a cut emoji. Use binary mode for it."
+        )
+        return Refusal(Reason.INVALID_EVENT, detail)
     return Refusal(Reason.INVALID_EVENT, f"The envelope is not valid JSON. {error}.")

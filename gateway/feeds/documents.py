@@ -3,6 +3,7 @@
 This is YAML 1.1, as kubectl reads it, so a file means the same here as in a cluster.
 """
 
+import codecs
 import json
 import re
 from collections.abc import Hashable, Iterator
@@ -52,7 +53,7 @@ class Document:
 
 def read_documents(file: str, text: bytes) -> list[Document]:
     """Every document that is not empty, with the items of a List in its place."""
-    if file.lower().endswith(".json"):
+    if text.removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"{", b"[")):
         text = _SURROGATE_PAIR.sub(lambda pair: json.loads(b'"' + pair[0] + b'"').encode(), text)
     loader = _Loader(text)
     documents: list[Document] = []
@@ -66,7 +67,7 @@ def read_documents(file: str, text: bytes) -> list[Document]:
     except ReaderError as error:
         line = text.count(b"\n", 0, error.position) + 1
         raise ConfigError(f"{file}:{line}: not text in UTF-8: {error.reason}") from None
-    except (ValueError, KeyError, RecursionError):
+    except Exception:  # The constructors raise whatever int() or a look-up does.
         raise ConfigError(
             f"{file}: not valid YAML: a value does not fit its tag, or nests too deeply"
         ) from None
@@ -86,11 +87,16 @@ def _retell(error: MarkedYAMLError) -> str:
 def _flatten(document: Document) -> Iterator[Document]:
     value, node = document.value, document.node
     is_list = isinstance(value, dict) and str(value.get("kind")).endswith("List")
+    implied = {}
     if is_list and (items := _child(node, "items")):
+        # The API server leaves the type out of the items of a SecretList.
+        implied = {"apiVersion": value.get("apiVersion"), "kind": value["kind"].removesuffix("List") or None}
         value, node = value["items"], items[1]
     if isinstance(value, list) and isinstance(node, SequenceNode):
         for item, item_node in zip(value, node.value, strict=True):
-            yield from _flatten(Document(document.file, item, item_node))
+            yield from _flatten(
+                Document(document.file, implied | item if isinstance(item, dict) else item, item_node)
+            )
     elif value is not None:
         yield Document(document.file, value, node)
 

@@ -21,6 +21,7 @@ from gateway.telemetry.logs import log
 _POLL_SECONDS = 0.2
 # `kubectl get > file` and some editors leave a file empty or absent for a moment.
 _POLLS_TO_BELIEVE_A_LOSS = 5
+_POLLS_TO_WAIT_FOR_BUSY_FILES = 7
 
 
 class FileFeed:
@@ -28,13 +29,11 @@ class FileFeed:
         self._paths = paths
         self._settings = settings
         self._reader = ManifestReader()
-        self._listing: Listing = {}
         self._reported: set[str | Status] = set()
 
-    def load(self) -> tuple[Resolution, list[str]]:
+    def load(self, listing: Listing | None = None) -> tuple[Resolution, list[str]]:
         """The resolution, and notes on what was skipped. Raises ConfigError."""
-        self._listing = list_files(self._paths)
-        catalog, notes = self._reader.read(self._listing)
+        catalog, notes = self._reader.read(list_files(self._paths) if listing is None else listing)
         return resolve(catalog, self._settings), notes
 
     def start(self) -> Feed:
@@ -49,32 +48,33 @@ class FileFeed:
 
     async def _follow(self, first: Plan) -> Feed:
         yield first
-        interrupted = False
         while True:
-            listing = await self._settled(even_unchanged=interrupted)
+            listing = await self._settled_change()
             try:
-                resolution, notes = await asyncio.to_thread(self.load)
+                yield self._report(*await asyncio.to_thread(self.load, listing))
             except ConfigError as error:
-                interrupted = False
                 yield Stale(error.args)
-                continue
-            # A file that changed under the read may be a part only, such as one without its credentials.
-            interrupted = await asyncio.to_thread(list_files, self._paths) != listing
-            if not interrupted:
-                yield self._report(resolution, notes)
 
-    async def _settled(self, even_unchanged: bool) -> Listing:
-        """Wait until the files differ from those loaded, and have stopped changing."""
-        listing, steady_polls = self._listing, 0
+    async def _settled_change(self) -> Listing:
+        """Wait until the files differ from those loaded, and have stopped changing.
+
+        A file that is still being written may be valid without its credentials.
+        """
+        listing = loaded = self._reader.listing
+        steady_polls = changed_polls = 0
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             before, listing = listing, await asyncio.to_thread(list_files, self._paths)
             steady_polls = steady_polls + 1 if listing == before else 0
-            lost = _with_content(self._listing) - _with_content(listing)
-            if (even_unchanged or listing != self._listing) and steady_polls >= (
-                _POLLS_TO_BELIEVE_A_LOSS if lost else 1
-            ):
+            changed_polls = changed_polls + 1 if listing != loaded else 0
+            lost = _with_content(loaded) - _with_content(listing)
+            if changed_polls and steady_polls >= (_POLLS_TO_BELIEVE_A_LOSS if lost else 1):
                 return listing
+            if changed_polls >= _POLLS_TO_WAIT_FOR_BUSY_FILES:
+                # One file that never rests must not hold up a revocation in another.
+                settled = _without_busy_files(listing, before, loaded)
+                if settled != loaded:
+                    return settled
 
     def _report(self, resolution: Resolution, notes: list[str]) -> Plan:
         """Log only what is new since the last Plan."""
@@ -90,6 +90,14 @@ class FileFeed:
 
 def _with_content(listing: Listing) -> set[Path]:
     return {path for path, stamp in listing.items() if stamp and stamp.size}
+
+
+def _without_busy_files(listing: Listing, before: Listing, loaded: Listing) -> Listing:
+    """A file that has just changed keeps the version that is loaded, if there is one."""
+    versions = {
+        path: listing if listing.get(path) == before.get(path) else loaded for path in listing | before
+    }
+    return {path: version[path] for path, version in versions.items() if path in version}
 
 
 def _log_status(status: Status) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gateway.errors import ConfigError, quoted
 from gateway.feeds.documents import Document, read_documents
-from gateway.feeds.listing import Listing, Stamp
+from gateway.feeds.listing import Listing, Stamp, list_files
 from gateway.resources.catalog import Catalog, parse
 from gateway.resources.faults import InvalidManifest
 from gateway.resources.model import Object, ObjectKey
@@ -28,13 +28,23 @@ class ManifestReader:
     def __init__(self) -> None:
         self._parsed: dict[Path, tuple[Stamp | None, Contents]] | None = None
 
+    @property
+    def listing(self) -> Listing:
+        """The files as they were last read."""
+        return {path: stamp for path, (stamp, _) in (self._parsed or {}).items()}
+
     def read(self, listing: Listing) -> tuple[Catalog, list[str]]:
         """The objects, and notes on what was skipped. Raises ConfigError."""
         is_reload, earlier = self._parsed is not None, self._parsed or {}
         self._parsed = {}
         for path, stamp in listing.items():
             unchanged = stamp and path in earlier and earlier[path][0] == stamp
-            self._parsed[path] = earlier[path] if unchanged else (stamp, _read_file(path, is_reload))
+            parsed = earlier[path] if unchanged else (stamp, _read_file(path, is_reload))
+            if unchanged or list_files([path]).get(path) == stamp:
+                self._parsed[path] = parsed
+            elif path in earlier:
+                # It changed under the read, which may have seen only a part of it.
+                self._parsed[path] = earlier[path]
         files = [contents for _, contents in self._parsed.values()]
 
         problems = [problem for file in files for problem in file.problems]

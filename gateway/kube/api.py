@@ -144,7 +144,9 @@ async def _load_credentials(configuration: Configuration) -> str:
         if "KUBERNETES_SERVICE_HOST" in os.environ and not os.environ.get("KUBECONFIG"):
             loaders.load_incluster_config(configuration)
             return "default"
-        loader = await loaders.load_kube_config(client_configuration=configuration, persist_config=False)
+        loader = await loaders.load_kube_config(
+            os.environ.get("KUBECONFIG") or None, client_configuration=configuration, persist_config=False
+        )
     except (config.ConfigException, OSError) as error:
         raise NoCluster(f"There is no cluster to talk to: {error} Set KUBECONFIG, or run in a pod.") from None
     return str(loader.current_context["context"].get("namespace", "default"))

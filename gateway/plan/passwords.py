@@ -13,6 +13,8 @@ _SCHEMES = {scheme.name: scheme for scheme in (bcrypt, argon2, sha256_crypt, sha
 _MAX_ROUNDS = {"bcrypt": 14, "argon2": 10, "sha256_crypt": 1_000_000, "sha512_crypt": 1_000_000}
 _MAX_ARGON2_KIB = 100 * 1024
 _MAX_ARGON2_LANES = 16
+# The work of SHA-crypt and apr1 grows with the length, which a guesser chooses.
+_MAX_CRYPT_PASSWORD_BYTES = 256
 _HASH_PREFIX = (
     r"(?:\$(?:[1-7]|2[abxy]|g?y|apr1|argon2\w*|md5|sha1|scrypt|pbkdf2[-\w]*|bcrypt-sha256|[PH])\$"
     r"|\{(?:S?SHA\d*|S?MD5|CRYPT|bcrypt|argon2)\}|pbkdf2[_:]sha|scrypt:\d)"
@@ -64,6 +66,8 @@ def matches_keyed(password: bytes, verifiers: tuple[str, ...], key: bytes, owner
 
 def matches_hash(password: bytes, slow_verifier: str) -> bool:
     parsed = _parse(slow_verifier)
+    if parsed.name.endswith("_crypt") and len(password) > _MAX_CRYPT_PASSWORD_BYTES:
+        return False
     try:
         return bool(parsed.verify(password, slow_verifier))
     except ValueError:
@@ -88,9 +92,16 @@ def _parse(text: str) -> Any:
                 parsed = scheme.from_string(text)
             except ValueError:
                 break
-            if parsed.checksum and not text.startswith("$2x$"):
+            if parsed.checksum and not text.startswith("$2x$") and not _is_cut_argon2(parsed):
                 return parsed
     raise ValueError(
         "looks like a hash, but is no complete bcrypt, argon2, SHA-crypt or apr1 hash; "
         "make one with `gateway hash-password`"
+    )
+
+
+def _is_cut_argon2(parsed: Any) -> bool:
+    # Any length is legal, so a cut one shows only by a length that no tool makes.
+    return parsed.name == "argon2" and bool(
+        len(parsed.checksum) % 8 or parsed.memory_cost < 8 * parsed.parallelism
     )

@@ -1,5 +1,6 @@
 """Which model a manifest gets, and the set of objects that a feed hands to `resolve`."""
 
+import contextlib
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypeVar
@@ -35,7 +36,9 @@ def parse(manifest: Mapping[str, Any]) -> Object | None:
 
     status = manifest.get("status")
     if isinstance(status, dict) and isinstance(status.get("address") or status.get("addresses"), dict | list):
-        return validated(Addressable, manifest)
+        # Many kinds have addresses of another shape, such as a Node's.
+        with contextlib.suppress(InvalidManifest):
+            return validated(Addressable, manifest)
     return None
 
 

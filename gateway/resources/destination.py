@@ -1,7 +1,7 @@
 """Knative's Destination, and the objects that one can point at."""
 
+import re
 from typing import Self
-from urllib.parse import urlsplit
 
 from pydantic import Field, model_validator
 
@@ -39,7 +39,9 @@ class Destination(Model):
             if not self.uri:
                 raise ValueError("needs a ref or a uri")
             http_url(self.uri)
-        elif self.uri and any(urlsplit(self.uri)[:2]):
+        elif self.uri and re.match(
+            r"[\x00- ]|[A-Za-z][-+.A-Za-z0-9]*:|//", re.sub(r"[\t\r\n]", "", self.uri)
+        ):
             raise ValueError("has a ref, so its uri must be relative, with no scheme or host")
         return self
 

@@ -66,6 +66,11 @@ class ServedMetadata(Metadata):
 
     name: Annotated[str, Field(pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$", max_length=253)]
     namespace: Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$", max_length=63)] = "default"
+    annotations: dict[str, Any] | None = None
+
+    def annotation(self, name: str) -> str | None:
+        value = (self.annotations or {}).get(name)
+        return None if value is None else str(value)
 
 
 class ServedObject(Object):

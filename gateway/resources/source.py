@@ -1,8 +1,8 @@
 """TriggerMesh's CloudEventsSource."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from gateway.errors import Refusal
 from gateway.events.attributes import STANDARD, check_attribute
@@ -11,6 +11,7 @@ from gateway.resources.model import Model, ServedObject, Text
 
 # TriggerMesh's CRD names these three under `extensions`.
 _OVERRIDABLE = {"type", "source", "subject"}
+_BLANK_CREDENTIALS = "is empty; list users under basicAuths, or remove it to let anyone send"
 MAX_PATH_LENGTH = 1024
 _MAX_RATE = 1_000_000_000
 
@@ -118,7 +119,7 @@ class SourceSpec(Model):
     @classmethod
     def _is_not_blank(cls, credentials: object) -> object:
         if credentials is None:
-            raise ValueError("is empty; list users under basicAuths, or remove it to let anyone send")
+            raise ValueError(_BLANK_CREDENTIALS)
         return credentials
 
     @field_validator("path")
@@ -142,6 +143,14 @@ class CloudEventsSource(ServedObject):
 
     spec: SourceSpec
     """An HTTP endpoint that accepts CloudEvents and forwards them to a sink."""
+
+    @model_validator(mode="after")
+    def _had_no_blank_credentials(self) -> Self:
+        # `kubectl apply` drops a null before the API server sees it, but its record of the file keeps it.
+        applied = self.metadata.annotation("kubectl.kubernetes.io/last-applied-configuration") or ""
+        if self.spec.credentials is None and '"credentials":null' in applied:
+            raise ValueError(f"spec.credentials {_BLANK_CREDENTIALS}")
+        return self
 
     def destinations(self) -> list[Destination]:
         return [self.spec.sink]

@@ -15,14 +15,15 @@ def http_url(text: str) -> SplitResult:
         host, port = (url.hostname or "").encode("idna").decode(), url.port
     except ValueError:
         raise ValueError("has a bad host or port in its URL; percent-encode a password in it") from None
+    if port and not url.username and "@" in url.path + url.query + url.fragment:
+        raise ValueError("may have a password with / or ? in its URL; percent-encode that, or else the @")
     if url.scheme not in ("http", "https") or not _HOST.fullmatch(host) or port == 0:
         raise ValueError("needs a URL that starts with http:// or https:// and names a host")
     return url
 
 
 def redacted(text: str) -> str:
-    """The URL without its user, its password and the values of its query, where tokens travel."""
+    """The URL without its user, its password and its query, where tokens travel."""
     url = urlsplit(text)
     _, at, host = url.netloc.rpartition("@")
-    query = re.sub(r"=[^&]+", "=***", url.query)
-    return url._replace(netloc=f"***@{host}" if at else host, query=query).geturl()
+    return url._replace(netloc=f"***@{host}" if at else host, query=url.query and "***", fragment="").geturl()

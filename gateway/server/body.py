@@ -26,7 +26,9 @@ class BodyReader:
         inflater = _inflater_for(request) if "content-encoding" in request.headers else None
         if request.length == 0:
             return b""
-        self._hold(request, owner, request.length or 0)
+        # Bytes are counted as they arrive, since announcing them costs a client nothing.
+        if (request.length or 0) > self._limit:
+            raise self._too_large()
         read = request.stream.read_chunk if request.length is None else request.stream.read
         body = bytearray()
         received = chunks = 0
@@ -34,6 +36,7 @@ class BodyReader:
             while chunk := await read():
                 received += len(chunk)
                 if inflater is None and received == request.length == len(chunk):
+                    self._hold(request, owner, received)
                     return chunk  # type: ignore[no-any-return]
                 for piece in inflater.inflate(chunk) if inflater else (chunk,):
                     self._hold(request, owner, max(received, len(body) + len(piece)))
@@ -54,14 +57,17 @@ class BodyReader:
 
     def _hold(self, request: Request, owner: str, size: int) -> None:
         if size > self._limit:
-            detail = f"The body is over the limit of {self._limit} bytes, counted after inflating. Send less."
-            raise Refusal(Reason.BODY_TOO_LARGE, detail)
+            raise self._too_large()
         if size > request.held_bytes:
             if not self.budget.take(owner, size - request.held_bytes):
                 raise Refusal(
                     Reason.OVERLOADED, "The gateway holds all the bodies that it can. Send again later."
                 )
             request.held_bytes = size
+
+    def _too_large(self) -> Refusal:
+        detail = f"The body is over the limit of {self._limit} bytes, counted after inflating. Send less."
+        return Refusal(Reason.BODY_TOO_LARGE, detail)
 
 
 class _Inflater:

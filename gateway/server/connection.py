@@ -23,6 +23,7 @@ _READ_AHEAD_BYTES = 64 * KIB
 
 class Connection(HttpProtocol):
     __slots__ = (
+        "_awaits_body",
         "_deadline",
         "_ended",
         "_exchange",
@@ -48,6 +49,7 @@ class Connection(HttpProtocol):
         self.limits = listener.limits
         self.request_max_size = float("inf")  # BodyReader has the limit.
         self.has_unread_input = self.write_paused = self._reading_paused = self._ended = self._stopped = False
+        self._awaits_body = False
         self._waiter: asyncio.Future[None] | None = None
         self._timer: asyncio.TimerHandle | None = None
         self._deadline = monotonic() + self.limits.header_seconds
@@ -80,6 +82,7 @@ class Connection(HttpProtocol):
                 self._timer.cancel()
             self.close()
             self.listener.table.remove(self)
+            self.recv_buffer.clear()
 
     def client_of(self, request: Request) -> str:
         if self._via_proxy and "x-forwarded-for" in request.headers:
@@ -101,7 +104,7 @@ class Connection(HttpProtocol):
     def finish_work(self, answer: bytes) -> float:
         if self.transport and not self.transport.is_closing():
             self.transport.write(answer)
-        now = monotonic()
+        now, self._awaits_body = monotonic(), False
         self._deadline = now + self.limits.idle_seconds
         self.listener.table.set_idle(self, now)
         return now
@@ -123,11 +126,17 @@ class Connection(HttpProtocol):
         if self._reading_paused:
             self._reading_paused = False
             self.transport.resume_reading()
+        if self._exchange.stage is Stage.HANDLER:
+            self._awaits_body = True
+            self.listener.table.set_slow(self)
         self._waiter = waiter = self.loop.create_future()
         return waiter  # type: ignore[no-any-return]
 
     def data_received(self, data: bytes) -> None:
         self.recv_buffer += data
+        if self._awaits_body:
+            self._awaits_body = False
+            self.listener.table.set_busy(self)
         if self._waiter is not None and not self._waiter.done():
             self._waiter.set_result(None)
         elif len(self.recv_buffer) >= _READ_AHEAD_BYTES and not self._reading_paused:
@@ -168,8 +177,10 @@ class Connection(HttpProtocol):
         self._timer = self.loop.call_later(max(wait, 0.001), self._check_deadline)
 
     def _interrupt(self, refusal: Refusal) -> None:
-        if self._waiter is not None and not self._waiter.done():
-            self._waiter.set_exception(refusal)
+        # Kept, the future would keep the refusal, its traceback and with that the body.
+        waiter, self._waiter = self._waiter, None
+        if waiter is not None and not waiter.done():
+            waiter.set_exception(refusal)
 
     async def _linger(self) -> None:
         """Closing with input unread resets the connection, and the client would lose the answer."""

@@ -18,15 +18,15 @@ class ConnectionTable:
         self.capacity = capacity
         self._open: set[Stoppable] = set()
         self._idle_since: dict[Stoppable, float] = {}
-        self._sending_headers: dict[Stoppable, None] = {}
+        self._slow: dict[Stoppable, None] = {}
 
     def __len__(self) -> int:
         return len(self._open)
 
     def admit(self, connection: Stoppable, now: float) -> bool:
-        """At the bound, an idle connection makes room, or else one that is slow with its headers."""
+        """At the bound, an idle connection makes room, or else one whose request is slow to arrive."""
         if len(self._open) >= self.capacity:
-            leaver = next(iter(self._idle_since or self._sending_headers), None)
+            leaver = next(iter(self._idle_since or self._slow), None)
             if leaver is None:
                 return False
             self.remove(leaver)
@@ -41,14 +41,14 @@ class ConnectionTable:
 
     def set_slow(self, connection: Stoppable) -> None:
         self._idle_since.pop(connection, None)
-        self._sending_headers[connection] = None
+        self._slow[connection] = None
 
     def set_busy(self, connection: Stoppable) -> None:
         if self._idle_since.pop(connection, None) is None:
-            self._sending_headers.pop(connection, None)
+            self._slow.pop(connection, None)
 
     def set_idle(self, connection: Stoppable, now: float) -> None:
-        self._sending_headers.pop(connection, None)
+        self._slow.pop(connection, None)
         self._idle_since[connection] = now
 
     def idle_before(self, moment: float) -> list[Stoppable]:

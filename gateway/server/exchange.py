@@ -48,6 +48,13 @@ class Exchange(Http):
     async def http1_request_header(self) -> None:
         connection, buffer = self.protocol, self.recv_buffer
         limit = connection.limits.header_bytes
+        # Some clients put a stray line end after a body. It does not begin a request.
+        while not buffer or buffer[0] in b"\r\n":
+            buffer[:] = buffer.lstrip(b"\r\n")
+            if not buffer:
+                self.stage = Stage.IDLE
+                await connection.receive_more()
+                self.stage = Stage.REQUEST
         searched = 0
         while (end := buffer.find(b"\r\n\r\n", searched)) == -1 and len(buffer) <= limit:
             if searched == 0:
@@ -58,8 +65,7 @@ class Exchange(Http):
         if not 0 <= end <= limit:
             raise Refusal(Reason.HEADERS_TOO_LARGE, f"The headers are over the limit of {limit} bytes.")
 
-        # Some clients put a stray line end after the body of the request before.
-        self.request = request = parse_head(buffer[: end + 2].lstrip(b"\r\n"))
+        self.request = request = parse_head(buffer[: end + 2])
         request.stream = self
         request.client = connection.client_of(request)
         self.keep_alive = request.keep_alive
@@ -106,11 +112,13 @@ class Exchange(Http):
         elif isinstance(exception, RequestCancelled):
             refusal = Refusal(Reason.CLIENT_GONE, "The connection was lost before the answer.")
         elif isinstance(exception, asyncio.CancelledError):
-            refusal = Refusal(Reason.OVERLOADED, "This instance had to stop the request. Send it again.")
+            refusal = exception.__cause__ if isinstance(exception.__cause__, Refusal) else Refusal.stopped()
         else:
             refusal = Refusal(Reason.INTERNAL_ERROR, "This is a bug in the gateway. Its log has the details.")
             refusal.__cause__ = exception
         self._refuse(refusal)
+        # Sanic's frame holds the exception, whose traceback holds that frame and the body.
+        exception.__traceback__ = None
 
     def _refuse(self, refusal: Refusal) -> None:
         response = problem_response(refusal)
@@ -146,7 +154,7 @@ class Exchange(Http):
 
 
 def _refuse_other_protocols(start: bytearray) -> None:
-    if not (start[:1].isalpha() or start[:1] in b"\r\n"):
+    if not start[:1].isalpha():
         raise Refusal(
             Reason.MALFORMED_REQUEST, "This is not HTTP/1.1. If it is TLS, use http:// on this port."
         )

@@ -4,10 +4,12 @@ import sys
 import tempfile
 from pathlib import Path
 
-from loadtests.bench import edge, servers
+from loadtests.bench import changes, edge, servers
 from loadtests.bench.comparison import Bench
 
-BENCHMARKS = {benchmark.__name__: benchmark for benchmark in (edge.peers, edge.limiter)}
+BENCHMARKS = {
+    benchmark.__name__: benchmark for benchmark in (edge.peers, edge.limiter, changes.files, changes.cluster)
+}
 
 parser = argparse.ArgumentParser(prog="python -m loadtests.bench")
 parser.add_argument("names", nargs="*", help=f"some of: {', '.join(BENCHMARKS)}; the default is all")

@@ -61,9 +61,9 @@ class Peer:
 async def listen():
     async with AsyncExitStack() as stack:
 
-        async def start(*behaviours, host="127.0.0.1", port=0):
+        async def start(*behaviours, host="127.0.0.1", port=0, tls=None):
             peer = Peer(behaviours)
-            server = await asyncio.start_server(peer.accept, host, port)
+            server = await asyncio.start_server(peer.accept, host, port, ssl=tls)
             stack.callback(server.close)
             stack.callback(lambda: [task.cancel() for task in peer.tasks])
             peer.port = server.sockets[0].getsockname()[1]
@@ -103,7 +103,7 @@ def replying(text, then_close=False):
         (b"HTTP/1.1 100 Continue\r\n\r\nHTTP/1.1 103 Hints\r\nLink: x\r\n\r\n" + answer(201), False, 201, 1),
         (b"HTTP/1.0 200 OK\r\n\r\nuntil the end", True, 200, 2),
         (b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: 0\r\n\r\n", False, 200, 2),
-        (b"HTTP/1.1 200 OK\r\nContent-Length: 99999999\r\n\r\n" + b"x" * 200_000, False, 200, 2),
+        (b"HTTP/1.1 200 OK\r\nContent-Length: 99999999\r\n\r\n" + b"x" * 40_000_000, False, 200, 2),
         (answer(200) + answer(500), False, 200, 2),
         (answer(500) + answer(200), False, Reason.SINK_FAILED, 2),
         (b"HTTP/1.1 200 OK\r\nX: " + b"x" * 200_000, False, Reason.SINK_FAILED, 2),
@@ -209,6 +209,30 @@ async def test_a_success_before_the_body_is_sent_counts_only_once_it_is(listen, 
 
     result = await send(sink_at((await listen(accept_early)).url), LARGE)
     assert result in ([200] if reads_on else [Reason.SINK_FAILED, Reason.SINK_UNREACHABLE])
+
+
+@pytest.mark.parametrize("scheme", ["http", "https"])
+@pytest.mark.parametrize("echoes", [False, True])
+async def test_a_sink_that_answers_first_and_reads_slowly_gets_the_whole_event(listen, scheme, echoes):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    size, got = 9_000_000, asyncio.get_running_loop().create_future()
+
+    async def answer_first(reader, writer):
+        left = await read_request(reader, with_body=False)
+        writer.write(b"HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Length: %d\r\n\r\n" % (size * echoes))
+        try:
+            while left and (piece := await reader.read(50_000)):
+                left -= len(piece)
+                if echoes:
+                    writer.write(piece)
+                await asyncio.sleep(0.001)
+        finally:
+            got.set_result(size - left)
+
+    peer = await listen(answer_first, tls=context if scheme == "https" else None)
+    sink = sink_at(f"{scheme}://127.0.0.1:{peer.port}", authority.cert_pem.bytes().decode())
+    assert (await send(sink, b"x" * size), await got) == (200, size)
 
 
 async def test_many_requests_share_few_connections_and_each_gets_its_own_answer(listen):

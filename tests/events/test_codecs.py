@@ -140,6 +140,12 @@ def test_members_become_headers_and_data(more, headers, data):
     assert relayed(more) == (BINARY | headers, data)
 
 
+@pytest.mark.parametrize("header", ["content-type", "ce-datacontenttype"])
+def test_a_content_type_is_passed_on_from_either_header(header):
+    value = "text/plain;\tcharset=utf-8" if header == "content-type" else "text/plain"
+    assert http.encode(decode(BINARY | {header: value}, b""))[0] == BINARY | {"content-type": value}
+
+
 def test_version_0_3_keeps_its_version_and_decodes_its_base64():
     headers, data = relayed(specversion="0.3", datacontentencoding="Base64", data="AP8Q", schemaurl="/s")
     assert (headers, data) == (BINARY | {"ce-specversion": "0.3", "ce-schemaurl": "/s"}, b"\x00\xff\x10")
@@ -164,6 +170,7 @@ def test_time_keeps_its_text(time):
         ({"time": "2031-02-29T04:05:06Z"}, "", "time"),
         ({"time": "2031-02-03 04:05:06Z"}, "", "time"),
         ({"time": "2031-W05-1T04:05:06Z"}, "", "time"),
+        ({"time": "2031-02-03T04%3A05%3A06Z"}, "", "time"),
         ({"a_b": "x"}, "", "a_b"),
         ({"": "x"}, "", ""),
         ({"\u212a": "x"}, "", "\u212a"),
@@ -203,7 +210,10 @@ def test_a_bad_envelope_is_refused_by_the_name_of_its_attribute(attributes, more
         (BATCH, envelope(), "must be a JSON array"),
         (BATCH, b"[" + envelope() + b",5]", "index 1"),
         (BINARY | {"ce-data": "x"}, b"", "'data'"),
-        (BINARY | {"ce-datacontenttype": "a/b"}, b"", "'datacontenttype'"),
+        (BINARY | {"ce-datacontenttype": "a/b", "content-type": "c/d"}, b"", "'datacontenttype'"),
+        (BINARY | {"ce-datacontenttype": "application/cloudevents+json"}, b"", "'datacontenttype'"),
+        (STRUCTURED, envelope(data={"cut": "\ud83d"}), "half of a character"),
+        (STRUCTURED, envelope(',"x":', data="😀"), "not valid JSON"),
         (BINARY | {"ce-subject": "K\udcf6ln"}, b"", "UTF-8"),
         ({"ce-id": "1"}, b"", "'specversion'"),
     ],

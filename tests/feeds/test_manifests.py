@@ -33,6 +33,7 @@ stringData:
 """
 CLEAN = f"{SOURCE}---\n{SECRET}"
 OBJECTS = [yaml.safe_load(SOURCE), yaml.safe_load(SECRET.replace("2031-02-03", "'2031-02-03'"))]
+UNTYPED = {key: OBJECTS[1][key] for key in ("metadata", "stringData")}
 FROM_KUBECTL = SOURCE.replace(
     "  name: shop\n",
     """\
@@ -73,9 +74,26 @@ def load(folder, files):
         {"a.yaml": f"{FROM_KUBECTL}---\n{SECRET}"},
         {"a.json": json.dumps({"apiVersion": "v1", "kind": "List", "items": OBJECTS}, indent="\t")},
         {"a.json": "\ufeff" + json.dumps(OBJECTS[0]), "b.json": json.dumps({**OBJECTS[1], "type": "😀"})},
-        {"a.json": json.dumps(OBJECTS)},
+        {"a.yaml": json.dumps([OBJECTS[0], {**OBJECTS[1], "type": "😀"}])},
+        {
+            "a.yaml": SOURCE,
+            "b.json": json.dumps({"apiVersion": "v1", "kind": "SecretList", "items": [UNTYPED]}),
+        },
     ],
-    ids=["CRLF", "BOM", "UTF-16", "flow", "empty", "folders", "twice", "kubectl", "List", "JSON", "array"],
+    ids=[
+        "CRLF",
+        "BOM",
+        "UTF-16",
+        "flow",
+        "empty",
+        "folders",
+        "twice",
+        "kubectl",
+        "List",
+        "JSON",
+        "array",
+        "SecretList",
+    ],
 )
 def test_every_form_gives_the_same_plan(tmp_path, files):
     clean, _ = load(tmp_path / "clean", {"a.yaml": CLEAN})
@@ -86,6 +104,7 @@ def test_every_form_gives_the_same_plan(tmp_path, files):
 
 def test_other_kinds_are_skipped_with_a_note(tmp_path):
     keda = "apiVersion: eventing.keda.sh/v1alpha1\nkind: CloudEventSource\nmetadata: {name: k}\n"
+    keda += "status: {addresses: [10.0.0.1]}\n"
     resolution, notes = load(tmp_path, {"a.yaml": f"{CLEAN}---\n{keda}", "values.yaml": "replicas: 2"})
     assert len(resolution.plan.sources) == 1
     assert "a.yaml:20: skipped, as 'eventing.keda.sh/v1alpha1 CloudEventSource' is not" in notes[0]
@@ -117,6 +136,7 @@ def test_other_kinds_are_skipped_with_a_note(tmp_path):
         (SECRET + '  other: "hunter2', "not valid YAML: found unexpected end of stream"),
         (SECRET + "\tother: hunter2", "a.yaml:6: not valid YAML: indent with spaces"),
         (SECRET + "  other: !!int hunter2", "a.yaml: not valid YAML"),
+        (SECRET + "  other: !!int", "a.yaml: not valid YAML"),
         (SOURCE.encode("latin-1"), "a.yaml:8: not text in UTF-8"),
         (f"{SECRET}---\n" + SECRET.replace("2031", "hunter2"), "a.yaml:7: Secret default/shop is also at"),
     ],

@@ -61,3 +61,14 @@ def test_a_removed_source_takes_its_route_and_its_metrics_along(serve, sink):
     assert [gateway.post(path).status for path in ("/kept", "/gone")] == [202, 404]
     assert {sample.labels.get("source") for sample in gateway.samples()} == {None, "", "default/kept"}
     assert gateway.metric("gateway_events_total") == 2
+
+
+def test_a_file_that_never_rests_does_not_hold_up_a_revocation(serve, sink, tmp_path):
+    folder = tmp_path / "manifests"
+    folder.mkdir()
+    locked, secret = source("s", sink.url, {"u": "p"})
+    write(folder / "source.yaml", [locked])
+    write(folder / "secret.yaml", [secret])
+    gateway = serve(folder)
+    (folder / "secret.yaml").unlink()
+    eventually(lambda: (folder / "state.json").write_text("{}") and gateway.post(login="u:p").status == 503)

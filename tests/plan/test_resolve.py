@@ -111,6 +111,7 @@ def test_a_plan_survives_serialising_and_shows_no_password_nor_who_shares_one():
         ("$5$rounds=999999999$saltsalt$" + "." * 43, "too high a cost"),
         (f"$2b$10${BCRYPT_TAIL[:30]}", "no complete"),
         (f"$2b$10${BCRYPT_TAIL[:22]}", "no complete"),
+        ("$argon2id$v=19$m=65536,t=3,p=4$zPm/NyaEMMYYgzDGmLO2tg$" + "A" * 38, "no complete"),
         ("$argon2id$v=19", "no complete"),
         ("{SHA}W6ph5Mm5Pz8GgiULbPgzG37mj9g=", "no complete"),
         ("$1$saltsalt$qjXMvbEw8oaL.CzflDtaK/", "no complete"),
@@ -125,11 +126,13 @@ def test_a_value_that_cannot_be_used_admits_nobody(stored, fault):
 
 def test_the_status_tells_what_is_open_or_not_applied():
     overrides = {"public": True, "nodeSelector": {"a": "b"}, "env": [{"name": "X", "value": "y"}]}
-    (status,) = resolved(source("s", "http://u:p@a.test", path="a b", adapterOverrides=overrides)).statuses
+    (status,) = resolved(
+        source("s", "http://u:p@a.test/?token", path="a b", adapterOverrides=overrides)
+    ).statuses
     assert (status.ready, status.url, status.sink_url) == (
         True,
         "http://edge.test/a%20b",
-        "http://***@a.test",
+        "http://***@a.test/?***",
     )
     assert "open" in status.notes[0]
     assert "not applied: env, nodeSelector" in status.notes[1]

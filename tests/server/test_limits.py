@@ -3,12 +3,15 @@
 import gzip
 import resource
 import select
+import socket
+import struct
 import time
 from contextlib import ExitStack
 
 import pytest
 
 from loadtests.manifests import source
+from loadtests.rig import free_port
 from tests.support.waiting import eventually
 from tests.support.wire import BATCH, BINARY, batch_of, request
 
@@ -134,6 +137,37 @@ def test_at_the_connection_limit_idle_ones_go_then_slow_ones_and_then_newcomers_
         sink.gate.set()
         assert [wire.answer().status for wire in waiting] == [202] * 3
     eventually(lambda: gateway.metric("gateway_connections") == 0)
+
+
+def test_stalled_bodies_hold_neither_the_budget_nor_the_connections(serve, sink):
+    gateway = serve(source("s", sink.url), "--max-connections", "40")
+    with ExitStack() as stack:
+        for _ in range(40):
+            wire = stack.enter_context(gateway.connect())
+            assert (
+                wire.post("/", BINARY | {"content-length": 10 * MIB, "expect": "100-continue"}).status == 100
+            )
+        assert gateway.post(body=b"x").status == 202
+
+
+@pytest.mark.parametrize("fault", ["down", "stalled", "refusing", "aborted", "reset"])
+def test_the_body_of_a_failed_request_is_freed_at_once(serve, sink, fault):
+    url = f"http://127.0.0.1:{free_port()}" if fault == "down" else sink.url
+    gateway, text = serve(source("s", url), "--sink-timeout", "50ms"), request(body=b"x" * 9 * MIB)
+    sink.answer = lambda _: 500
+    if fault in ("stalled", "reset"):
+        sink.gate.clear()
+    before = gateway.metric("process_resident_memory_bytes")
+    for _ in range(20):
+        with gateway.connect() as wire:
+            wire.send(text[:-1] if fault == "aborted" else text)
+            if fault == "reset":
+                wire.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            else:
+                wire.socket.shutdown(socket.SHUT_WR)
+                assert wire.answer().status >= 400
+    eventually(lambda: gateway.metric("gateway_connections") == 0)
+    assert gateway.metric("process_resident_memory_bytes") - before < 10 * 9 * MIB
 
 
 def test_connections_stay_below_the_file_limit(serve, sink):

@@ -4,9 +4,12 @@ from gateway.plan.settings import Settings
 from gateway.resources.catalog import Catalog, parse
 
 
-def resolved(manifests, template="http://edge.test", **settings):
-    templates = AddressTemplate(template), AddressTemplate("http://inside.test")
-    return resolve(Catalog(filter(None, map(parse, manifests))), Settings(b"key", *templates, **settings))
+def settings_with(template="http://edge.test", **settings):
+    return Settings(b"key", AddressTemplate(template), AddressTemplate("http://inside.test"), **settings)
+
+
+def resolved(manifests, *template, **settings):
+    return resolve(Catalog(filter(None, map(parse, manifests))), settings_with(*template, **settings))
 
 
 def placed(manifests, **metadata):

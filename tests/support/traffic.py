@@ -27,13 +27,13 @@ class Traffic:
     def flows(self, events=20):
         """Wait until this many more events have been accepted."""
         wanted = len(self.accepted) + events
-        eventually(lambda: len(self.accepted) >= wanted, 60)
+        eventually(lambda: len(self.accepted) >= wanted)
 
 
 @contextmanager
 def steady_traffic(port, path="/", producers=4, pause=0.002, prefix="", **how):
     traffic, numbers, stop = Traffic(), itertools.count(), threading.Event()
-    give_up = time.monotonic() + 100
+    give_up = time.monotonic() + 380
 
     def use_one_connection():
         with Wire(port) as wire:

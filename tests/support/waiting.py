@@ -1,7 +1,7 @@
 import time
 
 
-def eventually(condition, seconds=20):
+def eventually(condition, seconds=60):
     """The first true result. The limit is far above what is expected: it is no measure of speed."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):

@@ -119,6 +119,14 @@ async def test_a_flood_on_one_source_leaves_room_and_turns_for_others():
     assert pool.queue.used == 0
 
 
+def test_a_password_that_would_multiply_the_cost_of_a_hash_is_not_hashed():
+    lengths = {length: apr_md5_crypt.hash("x" * length) for length in (256, 257)}
+    assert [passwords.matches_hash(b"x" * length, hashed) for length, hashed in lengths.items()] == [
+        True,
+        False,
+    ]
+
+
 def test_the_tables_are_bounded():
     table = Recent(2)
     for key in "abac":

@@ -1,0 +1,132 @@
+import json
+import re
+import subprocess
+
+import pytest
+import yaml
+
+from gateway import __version__
+from gateway.controller.metrics import ControllerMetrics
+from gateway.telemetry.metrics import Metrics
+from loadtests.release import CHART
+from scripts.write_crds import generated
+from tests.support import needs
+from tests.support.helm import EVERYTHING, helm, rendered
+
+
+@pytest.fixture(scope="module")
+def everything():
+    return rendered(EVERYTHING)
+
+
+def test_the_charts_crds_and_version_are_current():
+    assert {path: path.read_text() for path in CHART.glob("definitions/*")} == generated(), "run `make crds`"
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == __version__
+
+
+@pytest.mark.parametrize("values", [{}, EVERYTHING], ids=["defaults", "everything"])
+def test_strict_lint(values):
+    result = helm("lint", "--strict", values=values)
+    assert result.returncode == 0, result.stdout
+
+
+def test_the_defaults_expose_nothing_and_roll_without_a_gap():
+    objects = rendered({})
+    assert not {kind for kind, _ in objects} & {"Ingress", "HTTPRoute", "ClusterRoleBinding"}
+    assert {
+        each["spec"].get("type", "ClusterIP") for (kind, _), each in objects.items() if kind == "Service"
+    } == {"ClusterIP"}
+    edge = objects["Deployment", "gateway-edge"]["spec"]
+    assert (edge["replicas"], edge["strategy"]["rollingUpdate"]["maxUnavailable"]) == (2, 0)
+    (container,) = edge["template"]["spec"]["containers"]
+    assert "--drain-timeout=35s" in container["args"]
+    assert (
+        edge["template"]["spec"]["terminationGracePeriodSeconds"]
+        > container["lifecycle"]["preStop"]["sleep"]["seconds"] + 35
+    )
+    assert (
+        "--namespace=events"
+        in objects["Deployment", "gateway-controller"]["spec"]["template"]["spec"]["containers"][0]["args"]
+    )
+
+
+def test_routes_reach_only_the_public_service_and_an_autoscaler_owns_the_replicas(everything):
+    assert "internal" not in json.dumps(
+        [everything["Ingress", "gateway"], everything["HTTPRoute", "gateway"]]
+    )
+    assert [port["targetPort"] for port in everything["Service", "gateway"]["spec"]["ports"]] == ["public"]
+    assert "type" not in everything["Service", "gateway-internal"]["spec"]
+    assert "replicas" not in everything["Deployment", "gateway-edge"]["spec"]
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"image": {}}, "Set image.repository"),
+        ({"watch": {"allNamespaces": True}}, "needs {namespace}"),
+        (
+            {"watch": {"namespaces": ["a", "b"]}, "addressTemplate": "https://{name}.test"},
+            "needs {namespace}",
+        ),
+        ({"ingress": {"enabled": True, "hosts": ["a.test"]}}, "needs edge.trustedProxies"),
+        ({"httpRoute": {"enabled": True, "parentRefs": [{"name": "a"}]}}, "needs edge.trustedProxies"),
+        ({"edge": {"resources": {"limits": {"memory": "0.5Gi"}}}}, "at least 896Mi"),
+        ({"edge": {"replica": 3}}, "'replica' not allowed"),
+    ],
+)
+def test_unsafe_or_misspelt_values_are_refused(values, message):
+    result = helm("template", "gateway", values=values)
+    assert (result.returncode, message in result.stderr) == (1, True), result.stderr
+
+
+def test_the_alerts_fire_when_they_should(everything, tmp_path):
+    (tmp_path / "rules.yaml").write_text(json.dumps(everything["PrometheusRule", "gateway"]["spec"]))
+    ours = 'namespace="events", job="gateway-metrics", pod="p"'
+
+    def firing(minute, *names):
+        samples = [{"labels": f'{{alertname="{name}"}}', "value": 1} for name in names]
+        return {
+            "expr": 'count by (alertname) (ALERTS{alertstate="firing"})',
+            "eval_time": f"{minute}m",
+            "exp_samples": samples,
+        }
+
+    case = {
+        "interval": "1m",
+        "input_series": [
+            {"series": f"gateway_controller_leader{{{ours}}}", "values": "1x10 0x10"},
+            {"series": f"gateway_plan_stale{{{ours}}}", "values": "0x10 1x10"},
+            {
+                "series": 'gateway_controller_leader{namespace="other", job="gateway-metrics"}',
+                "values": "1x20",
+            },
+        ],
+        "promql_expr_test": [
+            firing(10),
+            firing(14, "GatewayNoLeader"),
+            firing(18, "GatewayNoLeader", "GatewayPlanStale"),
+        ],
+    }
+    (tmp_path / "test.yaml").write_text(json.dumps({"rule_files": ["rules.yaml"], "tests": [case]}))
+    for arguments in (["check", "rules", "rules.yaml"], ["test", "rules", "test.yaml"]):
+        subprocess.run([needs.program("promtool"), *arguments], cwd=tmp_path, check=True)
+
+
+def test_every_query_is_valid_and_names_only_metrics_that_exist(everything, tmp_path):
+    dashboard = json.loads(everything["ConfigMap", "gateway-dashboard"]["data"]["cloudevents-gateway.json"])
+    queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
+    queries += [
+        rule["expr"] for rule in everything["PrometheusRule", "gateway"]["spec"]["groups"][0]["rules"]
+    ]
+    suffixes = {"counter": "_total", "histogram": "_bucket", "gauge": ""}
+    families = [*Metrics().registry.collect(), *ControllerMetrics().registry.collect()]
+    used = set(re.findall(r"(\w+)\{", " ".join(queries)))
+    assert len(used) > 10
+    assert used <= {family.name + suffixes[family.type] for family in families}
+
+    rules = [
+        {"record": f"q{n}", "expr": query.replace("$__rate_interval", "5m")}
+        for n, query in enumerate(queries)
+    ]
+    (tmp_path / "queries.yaml").write_text(json.dumps({"groups": [{"name": "queries", "rules": rules}]}))
+    subprocess.run([needs.program("promtool"), "check", "rules", tmp_path / "queries.yaml"], check=True)

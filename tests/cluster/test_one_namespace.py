@@ -1,0 +1,294 @@
+"""The chart with its default scope."""
+
+import base64
+import gzip
+import json
+import os
+import re
+import time
+
+import pytest
+import yaml
+
+from loadtests.cluster import path_of
+from loadtests.manifests import loose_crd, source
+from loadtests.release import LOOPBACK_SINKS
+from loadtests.rig import free_port, running
+from tests.support import needs
+from tests.support.cluster import pod, ready_condition, settled
+from tests.support.process import run
+from tests.support.sink import RecordingSink
+from tests.support.waiting import eventually
+
+
+@pytest.fixture(scope="module")
+def notes(release):
+    return release.install(LOOPBACK_SINKS)
+
+
+@pytest.fixture(scope="module")
+def controller(release, notes):
+    with pod(release, "controller") as running_pod:
+        yield running_pod
+
+
+@pytest.fixture(scope="module")
+def edge(release, controller):
+    with pod(release, "edge") as running_pod:
+        yield running_pod
+
+
+@pytest.fixture
+def here(release, edge):
+    return release.namespace
+
+
+def addressable(api_version, kind, name):
+    manifest = {"apiVersion": api_version, "kind": kind, "metadata": {"name": name}}
+    return manifest, {"ref": {"apiVersion": api_version, "kind": kind, "name": name}}
+
+
+def stored_plan(cluster, namespace):
+    secret = cluster.call("GET", f"/api/v1/namespaces/{namespace}/secrets/gateway-plan")
+    return gzip.decompress(base64.b64decode(secret["data"]["plan.json.gz"])).decode()
+
+
+def test_the_sample_says_what_it_lacks_until_its_broker_has_an_address(cluster, here, edge, sink):
+    sample = needs.shared("samples/cloudevents-source.yaml")
+    knative = yaml.safe_load(needs.shared("data/knative-crds/broker.yaml").read_text())
+    manifest, (broker, _) = (
+        next(yaml.safe_load_all(sample.read_text())),
+        addressable("eventing.knative.dev/v1", "Broker", "default"),
+    )
+
+    def waits_for(words):
+        eventually(
+            lambda: words in ready_condition(settled(cluster, here, manifest, "SinkNotFound"))["message"]
+        )
+
+    cluster.shell(f"kubectl apply -n {here} -f {sample}")
+    waits_for("no namespaced kind Broker.eventing.knative.dev")
+    cluster.install_crds(knative)
+    waits_for(f"Broker {here}/default does not exist")
+    cluster.apply(here, broker)
+    waits_for("has no address in its status")
+    eventually(lambda: edge.post("/mypath", login="user2:pw2").status == 503)
+
+    cluster.set_status(here, broker, {"address": {"url": sink.url}})
+    settled(cluster, here, manifest)
+    url = f"http://gateway.{here}.svc.cluster.local/mypath"
+    assert cluster.shell(f"kubectl get cloudeventssource sample -n {here}").split()[6:10] == [
+        "sample",
+        "True",
+        url,
+        sink.url,
+    ]
+    line = re.search(r"curl .*?'\n", sample.read_text(), re.DOTALL)[0].replace("\n#", "\n")
+    eventually(lambda: cluster.shell(line.replace("8080", str(edge.port))) == "")
+    assert (sink.only.id, sink.only.body) == ("1234-abcd-x", b'{"Hello":"world"}')
+
+    def events():
+        found = cluster.call("GET", f"/api/v1/namespaces/{here}/events")["items"]
+        return {
+            (each["type"], each["reason"]) for each in found if each["involvedObject"]["name"] == "sample"
+        }
+
+    eventually(lambda: events() >= {("Warning", "SinkNotFound"), ("Normal", "Ready")})
+    sent = run(
+        "send", "--to", f"broker:default:{here}", env=os.environ | {"KUBECONFIG": str(cluster.kubeconfig)}
+    )
+    assert (sent.returncode, len(sink.received)) == (0, 2)
+
+
+def test_each_change_takes_effect_on_an_open_connection(cluster, here, edge, sink):
+    target, ref = addressable("messaging.knative.dev/v1", "Channel", "moving")
+    cluster.install_crds(loose_crd("messaging.knative.dev", "Channel", "channels"))
+    manifest, secret = source("changing", ref, {"u": "first password"}, path="/changing")
+    cluster.apply(here, manifest, secret, target)
+    cluster.set_status(here, target, {"address": {"url": f"{sink.url}/one"}})
+    with edge.connect() as wire:
+
+        def answers(password, status):
+            eventually(lambda: wire.post("/changing", login=f"u:{password}").status == status)
+
+        answers("first password", 202)
+        assert not re.search("first password|Zmlyc3QgcGFzc3dvcm", stored_plan(cluster, here))
+        cluster.apply(here, secret | {"stringData": {"user0": "second"}})
+        answers("second", 202)
+        answers("first password", 401)
+
+        cluster.set_status(here, target, {"address": {"url": f"{sink.url}/two"}})
+        eventually(lambda: answers("second", 202) or sink.received[-1].target == "/two")
+
+        cluster.call("DELETE", path_of(here, secret))
+        answers("second", 503)
+        assert (
+            f"Secret {here}/changing is missing"
+            in ready_condition(settled(cluster, here, manifest, "SecretNotFound"))["message"]
+        )
+        cluster.call("DELETE", path_of(here, manifest))
+        answers("second", 404)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("misspelt", {"spec": {"credentails": {"basicAuths": []}}}, "did you mean 'credentials'?"),
+        ("blank", {"spec": {"credentials": None}}, "spec.credentials is empty"),
+        ("outdented", {"credentials": {"basicAuths": []}}, "it belongs under spec"),
+    ],
+)
+def test_a_slip_in_credentials_is_not_pruned_into_an_open_source(
+    cluster, here, edge, sink, name, change, message
+):
+    (manifest,) = source(name, sink.url, path=name)
+    manifest |= change | {"spec": manifest["spec"] | change.get("spec", {})}
+    cluster.shell(f"kubectl apply -n {here} -f -", input=json.dumps(manifest))
+    assert message in ready_condition(settled(cluster, here, manifest, "InvalidSpec"))["message"]
+    eventually(lambda: edge.post(f"/{name}").status == 503)
+    assert sink.received == []
+
+
+def test_the_api_server_validates_and_explains(cluster, here):
+    with pytest.raises(RuntimeError, match="should be greater than or equal to 0"):
+        cluster.apply(here, *source("negative", "http://a.test", rateLimiter={"requestsPerSecond": -1}))
+    assert "Events a second" in cluster.shell("kubectl explain cloudeventssource.spec.rateLimiter")
+
+
+def test_a_kind_is_read_once_a_role_with_knatives_label_allows_it(cluster, here, edge, sink):
+    target, ref = addressable("example.test/v1", "Inbox", "mail")
+    (manifest,) = source("custom", ref, path="/custom")
+    cluster.install_crds(loose_crd("example.test", "Inbox", "inboxes"))
+    cluster.apply(here, manifest, target)
+    cluster.set_status(here, target, {"addresses": [{"name": "http", "url": sink.url}]})
+    eventually(
+        lambda: (
+            "rbac.sinkRules" in ready_condition(settled(cluster, here, manifest, "SinkNotFound"))["message"]
+        )
+    )
+
+    role = {
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "ClusterRole",
+        "metadata": {"name": "inboxes", "labels": {"duck.knative.dev/addressable": "true"}},
+        "rules": [
+            {"apiGroups": ["example.test"], "resources": ["inboxes"], "verbs": ["get", "list", "watch"]}
+        ],
+    }
+    cluster.apply("", role)
+    port = free_port()
+    manager = [
+        *(
+            needs.program("kube-controller-manager"),
+            f"--kubeconfig={cluster.kubeconfig}",
+            "--leader-elect=false",
+        ),
+        *("--controllers=clusterrole-aggregation", "--bind-address=127.0.0.1", f"--secure-port={port}"),
+    ]
+    with running(manager, port, cluster.folder / "manager.log"):
+        eventually(lambda: edge.post("/custom").status == 202, 150)
+
+
+def test_the_edges_token_reads_its_plan_and_can_do_nothing_else(cluster, release, here):
+    cluster.apply(here, *source("private", "http://a.test", {"u": "p"}, path="/private"))
+    secrets, sources = (
+        f"/api/v1/namespaces/{here}/secrets",
+        f"/apis/sources.triggermesh.io/v1alpha1/namespaces/{here}/cloudeventssources",
+    )
+    with cluster.client(release.token("edge")) as client:
+        assert client.get(f"{secrets}?fieldSelector=metadata.name=gateway-plan").status_code == 200
+        denied = [
+            *(("GET", path) for path in (secrets, f"{secrets}/private", "/api/v1/secrets", sources)),
+            ("GET", f"{secrets}?watch=true&fieldSelector=metadata.name=private"),
+            *((method, f"{secrets}/gateway-plan") for method in ("PUT", "PATCH", "DELETE")),
+            *(("POST", path) for path in (secrets, sources, f"/api/v1/namespaces/{here}/events")),
+        ]
+        assert [client.request(*call, json={}).status_code for call in denied] == [403] * len(denied)
+
+        review = client.post(
+            "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews", json={"spec": {"namespace": here}}
+        )
+        rules = [
+            rule
+            for rule in review.json()["status"]["resourceRules"]
+            if "selfsubject" not in rule["resources"][0]
+        ]
+        assert [(rule["verbs"], rule["resourceNames"]) for rule in rules] == [
+            (["list", "watch"], ["gateway-plan"])
+        ]
+    with cluster.client(release.token("controller")) as client:
+        assert client.get("/api/v1/namespaces/default/secrets").status_code == 403
+        assert (
+            client.delete(f"{secrets}/private").status_code
+            == client.post(secrets, json={}).status_code
+            == 403
+        )
+
+
+def test_a_deleted_plan_is_published_again_and_is_served_meanwhile(cluster, here, edge, sink):
+    cluster.apply(here, *source("lasting", sink.url, {"u": "p"}, path="/lasting"))
+    eventually(lambda: edge.post("/lasting", login="u:p").status == 202)
+    before, path = stored_plan(cluster, here), f"/api/v1/namespaces/{here}/secrets/gateway-plan"
+    cluster.call("DELETE", path)
+    assert edge.post("/lasting", login="u:p").status == 202
+    eventually(lambda: cluster.http.get(path).is_success)
+    assert (
+        json.loads(stored_plan(cluster, here))["plan"]["password_key"]
+        == json.loads(before)["plan"]["password_key"]
+    )
+
+
+def test_the_commands_in_the_notes_work(cluster, notes, here, edge):
+    cluster.shell(re.search(r"kubectl create secret.*?\nEOF\n", notes, re.DOTALL)[0])
+    hello, _ = addressable("sources.triggermesh.io/v1alpha1", "CloudEventsSource", "hello")
+    settled(cluster, here, hello, "SinkNotFound")
+    service, _ = addressable("v1", "Service", "event-display")
+    cluster.apply(here, service | {"spec": {"ports": [{"port": 80}]}})
+    assert settled(cluster, here, hello)["sinkUri"] == f"http://event-display.{here}.svc.cluster.local"
+
+    # There is no cluster DNS, so the event goes to a sink of the test's.
+    with RecordingSink() as sink:
+        patch = {"spec": {"sink": {"ref": None, "uri": sink.url}}}
+        cluster.call("PATCH", path_of(here, hello), patch, "application/merge-patch+json")
+        eventually(lambda: sink.url in stored_plan(cluster, here))
+        cluster.apply(here, *source("later", sink.url, path="/later"))
+        eventually(lambda: edge.post("/later", method="OPTIONS").status == 200)
+        line = re.search(r"curl .*?'\n\n", notes, re.DOTALL)[0].replace("8080", str(edge.port))
+        assert "202 Accepted" in cluster.shell(line)
+        assert sink.only.headers["ce-type"] == "hello"
+
+
+def test_an_idle_cluster_gets_no_writes_but_the_leases(cluster, here, controller):
+    def writes():
+        counts = re.findall(
+            r'^apiserver_request_total\{(.*verb="(?:POST|PUT|PATCH|APPLY|DELETE)".*)\} (\d+)',
+            cluster.http.get("/metrics").text,
+            re.M,
+        )
+        return {labels: count for labels, count in counts if 'resource="leases"' not in labels}
+
+    def renewals(count):
+        path = f"/apis/coordination.k8s.io/v1/namespaces/{here}/leases/gateway-plan"
+        seen = set()
+        eventually(
+            lambda: (
+                time.sleep(0.2)
+                or seen.add(cluster.call("GET", path)["spec"]["renewTime"])
+                or len(seen) > count
+            )
+        )
+
+    (manifest,) = source("idle", "http://a.test", path="/idle")
+    cluster.apply(here, manifest)
+    settled(cluster, here, manifest)
+    renewals(2)
+    ours = {
+        labels: count
+        for labels, count in writes().items()
+        if re.search('"(secrets|events|cloudeventssources)"', labels)
+    }
+    counted = controller.metric("gateway_controller_writes_total")
+    renewals(2)
+    assert ours
+    assert ours.items() <= writes().items()
+    assert controller.metric("gateway_controller_writes_total") == counted

@@ -1,0 +1,142 @@
+"""A mirror against the real API server, with short time limits."""
+
+import asyncio
+import gc
+from contextlib import asynccontextmanager
+
+import pytest
+from kubernetes.aio.config import incluster_config
+
+from gateway.controller.named import NamedObjects
+from gateway.kube import mirror as mirror_module
+from gateway.kube.api import SECRETS, connect
+from gateway.kube.mirror import Mirror
+from gateway.resources.secret import Secret
+from loadtests.cluster import path_of
+
+
+def secret(name):
+    return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": {"key": name}}
+
+
+@pytest.fixture
+def here(cluster, monkeypatch):
+    monkeypatch.setenv("KUBECONFIG", str(cluster.kubeconfig))
+    monkeypatch.setattr(Mirror, "WATCH_SECONDS", 1)
+    monkeypatch.setattr(Mirror, "GRACE_SECONDS", 2)
+    return cluster.new_namespace()
+
+
+async def until(condition):
+    async with asyncio.timeout(60):
+        while not condition():  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+
+
+@asynccontextmanager
+async def mirrored(namespace, kind=Mirror):
+    async with connect() as api:
+        mirror = kind(api, SECRETS, namespace, lambda found: found["data"], lambda: None)
+        task = asyncio.create_task(mirror.run())
+        await until(lambda: mirror.synced)
+        yield mirror
+        task.cancel()
+
+
+async def test_a_list_is_read_in_pages_and_made_again_after_410(cluster, here, monkeypatch):
+    monkeypatch.setattr(mirror_module, "_PAGE", "2")
+    cluster.apply(here, *map(secret, "abcde"))
+    lists = []
+
+    class FarBehind(Mirror):
+        async def _list(self):
+            lists.append(await super()._list())
+            if len(lists) == 1:
+                cluster.call("DELETE", path_of(here, secret("a")))
+                self._set_error = lambda error: lists.append(error) if error else None
+                return "1"
+            return lists[-1]
+
+    async with mirrored(here, FarBehind) as mirror:
+        await until(lambda: len(lists) == 2)
+        assert sorted(name for _, name in mirror.objects) == list("bcde")
+        assert all(isinstance(version, str) for version in lists)
+
+
+async def test_a_connection_that_goes_silent_is_replaced(cluster, here, monkeypatch):
+    silenced, writers = set(), []
+
+    async def pipe(reader, writer):
+        while data := await reader.read(65536):
+            if writer not in silenced:
+                writer.write(data)
+
+    async def relay(reader, writer):
+        server_reader, server_writer = await asyncio.open_connection("127.0.0.1", cluster.port)
+        writers.extend((writer, server_writer))
+        await asyncio.gather(pipe(reader, server_writer), pipe(server_reader, writer), return_exceptions=True)
+
+    proxy = await asyncio.start_server(relay, "127.0.0.1", 0)
+    token = cluster.http.headers["authorization"].removeprefix("Bearer ")
+    monkeypatch.setenv("KUBECONFIG", str(cluster.kubeconfig_for(token, proxy.sockets[0].getsockname()[1])))
+    async with mirrored(here) as mirror:
+        silenced.update(writers)
+        cluster.apply(here, secret("unheard"))
+        await until(lambda: (here, "unheard") in mirror.objects)
+        assert len(writers) > len(silenced)
+    proxy.close()
+    for writer in writers:
+        writer.close()
+
+
+async def test_a_pods_rotated_token_is_picked_up(cluster, here, monkeypatch, tmp_path):
+    account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"name": "reader"}}
+    binding = {
+        "apiVersion": "rbac.authorization.k8s.io/v1",
+        "kind": "RoleBinding",
+        "metadata": {"name": "reader"},
+        "roleRef": {"apiGroup": "rbac.authorization.k8s.io", "kind": "ClusterRole", "name": "cluster-admin"},
+        "subjects": [{"kind": "ServiceAccount", "name": "reader", "namespace": here}],
+    }
+    cluster.apply(here, account, binding, secret("anchor"))
+    token = tmp_path / "token"
+    token.write_text(
+        cluster.token_of(
+            here, "reader", boundObjectRef={"apiVersion": "v1", "kind": "Secret", "name": "anchor"}
+        )
+    )
+    monkeypatch.delenv("KUBECONFIG")
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(cluster.port))
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(token))
+    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(cluster.folder / "ca.crt"))
+
+    async with mirrored(here) as mirror:
+        # Deleting what the first token is bound to ends it.
+        cluster.call("DELETE", path_of(here, secret("anchor")))
+        await until(lambda: mirror.error and mirror.error.status == 401)
+        token.write_text(cluster.token_of(here, "reader"))
+        cluster.apply(here, secret("later"))
+        await until(lambda: mirror.current and (here, "later") in mirror.objects)
+
+
+async def test_only_the_secrets_that_are_named_are_held(cluster, here):
+    def held():
+        gc.collect()
+        return [
+            each.key.name for each in gc.get_objects() if type(each) is Secret and each.key.namespace == here
+        ]
+
+    cluster.apply(here, secret("named"), secret("other"))
+    async with connect() as api:
+        secrets = NamedObjects(api, SECRETS, Secret, [here], lambda: None)
+        task = asyncio.create_task(secrets.mirrors[0].run())
+        await until(lambda: secrets.mirrors[0].synced)
+        assert [found.value("key") for found in await secrets.fetch([(here, "named"), (here, "absent")])] == [
+            b"named"
+        ]
+        assert all(version.isdigit() for version in secrets.mirrors[0].objects.values())
+        assert held() == ["named"]
+        await secrets.fetch([])
+        assert held() == []
+        task.cancel()

@@ -1,0 +1,41 @@
+import json
+import subprocess
+
+import yaml
+
+from loadtests.release import CHART, IMAGE
+from tests.support import needs
+
+EVERYTHING = {
+    "addressTemplate": "https://events.example.com/{namespace}/{name}",
+    "watch": {"allNamespaces": True},
+    "edge": {"trustedProxies": ["10.0.0.0/8"], "tlsSecret": "tls", "nodeSelector": {"a": "b"}},
+    "service": {"type": "LoadBalancer"},
+    "ingress": {"enabled": True, "className": "nginx", "hosts": ["events.example.com"], "tlsSecret": "tls"},
+    "httpRoute": {"enabled": True, "parentRefs": [{"name": "edge"}], "hostnames": ["events.example.com"]},
+    "autoscaling": {"enabled": True},
+    "networkPolicy": {"enabled": True},
+    "monitoring": {
+        "serviceMonitor": True,
+        "alerts": True,
+        "dashboard": True,
+        "labels": {"release": "prometheus"},
+    },
+    "rbac": {"sinkRules": [{"apiGroups": ["example.test"], "resources": ["inboxes"]}]},
+}
+
+
+def helm(*arguments, values):
+    command = [needs.program("helm"), *arguments, CHART, "-n", "events", "-f", "-"]
+    return subprocess.run(
+        command, input=json.dumps(IMAGE | values), capture_output=True, text=True, timeout=100
+    )
+
+
+def rendered(values):
+    """The objects, by kind and name."""
+    result = helm("template", "gateway", values=values)
+    assert result.returncode == 0, result.stderr
+    return {
+        (each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(result.stdout) if each
+    }
