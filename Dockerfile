@@ -6,12 +6,14 @@ WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
 COPY gateway gateway
 RUN python3 -m venv /opt/gateway \
- && /opt/gateway/bin/pip install --no-cache-dir --constraint constraints.txt . \
- && /opt/gateway/bin/pip uninstall --yes pip
+ && /opt/gateway/bin/pip install --no-cache-dir --constraint constraints.txt '.[kafka]' \
+ && /opt/gateway/bin/pip uninstall --yes pip \
+ && mkdir /data
 
 FROM ${BASE}
 COPY --from=build /opt/gateway /opt/gateway
-ENV PATH=/opt/gateway/bin:$PATH GATEWAY_HOST=0.0.0.0
+COPY --from=build --chown=65532:65532 /data /data
+ENV PATH=/opt/gateway/bin:$PATH GATEWAY_HOST=0.0.0.0 GATEWAY_DATA_DIR=/data
 USER 65532:65532
 EXPOSE 8080 9464
 ENTRYPOINT ["gateway"]

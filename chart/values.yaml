@@ -60,6 +60,36 @@ controller:
   tolerations: []
   affinity: {}
 
+# Pods that run Brokers and Triggers, behind a Service inside the cluster. Beside Knative, they serve only
+# the classes Embedded, Memory and Redis.
+broker:
+  enabled: false
+  # For a cluster without Knative: brings its CRDs, and also serves Brokers of class Kafka or of no class,
+  # channels and scheduled sources.
+  standalone: false
+  # Lets the controller read ConfigMaps and Secrets in knative-eventing, which must exist, for the
+  # kafka-broker-config that a Kafka Broker with no config uses.
+  defaultKafkaConfig: false
+  # With more than one, only Redis and Kafka brokers are Ready.
+  replicas: 1
+  # The volume of the embedded store, for one replica. It stays when the release is uninstalled.
+  storage:
+    size: 10Gi
+    className: ""
+  # These are as for the edge.
+  denySinkNetworks: [127.0.0.0/8, "::1/128"]
+  bodyBudgetMiB: 64
+  preStopSeconds: 5
+  drainSeconds: 35
+  extraArgs: []
+  resources:
+    requests: {cpu: 250m, memory: 256Mi}
+    limits: {memory: 1536Mi}
+  podAnnotations: {}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+
 # The public port. Sources that are not public have a Service of their own, which is always ClusterIP.
 service:
   # LoadBalancer and NodePort keep the client's address, with externalTrafficPolicy: Local.
@@ -121,3 +151,5 @@ rbac:
 crds:
   # They are upgraded with the release, and stay when it is uninstalled. Only one release can own them.
   install: true
+  # With broker.standalone, Knative's kinds too. Turn it off where those CRDs are already installed.
+  eventing: true

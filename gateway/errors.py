@@ -28,6 +28,8 @@ class Reason(StrEnum):
     SINK_FAILED = auto()
     SINK_UNREACHABLE = auto()
     SINK_TIMEOUT = auto()
+    STORE_FULL = auto()
+    STORE_UNAVAILABLE = auto()
     INTERNAL_ERROR = auto()
 
 
@@ -60,6 +62,16 @@ class Refusal(Exception):
 
     def __str__(self) -> str:
         return self.detail
+
+    def copy(self) -> "Refusal":
+        """For each of several requests that failed together, since raising one adds to its traceback."""
+        return Refusal(
+            self.reason,
+            self.detail,
+            cause=self.cause,
+            retry_after=self.retry_after,
+            sink_status=self.sink_status,
+        )
 
     def locate(self, index: int, outcome: str) -> None:
         """Name the event of a batch that this refusal is about, and what became of the others."""

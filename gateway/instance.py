@@ -1,18 +1,31 @@
 """One running gateway: its wiring, the swap of a Plan, and the order of a drain."""
 
 import asyncio
+import socket
+from collections.abc import Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from time import monotonic
+
+import platformdirs
 
 from gateway import __version__
+from gateway.admin.parked import parked_routes
+from gateway.admin.probes import with_probes
 from gateway.admin.server import admin_server
+from gateway.broker.brokers import Brokers
+from gateway.broker.parked import ParkedDesk
+from gateway.broker.stores.data_dir import DataDir
+from gateway.broker.stores.opening import StoreOpener
 from gateway.delivery.client import SinkClient, SinkSettings
 from gateway.delivery.networks import Network
+from gateway.delivery.sink import Sink
 from gateway.edge.edge import Edge
 from gateway.errors import ConfigError
 from gateway.feeds.feed import Feed, Stale
-from gateway.plan.model import Plan
+from gateway.plan.model import Endpoint, Plan
+from gateway.schedules import Clock, Schedules
 from gateway.server.clients import ClientResolver
 from gateway.server.connection_table import ConnectionTable, fit_file_limit
 from gateway.server.limits import Limits
@@ -33,10 +46,14 @@ class InstanceSettings:
     trusted_proxies: tuple[Network, ...] = ()
     tls_files: tuple[Path, Path] | None = None
     drain_seconds: float = 35
+    data_dir: Path | None = None
+    name: str | None = None
+    """Among replicas. Under the same name, a restart takes up its own unfinished work at once."""
+    probes_on_public_port: bool = False
 
 
 class Instance:
-    def __init__(self, settings: InstanceSettings) -> None:
+    def __init__(self, settings: InstanceSettings, leads: Callable[[], bool] = lambda: True) -> None:
         self._settings = settings
         self._metrics = metrics = Metrics()
         self._why_not_ready: str | None = "waiting for a Plan"
@@ -45,47 +62,49 @@ class Instance:
         self._internal_port_lock = asyncio.Lock()
         self._certificate = Certificate(*settings.tls_files) if settings.tls_files else None
 
-        table = ConnectionTable(fit_file_limit(settings.limits.connections))
+        limits, throttle = settings.limits, LogThrottle()
+        self._table = table = ConnectionTable(fit_file_limit(limits.connections))
         metrics.connections.set_function(table.__len__)
-        self._max_connections = table.capacity
         self._sinks = SinkClient(settings.sinks, table.capacity)
-        throttle = LogThrottle()
-        self._edge = Edge(settings.limits, metrics, throttle)
-        shared = (
-            Recorder("", metrics, throttle),
-            settings.limits,
-            table,
-            ClientResolver(settings.trusted_proxies),
-        )
-        self._public = Listener(self._edge.public.handle, *shared, self._certificate)
-        self._internal = Listener(self._edge.internal.handle, *shared)
+        self._edge = edge = Edge(limits, metrics, throttle)
+        data_dir = DataDir(settings.data_dir or platformdirs.user_data_path("cloudevents-gateway"))
+        name = f"{settings.name or socket.gethostname()}:{settings.public.port}"
+        self._brokers = Brokers(StoreOpener(data_dir, name), limits, metrics, throttle)
+        self._schedules = Schedules(leads, metrics, throttle, Clock())
+
+        shared = Recorder("", metrics, throttle), limits, table, ClientResolver(settings.trusted_proxies)
+        handler = with_probes(edge.public.handle) if settings.probes_on_public_port else edge.public.handle
+        self._public = Listener(handler, *shared, self._certificate)
+        self._internal = Listener(edge.internal.handle, *shared)
 
     async def run(self, feed: Feed, stop: asyncio.Event) -> None:
         """Serve until `stop`. A background task that fails ends the process."""
-        settings = self._settings
-        async with admin_server(settings.admin, self._metrics.registry, lambda: self._why_not_ready):
-            await self._public.open(settings.public)
+        settings, routes = (
+            self._settings,
+            [parked_routes(ParkedDesk(self._brokers.running, self._settings.limits))],
+        )
+        async with admin_server(
+            settings.admin, self._metrics.registry, lambda: self._why_not_ready, routes
+        ) as admin:
+            public = (await self._public.open(settings.public)).url("https" if self._certificate else "http")
             log.info(
                 "listening",
                 version=__version__,
-                public=settings.public.url("https" if self._certificate else "http"),
-                admin=settings.admin.url(),
-                max_connections=self._max_connections,
+                public=public,
+                admin=admin.url(),
+                max_connections=self._table.capacity,
             )
-            async with asyncio.TaskGroup() as group:
-                tasks = [
-                    group.create_task(self._follow(feed), name="feed"),
-                    group.create_task(self._retry_internal_port(), name="internal port"),
-                ]
+            async with asyncio.TaskGroup() as tasks:
+                background = [self._follow(feed, tasks), self._retry_internal_port()]
                 if self._certificate:
-                    reload = self._certificate.follow(self._metrics.certificate_stale.set)
-                    tasks.append(group.create_task(reload, name="certificate"))
+                    background.append(self._certificate.follow(self._metrics.certificate_stale.set))
+                running = [tasks.create_task(work) for work in background]
                 await stop.wait()
-                for task in tasks:
+                for task in running:
                     task.cancel()
-            await self._drain()
+                await self._drain(tasks)
 
-    async def _follow(self, feed: Feed) -> None:
+    async def _follow(self, feed: Feed, tasks: asyncio.TaskGroup) -> None:
         async with aclosing(feed):
             async for update in feed:
                 self._metrics.plan_stale.set(isinstance(update, Stale))
@@ -95,9 +114,9 @@ class Instance:
                         problems=update.problems[:20],
                     )
                 elif update != self._plan:
-                    await self._apply(update)
+                    await self._apply(update, tasks)
 
-    async def _apply(self, plan: Plan) -> None:
+    async def _apply(self, plan: Plan, tasks: asyncio.TaskGroup) -> None:
         self._wants_internal_port = not all(source.public for source in plan.sources)
         try:
             await self._fit_internal_port()
@@ -106,12 +125,24 @@ class Instance:
                 raise
             # The Plan still applies: it may revoke a password, or take a source off the public port.
             log.error("the internal port is closed until it is free", problem=str(error))
+        in_use: set[Endpoint] = set()
+
+        def sink_at(endpoint: Endpoint) -> Sink | None:
+            if endpoint.broker:
+                return self._brokers.running.get(endpoint.broker)
+            in_use.add(endpoint)
+            return self._sinks.sink(endpoint)
+
         # Nothing below awaits, so a request sees either the old Plan or the new one.
-        self._edge.apply(plan, self._sinks.sink)
-        self._sinks.keep_only({source.sink for source in plan.sources})
+        self._brokers.apply(plan.brokers, sink_at, tasks)
+        self._schedules.apply(plan.schedules, sink_at, tasks)
+        self._edge.apply(plan, sink_at)
+        self._sinks.keep_only(in_use)
         self._plan, self._why_not_ready = plan, None
         self._metrics.plan_loaded.set_to_current_time()
-        log.info("Plan loaded", sources=len(plan.sources))
+        log.info(
+            "Plan loaded", sources=len(plan.sources), brokers=len(plan.brokers), schedules=len(plan.schedules)
+        )
 
     async def _fit_internal_port(self) -> None:
         async with self._internal_port_lock:
@@ -126,12 +157,15 @@ class Instance:
             with suppress(ConfigError):
                 await self._fit_internal_port()
 
-    async def _drain(self) -> None:
-        # Sinks close last: requests in flight still need them.
+    async def _drain(self, tasks: asyncio.TaskGroup) -> None:
+        """From the outside in: each step still needs what the later ones close."""
         self._why_not_ready = "draining"
         log.info("draining")
         seconds = self._settings.drain_seconds
+        deadline = monotonic() + seconds
+        self._schedules.apply((), lambda _: None, tasks)
         cut = sum(await asyncio.gather(self._public.drain(seconds), self._internal.drain(seconds)))
+        await self._brokers.drain(deadline - monotonic())
         self._edge.close()
         self._sinks.keep_only(())
         log.info("stopped", connections_cut=cut)

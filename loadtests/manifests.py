@@ -68,3 +68,33 @@ def loose_crd(group: str, kind: str, plural: str) -> Manifest:
             "versions": versions,
         },
     }
+
+
+def resource(
+    api_version: str, kind: str, name: str, annotations: Mapping[str, str] | None = None, **body: Any
+) -> Manifest:
+    metadata = {"name": name, **({"annotations": annotations} if annotations else {})}
+    return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **body}
+
+
+def broker(
+    name: str, store: str = "Embedded", config: Mapping[str, str] | None = None, **spec: Any
+) -> list[Manifest]:
+    """A Broker and its ConfigMap. Keys of `config` with a slash in them are annotations."""
+    annotations = {key: value for key, value in (config or {}).items() if "/" in key}
+    data = {key: value for key, value in (config or {}).items() if "/" not in key}
+    config_maps = [resource("v1", "ConfigMap", name, data=data)] if data else []
+    spec |= {"config": reference_to(config_maps[0])} if data else {}
+    annotations["eventing.knative.dev/broker.class"] = store
+    return [resource("eventing.knative.dev/v1", "Broker", name, annotations, spec=spec), *config_maps]
+
+
+def trigger(
+    name: str, broker: str, subscriber: str | Manifest, ordered: bool = False, **spec: Any
+) -> Manifest:
+    annotations = {"kafka.eventing.knative.dev/delivery.order": "ordered"} if ordered else None
+    spec |= {
+        "broker": broker,
+        "subscriber": {"uri": subscriber} if isinstance(subscriber, str) else subscriber,
+    }
+    return resource("eventing.knative.dev/v1", "Trigger", name, annotations, spec=spec)

@@ -51,6 +51,7 @@ class Release:
         local = ["--host=127.0.0.1", f"--admin-port={admin}"]
         if component != "controller":
             local += [f"--port={public}", "--internal-host=127.0.0.1", f"--internal-port={internal}"]
+            local.append(f"--data-dir={self.cluster.folder}/{self.namespace}-{component}")
         command = [*GATEWAY, *self._pod_spec(component)["containers"][0]["args"], *local, *flags]
         environment = os.environ | {"KUBECONFIG": str(self.cluster.kubeconfig_for(self.token(component)))}
         log = self.cluster.folder / f"{self.namespace}-{component}-{admin}.log"

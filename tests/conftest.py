@@ -1,5 +1,5 @@
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 import uvloop
@@ -7,6 +7,9 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.support")
 
+from loadtests.rig import free_port  # noqa: E402
+from loadtests.stores import MockKafka, redis_server  # noqa: E402
+from tests.support import needs  # noqa: E402
 from tests.support.process import start_gateway  # noqa: E402
 from tests.support.sink import RecordingSink  # noqa: E402
 
@@ -29,16 +32,38 @@ def pytest_collection_modifyitems(items):
 
 
 @pytest.fixture
-def sink():
-    with RecordingSink() as recording:
-        yield recording
+def started():
+    """What a test starts is stopped in the reverse order, so a gateway goes before its store."""
+    with ExitStack() as stack:
+        yield stack.enter_context
 
 
 @pytest.fixture
-def serve(tmp_path):
-    """Starts `gateway serve` on manifests, and stops it after the test."""
-    with ExitStack() as stack:
-        yield lambda *args, **kwargs: stack.enter_context(start_gateway(tmp_path, *args, **kwargs))
+def sink(started):
+    return started(RecordingSink())
+
+
+@pytest.fixture
+def redis_port(started, tmp_path):
+    needs.program("redis-server")
+    started(redis_server(tmp_path / "redis", port := free_port()))
+    return port
+
+
+@pytest.fixture
+def mock_kafka(started):
+    return started(closing(MockKafka()))
+
+
+@pytest.fixture
+def kafka_servers(request):
+    return os.environ.get("TEST_KAFKA_SERVERS") or request.getfixturevalue("mock_kafka").servers
+
+
+@pytest.fixture
+def serve(started, tmp_path):
+    """Starts `gateway serve` on manifests."""
+    return lambda *args, **kwargs: started(start_gateway(tmp_path, *args, **kwargs))
 
 
 @pytest.hookimpl(wrapper=True)

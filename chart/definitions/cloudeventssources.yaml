@@ -235,7 +235,7 @@ spec:
                   type: object
                   description: One aspect of the state. Ready sums up the others.
                   properties:
-                    type:
+                    type: &id001
                       type: string
                     status:
                       type: string
@@ -243,8 +243,7 @@ spec:
                       - 'True'
                       - 'False'
                       - Unknown
-                    severity:
-                      type: string
+                    severity: *id001
                     reason:
                       type: string
                       description: The cause, in one word.
@@ -256,14 +255,14 @@ spec:
                       format: date-time
               address:
                 type: object
-                description: Where producers send events.
+                description: Where events are taken.
                 properties:
                   url:
                     type: string
-                    description: The URL, with spec.path.
+                    description: The whole URL.
               sinkUri:
                 type: string
-                description: Where events are forwarded, without any credentials.
+                description: Where events are sent, without any credentials.
               ceAttributes:
                 type: array
                 description: The events that this source emits.
@@ -271,8 +270,6 @@ spec:
                   type: object
                   description: A type and a source.
                   properties:
-                    type:
-                      type: string
-                    source:
-                      type: string
+                    type: *id001
+                    source: *id001
         x-kubernetes-preserve-unknown-fields: true

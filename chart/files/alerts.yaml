@@ -33,3 +33,25 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: "Over 5% of the requests to {{ $labels.source }} fail. gateway_refusals_total has the reasons."
+  - alert: GatewayStoreDown
+    expr: gateway_store_up{RELEASE} == 0
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: "The store of {{ $labels.broker }} does not answer, so its events get 503."
+  - alert: GatewayTriggerBehind
+    expr: max by (trigger) (gateway_trigger_oldest_event_age_seconds{RELEASE}) > 900
+    labels: {severity: warning}
+    annotations:
+      summary: "An event has waited over 15 minutes for {{ $labels.trigger }}."
+  - alert: GatewayEventsParked
+    expr: max by (trigger) (gateway_trigger_parked_events{RELEASE}) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $labels.trigger }} has parked events. `gateway parked list` says why."
+  - alert: GatewayEventsLost
+    expr: increase(gateway_lost_events_total{RELEASE}[15m]) > 0
+    labels: {severity: critical}
+    annotations:
+      summary: "Events of {{ $labels.broker }} are gone undelivered. The log of {{ $labels.pod }} says why."

@@ -112,3 +112,24 @@ panels:
   - refId: A
     expr: max by (plan) (gateway_controller_plan_bytes{job=~"$job"})
     legendFormat: "{{plan}}"
+- title: Backlog
+  type: timeseries
+  datasource: *prometheus
+  gridPos: {x: 0, "y": 40, w: 12, h: 8}
+  fieldConfig: {defaults: {unit: short}}
+  targets:
+  - refId: A
+    expr: max by (trigger) (gateway_trigger_backlog_events{job=~"$job"})
+    legendFormat: "{{trigger}}"
+  - refId: B
+    expr: max by (trigger) (gateway_trigger_parked_events{job=~"$job"})
+    legendFormat: "{{trigger}} parked"
+- title: Events finished a second
+  type: timeseries
+  datasource: *prometheus
+  gridPos: {x: 12, "y": 40, w: 12, h: 8}
+  fieldConfig: {defaults: {unit: ops}}
+  targets:
+  - refId: A
+    expr: sum by (trigger, outcome) (rate(gateway_trigger_events_total{job=~"$job"}[$__rate_interval]))
+    legendFormat: "{{trigger}} {{outcome}}"

@@ -4,6 +4,8 @@
 enableServiceLinks: false
 securityContext:
   runAsNonRoot: true
+  fsGroup: 65532
+  fsGroupChangePolicy: OnRootMismatch
   seccompProfile: {type: RuntimeDefault}
 {{- with .Values.image.pullSecrets }}
 imagePullSecrets:
@@ -79,4 +81,37 @@ spec:
 {{- fail (printf "%s.resources.limits.memory must be at least %dMi, or %s.bodyBudgetMiB smaller." (first .) $needed (first .)) -}}
 {{- end -}}
 {{- end -}}
+{{- end -}}
+
+{{/* A pod that runs `gateway serve`, up to the end of its shared arguments. Takes (list $ component planSuffix). */}}
+{{- define "gateway.server" -}}
+{{- $root := first . -}}
+{{- $values := get $root.Values (index . 1) -}}
+terminationGracePeriodSeconds: {{ add $values.preStopSeconds $values.drainSeconds 10 }}
+containers:
+- name: {{ index . 1 }}
+  {{- include "gateway.container" $root | nindent 2 }}
+  ports:
+  - {name: public, containerPort: 8080}
+  - {name: internal, containerPort: 8081}
+  - {name: admin, containerPort: 9464}
+  {{- include "gateway.probes" $root | nindent 2 }}
+  lifecycle:
+    preStop:
+      sleep: {seconds: {{ $values.preStopSeconds }}}
+  resources: {{ toJson $values.resources }}
+  args:
+  - serve
+  - --plan-secret={{ $root.Release.Namespace }}/{{ include "gateway.name" $root }}{{ last . }}
+  - "--host=::"
+  - "--internal-host=::"
+  - --body-budget={{ $values.bodyBudgetMiB }}MiB
+  - --drain-timeout={{ $values.drainSeconds }}s
+  - --log-level={{ $root.Values.logLevel }}
+  {{- range $values.denySinkNetworks }}
+  - {{ print "--deny-sink-network=" . | quote }}
+  {{- end }}
+  {{- range $values.extraArgs }}
+  - {{ quote . }}
+  {{- end }}
 {{- end -}}

@@ -19,3 +19,7 @@
 {{- fail "monitoring.alerts needs monitoring.serviceMonitor, whose labels the rules select." -}}
 {{- end -}}
 {{- include "gateway.checkMemory" (list "edge" .Values.edge) -}}
+{{- include "gateway.checkMemory" (list "broker" .Values.broker) -}}
+{{- if and .Values.broker.standalone (not .Values.broker.enabled) -}}
+{{- fail "broker.standalone needs broker.enabled." -}}
+{{- end -}}

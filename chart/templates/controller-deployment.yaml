@@ -26,6 +26,19 @@ spec:
         {{- range .Values.allowSinkNamespaces }}
         - {{ print "--allow-sink-namespace=" . | quote }}
         {{- end }}
+        {{- with .Values.broker }}
+        {{- if .enabled }}
+        - --broker-plan-secret={{ $.Release.Namespace }}/{{ include "gateway.name" $ }}-broker-plan
+        - --broker-url=http://{{ include "gateway.name" $ }}-broker.{{ $.Release.Namespace }}.svc.{{ $.Values.clusterDomain }}
+        - --broker-replicas={{ .replicas }}
+        {{- if .standalone }}
+        - --standalone
+        {{- end }}
+        {{- if .defaultKafkaConfig }}
+        - --default-kafka-config
+        {{- end }}
+        {{- end }}
+        {{- end }}
         {{- range .Values.controller.extraArgs }}
         - {{ quote . }}
         {{- end }}

@@ -2,7 +2,7 @@
 rules:
 - apiGroups: [""]
   resources: [secrets]
-  resourceNames: [{{ include "gateway.name" . }}-plan]
+  resourceNames: [{{ include "gateway.name" . }}-plan{{ if .Values.broker.enabled }}, {{ include "gateway.name" . }}-broker-plan{{ end }}]
   verbs: [list, watch, create, patch]
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
@@ -25,6 +25,17 @@ rules:
 - {apiGroups: [sources.triggermesh.io], resources: [cloudeventssources/status], verbs: [patch]}
 - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
+{{- if $.Values.broker.enabled }}
+- {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch]}
+- {apiGroups: [eventing.knative.dev], resources: [triggers], verbs: [list, watch]}
+- {apiGroups: [eventing.knative.dev], resources: [brokers/status, triggers/status], verbs: [patch]}
+{{- end }}
+{{- if $.Values.broker.standalone }}
+- {apiGroups: [messaging.knative.dev], resources: [subscriptions], verbs: [list, watch]}
+- {apiGroups: [messaging.knative.dev], resources: [channels/status, inmemorychannels/status, subscriptions/status], verbs: [patch]}
+- {apiGroups: [sources.knative.dev, sources.eventing.knative.dev], resources: [pingsources, cronjobsources], verbs: [list, watch]}
+- {apiGroups: [sources.knative.dev, sources.eventing.knative.dev], resources: [pingsources/status, cronjobsources/status], verbs: [patch]}
+{{- end }}
 # Sinks.
 - {apiGroups: ["", serving.knative.dev], resources: [services], verbs: [list, watch]}
 - {apiGroups: [eventing.knative.dev], resources: [brokers], verbs: [list, watch]}

@@ -1,3 +1,7 @@
 {{- if .Values.crds.install }}
 {{ .Files.Get "definitions/cloudeventssources.yaml" }}
+{{- if and .Values.broker.standalone .Values.crds.eventing }}
+---
+{{ .Files.Get "definitions/eventing.yaml" }}
+{{- end }}
 {{- end }}

@@ -30,6 +30,11 @@ spec:
           operator: In
           values: {{ include "gateway.namespaces" . | splitList " " | toJson }}
     {{- end }}
+  # The edge reaches the brokers.
+  - ports: [{port: 8081}]
+    from:
+    - podSelector:
+        matchLabels: {app.kubernetes.io/name: cloudevents-gateway, app.kubernetes.io/instance: {{ quote .Release.Name }}}
   - ports: [{port: 9464}]
     from: {{ $policy.adminFrom | default (list (dict "podSelector" dict)) | toJson }}
   egress:

@@ -1,10 +1,13 @@
-# The controller fills these in. They are made here so that they go with the release.
+{{- range $suffix := .Values.broker.enabled | ternary (list "-plan" "-broker-plan") (list "-plan") }}
+---
+# The pods fill these in. They are made here so that they go with the release.
 apiVersion: v1
 kind: Secret
 metadata:
-  {{- include "gateway.metadata" (list . "edge" "-plan") | nindent 2 }}
+  {{- include "gateway.metadata" (list $ "controller" $suffix) | nindent 2 }}
 ---
 apiVersion: coordination.k8s.io/v1
 kind: Lease
 metadata:
-  {{- include "gateway.metadata" (list . "controller" "-plan") | nindent 2 }}
+  {{- include "gateway.metadata" (list $ "controller" $suffix) | nindent 2 }}
+{{- end }}

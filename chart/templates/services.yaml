@@ -26,3 +26,16 @@ spec:
     {{- include "gateway.selector" (list . "edge") | nindent 4 }}
   ports:
   - {name: internal, port: 80, targetPort: internal, appProtocol: http}
+{{- if .Values.broker.enabled }}
+---
+# Brokers ask for no credentials, so no route points here either.
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "gateway.metadata" (list . "broker" "-broker") | nindent 2 }}
+spec:
+  selector:
+    {{- include "gateway.selector" (list . "broker") | nindent 4 }}
+  ports:
+  - {name: internal, port: 80, targetPort: internal, appProtocol: http}
+{{- end }}

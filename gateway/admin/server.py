@@ -1,13 +1,13 @@
 """An ordinary Sanic application, apart from the listeners, so no route of it exists on their ports."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, CollectorRegistry, generate_latest
-from sanic import HTTPResponse, Request, Sanic
+from sanic import Blueprint, HTTPResponse, Request, Sanic
 from sanic.exceptions import BadRequest
 from sanic.http import Http
 from sanic.response import raw, text
@@ -45,8 +45,11 @@ class _BoundedProtocol(HttpProtocol):
 
 @asynccontextmanager
 async def admin_server(
-    bind: Bind, registry: CollectorRegistry, why_not_ready: Callable[[], str | None]
-) -> AsyncIterator[None]:
+    bind: Bind,
+    registry: CollectorRegistry,
+    why_not_ready: Callable[[], str | None],
+    routes: Sequence[Blueprint] = (),
+) -> AsyncIterator[Bind]:
     app: Sanic[Any, Any] = Sanic("admin", configure_logging=False, env_prefix=None)
     app.config.update(
         FALLBACK_ERROR_FORMAT="text", REQUEST_MAX_SIZE=16_384, REQUEST_TIMEOUT=10, ACCESS_LOG=False
@@ -66,13 +69,17 @@ async def admin_server(
         # With many sources, rendering takes long enough to show in the latency of events.
         return raw(await asyncio.to_thread(generate_latest, registry), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
+    # A replay waits for its subscriber.
+    app.config.RESPONSE_TIMEOUT = 900
+    for blueprint in routes:
+        app.blueprint(blueprint)
     connections: set[HttpProtocol] = set()
     await app._startup()  # type: ignore[no-untyped-call]
     server = await bind.listen(
         partial(_BoundedProtocol, loop=asyncio.get_running_loop(), app=app, connections=connections)
     )
     try:
-        yield
+        yield Bind(bind.host, server.sockets[0].getsockname()[1])
     finally:
         server.close()
         for connection in list(connections):

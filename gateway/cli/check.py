@@ -8,6 +8,7 @@ from gateway.errors import ConfigError
 from gateway.feeds.files import FileFeed
 from gateway.plan.model import SourcePlan
 from gateway.plan.status import Status
+from gateway.resources.source import CloudEventsSource
 
 
 @click.command()
@@ -29,11 +30,13 @@ def check(**flags: Any) -> None:
     plans = {source.name: source for source in resolution.plan.sources}
     for status in resolution.statuses:
         click.echo(f"{status.key}: {'Ready' if status.ready else 'not Ready'}")
-        for label, text in _facts(status, plans.get(status.key.path)):
+        for label, text in _facts(
+            status, plans.get(status.key.path) if status.key.kind == CloudEventsSource.KIND else None
+        ):
             click.echo(f"  {label:8} {text}")
 
     if not resolution.statuses:
-        raise ConfigError("The files hold no CloudEventsSource.")
+        raise ConfigError("The files hold no source, broker or channel.")
     if broken := sum(not status.ready for status in resolution.statuses):
         raise ConfigError(f"Not Ready: {broken} of {len(resolution.statuses)}.")
 
@@ -46,8 +49,8 @@ def _facts(status: Status, plan: SourcePlan | None) -> Iterator[tuple[str, str]]
             yield "users", ", ".join(dict.fromkeys(login.username for login in plan.logins))
         if limit := plan.rate_limit:
             yield "limit", f"{limit.per_second} a second, in bursts of up to {limit.burst}"
-    if status.sink_url:
-        yield "sink", status.sink_url
+    urls = {"address": None if plan else status.url, "sink": status.sink_url, "reply": status.reply_url}
+    yield from ((label, url) for label, url in (urls | {"failures": status.dead_letter_url}).items() if url)
     for problem in status.problems:
         yield "problem", problem.message
     for note in status.notes:

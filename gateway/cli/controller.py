@@ -4,10 +4,10 @@ from typing import Any
 import click
 
 from gateway.cli import values
-from gateway.cli.options import PORT, address_options, log_options, option, plan_settings
+from gateway.cli.options import PORT, address_options, log_options, option, plan_settings, resolve_option
 from gateway.cli.running import run_until_signal
-from gateway.controller.reconciler import ControllerSettings
 from gateway.controller.running import run_controller
+from gateway.controller.settings import ControllerSettings
 from gateway.plan.settings import ClusterPolicy
 from gateway.server.listener import Bind
 from gateway.telemetry import logs
@@ -26,6 +26,18 @@ from gateway.telemetry import logs
     "--allow-sink-namespace", multiple=True, metavar="NAME",
     help="A namespace whose sinks every resource may use, or * for all. Repeatable.",
 )  # fmt: skip
+@option(
+    "--broker-plan-secret", type=values.object_name, metavar="NAMESPACE/NAME",
+    help="Serve Brokers and Triggers too, and publish their Plan in this Secret.",
+)  # fmt: skip
+@option("--broker-url", default="http://127.0.0.1:8081", help="The address of the pods that run that Plan.")
+@option("--broker-replicas", type=click.IntRange(1), default=1, help="How many there are.")
+@option("--standalone", is_flag=True, help="There is no Knative: also serve Kafka, channels and schedules.")
+@option(
+    "--default-kafka-config", is_flag=True,
+    help="Read kafka-broker-config in knative-eventing, even if that namespace is not watched.",
+)  # fmt: skip
+@resolve_option
 @address_options
 @option("--host", default="127.0.0.1", help="The address of the admin port.")
 @option("--admin-port", type=PORT, default=9464, help="The port of /healthz, /readyz and /metrics.")
@@ -44,11 +56,19 @@ def controller(**flags: Any) -> None:
       gateway controller --plan-secret events/plan --namespace events
     """
     logs.configure(flags["log_level"], flags["log_format"])
-    plan = plan_settings(flags)
+    if flags["standalone"] and not flags["broker_plan_secret"]:
+        raise click.UsageError("--standalone needs --broker-plan-secret.")
+    policy = ClusterPolicy(
+        frozenset(flags["allow_sink_namespace"]),
+        standalone=flags["standalone"],
+        broker_replicas=flags["broker_replicas"],
+    )
     settings = ControllerSettings(
         plan_secret=flags["plan_secret"],
         namespaces=tuple(sorted(set(flags["namespace"]))),
-        plan=replace(plan, cluster=ClusterPolicy(frozenset(flags["allow_sink_namespace"]))),
+        plan=replace(plan_settings(flags), cluster=policy, broker_url=flags["broker_url"].rstrip("/")),
         lease_seconds=flags["lease_duration"],
+        broker_secret=flags["broker_plan_secret"],
+        reads_default_kafka_config=flags["default_kafka_config"],
     )
     run_until_signal(lambda stop: run_controller(settings, Bind(flags["host"], flags["admin_port"]), stop))

@@ -1,5 +1,7 @@
 import asyncio
 import secrets
+import tempfile
+from pathlib import Path
 
 import click
 
@@ -30,6 +32,17 @@ spec:
     - {username: user, password: {valueFromSecret: {name: demo, key: password}}}
   rateLimiter: {requestsPerSecond: 100}
   sink:
+    ref: {apiVersion: eventing.knative.dev/v1, kind: Broker, name: default}
+---
+apiVersion: eventing.knative.dev/v1
+kind: Broker
+metadata: {name: default}
+---
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata: {name: display}
+spec:
+  subscriber:
     ref: {apiVersion: v1, kind: Service, name: display}
 ---
 apiVersion: v1
@@ -39,7 +52,8 @@ stringData: {password: pw}
 """
 
 _GREETING = """\
-The gateway is running. Send it an event from another terminal:
+The gateway is running: source -> embedded broker -> trigger -> this terminal.
+Send it an event from another terminal:
 
   curl -i -u user:pw {url}/events \\
     -H 'Ce-Specversion: 1.0' -H 'Ce-Id: 1' -H 'Ce-Source: /shop' -H 'Ce-Type: order.created' \\
@@ -73,7 +87,9 @@ def demo(port: int, admin_port: int) -> None:
     async def run(stop: asyncio.Event) -> None:
         display = printing_listener(for_people)
         bound = await display.open(Bind(_LOOPBACK, 0))
-        await Instance(InstanceSettings(public, Bind(_LOOPBACK, 0), admin)).run(feed(bound.url()), stop)
+        with tempfile.TemporaryDirectory(prefix="gateway-demo-") as folder:
+            settings = InstanceSettings(public, Bind(_LOOPBACK, 0), admin, data_dir=Path(folder))
+            await Instance(settings).run(feed(bound.url()), stop)
         await display.drain(1)
 
     run_until_signal(run)

@@ -7,10 +7,25 @@ import click
 from gateway import __version__
 from gateway.errors import ConfigError
 
-_COMMANDS = ("demo", "serve", "controller", "check", "send", "display", "hash-password")
+_COMMANDS = ("demo", "serve", "controller", "check", "send", "display", "parked", "hash-password")
 
 
-class _Commands(click.Group):
+class Commands(click.Group):
+    """A program's commands. A bad configuration ends it with status 2, and without a traceback."""
+
+    def __init__(self, *arguments: Any, **settings: Any) -> None:
+        style = {"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110}
+        super().__init__(*arguments, **settings, context_settings=style)
+
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except ConfigError as error:
+            click.echo(error, err=True)
+            sys.exit(2)
+
+
+class _LazyCommands(Commands):
     """Imports only the command that runs, so that a server does not carry the libraries of the others."""
 
     def list_commands(self, _context: click.Context) -> list[str]:
@@ -23,19 +38,8 @@ class _Commands(click.Group):
         command: click.Command = getattr(importlib.import_module(f"gateway.cli.{name}"), name)
         return command
 
-    def invoke(self, context: click.Context) -> Any:
-        try:
-            return super().invoke(context)
-        except ConfigError as error:
-            click.echo(error, err=True)
-            sys.exit(2)
 
-
-@click.group(
-    "gateway",
-    cls=_Commands,
-    context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
-)
+@click.group("gateway", cls=_LazyCommands)
 @click.version_option(__version__, prog_name="gateway", message="%(prog)s %(version)s")
 def main() -> None:
     """The front door for CloudEvents: authenticate, limit, validate, forward.

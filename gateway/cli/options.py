@@ -37,7 +37,7 @@ def _paths(_context: click.Context, _flag: click.Parameter, names: tuple[str, ..
 
 resolve_option = option(
     "--resolve", multiple=True, type=values.given_address, metavar="KIND/NAME=URL",
-    help="An address for a reference that the files do not hold. Repeatable.",
+    help="An address for a reference, in place of looking it up. Repeatable.",
 )  # fmt: skip
 
 file_options = together(
@@ -84,12 +84,12 @@ def plan_settings(
     internal_url: str = "http://127.0.0.1:8081",
 ) -> Settings:
     public = AddressTemplate(flags["address_template"] or public_url)
-    if public.has_placeholders:
-        internal_url += "/{namespace}/{name}"
+    by_name = "/{namespace}/{name}" if public.has_placeholders else ""
     return Settings(
         password_key=secrets.token_bytes(32),
         public_addresses=public,
-        internal_addresses=AddressTemplate(flags["internal_address_template"] or internal_url),
+        internal_addresses=AddressTemplate(flags["internal_address_template"] or internal_url + by_name),
         given_addresses=dict(flags.get("resolve", ())),
         cluster_domain=flags["cluster_domain"],
+        broker_url=internal_url,
     )

@@ -15,7 +15,7 @@ from cloudevents.core.v1.event import CloudEvent
 
 from gateway import __version__
 from gateway.cli.fields import data_from
-from gateway.cli.options import address_options, option, plan_settings, resolve_option
+from gateway.cli.options import PORT, address_options, option, plan_settings, resolve_option
 from gateway.errors import ConfigError
 from gateway.resources.urls import http_url, redacted
 
@@ -33,6 +33,7 @@ _TIMEOUT_SECONDS = 35
     "--file", multiple=True, type=click.Path(),
     help="Manifests in which to look a reference up, in place of the current cluster. Also -f, without a =.",
 )  # fmt: skip
+@option("--internal-port", type=PORT, default=8081, help="Where a broker on this machine takes events.")
 @resolve_option
 @address_options
 @option("--addressable-uri", default="", metavar="URI", help="A relative URI, resolved against that address.")
@@ -106,7 +107,8 @@ def _look_up(flags: dict[str, Any]) -> str:
     # The Kubernetes client is slow to import, and a URL does not need it.
     from gateway.cli import targets
 
-    target, settings = targets.parse_target(flags["to"]), plan_settings(flags)
+    settings = plan_settings(flags, internal_url=f"http://127.0.0.1:{flags['internal_port']}")
+    target = targets.parse_target(flags["to"])
     target = target._replace(namespace=target.namespace or flags["namespace"])
     if flags["file"] or flags["resolve"]:
         return targets.address_in_files(target, [Path(name) for name in flags["file"]], settings)

@@ -16,7 +16,6 @@ from gateway.cli.options import (
 )
 from gateway.cli.running import run_until_signal
 from gateway.delivery.client import SinkSettings
-from gateway.feeds.feed import Feed
 from gateway.feeds.files import FileFeed
 from gateway.instance import Instance, InstanceSettings
 from gateway.server.limits import KIB, MIB, Limits
@@ -48,7 +47,12 @@ _listener_options = together(
     option("--port", type=PORT, default=8080, help="The public port. It serves sources and nothing else."),
     option("--admin-port", type=PORT, default=9464, help="The port of /healthz, /readyz and /metrics."),
     option("--internal-host", default="127.0.0.1", help="The address of the internal port."),
-    option("--internal-port", type=PORT, default=8081, help="The port of sources that are not public."),
+    option(
+        "--internal-port",
+        type=PORT,
+        default=8081,
+        help="The port of brokers, channels and sources that are not public.",
+    ),
     option("--tls-cert", type=click.Path(path_type=Path), help="A PEM chain for the public port; reloaded."),
     option("--tls-key", type=click.Path(path_type=Path), help="Its PEM key."),
     _networks("--trusted-proxy", "Proxies whose X-Forwarded-For is believed."),
@@ -76,6 +80,10 @@ _limit_options = together(
     "--plan-secret", type=values.object_name, metavar="NAMESPACE/NAME",
     help="Run the Plan that `gateway controller` publishes there, in place of files.",
 )  # fmt: skip
+@option(
+    "--data-dir", type=click.Path(file_okay=False, path_type=Path),
+    help="The folder of the embedded store. The default is in the user's data folder.",
+)  # fmt: skip
 @address_options
 @_listener_options
 @_limit_options
@@ -89,22 +97,22 @@ def serve(**flags: Any) -> None:
     """
     logs.configure(flags["log_level"], flags["log_format"])
     settings = _instance_settings(flags)
-    feed = _feed(flags, settings)
+    if flags["plan_secret"]:
+        _serve_plan_secret(flags, settings)
+        return
+    public_url = settings.public.url("https" if settings.tls_files else "http")
+    feed = FileFeed(manifest_paths(flags), plan_settings(flags, public_url, settings.internal.url())).start()
     run_until_signal(lambda stop: Instance(settings).run(feed, stop))
 
 
-def _feed(flags: dict[str, Any], settings: InstanceSettings) -> Feed:
-    if flags["plan_secret"] is None:
-        public_url = settings.public.url("https" if settings.tls_files else "http")
-        return FileFeed(
-            manifest_paths(flags), plan_settings(flags, public_url, settings.internal.url())
-        ).start()
+def _serve_plan_secret(flags: dict[str, Any], settings: InstanceSettings) -> None:
     if any(flags[name] for name in ("files", "more_files", "resolve", "address_template")):
         raise click.UsageError("With --plan-secret, the controller has the resources and their addresses.")
     # The Kubernetes client takes 25 MB, which only a pod needs to pay.
-    from gateway.feeds.plan_secret import follow_plan_secret
+    from gateway.feeds.plan_secret import ClusterFeed
 
-    return follow_plan_secret(*flags["plan_secret"])
+    feed = ClusterFeed(*flags["plan_secret"])
+    run_until_signal(lambda stop: Instance(settings, feed.leads).run(feed.follow(), stop))
 
 
 def _instance_settings(flags: dict[str, Any]) -> InstanceSettings:
@@ -130,4 +138,5 @@ def _instance_settings(flags: dict[str, Any]) -> InstanceSettings:
         trusted_proxies=flags["trusted_proxy"],
         tls_files=(flags["tls_cert"], flags["tls_key"]) if flags["tls_cert"] else None,
         drain_seconds=flags["drain_timeout"],
+        data_dir=flags["data_dir"],
     )

@@ -9,9 +9,10 @@ from typing import NamedTuple
 from gateway.errors import ConfigError
 from gateway.feeds.listing import list_files
 from gateway.feeds.manifests import ManifestReader
-from gateway.kube.api import ApiError, connect
+from gateway.kube.api import ApiError, NoCluster, connect
 from gateway.kube.discovery import Discovery
 from gateway.plan.resolve import resolve
+from gateway.plan.scope import Scope
 from gateway.plan.settings import Settings
 from gateway.plan.sinks import address_of
 from gateway.plan.status import Unresolved
@@ -82,12 +83,17 @@ def address_in_cluster(target: Target, settings: Settings) -> str:
 
     try:
         return asyncio.run(look_up())
+    except NoCluster:
+        if group_of(target.api_version) not in ("eventing.knative.dev", "messaging.knative.dev"):
+            raise
+        # With no cluster, a broker or a channel can only be one that runs on this machine.
+        return f"{settings.broker_url}/{target.namespace or 'default'}/{target.name}"
     except (ApiError, InvalidManifest) as error:
         raise ConfigError(f"Cannot resolve --to: {error}") from None
 
 
 def _address(reference: Reference, namespace: str, catalog: Catalog, settings: Settings) -> str:
     try:
-        return address_of(reference, namespace, catalog, settings).url
+        return address_of(reference, namespace, Scope(catalog, settings)).url
     except Unresolved as error:
         raise ConfigError(str(error)) from None

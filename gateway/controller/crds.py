@@ -2,7 +2,10 @@
 
 from typing import Any
 
+from gateway.resources.broker import Broker, Trigger
+from gateway.resources.channel import Channel, InMemoryChannel, Subscription
 from gateway.resources.model import ServedObject
+from gateway.resources.scheduled import CronJobSource, PingSource
 from gateway.resources.source import CloudEventsSource
 
 Schema = dict[str, Any]
@@ -38,35 +41,64 @@ _CONDITION = _object(
     message=_text("What to fix."),
     lastTransitionTime={"type": "string", "format": "date-time"},
 )
-_SOURCE_STATUS = _object(
-    "What the controller has observed.",
-    observedGeneration={
+_COMMON_STATUS = {
+    "observedGeneration": {
         "type": "integer",
         "format": "int64",
         "description": "The generation that this is about.",
     },
-    conditions={"type": "array", "description": "The state, with what to fix.", "items": _CONDITION},
-    address=_object("Where producers send events.", url=_text("The URL, with spec.path.")),
-    sinkUri=_text("Where events are forwarded, without any credentials."),
-    ceAttributes={
-        "type": "array",
-        "description": "The events that this source emits.",
-        "items": _object("A type and a source.", type=_TEXT, source=_TEXT),
-    },
-)
+    "conditions": {"type": "array", "description": "The state, with what to fix.", "items": _CONDITION},
+}
+_ADDRESS = {"address": _object("Where events are taken.", url=_text("The whole URL."))}
+_SINK = {"sinkUri": _text("Where events are sent, without any credentials.")}
+_DEAD_LETTER = {"deadLetterSinkUri": _text("Where an event goes after its last attempt.")}
+_DELIVERY = {"subscriberUri": _text("Where events are delivered."), **_DEAD_LETTER}
+_EMITTED = {
+    "type": "array",
+    "description": "The events that this source emits.",
+    "items": _object("A type and a source.", type=_TEXT, source=_TEXT),
+}
+_URL, _SINK_URI = {"URL": ".status.address.url"}, {"Sink": ".status.sinkUri"}
+_ADDRESSABLE = ("duck.knative.dev/addressable",)
+_SOURCE = ("eventing.knative.dev/source", "duck.knative.dev/source")
 
 
 def source_crd() -> Schema:
-    duck_types = ("eventing.knative.dev/source", "duck.knative.dev/source", "duck.knative.dev/addressable")
-    columns = {"URL": ".status.address.url", "Sink": ".status.sinkUri"}
-    return _crd(
-        CloudEventsSource, _SOURCE_STATUS, columns, duck_types, ["all", "knative", "eventing", "sources"]
-    )
+    status = {**_ADDRESS, **_SINK, "ceAttributes": _EMITTED}
+    return _crd(CloudEventsSource, status, _URL | _SINK_URI, _SOURCE + _ADDRESSABLE, ["eventing", "sources"])
+
+
+def eventing_crds() -> list[Schema]:
+    """Knative's kinds, for a cluster without Knative."""
+    marks = {
+        "annotations": {
+            "type": "object",
+            "description": "The controller's own.",
+            "additionalProperties": _TEXT,
+        }
+    }
+    resolved = {
+        "physicalSubscription": _object(
+            "The resolved addresses.", **_DELIVERY, replyUri=_text("Where replies go.")
+        )
+    }
+    of_a_trigger = {"Broker": ".spec.broker", "Subscriber": ".status.subscriberUri"}
+    of_a_schedule = {"Schedule": ".spec.schedule", **_SINK_URI}
+    return [
+        _crd(Broker, _ADDRESS | _DEAD_LETTER, _URL, _ADDRESSABLE, ["eventing"]),
+        _crd(Trigger, _DELIVERY | marks, of_a_trigger, (), ["eventing"]),
+        *(
+            _crd(kind, _ADDRESS | _DEAD_LETTER, _URL, _ADDRESSABLE, ["messaging"])
+            for kind in (Channel, InMemoryChannel)
+        ),
+        _crd(Subscription, resolved, {"Channel": ".spec.channel.name"}, (), ["messaging"]),
+        *(_crd(kind, _SINK, of_a_schedule, _SOURCE, ["sources"]) for kind in (PingSource, CronJobSource)),
+    ]
 
 
 def _crd(
     model: type[ServedObject],
-    status: Schema,
+    status: dict[str, Schema],
     columns: dict[str, str],
     labels: tuple[str, ...],
     categories: list[str],
@@ -74,7 +106,12 @@ def _crd(
     group, version = model.API_VERSION.split("/")
     whole = model.model_json_schema()
     spec = _structural(whole["properties"]["spec"], whole["$defs"])
-    root = _object(spec["description"], spec=spec, status=status)
+    root = _object(
+        spec["description"],
+        spec=spec,
+        status=_object("What the controller has observed.", **_COMMON_STATUS, **status),
+    )
+    root["x-kubernetes-preserve-unknown-fields"] = True
     ready = ".status.conditions[?(@.type=='Ready')]"
     paths = {"Ready": f"{ready}.status", "Reason": f"{ready}.reason", **columns}
     return {
@@ -89,19 +126,28 @@ def _crd(
         "spec": {
             "group": group,
             "scope": "Namespaced",
-            "names": {"kind": model.KIND, "plural": model.PLURAL, "categories": categories},
+            "names": {
+                "kind": model.KIND,
+                "plural": model.PLURAL,
+                "categories": ["all", "knative", *categories],
+            },
             "versions": [
                 {
-                    "name": version,
+                    "name": name,
                     "served": True,
-                    "storage": True,
+                    "storage": name == version,
                     "subresources": {"status": {}},
                     "additionalPrinterColumns": [
-                        *({"name": name, "type": "string", "jsonPath": path} for name, path in paths.items()),
+                        *(
+                            {"name": title, "type": "string", "jsonPath": path}
+                            for title, path in paths.items()
+                        ),
                         {"name": "Age", "type": "date", "jsonPath": ".metadata.creationTimestamp"},
                     ],
-                    "schema": {"openAPIV3Schema": root | {"x-kubernetes-preserve-unknown-fields": True}},
+                    "schema": {"openAPIV3Schema": root},
                 }
+                # The models read the older forms too, so no conversion is needed.
+                for name in (version, *model.OLDER_VERSIONS)
             ],
         },
     }

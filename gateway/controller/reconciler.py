@@ -2,32 +2,26 @@
 
 import asyncio
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
+from gateway.controller.conditions import MARK
 from gateway.controller.metrics import ControllerMetrics
+from gateway.controller.served import Served
+from gateway.controller.settings import ControllerSettings
 from gateway.controller.sink_kinds import NOT_LISTED_YET
 from gateway.controller.statuses import StatusWriter
 from gateway.controller.view import ClusterView
 from gateway.kube.api import Api, ApiError
 from gateway.kube.lease import Lease
-from gateway.kube.mirror import Name
 from gateway.kube.plan_secret import PlanSecret
 from gateway.plan.resolve import Resolution, resolve
-from gateway.plan.settings import Settings
 from gateway.plan.shares import size_of
+from gateway.plan.split import broker_part, edge_part
+from gateway.plan.status import Status
 from gateway.telemetry.logs import LogThrottle, log
 
 _SETTLE_SECONDS = 0.05
 _RETRY_SECONDS = 0.5
-
-
-@dataclass(frozen=True)
-class ControllerSettings:
-    plan_secret: Name
-    namespaces: tuple[str, ...]
-    """Empty for all."""
-    plan: Settings
-    lease_seconds: float = 15
 
 
 class Reconciler:
@@ -41,9 +35,17 @@ class Reconciler:
         changed = self._changed.set
         self.lease = Lease(api, *settings.plan_secret, settings.lease_seconds, changed)
         self._secret = PlanSecret(api, *settings.plan_secret, changed)
-        self._view = ClusterView(api, settings.namespaces, changed, tasks)
+        self._view = ClusterView(api, settings, changed, tasks)
         self._statuses = StatusWriter(api, lambda: self.lease.held, changed, metrics)
-        self._mirrors = [self._secret.mirror, *self._view.mirrors]
+        # The brokers' goes first, so that a source never points at a broker that is not there yet.
+        self._parts = {"edge": (self._secret, edge_part)}
+        if settings.broker_secret:
+            self._parts = {
+                "broker": (PlanSecret(api, *settings.broker_secret, changed), broker_part),
+                **self._parts,
+            }
+        self._standalone = settings.policy.standalone
+        self._mirrors = [*(secret.mirror for secret, _ in self._parts.values()), *self._view.mirrors]
         metrics.leader.set_function(lambda: self.lease.held)
         for mirror in self._mirrors:
             tasks.create_task(mirror.run(), name="watch")
@@ -87,23 +89,27 @@ class Reconciler:
             self._settings = replace(self._settings, password_key=published.password_key)
         resolution = resolve(catalog, self._settings, published)
         self._count(resolution)
-        if not self.lease.held:
-            return
-        if resolution.plan != published:
-            await self._secret.write(resolution.plan)
-            self._metrics.writes.labels("plan").inc()
-            if self._throttle.allows("published"):
-                log.info("Plan published", sources=len(resolution.plan.sources))
-        # After the Plan, so that Ready is never ahead of it.
-        self._statuses.want(
-            (served[status.key], status)
-            for status in resolution.statuses
-            if not any(problem.message == NOT_LISTED_YET.message for problem in status.problems)
-        )
+        for name, (secret, part_of) in self._parts.items():
+            part = part_of(resolution.plan)
+            self._metrics.plan_bytes.labels(name).set(size_of(part))
+            if self.lease.held and part != secret.plan:
+                await secret.write(part)
+                self._metrics.writes.labels("plan").inc()
+                if self._throttle.allows(name):
+                    log.info("Plan published", plan=name, sources=len(part.sources))
+        # After the Plans, so that Ready is never ahead of them.
+        pairs = ((served[status.key], status) for status in resolution.statuses)
+        self._statuses.want(pair for pair in pairs if self.lease.held and self._is_ours_to_write(*pair))
+
+    def _is_ours_to_write(self, served: Served, status: Status) -> bool:
+        if any(problem.message == NOT_LISTED_YET.message for problem in status.problems):
+            return False
+        # Beside Knative, a Trigger without a Broker may be waiting for one of Knative's.
+        is_orphan = any(problem.reason == "ParentNotFound" for problem in status.problems)
+        return self._standalone or not is_orphan or MARK in (served.status.get("annotations") or ())
 
     def _count(self, resolution: Resolution) -> None:
         counts = Counter((status.key.kind, str(status.ready).lower()) for status in resolution.statuses)
         self._metrics.resources.clear()
         for labels, count in counts.items():
             self._metrics.resources.labels(*labels).set(count)
-        self._metrics.plan_bytes.labels("edge").set(size_of(resolution.plan))

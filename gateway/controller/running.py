@@ -5,7 +5,8 @@ import asyncio
 from gateway import __version__
 from gateway.admin.server import admin_server
 from gateway.controller.metrics import ControllerMetrics
-from gateway.controller.reconciler import ControllerSettings, Reconciler
+from gateway.controller.reconciler import Reconciler
+from gateway.controller.settings import ControllerSettings
 from gateway.kube.api import connect
 from gateway.server.listener import Bind
 from gateway.telemetry.logs import log

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gateway.kube.api import Collection, Json
 from gateway.resources.faults import InvalidManifest, validated
-from gateway.resources.model import Object, ServedObject
+from gateway.resources.model import Identity, ServedObject
 from gateway.resources.rejected import Rejected
 
 
@@ -29,7 +29,7 @@ def keep_served(model: type[ServedObject], found: Json) -> Served:
         resource = validated(model, found)
     except InvalidManifest as error:
         spec = found.get("spec")
-        resource = Rejected(validated(Object, found), spec if isinstance(spec, dict) else {}, f"{error}.")
+        resource = Rejected(validated(Identity, found), spec if isinstance(spec, dict) else {}, f"{error}.")
     generation = metadata.get("generation", 0)
     return Served(
         resource, collection_of(model), metadata["uid"], metadata["resourceVersion"], generation, status

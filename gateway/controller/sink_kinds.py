@@ -54,18 +54,24 @@ class SinkKinds:
         self._tasks = tasks
         self._followers: dict[GroupKind, tuple[_Follower, asyncio.Task[None]]] = {}
 
-    def look_up(self, keys: Iterable[ObjectKey]) -> tuple[list[Addressable], dict[GroupKind, Unread]]:
+    async def look_up(self, keys: Iterable[ObjectKey]) -> tuple[list[Addressable], dict[GroupKind, Unread]]:
         """Follows the kinds of these keys, and no others."""
         wanted = set(keys)
         kinds = {(key.group, key.kind) for key in wanted}
         for kind in self._followers.keys() - kinds:
             self._followers.pop(kind)[1].cancel()
-        for kind in kinds - self._followers.keys():
+        new = kinds - self._followers.keys()
+        for kind in new:
             follower = _Follower(kind)
             self._followers[kind] = (
                 follower,
                 self._tasks.create_task(self._follow(follower), name=f"follow {kind}"),
             )
+        # A moment for the first list, so that a restart does not pause every trigger and resume it.
+        for _ in range(20):
+            if all(self._followers[kind][0].unread != NOT_LISTED_YET for kind in new):
+                break
+            await asyncio.sleep(0.025)
         found = [
             mirror.objects[key.namespace, key.name]
             for key in wanted

@@ -1,34 +1,52 @@
 """The part of a cluster that matters to `resolve`."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
 from gateway.controller.named import NamedObjects
 from gateway.controller.served import Served, collection_of, keep_served
+from gateway.controller.settings import ControllerSettings
 from gateway.controller.sink_kinds import SinkKinds
-from gateway.kube.api import SECRETS, Api
-from gateway.kube.mirror import Mirror
+from gateway.kube.api import SECRETS, Api, Collection
+from gateway.kube.mirror import Mirror, Name
+from gateway.plan.brokers import is_served_in_cluster
+from gateway.plan.kafka_store import DEFAULT_CONFIG
+from gateway.plan.stores import AUTH_SECRET_KEY, config_name
+from gateway.plan.triggers import parent_of
+from gateway.resources.broker import Broker, Trigger
 from gateway.resources.catalog import Catalog
-from gateway.resources.model import ObjectKey, ServedObject
+from gateway.resources.config_map import ConfigMap
+from gateway.resources.model import Object, ObjectKey, ServedObject
 from gateway.resources.secret import Secret
 from gateway.resources.source import CloudEventsSource
 
 
 class ClusterView:
     def __init__(
-        self, api: Api, namespaces: Sequence[str], changed: Callable[[], None], tasks: asyncio.TaskGroup
+        self, api: Api, settings: ControllerSettings, changed: Callable[[], None], tasks: asyncio.TaskGroup
     ) -> None:
-        scopes: Sequence[str | None] = namespaces or [None]
+        self._policy = settings.policy
+        scopes: Sequence[str | None] = settings.namespaces or [None]
         self._served = [
-            Mirror(api, collection_of(model), scope, partial(keep_served, model), changed)
-            for model in (CloudEventsSource,)
+            Mirror(
+                api, collection_of(model), scope, partial(keep_served, model), changed,
+                may_be_absent=model is not CloudEventsSource,
+            )
+            for model in settings.models
             for scope in scopes
-        ]
-        self._secrets = NamedObjects(api, SECRETS, Secret, scopes, changed)
+        ]  # fmt: skip
+        with_config = list(scopes)
+        if settings.reads_default_kafka_config and None not in scopes and DEFAULT_CONFIG[0] not in scopes:
+            with_config.append(DEFAULT_CONFIG[0])
+        self._secrets = NamedObjects(api, SECRETS, Secret, with_config, changed)
+        config_scopes = with_config if settings.broker_secret else []
+        self._config_maps = NamedObjects(
+            api, Collection("v1", "configmaps"), ConfigMap, config_scopes, changed
+        )
         self._sink_kinds = SinkKinds(api, scopes, changed, tasks)
-        self.mirrors: list[Mirror[Any]] = [*self._served, *self._secrets.mirrors]
+        self.mirrors: list[Mirror[Any]] = [*self._served, *self._secrets.mirrors, *self._config_maps.mirrors]
 
     async def snapshot(self) -> tuple[Catalog, dict[ObjectKey, Served]]:
         """Raises ApiError."""
@@ -39,14 +57,41 @@ class ClusterView:
             for _, found in sorted(mirror.objects.items())
         }
         resources = [found.resource for found in served.values()]
-        valid = [resource for resource in resources if isinstance(resource, ServedObject)]
-        secrets = await self._secrets.fetch(
-            (resource.metadata.namespace, name) for resource in valid for name in resource.secret_names()
-        )
-        sinks, unread = self._sink_kinds.look_up(
+        ours = list(self._ours([resource for resource in resources if isinstance(resource, ServedObject)]))
+        config_maps = await self._config_maps.fetch(_config_names(ours))
+        secrets = await self._secrets.fetch(_secret_names(ours, config_maps))
+        sinks, unread = await self._sink_kinds.look_up(
             destination.ref.key(resource.metadata.namespace)
-            for resource in valid
+            for resource in ours
             for destination in resource.destinations()
             if destination.ref
         )
-        return Catalog([*secrets, *resources], unread, sinks), served
+        return Catalog([*secrets, *config_maps, *resources], unread, sinks), served
+
+    def _ours(self, resources: list[ServedObject]) -> Iterator[ServedObject]:
+        """What another controller's brokers and triggers refer to is never fetched."""
+        brokers = {
+            each.key
+            for each in resources
+            if isinstance(each, Broker) and is_served_in_cluster(each, self._policy)
+        }
+        for resource in resources:
+            broker = parent_of(resource) if isinstance(resource, Trigger) else resource.key
+            if broker.kind != Broker.KIND or broker in brokers:
+                yield resource
+
+
+def _config_names(resources: list[ServedObject]) -> Iterator[Name]:
+    for resource in resources:
+        name = config_name(resource) if isinstance(resource, Broker) else None
+        if name and (name[0] == resource.metadata.namespace or name == DEFAULT_CONFIG):
+            yield name
+
+
+def _secret_names(resources: list[ServedObject], config_maps: list[Object]) -> Iterator[Name]:
+    yield from (
+        (resource.metadata.namespace, name) for resource in resources for name in resource.secret_names()
+    )
+    for found in config_maps:
+        if isinstance(found, ConfigMap) and (name := found.texts().get(AUTH_SECRET_KEY)):
+            yield found.metadata.namespace, name

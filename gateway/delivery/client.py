@@ -39,6 +39,6 @@ class SinkClient:
             self._sinks[endpoint] = HttpSink(url, pool, settings.timeout), pool
         return self._sinks[endpoint][0]
 
-    def keep_only(self, endpoints: Collection[Endpoint | None]) -> None:
+    def keep_only(self, endpoints: Collection[Endpoint]) -> None:
         for endpoint in self._sinks.keys() - endpoints:
             self._sinks.pop(endpoint)[1].close()

@@ -27,7 +27,9 @@ _SENDING_POLL_SECONDS = 0.005
 
 class Answer(Struct, gc=False):
     fields: list[tuple[bytes, bytes]]
+    body: bytearray
     status: int = 0
+    is_whole: bool = False
 
     def headers(self) -> dict[str, str]:
         return {
@@ -55,17 +57,17 @@ class SinkConnection(asyncio.Protocol):
         self._loop = asyncio.get_running_loop()
         self._parser: Any = httptools.HttpResponseParser(self)
         self._waiter: asyncio.Future[Answer] | None = None
-        self._answer = Answer([])
-        self._received = 0
+        self._answer = Answer([], bytearray())
+        self._received = self._keep = 0
         self._complete = self._large = False
         self._deadline = self._timer_due = self.expires
         self._timer: asyncio.TimerHandle | None = None
 
-    def post(self, head: bytes, body: bytes, deadline: float) -> asyncio.Future[Answer]:
+    def post(self, head: bytes, body: bytes, deadline: float, keep: int) -> asyncio.Future[Answer]:
         self._waiter = waiter = self._loop.create_future()
-        self._answer, self._received, self._complete = Answer([]), 0, False
+        self._answer, self._received, self._complete = Answer([], bytearray()), 0, False
         self._large = len(head) + len(body) > _ONE_FLIGHT_BYTES
-        self._deadline = deadline
+        self._deadline, self._keep = deadline, keep
         if deadline < self._timer_due:
             self._set_timer(deadline)
         if self.transport.is_closing():
@@ -110,6 +112,9 @@ class SinkConnection(asyncio.Protocol):
             self._break_off(BadAnswer("its headers are too large"))
 
     def eof_received(self) -> None:
+        answer = self._answer
+        if answer.status and answer.headers().keys().isdisjoint(("content-length", "transfer-encoding")):
+            answer.is_whole = len(answer.body) <= self._keep
         self._ended()
 
     def connection_lost(self, _error: Exception | None) -> None:
@@ -135,9 +140,15 @@ class SinkConnection(asyncio.Protocol):
         else:
             self._answer.fields.clear()
 
+    def on_body(self, data: bytes) -> None:
+        # One byte more than is wanted shows that there was more.
+        if self._keep:
+            self._answer.body += data[: self._keep + 1 - len(self._answer.body)]
+
     def on_message_complete(self) -> None:
         if self._answer.status:
             self._complete = True
+            self._answer.is_whole = len(self._answer.body) <= self._keep
             if not self._parser.should_keep_alive():
                 self.reusable = False
 
@@ -152,6 +163,9 @@ class SinkConnection(asyncio.Protocol):
         waiter, self._waiter = self._waiter, None
         if waiter is not None and not waiter.done():
             waiter.set_result(self._answer)
+            if self._answer.body:
+                # An idle connection must not hold on to a reply.
+                self._answer = Answer([], bytearray())
 
     def _ended(self) -> None:
         if self._received:

@@ -33,24 +33,29 @@ class HttpSink:
             login = unquote_to_bytes(f"{url.username}:{url.password or ''}")
             self._head += f"authorization: Basic {base64.b64encode(login).decode()}\r\n"
 
-    async def send(self, event: Event, tracing: Mapping[str, str]) -> int:
+    async def send(self, event: Event, context: Mapping[str, str]) -> int:
         headers, body = http.encode(event)
-        headers.update(tracing)
-        # No value holds a line end: events are validated, and tracing headers come from `parse_head`.
-        fields = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
-        head = f"{self._head}{fields}content-length: {len(body)}\r\n\r\n".encode(errors="surrogateescape")
-        try:
-            answer = await self._pool.post(head, body, self._timeout)
-        except (OSError, BadAnswer, PoolFull) as error:
-            raise self._failure(error) from None
+        headers.update(context)
+        answer = await self.exchange(headers, body, None, 0)
         if answer.status >= 300:
             raise self._refusal(answer)
         return answer.status
 
-    async def send_batch(self, events: Iterable[Event], tracing: Mapping[str, str]) -> None:
+    async def exchange(
+        self, headers: dict[str, str], body: bytes, timeout: float | None, keep: int
+    ) -> Answer:
+        # No value holds a line end: events are validated, and so is the context wherever it is read.
+        fields = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
+        head = f"{self._head}{fields}content-length: {len(body)}\r\n\r\n".encode(errors="surrogateescape")
+        try:
+            return await self._pool.post(head, body, timeout or self._timeout, keep)
+        except (OSError, BadAnswer, PoolFull) as error:
+            raise self._failure(error) from None
+
+    async def send_batch(self, events: Iterable[Event], context: Mapping[str, str]) -> int:
         for index, event in enumerate(events):
             try:
-                await self.send(event, tracing)
+                await self.send(event, context)
             except Refusal as refusal:
                 refusal.locate(index, _PART_OF_A_BATCH)
                 raise
@@ -58,6 +63,7 @@ class HttpSink:
                 cancellation.__cause__ = stopped = Refusal.stopped()
                 stopped.locate(index, _PART_OF_A_BATCH)
                 raise
+        return 202
 
     def _refusal(self, answer: Answer) -> Refusal:
         status = answer.status

@@ -28,7 +28,7 @@ class Pool:
         self._idle_allowance = idle_allowance
         self._closed = False
 
-    async def post(self, head: bytes, body: bytes, timeout: float) -> Answer:
+    async def post(self, head: bytes, body: bytes, timeout: float, keep: int) -> Answer:
         """Raises PoolFull, TimeoutError, BadAnswer or OSError. The time limit covers every step."""
         deadline = monotonic() + timeout
         if not self._room:
@@ -45,10 +45,10 @@ class Pool:
                     connection, _ = self._idle.popitem()
                     self._idle_allowance.left += 1
                     try:
-                        return await self._exchange(connection, head, body, deadline)
+                        return await self._exchange(connection, head, body, deadline, keep)
                     except NoAnswer:
                         pass  # The sink closed it as we reused it. This is the only retry.
-                return await self._exchange(await self._connect(deadline), head, body, deadline)
+                return await self._exchange(await self._connect(deadline), head, body, deadline, keep)
             finally:
                 self._slots.release()
         finally:
@@ -68,10 +68,10 @@ class Pool:
             raise OSError("no connection was made in time") from None
 
     async def _exchange(
-        self, connection: SinkConnection, head: bytes, body: bytes, deadline: float
+        self, connection: SinkConnection, head: bytes, body: bytes, deadline: float, keep: int
     ) -> Answer:
         try:
-            answer = await connection.post(head, body, deadline)
+            answer = await connection.post(head, body, deadline, keep)
         except BaseException:
             connection.close()
             raise

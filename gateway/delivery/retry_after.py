@@ -5,11 +5,11 @@ from email.utils import mktime_tz, parsedate_tz
 _MAX_SECONDS = 3600
 
 
-def seconds_to_wait(text: str, unix_now: float) -> int | None:
+def seconds_to_wait(text: str, unix_now: float, at_most: int = _MAX_SECONDS) -> int | None:
     """A sink's Retry-After, given in seconds or as a date. None unless it is sane."""
     try:
         date = parsedate_tz(text)
         seconds = math.ceil(mktime_tz(date) - unix_now) if date else int(text)
     except (ValueError, OverflowError):
         return None
-    return seconds if 0 < seconds <= _MAX_SECONDS else None
+    return seconds if 0 < seconds <= at_most else None

@@ -1,16 +1,22 @@
 from collections.abc import Iterable, Mapping
 from typing import Protocol
 
+from gateway.delivery.connection import Answer
 from gateway.events.event import Event
 
 
 class Sink(Protocol):
-    """Returns only once the next party has the events, and raises Refusal otherwise.
+    """`context` holds the headers that travel along with an event."""
 
-    `tracing` holds the request headers that travel along with them.
-    """
+    async def send(self, event: Event, context: Mapping[str, str]) -> int:
+        """The 2xx status to pass on, once the next party has the event. Otherwise it raises Refusal."""
 
-    async def send(self, event: Event, tracing: Mapping[str, str]) -> int:
-        """Returns the 2xx status to pass on."""
+    async def send_batch(self, events: Iterable[Event], context: Mapping[str, str]) -> int: ...
 
-    async def send_batch(self, events: Iterable[Event], tracing: Mapping[str, str]) -> None: ...
+    async def exchange(
+        self, headers: dict[str, str], body: bytes, timeout: float | None, keep: int, /
+    ) -> Answer:
+        """For a trigger, which judges the answer itself, and gets up to `keep` bytes of its body.
+
+        It raises Refusal only when there is no answer.
+        """

@@ -27,7 +27,7 @@ class Edge:
         self.internal = Pipeline(self._authenticator, self._bodies, limits.batch_events)
         metrics.body_bytes.set_function(lambda: self._bodies.budget.used)
 
-    def apply(self, plan: Plan, sink_at: Callable[[Endpoint], Sink]) -> None:
+    def apply(self, plan: Plan, sink_at: Callable[[Endpoint], Sink | None]) -> None:
         sources = {
             wanted.name: self._source(
                 wanted, plan.password_key, sink_at(wanted.sink) if wanted.sink else None
@@ -40,7 +40,7 @@ class Edge:
                 (route, source) for source in on_port for route in source.plan.routes
             )
         for name in self._sources.keys() - sources.keys():
-            self._metrics.forget(name)
+            self._metrics.forget(source=name)
         self._sources, self._password_key = sources, plan.password_key
 
         self._bodies.budget.divide_among(len(sources))

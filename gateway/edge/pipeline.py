@@ -10,12 +10,12 @@ from gateway.edge.webhook import handshake
 from gateway.errors import Reason, Refusal
 from gateway.events import http
 from gateway.events.batch import Batch
+from gateway.events.context import CONTEXT_HEADERS, TRACING_HEADERS
 from gateway.events.event import Event
 from gateway.server.body import BodyReader
 from gateway.server.head import host_of, path_of
 from gateway.server.messages import Request, Response
 
-_TRACING_HEADERS = ("traceparent", "tracestate", "x-request-id")
 _SUCCESS = {status: Response(status) for status in range(200, 300)}
 _EVENTS_PER_TURN = 64
 
@@ -79,16 +79,17 @@ async def _validate(batch: Batch) -> None:
 async def _forward(source: Source, load: Event | Batch, request: Request) -> int:
     assert source.sink
     headers, overrides = request.headers, source.plan.overrides
-    tracing = {name: headers[name] for name in _TRACING_HEADERS if name in headers}
+    passed = CONTEXT_HEADERS if source.plan.is_ingress else TRACING_HEADERS
+    context = {name: headers[name] for name in passed if name in headers}
     started = monotonic()
     try:
         if isinstance(load, Event):
             count = 1
-            status = await source.sink.send(load.with_attributes(overrides) if overrides else load, tracing)
+            status = await source.sink.send(load.with_attributes(overrides) if overrides else load, context)
         else:
-            count, status = len(load), 202
-            await source.sink.send_batch(
-                (e.with_attributes(overrides) for e in load) if overrides else load, tracing
+            count = len(load)
+            status = await source.sink.send_batch(
+                (e.with_attributes(overrides) for e in load) if overrides else load, context
             )
     finally:
         source.recorder.sink_seconds.observe(monotonic() - started)

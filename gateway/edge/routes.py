@@ -15,11 +15,11 @@ class RouteTable(Generic[T]):
         for route, target in routes:
             self._hosts.setdefault(route.host, {})[route.path] = target
             self._longest = max(self._longest, len(route.path))
-        # One template makes all routes of a port, so either each has a host or none has.
         self.by_host = any(self._hosts)
 
     def match(self, host: str, path: str) -> T | None:
-        paths = self._hosts.get(host)
+        # One template makes all sources' routes, so only brokers can be without a host beside them.
+        paths = self._hosts.get(host) or self._hosts.get("")
         if paths is None:
             return None
         target = paths.get(path)

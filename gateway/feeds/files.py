@@ -39,10 +39,11 @@ class FileFeed:
     def start(self) -> Feed:
         """Raises ConfigError at once, unless the files hold something that can be served."""
         resolution, notes = self.load()
-        if not any(source.can_serve for source in resolution.plan.sources):
+        if not resolution.plan.can_serve:
             problems = [f"{s.key}: {problem.message}" for s in resolution.statuses for problem in s.problems]
             raise ConfigError(
-                "Nothing can be served.", *(problems or [*notes, "The files hold no CloudEventsSource."])
+                "Nothing can be served.",
+                *(problems or [*notes, "The files hold no source, broker or channel."]),
             )
         return self._follow(self._report(resolution, notes))
 
@@ -103,7 +104,11 @@ def _without_busy_files(listing: Listing, before: Listing, loaded: Listing) -> L
 def _log_status(status: Status) -> None:
     resource = str(status.key)
     if status.ready:
-        log.info("resource ready", resource=resource, url=status.url, sink=status.sink_url)
+        log.info(
+            "resource ready",
+            resource=resource,
+            **{k: v for k, v in (("url", status.url), ("sink", status.sink_url)) if v},
+        )
     for problem in status.problems:
         log.error("resource not ready", resource=resource, reason=problem.reason, fix=problem.message)
     for note in status.notes:

@@ -2,9 +2,9 @@
 
 import asyncio
 import random
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextlib import aclosing
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from gateway.kube.api import Api, ApiError, Collection, Json
 from gateway.telemetry.logs import log
@@ -35,6 +35,7 @@ class Mirror(Generic[T]):
         *,
         name: str | None = None,
         metadata_only: bool = False,
+        may_be_absent: bool = False,
     ) -> None:
         self.objects: dict[Name, T] = {}
         self.synced = False
@@ -43,6 +44,7 @@ class Mirror(Generic[T]):
         self._collection = collection
         self._path = collection.path(namespace)
         self._keep = keep
+        self._may_be_absent = may_be_absent
         self._changed = changed
         self._query = {"fieldSelector": f"metadata.name={name}"} if name else {}
         self._accept = _METADATA if metadata_only else "application/json"
@@ -62,8 +64,10 @@ class Mirror(Generic[T]):
             except ApiError as error:
                 if error.status == 404 and until_uninstalled:
                     return
+                if error.status == 404 and self._may_be_absent:
+                    self._replace({})
                 # 410 says only that the version is too old to resume from, and a new list mends that.
-                if error.status != 410:
+                elif error.status != 410:
                     self._set_error(error)
             await asyncio.sleep(pause * random.uniform(0.5, 1))
             pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
@@ -79,10 +83,14 @@ class Mirror(Generic[T]):
             query["continue"] = page["metadata"].get("continue")
             if not query["continue"]:
                 break
+        self._replace(objects)
+        return str(page["metadata"]["resourceVersion"])
+
+    def _replace(self, objects: dict[Name, T]) -> None:
+        if objects or self.objects or not self.synced:
+            self._changed()
         self.objects, self.synced = objects, True
         self._set_error(None)
-        self._changed()
-        return str(page["metadata"]["resourceVersion"])
 
     async def _watch(self, version: str) -> str:
         query = self._query | {
@@ -120,3 +128,21 @@ class Mirror(Generic[T]):
 
 def _name_of(found: Json) -> Name:
     return found["metadata"].get("namespace", ""), found["metadata"]["name"]
+
+
+async def changes(changed: asyncio.Event, *watches: Coroutine[Any, Any, None]) -> AsyncGenerator[None, None]:
+    """Runs the watches, and yields each time that the event has been set."""
+    # A task group cannot span a yield, so the failure of a watch is passed on by hand.
+    tasks = [asyncio.create_task(watch) for watch in watches]
+    for task in tasks:
+        task.add_done_callback(lambda _: changed.set())
+    try:
+        while await changed.wait():
+            changed.clear()
+            for task in tasks:
+                if task.done():
+                    task.result()
+            yield
+    finally:
+        for task in tasks:
+            task.cancel()

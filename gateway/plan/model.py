@@ -1,5 +1,7 @@
 """The Plan: all that an instance needs in order to run. Immutable and serialisable."""
 
+from typing import Any
+
 from msgspec import Struct, field
 
 
@@ -31,6 +33,8 @@ class Endpoint(Part, frozen=True):
     ca_certs: str | None = None
     lookup: str | None = None
     """The name to look up, where that differs from the URL's host."""
+    broker: str | None = None
+    """The name of a broker in the same Plan, which takes events without HTTP."""
 
 
 class SourcePlan(Part, frozen=True):
@@ -44,6 +48,8 @@ class SourcePlan(Part, frozen=True):
     public: bool = True
     rate_limit: RateLimit | None = None
     overrides: dict[str, str] = field(default_factory=dict)
+    is_ingress: bool = False
+    """A broker's own address is a source like any other, except that the count of hops passes through it."""
 
     @property
     def can_serve(self) -> bool:
@@ -51,6 +57,114 @@ class SourcePlan(Part, frozen=True):
         return self.sink is not None and admits_someone
 
 
+class Delivery(Part, frozen=True):
+    retries: int = 10
+    policy: str = "exponential"
+    delay: float = 0.2
+    timeout: float | None = None
+    retry_after_max: float = 300
+    format: str | None = None
+    dead_letter: Endpoint | None = None
+
+
+class Start(Part, frozen=True):
+    """Where a trigger that is new to its store begins. The default is the end of the log."""
+
+    time: float | None = None
+    after_id: str | None = None
+    before_id: str | None = None
+    """Where it ends. Ids are those of Redis."""
+
+
+class TriggerPlan(Part, frozen=True):
+    name: str
+    group: str
+    """The name of its position in the store."""
+    ready: bool = False
+    """One that is not is paused, and keeps its position."""
+    subscriber: Endpoint | None = None
+    """None sends each event straight to the dead-letter sink."""
+    reply: Endpoint | None = None
+    filters: tuple[dict[str, Any], ...] = ()
+    delivery: Delivery = Delivery()
+    ordered: bool = False
+    start: Start = Start()
+
+
+class SqliteStore(Part, frozen=True, tag="sqlite"):
+    in_memory: bool = False
+
+
+class Tls(Part, frozen=True):
+    ca: str | None = None
+    certificate: str | None = None
+    key: str | None = None
+    verify: bool = True
+
+
+class RedisStore(Part, frozen=True, tag="redis"):
+    addresses: tuple[tuple[str, int], ...]
+    stream: str
+    group_prefix: str = "default"
+    is_cluster: bool = False
+    username: str | None = None
+    password: str | None = None
+    database: int = 0
+    tls: Tls | None = None
+    processing_timeout: float = 180
+    keep_entries: int | None = None
+    """Finished entries stay while the stream is no longer than this, and for good with 0."""
+    tracking_id: bool = False
+
+
+class KafkaStore(Part, frozen=True, tag="kafka"):
+    client: dict[str, str]
+    """Properties of librdkafka: the servers and the credentials."""
+    topic: str
+    is_external: bool = False
+    partitions: int = -1
+    replicas: int = -1
+    topic_config: dict[str, str] = field(default_factory=dict)
+
+
+StorePlan = SqliteStore | RedisStore | KafkaStore
+
+
+class Capacity(Part, frozen=True):
+    max_bytes: int = 2**30
+    max_events: int | None = None
+    retention: float = 60
+    """Seconds for which finished events stay."""
+    wait_for_room: float = 0
+
+
+class BrokerPlan(Part, frozen=True):
+    """A channel is a broker too: its triggers have no filter, and send their replies elsewhere."""
+
+    name: str
+    store: StorePlan | None = None
+    """None while the broker is not Ready."""
+    capacity: Capacity = Capacity()
+    triggers: tuple[TriggerPlan, ...] = ()
+    max_hops: int = 16
+    accepted_status: int = 202
+
+
+class SchedulePlan(Part, frozen=True):
+    name: str
+    schedule: str
+    timezone: str | None
+    attributes: dict[str, str]
+    data: bytes
+    sink: Endpoint
+
+
 class Plan(Part, frozen=True):
     password_key: bytes
     sources: tuple[SourcePlan, ...]
+    brokers: tuple[BrokerPlan, ...] = ()
+    schedules: tuple[SchedulePlan, ...] = ()
+
+    @property
+    def can_serve(self) -> bool:
+        return bool(self.schedules) or any(source.can_serve for source in self.sources)

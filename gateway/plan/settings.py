@@ -11,6 +11,9 @@ class ClusterPolicy:
 
     allowed_sink_namespaces: frozenset[str] = frozenset()
     plan_size: PlanSize = field(default_factory=PlanSize)
+    standalone: bool = False
+    """There is no Knative, so brokers of no class and of class Kafka are ours too."""
+    broker_replicas: int = 1
 
 
 @dataclass(frozen=True)
@@ -24,3 +27,5 @@ class Settings:
     """URLs by `kind/name` or `kind/namespace/name`, in lower case."""
     cluster_domain: str = "cluster.local"
     cluster: ClusterPolicy | None = None
+    broker_url: str = "http://127.0.0.1:8081"
+    """Brokers and channels are at /namespace/name below this."""

@@ -43,7 +43,7 @@ class Shares:
         if size > self._limits.resource:
             message = (
                 f"This resource needs {size} bytes of the Plan, and the limit is {self._limits.resource}. "
-                "Split it, or shorten its CACerts."
+                "Split it, or shorten its certificates or data."
             )
             raise Unresolved("TooLarge", message)
         if (self._used[namespace] + size) * 10 > self._share * 9:

@@ -5,20 +5,20 @@ from functools import lru_cache
 from urllib.parse import urljoin
 
 from gateway.plan.model import Endpoint
+from gateway.plan.scope import Scope
 from gateway.plan.settings import Settings
 from gateway.plan.status import Unresolved
 from gateway.plan.tenancy import Tenancy
-from gateway.resources.catalog import Catalog
 from gateway.resources.destination import Destination, Reference
 from gateway.resources.model import ObjectKey
-from gateway.resources.urls import http_url
+from gateway.resources.urls import http_url, redacted
 
 SINK_NOT_READ = "SinkNotRead"
 """The reason while the sink's kind has not been listed, so that nothing is known about the sink."""
 
 
-def resolve_sink(sink: Destination, namespace: str, catalog: Catalog, settings: Settings) -> Endpoint:
-    policy = settings.cluster
+def resolve_sink(sink: Destination, namespace: str, scope: Scope) -> Endpoint:
+    settings, policy = scope.settings, scope.settings.cluster
     tenancy = policy and Tenancy(namespace, policy.allowed_sink_namespaces, settings.cluster_domain)
     uri, ca_certs = sink.uri or "", sink.ca_certs or None
     if sink.ref is None:
@@ -26,7 +26,9 @@ def resolve_sink(sink: Destination, namespace: str, catalog: Catalog, settings: 
     else:
         if tenancy:
             tenancy.check_namespace(sink.ref.namespace or namespace)
-        target = address_of(sink.ref, namespace, catalog, settings, tls=bool(ca_certs))
+        target = address_of(sink.ref, namespace, scope, tls=bool(ca_certs))
+        if target.broker and not uri:
+            return target
         try:
             endpoint = Endpoint(urljoin(target.url, uri), ca_certs or target.ca_certs or None)
             http_url(endpoint.url)
@@ -39,13 +41,19 @@ def resolve_sink(sink: Destination, namespace: str, catalog: Catalog, settings: 
     return endpoint
 
 
-def address_of(
-    ref: Reference, namespace: str, catalog: Catalog, settings: Settings, tls: bool = False
-) -> Endpoint:
-    key = ref.key(namespace)
+def shown(endpoint: Endpoint | None) -> str | None:
+    return redacted(endpoint.url) if endpoint else None
+
+
+def address_of(ref: Reference, namespace: str, scope: Scope, tls: bool = False) -> Endpoint:
+    key, catalog, settings = ref.key(namespace), scope.catalog, scope.settings
     for given in (f"{key.kind}/{key.namespace}/{key.name}", f"{key.kind}/{key.name}"):
         if url := settings.given_addresses.get(given.lower()):
             return Endpoint(url)
+    if key in scope.brokers:
+        if ours := scope.brokers[key]:
+            return ours
+        raise Unresolved("SinkNotFound", f"{key} is not Ready. Mend that first.")
     if unread := catalog.unread_kinds.get((key.group, key.kind)):
         raise Unresolved(SINK_NOT_READ if unread.may_pass else "SinkNotFound", unread.message)
     target = catalog.addressable(key)

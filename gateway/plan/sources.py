@@ -2,24 +2,24 @@
 
 from gateway.plan import passwords
 from gateway.plan.model import Login, RateLimit, Route, SourcePlan
+from gateway.plan.scope import Scope
 from gateway.plan.settings import Settings
-from gateway.plan.sinks import SINK_NOT_READ, resolve_sink
+from gateway.plan.sinks import SINK_NOT_READ, resolve_sink, shown
 from gateway.plan.status import Problem, Status, Unresolved
-from gateway.resources.catalog import Catalog
 from gateway.resources.rejected import Rejected
 from gateway.resources.source import MAX_PATH_LENGTH, BasicAuth, CloudEventsSource, RateLimiter, SourceSpec
-from gateway.resources.urls import redacted
 
 
 def resolve_source(
-    source: CloudEventsSource, catalog: Catalog, settings: Settings, before: SourcePlan | None
+    source: CloudEventsSource, scope: Scope, before: SourcePlan | None
 ) -> tuple[SourcePlan, Status]:
     spec, namespace, name = source.spec, source.metadata.namespace, source.metadata.name
+    settings = scope.settings
     problems: list[Problem] = []
 
     sink = None
     try:
-        sink = resolve_sink(spec.sink, namespace, catalog, settings)
+        sink = resolve_sink(spec.sink, namespace, scope)
     except Unresolved as error:
         problems.append(error.problem("SinkProvided"))
         if before and error.reason == SINK_NOT_READ:
@@ -28,7 +28,7 @@ def resolve_source(
     logins = []
     for auth in spec.credentials.basic_auths if spec.credentials else ():
         try:
-            logins.append(Login(auth.username, _verifier(auth, namespace, name, catalog, settings)))
+            logins.append(Login(auth.username, _verifier(auth, namespace, name, scope)))
         except Unresolved as error:
             logins.append(Login(auth.username))
             message = f"{error} Until then, that password of {auth.username!r} does not log in."
@@ -45,7 +45,7 @@ def resolve_source(
         overrides=spec.ce_overrides.extensions if spec.ce_overrides else {},
     )
     url = addresses.url(namespace, name, spec.path)
-    return plan, Status(source.key, url, redacted(sink.url) if sink else None, tuple(problems), _notes(spec))
+    return plan, Status(source.key, url, shown(sink), tuple(problems), _notes(spec))
 
 
 def resolve_rejected(
@@ -53,7 +53,7 @@ def resolve_rejected(
 ) -> tuple[SourcePlan, Status]:
     """It keeps the route that it had, or else gets the one that it seems to ask for."""
     key, path, overrides = source.key, source.spec.get("path"), source.spec.get("adapterOverrides")
-    status = Status(key, None, None, (Problem("Deployed", "InvalidSpec", source.message),))
+    status = Status.invalid(key, source.message)
     if before:
         return route_only(key.path, before.routes, before.public), status
     public = not (isinstance(overrides, dict) and overrides.get("public") is False)
@@ -67,17 +67,19 @@ def route_only(name: str, routes: tuple[Route, ...], public: bool) -> SourcePlan
     return SourcePlan(name, routes, logins=None, sink=None, public=public)
 
 
-def _verifier(auth: BasicAuth, namespace: str, source: str, catalog: Catalog, settings: Settings) -> str:
+def _verifier(auth: BasicAuth, namespace: str, source: str, scope: Scope) -> str:
     wanted = auth.password.value_from_secret
     secret_name = f"Secret {namespace}/{wanted.name}"
-    secret = catalog.secret(namespace, wanted.name)
+    secret = scope.catalog.secret(namespace, wanted.name)
     if secret is None:
         raise Unresolved("SecretNotFound", f"{secret_name} is missing. Add it, with the key {wanted.key!r}.")
     stored = secret.value(wanted.key)
     if stored is None:
         raise Unresolved("SecretKeyNotFound", f"{secret_name} has no key {wanted.key!r}. Add that key.")
     try:
-        return passwords.verifier_for(stored, settings.password_key, f"{namespace}/{source}/{auth.username}")
+        return passwords.verifier_for(
+            stored, scope.settings.password_key, f"{namespace}/{source}/{auth.username}"
+        )
     except ValueError as error:
         raise Unresolved("UnusablePassword", f"The key {wanted.key!r} of {secret_name} {error}.") from None
 

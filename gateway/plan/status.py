@@ -26,12 +26,19 @@ class Problem:
 
 @dataclass(frozen=True)
 class Status:
+    """The URLs of sinks are without their credentials."""
+
     key: ObjectKey
-    url: str | None
-    sink_url: str | None
-    """Without credentials."""
+    url: str | None = None
+    sink_url: str | None = None
     problems: tuple[Problem, ...] = ()
     notes: tuple[str, ...] = ()
+    reply_url: str | None = None
+    dead_letter_url: str | None = None
+
+    @classmethod
+    def invalid(cls, key: ObjectKey, message: str) -> "Status":
+        return cls(key, problems=(Problem("Deployed", "InvalidSpec", message),))
 
     @property
     def ready(self) -> bool:

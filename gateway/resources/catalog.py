@@ -1,18 +1,26 @@
 """Which model a manifest gets, and the set of objects that a feed hands to `resolve`."""
 
 import contextlib
+import difflib
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
+from gateway.resources.broker import Broker, Trigger
+from gateway.resources.channel import Channel, InMemoryChannel, Subscription
+from gateway.resources.config_map import ConfigMap
 from gateway.resources.destination import Addressable
 from gateway.resources.faults import Fault, InvalidManifest, validated
 from gateway.resources.model import Object, ObjectKey, ServedObject, group_of
 from gateway.resources.rejected import Rejected
+from gateway.resources.scheduled import CronJobSource, PingSource
 from gateway.resources.secret import Secret
 from gateway.resources.source import CloudEventsSource
 
-S = TypeVar("S", bound=ServedObject)
+SERVED: tuple[type[ServedObject], ...] = (
+    CloudEventsSource, Broker, Trigger, Channel, InMemoryChannel, Subscription, PingSource, CronJobSource,
+)  # fmt: skip
+_CORE: dict[str, type[Object]] = {"Secret": Secret, "ConfigMap": ConfigMap}
 
 
 def parse(manifest: Mapping[str, Any]) -> Object | None:
@@ -20,22 +28,30 @@ def parse(manifest: Mapping[str, Any]) -> Object | None:
     api_version, kind = manifest.get("apiVersion"), manifest.get("kind")
     if not (isinstance(api_version, str) and isinstance(kind, str)):
         raise InvalidManifest(Fault((), "a manifest needs both apiVersion and kind"))
-    if (api_version, kind) == ("v1", "Secret"):
-        return validated(Secret, manifest)
-    if (api_version, kind) == (CloudEventsSource.API_VERSION, CloudEventsSource.KIND):
-        return validated(CloudEventsSource, manifest)
+    if model := _model_for(api_version, kind):
+        return validated(model, manifest)
+    if api_version == "v1" and kind in _CORE and "name" in (manifest.get("metadata") or ()):
+        return validated(_CORE[kind], manifest)
+    return _addressable(manifest)
 
-    # Skipping a misspelt source would hand its route to another.
-    if kind == CloudEventsSource.KIND:
-        raise InvalidManifest(Fault(("apiVersion",), f"must be {CloudEventsSource.API_VERSION}"))
-    in_our_group = group_of(api_version) == group_of(CloudEventsSource.API_VERSION)
-    if in_our_group and kind.lower().startswith("cloudevent"):
-        raise InvalidManifest(
-            Fault(("kind",), f"is not a known kind; did you mean {CloudEventsSource.KIND}?")
-        )
 
+def _model_for(api_version: str, kind: str) -> type[ServedObject] | None:
+    """Skipped, a misspelt source would hand its route to another, and a trigger would miss events."""
+    group, _, version = api_version.rpartition("/")
+    of_group = {model.KIND: model for model in SERVED if group_of(model.API_VERSION) == group}
+    model = of_group.get(kind) or (CloudEventsSource if kind == CloudEventsSource.KIND else None)
+    if model and api_version != model.API_VERSION and version not in model.OLDER_VERSIONS:
+        raise InvalidManifest(Fault(("apiVersion",), f"must be {model.API_VERSION}"))
+    if model is None:
+        for known in of_group:
+            if difflib.SequenceMatcher(None, kind.lower(), known.lower()).ratio() > 0.82:
+                raise InvalidManifest(Fault(("kind",), f"is not a known kind; did you mean {known}?"))
+    return model
+
+
+def _addressable(manifest: Mapping[str, Any]) -> Addressable | None:
     status = manifest.get("status")
-    if isinstance(status, dict) and isinstance(status.get("address") or status.get("addresses"), dict | list):
+    if isinstance(status, dict) and (status.get("address") or status.get("addresses")):
         # Many kinds have addresses of another shape, such as a Node's.
         with contextlib.suppress(InvalidManifest):
             return validated(Addressable, manifest)
@@ -64,23 +80,31 @@ class Catalog:
         self.unread_kinds = unread_kinds or {}
         """By group and kind."""
 
-    @property
-    def sources(self) -> list[CloudEventsSource | Rejected]:
-        return self.all_of(CloudEventsSource)
-
-    def all_of(self, model: type[S]) -> list[S | Rejected]:
+    def all_of(self, *models: type[ServedObject]) -> list[Any]:
+        """Objects of these kinds, each valid or else Rejected."""
+        kinds = {model.KIND for model in models}
         return [
             found
             for key, found in self._objects.items()
-            if key.kind == model.KIND and isinstance(found, (model, Rejected))
+            if key.kind in kinds and isinstance(found, (*models, Rejected))
         ]
+
+    def has(self, key: ObjectKey) -> bool:
+        return key in self._objects
 
     def secret(self, namespace: str, name: str) -> Secret | None:
         found = self._objects.get(ObjectKey("", "Secret", namespace, name))
         return found if isinstance(found, Secret) else None
 
+    def config_map(self, namespace: str, name: str) -> ConfigMap | None:
+        found = self._objects.get(ObjectKey("", "ConfigMap", namespace, name))
+        return found if isinstance(found, ConfigMap) else None
+
     def addressable(self, key: ObjectKey) -> Addressable | None:
         found = self._sinks.get(key) or self._objects.get(key)
+        if isinstance(found, ServedObject):
+            identity = {"apiVersion": found.api_version, "kind": key.kind, "metadata": key._asdict()}
+            return _addressable({**identity, "status": found.status})
         return found if isinstance(found, Addressable) else None
 
 

@@ -1,7 +1,7 @@
 """Knative's Destination, and the objects that one can point at."""
 
 import re
-from typing import Self
+from typing import Any, Self
 
 from pydantic import Field, model_validator
 
@@ -32,6 +32,12 @@ class Destination(Model):
     """An http or https URL. Beside ref, a relative URI that is resolved against the object's address."""
     ca_certs: str | None = Field(None, alias="CACerts")
     """PEM certificates of the authorities to trust, in place of the system's."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_flat_form(cls, value: Any) -> Any:
+        """Before v1, the keys of the ref stood in the destination itself."""
+        return {"ref": value} if isinstance(value, dict) and "kind" in value and "ref" not in value else value
 
     @model_validator(mode="after")
     def _names_one_place(self) -> Self:

@@ -22,7 +22,6 @@ _WORDING = {
     "bool_type": "must be true or false, without quotes",
     "too_short": "needs at least one entry",
     "string_too_short": "cannot be empty",
-    "string_pattern_mismatch": "must be a Kubernetes name, of lower-case letters, digits and '-'",
 }
 
 
@@ -53,6 +52,8 @@ def _retell(model: type[BaseModel], error: ErrorDetails) -> Fault:
     location = error["loc"]
     if error["type"] == "extra_forbidden":
         return Fault(location, f"is not a known key; {_hint(model, location)}")
+    if error["type"] == "string_pattern_mismatch" and location[:1] == ("metadata",):
+        return Fault(location, "must be a Kubernetes name, of lower-case letters, digits and '-'")
     if error["type"] == "value_error":
         return Fault(location, str(error["ctx"]["error"]))
     return Fault(location, _WORDING.get(error["type"], error["msg"].replace("Input should", "must")))
@@ -60,21 +61,30 @@ def _retell(model: type[BaseModel], error: ErrorDetails) -> Fault:
 
 def _hint(model: type[BaseModel], location: Location) -> str:
     *parents, key = (step for step in location if isinstance(step, str))
-    known = list(_key_paths(model))
-    siblings = [path[-1] for path in known if list(path[:-1]) == parents]
+    holder = model
+    for parent in parents:
+        holder = _inner_models(holder).get(parent) or holder
+    siblings = list(_inner_models(holder))
     if nearest := difflib.get_close_matches(key, siblings, n=1):
         return f"did you mean {nearest[0]!r}?"
-    if home := next((path[:-1] for path in known if path[-1] == key and len(path) > 1), None):
+    if home := next((path[:-1] for path in _key_paths(model) if path[-1] == key and len(path) > 1), None):
         return f"it belongs under {'.'.join(home)}, so check the indentation"
     return f"the keys here are {', '.join(siblings)}"
 
 
-def _key_paths(annotation: Any, prefix: tuple[str, ...] = ()) -> Iterator[tuple[str, ...]]:
+def _inner_models(model: type[BaseModel]) -> dict[str, type[BaseModel] | None]:
+    """For each key, the model of its value or of its items."""
+    return {field.alias or name: _model_in(field.annotation) for name, field in model.model_fields.items()}
+
+
+def _model_in(annotation: Any) -> type[BaseModel] | None:
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        for name, field in annotation.model_fields.items():
-            path = (*prefix, field.alias or name)
-            yield path
-            yield from _key_paths(field.annotation, path)
-    else:
-        for argument in get_args(annotation):
-            yield from _key_paths(argument, prefix)
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)
+
+
+def _key_paths(model: type[BaseModel], enclosing: tuple[type, ...] = ()) -> Iterator[tuple[str, ...]]:
+    for key, inner in _inner_models(model).items():
+        yield (key,)
+        if inner and inner not in enclosing:
+            yield from ((key, *path) for path in _key_paths(inner, (*enclosing, inner)))

@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, NamedTuple
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from pydantic import AwareDatetime, BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 if TYPE_CHECKING:
@@ -51,6 +51,14 @@ class Metadata(ForeignModel):
     creation_timestamp: Annotated[AwareDatetime | None, Field(strict=False)] = None
 
 
+class AnnotatedMetadata(Metadata):
+    annotations: dict[str, Any] | None = None
+
+    def annotation(self, name: str) -> str | None:
+        value = (self.annotations or {}).get(name)
+        return None if value is None else str(value)
+
+
 class Object(ForeignModel):
     api_version: Text
     kind: Text
@@ -61,29 +69,37 @@ class Object(ForeignModel):
         return ObjectKey(group_of(self.api_version), self.kind, self.metadata.namespace, self.metadata.name)
 
 
-class ServedMetadata(Metadata):
+class ServedMetadata(AnnotatedMetadata):
     """Names become part of a URL, so they follow Kubernetes' rules in files too."""
 
     name: Annotated[str, Field(pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$", max_length=253)]
     namespace: Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$", max_length=63)] = "default"
-    annotations: dict[str, Any] | None = None
-
-    def annotation(self, name: str) -> str | None:
-        value = (self.annotations or {}).get(name)
-        return None if value is None else str(value)
 
 
-class ServedObject(Object):
+class Identity(Object):
+    """What can be read of any object of our kinds, however invalid its spec."""
+
+    metadata: AnnotatedMetadata
+
+
+class ServedObject(Identity):
     """A kind that this program runs."""
 
     model_config = ConfigDict(extra="forbid")
 
     API_VERSION: ClassVar[str]
+    OLDER_VERSIONS: ClassVar[tuple[str, ...]] = ()
     KIND: ClassVar[str]
     PLURAL: ClassVar[str]
 
     metadata: ServedMetadata
     status: Any = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _blank_spec_is_none(cls, manifest: Any) -> Any:
+        is_blank = isinstance(manifest, dict) and manifest.get("spec", {}) is None
+        return {key: value for key, value in manifest.items() if key != "spec"} if is_blank else manifest
 
     def destinations(self) -> list["Destination"]:
         """Where it sends events."""

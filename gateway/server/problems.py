@@ -32,6 +32,8 @@ STATUS = {
     Reason.SOURCE_NOT_READY: 503,
     Reason.OVERLOADED: 503,
     Reason.SINK_UNREACHABLE: 503,
+    Reason.STORE_FULL: 503,
+    Reason.STORE_UNAVAILABLE: 503,
     Reason.SINK_TIMEOUT: 504,
 }
 

@@ -36,6 +36,10 @@ def configure(level: str, style: str) -> None:
     handler.setFormatter(formatter(renderer, foreign_pre_chain=stamps))
     # Libraries stay at warnings: their debug lines show requests, with the credentials in them.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    set_level(level)
+
+
+def set_level(level: str) -> None:
     logging.getLogger("gateway").setLevel(level.upper())
 
 

@@ -55,7 +55,38 @@ class Metrics:
         self.certificate_stale = Gauge(
             "gateway_certificate_stale", "1 while the latest TLS files cannot be loaded.", registry=registry
         )
+        per_trigger = ["broker", "trigger"]
+        self.trigger_events = Counter(
+            "gateway_trigger_events_total", "Events finished.", [*per_trigger, "outcome"], registry=registry
+        )
+        self.trigger_attempts = Counter(
+            "gateway_trigger_attempts_total",
+            "Attempts to deliver.",
+            [*per_trigger, "result"],
+            registry=registry,
+        )
+        self.trigger_backlog = Gauge(
+            "gateway_trigger_backlog_events", "Unfinished events.", per_trigger, registry=registry
+        )
+        self.trigger_age = Gauge(
+            "gateway_trigger_oldest_event_age_seconds",
+            "Age of the oldest of them.",
+            per_trigger,
+            registry=registry,
+        )
+        self.trigger_parked = Gauge(
+            "gateway_trigger_parked_events", "Parked events.", per_trigger, registry=registry
+        )
+        self.store_up = Gauge("gateway_store_up", "1 while the store answers.", ["broker"], registry=registry)
+        self.lost_events = Counter(
+            "gateway_lost_events_total", "Events known to be lost or dropped.", ["broker"], registry=registry
+        )
+        self.scheduled_events = Counter(
+            "gateway_scheduled_events_total", "Scheduled events.", ["schedule", "result"], registry=registry
+        )
 
-    def forget(self, source: str) -> None:
-        for metric in (self.requests, self.refusals, self.events, self.sink_seconds):
-            metric.remove_by_labels({"source": source})
+    def forget(self, **labels: str) -> None:
+        """Remove every series that has these labels."""
+        for metric in vars(self).values():
+            if labels.keys() <= set(getattr(metric, "_labelnames", ())):
+                metric.remove_by_labels(labels)

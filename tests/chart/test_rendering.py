@@ -59,6 +59,14 @@ def test_routes_reach_only_the_public_service_and_an_autoscaler_owns_the_replica
     assert "replicas" not in everything["Deployment", "gateway-edge"]["spec"]
 
 
+def test_one_broker_pod_has_a_volume_and_is_recreated_and_several_have_neither(everything):
+    alone, several = everything, rendered({"broker": {"enabled": True, "replicas": 3}})
+    for objects, strategy in ((alone, "Recreate"), (several, "RollingUpdate")):
+        assert objects["Deployment", "gateway-broker"]["spec"]["strategy"]["type"] == strategy
+        assert (("PersistentVolumeClaim", "gateway-broker") in objects) is (objects is alone)
+        assert (("CustomResourceDefinition", "brokers.eventing.knative.dev") in objects) is (objects is alone)
+
+
 @pytest.mark.parametrize(
     ("values", "message"),
     [

@@ -85,7 +85,7 @@ def test_check_prints_routes_and_fails_on_any_problem(tmp_path):
         (source("s", "http://a.test", credentails={}), [], "a.yaml:2: spec.credentails"),
         (source("s", BROKER), [], "--resolve Broker/default=URL"),
         (source("s", "http://a.test", {"u": "p"})[:1], [], "Secret default/s is missing"),
-        ([], [], "no CloudEventsSource"),
+        ([], [], "no source, broker or channel"),
         (source("s", "http://a.test"), ["-f", "absent.yaml"], "absent.yaml: cannot be read"),
         (source("s", "http://a.test"), ["--resolve", "http://a.test/?x=y"], "KIND/NAME=URL"),
         (source("s", "http://a.test"), ["--max-body", "lots"], "not a size"),

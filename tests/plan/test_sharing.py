@@ -18,8 +18,9 @@ from tests.support.plans import placed, resolved, settings_with
 BROKER = {"apiVersion": "eventing.knative.dev/v1", "kind": "Broker", "name": "b"}
 SHARED_INGRESS = "http://broker-ingress.knative-eventing.svc.cluster.local"
 ADDRESSED = {
-    **BROKER,
-    "metadata": {"name": "b"},
+    "apiVersion": BROKER["apiVersion"],
+    "kind": "Broker",
+    "metadata": {"name": "b", "annotations": {"eventing.knative.dev/broker.class": "MTChannelBasedBroker"}},
     "status": {"address": {"url": f"{SHARED_INGRESS}/default/b"}},
 }
 

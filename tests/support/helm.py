@@ -10,6 +10,7 @@ EVERYTHING = {
     "addressTemplate": "https://events.example.com/{namespace}/{name}",
     "watch": {"allNamespaces": True},
     "edge": {"trustedProxies": ["10.0.0.0/8"], "tlsSecret": "tls", "nodeSelector": {"a": "b"}},
+    "broker": {"enabled": True, "standalone": True},
     "service": {"type": "LoadBalancer"},
     "ingress": {"enabled": True, "className": "nginx", "hosts": ["events.example.com"], "tlsSecret": "tls"},
     "httpRoute": {"enabled": True, "parentRefs": [{"name": "edge"}], "hostnames": ["events.example.com"]},

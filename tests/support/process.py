@@ -40,6 +40,11 @@ class Program:
         lines = [json.loads(line) for line in self.log.read_text().split("\n")[:-1]]
         return [line for line in lines if line["event"] == event]
 
+    def parked(self, action="list", *flags):
+        result = run("parked", action, "--admin-port", self.admin_port, "-o", "json", *flags)
+        assert "Traceback" not in result.stderr
+        return [json.loads(line) for line in result.stdout.splitlines()]
+
     def wait_until_ready(self):
         eventually(lambda: self.admin("/readyz").status == 200)
 
@@ -81,8 +86,15 @@ def start_gateway(folder, resources, *flags, **popen):
     file = resources if isinstance(resources, Path) else manifests.write(folder / f"{port}.yaml", resources)
     ports = ("--port", port, "--admin-port", admin_port, "--internal-port", internal_port)
     log = folder / f"{port}.log"
-    with running([*GATEWAY, "serve", "-f", file, *ports, *flags], admin_port, log, **popen) as process:
+    with running(
+        [*GATEWAY, "serve", "-f", file, *ports, "--data-dir", folder / "data", *flags],
+        admin_port,
+        log,
+        **popen,
+    ) as process:
         gateway = Gateway(process, admin_port, log, port, internal_port, file)
         gateway.wait_until_ready()
         yield gateway
+        # Its drain would wait for whatever subscriber or sink the test has left down.
+        process.kill()
     gateway.assert_no_crash()

@@ -72,6 +72,9 @@ class RecordingSink(ThreadingHTTPServer):
     def ids(self):
         return [received.id for received in self.received]
 
+    def at(self, target):
+        return [received for received in self.received if received.target == target]
+
     def wait_for(self, count):
         eventually(lambda: len(self.received) >= count)
 

@@ -1,0 +1,45 @@
+{{- $broker := .Values.broker -}}
+{{- $alone := eq (int $broker.replicas) 1 -}}
+{{- if $broker.enabled }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "gateway.metadata" (list . "broker" "-broker") | nindent 2 }}
+spec:
+  replicas: {{ $broker.replicas }}
+  strategy:
+    {{- if $alone }}
+    # The old pod has to let go of the volume and its lock first.
+    type: Recreate
+    {{- else }}
+    type: RollingUpdate
+    rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
+    {{- end }}
+  selector:
+    matchLabels:
+      {{- include "gateway.selector" (list . "broker") | nindent 6 }}
+  template:
+    {{- include "gateway.podTemplate" (list . "broker") | nindent 4 }}
+      {{- include "gateway.server" (list . "broker" "-broker-plan") | nindent 6 }}
+{{- if $alone }}
+        - --data-dir=/data/gateway
+        volumeMounts:
+        - {name: data, mountPath: /data}
+      volumes:
+      - name: data
+        persistentVolumeClaim: {claimName: {{ include "gateway.name" . }}-broker}
+---
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  {{- include "gateway.metadata" (list . "broker" "-broker") | nindent 2 }}
+  annotations: {helm.sh/resource-policy: keep}
+spec:
+  accessModes: [ReadWriteOnce]
+  {{- with $broker.storage.className }}
+  storageClassName: {{ quote . }}
+  {{- end }}
+  resources:
+    requests: {storage: {{ quote $broker.storage.size }}}
+{{- end }}
+{{- end }}

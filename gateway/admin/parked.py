@@ -1,0 +1,38 @@
+"""The routes behind `gateway parked`. None takes a POST, which is all that a sink URL or a form can send."""
+
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+from sanic import Blueprint, HTTPResponse, Request
+from sanic.response import json, text
+
+from gateway.admin.local import require_local
+from gateway.errors import Refusal
+
+_ACTIONS = {"GET": "list", "PUT": "replay", "DELETE": "drop"}
+
+
+class Desk(Protocol):
+    def broker_names(self) -> list[str]: ...
+
+    async def step(self, action: str, query: Mapping[str, str]) -> dict[str, Any]: ...
+
+
+def parked_routes(desk: Desk) -> Blueprint:
+    routes = Blueprint("parked")
+    routes.on_request(require_local)
+
+    @routes.get("/brokers")
+    async def brokers(_request: Request) -> HTTPResponse:
+        return json(desk.broker_names())
+
+    async def parked(request: Request) -> HTTPResponse:
+        try:
+            return json(await desk.step(_ACTIONS[request.method], dict(request.query_args)))
+        except Refusal as refusal:
+            return text(refusal.cause or refusal.detail, status=503)
+        except (KeyError, ValueError):
+            return text("Name a running broker, and give times as Unix seconds.", status=400)
+
+    routes.add_route(parked, "/parked", methods=list(_ACTIONS))
+    return routes

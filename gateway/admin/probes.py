@@ -1,0 +1,15 @@
+"""TriggerMesh's brokers answer probes on the port that takes events."""
+
+from gateway.server.head import path_of
+from gateway.server.messages import Handler, Request, Response
+
+_HEALTHY = Response(200, {"Content-Type": "application/json"}, b'{"ok": "true"}')
+
+
+def with_probes(handler: Handler) -> Handler:
+    async def handle(request: Request) -> Response:
+        if request.method == "GET" and path_of(request) in ("/healthz", "/_ah/health"):
+            return _HEALTHY
+        return await handler(request)
+
+    return handle

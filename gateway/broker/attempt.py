@@ -1,0 +1,95 @@
+"""One attempt at a subscriber, with the reply that it may bring."""
+
+import base64
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gateway.delivery.connection import Answer
+from gateway.delivery.retry_after import seconds_to_wait
+from gateway.delivery.sink import Sink
+from gateway.errors import Refusal
+from gateway.events import forced, http, media_types
+from gateway.events.event import Event
+from gateway.plan.model import Delivery
+from gateway.server.limits import Limits
+
+# 1,024 characters of base64, which is Knative's limit.
+_ERROR_BYTES = 768
+_ENCODERS = {None: http.encode, "json": forced.encode_structured, "binary": forced.encode_binary}
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str
+    status: int | None = None
+    body: bytes = b""
+    retry_after: int | None = None
+
+    def extensions(self, destination: str) -> dict[str, str]:
+        """Knative's, for a dead letter."""
+        data = base64.b64encode((self.body or self.reason.encode())[:_ERROR_BYTES]).decode()
+        return {
+            "knativeerrordest": destination,
+            "knativeerrorcode": str(self.status or 500),
+            "knativeerrordata": data,
+        }
+
+
+async def attempt(
+    sink: Sink,
+    reply_to: Sink | None,
+    event: Event,
+    context: Mapping[str, str],
+    delivery: Delivery,
+    limits: Limits,
+) -> Failure | None:
+    headers, body = _ENCODERS[delivery.format](event)
+    headers.update(context)
+    if reply_to:
+        headers["prefer"] = "reply"
+    try:
+        answer = await sink.exchange(
+            headers, body, delivery.timeout, limits.body_bytes if reply_to else _ERROR_BYTES
+        )
+    except Refusal as refusal:
+        return Failure(f"{refusal.reason}: {refusal.cause or refusal.detail}")
+    if answer.status >= 300:
+        asked = answer.headers().get("retry-after", "") if answer.status in (429, 503) else ""
+        wait = seconds_to_wait(asked, time.time(), at_most=10**6)
+        return Failure(
+            f"the answer was {answer.status}", answer.status, bytes(answer.body[:_ERROR_BYTES]), wait
+        )
+    if reply_to and _looks_like_an_event(answer):
+        return await _pass_on(answer, reply_to, context, delivery, limits)
+    return None
+
+
+def _looks_like_an_event(answer: Answer) -> bool:
+    for name, value in answer.fields:
+        name = name.lower()
+        if name[:3] == b"ce-" or (
+            name == b"content-type" and media_types.is_envelope(value.decode("latin-1"))
+        ):
+            return True
+    return False
+
+
+async def _pass_on(
+    answer: Answer, reply_to: Sink, context: Mapping[str, str], delivery: Delivery, limits: Limits
+) -> Failure | None:
+    """The original is acknowledged only after this, so a reply is never lost."""
+    headers = answer.headers()
+    if not answer.is_whole or headers.get("content-encoding", "identity").lower() != "identity":
+        return Failure(f"the reply was cut short, compressed, or over {limits.body_bytes} bytes", 502)
+    try:
+        decoded = http.decode(headers, bytes(answer.body), limits.batch_events)
+        replies = [decoded] if isinstance(decoded, Event) else decoded
+        for reply in replies:
+            if failure := await attempt(
+                reply_to, None, reply, context, Delivery(timeout=delivery.timeout), limits
+            ):
+                return Failure(f"the reply was not taken: {failure.reason}", failure.status, failure.body)
+    except Refusal as refusal:
+        return Failure(f"the reply is no valid CloudEvent: {refusal.detail}", 502)
+    return None

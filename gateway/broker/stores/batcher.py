@@ -1,0 +1,45 @@
+import asyncio
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Generic, TypeVar
+
+from gateway.errors import Refusal
+
+T = TypeVar("T")
+
+
+class Batcher(Generic[T]):
+    """Writes what has gathered during one write in the next, so that the cost of a write is shared."""
+
+    def __init__(self, write: Callable[[list[T]], Awaitable[None]]) -> None:
+        self._write = write
+        self._queue: list[tuple[Sequence[T], asyncio.Future[None]]] = []
+        self._task: asyncio.Task[None] | None = None
+
+    def submit(self, items: Sequence[T]) -> asyncio.Future[None]:
+        done = asyncio.get_running_loop().create_future()
+        self._queue.append((items, done))
+        if self._task is None:
+            self._task = asyncio.create_task(self._run(), name="write a batch")
+        return done
+
+    async def finish(self) -> None:
+        if self._task:
+            await self._task
+
+    async def _run(self) -> None:
+        while self._queue:
+            batch = [(items, done) for items, done in self._queue if not done.cancelled()]
+            self._queue = []
+            failure = None
+            try:
+                await self._write([item for items, _ in batch for item in items])
+            except Exception as error:
+                failure = error.with_traceback(None) if isinstance(error, Refusal) else error
+            for _, done in batch:
+                if done.cancelled():
+                    continue
+                if failure is None:
+                    done.set_result(None)
+                else:
+                    done.set_exception(failure.copy() if isinstance(failure, Refusal) else failure)
+        self._task = None

@@ -1,0 +1,38 @@
+"""The folder of the embedded stores, which only one process may use."""
+
+import fcntl
+import threading
+from pathlib import Path
+from typing import IO
+
+
+class DataDir:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._lock_file: IO[bytes] | None = None
+        self._guard = threading.Lock()
+
+    def claim(self) -> None:
+        """Raises OSError. The lock ends with the process, however that ends."""
+        with self._guard:
+            if self._lock_file is None:
+                self._path.mkdir(0o700, parents=True, exist_ok=True)
+                lock_file = (self._path / "lock").open("ab")
+                try:
+                    fcntl.flock(lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    lock_file.close()
+                    raise OSError(
+                        f"Another process uses {self._path}. Give this one its own --data-dir"
+                    ) from None
+                self._lock_file = lock_file
+
+    def folder_of(self, broker: str) -> Path:
+        self.claim()
+        folder = self._path / broker
+        folder.mkdir(0o700, parents=True, exist_ok=True)
+        return folder
+
+    def release(self) -> None:
+        if self._lock_file:
+            self._lock_file.close()

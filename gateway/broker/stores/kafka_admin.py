@@ -1,0 +1,114 @@
+"""Topics, and the offsets of groups. A topic is never deleted."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec  # type: ignore[attr-defined]
+
+from gateway.broker.stores.kafka_client import TIMEOUT_SECONDS, properties, translated
+from gateway.broker.stores.store import unavailable
+from gateway.plan import model
+
+_TIMEOUT = {"request_timeout": TIMEOUT_SECONDS / 2}
+
+
+class KafkaAdmin:
+    """Its methods raise Refusal."""
+
+    def __init__(self, plan: model.KafkaStore) -> None:
+        self._plan = plan
+        self._last_error = ""
+        self._has_controller = True
+        with translated():
+            self._admin: Any = AdminClient(properties(plan.client) | {"error_cb": self._remember})
+
+    async def partitions(self, topic: str) -> list[int] | None:
+        """None if there is no such topic."""
+        try:
+            metadata = await asyncio.to_thread(self._admin.list_topics, topic, TIMEOUT_SECONDS / 2)
+        except KafkaException as exception:
+            # A wrong password or certificate shows only in the callback.
+            self._admin.poll(0)
+            raise unavailable(f"Kafka: {self._last_error or exception.args[0].str()}") from None
+        found, self._has_controller = metadata.topics[topic], metadata.controller_id in metadata.brokers
+        if found.error and found.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+            return None
+        if found.error or not found.partitions:
+            raise unavailable(
+                f"Kafka: the topic {topic}: {found.error.str() if found.error else 'no partitions yet'}"
+            )
+        return sorted(found.partitions)
+
+    async def create(self, topic: str, partitions: int, config: Mapping[str, str]) -> None:
+        wanted = NewTopic(topic, partitions, self._plan.replicas, config=dict(config))
+        with translated():
+            if not self._has_controller:
+                # A cluster that names no controller takes no CreateTopics, but may make a topic on first use.
+                asking = AdminClient(properties(self._plan.client, allow_auto_create_topics=True))
+                await asyncio.to_thread(asking.list_topics, topic, TIMEOUT_SECONDS / 2)
+                return
+            try:
+                await _only(
+                    self._admin.create_topics([wanted], operation_timeout=TIMEOUT_SECONDS / 4, **_TIMEOUT)
+                )
+            except KafkaException as exception:
+                if exception.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                    raise
+
+    async def max_record(self) -> int | None:
+        """None where the user may not ask, and then only Kafka itself refuses a large event."""
+        with contextlib.suppress(KafkaException, KeyError):
+            settings = await _only(
+                self._admin.describe_configs([ConfigResource("topic", self._plan.topic)], request_timeout=1)
+            )
+            return int(settings["max.message.bytes"].value)
+        written = self._plan.topic_config.get("max.message.bytes", "")
+        return int(written) if written.isdigit() else None
+
+    async def offsets(self, topic: str, partitions: Iterable[int], where: str | float) -> dict[int, int]:
+        """At "earliest", at "latest", or at a Unix time. A partition with nothing since then gives -1."""
+        spec = (
+            getattr(OffsetSpec, where)()
+            if isinstance(where, str)
+            else OffsetSpec.for_timestamp(int(where * 1000))
+        )
+        with translated():
+            futures = self._admin.list_offsets(
+                {TopicPartition(topic, each): spec for each in partitions}, **_TIMEOUT
+            )
+            return {
+                key.partition: (await asyncio.wrap_future(future)).offset for key, future in futures.items()
+            }
+
+    async def committed(self, group: str, partitions: Iterable[int]) -> dict[int, int]:
+        wanted = ConsumerGroupTopicPartitions(
+            group, [TopicPartition(self._plan.topic, each) for each in partitions]
+        )
+        with translated():
+            found = await _only(self._admin.list_consumer_group_offsets([wanted], **_TIMEOUT))
+        return {each.partition: each.offset for each in _checked(found) if each.offset >= 0}
+
+    async def commit(self, group: str, offsets: Mapping[int, int]) -> None:
+        positions = [TopicPartition(self._plan.topic, *pair) for pair in offsets.items()]
+        with translated():
+            request = [ConsumerGroupTopicPartitions(group, positions)]
+            _checked(await _only(self._admin.alter_consumer_group_offsets(request, **_TIMEOUT)))
+
+    def _remember(self, error: Any) -> None:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
+            self._last_error = error.str()
+
+
+async def _only(futures: Mapping[Any, Any]) -> Any:
+    (future,) = futures.values()
+    return await asyncio.wrap_future(future)
+
+
+def _checked(found: Any) -> Any:
+    for partition in found.topic_partitions:
+        if partition.error:
+            raise unavailable(f"Kafka: the group {found.group_id}: {partition.error.str()}")
+    return found.topic_partitions

@@ -1,0 +1,149 @@
+"""Parked events on Kafka: a compacted topic, in which a tombstone removes one.
+
+Only the keys and places of those that remain are held in memory, and are read once.
+"""
+
+import asyncio
+import bisect
+import uuid
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from time import monotonic, time_ns
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from confluent_kafka import Consumer, KafkaError, TopicPartition
+
+from gateway.broker.stores import records
+from gateway.broker.stores.kafka_client import (
+    PARKING_OVERHEAD_BYTES,
+    TIMEOUT_SECONDS,
+    close_consumer,
+    properties,
+    translated,
+)
+from gateway.broker.stores.kafka_records import KafkaRecord
+from gateway.broker.stores.store import unavailable
+
+if TYPE_CHECKING:
+    from gateway.broker.stores.kafka import KafkaStore
+
+_PAGE = 16
+_MOST_INDEXED = 100_000
+
+
+class _Place(NamedTuple):
+    trigger: str
+    partition: int
+    offset: int
+
+
+class KafkaParked:
+    def __init__(self, store: "KafkaStore") -> None:
+        self._store = store
+        self._topic = f"{store.plan.topic}.parked"
+        self._exists = False
+        self._places: dict[str, _Place] = {}
+        self._read_up_to: dict[int, int] = {}
+        self._skipped_some = False
+        self._lock = asyncio.Lock()
+        self._consumer: Any = None
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    async def add(self, parked: records.Parked) -> None:
+        admin, writer = await self._store.ready()
+        if not self._exists and await admin.partitions(self._topic) is None:
+            size = (self._store.max_record or 2**20) + PARKING_OVERHEAD_BYTES
+            await admin.create(self._topic, 1, {"cleanup.policy": "compact", "max.message.bytes": str(size)})
+        self._exists = True
+        key = f"{time_ns():020}-{uuid.uuid4().hex[:12]}"
+        await writer.write(self._topic, [KafkaRecord(key.encode(), [], records.pack_parked(parked))])
+
+    async def page(self, after: str | None) -> list[tuple[str, records.Parked]]:
+        async with self._lock:
+            if after is None:
+                await self._catch_up()
+            keys = sorted(self._places)
+            start = bisect.bisect_right(keys, after or "")
+            return await asyncio.to_thread(self._fetch, keys[start : start + _PAGE])
+
+    async def remove(self, ids: Sequence[str]) -> None:
+        _, writer = await self._store.ready()
+        await writer.write(self._topic, [KafkaRecord(key.encode(), [], None) for key in ids])
+
+    async def counts(self) -> Mapping[str, int]:
+        async with self._lock:
+            await self._catch_up()
+            return Counter(place.trigger for place in self._places.values())
+
+    async def close(self) -> None:
+        if self._consumer:
+            await close_consumer(self._consumer)
+
+    async def _catch_up(self) -> None:
+        admin, _ = await self._store.ready()
+        if partitions := await admin.partitions(self._topic):
+            if self._skipped_some and len(self._places) < _MOST_INDEXED // 2:
+                self._places, self._read_up_to, self._skipped_some = {}, {}, False
+            ends = await admin.offsets(self._topic, partitions, "latest")
+            await asyncio.to_thread(self._index, ends)
+
+    # The rest blocks, and runs on a thread.
+
+    def _index(self, ends: Mapping[int, int]) -> None:
+        for partition, end in ends.items():
+            for message in self._messages(partition, self._read_up_to.get(partition, 0), end):
+                key = (message.key() or b"").decode(errors="replace")
+                if message.value() is None:
+                    self._places.pop(key, None)
+                elif len(self._places) < _MOST_INDEXED:
+                    self._places[key] = _Place(
+                        records.unpack_parked(message.value()).trigger, partition, message.offset()
+                    )
+                else:
+                    self._skipped_some = True
+            self._read_up_to[partition] = end
+
+    def _fetch(self, keys: list[str]) -> list[tuple[str, records.Parked]]:
+        found = {}
+        for partition in {self._places[key].partition for key in keys}:
+            wanted = {
+                self._places[key].offset: key for key in keys if self._places[key].partition == partition
+            }
+            for message in self._messages(partition, min(wanted), max(wanted) + 1):
+                if message.offset() in wanted:
+                    found[wanted[message.offset()]] = records.unpack_parked(message.value())
+        return sorted(found.items())
+
+    def _messages(self, partition: int, start: int, end: int) -> Iterator[Any]:
+        if start >= end:
+            return
+        with translated():
+            # It joins no group and commits nothing, but the client demands a name.
+            self._consumer = self._consumer or Consumer(
+                properties(
+                    self._store.plan.client,
+                    group_id=self._topic,
+                    enable_auto_commit=False,
+                    enable_partition_eof=True,
+                    auto_offset_reset="earliest",
+                    queued_max_messages_kbytes=4096,
+                    fetch_wait_max_ms=10,
+                )
+            )
+            self._consumer.assign([TopicPartition(self._topic, partition, start)])
+            heard = monotonic()
+            try:
+                while monotonic() - heard < TIMEOUT_SECONDS:
+                    message = self._consumer.poll(0.2)
+                    if message is not None and not message.error():
+                        heard = monotonic()
+                        yield message
+                        if message.offset() + 1 >= end:
+                            return
+                    elif message is not None and message.error().code() == KafkaError._PARTITION_EOF:
+                        return
+            finally:
+                self._consumer.unassign()
+        raise unavailable(f"Kafka: no answer from {self._topic}")

@@ -1,0 +1,44 @@
+"""Kafka records in the CloudEvents binding, as Knative's Kafka broker writes and reads them."""
+
+from typing import Any, NamedTuple
+
+import msgspec
+
+from gateway.broker.stores import records
+from gateway.events.context import CONTEXT_HEADERS
+
+
+class KafkaRecord(NamedTuple):
+    key: bytes | None
+    headers: list[tuple[str, bytes]]
+    value: bytes | None
+
+
+def to_kafka(record: bytes) -> KafkaRecord:
+    headers, body = records.split(record)
+    key = headers.get("ce-partitionkey")
+    if "ce-id" not in headers:
+        key = records.unpack(record)[0].attributes.get("partitionkey")
+    fields = [
+        (f"ce_{name[3:]}" if name[:3] == "ce-" else name, value.encode()) for name, value in headers.items()
+    ]
+    # The value is empty rather than null, which on a compacted topic would delete the key.
+    return KafkaRecord(key.encode() if key else None, fields, body)
+
+
+def from_kafka(message: Any) -> bytes:
+    fields, value = message.headers() or [], message.value() or b""
+    try:
+        headers = {
+            name.lower().replace("ce_", "ce-", 1): (text or b"").decode()
+            for name, text in fields
+            if _is_ours(name)
+        }
+    except UnicodeDecodeError:
+        return records.foreign(msgspec.msgpack.encode((fields, value)))
+    return records.join(headers, value)
+
+
+def _is_ours(name: str) -> bool:
+    name = name.lower()
+    return name.startswith("ce_") or name == "content-type" or name in CONTEXT_HEADERS

@@ -1,0 +1,90 @@
+"""The stored forms of an event and of a parked event. The first byte is the version of the format.
+
+An event is kept as the HTTP message that a sink would get, so every store gives back the same bytes.
+"""
+
+from collections.abc import Mapping
+
+import msgspec
+from msgspec import Struct
+
+from gateway.errors import Refusal
+from gateway.events import http
+from gateway.events.context import CONTEXT_HEADERS
+from gateway.events.event import Event
+
+_FORMAT = b"\x01"
+_FOREIGN = b"\x00"
+
+_encode = msgspec.msgpack.Encoder().encode
+_decode_message = msgspec.msgpack.Decoder(tuple[dict[str, str], bytes]).decode
+
+
+class Unreadable(Exception):
+    pass
+
+
+class Parked(Struct, frozen=True):
+    trigger: str
+    reason: str
+    parked_at: float
+    record: bytes
+
+
+def pack(event: Event, context: Mapping[str, str]) -> bytes:
+    headers, body = http.encode(event)
+    for name, value in context.items():
+        if value.isascii():
+            headers[name] = value
+    return join(headers, body)
+
+
+def unpack(record: bytes) -> tuple[Event, dict[str, str]]:
+    """Raises Unreadable. Others can write to a store too, so a record is validated as a request is."""
+    headers, body = split(record)
+    try:
+        event = http.decode(headers, body, max_batch=1)
+    except Refusal as refusal:
+        raise Unreadable(refusal.detail) from None
+    if not isinstance(event, Event):
+        raise Unreadable("A record holds one event, and this is a batch.")
+    return event, {
+        name: headers[name] for name in CONTEXT_HEADERS if name in headers and headers[name].isprintable()
+    }
+
+
+def join(headers: dict[str, str], body: bytes) -> bytes:
+    return _FORMAT + _encode((headers, body))
+
+
+def split(record: bytes) -> tuple[dict[str, str], bytes]:
+    try:
+        return _decode_message(_payload(record))
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        raise Unreadable("The record is damaged.") from None
+
+
+def foreign(raw: bytes) -> bytes:
+    """What another program wrote and that is no event, kept as it is so that it can be parked."""
+    return _FOREIGN + raw
+
+
+def pack_parked(parked: Parked) -> bytes:
+    return _FORMAT + _encode(parked)
+
+
+def unpack_parked(data: bytes) -> Parked:
+    try:
+        return msgspec.msgpack.decode(_payload(data), type=Parked)
+    except (Unreadable, msgspec.DecodeError, UnicodeDecodeError):
+        return Parked("", "This entry is not a parked event that this version can read.", 0, foreign(data))
+
+
+def _payload(data: bytes) -> memoryview:
+    if data[:1] in (_FOREIGN, b""):
+        raise Unreadable("The entry is not a CloudEvent.")
+    if data[:1] != _FORMAT:
+        raise Unreadable(
+            f"The record has format {data[0]}, and this version reads {_FORMAT[0]}. Upgrade, then replay it."
+        )
+    return memoryview(data)[1:]

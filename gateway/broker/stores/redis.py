@@ -1,0 +1,184 @@
+"""The Redis store: one stream, and a consumer group for each trigger.
+
+It uses only stream commands, and no key but the stream and its parked twin, so that a narrow ACL will do.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import ExitStack
+
+from redis.exceptions import ResponseError
+
+from gateway.broker.stores.batcher import Batcher
+from gateway.broker.stores.estimated_cap import EstimatedCap
+from gateway.broker.stores.redis_client import open_client, translated
+from gateway.broker.stores.redis_entries import FIELD, EntryId, id_text
+from gateway.broker.stores.redis_groups import Group, mark_removed, survey
+from gateway.broker.stores.redis_parked import RedisParked
+from gateway.broker.stores.redis_reader import RedisReader
+from gateway.broker.stores.store import KEEP_REMOVED_SECONDS, Backlog, OnLoss, unavailable
+from gateway.errors import Reason, Refusal
+from gateway.plan import model
+from gateway.plan.model import Capacity, Start
+
+_COMMANDS_AT_ONCE = 512
+# A replica that still has the trigger takes the mark of its removal off well within this time.
+_SURELY_REMOVED_SECONDS = 60
+_LAST_SEQUENCE = 2**64 - 1
+
+
+class RedisStore:
+    def __init__(
+        self, plan: model.RedisStore, consumer: str, on_loss: OnLoss, clock: Callable[[], float] = time.time
+    ) -> None:
+        self.plan, self.consumer, self.on_loss, self._clock = plan, consumer, on_loss, clock
+        self._files = ExitStack()
+        self.redis = open_client(plan, self._files)
+        self.parked = RedisParked(self.redis, plan.stream)
+        self.largest_appended = 0.0
+        self._cap = EstimatedCap()
+        self._groups: Mapping[str, Start] = {}
+        self._registered: Mapping[str, Start] | None = None
+        self._known: set[str] = set()
+        self._registering = asyncio.Lock()
+        self._appends: Batcher[bytes] = Batcher(self._write)
+        self._missed: dict[str, int] = {}
+        self._out_of_memory = self._closed = False
+
+    def configure(self, capacity: Capacity, groups: Mapping[str, Start]) -> None:
+        self._cap.capacity, self._groups = capacity, groups
+
+    async def append(self, records: Sequence[bytes], use_headroom: bool = False) -> None:
+        self._cap.admit(records, use_headroom)
+        await self._appends.submit(records)
+
+    def reader(self, group: str) -> RedisReader:
+        return RedisReader(self, group, self._groups.get(group, Start()).before_id)
+
+    async def maintain(self) -> Mapping[str, Backlog]:
+        await self.ready()
+        self.largest_appended *= 0.9
+        try:
+            with translated():
+                length, finished_before, groups = await self._survey()
+                parked = await self.parked.length()
+                self._cap.waiting = parked + max((group.backlog.events for group in groups), default=0)
+                await self._trim(length, finished_before)
+                for group in groups:
+                    await self._look_after(group)
+        except Refusal as refusal:
+            self.notice(refusal)
+            raise
+        if self._groups.keys() - {group.name for group in groups}:
+            self._registered = None
+        return {group.name: group.backlog for group in groups if group.name in self._groups}
+
+    async def close(self) -> None:
+        await self._appends.finish()
+        self._closed = True
+        await self.redis.aclose()
+        self._files.close()
+
+    async def ready(self) -> None:
+        if self._closed:
+            raise unavailable("the store is closed")
+        while self._registered is not self._groups:
+            async with self._registering:
+                if self._registered is not (groups := self._groups):
+                    with translated():
+                        await self._register(groups)
+                    self._registered = groups
+
+    def notice(self, refusal: Refusal) -> None:
+        """Redis may have lost its data, and with that the groups."""
+        if any(sign in (refusal.cause or "") for sign in ("NOGROUP", "no such key", "no longer exists")):
+            self._registered = None
+
+    async def _write(self, records: list[bytes]) -> None:
+        self.largest_appended = max([self.largest_appended, *map(len, records)])
+        await self.ready()
+        stream = self.plan.stream
+        for start in range(0, len(records), _COMMANDS_AT_ONCE):
+            pipeline = self.redis.pipeline(transaction=False)
+            for record in records[start : start + _COMMANDS_AT_ONCE]:
+                # In a stream made by the write, there would be no group to deliver the event.
+                pipeline.execute_command("XADD", stream, b"NOMKSTREAM", b"*", FIELD, record)
+            try:
+                with translated():
+                    ids = await pipeline.execute()
+            except Refusal as refusal:
+                self._out_of_memory = refusal.reason is Reason.STORE_FULL
+                raise
+            if None in ids:
+                self._registered = None
+                raise unavailable("the stream is gone from Redis")
+
+    async def _register(self, groups: Mapping[str, Start]) -> None:
+        stream = self.plan.stream
+        try:
+            existing = {
+                group["name"].decode(errors="replace") for group in await self.redis.xinfo_groups(stream)
+            }
+        except ResponseError as error:
+            if "no such key" not in str(error):
+                raise
+            existing = set()
+            # Makes an empty stream, and leaves alone one that another replica has just made.
+            await self._create_group("gateway-placeholder", "$")
+            await self.redis.xgroup_destroy(stream, "gateway-placeholder")
+        for name in groups.keys() - existing:
+            if name in self._known:
+                self.on_loss(None, f"the group {name} is gone from Redis, with whatever it had not delivered")
+            await self._create_group(name, "0" if name in self._known else _first_id(groups[name]))
+        self._known = set(groups)
+        # Before any read, which would hide that entries were trimmed unread.
+        await self._survey()
+
+    async def _create_group(self, name: str, after: str) -> None:
+        try:
+            await self.redis.xgroup_create(self.plan.stream, name, after, mkstream=True)
+        except ResponseError as error:
+            if "BUSYGROUP" not in str(error):
+                raise
+
+    async def _survey(self) -> tuple[int, EntryId, list[Group]]:
+        length, finished_before, groups = await survey(self.redis, self.plan.stream)
+        for group in groups:
+            if group.name in self._groups and (more := group.missed - self._missed.get(group.name, 0)) > 0:
+                self.on_loss(more, f"entries were trimmed by someone else before {group.name} read them")
+        self._missed = {group.name: group.missed for group in groups}
+        return length, finished_before, groups
+
+    async def _trim(self, length: int, finished_before: EntryId) -> None:
+        keep, stream = self.plan.keep_entries, self.plan.stream
+        if keep is None:
+            if not (self._out_of_memory or self._cap.is_over(length)):
+                too_old = int(max(self._clock() - self._cap.capacity.retention, 0) * 1000), 0
+                finished_before = min(finished_before, too_old)
+            self._out_of_memory = False
+            await self.redis.xtrim(stream, minid=id_text(finished_before), approximate=False)
+        elif 0 < keep < length:
+            await self.redis.xtrim(
+                stream, minid=id_text(finished_before), approximate=True, limit=length - keep
+            )
+
+    async def _look_after(self, group: Group) -> None:
+        if not group.name.startswith(f"{self.plan.group_prefix}."):
+            return
+        now, is_wanted = self._clock(), group.name in self._groups
+        await mark_removed(self.redis, self.plan.stream, group, None if is_wanted else now)
+        if not is_wanted and group.removed_at is not None:
+            is_in_the_way = self._cap.is_over(group.backlog.events + 1)
+            if now - group.removed_at > (_SURELY_REMOVED_SECONDS if is_in_the_way else KEEP_REMOVED_SECONDS):
+                await self.redis.xgroup_destroy(self.plan.stream, group.name)
+                self.on_loss(
+                    group.backlog.events, f"the backlog of the removed trigger {group.name} was dropped"
+                )
+
+
+def _first_id(start: Start) -> str:
+    """The id after which a new group begins."""
+    if start.time is not None:
+        return id_text((max(int(start.time * 1000) - 1, 0), _LAST_SEQUENCE - 1))
+    return start.after_id or "$"

@@ -1,0 +1,70 @@
+"""The connection to Redis. Nothing retries here: a lost reply to a retried XADD would store it twice."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from redis.asyncio import Redis, RedisCluster
+from redis.asyncio.cluster import ClusterNode
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
+from redis.exceptions import OutOfMemoryError, RedisClusterException, RedisError
+
+from gateway.broker.stores.store import full, unavailable
+from gateway.plan.model import RedisStore, Tls
+
+TIMEOUT_SECONDS = 5
+# Each trigger blocks on a connection of its own, so the number of triggers is the real bound.
+_MAX_CONNECTIONS = 10_000
+
+
+def open_client(plan: RedisStore, files: ExitStack) -> Any:
+    options: dict[str, Any] = {
+        "username": plan.username,
+        "password": plan.password,
+        "protocol": 2,
+        "socket_timeout": TIMEOUT_SECONDS,
+        "socket_connect_timeout": TIMEOUT_SECONDS,
+        "socket_keepalive": True,
+        "max_connections": _MAX_CONNECTIONS,
+        "retry": Retry(NoBackoff(), 0),
+        **(_tls_options(plan.tls, files) if plan.tls else {}),
+    }
+    if plan.is_cluster:
+        return RedisCluster(startup_nodes=[ClusterNode(*address) for address in plan.addresses], **options)
+    ((host, port),) = plan.addresses
+    return Redis(host=host, port=port, db=plan.database, **options)
+
+
+@contextmanager
+def translated() -> Iterator[None]:
+    try:
+        yield
+    except (RedisError, RedisClusterException, OSError) as error:
+        # For a pipeline, the message quotes the command before the cause, and so the event.
+        cause = f"Redis: {str(error).rpartition(' caused error: ')[2] or type(error).__name__}"
+        raise (full(cause) if isinstance(error, OutOfMemoryError) else unavailable(cause)) from None
+
+
+def _tls_options(tls: Tls, files: ExitStack) -> dict[str, Any]:
+    options = {
+        "ssl": True,
+        "ssl_cert_reqs": "required" if tls.verify else "none",
+        "ssl_check_hostname": tls.verify,
+        "ssl_ca_data": tls.ca,
+    }
+    if tls.certificate:
+        # OpenSSL takes a key only from a path. This one is on no disk, so a read-only root will do.
+        options["ssl_certfile"] = files.enter_context(_as_path(f"{tls.certificate}\n{tls.key}\n".encode()))
+    return options
+
+
+@contextmanager
+def _as_path(content: bytes) -> Iterator[str]:
+    in_memory = hasattr(os, "memfd_create")
+    with os.fdopen(os.memfd_create("key"), "wb") if in_memory else tempfile.NamedTemporaryFile() as file:
+        file.write(content)
+        file.flush()
+        yield f"/proc/self/fd/{file.fileno()}" if in_memory else file.name

@@ -1,0 +1,42 @@
+"""Entries of a Redis stream: ours, TriggerMesh's, and their ids."""
+
+import msgspec
+
+from gateway.broker.stores import records
+from gateway.errors import Refusal
+from gateway.events import media_types, raw_json, structured
+from gateway.events.event import Event
+
+FIELD = b"record"
+_TRIGGERMESH_FIELD = b"ce"
+
+EntryId = tuple[int, int]
+
+
+def parse_id(text: bytes | str) -> EntryId:
+    milliseconds, _, sequence = (text.decode() if isinstance(text, bytes) else text).partition("-")
+    return int(milliseconds), int(sequence or 0)
+
+
+def id_text(entry_id: EntryId) -> str:
+    return "{}-{}".format(*entry_id)
+
+
+def record_of(fields: dict[bytes, bytes]) -> bytes:
+    if FIELD in fields:
+        return fields[FIELD]
+    if _TRIGGERMESH_FIELD not in fields:
+        return records.foreign(msgspec.msgpack.encode(fields))
+    try:
+        return records.pack(_from_triggermesh(fields[_TRIGGERMESH_FIELD]), {})
+    except Refusal:
+        return records.foreign(fields[_TRIGGERMESH_FIELD])
+
+
+def _from_triggermesh(text: bytes) -> Event:
+    event = structured.decode(raw_json.document(text))
+    has_string = event.envelope is not None and "data" in event.envelope and event.data.startswith(b'"')
+    # It writes data of a +json type as a string that holds the body, where the specification has the value.
+    if has_string and media_types.essence(event.attributes.get("datacontenttype", "")).endswith("+json"):
+        return Event(event.attributes, msgspec.json.decode(event.data, type=str).encode())
+    return event

@@ -1,0 +1,129 @@
+import json
+import sys
+import time
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+import click
+import httpx
+
+from gateway.cli.options import PORT, option, together
+from gateway.resources import quantities
+
+
+def _moment(text: str) -> float:
+    try:
+        return time.time() - quantities.seconds(text)
+    except ValueError:
+        moment = datetime.fromisoformat(text)
+    if moment.tzinfo is None:
+        raise ValueError("needs a zone, as in 2031-02-03T04:05:06Z")
+    return moment.timestamp()
+
+
+_selection = together(
+    option("--trigger", metavar="[NAMESPACE/]NAME", help="Only this trigger's or subscription's."),
+    option(
+        "--since",
+        type=_moment,
+        metavar="TIME",
+        help="Only those parked since: 2031-02-03T04:05:06Z, or 2h ago.",
+    ),
+    option("--until", type=_moment, metavar="TIME", help="Only those parked before."),
+    option("--admin-port", type=PORT, default=9464, help="The admin port of an instance on this machine."),
+    option(
+        "--output",
+        "-o",
+        type=click.Choice(["human", "json"]),
+        default="human",
+        help="json is a line an event.",
+    ),
+)
+
+
+@click.group()
+def parked() -> None:
+    """Handle events that could not be delivered, through a running instance."""
+
+
+@parked.command("list")
+@_selection
+def list_events(**flags: Any) -> None:
+    """Show parked events, oldest first.
+
+    \b
+    Example:
+      gateway parked list --trigger shop/payments --since 2h
+    """
+    click.echo(f"Parked: {len(_handle('GET', flags))}.", err=True)
+
+
+@parked.command()
+@_selection
+def replay(**flags: Any) -> None:
+    """Send each once more, to its trigger's subscriber alone. One that fails stays parked.
+
+    \b
+    Example:
+      gateway parked replay --trigger shop/payments
+    """
+    failures = _handle("PUT", flags)
+    click.echo(
+        f"Replayed: {failures.count(None)}. Still parked: {len(failures) - failures.count(None)}.", err=True
+    )
+    sys.exit(int(any(failures)))
+
+
+@parked.command()
+@_selection
+@option("--all", is_flag=True, help="Drop every parked event.")
+def drop(**flags: Any) -> None:
+    """Delete parked events for good.
+
+    \b
+    Example:
+      gateway parked drop --until 7d
+    """
+    if not any(flags[name] for name in ("all", "trigger", "since", "until")):
+        raise click.UsageError("Select with --trigger, --since or --until, or say --all.")
+    click.echo(f"Dropped: {len(_handle('DELETE', flags))}.", err=True)
+
+
+def _handle(method: str, flags: dict[str, Any]) -> list[str | None]:
+    """Prints each event, and returns its failure."""
+    failures = []
+    for event in _events(method, flags):
+        failures.append(event.get("failure"))
+        if flags["output"] == "json":
+            click.echo(json.dumps(event))
+        else:
+            when = datetime.fromtimestamp(event["parked_at"], UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+            why = f"failed again: {event['failure']}" if event.get("failure") else event["reason"]
+            line = "  ".join(
+                str(part or "-") for part in (when, event["trigger"], event["type"], event["id"], why)
+            )
+            click.echo("".join(character if character.isprintable() else " " for character in line))
+    return failures
+
+
+def _events(method: str, flags: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    # Up to now at most, or a replay that is parked anew could come round without end.
+    selection = {"until": time.time()} | {
+        name: flags[name] for name in ("trigger", "since", "until") if flags[name]
+    }
+    url = f"http://127.0.0.1:{flags['admin_port']}"
+    try:
+        with httpx.Client(base_url=url, timeout=900, trust_env=False) as client:
+            for broker in client.get("/brokers").raise_for_status().json():
+                query = {**selection, "broker": broker}
+                while True:
+                    step = client.request(method, "/parked", params=query).raise_for_status().json()
+                    yield from ({"broker": broker, **event} for event in step["events"])
+                    if step["next"] is None:
+                        break
+                    query["after"] = step["next"]
+    except httpx.HTTPStatusError as error:
+        sys.exit(f"{url} answered {error.response.status_code}: {error.response.text[:500]}")
+    except httpx.HTTPError as error:
+        sys.exit(f"No instance answers at {url}: {error}. For a pod, use kubectl port-forward.")

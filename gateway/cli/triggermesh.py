@@ -1,0 +1,197 @@
+"""`memory-broker start` and `redis-broker start`, with TriggerMesh's flags and variables."""
+
+import asyncio
+import socket
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from gateway import __version__
+from gateway.cli import values
+from gateway.cli.main import Commands
+from gateway.cli.options import PORT, F, together
+from gateway.cli.running import run_until_signal
+from gateway.errors import ConfigError
+from gateway.feeds import triggermesh
+from gateway.feeds.texts import Texts, fixed_text, text_in_cluster, text_of_file
+from gateway.instance import Instance, InstanceSettings
+from gateway.plan import redis_store
+from gateway.plan.model import BrokerPlan, Capacity, SqliteStore, StorePlan
+from gateway.plan.status import Unresolved
+from gateway.plan.store_settings import StoreSettings
+from gateway.plan.stores import MEMORY_CAPACITY
+from gateway.resources import quantities
+from gateway.server.listener import Bind
+from gateway.telemetry import logs
+
+_USUAL_CONFIG = "/etc/triggermesh/broker.conf"
+_OTHER_VARIABLES = {
+    "broker-config-path": ["CONFIG_PATH"],
+    "kubernetes-observability-config-map-name": ["KUBERNETES_OBSERVABILITY_CONFIGMAP_NAME"],
+    "redis.stream-max-len": ["REDIS_STREAM_MAXLEN"],
+    "host": ["GATEWAY_HOST"],
+}
+
+
+def _option(name: str, text: str, **settings: Any) -> Callable[[F], F]:
+    plain = name.replace(".", "_").replace("-", "_")
+    variables = [plain.upper(), *_OTHER_VARIABLES.get(name, ())]
+    return click.option(f"--{name}", plain, envvar=variables, show_envvar=True, help=text, **settings)
+
+
+_shared_options = together(
+    _option("broker-config-path", f"The triggers; reloaded. The default is {_USUAL_CONFIG}."),
+    _option("broker-config", "The triggers, inline."),
+    _option("observability-config-path", "The log level, reloaded, and the metrics port."),
+    _option("observability-config", "The same, inline."),
+    _option("host", "The address to listen on.", default="127.0.0.1"),
+    _option("port", "Where events come in.", type=PORT, default=8080),
+    _option(
+        "admin-port", "Metrics and `gateway parked`. The default is 9464, or any if that is taken.", type=PORT
+    ),
+    _option("broker-name", "This instance's name. The default is the host's."),
+    _option("max-size", "The cap on unfinished and parked events.", type=values.size, metavar="SIZE"),
+    _option("kubernetes-namespace", "Where the two objects below live."),
+    _option("kubernetes-broker-config-secret-name", "A watched Secret that holds the triggers."),
+    _option("kubernetes-broker-config-secret-key", "The key in that Secret."),
+    _option("kubernetes-observability-config-map-name", "A watched ConfigMap with the log level."),
+    _option("observability-metrics-domain", "Accepted and not used: Prometheus names have no domain."),
+    _option("config-polling-period", "Accepted and not used: files are always polled."),
+)
+
+
+def _program(name: str, store: str) -> Callable[[click.Command], click.Group]:
+    def build(start: click.Command) -> click.Group:
+        group = Commands(name, {"start": start}, help=f"TriggerMesh's broker, {store}.")
+        return click.version_option(__version__, prog_name=name, message="%(prog)s %(version)s")(group)
+
+    return build
+
+
+@_program("memory-broker", "in memory")
+@click.command()
+@_shared_options
+@_option("memory.buffer-size", "Events held.", type=click.IntRange(1), default=MEMORY_CAPACITY.max_events)
+@_option(
+    "memory.produce-timeout",
+    "The longest wait for room.",
+    type=quantities.seconds,
+    default="5s",
+    metavar="TIME",
+)
+def memory_broker(**flags: Any) -> None:
+    """Start the broker.
+
+    \b
+    Example:
+      memory-broker start --broker-config-path broker.yaml
+    """
+    size = flags["max_size"] or MEMORY_CAPACITY.max_bytes
+    capacity = Capacity(size, flags["memory_buffer_size"], wait_for_room=flags["memory_produce_timeout"])
+    _run(flags, "memory", SqliteStore(in_memory=True), capacity)
+
+
+@_program("redis-broker", "on Redis")
+@click.command()
+@_shared_options
+@together(
+    *(
+        _option(key, text, metavar="[true|false]", is_flag=False, flag_value="true")
+        if key in redis_store.SWITCHES
+        else _option(key, text)
+        for key, text in redis_store.KEYS.items()
+    )
+)
+def redis_broker(**flags: Any) -> None:
+    """Start the broker.
+
+    \b
+    Example:
+      redis-broker start --broker-config-path broker.yaml --redis.address 127.0.0.1:6379
+    """
+    given = {
+        key: text for key in redis_store.KEYS if (text := flags[key.replace(".", "_").replace("-", "_")])
+    }
+    try:
+        store = redis_store.redis_store(
+            StoreSettings({"redis.stream-max-len": "0"} | given, "the flags"), "triggermesh"
+        )
+    except Unresolved as error:
+        raise ConfigError(str(error)) from None
+    _run(flags, "redis", store, Capacity(flags["max_size"] or Capacity().max_bytes))
+
+
+def _run(flags: dict[str, Any], name: str, store: StorePlan, capacity: Capacity) -> None:
+    logs.configure("info", "auto")
+    texts, origin = _config_texts(flags)
+    broker = BrokerPlan(name, store, capacity, accepted_status=200)
+    # A Secret may be written after the pod starts. A file that is wrong is the operator's to mend now.
+    feed = triggermesh.broker_plans(
+        texts, origin, broker, must_start=not flags["kubernetes_broker_config_secret_name"]
+    )
+    settings = InstanceSettings(
+        public=Bind(flags["host"], flags["port"]),
+        internal=Bind(flags["host"], 0),
+        admin=_admin_bind(flags),
+        name=flags["broker_name"],
+        probes_on_public_port=True,
+    )
+
+    async def run(stop: asyncio.Event) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            level = _log_level_texts(flags)
+            following = tasks.create_task(triggermesh.follow_log_level(*level)) if level else None
+            await Instance(settings).run(feed, stop)
+            if following:
+                following.cancel()
+
+    run_until_signal(run)
+
+
+def _config_texts(flags: dict[str, Any]) -> tuple[Texts, str]:
+    path, inline = flags["broker_config_path"], flags["broker_config"]
+    name, key = flags["kubernetes_broker_config_secret_name"], flags["kubernetes_broker_config_secret_key"]
+    if sum(map(bool, (path not in (None, _USUAL_CONFIG), inline, name or key))) > 1:
+        raise click.UsageError("Give the config in one way: a file, inline, or a Secret.")
+    if name or key:
+        if not (name and key and flags["kubernetes_namespace"]):
+            raise click.UsageError("A config in a Secret needs its name, its key and --kubernetes-namespace.")
+        return text_in_cluster("secrets", flags["kubernetes_namespace"], name, key), f"Secret {name}"
+    if inline:
+        return fixed_text(inline), "--broker-config"
+    return text_of_file(Path(path or _USUAL_CONFIG)), path or _USUAL_CONFIG
+
+
+def _log_level_texts(flags: dict[str, Any]) -> tuple[Texts, str, bool] | None:
+    if name := flags["kubernetes_observability_config_map_name"]:
+        if not flags["kubernetes_namespace"]:
+            raise ConfigError("A ConfigMap needs --kubernetes-namespace.")
+        return (
+            text_in_cluster("configmaps", flags["kubernetes_namespace"], name, triggermesh.ZAP_KEY),
+            name,
+            True,
+        )
+    if path := flags["observability_config_path"]:
+        return text_of_file(Path(path)), path, False
+    inline = flags["observability_config"]
+    return (fixed_text(inline), "--observability-config", False) if inline else None
+
+
+def _admin_bind(flags: dict[str, Any]) -> Bind:
+    path, port = flags["observability_config_path"], flags["admin_port"]
+    if port is None and (path or flags["observability_config"]):
+        try:
+            text = Path(path).read_bytes() if path else flags["observability_config"].encode()
+            written = triggermesh.observability_settings(path or "--observability-config", text).get(
+                "metrics.prometheus-port"
+            )
+            port = written and PORT.convert(written, None, None)
+        except OSError as error:
+            raise ConfigError(f"{path}: cannot be read: {error.strerror}") from None
+    if port:
+        return Bind(flags["host"], port)
+    # The original opens no such port unless asked, so several of it can run side by side.
+    with socket.socket() as probe:
+        return Bind(flags["host"], 9464 if probe.connect_ex(("127.0.0.1", 9464)) else 0)

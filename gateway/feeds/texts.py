@@ -1,0 +1,57 @@
+"""The text of a config as it changes, whether it is in a file, in a flag or in the cluster."""
+
+import asyncio
+import base64
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from pathlib import Path
+
+from gateway.errors import ConfigError
+
+Texts = AsyncGenerator[bytes | ConfigError, None]
+
+_POLL_SECONDS = 0.25
+
+
+async def fixed_text(text: str) -> Texts:
+    yield text.encode()
+
+
+async def text_of_file(path: Path) -> Texts:
+    def read() -> bytes | str:
+        try:
+            return path.read_bytes()
+        except OSError as error:
+            return f"{path}: cannot be read: {error.strerror}"
+
+    latest = before = read()
+    given = None
+    while True:
+        # Only once it has stopped changing, since a part of it may be valid too.
+        if latest == before != given:
+            given = latest
+            yield ConfigError(latest) if isinstance(latest, str) else latest
+        await asyncio.sleep(_POLL_SECONDS)
+        before, latest = latest, await asyncio.to_thread(read)
+
+
+async def text_in_cluster(plural: str, namespace: str, name: str, key: str) -> Texts:
+    """One key of a Secret or a ConfigMap."""
+    # The Kubernetes client takes 25 MB, which only a pod needs to pay.
+    from gateway.kube.api import Collection, connect
+    from gateway.kube.mirror import Mirror, changes
+
+    changed = asyncio.Event()
+    async with connect() as api:
+        mirror = Mirror(
+            api, Collection("v1", plural), namespace, lambda found: found.get("data"), changed.set, name=name
+        )
+        async with aclosing(changes(changed, mirror.run())) as updates:
+            async for _ in updates:
+                text = (mirror.objects.get((namespace, name)) or {}).get(key)
+                if mirror.error or text is None:
+                    yield ConfigError(
+                        f"{plural} {namespace}/{name}: {mirror.error or f'there is no key {key!r}'}"
+                    )
+                else:
+                    yield base64.b64decode(text) if plural == "secrets" else text.encode()

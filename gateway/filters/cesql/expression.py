@@ -1,0 +1,145 @@
+"""An expression, compiled to closures."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+from gateway.filters.cesql.functions import NEGATE, NOT, OPERATORS, Function, find_function
+from gateway.filters.cesql.grammar import parse
+from gateway.filters.cesql.like import compile_like
+from gateway.filters.cesql.values import CAST, INT32, Failure, Value, bounded, to_boolean
+
+MAX_DEPTH = 100
+
+Attributes = Callable[[str], Value | None]
+
+
+class _Node(NamedTuple):
+    run: Callable[[Attributes], Value]
+    result: type = bool
+
+
+class Expression:
+    def __init__(self, text: str) -> None:
+        """Raises ValueError."""
+        self.unknown_functions: list[str] = []
+        self._root = self._compile(parse(text), 0)
+
+    def evaluate(self, attributes: Attributes) -> tuple[Value, str | None]:
+        """The value, and the kind of error if there was one. An error makes each parent its type's zero."""
+        try:
+            return self._root.run(attributes), None
+        except Failure as failure:
+            return self._root.result() if failure.value is None else failure.value, failure.kind
+
+    def _compile(self, tree: Any, depth: int) -> _Node:
+        if depth > MAX_DEPTH:
+            raise ValueError(f"nests over {MAX_DEPTH} deep; use IN for a long list")
+        tokens = [str(child) for child in tree.children if isinstance(child, str)]
+        subtrees = [child for child in tree.children if not isinstance(child, str | None)]
+        if tree.data == "minus" and subtrees[0].data == "integer":
+            return _integer("-" + subtrees[0].children[0])
+        operands = [self._compile(subtree, depth + 1) for subtree in subtrees]
+        negated = bool(tokens) and tokens[0].upper() == "NOT"
+
+        match tree.data:
+            case "integer" | "plus":
+                return _integer(tokens[-1])
+            case "boolean":
+                return _constant(tokens[0].upper() == "TRUE")
+            case "string":
+                return _constant(_unquoted(tokens[0]))
+            case "attribute":
+                return _attribute(_attribute_name(tokens[0]))
+            case "exists":
+                name = _attribute_name(tokens[0])
+                return _Node(lambda attributes: attributes(name) is not None)
+            case "logic" if tokens[0].upper() != "XOR":
+                return _short_circuit(operands[0], operands[1], decides=tokens[0].upper() == "OR")
+            case "among":
+                return _among(operands[0], operands[1:], negated)
+            case "like":
+                like = compile_like(_unquoted(tokens[-1]))
+                function = Function(lambda text: like(text) != negated, bool, (str,))
+            case "call":
+                function = find_function(tokens[0], len(operands)) or self._unknown(tokens[0], len(operands))
+            case "negation" | "minus":
+                function = NOT if negated else NEGATE
+            case _:
+                function = OPERATORS[tokens[0].upper()]
+        return _apply(function, operands, is_root=depth == 0)
+
+    def _unknown(self, name: str, count: int) -> Function:
+        def fail(*_arguments: Value) -> Value:
+            raise Failure("missingFunction")
+
+        self.unknown_functions.append(f"{name} with {count} arguments")
+        return Function(fail, bool, (None,) * count)
+
+
+def _constant(value: Value) -> _Node:
+    return _Node(lambda _attributes: value, type(value))
+
+
+def _integer(text: str) -> _Node:
+    if int(text) not in INT32:
+        raise ValueError("has a number that does not fit in 32 bits")
+    return _constant(int(text))
+
+
+def _unquoted(literal: str) -> str:
+    quote = literal[0]
+    return re.sub(
+        rf"\\.|{quote}{quote}", lambda m: quote if m[0][1] == quote else m[0], literal[1:-1], flags=re.S
+    )
+
+
+def _attribute_name(text: str) -> str:
+    if "_" in text:
+        raise ValueError(f"names the attribute {text}, but no attribute has an underscore")
+    return text.lower()
+
+
+def _attribute(name: str) -> _Node:
+    def read(attributes: Attributes) -> Value:
+        value = attributes(name)
+        if value is None:
+            raise Failure("missingAttribute")
+        if isinstance(value, str):
+            bounded(len(value))
+        return value
+
+    return _Node(read)
+
+
+def _short_circuit(left: _Node, right: _Node, decides: bool) -> _Node:
+    return _Node(
+        lambda given: decides if to_boolean(left.run(given)) is decides else to_boolean(right.run(given))
+    )
+
+
+def _among(left: _Node, elements: Sequence[_Node], negated: bool) -> _Node:
+    def test(attributes: Attributes) -> bool:
+        value = left.run(attributes)
+        cast = CAST[type(value)]
+        return any(cast(element.run(attributes)) == value for element in elements) != negated
+
+    return _Node(test)
+
+
+def _apply(function: Function, operands: Sequence[_Node], is_root: bool) -> _Node:
+    steps = [
+        (operand.run, kind and CAST[kind])
+        for operand, kind in zip(operands, function.parameters, strict=True)
+    ]
+
+    def call(attributes: Attributes) -> Value:
+        arguments = [cast(run(attributes)) if cast else run(attributes) for run, cast in steps]
+        try:
+            return function.run(*arguments)
+        except Failure as failure:
+            if not is_root:
+                failure.value = None
+            raise
+
+    return _Node(call, function.result)

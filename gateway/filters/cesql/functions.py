@@ -1,0 +1,123 @@
+"""The built-in functions and the binary operators."""
+
+import operator
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from gateway.filters.cesql.values import CAST, INT32, Failure, Value, bounded, to_boolean, to_integer, wrapped
+
+
+class Function(NamedTuple):
+    run: Callable[..., Value]
+    result: type
+    parameters: tuple[type | None, ...]
+    """The type that each argument is cast to. None takes any."""
+    rest: type | None = None
+
+
+def _concat(separator: str, *parts: str) -> str:
+    bounded(sum(map(len, parts)) + len(separator) * len(parts))
+    return separator.join(parts)
+
+
+def _left(text: str, count: int) -> str:
+    if count < 0:
+        raise Failure("functionEvaluation", text)
+    return text[:count]
+
+
+def _right(text: str, count: int) -> str:
+    return _left(text, count) and text[-count:]
+
+
+def _substring(text: str, position: int, length: int | None = None) -> str:
+    if abs(position) > len(text) or (length or 0) < 0:
+        raise Failure("functionEvaluation")
+    return text[position - 1 if position > 0 else position :][:length] if position else ""
+
+
+def _absolute(number: int) -> int:
+    if -number not in INT32:
+        raise Failure("math", INT32[-1])
+    return abs(number)
+
+
+def _trim(text: str) -> str:
+    # str.strip() also takes the separators U+001C to U+001F, which are no white space to Unicode.
+    return text.strip("".join(set(re.findall(r"[^\S\x1c-\x1f]", text))))
+
+
+def _can_cast(cast: Callable[[Value], object]) -> Callable[[Value], bool]:
+    def check(value: Value) -> bool:
+        try:
+            cast(value)
+        except Failure:
+            return False
+        return True
+
+    return check
+
+
+_FUNCTIONS = {
+    "INT": [Function(int, int, (int,))],
+    "BOOL": [Function(bool, bool, (bool,))],
+    "STRING": [Function(str, str, (str,))],
+    "IS_INT": [Function(_can_cast(to_integer), bool, (None,))],
+    "IS_BOOL": [Function(_can_cast(to_boolean), bool, (None,))],
+    "LENGTH": [Function(len, int, (str,))],
+    "LOWER": [Function(str.lower, str, (str,))],
+    "UPPER": [Function(str.upper, str, (str,))],
+    "TRIM": [Function(_trim, str, (str,))],
+    "CONCAT": [Function(lambda *parts: _concat("", *parts), str, (), str)],
+    "CONCAT_WS": [Function(_concat, str, (str,), str)],
+    "LEFT": [Function(_left, str, (str, int))],
+    "RIGHT": [Function(_right, str, (str, int))],
+    "SUBSTRING": [Function(_substring, str, (str, int)), Function(_substring, str, (str, int, int))],
+    "ABS": [Function(_absolute, int, (int,))],
+}
+
+
+def find_function(name: str, count: int) -> Function | None:
+    """With as many parameters as there are arguments."""
+    for function in _FUNCTIONS.get(name.upper(), ()):
+        extra = count - len(function.parameters)
+        if extra == 0 or (extra > 0 and function.rest):
+            return function._replace(parameters=function.parameters + (function.rest,) * extra)
+    return None
+
+
+def _divide(left: int, right: int) -> int:
+    if right == 0:
+        raise Failure("math")
+    quotient = abs(left) // abs(right)
+    return quotient if (left < 0) == (right < 0) else -quotient
+
+
+def _arithmetic(run: Callable[[int, int], int]) -> Function:
+    return Function(lambda left, right: wrapped(run(left, right)), int, (int, int))
+
+
+def _equal(left: Value, right: Value) -> Any:
+    return CAST[type(right)](left) == right
+
+
+_UNEQUAL = Function(lambda left, right: not _equal(left, right), bool, (None, None))
+
+OPERATORS = {
+    "+": _arithmetic(operator.add),
+    "-": _arithmetic(operator.sub),
+    "*": _arithmetic(operator.mul),
+    "/": _arithmetic(_divide),
+    "%": _arithmetic(lambda left, right: left - right * _divide(left, right)),
+    "=": Function(_equal, bool, (None, None)),
+    "!=": _UNEQUAL,
+    "<>": _UNEQUAL,
+    "<": Function(operator.lt, bool, (int, int)),
+    "<=": Function(operator.le, bool, (int, int)),
+    ">": Function(operator.gt, bool, (int, int)),
+    ">=": Function(operator.ge, bool, (int, int)),
+    "XOR": Function(operator.xor, bool, (bool, bool)),
+}
+NOT = Function(operator.not_, bool, (bool,))
+NEGATE = Function(lambda number: wrapped(-number), int, (int,))

@@ -1,0 +1,30 @@
+"""LIKE without backtracking: its time is at most the length of the text times that of the pattern."""
+
+import re
+from collections.abc import Callable
+
+MAX_PATTERN_LENGTH = 256
+
+
+def compile_like(pattern: str) -> Callable[[str], bool]:
+    if len(pattern) > MAX_PATTERN_LENGTH:
+        raise ValueError(f"has a LIKE pattern of over {MAX_PATTERN_LENGTH} characters")
+    # The runs between the % signs. Each has a fixed length, so its leftmost match is the best one.
+    runs: list[list[str]] = [[]]
+    for token in re.findall(r"\\[%_]|.", pattern, re.DOTALL):
+        if token == "%":
+            runs.append([])
+        else:
+            runs[-1].append("." if token == "_" else re.escape(token[-1]))
+    first, *others = (re.compile("".join(run), re.DOTALL) for run in runs)
+    if not others:
+        return lambda text: first.fullmatch(text) is not None
+
+    def matches(text: str) -> bool:
+        end = len(text) - len(runs[-1])
+        found = first.match(text, 0, end) if end >= 0 else None
+        for run in others[:-1]:
+            found = found and run.search(text, found.end(), end)
+        return found is not None and others[-1].match(text, end) is not None
+
+    return matches

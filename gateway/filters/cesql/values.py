@@ -1,0 +1,52 @@
+"""The three types, and the casts between them."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+Value = str | int | bool
+
+INT32 = range(-(2**31), 2**31)
+MAX_STRING_LENGTH = 64 * 1024
+
+
+class Failure(Exception):
+    """An error of evaluation. Some functions give a value along with theirs."""
+
+    def __init__(self, kind: str, value: Value | None = None) -> None:
+        self.kind = kind
+        self.value = value
+
+
+def to_string(value: Value) -> str:
+    return value if isinstance(value, str) else str(value).lower()
+
+
+def to_integer(value: Value) -> int:
+    if isinstance(value, str):
+        match = re.fullmatch(r"([+-]?)0*([0-9]{1,10})", value)
+        if match is None or int(match[1] + match[2]) not in INT32:
+            raise Failure("cast")
+        return int(match[1] + match[2])
+    return int(value)
+
+
+def to_boolean(value: Value) -> bool:
+    if isinstance(value, str):
+        if value.lower() not in ("true", "false"):
+            raise Failure("cast")
+        return value.lower() == "true"
+    return bool(value)
+
+
+CAST: dict[type, Callable[[Value], Any]] = {str: to_string, int: to_integer, bool: to_boolean}
+
+
+def wrapped(number: int) -> int:
+    """The specification leaves overflow open. This is what Go, and so Knative, does."""
+    return (number + 2**31) % 2**32 - 2**31
+
+
+def bounded(length: int) -> None:
+    if length > MAX_STRING_LENGTH:
+        raise Failure("generic")

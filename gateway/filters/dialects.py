@@ -1,0 +1,98 @@
+"""Filters, as the plain data that a Plan holds, compiled to tests of an event."""
+
+import operator
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache, partial
+from typing import Any
+from urllib.parse import unquote
+
+import msgspec
+
+from gateway.events import media_types
+from gateway.events.event import Event
+from gateway.filters.cesql.expression import Expression
+from gateway.filters.cesql.values import Value
+
+Filter = Mapping[str, Any]
+Test = Callable[[Event], bool]
+
+_COMPARISONS: dict[str, Callable[[str, str], bool]] = {
+    "exact": operator.eq,
+    "prefix": str.startswith,
+    "suffix": str.endswith,
+}
+
+
+def compile_all(filters: Iterable[Filter]) -> Test:
+    return _every([compile_filter(each) for each in filters])
+
+
+def compile_filter(spec: Filter) -> Test:
+    ((dialect, operand),) = spec.items()
+    match dialect:
+        case "all":
+            return compile_all(operand)
+        case "any":
+            tests = [compile_filter(each) for each in operand]
+            return lambda event: any(test(event) for test in tests)
+        case "not":
+            test = compile_filter(operand)
+            return lambda event: not test(event)
+        case "cesql":
+            return compile_cesql(operand)
+    return _every([_comparison(_COMPARISONS[dialect], name, wanted) for name, wanted in operand.items()])
+
+
+@lru_cache(maxsize=1024)
+def compile_cesql(text: str) -> Test:
+    """Raises ValueError."""
+    expression = Expression(text)
+    if expression.unknown_functions:
+        raise ValueError(f"calls a function that does not exist: {expression.unknown_functions[0]}")
+
+    def test(event: Event) -> bool:
+        value, error = expression.evaluate(partial(typed_attribute, event))
+        return value is True and error is None
+
+    return test
+
+
+def typed_attribute(event: Event, name: str) -> Value | None:
+    text = event.attributes.get(name)
+    if text is None:
+        return None
+    if event.envelope is None:
+        return _decoded(event, text)
+    raw = event.envelope.get(name, text)
+    return text if isinstance(raw, str) else msgspec.json.decode(raw)
+
+
+def _every(tests: list[Test]) -> Test:
+    return tests[0] if len(tests) == 1 else lambda event: all(test(event) for test in tests)
+
+
+def _comparison(compare: Callable[[str, str], bool], name: str, wanted: str) -> Test:
+    def test(event: Event) -> bool:
+        text = event.attributes.get(name)
+        if text is None and (text := _by_older_name(event, name)) is None:
+            return False
+        # SDKs disagree on whether a header is percent-encoded, so either reading may match.
+        return compare(text, wanted) or ("%" in text and compare(_decoded(event, text), wanted))
+
+    return test
+
+
+def _decoded(event: Event, text: str) -> str:
+    if event.envelope is not None:
+        return text
+    try:
+        return unquote(text, errors="strict")
+    except UnicodeDecodeError:
+        return text
+
+
+def _by_older_name(event: Event, name: str) -> str | None:
+    """Knative and TriggerMesh still take these names from before CloudEvents 1.0."""
+    if name == "datamediatype" and "datacontenttype" in event.attributes:
+        return media_types.essence(event.attributes["datacontenttype"])
+    return event.attributes.get("dataschema") if name == "schemaurl" else None

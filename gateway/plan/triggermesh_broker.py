@@ -1,0 +1,79 @@
+"""TriggerMesh's broker config, as a Plan of one broker that takes events on every path of the public port."""
+
+from msgspec import structs
+
+from gateway.errors import ConfigError
+from gateway.plan import passwords
+from gateway.plan.model import (
+    BrokerPlan,
+    Delivery,
+    Endpoint,
+    Login,
+    Plan,
+    RedisStore,
+    Route,
+    SourcePlan,
+    Start,
+    TriggerPlan,
+)
+from gateway.resources import quantities
+from gateway.resources.triggermesh_broker import Bounds, BrokerConfig, Ingest, Target, TriggerConfig
+
+
+def plan_for(config: BrokerConfig, broker: BrokerPlan, password_key: bytes) -> tuple[Plan, list[str]]:
+    """Gives the broker its triggers, with notes on what is not applied. Raises ConfigError."""
+    itself = Endpoint("http://localhost/", broker=broker.name)
+    triggers, notes = [], []
+    for name, written in (config.triggers or {}).items():
+        trigger = _trigger(name, written or TriggerConfig(), broker, itself)
+        if not trigger.ready:
+            notes.append(f"The trigger {name!r} has no target, so it is paused and its events wait.")
+        if written and written.bounds and not isinstance(broker.store, RedisStore):
+            notes.append(f"The bounds of {name!r} are not applied: they need redis-broker.")
+        triggers.append(trigger)
+    logins = _logins(config.ingest or Ingest(), broker.name, password_key)
+    ingress = SourcePlan(broker.name, (Route("/"),), logins, itself, is_ingress=True)
+    return Plan(password_key, (ingress,), (structs.replace(broker, triggers=tuple(triggers)),)), notes
+
+
+def _logins(ingest: Ingest, owner: str, key: bytes) -> tuple[Login, ...] | None:
+    if not (ingest.user or ingest.password):
+        return None
+    if not ingest.user or ":" in ingest.user:
+        raise ConfigError("ingest.password needs ingest.user, which cannot hold a colon.")
+    try:
+        stored = (ingest.password or "").encode()
+        return (Login(ingest.user, passwords.verifier_for(stored, key, f"{owner}/{ingest.user}")),)
+    except ValueError as error:
+        raise ConfigError(f"ingest.password {error}.") from None
+
+
+def _trigger(name: str, config: TriggerConfig, broker: BrokerPlan, itself: Endpoint) -> TriggerPlan:
+    target, delivery = config.target or Target(), Delivery()
+    if options := config.delivery_options or target.delivery_options:
+        delivery = Delivery(
+            retries=options.retry or 0,
+            policy=options.backoff_policy or "constant",
+            delay=quantities.seconds(options.backoff_delay or "PT0.2S"),
+            dead_letter=Endpoint(options.dead_letter_url) if options.dead_letter_url else None,
+        )
+    redis = broker.store if isinstance(broker.store, RedisStore) else None
+    return TriggerPlan(
+        name=name,
+        group=f"{redis.group_prefix}.{name}" if redis else name,
+        ready=bool(target.url or delivery.dead_letter),
+        subscriber=Endpoint(target.url) if target.url else None,
+        reply=itself,
+        filters=tuple(each.plain() for each in config.filters or ()),
+        delivery=delivery,
+        start=_start(config.bounds) if redis and config.bounds else Start(),
+    )
+
+
+def _start(bounds: Bounds) -> Start:
+    """At each end, an id wins over a date. An entry's id begins with its time in milliseconds."""
+    ends = []
+    for end in ("start", "end"):
+        date = getattr(bounds.by_date, end, None)
+        ends.append(getattr(bounds.by_id, end, None) or (date and str(max(int(date.timestamp() * 1000), 0))))
+    return Start(after_id=ends[0], before_id=ends[1])

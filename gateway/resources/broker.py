@@ -1,0 +1,60 @@
+"""Knative's Broker and Trigger."""
+
+from pydantic import Field
+
+from gateway.resources.delivery import DeliverySpec, dead_letter_sinks
+from gateway.resources.destination import Destination, Reference
+from gateway.resources.filters import AttributesFilter, Filter
+from gateway.resources.model import Model, ObjectKey, ServedObject, Text, group_of
+
+CLASS_ANNOTATION = "eventing.knative.dev/broker.class"
+
+
+class BrokerSpec(Model):
+    config: Reference | None = None
+    """The ConfigMap with the settings of a Redis or Kafka store."""
+    delivery: DeliverySpec | None = None
+    """For each Trigger that has none of its own."""
+
+
+class Broker(ServedObject):
+    API_VERSION = "eventing.knative.dev/v1"
+    OLDER_VERSIONS = ("v1beta1", "v1alpha1")
+    KIND = "Broker"
+    PLURAL = "brokers"
+
+    spec: BrokerSpec = Field(default_factory=BrokerSpec)
+    """Stores events, and delivers each to the Triggers that match it."""
+
+    def destinations(self) -> list[Destination]:
+        return dead_letter_sinks(self.spec.delivery)
+
+
+class TriggerSpec(Model):
+    broker: Text = "default"
+    """The Broker in this namespace to take events from."""
+    filter: AttributesFilter | None = None
+    """Which events to deliver. Without any filter, all of them."""
+    filters: list[Filter] | None = None
+    """Filters that must all match. They take the place of `filter`."""
+    subscriber: Destination
+    """Where events are delivered. An event in its answer goes back to the Broker."""
+    delivery: DeliverySpec | None = None
+    """Takes the place of the Broker's."""
+
+
+class Trigger(ServedObject):
+    API_VERSION = Broker.API_VERSION
+    OLDER_VERSIONS = Broker.OLDER_VERSIONS
+    KIND = "Trigger"
+    PLURAL = "triggers"
+
+    spec: TriggerSpec
+    """Delivers those of a Broker's events that match its filters."""
+
+    def destinations(self) -> list[Destination]:
+        return [self.spec.subscriber, *dead_letter_sinks(self.spec.delivery)]
+
+
+def broker_key(namespace: str, name: str) -> ObjectKey:
+    return ObjectKey(group_of(Broker.API_VERSION), Broker.KIND, namespace, name)

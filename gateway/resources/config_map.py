@@ -1,0 +1,9 @@
+from gateway.resources.model import Object
+
+
+class ConfigMap(Object):
+    # Any ConfigMap may lie among the manifests, so a value is judged only where it is used.
+    data: dict[str, object] | None = None
+
+    def texts(self) -> dict[str, str]:
+        return {key: str(value).strip() for key, value in (self.data or {}).items() if value is not None}

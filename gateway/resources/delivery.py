@@ -1,0 +1,45 @@
+"""Knative's DeliverySpec."""
+
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, Field
+
+from gateway.resources import quantities
+from gateway.resources.destination import Destination
+from gateway.resources.model import Model
+
+
+def _is_time(text: str) -> str:
+    quantities.seconds(text)
+    return text
+
+
+def _is_positive_time(text: str) -> str:
+    quantities.positive_seconds(text)
+    return text
+
+
+Duration = Annotated[str, AfterValidator(_is_time)]
+Retries = Annotated[int, Field(ge=0, le=1_000_000)]
+BackoffPolicy = Literal["constant", "linear", "exponential"]
+
+
+class DeliverySpec(Model):
+    retry: Retries | None = None
+    """Attempts after the first. The default is 0."""
+    backoff_policy: BackoffPolicy | None = None
+    """How the wait grows. The default is exponential."""
+    backoff_delay: Duration | None = None
+    """The first wait. The default is PT0.2S."""
+    timeout: Annotated[str, AfterValidator(_is_positive_time)] | None = None
+    """How long one attempt may take. The default is the instance's --sink-timeout."""
+    retry_after_max: Duration | None = None
+    """The longest Retry-After that is obeyed. The default is PT5M."""
+    format: Literal["json", "binary"] | None = None
+    """Forces structured or binary mode."""
+    dead_letter_sink: Destination | None = None
+    """Where an event goes after its last attempt. Without it, the event is parked."""
+
+
+def dead_letter_sinks(delivery: DeliverySpec | None) -> list[Destination]:
+    return [delivery.dead_letter_sink] if delivery and delivery.dead_letter_sink else []

@@ -1,0 +1,71 @@
+"""Filters as they are written. One that is misspelt or empty is an error: it never matches everything."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, Field, model_validator
+
+from gateway.errors import quoted
+from gateway.filters.dialects import compile_cesql
+from gateway.resources.model import Model, Text
+
+
+def _attribute_names(pairs: dict[str, str]) -> dict[str, str]:
+    for name in pairs:
+        if not (name.isascii() and name.isalnum()):
+            raise ValueError(f"has the key {quoted(name)}, but an attribute's name is letters and digits")
+    lowered = {name.lower(): value for name, value in pairs.items()}
+    if len(lowered) < len(pairs):
+        raise ValueError("has two names that differ only in case")
+    return lowered
+
+
+def _compiles(text: str) -> str:
+    compile_cesql(text)
+    return text
+
+
+_Pairs = Annotated[dict[str, Text], Field(min_length=1), AfterValidator(_attribute_names)]
+_Cesql = Annotated[Text, AfterValidator(_compiles)]
+
+
+class Filter(Model):
+    exact: _Pairs | None = None
+    """Attributes that must have these values."""
+    prefix: _Pairs | None = None
+    """Attributes that must start with these values."""
+    suffix: _Pairs | None = None
+    """Attributes that must end with these values."""
+    all: Annotated[list["Filter"], Field(min_length=1)] | None = None
+    """Filters that must all match."""
+    any: Annotated[list["Filter"], Field(min_length=1)] | None = None
+    """Filters of which one must match."""
+    negated: "Filter | None" = Field(None, alias="not")
+    """A filter that must not match."""
+    cesql: _Cesql | None = None
+    """A CloudEvents SQL expression that must be true."""
+    sql: _Cesql | None = None
+    """The same as cesql."""
+
+    @model_validator(mode="after")
+    def _has_one_dialect(self) -> Self:
+        if len(self.model_fields_set) != 1 or getattr(self, *self.model_fields_set) is None:
+            raise ValueError(
+                "needs exactly one of exact, prefix, suffix, all, any, not and cesql, with a value"
+            )
+        return self
+
+    def plain(self) -> dict[str, Any]:
+        if self.negated:
+            return {"not": self.negated.plain()}
+        if parts := self.all or self.any:
+            return {"all" if self.all else "any": [part.plain() for part in parts]}
+        return {"cesql": self.sql} if self.sql else self.model_dump(exclude_none=True)
+
+
+class AttributesFilter(Model):
+    attributes: Annotated[dict[str, str], Field(min_length=1), AfterValidator(_attribute_names)] = Field({})
+    """Attributes that must have these values. An empty value asks only that the attribute is there."""
+
+    def plain(self) -> list[dict[str, Any]]:
+        # Every value starts with the empty text.
+        return [{"exact" if value else "prefix": {name: value}} for name, value in self.attributes.items()]

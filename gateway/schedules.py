@@ -1,0 +1,88 @@
+"""Scheduled sources: an event at each tick."""
+
+import asyncio
+import time
+import uuid
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from gateway.delivery.sink import Sink
+from gateway.errors import Reason, Refusal
+from gateway.events.event import Event
+from gateway.plan.model import Endpoint, SchedulePlan
+from gateway.resources.cron import Cron
+from gateway.telemetry.logs import LogThrottle, log
+from gateway.telemetry.metrics import Metrics
+
+_WAITS_BEFORE_RETRIES = (0.2, 0.5, 1, 2, 4, 8, 16)
+# So that a clock that is set, or a laptop that wakes, is noticed.
+_LONGEST_SLEEP_SECONDS = 10
+
+
+@dataclass(frozen=True)
+class Clock:
+    now: Callable[[], float] = time.time
+    sleep: Callable[[float], Awaitable[None]] = asyncio.sleep
+
+
+class Schedules:
+    def __init__(
+        self, may_send: Callable[[], bool], metrics: Metrics, throttle: LogThrottle, clock: Clock
+    ) -> None:
+        self._may_send = may_send
+        self._metrics = metrics
+        self._throttle = throttle
+        self._clock = clock
+        self._running: dict[str, tuple[tuple[SchedulePlan, Sink], asyncio.Task[None]]] = {}
+
+    def apply(
+        self,
+        plans: Sequence[SchedulePlan],
+        sink_at: Callable[[Endpoint], Sink | None],
+        tasks: asyncio.TaskGroup,
+    ) -> None:
+        wanted = {plan.name: (plan, sink) for plan in plans if (sink := sink_at(plan.sink))}
+        for name, (running, task) in list(self._running.items()):
+            if running != wanted.get(name):
+                task.cancel()
+                del self._running[name]
+                self._metrics.forget(schedule=name)
+        for name in wanted.keys() - self._running.keys():
+            self._running[name] = wanted[name], tasks.create_task(self._run(*wanted[name]), name=name)
+
+    async def _run(self, plan: SchedulePlan, sink: Sink) -> None:
+        cron, clock = Cron(plan.schedule, plan.timezone), self._clock
+        tick = cron.next_after(datetime.fromtimestamp(clock.now(), UTC))
+        while True:
+            while (wait := tick.timestamp() - clock.now()) > 0:
+                await clock.sleep(min(wait, _LONGEST_SLEEP_SECONDS))
+            # Ticks that passed while the process could not run are not made up for.
+            following = cron.next_after(datetime.fromtimestamp(clock.now(), UTC))
+            if self._may_send():
+                await self._send(plan, sink, event_at(plan, tick), following.timestamp())
+            tick = following
+
+    async def _send(self, plan: SchedulePlan, sink: Sink, event: Event, give_up: float) -> None:
+        for wait in (*_WAITS_BEFORE_RETRIES, None):
+            try:
+                await sink.send(event, {})
+            except Refusal as refusal:
+                if wait and refusal.reason is not Reason.SINK_REFUSED and self._clock.now() + wait < give_up:
+                    await self._clock.sleep(wait)
+                    continue
+                self._metrics.scheduled_events.labels(plan.name, "failed").inc()
+                if self._throttle.allows(plan.name):
+                    log.warning(
+                        "scheduled event not sent", schedule=plan.name, cause=refusal.cause or refusal.detail
+                    )
+            else:
+                self._metrics.scheduled_events.labels(plan.name, "sent").inc()
+            return
+
+
+def event_at(plan: SchedulePlan, tick: datetime) -> Event:
+    """Its id follows from the tick, so that a receiver can tell a repeat."""
+    moment = tick.strftime("%Y-%m-%dT%H:%M:%SZ")
+    event_id = str(uuid.uuid5(uuid.NAMESPACE_URL, f"{plan.name}@{moment}"))
+    return Event({"specversion": "1.0", "id": event_id, "time": moment, **plan.attributes}, plan.data)

@@ -1,0 +1,85 @@
+"""A real redis-server, and librdkafka's mock of a Kafka cluster, on loopback."""
+
+import ctypes
+import socket
+import subprocess
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from loadtests.rig import program, running
+
+
+@contextmanager
+def redis_server(
+    folder: Path, port: int, *flags: object, prefix: Sequence[object] = ()
+) -> Iterator[subprocess.Popen[bytes]]:
+    folder.mkdir(parents=True, exist_ok=True)
+    command = [
+        *prefix,
+        program("redis-server"),
+        "--bind",
+        "127.0.0.1",
+        "--port",
+        port,
+        "--dir",
+        folder,
+        "--save",
+        "",
+    ]
+    with running([*command, *flags], port, folder / "redis.log") as process:
+        for _ in range(3000):
+            with socket.create_connection(("127.0.0.1", port)) as probe:
+                probe.sendall(b"DBSIZE\r\n")
+                if not _answer(probe).startswith(b"-LOADING"):
+                    break
+            time.sleep(0.02)
+        yield process
+
+
+def _answer(probe: socket.socket) -> bytes:
+    try:
+        return probe.recv(100)
+    except ConnectionResetError:
+        return b""  # It speaks only TLS.
+
+
+class MockKafka:
+    """It speaks the real protocol, makes a topic of four partitions on first use, and keeps 5 MB of each."""
+
+    def __init__(self) -> None:
+        import confluent_kafka
+        import psutil
+
+        assert confluent_kafka.libversion()
+        path = next(each.path for each in psutil.Process().memory_maps() if "librdkafka" in each.path)
+        self._library = library = ctypes.CDLL(path)
+        library.rd_kafka_new.restype = library.rd_kafka_mock_cluster_new.restype = ctypes.c_void_p
+        library.rd_kafka_mock_cluster_bootstraps.restype = ctypes.c_char_p
+        library.rd_kafka_conf_new.restype = ctypes.c_void_p
+        settings, error = ctypes.c_void_p(library.rd_kafka_conf_new()), ctypes.create_string_buffer(512)
+        library.rd_kafka_conf_set(settings, b"log_level", b"0", error, 512)
+        self._client = ctypes.c_void_p(library.rd_kafka_new(0, settings, error, 512))
+        self._cluster = ctypes.c_void_p(library.rd_kafka_mock_cluster_new(self._client, 1))
+        self.servers: str = library.rd_kafka_mock_cluster_bootstraps(self._cluster).decode()
+        library.rd_kafka_mock_group_initial_rebalance_delay_ms(self._cluster, 0)
+
+    def create_topic(self, name: str, partitions: int = 4) -> None:
+        self._library.rd_kafka_mock_topic_create(self._cluster, name.encode(), partitions, 1)
+
+    def set_up(self, up: bool) -> None:
+        change = (
+            self._library.rd_kafka_mock_broker_set_up if up else self._library.rd_kafka_mock_broker_set_down
+        )
+        change(self._cluster, 1)
+
+    def fail_next(self, api_key: int, error_code: int) -> None:
+        errors = (ctypes.c_int * 1)(error_code)
+        self._library.rd_kafka_mock_push_request_errors_array(
+            self._cluster, api_key, ctypes.c_size_t(1), errors
+        )
+
+    def close(self) -> None:
+        self._library.rd_kafka_mock_cluster_destroy(self._cluster)
+        self._library.rd_kafka_destroy(self._client)

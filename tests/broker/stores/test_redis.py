@@ -1,0 +1,154 @@
+"""Ways to reach Redis, and what others do to its stream."""
+
+import json
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+import redis
+import trustme
+
+from loadtests.manifests import broker, resource, trigger
+from loadtests.rig import free_port
+from loadtests.stores import redis_server
+from tests.support import needs
+from tests.support.waiting import eventually
+from tests.support.wire import BINARY
+
+PATH = "/default/b"
+
+
+def on_redis(port, secret=None, **config):
+    config = {"redis.address": f"127.0.0.1:{port}"} | {
+        f"redis.{key.replace('_', '-')}": v for key, v in config.items()
+    }
+    if secret:
+        return [
+            *broker("b", "Redis", config | {"auth.secret.ref.name": "a"}),
+            resource("v1", "Secret", "a", stringData=secret),
+        ]
+    return broker("b", "Redis", config)
+
+
+def test_the_narrow_acl_delivers_and_an_event_that_cannot_be_parked_stays(serve, sink, redis_port):
+    admin = redis.Redis(port=redis_port)
+    admin.execute_command(
+        "ACL", "SETUSER", "triggermesh1", "on", ">s3cret", "+@stream", "+client|id", "~triggermeshstream"
+    )
+    sink.answer = lambda received: 400 if received.id == "bad" else 202
+    login = {"user": "triggermesh1", "password": "s3cret\n"}
+    gateway = serve([*on_redis(redis_port, login, stream="triggermeshstream"), trigger("t", "b", sink.url)])
+    assert [gateway.post_inside(PATH, BINARY | {"ce-id": name}).status for name in ("good", "bad")] == [
+        202,
+        202,
+    ]
+    (line,) = eventually(lambda: gateway.logged("cannot park, so the event will be tried again"))[:1]
+    assert "add ~triggermeshstream.parked to its ACL" in line["reason"]
+    eventually(
+        lambda: gateway.metric("gateway_store_up") == gateway.metric("gateway_trigger_backlog_events") == 1
+    )
+
+    admin.execute_command("ACL", "SETUSER", "triggermesh1", "~triggermeshstream.parked")
+    eventually(lambda: admin.xpending("triggermeshstream", "default.t")["pending"] == 0)
+    assert (sink.ids.count("bad") > 1, gateway.parked()[0]["id"]) == (True, "bad")
+    assert "s3cret" not in gateway.log.read_text()
+
+
+@pytest.mark.parametrize("trust", ["private CA", "system roots", "none", "no client certificate"])
+def test_tls(serve, tmp_path, trust, monkeypatch):
+    needs.program("redis-server")
+    authority, port = trustme.CA(), free_port()
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "server.pem")
+    client = authority.issue_cert("client.test")
+    secret = {
+        "user.crt": client.cert_chain_pems[0].bytes().decode(),
+        "user.key": client.private_key_pem.bytes().decode(),
+    }
+    if trust == "system roots":
+        monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    elif trust != "none":
+        secret = {"ca.crt": authority.cert_pem.bytes().decode(), **(secret if trust == "private CA" else {})}
+    files = [word for flag in ("cert", "key") for word in (f"--tls-{flag}-file", tmp_path / "server.pem")]
+    with redis_server(
+        tmp_path, port, "--port", 0, "--tls-port", port, "--tls-ca-cert-file", tmp_path / "ca.pem", *files
+    ):
+        gateway = serve(on_redis(port, secret, tls_enabled="true"))
+        assert gateway.post_inside(PATH).status == (202 if trust in ("private CA", "system roots") else 503)
+
+
+def test_a_cluster_whose_slot_moves(serve, sink, tmp_path):
+    cli, ports = needs.program("redis-cli"), [free_port() for _ in range(3)]
+    addresses = [f"127.0.0.1:{port}" for port in ports]
+    sink.answer = lambda received: 400 if received.id == "bad" else 202
+    with ExitStack() as stack:
+        for port in ports:
+            stack.enter_context(
+                redis_server(
+                    tmp_path / str(port), port, "--cluster-enabled", "yes", "--cluster-port", free_port()
+                )
+            )
+        subprocess.run(
+            [cli, "--cluster", "create", *addresses, "--cluster-yes"], check=True, capture_output=True
+        )
+        nodes = [redis.Redis(port=port, decode_responses=True) for port in ports]
+        eventually(lambda: all(node.cluster("info")["cluster_state"] == "ok" for node in nodes))
+        config = {"redis.cluster-addresses": ",".join(addresses)}
+        gateway = serve([*broker("b", "Redis", config), trigger("t", "b", sink.url)])
+        assert [gateway.post_inside(PATH, BINARY | {"ce-id": name}).status for name in ("good", "bad")] == [
+            202,
+            202,
+        ]
+        eventually(lambda: gateway.logged("event parked"))
+
+        owner = next(node for node in nodes if "default.b" in node.keys())  # noqa: SIM118
+        heir, slot = next(node for node in nodes if node is not owner), owner.cluster("keyslot", "default.b")
+        heir.cluster("setslot", slot, "importing", owner.cluster("myid"))
+        owner.cluster("setslot", slot, "migrating", heir.cluster("myid"))
+        owner.migrate("127.0.0.1", ports[nodes.index(heir)], "default.b", 0, 5000)
+        for node in (heir, owner):
+            node.cluster("setslot", slot, "node", heir.cluster("myid"))
+        eventually(lambda: gateway.post_inside(PATH, BINARY | {"ce-id": "moved"}).status == 202)
+        eventually(lambda: "moved" in sink.ids)
+        assert gateway.parked()[0]["id"] == "bad"
+
+
+def test_entries_that_cannot_be_read_are_parked_as_they_are(serve, sink, redis_port):
+    client, gateway = (
+        redis.Redis(port=redis_port),
+        serve([*on_redis(redis_port), trigger("t", "b", sink.url)]),
+    )
+    eventually(lambda: gateway.metric("gateway_store_up"))
+    injected = json.dumps({"specversion": "1.0", "id": "a\r\nx: y", "source": "s", "type": "t"})
+    for fields in ({"other": "thing"}, {"record": b"\x01junk"}, {"record": b"\x09newer"}, {"ce": injected}):
+        client.xadd("default.b", fields)
+    gateway.post_inside(PATH)
+    eventually(lambda: gateway.metric("gateway_trigger_events_total") == 5)
+    assert sink.ids == ["e1"]
+    assert sum("format 9" in event["reason"] for event in gateway.parked()) == 1
+    kept = b"".join(fields[b"record"] for _, fields in client.xrange("default.b.parked"))
+    assert all(text in kept for text in (b"thing", b"\x01junk", b"\x09newer", injected.encode()))
+
+
+def test_what_someone_else_trims_is_counted_and_a_lost_stream_is_made_again(serve, sink, redis_port):
+    client, running = redis.Redis(port=redis_port), [*on_redis(redis_port), trigger("t", "b", sink.url)]
+    sink.answer = lambda _: 503
+    gateway = serve(running)
+    gateway.post_inside(PATH)
+    sink.wait_for(1)
+    gateway.reload(
+        [*on_redis(redis_port), trigger("t", "b", {"ref": {"apiVersion": "a/v1", "kind": "A", "name": "a"}})]
+    )
+    eventually(lambda: client.xpending_range("default.b", "default.t", "-", "+", 1, idle=60_000))
+    for _ in range(3):
+        gateway.post_inside(PATH)
+    client.xtrim("default.b", 0, approximate=False)
+    eventually(lambda: gateway.metric("gateway_lost_events_total") == 3)
+    sink.reset()
+    gateway.reload(running)
+    eventually(lambda: gateway.metric("gateway_lost_events_total") == 4)
+
+    client.flushall()
+    eventually(lambda: gateway.post_inside(PATH, BINARY | {"ce-id": "after"}).status == 202)
+    eventually(lambda: sink.ids == ["after"])
+    assert gateway.metric("gateway_lost_events_total") == 5

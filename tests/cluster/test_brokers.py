@@ -1,0 +1,181 @@
+"""Brokers, channels and schedules in a cluster."""
+
+import base64
+import gzip
+import json
+import os
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+import yaml
+
+from loadtests.cluster import path_of
+from loadtests.manifests import broker, reference_to, resource, source, trigger
+from loadtests.release import LOOPBACK_SINKS, Release
+from loadtests.rig import free_port, running
+from tests.support import needs
+from tests.support.cluster import pod, ready_condition, remove_all_crds, settled
+from tests.support.waiting import eventually
+from tests.support.wire import Wire
+
+
+def with_brokers(**values):
+    return LOOPBACK_SINKS | {"broker": {"enabled": True, "denySinkNetworks": [], **values}}
+
+
+def plan_in(cluster, release, name):
+    secret = cluster.call("GET", f"/api/v1/namespaces/{release.namespace}/secrets/{name}")
+    return gzip.decompress(base64.b64decode(secret["data"]["plan.json.gz"])).decode()
+
+
+@pytest.fixture
+def fresh(cluster):
+    remove_all_crds(cluster)
+    return Release(cluster, cluster.new_namespace())
+
+
+def test_standalone_from_a_source_through_a_broker_and_a_trigger_to_a_service(
+    cluster, fresh, sink, redis_port
+):
+    here = fresh.namespace
+    assert "Warning" not in fresh.install(with_brokers(standalone=True))
+    service = resource("v1", "Service", "web", spec={"ports": [{"port": 80}]})
+    plain = resource("eventing.knative.dev/v1", "Broker", "default")
+    to_service = trigger("t", "default", {"ref": reference_to(service)})
+    (front,) = source("front", {"ref": reference_to(plain)})
+    on_redis = broker(
+        "r", "Redis", {"redis.address": f"127.0.0.1:{redis_port}", "redis.group": "private-to-brokers"}
+    )
+    with ExitStack() as stack:
+        brokers = stack.enter_context(pod(fresh, "broker", ready=False))
+        # There is no cluster DNS, so the two Services are given the addresses that their pods have here.
+        addresses = (
+            f"--broker-url=http://127.0.0.1:{brokers.internal_port}",
+            f"--resolve=Service/web={sink.url}",
+        )
+        stack.enter_context(pod(fresh, "controller", *addresses))
+        edge = stack.enter_context(pod(fresh, "edge"))
+        cluster.apply(here, to_service, front)
+        assert (
+            "is missing" in ready_condition(settled(cluster, here, to_service, "ParentNotFound"))["message"]
+        )
+        cluster.apply(here, service, plain, *on_redis)
+        assert settled(cluster, here, plain)["address"]["url"].endswith(f"/{here}/default")
+        assert settled(cluster, here, to_service)["subscriberUri"] == sink.url
+        settled(cluster, here, front)
+        settled(cluster, here, on_redis[0])
+        eventually(lambda: edge.post(body=b"hello").status == 202)
+        eventually(lambda: sink.received and sink.received[0].body == b"hello")
+        eventually(lambda: brokers.post_inside(f"/{here}/r").status == 202)
+
+        assert [
+            "private-to-brokers" in plan_in(cluster, fresh, name)
+            for name in ("gateway-broker-plan", "gateway-plan")
+        ] == [True, False]
+        for component, other in (("edge", "gateway-broker-plan"), ("broker", "gateway-plan")):
+            with cluster.client(fresh.token(component)) as client:
+                assert (
+                    client.get(
+                        f"/api/v1/namespaces/{here}/secrets?fieldSelector=metadata.name={other}"
+                    ).status_code
+                    == 403
+                )
+
+        # The older forms apply as they are.
+        cluster.shell(
+            f"kubectl apply -n {here} -f {needs.shared('samples/delivery-methods.yaml')} --dry-run=server"
+        )
+
+
+def test_with_two_replicas_one_sends_the_pings_and_only_shared_stores_are_ready(
+    cluster, fresh, sink, kafka_servers
+):
+    here = fresh.namespace
+    cluster.apply("", resource("v1", "Namespace", "knative-eventing"))
+    cluster.apply(
+        "knative-eventing",
+        resource("v1", "ConfigMap", "kafka-broker-config", data={"bootstrap.servers": kafka_servers}),
+    )
+    fresh.install(with_brokers(standalone=True, replicas=2, defaultKafkaConfig=True))
+    (kafka,), channel = broker("k", "Kafka"), resource("messaging.knative.dev/v1", "Channel", "c")
+    spec = {"schedule": "* * * * * *", "sink": {"ref": reference_to(kafka)}}
+    ping = resource("sources.knative.dev/v1", "PingSource", "p", spec=spec)
+    cluster.apply(here, kafka, channel, trigger("t", "k", sink.url), ping, *broker("e"))
+    with pod(fresh, "controller"), pod(fresh, "broker") as one, pod(fresh, "broker") as two:
+        for manifest in (broker("e")[0], channel):
+            assert (
+                "there are 2"
+                in ready_condition(settled(cluster, here, manifest, "NeedsOneReplica"))["message"]
+            )
+        settled(cluster, here, ping)
+        eventually(lambda: len(set(sink.ids)) >= 3)
+        sender, other = sorted((one, two), key=lambda each: -each.metric("gateway_scheduled_events_total"))
+        assert other.metric("gateway_scheduled_events_total") == 0
+        sender.process.terminate()
+        eventually(lambda: other.metric("gateway_scheduled_events_total", result="sent"))
+
+
+@pytest.mark.parametrize("standalone", [False, True])
+def test_with_knatives_crds_what_is_foreign_is_never_written_to(cluster, fresh, standalone):
+    here, files = fresh.namespace, needs.shared("data/knative-crds").glob("*.yaml")
+    cluster.install_crds(*(crd for file in files for crd in yaml.safe_load_all(file.read_text()) if crd))
+    fresh.install(with_brokers(standalone=standalone) | {"crds": {"eventing": False}})
+    foreign = [*broker("mt", "MTChannelBasedBroker"), trigger("of-mt", "mt", "http://a.test", filter={})]
+    channel = resource("messaging.knative.dev/v1", "InMemoryChannel", "c")
+    subscribed = {"channel": reference_to(channel), "subscriber": {"uri": "http://a.test"}}
+    theirs_if_beside = [
+        *broker("kafka", "Kafka"),
+        trigger("orphan", "absent", "http://a.test"),
+        channel,
+        resource("messaging.knative.dev/v1", "Subscription", "s", spec=subscribed),
+        resource("sources.knative.dev/v1", "PingSource", "p", spec={"sink": {"uri": "http://a.test"}}),
+    ]
+    untouched = foreign + ([] if standalone else theirs_if_beside)
+    ours = [
+        *broker("ours", delivery={"deadLetterSink": {"uri": "http://a.test"}}),
+        trigger("of-ours", "ours", "http://a.test"),
+    ]
+    cluster.apply(here, *foreign, *theirs_if_beside, *ours)
+    before = [cluster.call("GET", path_of(here, manifest)) for manifest in untouched]
+    with pod(fresh, "controller"):
+        for manifest in ours + (theirs_if_beside[2:] if standalone else []):
+            settled(cluster, here, manifest)
+        cluster.call("DELETE", path_of(here, ours[0]))
+        settled(cluster, here, ours[1], "ParentNotFound")
+    assert [cluster.call("GET", path_of(here, manifest)) for manifest in untouched] == before
+
+
+def test_a_triggermesh_broker_follows_its_secret_and_its_config_map(cluster, sink, tmp_path):
+    here, port, log = cluster.new_namespace(), free_port(), tmp_path / "broker.log"
+
+    def configure(path, level):
+        config = json.dumps({"triggers": {"t": {"target": {"url": f"{sink.url}{path}"}}}})
+        cluster.apply(here, resource("v1", "Secret", "triggers", stringData={"config": config}))
+        cluster.apply(
+            here,
+            resource("v1", "ConfigMap", "logs", data={"zap-logger-config": json.dumps({"level": level})}),
+        )
+
+    variables = {
+        "KUBECONFIG": str(cluster.kubeconfig),
+        "KUBERNETES_NAMESPACE": here,
+        "KUBERNETES_BROKER_CONFIG_SECRET_NAME": "triggers",
+        "KUBERNETES_BROKER_CONFIG_SECRET_KEY": "config",
+        "KUBERNETES_OBSERVABILITY_CONFIGMAP_NAME": "logs",
+    }
+    command = [
+        Path(sys.executable).with_name("memory-broker"),
+        "start",
+        "--port",
+        port,
+        "--admin-port",
+        free_port(),
+    ]
+    with running(command, port, log, env=os.environ | variables), Wire(port) as wire:
+        assert wire.post().status == 503
+        for path, level in (("/one", "info"), ("/two", "debug")):
+            configure(path, level)
+            eventually(lambda path=path: wire.post().status == 200 and sink.at(path))
+            eventually(lambda level=level: f'"to": "{level}"' in log.read_text())

@@ -1,0 +1,71 @@
+import pytest
+
+from gateway.events import http
+from gateway.filters.dialects import compile_all
+from gateway.resources.catalog import parse
+from gateway.resources.faults import InvalidManifest
+from loadtests.manifests import broker, trigger
+from tests.support.plans import resolved
+from tests.support.wire import BINARY, STRUCTURED, envelope
+
+FROM_HEADERS = http.decode(
+    BINARY | {"ce-subject": "K%C3%B6ln", "ce-n": "7", "content-type": "Text/Plain; a=b"}, b"", 1
+)
+FROM_ENVELOPE = http.decode(STRUCTURED, envelope(subject="K%C3%B6ln", n=7), 1)
+
+
+@pytest.mark.parametrize(
+    ("spec", "in_headers", "in_envelope"),
+    [
+        ({}, True, True),
+        ({"filter": {}, "filters": []}, True, True),
+        ({"filter": {"attributes": {"type": "lab.ping", "N": "7"}}}, True, True),
+        ({"filter": {"attributes": {"type": "lab.PING"}}}, False, False),
+        ({"filter": {"attributes": {"subject": ""}}}, True, True),
+        ({"filter": {"attributes": {"absent": ""}}}, False, False),
+        (
+            {"filter": {"attributes": {"type": "other"}}, "filters": [{"prefix": {"type": "lab."}}]},
+            True,
+            True,
+        ),
+        ({"filters": [{"suffix": {"type": ".ping"}}, {"exact": {"id": "other"}}]}, False, False),
+        (
+            {"filters": [{"any": [{"exact": {"id": "x"}}, {"all": [{"not": {"exact": {"absent": "x"}}}]}]}]},
+            True,
+            True,
+        ),
+        ({"filters": [{"exact": {"subject": "K%C3%B6ln"}}]}, True, True),
+        ({"filters": [{"exact": {"subject": "Köln"}}]}, True, False),
+        ({"filters": [{"exact": {"datamediatype": "text/plain"}}]}, True, False),
+        ({"filters": [{"cesql": "subject = 'Köln'"}]}, True, False),
+        ({"filters": [{"sql": "n + 1 = 8"}]}, True, True),
+        ({"filters": [{"cesql": "absent = 1 OR TRUE"}]}, False, False),
+        ({"filters": [{"cesql": "1"}]}, False, False),
+    ],
+)
+def test_what_a_filter_matches(spec, in_headers, in_envelope):
+    (plan,) = resolved([*broker("b"), trigger("t", "b", "http://a.test", **spec)]).plan.brokers[0].triggers
+    assert list(map(compile_all(plan.filters), (FROM_HEADERS, FROM_ENVELOPE))) == [in_headers, in_envelope]
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ({"filter": {"atributes": {"type": "a"}}}, "did you mean 'attributes'?"),
+        ({"filter": {"attributes": None}}, "must be a mapping"),
+        ({"filter": {"attributes": {}}}, "at least one entry"),
+        ({"filters": [{}]}, "exactly one of"),
+        ({"filters": [{"exact": None}]}, "exactly one of"),
+        ({"filters": [{"exact": {"a": "b"}, "prefix": {"a": "b"}}]}, "exactly one of"),
+        ({"filters": [{"not": {"all": [{"exakt": {"a": "b"}}]}}]}, "did you mean 'exact'?"),
+        ({"filters": [{"any": []}]}, "at least one entry"),
+        ({"filters": [{"prefix": {"type": ""}}]}, "cannot be empty"),
+        ({"filters": [{"exact": {"ce-type": "a"}}]}, "letters and digits"),
+        ({"filters": [{"cesql": "type = "}]}, "ends too early"),
+        ({"filters": [{"cesql": "LOWR(type) = 'a'"}]}, "does not exist: LOWR"),
+    ],
+)
+def test_a_misspelt_or_empty_filter_is_an_error(spec, message):
+    with pytest.raises(InvalidManifest) as caught:
+        parse(trigger("t", "b", "http://a.test", **spec))
+    assert message in str(caught.value)
