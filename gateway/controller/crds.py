@@ -41,7 +41,7 @@ _CONDITION = _object(
     message=_text("What to fix."),
     lastTransitionTime={"type": "string", "format": "date-time"},
 )
-_COMMON_STATUS = {
+_COMMON_STATUS: dict[str, Schema] = {
     "observedGeneration": {
         "type": "integer",
         "format": "int64",

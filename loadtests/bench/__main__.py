@@ -4,11 +4,19 @@ import sys
 import tempfile
 from pathlib import Path
 
-from loadtests.bench import changes, edge, servers
+from loadtests.bench import brokers, changes, edge, servers
 from loadtests.bench.comparison import Bench
 
 BENCHMARKS = {
-    benchmark.__name__: benchmark for benchmark in (edge.peers, edge.limiter, changes.files, changes.cluster)
+    benchmark.__name__: benchmark
+    for benchmark in (
+        edge.peers,
+        edge.limiter,
+        brokers.stores,
+        brokers.backlog,
+        changes.files,
+        changes.cluster,
+    )
 }
 
 parser = argparse.ArgumentParser(prog="python -m loadtests.bench")

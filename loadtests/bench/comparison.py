@@ -1,11 +1,12 @@
 """Several contenders measured in turns, so that a noisy minute hits them all."""
 
 import statistics
+import time
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass, field
+from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 
-from loadtests.bench.load import CONNECTIONS, Load, drive
+from loadtests.bench.load import CONNECTIONS, Load, Run, drive
 from loadtests.bench.servers import Server, requests_seen_by
 
 
@@ -29,8 +30,8 @@ class Bench:
         """Print and return the median of each figure."""
         for server, load in contenders.values():
             # Caddy hashes once for each concurrent first request, so one connection goes first.
-            drive(self.work, server, load, 1, connections=1)
-            drive(self.work, server, load, 1)
+            self.deliver(server, load, 1, connections=1)
+            self.deliver(server, load, 1)
         rounds = [
             [self._measure(*contender) for contender in contenders.values()] for _ in range(self.rounds)
         ]
@@ -56,10 +57,22 @@ class Bench:
                 self.missed.append(what)
         print(f"  {what}: {value:.3f}{verdict}", flush=True)
 
+    def deliver(self, server: Server, load: Load, seconds: int, connections: int = CONNECTIONS) -> Run:
+        """A run, whose time and CPU go on until the sink has seen every event that was answered."""
+        seen_before, cpu_before = requests_seen_by(self.sink), server.cpu_seconds()
+        run = drive(self.work, server, load, seconds, connections)
+        answered, polls = time.monotonic(), 1
+        while requests_seen_by(self.sink) - seen_before - polls < run.answers * load.events:
+            if run.refused or time.monotonic() - answered > 300:
+                raise RuntimeError(f"Not every request was accepted and forwarded: {run}")
+            polls += 1
+            time.sleep(0.01)
+        if run.refused or run.failed:
+            raise RuntimeError(f"Not every request was accepted: {run}")
+        late = time.monotonic() - answered if polls > 1 else 0
+        return replace(run, seconds=run.seconds + late, cpu_seconds=server.cpu_seconds() - cpu_before)
+
     def _measure(self, server: Server, load: Load) -> tuple[float, float, float, float]:
-        seen_before = requests_seen_by(self.sink)
-        run = drive(self.work, server, load, self.seconds)
+        run = self.deliver(server, load, self.seconds)
         events = run.answers * load.events
-        if run.refused or run.failed or requests_seen_by(self.sink) - seen_before < events:
-            raise RuntimeError(f"Not every request was accepted and forwarded: {run}")
         return events / run.seconds, run.p99_ms, run.cpu_seconds / events * 1e6, run.resident_mb

@@ -7,8 +7,6 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
-
 from loadtests.bench.servers import LOAD_CORE, PASSWORD, USER, Server, on_core
 from loadtests.rig import program
 
@@ -35,8 +33,8 @@ class Run:
     failed: int
     seconds: float
     p99_ms: float
-    cpu_seconds: float
     resident_mb: float
+    cpu_seconds: float = 0
 
 
 def _data(size: int) -> dict[str, str]:
@@ -71,14 +69,8 @@ def drive(work: Path, server: Server, load: Load, seconds: int, connections: int
     script = Path(__file__).with_name("request.lua")
     flags = ("-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", "-s", script)
     command = on_core(LOAD_CORE, program("wrk"), *flags, server.url, "--", work / "request")
-    process = psutil.Process(server.process.pid)
-    cpu_before = sum(process.cpu_times()[:2])
     output = subprocess.run(command, capture_output=True, check=True, timeout=seconds + 60).stdout
-    return Run(
-        **json.loads(output.splitlines()[-1]),
-        cpu_seconds=sum(process.cpu_times()[:2]) - cpu_before,
-        resident_mb=process.memory_info().rss / 1e6,
-    )
+    return Run(**json.loads(output.splitlines()[-1]), resident_mb=server.resident_mb())
 
 
 async def read_answer(reader: asyncio.StreamReader) -> int:

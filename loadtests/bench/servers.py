@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import psutil
+
 from gateway.plan.passwords import make_hash
 from loadtests import manifests
 from loadtests.manifests import Manifest
@@ -27,6 +29,12 @@ class Server:
     @property
     def url(self) -> str:
         return f"http://127.0.0.1:{self.port}"
+
+    def cpu_seconds(self) -> float:
+        return float(sum(psutil.Process(self.process.pid).cpu_times()[:2]))
+
+    def resident_mb(self) -> float:
+        return float(psutil.Process(self.process.pid).memory_info().rss / 1e6)
 
 
 @cache
@@ -120,6 +128,8 @@ def gateway(work: Path, resources: list[Manifest], flags: Sequence[object] = ())
     port = free_port()
     file = manifests.write(work / f"gateway-{port}.yaml", resources)
     ports = ("--port", port, "--admin-port", free_port(), "--internal-port", free_port())
-    command = on_core(SERVER_CORE, *GATEWAY, "serve", "-f", file, *ports, *flags)
+    command = on_core(
+        SERVER_CORE, *GATEWAY, "serve", "-f", file, *ports, f"--data-dir={work}/data-{port}", *flags
+    )
     with running(command, port, work / "gateway.log") as process:
         yield Server(port, process)

@@ -22,8 +22,10 @@ class KafkaAdmin:
         self._plan = plan
         self._last_error = ""
         self._has_controller = True
+        settings = properties(plan.client)
+        settings["error_cb"] = self._remember
         with translated():
-            self._admin: Any = AdminClient(properties(plan.client) | {"error_cb": self._remember})
+            self._admin: Any = AdminClient(settings)
 
     async def partitions(self, topic: str) -> list[int] | None:
         """None if there is no such topic."""

@@ -1,0 +1,75 @@
+"""Benchmarks of the broker."""
+
+import os
+import statistics
+import time
+from contextlib import ExitStack
+
+from loadtests import manifests
+from loadtests.bench import load, servers
+from loadtests.bench.comparison import Bench
+from loadtests.rig import free_port
+from loadtests.stores import redis_server
+
+_ROOMY = {"cloudevents-gateway/max-size": "8GiB"}
+
+
+def _through_broker(store: str, config: dict[str, str], *subscribers: str) -> list[manifests.Manifest]:
+    broker = manifests.broker("b", store, _ROOMY | config)
+    triggers = [manifests.trigger(f"t{number}", "b", url) for number, url in enumerate(subscribers)]
+    return [*servers.source("events", {"ref": manifests.reference_to(broker[0])}), *broker, *triggers]
+
+
+def _sync_milliseconds(bench: Bench) -> float:
+    times = []
+    with (bench.work / "sync").open("wb", buffering=0) as file:
+        for _ in range(200):
+            started = time.perf_counter()
+            file.write(bytes(64 * 1024))
+            os.fsync(file.fileno())
+            times.append(time.perf_counter() - started)
+    return statistics.median(times) * 1000
+
+
+def stores(bench: Bench) -> None:
+    work, url, port = bench.work, bench.sink.url, free_port()
+    with ExitStack() as stack:
+        stack.enter_context(redis_server(work / "redis", port, prefix=servers.on_core(servers.LOAD_CORE)))
+        resources = {
+            "direct": servers.source("events", url),
+            "Embedded": _through_broker("Embedded", {}, url),
+            "Redis": _through_broker("Redis", {"redis.address": f"127.0.0.1:{port}"}, url),
+        }
+        gateways = {
+            name: stack.enter_context(servers.gateway(work, each)) for name, each in resources.items()
+        }
+        found = bench.compare(
+            "Accept, store and deliver", {name: (each, load.binary()) for name, each in gateways.items()}
+        )
+    print(f"  writing and syncing 64 KiB takes {_sync_milliseconds(bench):.2f} ms")
+    for store in ("Embedded", "Redis"):
+        ratio = found[store].events_per_second / found["direct"].events_per_second
+        bench.report(f"events/s, {store} to direct", ratio, at_least=0.5)
+
+
+def backlog(bench: Bench) -> None:
+    print("\nAn embedded broker with a healthy trigger, beside one whose subscriber is dead")
+    resources = _through_broker("Embedded", {}, bench.sink.url, f"http://127.0.0.1:{free_port()}")
+    figures, events = {}, 0
+    with servers.gateway(bench.work, resources) as gateway:
+        for size in (100_000, 1_000_000):
+            while events < size:
+                run = bench.deliver(gateway, load.binary(), 2)
+                events += run.answers
+            # The rate of one run is noisy, so it is that of the best of three more.
+            runs = [bench.deliver(gateway, load.binary(), 2) for _ in range(3)]
+            events += sum(each.answers for each in runs)
+            figures[size] = run.resident_mb, max(each.answers / each.seconds for each in runs)
+            print(
+                "  at a backlog of {:,}: {:.0f} MB, and {:,.0f} events/s to the healthy one".format(
+                    size, *figures[size]
+                )
+            )
+    memory, pace = (large / small for small, large in zip(*figures.values(), strict=True))
+    bench.report("memory at 1,000,000 to that at 100,000", memory, at_most=1.2)
+    bench.report("the healthy trigger's pace, likewise", pace, at_least=0.8)
