@@ -1,5 +1,7 @@
 """The two ways to say no: to a request, and to a configuration."""
 
+from collections.abc import Mapping
+from dataclasses import KW_ONLY, dataclass, replace
 from enum import StrEnum, auto
 
 
@@ -17,6 +19,9 @@ class Reason(StrEnum):
     CREDENTIAL_UNAVAILABLE = auto()
     LOGIN_THROTTLED = auto()
     RATE_LIMITED = auto()
+    QUOTA_EXCEEDED = auto()
+    NOT_ALLOWED = auto()
+    SCHEMA_MISMATCH = auto()
     BODY_TOO_LARGE = auto()
     BATCH_TOO_LARGE = auto()
     UNSUPPORTED_FORMAT = auto()
@@ -33,50 +38,40 @@ class Reason(StrEnum):
     INTERNAL_ERROR = auto()
 
 
+@dataclass(eq=False)
 class Refusal(Exception):
-    """A request that is not accepted.
+    """A request that is not accepted."""
 
-    `detail` goes to the producer, so it never holds a credential, a sink's address or a sink's body.
-    `cause` goes only to the operator's log.
-    """
-
-    def __init__(
-        self,
-        reason: Reason,
-        detail: str,
-        *,
-        cause: str | None = None,
-        retry_after: int | None = None,
-        sink_status: int | None = None,
-    ) -> None:
-        self.reason = reason
-        self.detail = detail
-        self.cause = cause
-        self.retry_after = retry_after
-        self.sink_status = sink_status
-        self.index: int | None = None
+    reason: Reason
+    detail: str
+    """For the producer, so it never holds a credential, a sink's address or a sink's body."""
+    _: KW_ONLY
+    cause: str | None = None
+    """For the operator alone, as are `producer` and `event`."""
+    producer: str | None = None
+    event: Mapping[str, str] | None = None
+    retry_after: int | None = None
+    sink_status: int | None = None
+    challenge: str | None = None
+    index: int | None = None
+    outcome: str = ""
 
     @classmethod
     def stopped(cls) -> "Refusal":
         return cls(Reason.OVERLOADED, "This instance had to stop the request. Send it again.")
 
     def __str__(self) -> str:
-        return self.detail
+        if self.index is None:
+            return self.detail
+        return f"The batch stopped at index {self.index}: {self.outcome}. {self.detail}"
 
     def copy(self) -> "Refusal":
         """For each of several requests that failed together, since raising one adds to its traceback."""
-        return Refusal(
-            self.reason,
-            self.detail,
-            cause=self.cause,
-            retry_after=self.retry_after,
-            sink_status=self.sink_status,
-        )
+        return replace(self)
 
     def locate(self, index: int, outcome: str) -> None:
         """Name the event of a batch that this refusal is about, and what became of the others."""
-        self.index = index
-        self.detail = f"The batch stopped at index {index}: {outcome}. {self.detail}"
+        self.index, self.outcome = index, outcome
 
 
 class ConfigError(Exception):

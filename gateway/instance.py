@@ -2,11 +2,13 @@
 
 import asyncio
 import socket
+import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import monotonic
+from typing import TYPE_CHECKING, Any
 
 import platformdirs
 
@@ -14,14 +16,17 @@ from gateway import __version__
 from gateway.admin.parked import parked_routes
 from gateway.admin.probes import with_probes
 from gateway.admin.server import admin_server
+from gateway.admin.status import status_routes
 from gateway.broker.brokers import Brokers
 from gateway.broker.parked import ParkedDesk
+from gateway.broker.snapshot import describe_triggers
 from gateway.broker.stores.data_dir import DataDir
 from gateway.broker.stores.opening import StoreOpener
 from gateway.delivery.client import SinkClient, SinkSettings
 from gateway.delivery.networks import Network
 from gateway.delivery.sink import Sink
 from gateway.edge.edge import Edge
+from gateway.edge.snapshot import describe_sources
 from gateway.errors import ConfigError
 from gateway.feeds.feed import Feed, Stale
 from gateway.plan.model import Endpoint, Plan
@@ -31,9 +36,13 @@ from gateway.server.connection_table import ConnectionTable, fit_file_limit
 from gateway.server.limits import Limits
 from gateway.server.listener import Bind, Listener
 from gateway.server.tls import Certificate
-from gateway.telemetry.logs import LogThrottle, log
+from gateway.telemetry.activity import STEP_SECONDS
+from gateway.telemetry.logs import log
 from gateway.telemetry.metrics import Metrics
-from gateway.telemetry.recorder import Recorder
+from gateway.telemetry.recorder import Recorder, Telemetry
+
+if TYPE_CHECKING:
+    from gateway.edge.shared_state import SharedState
 
 
 @dataclass(frozen=True)
@@ -50,39 +59,45 @@ class InstanceSettings:
     name: str | None = None
     """Among replicas. Under the same name, a restart takes up its own unfinished work at once."""
     probes_on_public_port: bool = False
+    shared_state: str | None = field(default=None, repr=False)
 
 
 class Instance:
     def __init__(self, settings: InstanceSettings, leads: Callable[[], bool] = lambda: True) -> None:
         self._settings = settings
-        self._metrics = metrics = Metrics()
+        self._telemetry = telemetry = Telemetry()
+        self._metrics = metrics = telemetry.metrics
+        self._started = time.time()
+        self._stale: tuple[str, ...] = ()
         self._why_not_ready: str | None = "waiting for a Plan"
         self._plan: Plan | None = None
         self._wants_internal_port = False
         self._internal_port_lock = asyncio.Lock()
         self._certificate = Certificate(*settings.tls_files) if settings.tls_files else None
 
-        limits, throttle = settings.limits, LogThrottle()
+        limits, throttle = settings.limits, telemetry.throttle
         self._table = table = ConnectionTable(fit_file_limit(limits.connections))
         metrics.connections.set_function(table.__len__)
         self._sinks = SinkClient(settings.sinks, table.capacity)
-        self._edge = edge = Edge(limits, metrics, throttle)
+        self._shared = _shared_state(settings.shared_state, metrics) if settings.shared_state else None
+        self._edge = edge = Edge(limits, telemetry, self._sinks.fetch, self._shared)
         data_dir = DataDir(settings.data_dir or platformdirs.user_data_path("cloudevents-gateway"))
-        name = f"{settings.name or socket.gethostname()}:{settings.public.port}"
+        self._name = name = f"{settings.name or socket.gethostname()}:{settings.public.port}"
         self._brokers = Brokers(StoreOpener(data_dir, name), limits, metrics, throttle)
         self._schedules = Schedules(leads, metrics, throttle, Clock())
 
-        shared = Recorder("", metrics, throttle), limits, table, ClientResolver(settings.trusted_proxies)
+        shared = Recorder("", telemetry), limits, table, ClientResolver(settings.trusted_proxies)
         handler = with_probes(edge.public.handle) if settings.probes_on_public_port else edge.public.handle
         self._public = Listener(handler, *shared, self._certificate)
         self._internal = Listener(edge.internal.handle, *shared)
 
     async def run(self, feed: Feed, stop: asyncio.Event) -> None:
         """Serve until `stop`. A background task that fails ends the process."""
-        settings, routes = (
-            self._settings,
-            [parked_routes(ParkedDesk(self._brokers.running, self._settings.limits))],
-        )
+        settings = self._settings
+        routes = [
+            status_routes(self._snapshot),
+            parked_routes(ParkedDesk(self._brokers.running, settings.limits)),
+        ]
         async with admin_server(
             settings.admin, self._metrics.registry, lambda: self._why_not_ready, routes
         ) as admin:
@@ -99,14 +114,35 @@ class Instance:
                 if self._certificate:
                     background.append(self._certificate.follow(self._metrics.certificate_stale.set))
                 running = [tasks.create_task(work) for work in background]
+                sharing = tasks.create_task(self._shared.follow()) if self._shared else None
                 await stop.wait()
                 for task in running:
                     task.cancel()
                 await self._drain(tasks)
+                if sharing:
+                    sharing.cancel()
+
+    def _snapshot(self, wanted: str) -> dict[str, Any]:
+        alerts = [f"The latest configuration is not in force: {problem}" for problem in self._stale[:3]]
+        alerts += [f"This instance is not ready: {self._why_not_ready}."] if self._why_not_ready else []
+        if self._shared and not self._shared.is_up:
+            alerts.append("The shared state is down, so quotas and repeats are counted in each instance.")
+        return {
+            "instance": self._name,
+            "version": __version__,
+            "started": self._started,
+            "time": time.time(),
+            "step_seconds": STEP_SECONDS,
+            "alerts": alerts,
+            **describe_sources(self._edge.sources.values(), wanted),
+            "refusals": self._telemetry.refusals.search(wanted),
+            **describe_triggers(self._brokers.running.values(), wanted),
+        }
 
     async def _follow(self, feed: Feed, tasks: asyncio.TaskGroup) -> None:
         async with aclosing(feed):
             async for update in feed:
+                self._stale = update.problems if isinstance(update, Stale) else ()
                 self._metrics.plan_stale.set(isinstance(update, Stale))
                 if isinstance(update, Stale):
                     log.error(
@@ -136,7 +172,7 @@ class Instance:
         # Nothing below awaits, so a request sees either the old Plan or the new one.
         self._brokers.apply(plan.brokers, sink_at, tasks)
         self._schedules.apply(plan.schedules, sink_at, tasks)
-        self._edge.apply(plan, sink_at)
+        self._edge.apply(plan, sink_at, tasks)
         self._sinks.keep_only(in_use)
         self._plan, self._why_not_ready = plan, None
         self._metrics.plan_loaded.set_to_current_time()
@@ -166,6 +202,13 @@ class Instance:
         self._schedules.apply((), lambda _: None, tasks)
         cut = sum(await asyncio.gather(self._public.drain(seconds), self._internal.drain(seconds)))
         await self._brokers.drain(deadline - monotonic())
-        self._edge.close()
+        self._edge.close(tasks)
         self._sinks.keep_only(())
         log.info("stopped", connections_cut=cut)
+
+
+def _shared_state(url: str, metrics: Metrics) -> "SharedState":
+    # The Redis client is imported only where it is used.
+    from gateway.edge.shared_state import SharedState
+
+    return SharedState(url, lambda is_up: metrics.shared_state_down.set(not is_up))

@@ -55,6 +55,8 @@ def test_ticks(schedule, zone, start, ticks):
         ({"schedule": "0 0 31 2 *"}, "needs a schedule"),
         ({"timezone": "../etc/passwd"}, "unknown time zone"),
         ({"data": "a", "dataBase64": "YQ=="}, "not both"),
+        ({"timezone": "a/" * 400 + "b"}, "unknown time zone"),
+        ({"contentType": "application/cloudevents+json"}, "envelope"),
         ({"dataBase64": "!"}, "not base64"),
         ({"contentType": "a\r\nb: c"}, "control character"),
     ],

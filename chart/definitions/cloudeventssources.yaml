@@ -99,31 +99,119 @@ spec:
                 description: Where events are forwarded.
               credentials:
                 type: object
-                required:
-                - basicAuths
                 properties:
                   basicAuths:
                     type: array
-                    description: The users that may send events with HTTP Basic authentication.
-                    minItems: 1
                     items:
                       type: object
                       required:
                       - username
                       - password
                       properties:
+                        allow:
+                          type: array
+                          minItems: 1
+                          items:
+                            type: object
+                            properties:
+                              exact:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                  minLength: 1
+                                description: Attributes that must have these values.
+                                nullable: true
+                              prefix:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                  minLength: 1
+                                description: Attributes that must start with these values.
+                                nullable: true
+                              suffix:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                  minLength: 1
+                                description: Attributes that must end with these values.
+                                nullable: true
+                              all:
+                                type: array
+                                minItems: 1
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                description: Filters that must all match.
+                                nullable: true
+                              any:
+                                type: array
+                                minItems: 1
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                description: Filters of which one must match.
+                                nullable: true
+                              not:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                description: A filter that must not match.
+                                nullable: true
+                              cesql:
+                                type: string
+                                minLength: 1
+                                description: A CloudEvents SQL expression that must be true.
+                                nullable: true
+                              sql:
+                                type: string
+                                minLength: 1
+                                description: The same as cesql.
+                                nullable: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: Filters that each of this producer's events must match.
+                          nullable: true
+                        rateLimiter:
+                          type: object
+                          required: &id001
+                          - requestsPerSecond
+                          properties:
+                            requestsPerSecond:
+                              type: integer
+                              description: Events a second that each instance admits. 0 means no limit.
+                              minimum: 0
+                              maximum: 1000000000
+                            burst:
+                              type: integer
+                              minimum: 1
+                              maximum: 1000000000
+                              description: Events admitted at once after a pause. The default is one second's worth.
+                              nullable: true
+                            retryAfter:
+                              type: string
+                              description: Form of Retry-After. unixNanos serves producers that were written for
+                                TriggerMesh's.
+                              enum: &id002
+                              - seconds
+                              - unixNanos
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: This producer's own token bucket, in each instance.
+                          nullable: true
+                        quota:
+                          type: string
+                          description: Events in a period, such as 100000/day. Replicas share it through --shared-state.
+                          nullable: true
                         username:
                           type: string
-                          description: The user's name. It may appear twice, to rotate a password.
+                          description: The user's name, and so the producer's. It may appear twice, to rotate a
+                            password.
                           minLength: 1
                         password:
                           type: object
-                          required:
+                          required: &id003
                           - valueFromSecret
                           properties:
                             valueFromSecret:
                               type: object
-                              required:
+                              required: &id004
                               - name
                               - key
                               properties:
@@ -140,6 +228,385 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                           description: The password, or a bcrypt, argon2, SHA-crypt or apr1 hash of it.
                       x-kubernetes-preserve-unknown-fields: true
+                    description: Producers that use HTTP Basic authentication.
+                    nullable: true
+                  bearerTokens:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                      - name
+                      - token
+                      properties:
+                        allow:
+                          type: array
+                          minItems: 1
+                          items:
+                            type: object
+                            properties:
+                              exact:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                  minLength: 1
+                                description: Attributes that must have these values.
+                                nullable: true
+                              prefix:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                  minLength: 1
+                                description: Attributes that must start with these values.
+                                nullable: true
+                              suffix:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                  minLength: 1
+                                description: Attributes that must end with these values.
+                                nullable: true
+                              all:
+                                type: array
+                                minItems: 1
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                description: Filters that must all match.
+                                nullable: true
+                              any:
+                                type: array
+                                minItems: 1
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                description: Filters of which one must match.
+                                nullable: true
+                              not:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                description: A filter that must not match.
+                                nullable: true
+                              cesql:
+                                type: string
+                                minLength: 1
+                                description: A CloudEvents SQL expression that must be true.
+                                nullable: true
+                              sql:
+                                type: string
+                                minLength: 1
+                                description: The same as cesql.
+                                nullable: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: Filters that each of this producer's events must match.
+                          nullable: true
+                        rateLimiter:
+                          type: object
+                          required: *id001
+                          properties:
+                            requestsPerSecond:
+                              type: integer
+                              description: Events a second that each instance admits. 0 means no limit.
+                              minimum: 0
+                              maximum: 1000000000
+                            burst:
+                              type: integer
+                              minimum: 1
+                              maximum: 1000000000
+                              description: Events admitted at once after a pause. The default is one second's worth.
+                              nullable: true
+                            retryAfter:
+                              type: string
+                              description: Form of Retry-After. unixNanos serves producers that were written for
+                                TriggerMesh's.
+                              enum: *id002
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: This producer's own token bucket, in each instance.
+                          nullable: true
+                        quota:
+                          type: string
+                          description: Events in a period, such as 100000/day. Replicas share it through --shared-state.
+                          nullable: true
+                        name:
+                          type: string
+                          description: The producer. Entries with one name are one producer, which allows rotation.
+                          minLength: 1
+                        token:
+                          type: object
+                          required: *id003
+                          properties:
+                            valueFromSecret:
+                              type: object
+                              required: *id004
+                              properties:
+                                name:
+                                  type: string
+                                  description: Name of a Secret in the source's namespace.
+                                  minLength: 1
+                                key:
+                                  type: string
+                                  description: Key in that Secret.
+                                  minLength: 1
+                              x-kubernetes-preserve-unknown-fields: true
+                              description: Where the value is kept.
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: The token, which is sent as a Bearer token or as access_token in the query.
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: Producers that send a fixed token.
+                    nullable: true
+                  jwts:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                      - name
+                      - issuer
+                      - audience
+                      properties:
+                        allow:
+                          type: array
+                          minItems: 1
+                          items:
+                            type: object
+                            properties:
+                              exact:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                  minLength: 1
+                                description: Attributes that must have these values.
+                                nullable: true
+                              prefix:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                  minLength: 1
+                                description: Attributes that must start with these values.
+                                nullable: true
+                              suffix:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                  minLength: 1
+                                description: Attributes that must end with these values.
+                                nullable: true
+                              all:
+                                type: array
+                                minItems: 1
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                description: Filters that must all match.
+                                nullable: true
+                              any:
+                                type: array
+                                minItems: 1
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                description: Filters of which one must match.
+                                nullable: true
+                              not:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                description: A filter that must not match.
+                                nullable: true
+                              cesql:
+                                type: string
+                                minLength: 1
+                                description: A CloudEvents SQL expression that must be true.
+                                nullable: true
+                              sql:
+                                type: string
+                                minLength: 1
+                                description: The same as cesql.
+                                nullable: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: Filters that each of this producer's events must match.
+                          nullable: true
+                        rateLimiter:
+                          type: object
+                          required: *id001
+                          properties:
+                            requestsPerSecond:
+                              type: integer
+                              description: Events a second that each instance admits. 0 means no limit.
+                              minimum: 0
+                              maximum: 1000000000
+                            burst:
+                              type: integer
+                              minimum: 1
+                              maximum: 1000000000
+                              description: Events admitted at once after a pause. The default is one second's worth.
+                              nullable: true
+                            retryAfter:
+                              type: string
+                              description: Form of Retry-After. unixNanos serves producers that were written for
+                                TriggerMesh's.
+                              enum: *id002
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: This producer's own token bucket, in each instance.
+                          nullable: true
+                        quota:
+                          type: string
+                          description: Events in a period, such as 100000/day. Replicas share it through --shared-state.
+                          nullable: true
+                        name:
+                          type: string
+                          description: The producer. Entries with one name are one producer, which allows rotation.
+                          minLength: 1
+                        issuer:
+                          type: string
+                          description: The token's iss. Its keys are found by OpenID discovery, unless jwksUri is
+                            given.
+                          minLength: 1
+                        audience:
+                          type: string
+                          description: Must be in the token's aud.
+                          minLength: 1
+                        claims:
+                          type: object
+                          additionalProperties:
+                            x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
+                          description: Claims that must have these values, or be a list that has them.
+                          nullable: true
+                        jwksUri:
+                          type: string
+                          description: Where the issuer's keys are.
+                          nullable: true
+                        CACerts:
+                          type: string
+                          description: PEM certificates of the authorities to trust for fetching the keys.
+                          nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: Producers that send a JWT from an issuer.
+                    nullable: true
+                  signatures:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                      - name
+                      - secret
+                      properties:
+                        allow:
+                          type: array
+                          minItems: 1
+                          items:
+                            type: object
+                            properties:
+                              exact:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                  minLength: 1
+                                description: Attributes that must have these values.
+                                nullable: true
+                              prefix:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                  minLength: 1
+                                description: Attributes that must start with these values.
+                                nullable: true
+                              suffix:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                  minLength: 1
+                                description: Attributes that must end with these values.
+                                nullable: true
+                              all:
+                                type: array
+                                minItems: 1
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                description: Filters that must all match.
+                                nullable: true
+                              any:
+                                type: array
+                                minItems: 1
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                description: Filters of which one must match.
+                                nullable: true
+                              not:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                description: A filter that must not match.
+                                nullable: true
+                              cesql:
+                                type: string
+                                minLength: 1
+                                description: A CloudEvents SQL expression that must be true.
+                                nullable: true
+                              sql:
+                                type: string
+                                minLength: 1
+                                description: The same as cesql.
+                                nullable: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: Filters that each of this producer's events must match.
+                          nullable: true
+                        rateLimiter:
+                          type: object
+                          required: *id001
+                          properties:
+                            requestsPerSecond:
+                              type: integer
+                              description: Events a second that each instance admits. 0 means no limit.
+                              minimum: 0
+                              maximum: 1000000000
+                            burst:
+                              type: integer
+                              minimum: 1
+                              maximum: 1000000000
+                              description: Events admitted at once after a pause. The default is one second's worth.
+                              nullable: true
+                            retryAfter:
+                              type: string
+                              description: Form of Retry-After. unixNanos serves producers that were written for
+                                TriggerMesh's.
+                              enum: *id002
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: This producer's own token bucket, in each instance.
+                          nullable: true
+                        quota:
+                          type: string
+                          description: Events in a period, such as 100000/day. Replicas share it through --shared-state.
+                          nullable: true
+                        name:
+                          type: string
+                          description: The producer. Entries with one name are one producer, which allows rotation.
+                          minLength: 1
+                        secret:
+                          type: object
+                          required: *id003
+                          properties:
+                            valueFromSecret:
+                              type: object
+                              required: *id004
+                              properties:
+                                name:
+                                  type: string
+                                  description: Name of a Secret in the source's namespace.
+                                  minLength: 1
+                                key:
+                                  type: string
+                                  description: Key in that Secret.
+                                  minLength: 1
+                              x-kubernetes-preserve-unknown-fields: true
+                              description: Where the value is kept.
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: 'The Standard Webhooks secret: base64, usually after whsec_.'
+                        tolerance:
+                          type: string
+                          description: How far webhook-timestamp may be from the time now.
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: Producers that sign each request, as Standard Webhooks says.
+                    nullable: true
                 x-kubernetes-preserve-unknown-fields: true
                 description: Who may send events. Without this block, anyone may.
                 nullable: true
@@ -150,8 +617,7 @@ spec:
                 nullable: true
               rateLimiter:
                 type: object
-                required:
-                - requestsPerSecond
+                required: *id001
                 properties:
                   requestsPerSecond:
                     type: integer
@@ -167,9 +633,7 @@ spec:
                   retryAfter:
                     type: string
                     description: Form of Retry-After. unixNanos serves producers that were written for TriggerMesh's.
-                    enum:
-                    - seconds
-                    - unixNanos
+                    enum: *id002
                 x-kubernetes-preserve-unknown-fields: true
                 description: A token bucket for each instance.
                 nullable: true
@@ -218,6 +682,37 @@ spec:
                 description: TriggerMesh's pod settings. Shared pods serve all sources here, so only `public` is
                   applied.
                 nullable: true
+              stampIdentity:
+                type: boolean
+                description: Sets authtype and authid on each event, and removes any that the producer sent.
+              deduplication:
+                type: object
+                properties:
+                  window:
+                    type: string
+                    description: How long an event is remembered after the sink took it, up to a day.
+                x-kubernetes-preserve-unknown-fields: true
+                description: Answers a repeated event with 2xx, and does not forward it.
+                nullable: true
+              schemas:
+                type: array
+                items:
+                  type: object
+                  required:
+                  - type
+                  - schema
+                  properties:
+                    type:
+                      type: string
+                      description: The event type whose data is checked.
+                      minLength: 1
+                    schema:
+                      type: object
+                      description: A JSON Schema. It may refer only to its own parts.
+                      x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-preserve-unknown-fields: true
+                description: What the data of each event type must look like.
+                nullable: true
             x-kubernetes-preserve-unknown-fields: true
             description: An HTTP endpoint that accepts CloudEvents and forwards them to a sink.
           status:
@@ -235,7 +730,7 @@ spec:
                   type: object
                   description: One aspect of the state. Ready sums up the others.
                   properties:
-                    type: &id001
+                    type: &id005
                       type: string
                     status:
                       type: string
@@ -243,7 +738,7 @@ spec:
                       - 'True'
                       - 'False'
                       - Unknown
-                    severity: *id001
+                    severity: *id005
                     reason:
                       type: string
                       description: The cause, in one word.
@@ -270,6 +765,6 @@ spec:
                   type: object
                   description: A type and a source.
                   properties:
-                    type: *id001
-                    source: *id001
+                    type: *id005
+                    source: *id005
         x-kubernetes-preserve-unknown-fields: true

@@ -33,6 +33,12 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: "Over 5% of the requests to {{ $labels.source }} fail. gateway_refusals_total has the reasons."
+  - alert: GatewaySharedStateDown
+    expr: gateway_shared_state_down{RELEASE} == 1
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $labels.pod }} counts quotas and repeats by itself, as its Redis does not answer."
   - alert: GatewayStoreDown
     expr: gateway_store_up{RELEASE} == 0
     for: 2m

@@ -100,6 +100,12 @@ containers:
     preStop:
       sleep: {seconds: {{ $values.preStopSeconds }}}
   resources: {{ toJson $values.resources }}
+  {{- with $values.sharedStateSecret }}
+  env:
+  - name: GATEWAY_SHARED_STATE
+    valueFrom:
+      secretKeyRef: {name: {{ quote . }}, key: url}
+  {{- end }}
   args:
   - serve
   - --plan-secret={{ $root.Release.Namespace }}/{{ include "gateway.name" $root }}{{ last . }}

@@ -1,1 +1,1 @@
-"""The admin port: probes and metrics."""
+"""The admin port: probes, metrics, the status page and parked events."""

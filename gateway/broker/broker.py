@@ -62,6 +62,11 @@ class Broker:
         self.recorder.keep_only({trigger.name for trigger in plan.triggers})
         self._changed.set()
 
+    def pause(self) -> None:
+        """While it is not Ready, it keeps its store and every position."""
+        self.routes = {}
+        self._changed.set()
+
     async def send(self, event: Event, context: Mapping[str, str]) -> int:
         return await self._append([records.pack(event, context)])
 
@@ -149,9 +154,17 @@ class Broker:
                     route, self.store.parked, self.recorder.trigger(route.plan.name), self._limits
                 )
                 dispatcher = Dispatcher(route, self.store.reader(group), courier, self._window_bytes)
-                task = tasks.create_task(dispatcher.run(), name=f"trigger {route.plan.name}")
+                task = tasks.create_task(self._supervise(dispatcher), name=f"trigger {route.plan.name}")
                 task.add_done_callback(lambda _task: self._changed.set())
                 self._dispatchers[group] = dispatcher, task
+
+    async def _supervise(self, dispatcher: Dispatcher) -> None:
+        """A store's server is its user's, and what it answers must not end the other brokers of this process."""
+        try:
+            await dispatcher.run()
+        except Exception:
+            self.recorder.crashed(f"the trigger {dispatcher.route.plan.name}")
+            await asyncio.sleep(_MAINTAIN_SECONDS)
 
     async def _maintain(self) -> None:
         while True:
@@ -159,6 +172,9 @@ class Broker:
                 self._backlogs, parked = await self.store.maintain(), await self.store.parked.counts()
             except Refusal as refusal:
                 self.recorder.store_is_down(refusal.cause or refusal.detail)
+            except Exception:
+                self.recorder.crashed("the upkeep of the store")
+                self.recorder.store_is_down("its answer is not understood")
             else:
                 self.recorder.store_is_up()
                 for trigger in self.plan.triggers:

@@ -39,9 +39,10 @@ class Brokers:
         """Raises ConfigError only for the first Plan. Later, a broker that cannot run answers 503."""
         wanted = {plan.name: plan for plan in plans}
         for name, broker in list(self.running.items()):
-            # One that is merely not Ready takes no events, but goes on delivering those that it has.
             if name not in wanted or wanted[name].store not in (None, broker.plan.store):
                 self.running.pop(name).stop(_REMOVAL_SECONDS)
+            elif wanted[name].store is None:
+                broker.pause()
         ready = [plan for plan in plans if plan.store]
         for plan in ready:
             if plan.name not in self.running:

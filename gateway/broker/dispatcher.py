@@ -4,6 +4,7 @@ import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Hashable
 from functools import partial
+from time import monotonic
 
 from gateway.broker.courier import CONCURRENCY, Abandoned, Courier, Route
 from gateway.broker.stores import records
@@ -15,6 +16,7 @@ from gateway.telemetry.logs import log
 
 WINDOW_EVENTS = 1000
 _READ_AT_ONCE = 256
+_TURN_SECONDS = 0.005
 _PAUSE_AFTER_FAILURE_SECONDS = 0.25
 
 
@@ -65,8 +67,12 @@ class Dispatcher:
                 # The broker reports a store that is down.
                 await asyncio.sleep(_PAUSE_AFTER_FAILURE_SECONDS)
                 continue
+            turn_began = monotonic()
             for entry in entries:
                 self._admit(entry)
+                if monotonic() - turn_began > _TURN_SECONDS:
+                    await asyncio.sleep(0)
+                    turn_began = monotonic()
             await asyncio.sleep(0)
 
     def _admit(self, entry: Entry) -> None:

@@ -59,7 +59,8 @@ Send it an event from another terminal:
     -H 'Ce-Specversion: 1.0' -H 'Ce-Id: 1' -H 'Ce-Source: /shop' -H 'Ce-Type: order.created' \\
     -H 'Content-Type: application/json' -d '{{"order": 42}}'
 
-Metrics are at {admin}/metrics. Events appear below, until Ctrl-C.
+The status page is at {admin}/
+Events appear below, until Ctrl-C.
 """
 
 

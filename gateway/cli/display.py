@@ -16,8 +16,7 @@ from gateway.server.limits import Limits
 from gateway.server.listener import Bind, Listener
 from gateway.server.messages import Request, Response
 from gateway.telemetry import logs
-from gateway.telemetry.metrics import Metrics
-from gateway.telemetry.recorder import Recorder
+from gateway.telemetry.recorder import Recorder, Telemetry
 
 
 def printing_listener(render: Callable[[Event], str]) -> Listener:
@@ -36,7 +35,7 @@ def printing_listener(render: Callable[[Event], str]) -> Listener:
             bodies.release(request, "")
         return Response(202)
 
-    recorder = Recorder("", Metrics(), logs.LogThrottle())
+    recorder = Recorder("", Telemetry())
     return Listener(show, recorder, limits, ConnectionTable(limits.connections), ClientResolver())
 
 

@@ -45,7 +45,12 @@ def _networks(flag: str, text: str) -> Any:
 _listener_options = together(
     option("--host", default="127.0.0.1", help="The address of the public and admin ports."),
     option("--port", type=PORT, default=8080, help="The public port. It serves sources and nothing else."),
-    option("--admin-port", type=PORT, default=9464, help="The port of /healthz, /readyz and /metrics."),
+    option(
+        "--admin-port",
+        type=PORT,
+        default=9464,
+        help="The port of the probes, the metrics and the status page.",
+    ),
     option("--internal-host", default="127.0.0.1", help="The address of the internal port."),
     option(
         "--internal-port",
@@ -84,6 +89,9 @@ _limit_options = together(
     "--data-dir", type=click.Path(file_okay=False, path_type=Path),
     help="The folder of the embedded store. The default is in the user's data folder.",
 )  # fmt: skip
+@option(
+    "--shared-state", metavar="URL", help="A Redis in which replicas share quotas and repeats: redis://..."
+)
 @address_options
 @_listener_options
 @_limit_options
@@ -139,4 +147,5 @@ def _instance_settings(flags: dict[str, Any]) -> InstanceSettings:
         tls_files=(flags["tls_cert"], flags["tls_key"]) if flags["tls_cert"] else None,
         drain_seconds=flags["drain_timeout"],
         data_dir=flags["data_dir"],
+        shared_state=flags["shared_state"],
     )

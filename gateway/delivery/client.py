@@ -10,6 +10,8 @@ from gateway.delivery.pool import IdleAllowance, Pool
 from gateway.plan.model import Endpoint
 from gateway.resources.urls import http_url
 
+_MAX_DOCUMENT_BYTES = 256 * 1024
+
 
 @dataclass(frozen=True)
 class SinkSettings:
@@ -28,17 +30,28 @@ class SinkClient:
 
     def sink(self, endpoint: Endpoint) -> HttpSink:
         if endpoint not in self._sinks:
-            settings, url = self._settings, http_url(endpoint.url)
-            host, tls = url.hostname or "", url.scheme == "https"
-            origin = Origin(
-                host, endpoint.lookup or host, url.port or (443 if tls else 80), tls, endpoint.ca_certs
-            )
-            dialer = Dialer(origin, (*ALWAYS_DENIED, *settings.denied))
             # A pool for each URL, not each host: one stalled broker must not use up its neighbours'.
-            pool = Pool(dialer, settings.connections, self._share, self._idle_allowance)
-            self._sinks[endpoint] = HttpSink(url, pool, settings.timeout), pool
+            self._sinks[endpoint] = self._open(endpoint)
         return self._sinks[endpoint][0]
+
+    async def fetch(self, endpoint: Endpoint) -> bytes:
+        """A small document, such as a key set. Its URL is a user's too, so it gets a sink's guards."""
+        sink, pool = self._open(endpoint)
+        try:
+            return await sink.get(_MAX_DOCUMENT_BYTES)
+        finally:
+            pool.close()
 
     def keep_only(self, endpoints: Collection[Endpoint]) -> None:
         for endpoint in self._sinks.keys() - endpoints:
             self._sinks.pop(endpoint)[1].close()
+
+    def _open(self, endpoint: Endpoint) -> tuple[HttpSink, Pool]:
+        settings, url = self._settings, http_url(endpoint.url)
+        host, tls = url.hostname or "", url.scheme == "https"
+        origin = Origin(
+            host, endpoint.lookup or host, url.port or (443 if tls else 80), tls, endpoint.ca_certs
+        )
+        dialer = Dialer(origin, (*ALWAYS_DENIED, *settings.denied))
+        pool = Pool(dialer, settings.connections, self._share, self._idle_allowance)
+        return HttpSink(url, pool, settings.timeout), pool

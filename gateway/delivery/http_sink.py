@@ -14,6 +14,7 @@ from gateway.errors import Reason, Refusal
 from gateway.events import http
 from gateway.events.event import Event
 
+_GET_SECONDS = 10
 _ABOUT_THE_EVENT = (400, 413, 415, 422)
 _PART_OF_A_BATCH = "the sink has the events before it, and none after it was sent"
 _URL_PUNCTUATION = "/%:@!$&'()*+,;=?[]"
@@ -26,7 +27,7 @@ class HttpSink:
         self._authority = _authority(url)
         target = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), safe=_URL_PUNCTUATION)
         self._head = (
-            f"POST {target} HTTP/1.1\r\nhost: {self._authority}\r\n"
+            f" {target} HTTP/1.1\r\nhost: {self._authority}\r\n"
             f"user-agent: cloudevents-gateway/{__version__}\r\n"
         )
         if url.username or url.password:
@@ -46,11 +47,27 @@ class HttpSink:
     ) -> Answer:
         # No value holds a line end: events are validated, and so is the context wherever it is read.
         fields = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
-        head = f"{self._head}{fields}content-length: {len(body)}\r\n\r\n".encode(errors="surrogateescape")
+        head = f"POST{self._head}{fields}content-length: {len(body)}\r\n\r\n".encode(errors="surrogateescape")
         try:
             return await self._pool.post(head, body, timeout or self._timeout, keep)
         except (OSError, BadAnswer, PoolFull) as error:
             raise self._failure(error) from None
+
+    async def get(self, at_most: int) -> bytes:
+        """The body of a 200. Raises Refusal."""
+        head = f"GET{self._head}accept: application/json\r\n\r\n".encode()
+        try:
+            answer = await self._pool.post(head, b"", _GET_SECONDS, at_most)
+        except (OSError, BadAnswer, PoolFull) as error:
+            raise self._failure(error) from None
+        if answer.status != 200 or not answer.is_whole:
+            fault = (
+                f"answered {answer.status}"
+                if answer.status != 200
+                else f"sent over {at_most} bytes, or broke off"
+            )
+            raise Refusal(Reason.SINK_FAILED, f"{self._authority} {fault}")
+        return bytes(answer.body)
 
     async def send_batch(self, events: Iterable[Event], context: Mapping[str, str]) -> int:
         for index, event in enumerate(events):

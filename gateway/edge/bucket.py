@@ -14,6 +14,10 @@ class TokenBucket:
         self._tokens -= 1
         return 0
 
+    def tokens(self, now: float) -> float:
+        self._refill(now)
+        return self._tokens
+
     def charge(self, tokens: int, now: float) -> None:
         self._refill(now)
         self._tokens -= tokens

@@ -1,14 +1,37 @@
 """A source as it runs: its part of the Plan, and the state that outlives a swap."""
 
-import math
-import time
+from dataclasses import dataclass
+from time import monotonic
+from typing import TYPE_CHECKING
+from urllib.parse import unquote
 
 from gateway.delivery.sink import Sink
-from gateway.edge.auth.users import Users
-from gateway.edge.bucket import TokenBucket
+from gateway.edge.auth.gate import Gate
+from gateway.edge.auth.key_sets import KeySets
+from gateway.edge.auth.logins import Logins
+from gateway.edge.producer import Caller, Producer
+from gateway.edge.rate_limit import RateLimiter
+from gateway.edge.repeats import Repeats
 from gateway.errors import Reason, Refusal
-from gateway.plan.model import SourcePlan
+from gateway.events.event import Event
+from gateway.filters.schemas import compile_schema
+from gateway.plan.model import ProducerPlan, SourcePlan
 from gateway.telemetry.recorder import Recorder
+
+if TYPE_CHECKING:
+    from gateway.edge.shared_state import SharedState
+
+_AUTH_CONTEXT = ("authtype", "authid", "authclaims")
+
+
+@dataclass(frozen=True)
+class Services:
+    """What the sources of an instance share."""
+
+    logins: Logins
+    key_sets: KeySets
+    repeats: Repeats
+    shared: "SharedState | None"
 
 
 class Source:
@@ -18,32 +41,73 @@ class Source:
         password_key: bytes,
         sink: Sink | None,
         recorder: Recorder,
+        services: Services,
         before: "Source | None",
     ) -> None:
-        self.plan = plan
-        self.name = plan.name
-        self.sink = sink
-        self.recorder = recorder
-        self.users = None if plan.logins is None else Users(plan.name, plan.logins, password_key)
-        self._bucket: TokenBucket | None = None
-        if limit := plan.rate_limit:
-            self._bucket = (before and before._bucket) or TokenBucket(
-                limit.per_second, limit.burst, time.monotonic()
-            )
-            self._bucket.resize(limit.per_second, limit.burst, time.monotonic())
+        self.plan, self.name, self.sink, self.recorder = plan, plan.name, sink, recorder
+        self.repeats = services.repeats if plan.repeat_window else None
+        self.changes_events = bool(plan.overrides or plan.stamps_identity)
+        self._schemas = {event_type: compile_schema(text) for event_type, text in plan.schemas.items()}
+        self._limiter: RateLimiter | None = None
+        if plan.rate_limit:
+            self._limiter = RateLimiter(plan.rate_limit, "source", before._limiter if before else None)
 
-    def spend_token(self) -> None:
-        if self._bucket and (wait := self._bucket.take(time.monotonic())):
-            limit = self.plan.rate_limit
-            assert limit
-            in_nanos = limit.retry_after_in_unix_nanos
-            raise Refusal(
-                Reason.RATE_LIMITED,
-                f"This source takes {limit.per_second} events a second. Send again after Retry-After.",
-                retry_after=time.time_ns() + int(wait * 1e9) if in_nanos else math.ceil(wait),
+        access, earlier = plan.access, before.producers if before else {}
+        policies = access.producers if access else {}
+        self.producers: dict[str, Producer] = {
+            name: Producer(
+                plan.name, name, policies.get(name, ProducerPlan()), services.shared, earlier.get(name)
             )
+            for name in (access.names if access else [""])
+        }
+        self.gate = (
+            None
+            if access is None
+            else Gate(plan.name, access, password_key, self.producers, services.logins, services.key_sets)
+        )
+        self.anonymous = None if access else Caller(self.producers[""], "unauthenticated")
 
-    def charge_for_batch(self, events: int) -> None:
+    def admit(self, producer: Producer) -> None:
+        """Its own limits come first, so that a producer that is over them spends nothing of the source's."""
+        now = producer.usage.last_login = monotonic()
+        producer.usage.requests += 1
+        if self.sink is None:
+            detail = "This source cannot forward events until the operator mends it. Send again later."
+            raise Refusal(Reason.SOURCE_NOT_READY, detail, cause=self.plan.problem)
+        if producer.quota:
+            producer.quota.refuse_if_used_up()
+        if producer.limiter:
+            producer.limiter.spend(now)
+        if self._limiter:
+            try:
+                self._limiter.spend(now)
+            except Refusal:
+                if producer.limiter:
+                    producer.limiter.bucket.charge(-1, now)
+                raise
+
+    def charge_for_batch(self, producer: Producer, events: int) -> None:
         """The token that let the batch in pays for its first event."""
-        if self._bucket and events > 1:
-            self._bucket.charge(events - 1, time.monotonic())
+        for limiter in (producer.limiter, self._limiter):
+            if limiter and events > 1:
+                limiter.bucket.charge(events - 1, monotonic())
+
+    def inspect(self, producer: Producer, event: Event) -> None:
+        """Raises Refusal for an event that the producer may not send, or whose data breaks its schema."""
+        try:
+            if producer.rules:
+                producer.authorise(event)
+            if self._schemas:
+                # A sink may see the type decoded, or overridden.
+                written = event.attributes["type"]
+                for event_type in {written, unquote(written), self.plan.overrides.get("type", written)}:
+                    if schema := self._schemas.get(event_type):
+                        schema.check(event)
+        except Refusal as refusal:
+            refusal.event = event.attributes
+            raise
+
+    def stamped(self, caller: Caller, event: Event) -> Event:
+        if not self.plan.stamps_identity:
+            return event.with_attributes(self.plan.overrides)
+        return event.without(_AUTH_CONTEXT).with_attributes(self.plan.overrides | caller.identity)

@@ -1,8 +1,11 @@
-from collections.abc import Iterator
+import copy
+from collections.abc import Iterator, Sequence
 
 from gateway.errors import Reason, Refusal
 from gateway.events import raw_json, structured
 from gateway.events.event import Event
+
+NONE_FORWARDED = "none of its events was forwarded"
 
 
 class Batch:
@@ -12,15 +15,24 @@ class Batch:
         self._envelopes = raw_json.elements(text, at_most + 1)
         if len(self._envelopes) > at_most:
             raise Refusal(Reason.BATCH_TOO_LARGE, f"A batch may hold at most {at_most} events. Split it.")
+        self._indexes: Sequence[int] = range(len(self._envelopes))
+
+    def only(self, wanted: Sequence[bool]) -> "Batch":
+        part = copy.copy(self)
+        part._indexes = [index for index, is_wanted in enumerate(wanted) if is_wanted]
+        return part
+
+    def index_as_sent(self, index: int) -> int:
+        return self._indexes[index]
 
     def __len__(self) -> int:
-        return len(self._envelopes)
+        return len(self._indexes)
 
     def __iter__(self) -> Iterator[Event]:
-        for index, envelope in enumerate(self._envelopes):
+        for index in self._indexes:
             try:
-                event = structured.decode(envelope)
+                event = structured.decode(self._envelopes[index])
             except Refusal as refusal:
-                refusal.locate(index, "none of its events was forwarded")
+                refusal.locate(index, NONE_FORWARDED)
                 raise
             yield event

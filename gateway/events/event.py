@@ -1,4 +1,4 @@
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from msgspec import Raw, Struct
 
@@ -17,3 +17,9 @@ class Event(Struct, frozen=True, gc=False):
     def with_attributes(self, changes: Mapping[str, str]) -> "Event":
         envelope = None if self.envelope is None else {**self.envelope, **changes}
         return Event({**self.attributes, **changes}, self.data, envelope)
+
+    def without(self, names: Collection[str]) -> "Event":
+        envelope = self.envelope and {name: raw for name, raw in self.envelope.items() if name not in names}
+        return Event(
+            {name: text for name, text in self.attributes.items() if name not in names}, self.data, envelope
+        )

@@ -11,7 +11,7 @@ import msgspec
 from gateway.events import media_types
 from gateway.events.event import Event
 from gateway.filters.cesql.expression import Expression
-from gateway.filters.cesql.values import Value
+from gateway.filters.cesql.values import MAX_STRING_LENGTH, Value
 
 Filter = Mapping[str, Any]
 Test = Callable[[Event], bool]
@@ -62,9 +62,10 @@ def typed_attribute(event: Event, name: str) -> Value | None:
     if text is None:
         return None
     if event.envelope is None:
-        return _decoded(event, text)
+        return _decoded(text)
     raw = event.envelope.get(name, text)
-    return text if isinstance(raw, str) else msgspec.json.decode(raw)
+    # Only a short text can be that of a boolean or an integer.
+    return text if isinstance(raw, str) or len(text) > 11 else msgspec.json.decode(raw)
 
 
 def _every(tests: list[Test]) -> Test:
@@ -77,14 +78,17 @@ def _comparison(compare: Callable[[str, str], bool], name: str, wanted: str) -> 
         if text is None and (text := _by_older_name(event, name)) is None:
             return False
         # SDKs disagree on whether a header is percent-encoded, so either reading may match.
-        return compare(text, wanted) or ("%" in text and compare(_decoded(event, text), wanted))
+        return compare(text, wanted) or (event.envelope is None and compare(_decoded(text), wanted))
 
     return test
 
 
-def _decoded(event: Event, text: str) -> str:
-    if event.envelope is not None:
-        return text
+def _decoded(text: str) -> str:
+    return _unquoted(text) if len(text) <= MAX_STRING_LENGTH and "%" in text else text
+
+
+@lru_cache(maxsize=64)
+def _unquoted(text: str) -> str:
     try:
         return unquote(text, errors="strict")
     except UnicodeDecodeError:

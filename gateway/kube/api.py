@@ -12,6 +12,7 @@ from kubernetes.aio.client import ApiClient, Configuration
 
 from gateway import __version__
 from gateway.errors import ConfigError
+from gateway.kube import shallow_json
 
 Json = dict[str, Any]
 
@@ -72,7 +73,7 @@ class Api:
     ) -> AsyncGenerator[Json, None]:
         async with self._open("GET", path, query, {"Accept": accept}, None, seconds) as response:
             async for line in response.content:
-                yield msgspec.json.decode(line)
+                yield shallow_json.decode(line)
 
     async def _call(
         self,
@@ -83,7 +84,7 @@ class Api:
         body: Any = None,
     ) -> Json:
         async with self._open(method, path, query, headers, body, _REQUEST_SECONDS) as response:
-            return msgspec.json.decode(await response.read(), type=Json)
+            return dict(shallow_json.decode(await response.read()))
 
     @asynccontextmanager
     async def _open(

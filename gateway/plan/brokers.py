@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import TypeVar
 
 from msgspec import structs
 
@@ -19,8 +20,10 @@ from gateway.resources.channel import Channel, InMemoryChannel, Subscription
 from gateway.resources.model import ObjectKey
 from gateway.resources.rejected import Rejected
 
+T = TypeVar("T")
 Hub = Broker | InMemoryChannel | Rejected
 
+_PROBLEM_LENGTH = 200
 # Each costs the shared pods memory, threads or connections.
 _MOST_IN_A_NAMESPACE = {"brokers and channels": 16, "triggers and subscriptions": 256}
 
@@ -60,17 +63,18 @@ class Mesh:
         for key, (plan, status) in self._resolved.items():
             status = _fit(self._with_dead_letter(status), size_of((plan, _ingress(plan, status))), shares)
             statuses.append(status)
-            if not _is_cut(status):
-                fitted[key] = plan, status
+            if kept := _or_stub(plan, BrokerPlan(plan.name), status, shares):
+                fitted[key] = kept, status
         triggers: dict[ObjectKey, list[TriggerPlan]] = defaultdict(list)
         for parent, trigger, status in self._triggers:
-            if trigger and parent in fitted:
-                status = _fit(status, size_of(trigger), shares)
-                triggers[parent] += [] if _is_cut(status) else [trigger]
-            elif trigger:
+            if trigger and (parent not in fitted or _is_cut(fitted[parent][1])):
                 status = status.undeployed(
                     Problem("ParentReady", "ParentNotReady", f"{parent} is not Ready.")
                 )
+            elif trigger:
+                status = _fit(status, size_of(trigger), shares)
+                paused = TriggerPlan(trigger.name, trigger.group, start=trigger.start)
+                triggers[parent] += filter(None, [_or_stub(trigger, paused, status, shares)])
             statuses.append(status)
         routes = {(ingress := _ingress(*pair)).routes: ingress for pair in reversed(fitted.values())}
         brokers = [structs.replace(plan, triggers=tuple(triggers[key])) for key, (plan, _) in fitted.items()]
@@ -177,7 +181,11 @@ def is_served_in_cluster(hub: Hub, policy: ClusterPolicy) -> bool:
 
 def _ingress(plan: BrokerPlan, status: Status) -> SourcePlan:
     sink = Endpoint(status.url, broker=plan.name) if status.url else None
-    return SourcePlan(plan.name, (Route(f"/{status.key.path}"),), None, sink, public=False, is_ingress=True)
+    problem = status.problems[0].message[:_PROBLEM_LENGTH] if status.problems else None
+    routes = (Route(f"/{status.key.path}"),)
+    return SourcePlan(
+        plan.name, routes, None, sink, public=False, is_ingress=True, url=status.url, problem=problem
+    )
 
 
 def _fit(status: Status, size: int, shares: Shares | None) -> Status:
@@ -187,6 +195,14 @@ def _fit(status: Status, size: int, shares: Shares | None) -> Status:
     except Unresolved as error:
         return status.undeployed(error.problem("Deployed"))
     return status
+
+
+def _or_stub(plan: T, stub: T, status: Status, shares: Shares | None) -> T | None:
+    """What does not fit leaves a paused stub. Left out, it would count as removed, and could lose its backlog."""
+    if not (shares and _is_cut(status)):
+        return plan
+    # A broker's stub comes with its address, which tells the problem.
+    return stub if shares.take_reserve(status.key.namespace, 2 * size_of(stub) + _PROBLEM_LENGTH) else None
 
 
 def _is_cut(status: Status) -> bool:

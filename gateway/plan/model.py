@@ -17,15 +17,69 @@ class Route(Part, frozen=True):
 
 
 class Login(Part, frozen=True):
-    username: str
+    name: str
     verifier: str | None = None
     """A hash or an HMAC of the password. None while its Secret cannot be used."""
+
+
+class Token(Part, frozen=True):
+    name: str
+    verifier: str | None = None
+
+
+class KeySource(Part, frozen=True):
+    issuer: str
+    jwks_uri: str | None = None
+    ca_certs: str | None = None
+
+
+class JwtRule(Part, frozen=True):
+    name: str
+    keys: KeySource
+    audience: str
+    claims: tuple[tuple[str, bool | int | str], ...] = ()
+
+
+class Signer(Part, frozen=True):
+    name: str
+    key: bytes | None
+    tolerance: float
 
 
 class RateLimit(Part, frozen=True):
     per_second: int
     burst: int
     retry_after_in_unix_nanos: bool = False
+
+
+class Quota(Part, frozen=True):
+    events: int
+    seconds: int
+
+
+class ProducerPlan(Part, frozen=True):
+    allow: tuple[dict[str, Any], ...] = ()
+    rate_limit: RateLimit | None = None
+    quota: Quota | None = None
+
+
+class Access(Part, frozen=True):
+    logins: tuple[Login, ...] = ()
+    tokens: tuple[Token, ...] = ()
+    jwts: tuple[JwtRule, ...] = ()
+    signers: tuple[Signer, ...] = ()
+    producers: dict[str, ProducerPlan] = field(default_factory=dict)
+    """Those that have rules or limits of their own."""
+
+    @property
+    def names(self) -> list[str]:
+        kinds = self.logins, self.tokens, self.jwts, self.signers
+        return list(dict.fromkeys(each.name for kind in kinds for each in kind))
+
+    @property
+    def admits_someone(self) -> bool:
+        has_verifier = any(each.verifier for kind in (self.logins, self.tokens) for each in kind)
+        return has_verifier or bool(self.jwts) or any(signer.key for signer in self.signers)
 
 
 class Endpoint(Part, frozen=True):
@@ -41,7 +95,7 @@ class SourcePlan(Part, frozen=True):
     name: str
     """namespace/name"""
     routes: tuple[Route, ...]
-    logins: tuple[Login, ...] | None
+    access: Access | None
     """None for an open source. It has no default, so that nothing opens by omission."""
     sink: Endpoint | None = None
     """None for a source that keeps its routes but cannot take events."""
@@ -50,11 +104,17 @@ class SourcePlan(Part, frozen=True):
     overrides: dict[str, str] = field(default_factory=dict)
     is_ingress: bool = False
     """A broker's own address is a source like any other, except that the count of hops passes through it."""
+    stamps_identity: bool = False
+    repeat_window: float = 0
+    schemas: dict[str, str] = field(default_factory=dict)
+    """JSON text, by event type."""
+    url: str | None = None
+    problem: str | None = None
+    """These two are for the status page."""
 
     @property
     def can_serve(self) -> bool:
-        admits_someone = self.logins is None or any(login.verifier for login in self.logins)
-        return self.sink is not None and admits_someone
+        return self.sink is not None and (self.access is None or self.access.admits_someone)
 
 
 class Delivery(Part, frozen=True):

@@ -44,6 +44,18 @@ def verifier_for(stored: bytes, key: bytes, owner: str) -> str:
     return text
 
 
+def token_verifier_for(stored: bytes, key: bytes, source: str) -> str:
+    """Raises ValueError. A token names no user, so it is looked up by its HMAC, and cannot be a slow hash."""
+    token = stored.strip()
+    if not token or _HASH.match(token.decode(errors="replace")) or not re.fullmatch(rb"[!-~]+", token):
+        raise ValueError("must be the token itself, in ASCII with no spaces")
+    return token_verifier(token, key, source)
+
+
+def token_verifier(token: bytes, key: bytes, source: str) -> str:
+    return _keyed(token, key, f"{source}:token")
+
+
 def without_line_ending(stored: bytes) -> bytes:
     """Editors and `echo` add one, and nobody means it to be part of a password."""
     return stored.removesuffix(b"\n").removesuffix(b"\r")

@@ -76,9 +76,10 @@ def _fit_source(plan: SourcePlan, status: Status, shares: Shares) -> tuple[Sourc
     try:
         shares.take(status.key.namespace, size_of(plan))
     except Unresolved as error:
-        stub = route_only(plan.name, plan.routes, plan.public)
+        status = status.undeployed(error.problem("Deployed"))
+        stub = route_only(status, plan.routes, plan.public)
         has_room = shares.take_reserve(status.key.namespace, size_of(stub))
-        return stub if has_room else None, status.undeployed(error.problem("Deployed"))
+        return stub if has_room else None, status
     return plan, status
 
 

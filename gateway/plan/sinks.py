@@ -36,7 +36,7 @@ def resolve_sink(sink: Destination, namespace: str, scope: Scope) -> Endpoint:
             raise Unresolved("InvalidSink", f"The sink {error}.") from None
         if tenancy and uri:
             tenancy.check_relative_uri(target.url, endpoint.url)
-    if endpoint.ca_certs and not _is_pem(endpoint.ca_certs):
+    if endpoint.ca_certs and not is_pem(endpoint.ca_certs):
         raise Unresolved("InvalidSink", "The sink's CACerts is not PEM certificates in ASCII.")
     return endpoint
 
@@ -75,7 +75,7 @@ def _how_to_mend(key: ObjectKey, entry: str | None, exists: bool, settings: Sett
 
 
 @lru_cache(maxsize=1024)
-def _is_pem(text: str) -> bool:
+def is_pem(text: str) -> bool:
     try:
         ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=text)
     except (ssl.SSLError, TypeError, ValueError):

@@ -1,51 +1,54 @@
 """One CloudEventsSource, resolved without regard to the others."""
 
-from gateway.plan import passwords
-from gateway.plan.model import Login, RateLimit, Route, SourcePlan
+from gateway.plan.model import Route, SourcePlan
+from gateway.plan.producers import rate_limit, resolve_access
 from gateway.plan.scope import Scope
 from gateway.plan.settings import Settings
 from gateway.plan.sinks import SINK_NOT_READ, resolve_sink, shown
 from gateway.plan.status import Problem, Status, Unresolved
+from gateway.resources import quantities
 from gateway.resources.rejected import Rejected
-from gateway.resources.source import MAX_PATH_LENGTH, BasicAuth, CloudEventsSource, RateLimiter, SourceSpec
+from gateway.resources.source import MAX_PATH_LENGTH, CloudEventsSource, SourceSpec
+
+_PROBLEM_LENGTH = 200
 
 
 def resolve_source(
     source: CloudEventsSource, scope: Scope, before: SourcePlan | None
 ) -> tuple[SourcePlan, Status]:
-    spec, namespace, name = source.spec, source.metadata.namespace, source.metadata.name
-    settings = scope.settings
+    spec, key, settings = source.spec, source.key, scope.settings
     problems: list[Problem] = []
-
     sink = None
     try:
-        sink = resolve_sink(spec.sink, namespace, scope)
+        sink = resolve_sink(spec.sink, key.namespace, scope)
     except Unresolved as error:
         problems.append(error.problem("SinkProvided"))
         if before and error.reason == SINK_NOT_READ:
             sink = before.sink
-
-    logins = []
-    for auth in spec.credentials.basic_auths if spec.credentials else ():
-        try:
-            logins.append(Login(auth.username, _verifier(auth, namespace, name, scope)))
-        except Unresolved as error:
-            logins.append(Login(auth.username))
-            message = f"{error} Until then, that password of {auth.username!r} does not log in."
-            problems.append(Problem("CredentialsResolved", error.reason, message))
+    access = None
+    if spec.credentials:
+        access, shut_out = resolve_access(spec.credentials, key, scope)
+        problems += shut_out
 
     addresses = settings.public_addresses if spec.public else settings.internal_addresses
+    status = Status(
+        key, addresses.url(key.namespace, key.name, spec.path), shown(sink), tuple(problems), _notes(spec)
+    )
     plan = SourcePlan(
-        name=source.key.path,
-        routes=addresses.routes(namespace, name, spec.path),
-        logins=tuple(logins) if spec.credentials else None,
+        name=key.path,
+        routes=addresses.routes(key.namespace, key.name, spec.path),
+        access=access,
         sink=sink,
         public=spec.public,
-        rate_limit=_rate_limit(spec.rate_limiter),
+        rate_limit=rate_limit(spec.rate_limiter),
         overrides=spec.ce_overrides.extensions if spec.ce_overrides else {},
+        stamps_identity=spec.stamp_identity,
+        repeat_window=quantities.seconds(spec.deduplication.window) if spec.deduplication else 0,
+        schemas={each.type: each.text for each in spec.schemas or ()},
+        url=status.url,
+        problem=_summary(status),
     )
-    url = addresses.url(namespace, name, spec.path)
-    return plan, Status(source.key, url, shown(sink), tuple(problems), _notes(spec))
+    return plan, status
 
 
 def resolve_rejected(
@@ -55,46 +58,32 @@ def resolve_rejected(
     key, path, overrides = source.key, source.spec.get("path"), source.spec.get("adapterOverrides")
     status = Status.invalid(key, source.message)
     if before:
-        return route_only(key.path, before.routes, before.public), status
+        return route_only(status, before.routes, before.public), status
     public = not (isinstance(overrides, dict) and overrides.get("public") is False)
     addresses = settings.public_addresses if public else settings.internal_addresses
     routes = addresses.routes(key.namespace, key.name, str(path or "")[:MAX_PATH_LENGTH])
-    return route_only(key.path, routes, public), status
+    return route_only(status, routes, public), status
 
 
-def route_only(name: str, routes: tuple[Route, ...], public: bool) -> SourcePlan:
+def route_only(status: Status, routes: tuple[Route, ...], public: bool) -> SourcePlan:
     """With no sink, it answers 503 to everyone."""
-    return SourcePlan(name, routes, logins=None, sink=None, public=public)
+    return SourcePlan(
+        status.key.path, routes, access=None, sink=None, public=public, problem=_summary(status)
+    )
 
 
-def _verifier(auth: BasicAuth, namespace: str, source: str, scope: Scope) -> str:
-    wanted = auth.password.value_from_secret
-    secret_name = f"Secret {namespace}/{wanted.name}"
-    secret = scope.catalog.secret(namespace, wanted.name)
-    if secret is None:
-        raise Unresolved("SecretNotFound", f"{secret_name} is missing. Add it, with the key {wanted.key!r}.")
-    stored = secret.value(wanted.key)
-    if stored is None:
-        raise Unresolved("SecretKeyNotFound", f"{secret_name} has no key {wanted.key!r}. Add that key.")
-    try:
-        return passwords.verifier_for(
-            stored, scope.settings.password_key, f"{namespace}/{source}/{auth.username}"
-        )
-    except ValueError as error:
-        raise Unresolved("UnusablePassword", f"The key {wanted.key!r} of {secret_name} {error}.") from None
-
-
-def _rate_limit(limiter: RateLimiter | None) -> RateLimit | None:
-    if limiter is None or limiter.requests_per_second == 0:
-        return None
-    rate = limiter.requests_per_second
-    return RateLimit(rate, limiter.burst or rate, limiter.retry_after == "unixNanos")
+def _summary(status: Status) -> str | None:
+    return status.problems[0].message[:_PROBLEM_LENGTH] if status.problems else None
 
 
 def _notes(spec: SourceSpec) -> tuple[str, ...]:
     notes = []
     if spec.credentials is None:
         notes.append("This source is open: it has no credentials, so anyone who reaches it can send events.")
+    elif names := [repr(each.name) for each in spec.credentials.jwts or () if not each.claims]:
+        notes.append(
+            f"With no claims, anyone who can get a token for the audience can send as {', '.join(names)}."
+        )
     if spec.adapter_overrides and (ignored := spec.adapter_overrides.not_applied):
         notes.append(f"These adapterOverrides are not applied: {', '.join(ignored)}.")
     return tuple(notes)

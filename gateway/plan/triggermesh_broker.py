@@ -5,6 +5,7 @@ from msgspec import structs
 from gateway.errors import ConfigError
 from gateway.plan import passwords
 from gateway.plan.model import (
+    Access,
     BrokerPlan,
     Delivery,
     Endpoint,
@@ -31,19 +32,19 @@ def plan_for(config: BrokerConfig, broker: BrokerPlan, password_key: bytes) -> t
         if written and written.bounds and not isinstance(broker.store, RedisStore):
             notes.append(f"The bounds of {name!r} are not applied: they need redis-broker.")
         triggers.append(trigger)
-    logins = _logins(config.ingest or Ingest(), broker.name, password_key)
-    ingress = SourcePlan(broker.name, (Route("/"),), logins, itself, is_ingress=True)
+    access = _access(config.ingest or Ingest(), broker.name, password_key)
+    ingress = SourcePlan(broker.name, (Route("/"),), access, itself, is_ingress=True)
     return Plan(password_key, (ingress,), (structs.replace(broker, triggers=tuple(triggers)),)), notes
 
 
-def _logins(ingest: Ingest, owner: str, key: bytes) -> tuple[Login, ...] | None:
+def _access(ingest: Ingest, owner: str, key: bytes) -> Access | None:
     if not (ingest.user or ingest.password):
         return None
     if not ingest.user or ":" in ingest.user:
         raise ConfigError("ingest.password needs ingest.user, which cannot hold a colon.")
     try:
         stored = (ingest.password or "").encode()
-        return (Login(ingest.user, passwords.verifier_for(stored, key, f"{owner}/{ingest.user}")),)
+        return Access((Login(ingest.user, passwords.verifier_for(stored, key, f"{owner}/{ingest.user}")),))
     except ValueError as error:
         raise ConfigError(f"ingest.password {error}.") from None
 

@@ -2,10 +2,12 @@
 
 import re
 from datetime import UTC, datetime
-from zoneinfo import ZoneInfo
+from functools import cache
+from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 
+_time_zones = cache(available_timezones)
 _NAMED = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
@@ -22,10 +24,9 @@ class Cron:
         """Raises ValueError."""
         if prefix := re.match(r"\s*(?:CRON_)?TZ=(\S+)", schedule):
             timezone, schedule = prefix[1], schedule[prefix.end() :]
-        try:
-            self._zone = ZoneInfo(timezone) if timezone else UTC
-        except (KeyError, ValueError, OSError):
-            raise ValueError("has an unknown time zone; use a name such as Europe/Berlin") from None
+        if timezone and timezone not in _time_zones():
+            raise ValueError("has an unknown time zone; use a name such as Europe/Berlin")
+        self._zone = ZoneInfo(timezone) if timezone else UTC
         fields = _NAMED.get(schedule.strip(), schedule).replace("?", "*").split()
         try:
             # To Knative, a day field with a step is restricted, so either day field may match.

@@ -20,6 +20,7 @@ def _is_positive_time(text: str) -> str:
 
 
 Duration = Annotated[str, AfterValidator(_is_time)]
+PositiveDuration = Annotated[str, AfterValidator(_is_positive_time)]
 Retries = Annotated[int, Field(ge=0, le=1_000_000)]
 BackoffPolicy = Literal["constant", "linear", "exponential"]
 
@@ -31,7 +32,7 @@ class DeliverySpec(Model):
     """How the wait grows. The default is exponential."""
     backoff_delay: Duration | None = None
     """The first wait. The default is PT0.2S."""
-    timeout: Annotated[str, AfterValidator(_is_positive_time)] | None = None
+    timeout: PositiveDuration | None = None
     """How long one attempt may take. The default is the instance's --sink-timeout."""
     retry_after_max: Duration | None = None
     """The longest Retry-After that is obeyed. The default is PT5M."""

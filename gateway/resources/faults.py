@@ -46,6 +46,9 @@ def validated(model: type[M], manifest: object) -> M:
         return model.model_validate(manifest)
     except ValidationError as error:
         raise InvalidManifest(*(_retell(model, details) for details in error.errors())) from None
+    except Exception as error:
+        # A library under a validator may raise anything, and one manifest must not end the process.
+        raise InvalidManifest(Fault((), f"cannot be validated ({type(error).__name__})")) from None
 
 
 def _retell(model: type[BaseModel], error: ErrorDetails) -> Fault:

@@ -1,5 +1,6 @@
 """Filters as they are written. One that is misspelt or empty is an error: it never matches everything."""
 
+from functools import cached_property
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -7,6 +8,8 @@ from pydantic import AfterValidator, Field, model_validator
 from gateway.errors import quoted
 from gateway.filters.dialects import compile_cesql
 from gateway.resources.model import Model, Text
+
+_MAX_DEPTH = 20
 
 
 def _attribute_names(pairs: dict[str, str]) -> dict[str, str]:
@@ -52,7 +55,15 @@ class Filter(Model):
             raise ValueError(
                 "needs exactly one of exact, prefix, suffix, all, any, not and cesql, with a value"
             )
+        if self.depth > _MAX_DEPTH:
+            raise ValueError(f"nests over {_MAX_DEPTH} deep")
         return self
+
+    @cached_property
+    def depth(self) -> int:
+        return 1 + max(
+            (part.depth for part in self.all or self.any or filter(None, [self.negated])), default=0
+        )
 
     def plain(self) -> dict[str, Any]:
         if self.negated:

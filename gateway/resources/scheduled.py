@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
+from gateway.events import media_types
 from gateway.resources.cron import Cron
 from gateway.resources.destination import Destination
 from gateway.resources.model import Model, ServedObject
@@ -41,6 +42,8 @@ class PingSpec(_ScheduleSpec):
             raise ValueError("may have data or dataBase64, but not both")
         if not (self.content_type or "").isprintable():
             raise ValueError("has a control character in contentType")
+        if media_types.is_envelope(self.content_type or ""):
+            raise ValueError("cannot have a CloudEvents envelope as its contentType; that is for the data")
         try:
             self.body()
         except ValueError:

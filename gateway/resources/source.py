@@ -1,59 +1,60 @@
 """TriggerMesh's CloudEventsSource."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
+import msgspec
 from pydantic import Field, field_validator, model_validator
 
 from gateway.errors import Refusal
 from gateway.events.attributes import STANDARD, check_attribute
+from gateway.filters.schemas import compile_schema
+from gateway.resources import quantities
+from gateway.resources.credentials import Credentials, RateLimiter, secret_of
+from gateway.resources.delivery import PositiveDuration
 from gateway.resources.destination import Destination
 from gateway.resources.model import Model, ServedObject, Text
 
 # TriggerMesh's CRD names these three under `extensions`.
 _OVERRIDABLE = {"type", "source", "subject"}
-_BLANK_CREDENTIALS = "is empty; list users under basicAuths, or remove it to let anyone send"
+_BLANK_CREDENTIALS = "is empty; list producers under it, or remove it to let anyone send"
 MAX_PATH_LENGTH = 1024
-_MAX_RATE = 1_000_000_000
+_LONGEST_REPEAT_WINDOW = 24 * 3600
 
 
-class SecretKey(Model):
-    name: Text
-    """Name of a Secret in the source's namespace."""
-    key: Text
-    """Key in that Secret."""
+class Deduplication(Model):
+    window: PositiveDuration = "PT10M"
+    """How long an event is remembered after the sink took it, up to a day."""
 
-
-class SecretValue(Model):
-    value_from_secret: SecretKey
-    """Where the value is kept."""
-
-
-class BasicAuth(Model):
-    username: Text
-    """The user's name. It may appear twice, to rotate a password."""
-    password: SecretValue
-    """The password, or a bcrypt, argon2, SHA-crypt or apr1 hash of it."""
-
-    @field_validator("username")
+    @field_validator("window")
     @classmethod
-    def _can_be_sent(cls, username: str) -> str:
-        if ":" in username or not username.isprintable():
-            raise ValueError("cannot hold a colon or a control character, which Basic auth cannot carry")
-        return username
+    def _is_bounded(cls, window: str) -> str:
+        if quantities.seconds(window) > _LONGEST_REPEAT_WINDOW:
+            raise ValueError("may be a day at most")
+        return window
 
 
-class Credentials(Model):
-    basic_auths: Annotated[list[BasicAuth], Field(min_length=1)]
-    """The users that may send events with HTTP Basic authentication."""
+class TypeSchema(Model):
+    type: Text
+    """The event type whose data is checked."""
+    definition: dict[str, Any] = Field(alias="schema")
+    """A JSON Schema. It may refer only to its own parts."""
+
+    @field_validator("definition")
+    @classmethod
+    def _compiles(cls, definition: dict[str, Any]) -> dict[str, Any]:
+        compile_schema(_as_json(definition))
+        return definition
+
+    @property
+    def text(self) -> str:
+        return _as_json(self.definition)
 
 
-class RateLimiter(Model):
-    requests_per_second: Annotated[int, Field(ge=0, le=_MAX_RATE)]
-    """Events a second that each instance admits. 0 means no limit."""
-    burst: Annotated[int, Field(ge=1, le=_MAX_RATE)] | None = None
-    """Events admitted at once after a pause. The default is one second's worth."""
-    retry_after: Literal["seconds", "unixNanos"] = "seconds"
-    """Form of Retry-After. unixNanos serves producers that were written for TriggerMesh's."""
+def _as_json(definition: dict[str, Any]) -> str:
+    try:
+        return msgspec.json.encode(definition, order="deterministic").decode()
+    except (TypeError, RecursionError):
+        raise ValueError("is not JSON; put keys such as on, no and 1 in quotes") from None
 
 
 class CloudEventOverrides(Model):
@@ -114,6 +115,19 @@ class SourceSpec(Model):
     """Changes to every event's attributes."""
     adapter_overrides: AdapterOverrides | None = None
     """TriggerMesh's pod settings. Shared pods serve all sources here, so only `public` is applied."""
+    stamp_identity: bool = False
+    """Sets authtype and authid on each event, and removes any that the producer sent."""
+    deduplication: Deduplication | None = None
+    """Answers a repeated event with 2xx, and does not forward it."""
+    schemas: list[TypeSchema] | None = None
+    """What the data of each event type must look like."""
+
+    @field_validator("schemas")
+    @classmethod
+    def _one_for_each_type(cls, schemas: list[TypeSchema] | None) -> list[TypeSchema] | None:
+        if schemas and len({each.type for each in schemas}) < len(schemas):
+            raise ValueError("has two schemas for one type")
+        return schemas
 
     @field_validator("credentials", mode="before")
     @classmethod
@@ -156,5 +170,5 @@ class CloudEventsSource(ServedObject):
         return [self.spec.sink]
 
     def secret_names(self) -> list[str]:
-        auths = self.spec.credentials.basic_auths if self.spec.credentials else []
-        return [auth.password.value_from_secret.name for auth in auths]
+        entries = self.spec.credentials.entries() if self.spec.credentials else ()
+        return [secret.name for secret in map(secret_of, entries) if secret]

@@ -27,3 +27,11 @@ def redacted(text: str) -> str:
     url = urlsplit(text)
     _, at, host = url.netloc.rpartition("@")
     return url._replace(netloc=f"***@{host}" if at else host, query=url.query and "***", fragment="").geturl()
+
+
+def key_url(text: str) -> SplitResult:
+    """Whoever can change keys in transit can log in, so plain HTTP is for this machine only."""
+    url = http_url(text)
+    if url.scheme != "https" and url.hostname not in ("localhost", "127.0.0.1", "::1"):
+        raise ValueError("needs an https URL for its keys")
+    return url

@@ -138,12 +138,14 @@ class Exchange(Http):
             self._leave_body_unread()
 
         ending = b"\r\n" if self.keep_alive else b"Connection: close\r\n\r\n"
+        if request and request.answer_headers:
+            ending = request.answer_headers.encode() + ending
         self.stage = Stage.IDLE
         now = connection.finish_work(response.head + ending + (b"" if self.head_only else response.body))
         if request is None:
-            connection.listener.recorder.answered(response.status, 0)
+            connection.listener.recorder.answered(response.status, now, now)
         else:
-            (request.recorder or connection.listener.recorder).answered(response.status, now - self.started)
+            (request.recorder or connection.listener.recorder).answered(response.status, self.started, now)
 
     def _leave_body_unread(self) -> None:
         is_on_its_way = self.request is not None and not (self.request_body or self.expecting_continue)

@@ -25,6 +25,8 @@ class Request(Struct):
     recorder: Recorder | None = None
     """The handler sets this once it knows whose request it is."""
     held_bytes: int = 0
+    answer_headers: str = ""
+    """Lines that the answer gets, whether it is a success or a refusal."""
     # Sanic's connection loop uses these two.
     stream: Any = None
     conn_info: Any = None

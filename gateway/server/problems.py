@@ -16,12 +16,15 @@ STATUS = {
     Reason.SINK_REFUSED: 400,
     Reason.MISSING_CREDENTIALS: 401,
     Reason.WRONG_CREDENTIALS: 401,
+    Reason.NOT_ALLOWED: 403,
     Reason.NO_ROUTE: 404,
     Reason.METHOD_NOT_ALLOWED: 405,
     Reason.REQUEST_TIMEOUT: 408,
     Reason.BODY_TOO_LARGE: 413,
     Reason.BATCH_TOO_LARGE: 413,
     Reason.UNSUPPORTED_FORMAT: 415,
+    Reason.SCHEMA_MISMATCH: 422,
+    Reason.QUOTA_EXCEEDED: 429,
     Reason.LOGIN_THROTTLED: 429,
     Reason.RATE_LIMITED: 429,
     Reason.SINK_THROTTLED: 429,
@@ -41,13 +44,13 @@ STATUS = {
 def problem_response(refusal: Refusal) -> Response:
     status = refusal.sink_status or STATUS[refusal.reason]
     headers = {"Content-Type": "application/problem+json", "X-Content-Type-Options": "nosniff"}
-    if status == 401:
-        headers["WWW-Authenticate"] = 'Basic realm="restricted", charset="UTF-8"'
+    if status == 401 and refusal.challenge:
+        headers["WWW-Authenticate"] = refusal.challenge
     elif status == 405:
         headers["Allow"] = ALLOWED_METHODS
     elif status in (429, 503):
         headers["Retry-After"] = str(refusal.retry_after or 1)
-    document = {"title": phrase(status), "status": status, "reason": refusal.reason, "detail": refusal.detail}
+    document = {"title": phrase(status), "status": status, "reason": refusal.reason, "detail": str(refusal)}
     if refusal.index is not None:
         document["index"] = refusal.index
     return Response(status, headers, json.dumps(document).encode() + b"\n")

@@ -41,6 +41,10 @@ class BrokerRecorder:
         self.store_problem = cause
         self._metrics.store_up.labels(self._broker).set(0)
 
+    def crashed(self, what: str) -> None:
+        if self._throttle.allows((self._broker, "crashed")):
+            log.exception("crashed, and starts again", broker=self._broker, what=what)
+
     def lost(self, events: int | None, cause: str) -> None:
         """None where the number cannot be known, which counts as one."""
         if events != 0:

@@ -30,6 +30,14 @@ class Metrics:
         self.events = Counter(
             "gateway_events_total", "Events of accepted requests.", ["source"], registry=registry
         )
+        self.repeats = Counter(
+            "gateway_repeats_total", "Repeated events left out.", ["source"], registry=registry
+        )
+        self.shared_state_down = Gauge(
+            "gateway_shared_state_down",
+            "1 while quotas and repeats are counted locally for want of Redis.",
+            registry=registry,
+        )
         self.request_seconds = Histogram(
             "gateway_request_duration_seconds",
             "Time from a request's headers to its answer.",

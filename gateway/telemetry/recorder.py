@@ -1,22 +1,38 @@
 """The record of each request: all of them in the metrics, and a sample of the refusals in the log."""
 
 import logging
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from prometheus_client import Counter, Histogram
 
 from gateway.errors import Reason, Refusal
+from gateway.telemetry.activity import Activity
 from gateway.telemetry.logs import LogThrottle, log
 from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.refusals import LatestRefusals
+
+
+@dataclass(frozen=True)
+class Telemetry:
+    """Where an instance records what happens."""
+
+    metrics: Metrics = field(default_factory=Metrics)
+    throttle: LogThrottle = field(default_factory=LogThrottle)
+    refusals: LatestRefusals = field(default_factory=LatestRefusals)
 
 
 class Recorder:
     """For one source, or with an empty name for requests that reach none. Series appear on first use."""
 
-    def __init__(self, source: str, metrics: Metrics, throttle: LogThrottle) -> None:
+    def __init__(self, source: str, telemetry: Telemetry) -> None:
+        self.activity = Activity()
         self._source = source
-        self._metrics = metrics
-        self._throttle = throttle
+        self._metrics, self._throttle, self._latest = (
+            telemetry.metrics,
+            telemetry.throttle,
+            telemetry.refusals,
+        )
         self._requests: dict[int, Counter] = {}
         self._refusals: dict[Reason, Counter] = {}
         self._unlogged: dict[Reason, int] = {}
@@ -29,12 +45,17 @@ class Recorder:
     def sink_seconds(self) -> Histogram:
         return self._metrics.sink_seconds.labels(self._source)
 
-    def answered(self, status: int, seconds: float) -> None:
+    @cached_property
+    def repeats(self) -> Counter:
+        return self._metrics.repeats.labels(self._source)
+
+    def answered(self, status: int, started: float, now: float) -> None:
         counter = self._requests.get(status)
         if counter is None:
             counter = self._requests[status] = self._metrics.requests.labels(self._source, status)
         counter.inc()
-        self._metrics.request_seconds.observe(seconds)
+        self._metrics.request_seconds.observe(now - started)
+        self.activity.add(status < 300, now - started, now)
 
     def refused(self, refusal: Refusal, status: int, client: str) -> None:
         reason = refusal.reason
@@ -42,6 +63,7 @@ class Recorder:
         if counter is None:
             counter = self._refusals[reason] = self._metrics.refusals.labels(self._source, reason)
         counter.inc()
+        self._latest.add(self._source, refusal, status, client)
 
         if not self._throttle.allows((self._source, reason)):
             self._unlogged[reason] = self._unlogged.get(reason, 0) + 1
@@ -51,7 +73,8 @@ class Recorder:
             "status": status,
             "reason": reason.value,
             "client": client,
-            "detail": refusal.detail,
+            "producer": refusal.producer,
+            "detail": str(refusal),
             "cause": refusal.cause,
             "not_logged": self._unlogged.pop(reason, None),
             "exc_info": refusal.__cause__ if reason is Reason.INTERNAL_ERROR else None,

@@ -1,6 +1,7 @@
 """The record of one trigger's deliveries."""
 
 import time
+from typing import Any
 
 from gateway.telemetry.logs import LogThrottle, log
 from gateway.telemetry.metrics import Metrics
@@ -11,6 +12,7 @@ class TriggerRecorder:
         self._labels = labels = {"broker": broker, "trigger": trigger}
         self._metrics = metrics
         self._throttle = throttle
+        self.latest: dict[str, Any] = {"backlog": 0, "oldest": None, "parked": 0, "failure": None}
         self.delivered, self._dead_lettered, self._parked = (
             metrics.trigger_events.labels(**labels, outcome=outcome)
             for outcome in ("delivered", "dead_lettered", "parked")
@@ -21,6 +23,7 @@ class TriggerRecorder:
 
     def attempted(self, failure: str | None) -> None:
         (self._failed if failure else self._succeeded).inc()
+        self.latest["failure"] = failure
         if failure:
             self._log("delivery failed", failure)
 
@@ -36,6 +39,7 @@ class TriggerRecorder:
         self._log("cannot park, so the event will be tried again", cause)
 
     def measured(self, backlog: int, oldest: float | None, parked: int) -> None:
+        self.latest.update(backlog=backlog, oldest=oldest, parked=parked)
         self._metrics.trigger_backlog.labels(**self._labels).set(backlog)
         self._metrics.trigger_age.labels(**self._labels).set(max(time.time() - oldest, 0) if oldest else 0)
         self._metrics.trigger_parked.labels(**self._labels).set(parked)

@@ -1,5 +1,6 @@
 """Teams that share a gateway."""
 
+import json
 from contextlib import contextmanager
 
 import pytest
@@ -74,6 +75,15 @@ def test_a_broken_conflicting_or_oversized_source_leaves_the_others_alone(cluste
             503
         ] * 4
         assert [edge.post(f"/{team}").status for team in (good, bad)] == [202, 202]
+
+        (deep,) = source("deep", sink.url, path="/deep", junk="NESTED")
+        text = json.dumps(deep).replace('"NESTED"', "[" * 9000 + "]" * 9000)
+        collection = path_of(bad, deep).removesuffix("/deep")
+        assert cluster.http.post(
+            collection, content=text, headers={"content-type": "application/json"}
+        ).is_success
+        eventually(lambda: edge.post(f"/{bad}/deep").status == 503)
+        assert cluster.http.delete(path_of(bad, deep)).is_success
 
         cluster.call("DELETE", path_of(bad, first))
         settled(cluster, bad, cases[0][1][0])

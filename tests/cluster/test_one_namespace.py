@@ -17,6 +17,7 @@ from loadtests.rig import free_port, running
 from tests.support import needs
 from tests.support.cluster import pod, ready_condition, settled
 from tests.support.process import run
+from tests.support.producers import bearer, from_secret, guarded
 from tests.support.sink import RecordingSink
 from tests.support.waiting import eventually
 
@@ -147,6 +148,33 @@ def test_a_slip_in_credentials_is_not_pruned_into_an_open_source(
     assert message in ready_condition(settled(cluster, here, manifest, "InvalidSpec"))["message"]
     eventually(lambda: edge.post(f"/{name}").status == 503)
     assert sink.received == []
+
+
+def test_a_producers_record_works_in_the_cluster_and_its_token_is_not_in_the_plan(cluster, here, edge, sink):
+    token = {
+        "name": "grid",
+        "token": from_secret("t"),
+        "allow": [{"not": {"exact": {"id": "banned"}}}],
+        "quota": "9/day",
+    }
+    issuer = {"name": "ci", "audience": "a", "claims": {"admin": True, "team": "x"}}
+    schemas = [{"type": "lab.ping", "schema": {"required": ["n"], "properties": {"n": {"const": None}}}}]
+    features = {"path": "/record", "stampIdentity": True, "deduplication": {}, "schemas": schemas}
+    resources = guarded(sink.url, {"bearerTokens": [token]}, {"t": "s3cret"}, "record", **features)
+    cluster.apply(here, *resources)
+    eventually(lambda: edge.post("/record", bearer("s3cret"), b'{"n": null}').status == 202)
+    sent = [({}, b'{"n": null}'), ({}, b'{"n": 1}'), ({"ce-id": "banned"}, b"{}")]
+    assert [edge.post("/record", bearer("s3cret") | more, body).status for more, body in sent] == [
+        202,
+        422,
+        403,
+    ]
+    assert (sink.only.headers["ce-authid"], "s3cret" in stored_plan(cluster, here)) == ("grid", False)
+    resources[0]["spec"]["credentials"]["jwts"] = [
+        issuer | {"issuer": f"http://127.0.0.1:{sink.server_port}"}
+    ]
+    cluster.apply(here, resources[0])
+    settled(cluster, here, resources[0])
 
 
 def test_the_api_server_validates_and_explains(cluster, here):

@@ -222,7 +222,7 @@ def test_a_bad_envelope_is_refused_by_the_name_of_its_attribute(attributes, more
 def test_a_refusal_names_its_cause(headers, body, cause):
     refusal = refusal_of(headers, body)
     assert refusal.reason is Reason.INVALID_EVENT
-    assert cause in refusal.detail
+    assert cause in str(refusal)
 
 
 def test_a_batch_may_be_as_long_as_the_limit_and_no_longer():

@@ -67,12 +67,13 @@ def test_the_tck():
         ("1" + " + 1" * 1000, (None, "parse")),
         ("id LIKE '" + "_" * 257 + "'", (None, "parse")),
         ("long LIKE '" + "%a" * 100 + "%b'", (False, None)),
+        ("long LIKE '%" + "a_" * 100 + "b%'", (False, "generic")),
         ("CONCAT(long, long)", ("", "generic")),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "",
 )
 def test_what_the_tck_leaves_open_and_the_bounds(text, outcome):
-    assert evaluated(text, long="a" * 60_000) == outcome
+    assert evaluated(text, long="a" * 16_000) == outcome
 
 
 @given(st.text("ab%_", max_size=8), st.text("ab", max_size=8))

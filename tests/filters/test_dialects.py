@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from gateway.events import http
@@ -58,6 +60,7 @@ def test_what_a_filter_matches(spec, in_headers, in_envelope):
         ({"filters": [{"exact": None}]}, "exactly one of"),
         ({"filters": [{"exact": {"a": "b"}, "prefix": {"a": "b"}}]}, "exactly one of"),
         ({"filters": [{"not": {"all": [{"exakt": {"a": "b"}}]}}]}, "did you mean 'exact'?"),
+        ({"filters": [json.loads('{"not":' * 25 + '{"exact": {"a": "b"}}' + "}" * 25)]}, "nests over 20"),
         ({"filters": [{"any": []}]}, "at least one entry"),
         ({"filters": [{"prefix": {"type": ""}}]}, "cannot be empty"),
         ({"filters": [{"exact": {"ce-type": "a"}}]}, "letters and digits"),

@@ -140,3 +140,9 @@ def test_kafkas_auth_secret_becomes_properties_that_the_client_takes(secret, exp
         client = resolution.plan.brokers[0].store.client
         assert client.items() >= expected.items()
         Producer(properties(client | {"bootstrap.servers": ""}))
+
+
+def test_a_trigger_that_outgrows_the_plan_is_paused_and_not_removed():
+    huge = trigger("t", "b", "http://10.0.0.1", filters=[{"exact": {"type": "x" * 40_000}}])
+    (kept,) = resolved([*broker("b"), huge], cluster=STANDALONE).plan.brokers[0].triggers
+    assert (kept.group, kept.ready, kept.filters) == ("t", False, ())

@@ -24,8 +24,12 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
     )
     assert imported.decode().startswith(str(site))
     port, output = free_port(), tmp_path / "demo.log"
-    command = [sys.executable, site / "bin" / "gateway", "demo", "--port", port, "--admin-port", free_port()]
+    admin_port = free_port()
+    command = [sys.executable, site / "bin" / "gateway", "demo", "--port", port, "--admin-port", admin_port]
     with running(command, port, output, **where), Wire(port) as wire:
         eventually(lambda: "curl" in output.read_text())
         assert wire.post("/events", login="user:pw").status == 202
         eventually(lambda: "type: lab.ping" in output.read_text())
+        assert f"http://127.0.0.1:{admin_port}/" in output.read_text()
+        with Wire(admin_port) as admin:
+            assert admin.post("/status.js", {"host": "localhost"}, method="GET").status == 200

@@ -20,7 +20,7 @@ def fault_of(manifest):
         ({"credentails": {}}, "spec.credentails is not a known key; did you mean 'credentials'?"),
         ({"basicAuths": []}, "it belongs under spec.credentials"),
         ({"credentials": None}, "spec.credentials is empty"),
-        ({"credentials": {}}, "spec.credentials.basicAuths is required"),
+        ({"credentials": {}}, "spec.credentials needs at least one entry"),
         ({"credentials": {"basicAuths": []}}, "needs at least one entry"),
         (
             {"credentials": {"basicAuths": [{"username": "a:b", "password": FROM_SECRET}]}},

@@ -9,7 +9,12 @@ from tests.support import needs
 EVERYTHING = {
     "addressTemplate": "https://events.example.com/{namespace}/{name}",
     "watch": {"allNamespaces": True},
-    "edge": {"trustedProxies": ["10.0.0.0/8"], "tlsSecret": "tls", "nodeSelector": {"a": "b"}},
+    "edge": {
+        "trustedProxies": ["10.0.0.0/8"],
+        "tlsSecret": "tls",
+        "sharedStateSecret": "redis",
+        "nodeSelector": {"a": "b"},
+    },
     "broker": {"enabled": True, "standalone": True},
     "service": {"type": "LoadBalancer"},
     "ingress": {"enabled": True, "className": "nginx", "hosts": ["events.example.com"], "tlsSecret": "tls"},

@@ -61,7 +61,9 @@ class KafkaStore:
             events = sum(
                 max(ends[each] - max(committed.get(each, 0), starts[each]), 0) for each in partitions
             )
-            backlogs[name] = Backlog(events, self._readers[name].oldest if name in self._readers else None)
+            reader = self._readers.get(name)
+            events -= reader.finished_beyond_commit if reader else 0
+            backlogs[name] = Backlog(max(events, 0), reader.oldest if reader else None)
         self._cap.waiting = len(self.parked) + max(
             (backlog.events for backlog in backlogs.values()), default=0
         )

@@ -2,8 +2,9 @@
 
 import asyncio
 import contextlib
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec  # type: ignore[attr-defined]
@@ -11,6 +12,8 @@ from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetS
 from gateway.broker.stores.kafka_client import TIMEOUT_SECONDS, properties, translated
 from gateway.broker.stores.store import unavailable
 from gateway.plan import model
+
+T = TypeVar("T")
 
 _TIMEOUT = {"request_timeout": TIMEOUT_SECONDS / 2}
 
@@ -21,16 +24,21 @@ class KafkaAdmin:
     def __init__(self, plan: model.KafkaStore) -> None:
         self._plan = plan
         self._last_error = ""
+        # Its own, so that a Kafka that does not answer holds up nothing else.
+        self._threads = ThreadPoolExecutor(2, thread_name_prefix="kafka")
         self._has_controller = True
         settings = properties(plan.client)
         settings["error_cb"] = self._remember
         with translated():
             self._admin: Any = AdminClient(settings)
 
+    async def on_thread(self, blocking: Callable[..., T], *arguments: Any) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, blocking, *arguments)
+
     async def partitions(self, topic: str) -> list[int] | None:
         """None if there is no such topic."""
         try:
-            metadata = await asyncio.to_thread(self._admin.list_topics, topic, TIMEOUT_SECONDS / 2)
+            metadata = await self.on_thread(self._admin.list_topics, topic, TIMEOUT_SECONDS / 2)
         except KafkaException as exception:
             # A wrong password or certificate shows only in the callback.
             self._admin.poll(0)
@@ -50,7 +58,7 @@ class KafkaAdmin:
             if not self._has_controller:
                 # A cluster that names no controller takes no CreateTopics, but may make a topic on first use.
                 asking = AdminClient(properties(self._plan.client, allow_auto_create_topics=True))
-                await asyncio.to_thread(asking.list_topics, topic, TIMEOUT_SECONDS / 2)
+                await self.on_thread(asking.list_topics, topic, TIMEOUT_SECONDS / 2)
                 return
             try:
                 await _only(
@@ -68,7 +76,7 @@ class KafkaAdmin:
             )
             return int(settings["max.message.bytes"].value)
         written = self._plan.topic_config.get("max.message.bytes", "")
-        return int(written) if written.isdigit() else None
+        return int(written) if written.isascii() and written.isdigit() else None
 
     async def offsets(self, topic: str, partitions: Iterable[int], where: str | float) -> dict[int, int]:
         """At "earliest", at "latest", or at a Unix time. A partition with nothing since then gives -1."""

@@ -116,4 +116,6 @@ async def close_consumer(consumer: Any) -> None:
     """With Kafka away, closing blocks for long. Then it is left to a thread that cannot hold up an exit."""
     closing = threading.Thread(target=consumer.close, daemon=True)
     closing.start()
-    await asyncio.to_thread(closing.join, TIMEOUT_SECONDS / 3)
+    for _ in range(150):
+        if closing.is_alive():
+            await asyncio.sleep(0.02)

@@ -66,7 +66,8 @@ class KafkaParked:
                 await self._catch_up()
             keys = sorted(self._places)
             start = bisect.bisect_right(keys, after or "")
-            return await asyncio.to_thread(self._fetch, keys[start : start + _PAGE])
+            admin, _ = await self._store.ready()
+            return await admin.on_thread(self._fetch, keys[start : start + _PAGE])
 
     async def remove(self, ids: Sequence[str]) -> None:
         _, writer = await self._store.ready()
@@ -87,7 +88,7 @@ class KafkaParked:
             if self._skipped_some and len(self._places) < _MOST_INDEXED // 2:
                 self._places, self._read_up_to, self._skipped_some = {}, {}, False
             ends = await admin.offsets(self._topic, partitions, "latest")
-            await asyncio.to_thread(self._index, ends)
+            await admin.on_thread(self._index, ends)
 
     # The rest blocks, and runs on a thread.
 

@@ -64,6 +64,14 @@ class KafkaReader:
             default=None,
         )
 
+    @property
+    def finished_beyond_commit(self) -> int:
+        """An event in back-off holds the offset back, though those after it are done."""
+        spans = (
+            (p.next or 0) - (p.first_unfinished or 0) - len(p.unfinished) for p in self._partitions.values()
+        )
+        return sum(spans)
+
     async def read(self, count: int, size: int) -> list[Entry]:
         while not self._fetched:
             self._has_entries.clear()

@@ -2,8 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import msgspec
-
 from gateway.broker.stores import records
 from gateway.events.context import CONTEXT_HEADERS
 
@@ -27,15 +25,14 @@ def to_kafka(record: bytes) -> KafkaRecord:
 
 
 def from_kafka(message: Any) -> bytes:
-    fields, value = message.headers() or [], message.value() or b""
+    value = message.value() or b""
     try:
-        headers = {
-            name.lower().replace("ce_", "ce-", 1): (text or b"").decode()
-            for name, text in fields
-            if _is_ours(name)
-        }
-    except UnicodeDecodeError:
-        return records.foreign(msgspec.msgpack.encode((fields, value)))
+        fields = [(name, text or b"") for name, text in message.headers() or () if _is_ours(name)]
+        headers = {name.lower().replace("ce_", "ce-", 1): text.decode() for name, text in fields}
+    except (UnicodeDecodeError, SystemError):  # The client raises the latter for a name that is not UTF-8.
+        return records.foreign(
+            f"offset {message.offset()} of partition {message.partition()}\n".encode() + value
+        )
     return records.join(headers, value)
 
 

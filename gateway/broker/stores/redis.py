@@ -13,7 +13,7 @@ from redis.exceptions import ResponseError
 from gateway.broker.stores.batcher import Batcher
 from gateway.broker.stores.estimated_cap import EstimatedCap
 from gateway.broker.stores.redis_client import open_client, translated
-from gateway.broker.stores.redis_entries import FIELD, EntryId, id_text
+from gateway.broker.stores.redis_entries import FIELD, EntryId, id_text, parse_id
 from gateway.broker.stores.redis_groups import Group, mark_removed, survey
 from gateway.broker.stores.redis_parked import RedisParked
 from gateway.broker.stores.redis_reader import RedisReader
@@ -63,9 +63,11 @@ class RedisStore:
             with translated():
                 length, finished_before, groups = await self._survey()
                 parked = await self.parked.length()
-                self._cap.waiting = parked + max((group.backlog.events for group in groups), default=0)
+                # Another program's group keeps entries from being trimmed, but is no backlog of this broker.
+                ours = [group for group in groups if group.name.startswith(f"{self.plan.group_prefix}.")]
+                self._cap.waiting = parked + max((group.backlog.events for group in ours), default=0)
                 await self._trim(length, finished_before)
-                for group in groups:
+                for group in ours:
                     await self._look_after(group)
         except Refusal as refusal:
             self.notice(refusal)
@@ -130,7 +132,7 @@ class RedisStore:
         for name in groups.keys() - existing:
             if name in self._known:
                 self.on_loss(None, f"the group {name} is gone from Redis, with whatever it had not delivered")
-            await self._create_group(name, "0" if name in self._known else _first_id(groups[name]))
+            await self._create_group(name, "0" if name in self._known else await self._first_id(groups[name]))
         self._known = set(groups)
         # Before any read, which would hide that entries were trimmed unread.
         await self._survey()
@@ -164,8 +166,6 @@ class RedisStore:
             )
 
     async def _look_after(self, group: Group) -> None:
-        if not group.name.startswith(f"{self.plan.group_prefix}."):
-            return
         now, is_wanted = self._clock(), group.name in self._groups
         await mark_removed(self.redis, self.plan.stream, group, None if is_wanted else now)
         if not is_wanted and group.removed_at is not None:
@@ -176,9 +176,10 @@ class RedisStore:
                     group.backlog.events, f"the backlog of the removed trigger {group.name} was dropped"
                 )
 
-
-def _first_id(start: Start) -> str:
-    """The id after which a new group begins."""
-    if start.time is not None:
-        return id_text((max(int(start.time * 1000) - 1, 0), _LAST_SEQUENCE - 1))
-    return start.after_id or "$"
+    async def _first_id(self, start: Start) -> str:
+        """The id after which a new group begins."""
+        if start.time is None:
+            return start.after_id or "$"
+        # The time is from another clock. In Redis's future, it would skip events that are yet to come.
+        last = parse_id((await self.redis.xinfo_stream(self.plan.stream))["last-generated-id"])
+        return id_text(min(last, (max(int(start.time * 1000) - 1, 0), _LAST_SEQUENCE - 1)))

@@ -1,5 +1,6 @@
 """Where each consumer group of a stream stands, and what follows from that for trimming."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -51,7 +52,7 @@ async def _group(redis: Any, stream: str, info: dict[str, Any], found: dict[str,
         oldest = parse_id(upcoming[0][0])
 
     consumers = [consumer["name"] for consumer in await redis.xinfo_consumers(stream, found["name"])]
-    marks = [int(each[len(_REMOVED) :]) for each in consumers if each.startswith(_REMOVED)]
+    marks = [int(each[len(_REMOVED) :]) for each in consumers if re.fullmatch(_REMOVED + rb"\d{1,12}", each)]
     read = found.get("entries-read")
     missed = 0 if read is None else max(info["entries-added"] - info["length"] - read, 0)
     backlog = Backlog(pending["pending"] + unread, oldest[0] / 1000 if oldest else None)

@@ -29,6 +29,7 @@ T = TypeVar("T")
 
 _LONGEST_CALL_SECONDS = 30
 _MAKE_ROOM_SECONDS = 0.02
+_PARKING_HEADROOM = 4
 
 
 class SqliteStore:
@@ -43,7 +44,7 @@ class SqliteStore:
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="sqlite")
         self._log: SqliteLog | None = None
         self._ballast: Ballast | None = None
-        self._capacity = Capacity()
+        self.capacity = Capacity()
         self._groups: Mapping[str, Start] = {}
         self._registered: Mapping[str, Start] | None = None
         self._appends: Batcher[bytes] = Batcher(self._write)
@@ -53,7 +54,7 @@ class SqliteStore:
         self._disk_is_full = self._closed = False
 
     def configure(self, capacity: Capacity, groups: Mapping[str, Start]) -> None:
-        self._capacity, self._groups = capacity, groups
+        self.capacity, self._groups = capacity, groups
 
     async def append(self, records: Sequence[bytes], use_headroom: bool = False) -> None:
         size, scale = sum(map(len, records)), HEADROOM if use_headroom else 1
@@ -93,10 +94,16 @@ class SqliteStore:
             if self._log:
                 await asyncio.wrap_future(self._thread.submit(self._log.close))
             self._thread.shutdown(wait=False)
+            if self._ballast:
+                self._ballast.release()
 
     @property
     def end(self) -> int:
         return self._log.end if self._log else 0
+
+    @property
+    def size(self) -> int:
+        return self._log.size if self._log else 0
 
     async def call(self, work: Callable[[SqliteLog], T]) -> T:
         if self._closed:
@@ -117,7 +124,7 @@ class SqliteStore:
         return {name: cursor for name, reader in list(self.readers.items()) if (cursor := reader.cursor)}
 
     def _has_room(self, size: int, events: int, scale: int) -> bool:
-        log, capacity = self._log, self._capacity
+        log, capacity = self._log, self.capacity
         return (
             log is not None
             and (scale > 1 or not self._disk_is_full)
@@ -126,7 +133,7 @@ class SqliteStore:
         )
 
     async def _wait_for_room(self, size: int, events: int, scale: int) -> None:
-        capacity = self._capacity
+        capacity = self.capacity
         if size > capacity.max_bytes * scale or events > (capacity.max_events or math.inf) * scale:
             raise too_large(capacity.max_bytes if size > capacity.max_bytes else None)
         give_up = time.monotonic() + capacity.wait_for_room
@@ -168,7 +175,7 @@ class SqliteStore:
     def _tidy(self, log: SqliteLog, cursors: Mapping[str, Cursor], size: int, events: int) -> None:
         """Save the cursors and trim, as far as it takes to make room for this much."""
         log.save(cursors)
-        now, capacity = self._clock(), self._capacity
+        now, capacity = self._clock(), self.capacity
         most_bytes, most_events = capacity.max_bytes - size, (capacity.max_events or math.inf) - events
 
         def trim() -> None:
@@ -251,12 +258,21 @@ class _Reader:
 class _ParkedTable:
     def __init__(self, store: SqliteStore) -> None:
         self._store = store
+        self._unwritten_bytes = 0
         self._writes: Batcher[tuple[str, bytes]] = Batcher(
             lambda rows: store.call(lambda log: log.park(rows))
         )
 
     async def add(self, parked: records.Parked) -> None:
-        await self._writes.submit([(parked.trigger, records.pack_parked(parked))])
+        store, size = self._store, len(parked.record)
+        # Each trigger parks a copy of its own, so one event could otherwise take any amount of room.
+        if store.size + self._unwritten_bytes + size > store.capacity.max_bytes * _PARKING_HEADROOM:
+            raise full(f"the store holds {_PARKING_HEADROOM} times its cap; replay or drop parked events")
+        self._unwritten_bytes += size
+        try:
+            await self._writes.submit([(parked.trigger, records.pack_parked(parked))])
+        finally:
+            self._unwritten_bytes -= size
 
     async def page(self, after: str | None) -> list[tuple[str, records.Parked]]:
         number = int(after or 0)

@@ -1,6 +1,6 @@
 """The limit on password guesses. It counts different passwords, so a repeated old one locks nobody out."""
 
-from gateway.edge.auth.recent import Recent
+from gateway.recent import Recent
 
 
 class Guesses:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from weakref import WeakValueDictionary
 
-from gateway.edge.auth.recent import Recent
 from gateway.errors import Reason, Refusal
+from gateway.recent import Recent
 from gateway.server.budget import Budget
 
 Check = Callable[[], str | None]

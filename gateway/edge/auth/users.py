@@ -24,11 +24,10 @@ NOBODY = User()
 class Users:
     def __init__(self, source: str, logins: Iterable[Login], password_key: bytes) -> None:
         self.source = source
-        self.logins = frozenset(logins)
         self._password_key = password_key
         verifiers: dict[str, list[str | None]] = defaultdict(list)
-        for login in self.logins:
-            verifiers[login.username].append(login.verifier)
+        for login in set(logins):
+            verifiers[login.name].append(login.verifier)
         self._by_name = {name.encode(): _user(name, found) for name, found in verifiers.items()}
 
         hashes = sorted((user.name, found) for user in self._by_name.values() for found in user.hashes)

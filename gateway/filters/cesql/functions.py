@@ -1,11 +1,15 @@
 """The built-in functions and the binary operators."""
 
 import operator
-import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from gateway.filters.cesql.values import CAST, INT32, Failure, Value, bounded, to_boolean, to_integer, wrapped
+
+# Python also counts the separators U+001C to U+001F, which are no white space to Unicode.
+_WHITE_SPACE = "".join(
+    chr(code) for code in range(0x3001) if chr(code).isspace() and not 0x1C <= code <= 0x1F
+)
 
 
 class Function(NamedTuple):
@@ -43,11 +47,6 @@ def _absolute(number: int) -> int:
     return abs(number)
 
 
-def _trim(text: str) -> str:
-    # str.strip() also takes the separators U+001C to U+001F, which are no white space to Unicode.
-    return text.strip("".join(set(re.findall(r"[^\S\x1c-\x1f]", text))))
-
-
 def _can_cast(cast: Callable[[Value], object]) -> Callable[[Value], bool]:
     def check(value: Value) -> bool:
         try:
@@ -68,7 +67,7 @@ _FUNCTIONS = {
     "LENGTH": [Function(len, int, (str,))],
     "LOWER": [Function(str.lower, str, (str,))],
     "UPPER": [Function(str.upper, str, (str,))],
-    "TRIM": [Function(_trim, str, (str,))],
+    "TRIM": [Function(lambda text: text.strip(_WHITE_SPACE), str, (str,))],
     "CONCAT": [Function(lambda *parts: _concat("", *parts), str, (), str)],
     "CONCAT_WS": [Function(_concat, str, (str,), str)],
     "LEFT": [Function(_left, str, (str, int))],

@@ -1,9 +1,12 @@
-"""LIKE without backtracking: its time is at most the length of the text times that of the pattern."""
+"""LIKE without backtracking: its time is linear in the text, or else capped."""
 
 import re
 from collections.abc import Callable
 
+from gateway.filters.cesql.values import Failure
+
 MAX_PATTERN_LENGTH = 256
+_MAX_STEPS = 256 * 1024
 
 
 def compile_like(pattern: str) -> Callable[[str], bool]:
@@ -20,7 +23,12 @@ def compile_like(pattern: str) -> Callable[[str], bool]:
     if not others:
         return lambda text: first.fullmatch(text) is not None
 
+    # A run of plain text is found in linear time. One with _ in it may be tried at every place.
+    steps_at_each_place = max((len(run) for run in runs[1:-1] if "." in run), default=0)
+
     def matches(text: str) -> bool:
+        if len(text) * steps_at_each_place > _MAX_STEPS:
+            raise Failure("generic")
         end = len(text) - len(runs[-1])
         found = first.match(text, 0, end) if end >= 0 else None
         for run in others[:-1]:

@@ -7,7 +7,7 @@ from typing import Any
 Value = str | int | bool
 
 INT32 = range(-(2**31), 2**31)
-MAX_STRING_LENGTH = 64 * 1024
+MAX_STRING_LENGTH = 16 * 1024
 
 
 class Failure(Exception):

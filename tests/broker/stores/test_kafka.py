@@ -41,13 +41,14 @@ def test_kcat_reads_our_records_and_we_deliver_its(serve, sink, kit, kafka_serve
     assert fields == {name.replace("ce-", "ce_"): value for name, value in headers.items()}
 
     kcat("-P", text=b"no event")
+    kcat("-P", b"-Hcaf\xe9=1", text=b"a header that is not UTF-8")
     kcat(
         "-P",
         *(f"-H{name.replace('-', '_')}={v}" for name, v in (BINARY | {"ce-id": "binary"}).items()),
         text=b"abc",
     )
     kcat("-P", "-Hcontent-type=application/cloudevents+json", text=envelope(',"data":[1]', id="structured"))
-    eventually(lambda: gateway.metric("gateway_trigger_events_total") == 4)
+    eventually(lambda: gateway.metric("gateway_trigger_events_total") == 5)
     assert {each.id: each.body for each in sink.received} == {
         "e1": b'{"p": 1.10}',
         "binary": b"abc",
@@ -71,6 +72,7 @@ def test_the_offset_stays_at_the_first_unfinished_event_while_the_window_is_full
     partitions = [TopicPartition(f"knative-broker-default-{kit.name}", number) for number in range(4)]
     eventually(lambda: sink.ids.count("5") > 1)
     assert sum(each.offset for each in observer.committed(partitions, 20)) == 5
+    eventually(lambda: gateway.metric("gateway_trigger_backlog_events") == len(stuck))
     stuck.clear()
     eventually(lambda: sum(each.offset for each in observer.committed(partitions, 20)) == 1400)
     assert [sink.ids.count(finished) for finished in "067"] == [1, 1, 1]

@@ -152,3 +152,14 @@ def test_what_someone_else_trims_is_counted_and_a_lost_stream_is_made_again(serv
     eventually(lambda: gateway.post_inside(PATH, BINARY | {"ce-id": "after"}).status == 202)
     eventually(lambda: sink.ids == ["after"])
     assert gateway.metric("gateway_lost_events_total") == 5
+
+
+def test_another_programs_group_or_consumer_stops_nothing(serve, sink, redis_port):
+    client = redis.Redis(port=redis_port)
+    for group in ("theirs", "default.t"):
+        client.xgroup_create("default.b", group, "$", mkstream=True)
+    client.xgroup_createconsumer("default.b", "default.t", "removed-at-x")
+    config = {"redis.address": f"127.0.0.1:{redis_port}", "cloudevents-gateway/max-events": "5"}
+    gateway = serve([*broker("b", "Redis", config), trigger("t", "b", sink.url)])
+    eventually(lambda: gateway.post_inside(PATH) and len(sink.received) > 10)
+    assert client.xlen("default.b") > 10

@@ -151,3 +151,9 @@ def test_format_1_of_a_record_and_of_a_parked_event():
     assert records.pack(event, context) == record
     parked = b"\x01\x84\xa7trigger\xa1t\xa6reason\xa1r\xa9parked_at\x05\xa6record\xc4\x01x"
     assert records.unpack_parked(parked) == records.Parked("t", "r", 5, b"x")
+
+
+async def test_a_creation_time_in_the_stores_future_skips_nothing(bench):
+    bench.store.configure(Capacity(), {"g.new": Start(time.time() + 60)})
+    await bench.add("first")
+    assert await bench.take("new", 1) == ["first"]

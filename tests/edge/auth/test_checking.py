@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from passlib.hash import apr_md5_crypt, bcrypt
 
-from gateway.edge.auth.basic import BasicAuthenticator, parse_basic
 from gateway.edge.auth.guesses import Guesses
 from gateway.edge.auth.hashing import HashPool
-from gateway.edge.auth.recent import Recent
+from gateway.edge.auth.logins import Logins, parse_basic
 from gateway.edge.auth.users import Users
 from gateway.errors import Reason, Refusal
 from gateway.plan import passwords
 from gateway.plan.model import Login
+from gateway.recent import Recent
 from tests.support.wire import basic
 
 CHEAP_BCRYPT = bcrypt.using(rounds=4)
@@ -31,7 +31,7 @@ def users_with(*pairs):
 
 async def outcome(authenticator, users, login):
     try:
-        await authenticator.log_in(users, basic(login)["authorization"], "192.0.2.1")
+        await authenticator.check_password(users, basic(login)["authorization"][6:], "192.0.2.1")
     except Refusal as refusal:
         return refusal.reason
     return "in"
@@ -58,7 +58,7 @@ async def test_every_failure_does_the_same_work_whoever_the_user_is(hashed):
         ("two", CHEAP_BCRYPT.hash("q")),
         ("old", apr_md5_crypt.hash("p")),
     )
-    authenticator, work = BasicAuthenticator(), []
+    authenticator, work = Logins(), []
     for name in ("clear", "two", "old", "nobody"):
         assert await outcome(authenticator, users, f"{name}:wrong") is Reason.WRONG_CREDENTIALS
         work.append(Counter(hashed))
@@ -68,7 +68,7 @@ async def test_every_failure_does_the_same_work_whoever_the_user_is(hashed):
 
 
 async def test_a_credential_is_hashed_once_for_concurrent_and_later_requests(hashed):
-    users, authenticator = users_with(("u", CHEAP_BCRYPT.hash("p"))), BasicAuthenticator()
+    users, authenticator = users_with(("u", CHEAP_BCRYPT.hash("p"))), Logins()
     for _ in range(2):
         outcomes = await asyncio.gather(
             *(outcome(authenticator, users, login) for login in ["u:p", "u:old"] * 100)
@@ -79,7 +79,7 @@ async def test_a_credential_is_hashed_once_for_concurrent_and_later_requests(has
 
 async def test_concurrent_guesses_do_not_get_past_the_limit_which_ends_after_a_minute(hashed):
     now = 0
-    users, authenticator = users_with(("u", CHEAP_BCRYPT.hash("p"))), BasicAuthenticator(lambda: now)
+    users, authenticator = users_with(("u", CHEAP_BCRYPT.hash("p"))), Logins(lambda: now)
     outcomes = await asyncio.gather(*(outcome(authenticator, users, f"u:{number}") for number in range(100)))
     assert Counter(outcomes) == {Reason.WRONG_CREDENTIALS: 20, Reason.LOGIN_THROTTLED: 80}
     assert len(hashed) == 20
@@ -90,7 +90,7 @@ async def test_concurrent_guesses_do_not_get_past_the_limit_which_ends_after_a_m
 
 
 async def test_made_up_names_do_not_reset_the_count_of_a_real_one():
-    users, authenticator = users_with(("u", "p")), BasicAuthenticator(lambda: 0)
+    users, authenticator = users_with(("u", "p")), Logins(lambda: 0)
     for login in [f"u:{number}" for number in range(20)] + [f"name{number}:x" for number in range(6000)]:
         await outcome(authenticator, users, login)
     assert await outcome(authenticator, users, "u:p") is Reason.LOGIN_THROTTLED
@@ -141,4 +141,4 @@ def test_the_tables_are_bounded():
 
 @given(st.text(st.characters(exclude_characters=":", codec="utf-8")), st.text())
 def test_any_name_and_password_can_be_sent(name, password):
-    assert parse_basic(basic(f"{name}:{password}")["authorization"]) == (name.encode(), password.encode())
+    assert parse_basic(basic(f"{name}:{password}")["authorization"][6:]) == (name.encode(), password.encode())

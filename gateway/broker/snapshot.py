@@ -1,0 +1,33 @@
+"""The triggers, as the status page shows them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from gateway.broker.broker import Broker
+from gateway.plan.sinks import shown
+
+_MOST_SHOWN = 200
+
+
+def describe_triggers(brokers: Iterable[Broker], wanted: str) -> dict[str, Any]:
+    """Those with parked events come first, and then those that are furthest behind."""
+    rows, stores = [], []
+    for broker in brokers:
+        if problem := broker.recorder.store_problem:
+            stores.append({"broker": broker.plan.name, "problem": problem})
+        for trigger in broker.plan.triggers:
+            if wanted in f"{trigger.name} {broker.plan.name}".lower():
+                identity = {
+                    "name": trigger.name,
+                    "broker": broker.plan.name,
+                    "subscriber": shown(trigger.subscriber),
+                }
+                rows.append(
+                    {
+                        **identity,
+                        "ready": trigger.group in broker.routes,
+                        **broker.recorder.trigger(trigger.name).latest,
+                    }
+                )
+    rows.sort(key=lambda row: (-row["parked"], -row["backlog"], row["name"]))
+    return {"stores_down": stores, "trigger_count": len(rows), "triggers": rows[:_MOST_SHOWN]}

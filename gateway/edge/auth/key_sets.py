@@ -1,0 +1,112 @@
+"""Issuers' public keys, fetched in the background and at a bounded rate. A request never waits for them."""
+
+import asyncio
+import contextlib
+import math
+from collections.abc import Awaitable, Callable, Collection
+from time import monotonic
+from typing import Any
+
+import msgspec
+
+from gateway.errors import Reason, Refusal
+from gateway.plan.model import Endpoint, KeySource
+from gateway.recent import Recent
+from gateway.resources.urls import key_url
+from gateway.telemetry.logs import log
+
+Fetch = Callable[[Endpoint], Awaitable[bytes]]
+Jwk = dict[str, Any]
+
+REFRESH_SECONDS = 300
+LEAST_PAUSE_SECONDS = 2
+_LONGEST_PAUSE_AFTER_FAILURE = 30
+# While the issuer is down its last keys serve, but not for ever: it may have withdrawn one.
+_USABLE_SECONDS = 24 * 3600
+_MAX_KEYS = 100
+
+
+class KeySet:
+    def __init__(self, source: KeySource, fetch: Fetch, clock: Callable[[], float] = monotonic) -> None:
+        self._source = source
+        self._fetch = fetch
+        self._clock = clock
+        self._keys: list[Jwk] = []
+        self._fetched_at = -math.inf
+        self._first_asked: Recent[str | None, float] = Recent(1000)
+        self._wanted = asyncio.Event()
+        self._problem: str | None = None
+
+    def keys_named(self, key_id: str | None) -> list[Jwk]:
+        """Empty only if a fetch since the id was first seen did not have it. Until then it raises 503."""
+        now = self._clock()
+        if now - self._fetched_at < _USABLE_SECONDS:
+            if keys := [key for key in self._keys if key_id in (None, key.get("kid"))]:
+                return keys
+            if self._first_asked.get(key_id, now) < self._fetched_at:
+                self._wanted.set()
+                return []
+        if key_id not in self._first_asked:
+            self._first_asked.put(key_id, now)
+        self._wanted.set()
+        detail = "The issuer's key for this token cannot be had now. Send again later."
+        raise Refusal(
+            Reason.CREDENTIAL_UNAVAILABLE, detail, cause=self._problem, retry_after=LEAST_PAUSE_SECONDS
+        )
+
+    async def follow(self) -> None:
+        pause = LEAST_PAUSE_SECONDS
+        while True:
+            self._wanted.clear()
+            await self.refresh()
+            pause = min(pause * 2, _LONGEST_PAUSE_AFTER_FAILURE) if self._problem else LEAST_PAUSE_SECONDS
+            await asyncio.sleep(pause)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._wanted.wait(), 0 if self._problem else REFRESH_SECONDS)
+
+    async def refresh(self) -> None:
+        started, problem = self._clock(), None
+        try:
+            keys = (await self._document(self._source.jwks_uri or await self._discover()))["keys"]
+            self._keys = [
+                key for key in keys[:_MAX_KEYS] if isinstance(key, dict) and key.get("use", "sig") == "sig"
+            ]
+            self._fetched_at = started
+        except Refusal as refusal:
+            problem = refusal.cause or refusal.detail
+        except (msgspec.DecodeError, LookupError, TypeError, RecursionError):
+            problem = "the answer is not a discovery document or a key set"
+        except ValueError as error:
+            problem = f"the issuer {error}"
+        if problem and problem != self._problem:
+            log.warning("cannot fetch an issuer's keys", issuer=self._source.issuer, problem=problem)
+        self._problem = problem
+
+    async def _discover(self) -> str:
+        issuer = self._source.issuer
+        document = await self._document(f"{issuer.rstrip('/')}/.well-known/openid-configuration")
+        if document["issuer"] != issuer:
+            raise ValueError(f"calls itself {str(document['issuer'])[:200]!r}; write it just so")
+        return str(document["jwks_uri"])
+
+    async def _document(self, url: str) -> Any:
+        key_url(url)
+        return msgspec.json.decode(await self._fetch(Endpoint(url, self._source.ca_certs)))
+
+
+class KeySets:
+    """One for each issuer in the Plan, whichever sources name it."""
+
+    def __init__(self, fetch: Fetch) -> None:
+        self._fetch = fetch
+        self._running: dict[KeySource, tuple[KeySet, asyncio.Task[None]]] = {}
+
+    def __getitem__(self, source: KeySource) -> KeySet:
+        return self._running[source][0]
+
+    def apply(self, sources: Collection[KeySource], tasks: asyncio.TaskGroup) -> None:
+        for source in self._running.keys() - sources:
+            self._running.pop(source)[1].cancel()
+        for source in set(sources) - self._running.keys():
+            key_set = KeySet(source, self._fetch)
+            self._running[source] = key_set, tasks.create_task(key_set.follow(), name="fetch keys")

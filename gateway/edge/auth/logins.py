@@ -1,0 +1,104 @@
+"""Passwords and tokens, for every source of an instance. The tables hold only keyed digests."""
+
+import binascii
+import hashlib
+import math
+import secrets
+import time
+from collections.abc import Callable, Hashable, Mapping
+from functools import partial
+
+from gateway.edge.auth.guesses import Guesses
+from gateway.edge.auth.hashing import HashPool
+from gateway.edge.auth.users import NOBODY, User, Users
+from gateway.errors import Reason, Refusal
+from gateway.plan.model import Login, Token
+from gateway.recent import Recent
+
+
+class Logins:
+    def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
+        self.hash_pool = HashPool()
+        self._clock = clock
+        self._keyed_hash = hashlib.blake2s(key=secrets.token_bytes(32), digest_size=16)
+        self._logged_in: Recent[bytes, tuple[Hashable, float | None]] = Recent(50_000)
+        # Apart, so that made-up names cannot push out the count of a real one.
+        self._guesses_at_users = Guesses()
+        self._guesses_at_nobody = Guesses()
+
+    def recall(self, source: str, client: str, authorization: str) -> Hashable:
+        """The part of a Plan with which this header has logged in from this client, or None."""
+        credential, until = self._logged_in.get(
+            self._digest(f"{source} {client} {authorization}"), (None, None)
+        )
+        return credential if until is None or self._clock() < until else None
+
+    def remember(
+        self, source: str, client: str, authorization: str, credential: Hashable, seconds: float | None
+    ) -> None:
+        until = None if seconds is None else self._clock() + seconds
+        self._logged_in.put(self._digest(f"{source} {client} {authorization}"), (credential, until))
+
+    async def check_password(self, users: Users, encoded: str, client: str) -> Login:
+        name, password = parse_basic(encoded)
+        user = users.find(name)
+        guesses = self._guesses_at_nobody if user is NOBODY else self._guesses_at_users
+        guesser = self._digest(f"{users.source} {client} {name.hex()}")
+        guess = self._digest(f"{users.source} {name.hex()} {password.hex()}")
+        if wait := guesses.count(guesser, guess, self._clock()):
+            raise _throttled(wait, user)
+        verifier = users.check_keyed(user, password)
+        if verifier is None and users.has_hashes:
+            check = partial(users.check_hashes, user, password)
+            verifier = await self.hash_pool.check(guess + users.fingerprint, check, users.source, client)
+        if verifier is None:
+            raise _failure(user, name + password)
+        guesses.forgive(guesser, guess)
+        return Login(user.name, verifier)
+
+    def check_token(
+        self, tokens: Mapping[str, Token], verifier: str, source: str, client: str
+    ) -> Token | None:
+        guesser, guess = self._digest(f"{source} {client} any token"), self._digest(verifier)
+        if wait := self._guesses_at_users.count(guesser, guess, self._clock()):
+            raise _throttled(wait, NOBODY)
+        if token := tokens.get(verifier):
+            self._guesses_at_users.forgive(guesser, guess)
+        return token
+
+    def _digest(self, text: str) -> bytes:
+        digest = self._keyed_hash.copy()
+        digest.update(text.encode(errors="surrogateescape"))
+        return digest.digest()
+
+
+def parse_basic(encoded: str) -> tuple[bytes, bytes]:
+    try:
+        name, colon, password = binascii.a2b_base64(encoded, strict_mode=True).partition(b":")
+    except ValueError:
+        colon = b""
+    if not colon:
+        raise Refusal(Reason.WRONG_CREDENTIALS, "Basic credentials must be user:password in padded base64.")
+    return name, password
+
+
+def unavailable(producer: str | None) -> Refusal:
+    detail = "This credential cannot be checked until the operator mends its Secret. Send again later."
+    return Refusal(Reason.CREDENTIAL_UNAVAILABLE, detail, producer=producer)
+
+
+def _throttled(wait: float, user: User) -> Refusal:
+    detail = "Too many wrong credentials came from this address. Check them, and wait."
+    return Refusal(Reason.LOGIN_THROTTLED, detail, retry_after=math.ceil(wait), producer=user.name)
+
+
+def _failure(user: User, offered: bytes) -> Refusal:
+    if user.unavailable:
+        return unavailable(user.name)
+    detail = "The user name or the password is wrong."
+    if offered.endswith(b"\n"):
+        detail += " It ends with a line break; encode it with printf rather than echo."
+    elif not offered.isascii():
+        detail += " Text that is not ASCII must be sent as UTF-8."
+    # An unknown name is not recorded: it may be a password in the wrong field.
+    return Refusal(Reason.WRONG_CREDENTIALS, detail, producer=user.name)

@@ -1,0 +1,77 @@
+"""From events that have passed every check to a sink that has them."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable, Mapping
+from time import monotonic
+
+from gateway.edge.producer import Caller
+from gateway.edge.repeats import digest_of
+from gateway.edge.source import Source
+from gateway.errors import Refusal
+from gateway.events.batch import Batch
+from gateway.events.event import Event
+
+_TURN_SECONDS = 0.002
+
+
+async def in_turns(batch: Iterable[Event]) -> AsyncIterator[tuple[int, Event]]:
+    """With their indexes, letting other requests run in between."""
+    turn_began = monotonic()
+    for pair in enumerate(batch):
+        yield pair
+        if monotonic() - turn_began > _TURN_SECONDS:
+            await asyncio.sleep(0)
+            turn_began = monotonic()
+
+
+async def forward(source: Source, caller: Caller, load: Event | Batch, context: Mapping[str, str]) -> int:
+    assert source.sink
+    started = monotonic()
+    try:
+        if isinstance(load, Event):
+            count = 1
+            status = await source.sink.send(
+                source.stamped(caller, load) if source.changes_events else load, context
+            )
+        else:
+            count = len(load)
+            events = (source.stamped(caller, event) for event in load) if source.changes_events else load
+            status = await source.sink.send_batch(events, context)
+    finally:
+        source.recorder.sink_seconds.observe(monotonic() - started)
+    source.recorder.events.inc(count)
+    caller.producer.usage.events += count
+    return status
+
+
+async def forward_counted(
+    source: Source, caller: Caller, load: Event | Batch, context: Mapping[str, str]
+) -> int:
+    """The same, but a repeat is left out, and each event that the sink takes uses up quota."""
+    producer, repeats = caller.producer, source.repeats
+    digests: list[bytes] = []
+    if repeats:
+        events = [load] if isinstance(load, Event) else load
+        digests = [digest_of(source.name, producer.name, event) async for _, event in in_turns(events)]
+        seen = await repeats.find(digests)
+        if seen:
+            source.recorder.repeats.inc(sum(digest in seen for digest in digests))
+            if isinstance(load, Event):
+                return 202
+            load = load.only([digest not in seen for digest in digests])
+            digests = [digest for digest in digests if digest not in seen]
+
+    count, taken = len(load) if isinstance(load, Batch) else 1, 0
+    window = await producer.quota.spend(count) if producer.quota else 0
+    try:
+        status, taken = await forward(source, caller, load, context), count
+    except Refusal as refusal:
+        if isinstance(load, Batch) and refusal.index is not None:
+            taken, refusal.index = refusal.index, load.index_as_sent(refusal.index)
+        raise
+    finally:
+        if producer.quota:
+            await producer.quota.give_back(count - taken, window)
+        if repeats:
+            await repeats.remember(digests[:taken], source.plan.repeat_window)
+    return status

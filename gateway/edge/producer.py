@@ -1,0 +1,85 @@
+"""A producer of one source: what it may send, how much, and what it has done."""
+
+import json
+import math
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from gateway.edge.quota import QuotaCounter
+from gateway.edge.rate_limit import RateLimiter
+from gateway.errors import Reason, Refusal
+from gateway.events.event import Event
+from gateway.filters.dialects import compile_filter
+from gateway.plan.model import ProducerPlan
+
+if TYPE_CHECKING:
+    from gateway.edge.shared_state import SharedState
+
+_RULE_LENGTH = 200
+
+
+class Usage:
+    __slots__ = ("events", "last_login", "requests")
+
+    def __init__(self) -> None:
+        self.requests = self.events = 0
+        self.last_login: float | None = None
+        """On the monotonic clock."""
+
+
+class Producer:
+    def __init__(
+        self,
+        source: str,
+        name: str,
+        plan: ProducerPlan,
+        shared: "SharedState | None",
+        before: "Producer | None",
+    ) -> None:
+        self.name = name
+        self.usage: Usage = before.usage if before else Usage()
+        self.rules = [(rule, compile_filter(rule)) for rule in plan.allow]
+        self.limiter: RateLimiter | None = None
+        if plan.rate_limit:
+            self.limiter = RateLimiter(plan.rate_limit, "producer", before.limiter if before else None)
+        self.quota: QuotaCounter | None = None
+        if plan.quota:
+            kept = (
+                before.quota
+                if before and before.quota and before.quota.quota.seconds == plan.quota.seconds
+                else None
+            )
+            self.quota = kept or QuotaCounter(f"{source}:{name}", plan.quota, shared)
+            self.quota.quota = plan.quota
+        self.has_limits = bool(self.limiter or self.quota)
+
+    def authorise(self, event: Event) -> None:
+        for index, (rule, matches) in enumerate(self.rules):
+            if not matches(event):
+                text = json.dumps(rule, ensure_ascii=False)[:_RULE_LENGTH]
+                raise Refusal(
+                    Reason.NOT_ALLOWED,
+                    f"This producer may send only events that match allow[{index}]: {text}.",
+                )
+
+    def limit_headers(self) -> str:
+        """As in the IETF's draft on RateLimit fields."""
+        rows = []
+        if self.limiter:
+            rate, left = self.limiter.limit.per_second, self.limiter.bucket.tokens(monotonic())
+            rows.append(("producer", rate, 1, max(int(left), 0), max(math.ceil((1 - left) / rate), 1)))
+        if self.quota:
+            rows.append(("quota", self.quota.quota.events, self.quota.quota.seconds, *self.quota.standing()))
+        policies = ", ".join(f'"{name}";q={size};w={window}' for name, size, window, _, _ in rows)
+        standing = ", ".join(f'"{name}";r={left};t={reset}' for name, _, _, left, reset in rows)
+        return f"RateLimit-Policy: {policies}\r\nRateLimit: {standing}\r\n"
+
+
+class Caller:
+    """A producer, and the way in which it proved who it is."""
+
+    __slots__ = ("identity", "producer")
+
+    def __init__(self, producer: Producer, authtype: str) -> None:
+        self.producer = producer
+        self.identity = {"authtype": authtype, **({"authid": producer.name} if producer.name else {})}

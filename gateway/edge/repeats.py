@@ -1,0 +1,52 @@
+"""Events that a sink has already taken. Whatever is not known for certain counts as new."""
+
+import hashlib
+import time
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from gateway.edge.bucket import TokenBucket
+from gateway.events.event import Event
+from gateway.recent import Recent
+
+if TYPE_CHECKING:
+    from gateway.edge.shared_state import SharedState
+
+_REMEMBERED = 100_000
+# So that the shared table is bounded too: an instance adds this many in an hour, at most.
+_SHARED_PER_HOUR = 1_000_000
+
+_encode = msgspec.msgpack.Encoder(order="deterministic").encode
+
+
+def digest_of(source: str, producer: str, event: Event) -> bytes:
+    """Ids do collide, so the whole content counts."""
+    digest = hashlib.sha256(_encode((source, producer, event.attributes, event.envelope is None)))
+    digest.update(event.data)
+    return digest.digest()[:20]
+
+
+class Repeats:
+    def __init__(self, shared: "SharedState | None", clock: Callable[[], float] = time.monotonic) -> None:
+        self._shared = shared
+        self._clock = clock
+        self._until: Recent[bytes, float] = Recent(_REMEMBERED)
+        self._room = TokenBucket(_SHARED_PER_HOUR / 3600, _SHARED_PER_HOUR, clock())
+
+    async def find(self, digests: Sequence[bytes]) -> set[bytes]:
+        now = self._clock()
+        found = {digest for digest in digests if self._until.get(digest, now) > now}
+        if self._shared and (unknown := [digest for digest in digests if digest not in found]):
+            seen = await self._shared.have_seen(unknown)
+            found.update(digest for digest, is_seen in zip(unknown, seen, strict=True) if is_seen)
+        return found
+
+    async def remember(self, digests: Sequence[bytes], seconds: float) -> None:
+        """Only after the sink has taken them."""
+        now = self._clock()
+        for digest in digests:
+            self._until.put(digest, now + seconds)
+        if self._shared:
+            await self._shared.mark_seen([digest for digest in digests if not self._room.take(now)], seconds)

@@ -1,0 +1,86 @@
+"""The Redis in which replicas share quotas and repeats. While it is down, no request waits for it."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+
+from limits.aio.storage import RedisStorage
+from redis.asyncio import BlockingConnectionPool, Redis
+from redis.exceptions import RedisError
+
+from gateway.errors import ConfigError
+from gateway.telemetry.logs import log
+
+_TIMEOUT_SECONDS = 1
+_PREFIX = "gateway"
+
+
+class SharedState:
+    def __init__(self, url: str, on_change: Callable[[bool], None]) -> None:
+        try:
+            pool: Any = BlockingConnectionPool.from_url(url, max_connections=32, protocol=2)
+        except ValueError:
+            raise ConfigError(
+                "--shared-state needs a URL such as redis://host:6379/0 or rediss://..."
+            ) from None
+        self.is_up = False
+        self._on_change = on_change
+        self._problem: str | None = None
+        self._redis: Any = Redis(connection_pool=pool)
+        self._counters = RedisStorage(
+            "async+redis://", implementation="redispy", key_prefix=_PREFIX, connection_pool=pool
+        )
+        on_change(False)
+
+    async def follow(self) -> None:
+        try:
+            while True:
+                async with self._guarded():
+                    await self._redis.ping()
+                    self._set_problem(None)
+                await asyncio.sleep(1)
+        finally:
+            await self._redis.aclose(close_connection_pool=True)
+
+    async def add(self, key: str, amount: int, seconds: int) -> int | None:
+        """The new count, or None if Redis is down."""
+        if self.is_up:
+            async with self._guarded():
+                return await self._counters.incr(f"quota:{key}", seconds, amount)
+        return None
+
+    async def have_seen(self, digests: Sequence[bytes]) -> list[bool]:
+        if self.is_up and digests:
+            async with self._guarded():
+                return [found is not None for found in await self._redis.mget(map(_seen_key, digests))]
+        return [False] * len(digests)
+
+    async def mark_seen(self, digests: Sequence[bytes], seconds: float) -> None:
+        if self.is_up and digests:
+            async with self._guarded():
+                pipeline = self._redis.pipeline(transaction=False)
+                for digest in digests:
+                    pipeline.set(_seen_key(digest), b"", px=max(int(seconds * 1000), 1))
+                await pipeline.execute()
+
+    @asynccontextmanager
+    async def _guarded(self) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                yield
+        except (RedisError, OSError) as error:
+            self._set_problem(type(error).__name__ if isinstance(error, TimeoutError) else str(error)[-200:])
+
+    def _set_problem(self, problem: str | None) -> None:
+        if bool(problem) != bool(self._problem):
+            if problem:
+                log.error("shared state is down, so quotas and repeats are counted locally", problem=problem)
+            else:
+                log.info("shared state is back")
+        self._problem, self.is_up = problem, problem is None
+        self._on_change(self.is_up)
+
+
+def _seen_key(digest: bytes) -> str:
+    return f"{_PREFIX}:seen:{digest.hex()}"

@@ -1,0 +1,69 @@
+"""The sources, as the status page shows them."""
+
+import time
+from collections.abc import Iterable
+from typing import Any
+
+from gateway.edge.producer import Producer
+from gateway.edge.source import Source
+from gateway.plan.sinks import shown
+
+_MOST_SHOWN = 50
+_MOST_PRODUCERS = 100
+
+
+def describe_sources(sources: Iterable[Source], wanted: str) -> dict[str, Any]:
+    """Those in trouble come first, and then the busiest."""
+    matching = [
+        source
+        for source in sources
+        if not wanted
+        or any(wanted in text.lower() for text in (source.name, source.plan.url or "", *source.producers))
+    ]
+    matching.sort(
+        key=lambda source: (
+            source.plan.problem is None,
+            -source.recorder.activity.recent_requests,
+            source.name,
+        )
+    )
+    return {
+        "source_count": len(matching),
+        "sources": [_describe(source) for source in matching[:_MOST_SHOWN]],
+    }
+
+
+def _describe(source: Source) -> dict[str, Any]:
+    plan = source.plan
+    producers = sorted(
+        (each for each in source.producers.values() if each.name), key=lambda each: -each.usage.requests
+    )
+    return {
+        "name": source.name,
+        "state": "broken"
+        if not (plan.can_serve and source.sink)
+        else "degraded"
+        if plan.problem
+        else "ready",
+        "problem": plan.problem,
+        "url": plan.url,
+        "sink": plan.sink and (plan.sink.broker or shown(plan.sink)),
+        "open": plan.access is None and plan.can_serve,
+        "internal": not plan.public,
+        "limit": plan.rate_limit and plan.rate_limit.per_second,
+        "activity": source.recorder.activity.series(),
+        "producers": [_describe_producer(each) for each in producers[:_MOST_PRODUCERS]],
+    }
+
+
+def _describe_producer(producer: Producer) -> dict[str, Any]:
+    usage, quota = producer.usage, producer.quota
+    return {
+        "name": producer.name,
+        "requests": usage.requests,
+        "events": usage.events,
+        "last_login": usage.last_login and time.time() - (time.monotonic() - usage.last_login),
+        "limit": producer.limiter and producer.limiter.limit.per_second,
+        "quota": quota
+        and dict(zip(("size", "left", "resets_in"), (quota.quota.events, *quota.standing()), strict=True)),
+    }

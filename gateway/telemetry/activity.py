@@ -1,0 +1,49 @@
+"""One source's last minutes, for the charts of the status page."""
+
+from collections import deque
+from collections.abc import Callable
+from time import monotonic
+
+STEP_SECONDS = 2
+STEPS = 90
+
+
+class Activity:
+    __slots__ = ("_clock", "_ends", "_latest", "_steps")
+
+    def __init__(self, clock: Callable[[], float] = monotonic) -> None:
+        self._clock = clock
+        # Only steps with requests are kept: their number, then accepted, refused, total and longest seconds.
+        self._steps: deque[list[float]] = deque(maxlen=STEPS + 1)
+        self._latest: list[float] = []
+        self._ends = 0.0
+
+    def add(self, accepted: bool, seconds: float, now: float) -> None:
+        if now >= self._ends:
+            number = now // STEP_SECONDS
+            self._latest, self._ends = [number, 0, 0, 0, 0], (number + 1) * STEP_SECONDS
+            self._steps.append(self._latest)
+        step = self._latest
+        step[1 if accepted else 2] += 1
+        step[3] += seconds
+        if seconds > step[4]:
+            step[4] = seconds
+
+    @property
+    def recent_requests(self) -> int:
+        """As an order of magnitude, so that sources do not trade places all the time."""
+        since = self._clock() // STEP_SECONDS - STEPS
+        return int(
+            sum(step[1] + step[2] for step in self._steps if step[0] >= since)
+        ).bit_length() // 3 + bool(self._steps)
+
+    def series(self) -> dict[str, list[float | None]]:
+        """For each whole step, oldest first: requests a second, and milliseconds."""
+        current, by_number = int(self._clock() // STEP_SECONDS), {step[0]: step for step in self._steps}
+        steps = [by_number.get(number) for number in range(current - STEPS, current)]
+        return {
+            "accepted": [step[1] / STEP_SECONDS if step else 0 for step in steps],
+            "refused": [step[2] / STEP_SECONDS if step else 0 for step in steps],
+            "mean_ms": [round(step[3] / (step[1] + step[2]) * 1000, 2) if step else None for step in steps],
+            "longest_ms": [round(step[4] * 1000, 2) if step else None for step in steps],
+        }

@@ -1,0 +1,43 @@
+"""The latest refusals, for the status page. Those that are alike are one row, so a flood hides no others."""
+
+import time
+from collections.abc import Hashable
+from typing import Any
+
+from gateway.errors import Refusal
+from gateway.recent import Recent
+
+_KEPT, _SHOWN = 1000, 100
+_ATTRIBUTE_LENGTH = 120
+
+
+class LatestRefusals:
+    def __init__(self) -> None:
+        self._rows: Recent[Hashable, dict[str, Any]] = Recent(_KEPT)
+
+    def add(self, source: str, refusal: Refusal, status: int, client: str) -> None:
+        key = source, refusal.producer, refusal.reason, refusal.detail
+        row = self._rows.get(key) or {
+            "source": source,
+            "producer": refusal.producer or None,
+            "status": status,
+            "reason": refusal.reason.value,
+            "detail": refusal.detail,
+            "count": 0,
+        }
+        event = refusal.event and {
+            name: refusal.event[name][:_ATTRIBUTE_LENGTH] for name in ("type", "id", "source")
+        }
+        row.update(time=time.time(), count=row["count"] + 1, client=client, cause=refusal.cause, event=event)
+        self._rows.put(key, row)
+
+    def search(self, wanted: str) -> list[dict[str, Any]]:
+        """Newest first."""
+
+        def text_of(row: dict[str, Any]) -> str:
+            parts = [
+                row[name] for name in ("source", "producer", "status", "reason", "detail", "client", "cause")
+            ]
+            return " ".join(str(part) for part in (*parts, *(row["event"] or {}).values()) if part).lower()
+
+        return [row for row in reversed(self._rows.values()) if not wanted or wanted in text_of(row)][:_SHOWN]
