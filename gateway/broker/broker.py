@@ -159,7 +159,7 @@ class Broker:
                 self._dispatchers[group] = dispatcher, task
 
     async def _supervise(self, dispatcher: Dispatcher) -> None:
-        """A store's server is its user's, and what it answers must not end the other brokers of this process."""
+        """A store's server is its user's. What it answers must not end the other brokers of this process."""
         try:
             await dispatcher.run()
         except Exception:

@@ -1,4 +1,4 @@
-"""The API server stores JSON that nests deeper than Python can read, and one such object must not stop a watch."""
+"""The API server stores JSON that nests deeper than Python can read. That must not stop a watch."""
 
 import re
 from typing import Any

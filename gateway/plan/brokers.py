@@ -198,7 +198,7 @@ def _fit(status: Status, size: int, shares: Shares | None) -> Status:
 
 
 def _or_stub(plan: T, stub: T, status: Status, shares: Shares | None) -> T | None:
-    """What does not fit leaves a paused stub. Left out, it would count as removed, and could lose its backlog."""
+    """What does not fit leaves a paused stub. Left out, it would count as removed and lose its backlog."""
     if not (shares and _is_cut(status)):
         return plan
     # A broker's stub comes with its address, which tells the problem.
