@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test test-tools lint format crds loadtest bench image-test pins
+.PHONY: run test test-tools lint format crds loadtest bench chaos image-test pins
 
 run: .venv/has-gateway
 	$(BIN)/gateway demo
@@ -31,6 +31,9 @@ loadtest: .venv/has-dev
 
 bench: .venv/has-dev
 	$(BIN)/python -m loadtests.bench $(ARGS)
+
+chaos: .venv/has-dev
+	$(BIN)/python -m loadtests.chaos $(ARGS)
 
 image-test:
 	scripts/test-image

@@ -55,6 +55,8 @@ class Refusal(Exception):
     challenge: str | None = None
     index: int | None = None
     outcome: str = ""
+    taken: int = 0
+    """How many events of a batch the sink is known to have."""
 
     @classmethod
     def stopped(cls) -> "Refusal":

@@ -93,7 +93,8 @@ class Instance:
 
     async def run(self, feed: Feed, stop: asyncio.Event) -> None:
         """Serve until `stop`. A background task that fails ends the process."""
-        settings = self._settings
+        settings, loop = self._settings, asyncio.get_running_loop()
+        self._metrics.tasks.set_function(lambda: len(asyncio.all_tasks(loop)))
         routes = [
             status_routes(self._snapshot),
             parked_routes(ParkedDesk(self._brokers.running, settings.limits)),

@@ -14,6 +14,7 @@ from tests.support.process import start_gateway  # noqa: E402
 from tests.support.sink import RecordingSink  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
+settings.register_profile("long", deadline=None, database=None, max_examples=5000)
 settings.load_profile("seeded")
 
 

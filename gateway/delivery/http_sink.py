@@ -70,16 +70,17 @@ class HttpSink:
         return bytes(answer.body)
 
     async def send_batch(self, events: Iterable[Event], context: Mapping[str, str]) -> int:
-        for index, event in enumerate(events):
-            try:
+        taken = 0
+        try:
+            for event in events:
                 await self.send(event, context)
-            except Refusal as refusal:
-                refusal.locate(index, _PART_OF_A_BATCH)
-                raise
-            except asyncio.CancelledError as cancellation:
-                cancellation.__cause__ = stopped = Refusal.stopped()
-                stopped.locate(index, _PART_OF_A_BATCH)
-                raise
+                taken += 1
+        except Refusal as refusal:
+            _stopped_after(refusal, taken)
+            raise
+        except asyncio.CancelledError as cancellation:
+            cancellation.__cause__ = _stopped_after(Refusal.stopped(), taken)
+            raise
         return 202
 
     def _refusal(self, answer: Answer) -> Refusal:
@@ -107,6 +108,12 @@ class HttpSink:
                 Reason.SINK_FAILED, "The sink gave no valid answer. Send again later.", cause=cause
             )
         return Refusal(Reason.SINK_UNREACHABLE, "The sink cannot be reached. Send again later.", cause=cause)
+
+
+def _stopped_after(refusal: Refusal, taken: int) -> Refusal:
+    refusal.locate(taken, _PART_OF_A_BATCH)
+    refusal.taken = taken
+    return refusal
 
 
 def _authority(url: SplitResult) -> str:

@@ -52,7 +52,8 @@ class Edge:
             metrics.forget(source=name)
         self.sources, self._password_key = sources, plan.password_key
 
-        self._bodies.budget.divide_among(len(sources))
+        takes_signed = any(wanted.access and wanted.access.signers for wanted in plan.sources)
+        self._bodies.budget.divide_among(len(sources) + takes_signed)
         self._services.logins.hash_pool.queue.divide_among(len(sources))
         serving = sum(wanted.can_serve for wanted in plan.sources)
         metrics.sources.labels("serving").set(serving)

@@ -8,7 +8,7 @@ from gateway.edge.producer import Caller
 from gateway.edge.repeats import digest_of
 from gateway.edge.source import Source
 from gateway.errors import Refusal
-from gateway.events.batch import Batch
+from gateway.events.batch import NONE_FORWARDED, Batch
 from gateway.events.event import Event
 
 _TURN_SECONDS = 0.002
@@ -35,6 +35,7 @@ async def forward(source: Source, caller: Caller, load: Event | Batch, context: 
             )
         else:
             count = len(load)
+            source.charge_for_batch(caller.producer, count)
             events = (source.stamped(caller, event) for event in load) if source.changes_events else load
             status = await source.sink.send_batch(events, context)
     finally:
@@ -61,17 +62,24 @@ async def forward_counted(
             load = load.only([digest not in seen for digest in digests])
             digests = [digest for digest in digests if digest not in seen]
 
-    count, taken = len(load) if isinstance(load, Batch) else 1, 0
-    window = await producer.quota.spend(count) if producer.quota else 0
+    count = len(load) if isinstance(load, Batch) else 1
+    window = await source.spend_quota(producer, count)
+    taken = in_doubt = 0
     try:
         status, taken = await forward(source, caller, load, context), count
     except Refusal as refusal:
-        if isinstance(load, Batch) and refusal.index is not None:
-            taken, refusal.index = refusal.index, load.index_as_sent(refusal.index)
+        taken = refusal.taken
+        if isinstance(load, Batch) and refusal.outcome != NONE_FORWARDED and refusal.index is not None:
+            refusal.index = load.index_as_sent(refusal.index)
+        raise
+    except asyncio.CancelledError as cancellation:
+        # Else a producer could send for free, by hanging up before each answer.
+        stopped = cancellation.__cause__
+        taken, in_doubt = (stopped.taken, 1) if isinstance(stopped, Refusal) else (0, count)
         raise
     finally:
         if producer.quota:
-            await producer.quota.give_back(count - taken, window)
+            await producer.quota.give_back(count - taken - in_doubt, window)
         if repeats:
             await repeats.remember(digests[:taken], source.plan.repeat_window)
     return status

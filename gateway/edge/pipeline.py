@@ -1,7 +1,8 @@
 """The path of an event from socket to sink."""
 
+from gateway.edge.auth.gate import Gate
 from gateway.edge.forwarding import forward, forward_counted, in_turns
-from gateway.edge.producer import Producer
+from gateway.edge.producer import Caller, Producer
 from gateway.edge.routes import RouteTable
 from gateway.edge.source import Source
 from gateway.edge.webhook import handshake
@@ -14,6 +15,7 @@ from gateway.server.head import host_of, path_of
 from gateway.server.messages import Request, Response
 
 _SUCCESS = {status: Response(status) for status in range(200, 300)}
+_UNVERIFIED = "signed bodies of all sources"
 
 
 class Pipeline:
@@ -33,8 +35,7 @@ class Pipeline:
             if gate:
                 caller = gate.recognise(request) or await gate.authenticate(request)
                 if caller is None:
-                    body = await self._bodies.read(request, source.name)
-                    caller = gate.check_signature(request, body)
+                    caller, body = await self._read_signed(request, source.name, gate)
             assert caller
             producer = caller.producer
             source.admit(producer)
@@ -59,6 +60,16 @@ class Pipeline:
             self._bodies.release(request, source.name)
             if caller and caller.producer.has_limits:
                 request.answer_headers += caller.producer.limit_headers()
+
+    async def _read_signed(self, request: Request, source: str, gate: Gate) -> tuple[Caller, bytes]:
+        """Anyone can send such a body, so until it is verified it takes no room from the source."""
+        try:
+            body = await self._bodies.read(request, _UNVERIFIED)
+            caller = gate.check_signature(request, body)
+        finally:
+            self._bodies.release(request, _UNVERIFIED)
+        self._bodies.hold(request, source, len(body))
+        return caller, body
 
     def _route(self, request: Request) -> Source:
         routes = self.routes
@@ -89,4 +100,3 @@ async def _inspect_batch(source: Source, producer: Producer, batch: Batch) -> No
         except Refusal as refusal:
             refusal.locate(index, NONE_FORWARDED)
             raise
-    source.charge_for_batch(producer, len(batch))

@@ -48,6 +48,10 @@ class Source:
         self.repeats = services.repeats if plan.repeat_window else None
         self.changes_events = bool(plan.overrides or plan.stamps_identity)
         self._schemas = {event_type: compile_schema(text) for event_type, text in plan.schemas.items()}
+        if before and before._before_it_broke:
+            before = before._before_it_broke
+        # A source that is only a route has no limits of its own, and mending it must not refill them.
+        self._before_it_broke: Source | None = before if plan.access is None and plan.sink is None else None
         self._limiter: RateLimiter | None = None
         if plan.rate_limit:
             self._limiter = RateLimiter(plan.rate_limit, "source", before._limiter if before else None)
@@ -74,7 +78,8 @@ class Source:
         if self.sink is None:
             detail = "This source cannot forward events until the operator mends it. Send again later."
             raise Refusal(Reason.SOURCE_NOT_READY, detail, cause=self.plan.problem)
-        if producer.quota:
+        # A repeat needs no quota, and cannot be told before the body is read.
+        if producer.quota and not self.repeats:
             producer.quota.refuse_if_used_up()
         if producer.limiter:
             producer.limiter.spend(now)
@@ -86,11 +91,24 @@ class Source:
                     producer.limiter.bucket.charge(-1, now)
                 raise
 
+    async def spend_quota(self, producer: Producer, events: int) -> int:
+        """Returns the quota's window. Raises Refusal, and the source then gets its token back."""
+        try:
+            return await producer.quota.spend(events) if producer.quota else 0
+        except Refusal:
+            if self._limiter:
+                self._limiter.bucket.charge(-1, monotonic())
+            raise
+
     def charge_for_batch(self, producer: Producer, events: int) -> None:
-        """The token that let the batch in pays for its first event."""
-        for limiter in (producer.limiter, self._limiter):
-            if limiter and events > 1:
-                limiter.bucket.charge(events - 1, monotonic())
+        """The token that let it in pays for its first event. A producer's own debt is not the source's."""
+        now, owed = monotonic(), max(events - 1, 0)
+        if producer.limiter:
+            within_its_limit = max(int(producer.limiter.bucket.tokens(now)), 0)
+            producer.limiter.bucket.charge(owed, now)
+            owed = min(owed, within_its_limit)
+        if self._limiter:
+            self._limiter.bucket.charge(owed, now)
 
     def inspect(self, producer: Producer, event: Event) -> None:
         """Raises Refusal for an event that the producer may not send, or whose data breaks its schema."""

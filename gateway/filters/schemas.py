@@ -1,5 +1,6 @@
 """JSON Schema for an event's data. The work is bounded, whatever the schema and the data."""
 
+import json
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
@@ -16,6 +17,10 @@ _MAX_DATA_BYTES = 1024 * 1024
 _MAX_WORK = 8 * _MAX_DATA_BYTES
 _MAX_CHECKS = 512
 _MAX_PATTERN_BYTES = 256 * 1024
+# To say why no alternative fits, the validator builds an error for each value that fails each of them.
+_MAX_EXPLAINED_BYTES = 16 * 1024
+# Measured on their worst data: deep arrays are compared in pairs, and huge numbers are divided exactly.
+_COSTLY = {"uniqueItems": 80, "multipleOf": 128}
 _ON_THE_SAME_VALUE = (
     "allOf",
     "anyOf",
@@ -49,6 +54,8 @@ class DataSchema:
         if checks > _MAX_CHECKS:
             raise ValueError(f"could apply over {_MAX_CHECKS} checks to one value; simplify it")
         self._max_bytes = min(_MAX_DATA_BYTES, _MAX_WORK // checks)
+        self._text = text
+        self._has_alternatives = '"anyOf"' in text or '"oneOf"' in text
         self._mismatch = jsonschema_rs.ValidationError
         try:
             # This engine's time is linear in the text, as it has no look-around and no back-references.
@@ -72,12 +79,15 @@ class DataSchema:
             raise _refusal("must be JSON. Send it with the content type application/json")
         try:
             data = msgspec.json.decode(event.data)
+            _check_names(event.data.decode())
             if not self._validator.is_valid(data):
+                if self._has_alternatives and len(event.data) > _MAX_EXPLAINED_BYTES:
+                    raise _refusal(
+                        f"does not match its schema. Send under {_MAX_EXPLAINED_BYTES} bytes to be told where"
+                    )
                 self._validator.validate(data)
         except self._mismatch as mismatch:
-            path = "".join(
-                "/" + str(step).replace("~", "~0").replace("/", "~1") for step in mismatch.instance_path
-            )
+            path = "".join(f"/{self._shown(step)}" for step in mismatch.instance_path)
             keyword = str(mismatch.schema_path[-1]) if mismatch.schema_path else "false"
             absent = getattr(mismatch.kind, "property", None) if keyword == "required" else None
             fault = f"it lacks {quoted(str(absent))}" if absent else f"it fails {quoted(keyword)}"
@@ -85,12 +95,28 @@ class DataSchema:
         except (msgspec.DecodeError, ValueError, RecursionError):
             raise _refusal("must be JSON, and this is not, or nests too deeply") from None
 
+    def _shown(self, step: str | int) -> str:
+        """A name that the schema lacks is data, such as an address used as a key, and must not be logged."""
+        if isinstance(step, str) and json.dumps(step, ensure_ascii=False) not in self._text:
+            return "*"
+        return str(step).replace("~", "~0").replace("/", "~1")
+
 
 compile_schema = lru_cache(maxsize=4096)(DataSchema)
 
 
 def _refusal(fault: str) -> Refusal:
     return Refusal(Reason.SCHEMA_MISMATCH, f"The data of this type {fault}.")
+
+
+def _refuse_repeated_names(members: list[tuple[str, Any]]) -> None:
+    if len(dict(members)) < len(members):
+        raise _refusal(
+            "has one name twice in an object, and a sink might read the value that was not checked"
+        )
+
+
+_check_names = json.JSONDecoder(object_pairs_hook=_refuse_repeated_names).decode
 
 
 class _Weigher:
@@ -130,6 +156,7 @@ class _Weigher:
             1
             + sum(len(each) // 16 + 16 * each.count("{") for each in patterns)
             + len(str(schema.get("enum", ""))) // 512
+            + sum(cost for keyword, cost in _COSTLY.items() if schema.get(keyword))
         )
         weight = (
             own

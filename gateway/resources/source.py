@@ -136,6 +136,13 @@ class SourceSpec(Model):
             raise ValueError(_BLANK_CREDENTIALS)
         return credentials
 
+    @field_validator("deduplication", "schemas", mode="before")
+    @classmethod
+    def _is_on_or_absent(cls, setting: object) -> object:
+        if setting is None:
+            raise ValueError("is empty; fill it in, or remove it")
+        return setting
+
     @field_validator("path")
     @classmethod
     def _can_match(cls, path: str | None) -> str | None:

@@ -36,10 +36,10 @@ class BodyReader:
             while chunk := await read():
                 received += len(chunk)
                 if inflater is None and received == request.length == len(chunk):
-                    self._hold(request, owner, received)
+                    self.hold(request, owner, received)
                     return chunk  # type: ignore[no-any-return]
                 for piece in inflater.inflate(chunk) if inflater else (chunk,):
-                    self._hold(request, owner, max(received, len(body) + len(piece)))
+                    self.hold(request, owner, max(received, len(body) + len(piece)))
                     body += piece
                     chunks += 1
                     # Buffered input never suspends, so a bomb or a run of tiny chunks would hold the loop.
@@ -54,8 +54,9 @@ class BodyReader:
 
     def release(self, request: Request, owner: str) -> None:
         self.budget.give_back(owner, request.held_bytes)
+        request.held_bytes = 0
 
-    def _hold(self, request: Request, owner: str, size: int) -> None:
+    def hold(self, request: Request, owner: str, size: int) -> None:
         if size > self._limit:
             raise self._too_large()
         if size > request.held_bytes:

@@ -52,6 +52,7 @@ class Metrics:
             registry=registry,
         )
         self.connections = Gauge("gateway_connections", "Open connections of producers.", registry=registry)
+        self.tasks = Gauge("gateway_tasks", "Tasks on the event loop.", registry=registry)
         self.body_bytes = Gauge("gateway_body_bytes", "Bytes of request bodies held.", registry=registry)
         self.sources = Gauge("gateway_sources", "Sources in the Plan.", ["state"], registry=registry)
         self.plan_stale = Gauge(

@@ -16,19 +16,19 @@ class LatestRefusals:
         self._rows: Recent[Hashable, dict[str, Any]] = Recent(_KEPT)
 
     def add(self, source: str, refusal: Refusal, status: int, client: str) -> None:
-        key = source, refusal.producer, refusal.reason, refusal.detail
+        key = source, refusal.producer, refusal.reason
         row = self._rows.get(key) or {
             "source": source,
             "producer": refusal.producer or None,
-            "status": status,
             "reason": refusal.reason.value,
-            "detail": refusal.detail,
             "count": 0,
         }
         event = refusal.event and {
             name: refusal.event[name][:_ATTRIBUTE_LENGTH] for name in ("type", "id", "source")
         }
-        row.update(time=time.time(), count=row["count"] + 1, client=client, cause=refusal.cause, event=event)
+        # Clients can vary these, so they are those of the latest, and no part of the key.
+        row.update(detail=refusal.detail, client=client, cause=refusal.cause, event=event)
+        row.update(status=status, time=time.time(), count=row["count"] + 1)
         self._rows.put(key, row)
 
     def search(self, wanted: str) -> list[dict[str, Any]]:

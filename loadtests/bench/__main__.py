@@ -4,18 +4,23 @@ import sys
 import tempfile
 from pathlib import Path
 
-from loadtests.bench import brokers, changes, edge, servers
+from loadtests.bench import brokers, changes, edge, overload, scaling, servers, soak
 from loadtests.bench.comparison import Bench
 
 BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in (
         edge.peers,
+        edge.variety,
+        edge.shapes,
         edge.limiter,
+        scaling.tenfold,
+        overload.overload,
         brokers.stores,
         brokers.backlog,
         changes.files,
         changes.cluster,
+        soak.soak,
     )
 }
 

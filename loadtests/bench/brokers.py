@@ -14,7 +14,7 @@ from loadtests.stores import redis_server
 _ROOMY = {"cloudevents-gateway/max-size": "8GiB"}
 
 
-def _through_broker(store: str, config: dict[str, str], *subscribers: str) -> list[manifests.Manifest]:
+def through_broker(store: str, config: dict[str, str], *subscribers: str) -> list[manifests.Manifest]:
     broker = manifests.broker("b", store, _ROOMY | config)
     triggers = [manifests.trigger(f"t{number}", "b", url) for number, url in enumerate(subscribers)]
     return [*servers.source("events", {"ref": manifests.reference_to(broker[0])}), *broker, *triggers]
@@ -37,8 +37,8 @@ def stores(bench: Bench) -> None:
         stack.enter_context(redis_server(work / "redis", port, prefix=servers.on_core(servers.LOAD_CORE)))
         resources = {
             "direct": servers.source("events", url),
-            "Embedded": _through_broker("Embedded", {}, url),
-            "Redis": _through_broker("Redis", {"redis.address": f"127.0.0.1:{port}"}, url),
+            "Embedded": through_broker("Embedded", {}, url),
+            "Redis": through_broker("Redis", {"redis.address": f"127.0.0.1:{port}"}, url),
         }
         gateways = {
             name: stack.enter_context(servers.gateway(work, each)) for name, each in resources.items()
@@ -54,7 +54,7 @@ def stores(bench: Bench) -> None:
 
 def backlog(bench: Bench) -> None:
     print("\nAn embedded broker with a healthy trigger, beside one whose subscriber is dead")
-    resources = _through_broker("Embedded", {}, bench.sink.url, f"http://127.0.0.1:{free_port()}")
+    resources = through_broker("Embedded", {}, bench.sink.url, f"http://127.0.0.1:{free_port()}")
     figures, events = {}, 0
     with servers.gateway(bench.work, resources) as gateway:
         for size in (100_000, 1_000_000):

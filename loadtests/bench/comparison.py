@@ -51,7 +51,11 @@ class Bench:
         verdict = ""
         if at_least is not None or at_most is not None:
             met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
-            bounds = [f"{word} {bound:g}" for word, bound in ((">=", at_least), ("<=", at_most)) if bound]
+            bounds = [
+                f"{word} {bound:g}"
+                for word, bound in ((">=", at_least), ("<=", at_most))
+                if bound is not None
+            ]
             verdict = f"  (target {' and '.join(bounds)}: {'met' if met else 'MISSED'})"
             if not met:
                 self.missed.append(what)

@@ -3,8 +3,9 @@
 import asyncio
 import time
 
-from loadtests.bench import load, servers
+from loadtests.bench import arrivals, load, servers
 from loadtests.bench.comparison import Bench
+from loadtests.issuer import running_issuer
 
 
 def peers(bench: Bench) -> None:
@@ -19,10 +20,68 @@ def peers(bench: Bench) -> None:
             "1 KiB binary events", {name: (s, load.binary()) for name, s in contenders.items()}
         )
     ours, caddys, nginxs = found.values()
-    bench.report("events/s, gateway to Caddy", ours.events_per_second / caddys.events_per_second, at_least=1)
+    bench.report(
+        "events/s, gateway to Caddy", ours.events_per_second / caddys.events_per_second, at_least=1.3
+    )
     bench.report("events/s, gateway to nginx", ours.events_per_second / nginxs.events_per_second)
     bench.report("p99, gateway to Caddy", ours.p99_ms / caddys.p99_ms, at_most=1)
     bench.report("gateway's resident MB", ours.resident_mb, at_most=100)
+
+
+def variety(bench: Bench) -> None:
+    """Other modes and settings, each beside the plain source."""
+    work, url = bench.work, bench.sink.url
+    others = [manifest for number in range(999) for manifest in servers.source(f"s{number}", url)]
+    with running_issuer() as issuer:
+        producer = {
+            "name": "ci",
+            "issuer": issuer.url,
+            "audience": "events",
+            "allow": [{"prefix": {"type": "order."}}],
+        }
+        schema = {"type": "object", "required": ["orderId"], "properties": {"orderId": {"type": "string"}}}
+        guarded = servers.source("events", url, schemas=[{"type": "order.requested", "schema": schema}])
+        guarded[0]["spec"]["credentials"] = {"jwts": [producer]}
+        with (
+            servers.gateway(work, servers.source("events", url)) as plain,
+            servers.gateway(work, guarded) as checking,
+            servers.gateway(work, [*others, *servers.source("events", url)]) as crowded,
+        ):
+            targets = {"structured": 0.8, "JWT, allow and schema": 0.7, "1,000 sources": 0.95}
+            contenders = [
+                (plain, load.structured()),
+                (checking, load.binary(Authorization=f"Bearer {issuer.token()}")),
+                (crowded, load.binary()),
+            ]
+            found = bench.compare(
+                "1 KiB events",
+                {"plain": (plain, load.binary()), **dict(zip(targets, contenders, strict=True))},
+            )
+    for name, target in targets.items():
+        ratio = found[name].events_per_second / found["plain"].events_per_second
+        bench.report(f"events/s, {name} to plain", ratio, at_least=target)
+
+
+def shapes(bench: Bench) -> None:
+    work, sink = bench.work, bench.sink
+    with (
+        servers.gateway(work, servers.source("events", sink.url)) as gateway,
+        servers.caddy(work, sink) as caddy,
+        servers.on_load_core(),
+    ):
+        batch = load.batch(100)
+        for title, ours, caddys in (
+            ("A new connection for each event", *[load.binary(Connection="close")] * 2),
+            ("100 KiB events", *[load.binary(100 * 1024)] * 2),
+            ("Batches of 100, which Caddy passes whole and counts as one", batch, load.Load(batch.request)),
+        ):
+            bench.compare(title, {"gateway": (gateway, ours), "Caddy": (caddy, caddys)})
+        for rate in (1000, 4000):
+            print(f"\n{rate} events a second, at fixed times for {bench.seconds} s")
+            for name, server in {"gateway": gateway, "Caddy": caddy}.items():
+                latency = arrivals.offer(server.port, load.binary().request, rate, bench.seconds)
+                print(f"  {name:10}p50 {latency.p50_ms:.1f} ms, p99 {latency.p99_ms:.1f} ms")
+                bench.report(f"{name} at {rate}: not accepted", latency.not_accepted, at_most=0)
 
 
 def limiter(bench: Bench) -> None:

@@ -74,7 +74,7 @@ def drive(work: Path, server: Server, load: Load, seconds: int, connections: int
 
 
 async def read_answer(reader: asyncio.StreamReader) -> int:
-    """The status of the gateway's next answer."""
+    """The status of the next answer, which has a Content-Length."""
     head = await reader.readuntil(b"\r\n\r\n")
     await reader.readexactly(int(head.partition(b"Content-Length: ")[2].partition(b"\r")[0]))
     return int(head[9:12])

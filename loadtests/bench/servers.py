@@ -25,6 +25,7 @@ SERVER_CORE, LOAD_CORE = _CORES[0], _CORES[-1]
 class Server:
     port: int
     process: subprocess.Popen[bytes]
+    admin_port: int = 0
 
     @property
     def url(self) -> str:
@@ -36,6 +37,22 @@ class Server:
     def resident_mb(self) -> float:
         return float(psutil.Process(self.process.pid).memory_info().rss / 1e6)
 
+    def peak_mb(self) -> float:
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024 / 1e6
+
+    def descriptors(self) -> int:
+        return int(psutil.Process(self.process.pid).num_fds())
+
+    def gauge(self, name: str) -> float:
+        metrics = _get(f"http://127.0.0.1:{self.admin_port}/metrics")
+        return float(metrics.partition(f"\n{name} ")[2].split()[0])
+
+
+def _get(url: str) -> str:
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=10) as answer:
+        return str(answer.read().decode())
+
 
 @cache
 def bcrypt_hash() -> str:
@@ -44,6 +61,16 @@ def bcrypt_hash() -> str:
 
 def on_core(core: int, *command: object) -> list[str]:
     return [str(word) for word in (program("taskset"), "-c", core, *command)]
+
+
+@contextmanager
+def on_load_core() -> Iterator[None]:
+    """For load that this process makes itself."""
+    os.sched_setaffinity(0, {LOAD_CORE})
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, _CORES)
 
 
 @contextmanager
@@ -73,9 +100,7 @@ def sink(work: Path) -> Iterator[Server]:
 
 
 def requests_seen_by(sink: Server) -> int:
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with opener.open(f"{sink.url}/count", timeout=10) as answer:
-        return int(answer.read().splitlines()[2].split()[2])
+    return int(_get(f"{sink.url}/count").splitlines()[2].split()[2])
 
 
 @contextmanager
@@ -125,11 +150,11 @@ def source(name: str, sink: str | Manifest, rate: int = 1_000_000, **spec: objec
 
 @contextmanager
 def gateway(work: Path, resources: list[Manifest], flags: Sequence[object] = ()) -> Iterator[Server]:
-    port = free_port()
+    port, admin_port = free_port(), free_port()
     file = manifests.write(work / f"gateway-{port}.yaml", resources)
-    ports = ("--port", port, "--admin-port", free_port(), "--internal-port", free_port())
+    ports = ("--port", port, "--admin-port", admin_port, "--internal-port", free_port())
     command = on_core(
         SERVER_CORE, *GATEWAY, "serve", "-f", file, *ports, f"--data-dir={work}/data-{port}", *flags
     )
     with running(command, port, work / "gateway.log") as process:
-        yield Server(port, process)
+        yield Server(port, process, admin_port)

@@ -17,7 +17,7 @@ from loadtests.rig import free_port, running
 from tests.support import needs
 from tests.support.cluster import pod, ready_condition, settled
 from tests.support.process import run
-from tests.support.producers import bearer, from_secret, guarded
+from tests.support.producers import bearer, from_secret, guarded, user
 from tests.support.sink import RecordingSink
 from tests.support.waiting import eventually
 
@@ -136,6 +136,11 @@ def test_each_change_takes_effect_on_an_open_connection(cluster, here, edge, sin
     [
         ("misspelt", {"spec": {"credentails": {"basicAuths": []}}}, "did you mean 'credentials'?"),
         ("blank", {"spec": {"credentials": None}}, "spec.credentials is empty"),
+        (
+            "blank-allow",
+            {"spec": {"credentials": {"basicAuths": [user("u", allow=None)]}}},
+            "allow is empty",
+        ),
         ("outdented", {"credentials": {"basicAuths": []}}, "it belongs under spec"),
     ],
 )

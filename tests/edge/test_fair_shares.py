@@ -1,21 +1,29 @@
 """A producer's own limit and quota."""
 
+import asyncio
 import re
+import socket
+import struct
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
+from msgspec.structs import replace
 
+from gateway.edge.edge import Edge
 from gateway.edge.quota import QuotaCounter
 from gateway.errors import Refusal
 from gateway.plan.model import Quota
+from gateway.server.limits import Limits
+from gateway.telemetry.recorder import Telemetry
 from loadtests.rig import free_port
 from loadtests.stores import redis_server
 from tests.support import needs
+from tests.support.plans import resolved
 from tests.support.producers import bearer, from_secret, guarded, user
 from tests.support.waiting import eventually
-from tests.support.wire import BATCH, batch_of
+from tests.support.wire import BATCH, batch_of, request
 
 # So long that a test all but never straddles two windows.
 PERIOD = "360 days"
@@ -62,6 +70,52 @@ def test_a_quota_counts_what_the_sink_took_across_a_producers_credentials_and_a_
     assert left(gateway.post("/", BATCH, batch_of(*"abc"), login="shop:p")) == (202, 0)
     refused = gateway.post("/", bearer("rotated"))
     assert (refused.outcome, int(refused.headers["retry-after"]) > 0) == ((429, "quota_exceeded"), True)
+
+
+@pytest.mark.parametrize(
+    ("policy", "status"),
+    [({"quota": f"100/{PERIOD}"}, 413), ({"rateLimiter": {"requestsPerSecond": 5}}, 202)],
+)
+def test_a_batch_beyond_a_producers_own_limit_is_not_the_sources_debt(serve, sink, policy, status):
+    users = {"basicAuths": [user("noisy", **policy), user("calm")]}
+    gateway = serve(guarded(sink.url, users, rateLimiter={"requestsPerSecond": 1, "burst": 20}))
+    assert gateway.post("/", BATCH, batch_of(*range(300)), login="noisy:p").status == status
+    assert gateway.post(login="calm:p").status == 202
+
+
+def test_hanging_up_gives_no_quota_back_for_what_reached_the_sink(serve, sink):
+    gateway = serve(guarded(sink.url, {"basicAuths": [user("u", quota=f"5/{PERIOD}")]}))
+
+    def stall_after_b(received):
+        if received.id == "b":
+            sink.gate.clear()
+        return 202
+
+    sink.answer = stall_after_b
+    with gateway.connect() as wire:
+        wire.send(request("/", BATCH, batch_of(*"abcde"), login="u:p"))
+        sink.wait_for(3)
+        wire.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    eventually(lambda: gateway.metric("gateway_body_bytes") == 0)
+    sink.gate.set()
+    assert [gateway.post(login="u:p").status for _ in range(3)] == [202, 202, 429]
+
+
+def test_a_repeat_needs_no_quota(serve, sink):
+    gateway = serve(guarded(sink.url, {"basicAuths": [user("u", quota=f"1/{PERIOD}")]}, deduplication={}))
+    assert [gateway.post(body=body, login="u:p").status for body in (b"a", b"a", b"b")] == [202, 202, 429]
+
+
+async def test_mending_a_rejected_source_refills_nothing():
+    good = resolved(guarded("http://a.test", {"basicAuths": [user("u", quota=f"5/{PERIOD}")]})).plan
+    broken = replace(good, sources=(replace(good.sources[0], access=None, sink=None),))
+    edge = Edge(Limits(), Telemetry(), None, None)
+    async with asyncio.TaskGroup() as tasks:
+        edge.apply(good, lambda _: None, tasks)
+        await edge.sources["default/s"].producers["u"].quota.spend(4)
+        for plan in (broken, replace(broken, password_key=b"other"), good):
+            edge.apply(plan, lambda _: None, tasks)
+    assert edge.sources["default/s"].producers["u"].quota.standing()[0] == 1
 
 
 async def test_a_quota_starts_anew_in_each_window():

@@ -7,9 +7,12 @@ import pytest
 import redis
 
 from gateway.edge.repeats import Repeats
+from gateway.errors import Refusal
+from gateway.events.event import Event
+from gateway.filters.schemas import compile_schema
 from gateway.resources.catalog import parse
 from gateway.resources.faults import InvalidManifest
-from loadtests.manifests import source
+from loadtests.manifests import broker, reference_to, source, trigger
 from tests.support.producers import guarded, user
 from tests.support.waiting import eventually
 from tests.support.wire import ATTRIBUTES, BATCH, BINARY, STRUCTURED, batch_of, envelope, request
@@ -18,7 +21,11 @@ JSON = BINARY | {"ce-type": "order.requested", "content-type": "application/json
 ORDER = {
     "type": "object",
     "required": ["orderId"],
-    "properties": {"lines": {"items": {"$ref": "#/$defs/line"}}, "code": {"pattern": "^(a+)+$"}},
+    "properties": {
+        "lines": {"items": {"$ref": "#/$defs/line"}},
+        "code": {"pattern": "^(a+)+$"},
+        "tips": {"additionalProperties": {"type": "integer"}},
+    },
     "$defs": {"line": {"properties": {"count": {"minimum": 1}}}},
 }
 
@@ -142,6 +149,8 @@ def test_data_is_checked_against_its_types_schema_and_forwarded_as_it_came(serve
         (JSON | {"ce-type": "order%2Erequested"}, b"{}", 422, "orderId"),
         (STRUCTURED, envelope(type="order.requested", data=[]), 422, "it fails 'type'"),
         (BATCH, b"[%s,%s]" % (envelope(), envelope(type="order.requested", data={})), 422, "index 1"),
+        (JSON, b'{"orderId": 1, "lines": [{"count": -77, "count": 1}]}', 422, "one name twice"),
+        (JSON, b'{"orderId": 1, "tips": {"a-77@example.com": "x"}}', 422, "at '/tips/*'"),
         (JSON, b" " * 2_000_000 + good, 413, "at most"),
     ):
         answer = gateway.post("/", headers, body)
@@ -149,6 +158,38 @@ def test_data_is_checked_against_its_types_schema_and_forwarded_as_it_came(serve
             answer.detail
         )
     assert [each.body for each in sink.received] == [good, b"another type"]
+
+
+@pytest.mark.parametrize(
+    ("schema", "item", "words"),
+    [
+        ({"uniqueItems": True}, b"[]", "103563 bytes at most"),
+        ({"items": {"multipleOf": 0.01}}, b"1e308", "64527 bytes at most"),
+        ({"anyOf": [{"items": {"type": "string"}}, {"type": "null"}]}, b"0", "to be told where"),
+    ],
+)
+def test_costly_checks_are_not_run_on_large_data(schema, item, words):
+    with pytest.raises(Refusal, match=words):
+        compile_schema(json.dumps(schema)).check(Event(ATTRIBUTES, b"[%s]" % b",".join([item] * 60_000)))
+
+
+def test_an_event_is_no_repeat_after_its_batch_was_refused_at_any_depth(serve, sink):
+    """Near Python's recursion limit, an event can pass inspection and fail on its way to the store."""
+    store = broker("b", "Memory")
+    resources = source("s", {"ref": reference_to(store[0])}, deduplication={}, stampIdentity=True)
+    gateway = serve([*resources, *store, trigger("t", "b", sink.url)])
+    ids = [str(depth) for depth in range(940, 1000)]
+    for each in ids:
+        deep = envelope(f',"data":{"[" * int(each)}{"]" * int(each)}', id="deep")
+        gateway.post("/", BATCH, b"[%s,%s]" % (envelope(id=each), deep))
+        assert gateway.post("/", STRUCTURED, envelope(id=each)).status == 202
+    eventually(lambda: set(ids) <= set(sink.ids))
+
+
+@pytest.mark.parametrize("key", ["deduplication", "schemas"])
+def test_a_blank_setting_is_an_error_rather_than_off(key):
+    with pytest.raises(InvalidManifest, match=f"{key} is empty"):
+        parse(source("s", "http://a.test", **{key: None})[0])
 
 
 DOUBLING = {f"a{n}": {"allOf": [{"$ref": f"#/$defs/a{n + 1}"}] * 2} for n in range(20)} | {"a20": {}}

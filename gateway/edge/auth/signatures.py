@@ -30,6 +30,9 @@ def in_time(signers: Sequence[Signer], headers: Mapping[str, str], now: float) -
             f"A signature covers only the body, so the event must be all in it: use {media_types.STRUCTURED}."
         )
         raise Refusal(Reason.UNSUPPORTED_FORMAT, detail)
+    if headers.get("content-encoding", "").lower() not in ("", "identity"):
+        detail = "A signed body is not inflated, since it cannot be trusted until then. Send it uncompressed."
+        raise Refusal(Reason.UNSUPPORTED_FORMAT, detail)
     return timely
 
 

@@ -16,7 +16,7 @@ from gateway.plan.model import KeySource, Signer
 from loadtests.issuer import running_issuer
 from tests.support.producers import bearer, from_secret, guarded, user
 from tests.support.waiting import eventually
-from tests.support.wire import BATCH, BINARY, STRUCTURED, batch_of, envelope
+from tests.support.wire import BATCH, BINARY, STRUCTURED, batch_of, envelope, request
 
 KEY = b"twenty-four bytes of key"
 
@@ -219,11 +219,22 @@ def test_signatures(serve, sink):
         (signed(body) | {"webhook-timestamp": "now"}, body, 401, "Unix seconds"),
         (STRUCTURED, body, 401, "needs a Standard Webhooks signature"),
         (signed(b"data", BINARY), b"data", 415, "covers only the body"),
+        (signed(body) | {"content-encoding": "gzip"}, body, 415, "uncompressed"),
         (signed(envelope(type="other")), envelope(type="other"), 403, "allow[0]"),
     ):
         answer = gateway.post("/", headers, sent)
         assert (answer.status, words in answer.detail) == (status, True), answer.detail
     assert (len(sink.received), gateway.metric("gateway_body_bytes")) == (2, 0)
+
+
+def test_bodies_with_made_up_signatures_take_no_room_from_other_producers(serve, sink, started):
+    credentials = {"signatures": [{"name": "cdc", "secret": from_secret("key")}], "basicAuths": [user("u")]}
+    resources = guarded(sink.url, credentials, {"key": base64.b64encode(KEY).decode()})
+    gateway = serve(resources, "--max-body=10KiB", "--body-budget=40KiB")
+    for _ in range(4):
+        started(gateway.connect()).send(request("/", signed(b""), bytes(10_240))[:-1])
+    eventually(lambda: gateway.metric("gateway_refusals_total", reason="overloaded") == 3)
+    assert gateway.post(body=bytes(10_000), login="u:p").status == 202
 
 
 def test_a_signature_that_openssl_made():

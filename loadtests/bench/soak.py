@@ -1,0 +1,42 @@
+"""Ten minutes of mixed traffic and reloads, after which the instance must hold no more than it did."""
+
+import time
+
+from loadtests import manifests
+from loadtests.bench import arrivals, load, servers
+from loadtests.bench.comparison import Bench
+
+_MINUTES, _RATE = 10, 500
+
+
+def soak(bench: Bench) -> None:
+    print(f"\n{_MINUTES} minutes at {_RATE} requests a second, with a reload every 10 s")
+    broker = manifests.broker("b")
+
+    def resources(turn: int) -> list[manifests.Manifest]:
+        """Each turn has a source of its own, and edits the trigger."""
+        return [
+            *servers.source("events", {"ref": manifests.reference_to(broker[0])}),
+            *servers.source(f"passing{turn}", f"{bench.sink.url}/{turn}"),
+            *broker,
+            manifests.trigger("t", "b", bench.sink.url, delivery={"retry": turn + 1}),
+        ]
+
+    loads = (load.binary(), load.structured(), load.batch(5), load.binary(Authorization="Basic eDp5"))
+    readings = []
+    with servers.gateway(bench.work, resources(0)) as gateway:
+        for turn in range(_MINUTES * 6):
+            manifests.write(bench.work / f"gateway-{gateway.port}.yaml", resources(turn))
+            for each in loads:
+                arrivals.offer(gateway.port, each.request, _RATE, 2)
+            bench.deliver(gateway, load.binary(Connection="close"), 1, connections=1)
+            time.sleep(1)
+            if turn % 6 == 5:
+                readings.append(
+                    (gateway.resident_mb(), gateway.gauge("gateway_tasks"), gateway.descriptors())
+                )
+                print("  {:6.1f} MB {:4.0f} tasks {:4} descriptors".format(*readings[-1]), flush=True)
+    # The first minute fills pools and tables.
+    half = len(readings) // 2
+    for what, column in zip(("memory", "tasks", "descriptors"), zip(*readings, strict=True), strict=True):
+        bench.report(f"{what}, second half to first", max(column[half:]) / max(column[1:half]), at_most=1.1)

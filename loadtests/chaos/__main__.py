@@ -1,0 +1,83 @@
+"""Numbered events through an edge and two brokers, under faults in a seeded order, and then the ledger."""
+
+import argparse
+import asyncio
+import random
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import httpx
+import uvloop
+from prometheus_client.parser import text_string_to_metric_families
+
+from loadtests.chaos import faults
+from loadtests.chaos.ledger import Ledger
+from loadtests.chaos.mesh import STORES, Mesh
+from loadtests.chaos.producers import produce
+from loadtests.chaos.subscriber import Subscriber
+from loadtests.rig import free_port
+
+# The gauges are measured each second, so one reading may be from before the last event.
+_QUIET_READINGS = 3
+
+
+async def run(work: Path, flags: argparse.Namespace) -> Ledger:
+    ledger, port = Ledger(), free_port()
+    subscriber = Subscriber(ledger)
+    server = await asyncio.start_server(subscriber.serve, "127.0.0.1", port, backlog=1024)
+    with Mesh(work, f"http://127.0.0.1:{port}", flags.acknowledge_early) as mesh:
+        mesh.start_all()
+        schedule = [*faults.catalogue(mesh, subscriber).items()] * flags.rounds
+        random.Random(flags.seed).shuffle(schedule)
+        async with asyncio.timeout(120 + flags.events / 1000):
+            await asyncio.gather(
+                produce(mesh, ledger, flags.events), _inflict(schedule, ledger, flags.events)
+            )
+            await _backlogs_empty(mesh)
+        ledger.parked = await asyncio.to_thread(mesh.parked)
+    server.close()
+    return ledger
+
+
+async def _inflict(schedule: Sequence[tuple[str, Callable[[], None]]], ledger: Ledger, events: int) -> None:
+    """Spread over the events, so each fault meets traffic on a slow machine too."""
+    started = time.monotonic()
+    for turn, (name, fault) in enumerate(schedule, 1):
+        while len(ledger.accepted) < events * turn / (len(schedule) + 2):  # noqa: ASYNC110
+            await asyncio.sleep(0.01)
+        print(f"{time.monotonic() - started:5.0f} s {len(ledger.accepted):>9,} accepted: {name}", flush=True)
+        await asyncio.to_thread(fault)
+
+
+async def _backlogs_empty(mesh: Mesh) -> None:
+    quiet = 0
+    async with httpx.AsyncClient(trust_env=False, timeout=30) as client:
+        while quiet < _QUIET_READINGS:
+            await asyncio.sleep(1)
+            text = (await client.get(f"http://127.0.0.1:{mesh.admin_port}/metrics")).text
+            values = {
+                family.name: [sample.value for sample in family.samples]
+                for family in text_string_to_metric_families(text)
+            }
+            is_up = values["gateway_store_up"] == [1] * len(STORES)
+            quiet = quiet + 1 if is_up and not any(values["gateway_trigger_backlog_events"]) else 0
+
+
+parser = argparse.ArgumentParser(prog="python -m loadtests.chaos", description=__doc__)
+parser.add_argument("--events", type=int, default=1_000_000)
+parser.add_argument("--rounds", type=int, default=4, help="how often each fault strikes")
+parser.add_argument("--seed", type=int, default=1)
+parser.add_argument("--acknowledge-early", action="store_true", help="break the broker; the run must fail")
+arguments = parser.parse_args()
+
+with tempfile.TemporaryDirectory() as folder:
+    outcome = uvloop.run(run(Path(folder), arguments))
+totals = outcome.totals()
+print("\nanswers:", ", ".join(f"{count:,} {status}" for status, count in outcome.answers.most_common()))
+for what, count in totals.items():
+    print(f"{what:16}{count:>10,}")
+if totals["lost"] or totals["altered"] or totals["internal errors"]:
+    sys.exit("An accepted event was lost or altered, or a request got 500.")

@@ -1,0 +1,68 @@
+"""The processes under test: an edge, in front of an instance with a broker on SQLite and one on Redis."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, ExitStack
+from pathlib import Path
+
+from loadtests import manifests
+from loadtests.rig import GATEWAY, free_port, running
+from loadtests.stores import redis_server
+
+USER, STORES = "shop", ("embedded", "redis")
+_HASTY_GATEWAY = (sys.executable, "-m", "loadtests.chaos.hasty_gateway")
+
+Process = subprocess.Popen[bytes]
+
+
+class Mesh(ExitStack):
+    def __init__(self, work: Path, subscriber_url: str, acknowledge_early: bool) -> None:
+        super().__init__()
+        self.port, self.admin_port, self._broker_port, self._redis_port = (free_port() for _ in range(4))
+        self.password, self.retries = "first", 6
+        self.processes: dict[str, Process] = {}
+        self._work, self._subscriber_url = work, subscriber_url
+        edge = (*GATEWAY, "serve", "-f", work / "edge.yaml", "--port", self.port, "--admin-port", free_port())
+        broker = (
+            *(_HASTY_GATEWAY if acknowledge_early else GATEWAY),
+            *("serve", "-f", work / "broker.yaml", "--data-dir", work / "data", "--port", free_port()),
+            *("--internal-port", self._broker_port, "--admin-port", self.admin_port),
+        )
+        durable = ("--appendonly", "yes", "--appendfsync", "always")
+        self._starters: dict[str, Callable[[], AbstractContextManager[Process]]] = {
+            "redis": lambda: redis_server(work / "redis", self._redis_port, *durable),
+            "broker": lambda: running(broker, self._broker_port, work / "broker.log"),
+            "edge": lambda: running(edge, self.port, work / "edge.log"),
+        }
+
+    def start_all(self) -> None:
+        self.write_manifests()
+        for name in self._starters:
+            self.start(name)
+
+    def start(self, name: str) -> None:
+        self.processes[name] = self.enter_context(self._starters[name]())
+
+    def write_manifests(self) -> None:
+        delivery = {
+            "retry": self.retries,
+            "backoffDelay": "PT0.1S",
+            "timeout": "PT1S",
+            "deadLetterSink": {"uri": f"{self._subscriber_url}/dead"},
+        }
+        redis = {"redis.address": f"127.0.0.1:{self._redis_port}", "redis.processing-timeout": "3s"}
+        sources, brokers = [], []
+        for store in STORES:
+            address = f"http://127.0.0.1:{self._broker_port}/default/{store}"
+            sources += manifests.source(store, address, {USER: self.password}, path=f"/{store}")
+            brokers += manifests.broker(store, store.title(), redis if store == "redis" else None)
+            brokers.append(manifests.trigger(store, store, self._subscriber_url, delivery=delivery))
+        manifests.write(self._work / "edge.yaml", sources)
+        manifests.write(self._work / "broker.yaml", brokers)
+
+    def parked(self) -> set[int]:
+        command = [*GATEWAY, "parked", "list", "-o", "json", f"--admin-port={self.admin_port}"]
+        lines = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.splitlines()
+        return {int(json.loads(line)["id"]) for line in lines}

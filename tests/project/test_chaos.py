@@ -1,0 +1,29 @@
+import re
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import needs
+
+
+def chaos(*flags):
+    needs.program("redis-server")
+    command = [sys.executable, "-m", "loadtests.chaos", "--rounds=1", *flags]
+    result = subprocess.run(command, cwd=needs.ROOT, capture_output=True, text=True, timeout=170)
+    counts = re.findall(r"^([a-z -]+?) +([\d,]+)$", result.stdout, re.MULTILINE)
+    assert counts, result.stdout + result.stderr
+    return result.returncode, {what: int(count.replace(",", "")) for what, count in counts}
+
+
+@pytest.mark.timeout(180)
+def test_every_fault_once_loses_nothing():
+    status, ledger = chaos("--events=60000")
+    assert (status, ledger["accepted"], ledger["lost"], ledger["altered"]) == (0, 60_000, 0, 0)
+    assert min(ledger["dead-lettered"], ledger["parked"]) > 0
+
+
+@pytest.mark.timeout(180)
+def test_the_ledger_notices_a_broker_that_acknowledges_too_early():
+    status, ledger = chaos("--events=30000", "--acknowledge-early")
+    assert (status, ledger["lost"] > 0) == (1, True)
