@@ -1,6 +1,5 @@
 """Reading a request's body within the size limit and the instance's memory budget."""
 
-import asyncio
 import zlib
 from collections.abc import Iterator
 
@@ -10,8 +9,9 @@ from gateway.errors import Reason, Refusal, quoted
 from gateway.server.budget import Budget
 from gateway.server.limits import KIB, Limits
 from gateway.server.messages import Request
+from gateway.server.turnstile import Turnstile
 
-_INFLATE_STEP = 256 * KIB
+_STEP_BYTES = 256 * KIB
 _MAX_GZIP_MEMBERS = 1024
 _CHUNKS_PER_TURN = 256
 
@@ -19,6 +19,7 @@ _CHUNKS_PER_TURN = 256
 class BodyReader:
     def __init__(self, limits: Limits) -> None:
         self._limit = limits.body_bytes
+        self._steps = Turnstile(1)
         self.budget = Budget(limits.held_bytes, smallest_share=limits.body_bytes)
 
     async def read(self, request: Request, owner: str) -> bytes:
@@ -29,9 +30,12 @@ class BodyReader:
         # Bytes are counted as they arrive, since announcing them costs a client nothing.
         if (request.length or 0) > self._limit:
             raise self._too_large()
+        # Else, under pressure, newcomers would take each byte that is freed, and no large body would finish.
+        if (request.length or 0) > _STEP_BYTES and self.budget.room_for(owner) < (request.length or 0):
+            raise _no_room()
         read = request.stream.read_chunk if request.length is None else request.stream.read
         body = bytearray()
-        received = chunks = 0
+        received, chunks, next_pause = 0, 0, _STEP_BYTES
         try:
             while chunk := await read():
                 received += len(chunk)
@@ -43,8 +47,9 @@ class BodyReader:
                     body += piece
                     chunks += 1
                     # Buffered input never suspends, so a bomb or a run of tiny chunks would hold the loop.
-                    if len(piece) == _INFLATE_STEP or chunks % _CHUNKS_PER_TURN == 0:
-                        await asyncio.sleep(0)
+                    if len(body) >= next_pause or chunks % _CHUNKS_PER_TURN == 0:
+                        next_pause = len(body) + _STEP_BYTES
+                        await self._steps.wait()
         except BadRequest:
             detail = "The chunked body is malformed, or has trailers. Send plain chunks, or Content-Length."
             raise Refusal(Reason.MALFORMED_REQUEST, detail) from None
@@ -61,9 +66,7 @@ class BodyReader:
             raise self._too_large()
         if size > request.held_bytes:
             if not self.budget.take(owner, size - request.held_bytes):
-                raise Refusal(
-                    Reason.OVERLOADED, "The gateway holds all the bodies that it can. Send again later."
-                )
+                raise _no_room()
             request.held_bytes = size
 
     def _too_large(self) -> Refusal:
@@ -84,12 +87,12 @@ class _Inflater:
                 if self._members > _MAX_GZIP_MEMBERS:
                     raise _bad_gzip(f"has over {_MAX_GZIP_MEMBERS} members")
             try:
-                piece = self._member.decompress(chunk, _INFLATE_STEP)
+                piece = self._member.decompress(chunk, _STEP_BYTES)
             except zlib.error:
                 raise _bad_gzip("is damaged, or is not gzip") from None
             yield piece
             chunk = self._member.unused_data if self._member.eof else self._member.unconsumed_tail
-            if not chunk and (self._member.eof or len(piece) < _INFLATE_STEP):
+            if not chunk and (self._member.eof or len(piece) < _STEP_BYTES):
                 return
 
     def finish(self) -> None:
@@ -105,6 +108,10 @@ def _inflater_for(request: Request) -> _Inflater | None:
         return None
     detail = f"The content coding {quoted(coding)} is not supported. Use gzip, or none."
     raise Refusal(Reason.UNSUPPORTED_FORMAT, detail)
+
+
+def _no_room() -> Refusal:
+    return Refusal(Reason.OVERLOADED, "The gateway holds all the bodies that it can. Send again later.")
 
 
 def _bad_gzip(fault: str) -> Refusal:

@@ -11,6 +11,9 @@ class Budget:
     def divide_among(self, owners: int) -> None:
         self.share = max(self._capacity // 4, self._smallest_share) if owners > 1 else self._capacity
 
+    def room_for(self, owner: str) -> int:
+        return min(self.share - self._used_by.get(owner, 0), self._capacity - self.used)
+
     def take(self, owner: str, amount: int) -> bool:
         used_by_owner = self._used_by.get(owner, 0) + amount
         if used_by_owner > self.share or self.used + amount > self._capacity:

@@ -114,6 +114,12 @@ class Connection(HttpProtocol):
         await asyncio.sleep(0)
         await self._can_write.wait()
 
+    async def wait_to_refuse(self) -> None:
+        """Refusals get the time that events leave, and meanwhile their connections can be made to leave."""
+        self.listener.table.set_slow(self)
+        self._pause_reading()
+        await self.listener.refusals.wait()
+
     def stop(self) -> None:
         """Close. A request that has begun gets 503."""
         self._stopped = True
@@ -139,9 +145,8 @@ class Connection(HttpProtocol):
             self.listener.table.set_busy(self)
         if self._waiter is not None and not self._waiter.done():
             self._waiter.set_result(None)
-        elif len(self.recv_buffer) >= _READ_AHEAD_BYTES and not self._reading_paused:
-            self._reading_paused = True
-            self.transport.pause_reading()
+        elif len(self.recv_buffer) >= _READ_AHEAD_BYTES:
+            self._pause_reading()
 
     def eof_received(self) -> bool:
         """A client may stop sending and still wait for its answer, though not over TLS."""
@@ -156,6 +161,12 @@ class Connection(HttpProtocol):
     def resume_writing(self) -> None:
         self.write_paused = False
         super().resume_writing()  # type: ignore[no-untyped-call]
+
+    def _pause_reading(self) -> None:
+        """Until the next `receive_more`."""
+        if not self._reading_paused and self.transport and not self.transport.is_closing():
+            self._reading_paused = True
+            self.transport.pause_reading()
 
     def _check_deadline(self) -> None:
         """One timer a connection. It wakes before any deadline that could be set in the meantime."""
@@ -191,6 +202,8 @@ class Connection(HttpProtocol):
             with contextlib.suppress(Refusal):
                 while True:
                     self.recv_buffer.clear()
+                    self._pause_reading()
+                    await self.listener.discards.wait()
                     await self.receive_more()
 
 

@@ -96,7 +96,13 @@ class Exchange(Http):
         try:
             response = await self.protocol.listener.handler(request)
         except Refusal as refusal:
-            self._refuse(refusal)
+            # Its frames hold the body, which is no longer on the budget.
+            refusal.__traceback__ = refusal.__context__ = None
+            self._drop_buffered_body(request)
+            try:
+                await self.protocol.wait_to_refuse()
+            finally:
+                self._refuse(refusal)
         else:
             self._answer(response)
         if self.recv_buffer or self.protocol.write_paused:
@@ -146,6 +152,14 @@ class Exchange(Http):
             connection.listener.recorder.answered(response.status, now, now)
         else:
             (request.recorder or connection.listener.recorder).answered(response.status, self.started, now)
+
+    def _drop_buffered_body(self, request: Request) -> None:
+        if request.length is not None:
+            size = min(len(self.recv_buffer), self.request_bytes_left)
+            del self.recv_buffer[:size]
+            self.request_bytes_left -= size
+        elif self.request_body:
+            self.recv_buffer.clear()
 
     def _leave_body_unread(self) -> None:
         is_on_its_way = self.request is not None and not (self.request_body or self.expecting_continue)

@@ -18,9 +18,11 @@ from gateway.server.limits import Limits
 from gateway.server.messages import Handler
 from gateway.server.problems import problem_response
 from gateway.server.tls import Certificate
+from gateway.server.turnstile import Turnstile
 from gateway.telemetry.recorder import Recorder
 
 _BACKLOG = 4096
+_REFUSALS_PER_TURN = 8
 # A connection that was busy this recently may have its next request on the wire already.
 _QUIET_SECONDS = 0.25
 
@@ -68,6 +70,7 @@ class Listener:
         self.clients = clients
         self.certificate = certificate
         self.connections: set[Connection] = set()
+        self.refusals, self.discards = Turnstile(_REFUSALS_PER_TURN), Turnstile(1)
         self.draining = False
         self._server: asyncio.Server | None = None
 

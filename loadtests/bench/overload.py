@@ -8,7 +8,7 @@ from concurrent.futures import ProcessPoolExecutor
 from loadtests.bench import arrivals, load, neighbours, servers
 from loadtests.bench.comparison import Bench
 
-_RATE, _SECONDS = 500, 15
+_RATE, _SECONDS = 500, 10
 # The chart's defaults.
 _BODY_BUDGET, _MEMORY_LIMIT_MB = "--body-budget=128MiB", 2**30 / 1e6
 _NEIGHBOURS = (

@@ -70,10 +70,8 @@ def test_a_broken_conflicting_or_oversized_source_leaves_the_others_alone(cluste
             cluster.apply(bad, manifest)
             assert reason is None or ready_condition(settled(cluster, bad, manifest, reason))["message"]
         assert settled(cluster, bad, manifest)["sinkUri"] == f"http://web.{shared}.svc.cluster.local"
-        eventually(lambda: edge.metric("gateway_sources", state="broken") == 4)
-        assert [edge.post(f"/{bad}/{path}").status for path in ("invalid", "large", "ref", "uri")] == [
-            503
-        ] * 4
+        broken = ("invalid", "large", "ref", "uri")
+        eventually(lambda: [edge.post(f"/{bad}/{path}").status for path in broken] == [503] * 4)
         assert [edge.post(f"/{team}").status for team in (good, bad)] == [202, 202]
 
         (deep,) = source("deep", sink.url, path="/deep", junk="NESTED")

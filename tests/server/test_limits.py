@@ -180,3 +180,13 @@ def test_connections_stay_below_the_file_limit(serve, sink):
         assert (
             gateway.metric("gateway_connections") == gateway.logged("listening")[0]["max_connections"] == 80
         )
+
+
+def test_a_large_body_that_cannot_fit_takes_no_room_from_one_that_has_begun(serve, sink):
+    gateway = serve(source("s", sink.url), "--max-body=1MiB", "--body-budget=1MiB")
+    whole = request(body=bytes(MIB))
+    with gateway.connect() as first, gateway.connect() as second:
+        first.send(whole[:1000])
+        eventually(lambda: gateway.metric("gateway_body_bytes"))
+        assert second.send(whole[:1000]).answer().outcome == (503, "overloaded")
+        assert first.send(whole[1000:]).answer().status == 202

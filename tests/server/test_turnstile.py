@@ -1,0 +1,21 @@
+import asyncio
+from itertools import pairwise
+
+from gateway.server.turnstile import Turnstile
+
+
+async def test_a_crowd_passes_in_order_and_a_few_at_a_time():
+    turnstile, passed, seen = Turnstile(4), [], [0]
+
+    async def pass_by(number):
+        await turnstile.wait()
+        passed.append(number)
+
+    async with asyncio.TaskGroup() as tasks:
+        for number in range(100):
+            tasks.create_task(pass_by(number))
+        while len(passed) < 100:
+            await asyncio.sleep(0)
+            seen.append(len(passed))
+    assert passed == list(range(100))
+    assert max(later - earlier for earlier, later in pairwise(seen)) == 4
