@@ -62,18 +62,17 @@ class QuotaCounter:
         """While Redis is down this goes on from the last shared count, and tells Redis afterwards."""
         window, period = self._window, self.quota.seconds
         used = self._used = self._used + events
-        amount, self._not_shared = self._not_shared + events, 0
-        total = (
-            await self._shared.add(f"{self._name}:{period}:{window}", amount, period + 60)
-            if self._shared
-            else None
-        )
+        self._not_shared += events
+        if not (self._shared and self._shared.is_up):
+            return used
+        # Told at most once: after a time-out Redis may have it, and counting twice would refuse good events.
+        amount, self._not_shared = self._not_shared, 0
+        total = await self._shared.add(f"{self._name}:{period}:{window}", amount, period + 60)
+        if total is None:
+            return used
         if window == self._window:
-            if total is None:
-                self._not_shared += amount
-            else:
-                self._used, self._heard_at = total, self._clock()
-        return used if total is None else total
+            self._used, self._heard_at = total, self._clock()
+        return total
 
     def _refusal(self, events: int) -> Refusal:
         left, seconds = self.standing()

@@ -37,7 +37,8 @@ class SharedState:
         try:
             while True:
                 async with self._guarded():
-                    await self._redis.ping()
+                    # A write, since a Redis that is full or read-only still answers PING.
+                    await self._redis.set(f"{_PREFIX}:probe", b"", px=1000)
                     self._set_problem(None)
                 await asyncio.sleep(1)
         finally:

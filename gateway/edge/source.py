@@ -92,11 +92,11 @@ class Source:
                 raise
 
     async def spend_quota(self, producer: Producer, events: int) -> int:
-        """Returns the quota's window. Raises Refusal, and the source then gets its token back."""
+        """Returns the quota's window. Raises Refusal, and for one event the source gets its token back."""
         try:
             return await producer.quota.spend(events) if producer.quota else 0
         except Refusal:
-            if self._limiter:
+            if self._limiter and events == 1:
                 self._limiter.bucket.charge(-1, monotonic())
             raise
 

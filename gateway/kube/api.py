@@ -116,6 +116,7 @@ class Api:
                 yield response
         except (
             aiohttp.ClientError,
+            aiohttp.http.HttpProcessingError,
             OSError,
             msgspec.DecodeError,
             config.ConfigException,

@@ -40,7 +40,9 @@ class Lease:
                     await self._take_or_renew()
                 last_problem = None
             except TimeoutError:
-                pass
+                if last_problem != 0:
+                    log.warning("cannot use the Lease", problem="no answer from the API server in time")
+                last_problem = 0
             except ApiError as error:
                 # 409 is the race that another candidate won.
                 if error.status not in (409, last_problem):
@@ -49,7 +51,7 @@ class Lease:
             if self.held != was_held:
                 was_held = not was_held
                 log.info("leading" if was_held else "no longer leading", identity=self._identity)
-            await asyncio.sleep(self._seconds / (5 if was_held else 15))
+            await asyncio.sleep(self._seconds / (5 if was_held and last_problem is None else 15))
 
     async def release(self) -> None:
         """So that the next leader need not wait for the Lease to run out."""

@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Iterator
+from weakref import WeakValueDictionary
 
 from sanic.exceptions import BadRequest
 
@@ -19,7 +20,7 @@ _CHUNKS_PER_TURN = 256
 class BodyReader:
     def __init__(self, limits: Limits) -> None:
         self._limit = limits.body_bytes
-        self._steps = Turnstile(1)
+        self._steps: WeakValueDictionary[str, Turnstile] = WeakValueDictionary()
         self.budget = Budget(limits.held_bytes, smallest_share=limits.body_bytes)
 
     async def read(self, request: Request, owner: str) -> bytes:
@@ -49,7 +50,7 @@ class BodyReader:
                     # Buffered input never suspends, so a bomb or a run of tiny chunks would hold the loop.
                     if len(body) >= next_pause or chunks % _CHUNKS_PER_TURN == 0:
                         next_pause = len(body) + _STEP_BYTES
-                        await self._steps.wait()
+                        await self._steps.setdefault(owner, Turnstile(1)).wait()
         except BadRequest:
             detail = "The chunked body is malformed, or has trailers. Send plain chunks, or Content-Length."
             raise Refusal(Reason.MALFORMED_REQUEST, detail) from None

@@ -41,7 +41,8 @@ class ConnectionTable:
 
     def set_slow(self, connection: Stoppable) -> None:
         self._idle_since.pop(connection, None)
-        self._slow[connection] = None
+        if connection in self._open:
+            self._slow[connection] = None
 
     def set_busy(self, connection: Stoppable) -> None:
         if self._idle_since.pop(connection, None) is None:
@@ -49,7 +50,8 @@ class ConnectionTable:
 
     def set_idle(self, connection: Stoppable, now: float) -> None:
         self._slow.pop(connection, None)
-        self._idle_since[connection] = now
+        if connection in self._open:
+            self._idle_since[connection] = now
 
     def idle_before(self, moment: float) -> list[Stoppable]:
         return [connection for connection, since in self._idle_since.items() if since < moment]

@@ -101,6 +101,9 @@ class Exchange(Http):
             self._drop_buffered_body(request)
             try:
                 await self.protocol.wait_to_refuse()
+            except asyncio.CancelledError:
+                self.keep_alive = False
+                raise
             finally:
                 self._refuse(refusal)
         else:

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pytest
+import redis
 from msgspec.structs import replace
 
 from gateway.edge.edge import Edge
@@ -163,3 +164,11 @@ def test_while_redis_is_down_a_quota_is_counted_locally_and_handed_over_later(se
         server.kill()
         assert accepted(second, 10, down=True) == 3
     assert "s3cret" not in first.log.read_text()
+
+
+def test_a_redis_that_takes_no_writes_is_down(serve, sink, redis_port):
+    resources = guarded(sink.url, {"basicAuths": [user("u")]})
+    gateway = serve(resources, "--shared-state", f"redis://127.0.0.1:{redis_port}")
+    eventually(lambda: gateway.metric("gateway_shared_state_down") == 0)
+    redis.Redis(port=redis_port).config_set("maxmemory", 1)
+    eventually(lambda: gateway.metric("gateway_shared_state_down") == 1)

@@ -7,9 +7,11 @@ import socket
 import struct
 import time
 from contextlib import ExitStack
+from unittest.mock import Mock
 
 import pytest
 
+from gateway.server.connection_table import ConnectionTable
 from loadtests.manifests import source
 from loadtests.rig import free_port
 from tests.support.waiting import eventually
@@ -190,3 +192,12 @@ def test_a_large_body_that_cannot_fit_takes_no_room_from_one_that_has_begun(serv
         eventually(lambda: gateway.metric("gateway_body_bytes"))
         assert second.send(whole[:1000]).answer().outcome == (503, "overloaded")
         assert first.send(whole[1000:]).answer().status == 202
+
+
+def test_a_connection_that_was_made_to_leave_is_not_made_to_leave_again():
+    table, (first, second, third) = ConnectionTable(1), (Mock(), Mock(), Mock())
+    table.admit(first, 0)
+    table.admit(second, 1)
+    table.set_busy(second)
+    table.set_idle(first, 2)
+    assert (table.admit(third, 3), len(table), first.stop.call_count) == (False, 1, 1)

@@ -1,8 +1,6 @@
 """The Kafka store: one topic, and a consumer group for each trigger."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
-from time import monotonic
 
 from gateway.broker.stores.estimated_cap import EstimatedCap
 from gateway.broker.stores.kafka_admin import KafkaAdmin
@@ -10,12 +8,10 @@ from gateway.broker.stores.kafka_client import KafkaWriter, translated
 from gateway.broker.stores.kafka_parked import KafkaParked
 from gateway.broker.stores.kafka_reader import KafkaReader
 from gateway.broker.stores.kafka_records import to_kafka
+from gateway.broker.stores.registration import Registration
 from gateway.broker.stores.store import Backlog, OnLoss, too_large, unavailable
-from gateway.errors import Refusal
 from gateway.plan import model
 from gateway.plan.model import Capacity, Start
-
-_RETRY_SECONDS = 1
 
 
 class KafkaStore:
@@ -26,23 +22,19 @@ class KafkaStore:
         self._admin: KafkaAdmin | None = None
         self._writer: KafkaWriter | None = None
         self._cap = EstimatedCap()
-        self._groups: Mapping[str, Start] = {}
-        self._registered: Mapping[str, Start] | None = None
-        self._registering = asyncio.Lock()
-        self._failure: tuple[float, Refusal] | None = None
+        self._groups = Registration(self._register)
         self._readers: dict[str, KafkaReader] = {}
-        self._closed = False
 
     def configure(self, capacity: Capacity, groups: Mapping[str, Start]) -> None:
-        self._cap.capacity, self._groups = capacity, groups
+        self._cap.capacity, self._groups.wanted = capacity, groups
         self._readers = {name: reader for name, reader in self._readers.items() if name in groups}
 
     async def append(self, records: Sequence[bytes], use_headroom: bool = False) -> None:
         _, writer = await self.ready()
         if self.max_record and any(len(record) > self.max_record for record in records):
             raise too_large(self.max_record)
-        self._cap.admit(records, use_headroom)
-        await writer.write(self.plan.topic, [to_kafka(record) for record in records])
+        with self._cap.admitting(records, use_headroom):
+            await writer.write(self.plan.topic, [to_kafka(record) for record in records])
 
     def reader(self, group: str) -> KafkaReader:
         self._readers[group] = KafkaReader(self, group)
@@ -56,7 +48,7 @@ class KafkaStore:
             await admin.offsets(self.plan.topic, partitions, where) for where in ("earliest", "latest")
         ]
         backlogs = {}
-        for name in self._groups:
+        for name in self._groups.wanted:
             committed = await admin.committed(name, partitions)
             events = sum(
                 max(ends[each] - max(committed.get(each, 0), starts[each]), 0) for each in partitions
@@ -64,32 +56,20 @@ class KafkaStore:
             reader = self._readers.get(name)
             events -= reader.finished_beyond_commit if reader else 0
             backlogs[name] = Backlog(max(events, 0), reader.oldest if reader else None)
-        self._cap.waiting = len(self.parked) + max(
-            (backlog.events for backlog in backlogs.values()), default=0
-        )
+        self._cap.measured(len(self.parked) + max((each.events for each in backlogs.values()), default=0))
+        for name, reader in self._readers.items():
+            if reader.problem:
+                raise unavailable(f"{name} cannot read: {reader.problem}")
         return backlogs
 
     async def close(self) -> None:
-        self._closed = True
+        self._groups.is_closed = True
         await self.parked.close()
         if self._writer:
             await self._writer.close()
 
     async def ready(self) -> tuple[KafkaAdmin, KafkaWriter]:
-        if self._closed:
-            raise unavailable("the store is closed")
-        while self._registered is not self._groups:
-            async with self._registering:
-                # Those who waited for an attempt that failed share its result, rather than each make another.
-                if self._failure and monotonic() - self._failure[0] < _RETRY_SECONDS:
-                    raise self._failure[1].copy()
-                if self._registered is not (groups := self._groups):
-                    try:
-                        await self._register(groups)
-                    except Refusal as refusal:
-                        self._failure = monotonic(), refusal.copy()
-                        raise
-                    self._registered = groups
+        await self._groups.ensure()
         assert self._admin
         assert self._writer
         return self._admin, self._writer
@@ -113,7 +93,7 @@ class KafkaStore:
             self.max_record = await admin.max_record()
             with translated():
                 self._writer = KafkaWriter(self.plan.client, self.max_record)
-        for name in groups.keys() - (self._registered or {}).keys():
+        for name in groups.keys() - (self._groups.done or {}).keys():
             # Committed up front, so that what is accepted before the consumer has joined is not skipped.
             if not await admin.committed(name, partitions):
                 offsets = await admin.offsets(self.plan.topic, partitions, "latest")

@@ -29,6 +29,13 @@ _COMMIT_SECONDS = 0.2
 _PAUSE_AFTER_SECONDS = 1
 _READ_AT_ONCE = 256
 _BYTES_AT_ONCE = 1024 * 1024
+_NEED_AN_OPERATOR = (
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError._BAD_COMPRESSION,
+    KafkaError._BAD_MSG,
+    KafkaError._NOT_IMPLEMENTED,
+)
 
 
 @dataclass(eq=False)
@@ -48,6 +55,8 @@ class _Partition:
 
 class KafkaReader:
     def __init__(self, store: "KafkaStore", group: str) -> None:
+        self.problem: str | None = None
+        """Why it cannot read, until it next can."""
         self._store = store
         self._group = group
         self._topic = store.plan.topic
@@ -151,6 +160,7 @@ class KafkaReader:
             if error := message.error():
                 self._on_error(error, message.partition())
             elif partition := self._partitions.get(message.partition()):
+                self.problem = None
                 offset, record = message.offset(), from_kafka(message)
                 if partition.next is None or offset >= partition.next:
                     partition.unfinished[offset], partition.next = message.timestamp()[1] / 1000, offset + 1
@@ -163,6 +173,8 @@ class KafkaReader:
 
     def _on_error(self, error: Any, number: int) -> None:
         """librdkafka mends other errors by itself."""
+        if error.fatal() or error.code() in _NEED_AN_OPERATOR:
+            self.problem = error.str()
         if error.code() == KafkaError._AUTO_OFFSET_RESET and number in self._partitions:
             # A partition that was added later has no offset yet, and has lost nothing.
             if "out of range" in error.str().lower():

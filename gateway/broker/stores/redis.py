@@ -3,7 +3,6 @@
 It uses only stream commands, and no key but the stream and its parked twin, so that a narrow ACL will do.
 """
 
-import asyncio
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
@@ -17,6 +16,7 @@ from gateway.broker.stores.redis_entries import FIELD, EntryId, id_text, parse_i
 from gateway.broker.stores.redis_groups import Group, mark_removed, survey
 from gateway.broker.stores.redis_parked import RedisParked
 from gateway.broker.stores.redis_reader import RedisReader
+from gateway.broker.stores.registration import Registration
 from gateway.broker.stores.store import KEEP_REMOVED_SECONDS, Backlog, OnLoss, unavailable
 from gateway.errors import Reason, Refusal
 from gateway.plan import model
@@ -38,23 +38,21 @@ class RedisStore:
         self.parked = RedisParked(self.redis, plan.stream)
         self.largest_appended = 0.0
         self._cap = EstimatedCap()
-        self._groups: Mapping[str, Start] = {}
-        self._registered: Mapping[str, Start] | None = None
+        self._groups = Registration(self._try_to_register)
         self._known: set[str] = set()
-        self._registering = asyncio.Lock()
         self._appends: Batcher[bytes] = Batcher(self._write)
         self._missed: dict[str, int] = {}
-        self._out_of_memory = self._closed = False
+        self._out_of_memory = False
 
     def configure(self, capacity: Capacity, groups: Mapping[str, Start]) -> None:
-        self._cap.capacity, self._groups = capacity, groups
+        self._cap.capacity, self._groups.wanted = capacity, groups
 
     async def append(self, records: Sequence[bytes], use_headroom: bool = False) -> None:
-        self._cap.admit(records, use_headroom)
-        await self._appends.submit(records)
+        with self._cap.admitting(records, use_headroom):
+            await self._appends.submit(records)
 
     def reader(self, group: str) -> RedisReader:
-        return RedisReader(self, group, self._groups.get(group, Start()).before_id)
+        return RedisReader(self, group, self._groups.wanted.get(group, Start()).before_id)
 
     async def maintain(self) -> Mapping[str, Backlog]:
         await self.ready()
@@ -65,37 +63,30 @@ class RedisStore:
                 parked = await self.parked.length()
                 # Another program's group keeps entries from being trimmed, but is no backlog of this broker.
                 ours = [group for group in groups if group.name.startswith(f"{self.plan.group_prefix}.")]
-                self._cap.waiting = parked + max((group.backlog.events for group in ours), default=0)
+                self._cap.measured(parked + max((group.backlog.events for group in ours), default=0))
                 await self._trim(length, finished_before)
                 for group in ours:
                     await self._look_after(group)
         except Refusal as refusal:
             self.notice(refusal)
             raise
-        if self._groups.keys() - {group.name for group in groups}:
-            self._registered = None
-        return {group.name: group.backlog for group in groups if group.name in self._groups}
+        if self._groups.wanted.keys() - {group.name for group in groups}:
+            self._groups.done = None
+        return {group.name: group.backlog for group in groups if group.name in self._groups.wanted}
 
     async def close(self) -> None:
         await self._appends.finish()
-        self._closed = True
+        self._groups.is_closed = True
         await self.redis.aclose()
         self._files.close()
 
     async def ready(self) -> None:
-        if self._closed:
-            raise unavailable("the store is closed")
-        while self._registered is not self._groups:
-            async with self._registering:
-                if self._registered is not (groups := self._groups):
-                    with translated():
-                        await self._register(groups)
-                    self._registered = groups
+        await self._groups.ensure()
 
     def notice(self, refusal: Refusal) -> None:
         """Redis may have lost its data, and with that the groups."""
         if any(sign in (refusal.cause or "") for sign in ("NOGROUP", "no such key", "no longer exists")):
-            self._registered = None
+            self._groups.done = None
 
     async def _write(self, records: list[bytes]) -> None:
         self.largest_appended = max([self.largest_appended, *map(len, records)])
@@ -113,8 +104,12 @@ class RedisStore:
                 self._out_of_memory = refusal.reason is Reason.STORE_FULL
                 raise
             if None in ids:
-                self._registered = None
+                self._groups.done = None
                 raise unavailable("the stream is gone from Redis")
+
+    async def _try_to_register(self, groups: Mapping[str, Start]) -> None:
+        with translated():
+            await self._register(groups)
 
     async def _register(self, groups: Mapping[str, Start]) -> None:
         stream = self.plan.stream
@@ -147,7 +142,10 @@ class RedisStore:
     async def _survey(self) -> tuple[int, EntryId, list[Group]]:
         length, finished_before, groups = await survey(self.redis, self.plan.stream)
         for group in groups:
-            if group.name in self._groups and (more := group.missed - self._missed.get(group.name, 0)) > 0:
+            if (
+                group.name in self._groups.wanted
+                and (more := group.missed - self._missed.get(group.name, 0)) > 0
+            ):
                 self.on_loss(more, f"entries were trimmed by someone else before {group.name} read them")
         self._missed = {group.name: group.missed for group in groups}
         return length, finished_before, groups
@@ -166,7 +164,7 @@ class RedisStore:
             )
 
     async def _look_after(self, group: Group) -> None:
-        now, is_wanted = self._clock(), group.name in self._groups
+        now, is_wanted = self._clock(), group.name in self._groups.wanted
         await mark_removed(self.redis, self.plan.stream, group, None if is_wanted else now)
         if not is_wanted and group.removed_at is not None:
             is_in_the_way = self._cap.is_over(group.backlog.events + 1)

@@ -120,3 +120,15 @@ def test_records_that_retention_removed_unread_are_told_as_lost(request, serve, 
     gateway.reload([*kit.broker(), kit.trigger("t", sink.url)])
     eventually(lambda: "7" in sink.ids and gateway.metric("gateway_lost_events_total"))
     assert "0" not in sink.ids
+
+
+def test_a_consumer_that_may_not_read_says_so(request, serve, sink, mock_kafka):
+    fetch, topic_authorization_failed = 1, 29
+    kit = Kit(request, "Kafka", {"bootstrap.servers": mock_kafka.servers})
+    gateway = serve([*kit.broker(), kit.trigger("t", sink.url)])
+    eventually(lambda: gateway.metric("gateway_store_up"))
+    for _ in range(4):
+        mock_kafka.fail_next(fetch, topic_authorization_failed)
+    eventually(lambda: "cannot read" in gateway.log.read_text())
+    assert kit.post(gateway, "later") == 202
+    eventually(lambda: sink.ids == ["later"] and gateway.metric("gateway_store_up"))
