@@ -1,6 +1,6 @@
 """TriggerMesh's CloudEventsSource."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Any
 
 import msgspec
 from pydantic import Field, field_validator, model_validator
@@ -12,11 +12,11 @@ from gateway.resources import quantities
 from gateway.resources.credentials import Credentials, RateLimiter, secret_of
 from gateway.resources.delivery import PositiveDuration
 from gateway.resources.destination import Destination
+from gateway.resources.dropped_nulls import with_dropped_nulls
 from gateway.resources.model import Model, ServedObject, Text
 
 # TriggerMesh's CRD names these three under `extensions`.
 _OVERRIDABLE = {"type", "source", "subject"}
-_BLANK_CREDENTIALS = "is empty; list producers under it, or remove it to let anyone send"
 MAX_PATH_LENGTH = 1024
 _LONGEST_REPEAT_WINDOW = 24 * 3600
 
@@ -133,7 +133,7 @@ class SourceSpec(Model):
     @classmethod
     def _is_not_blank(cls, credentials: object) -> object:
         if credentials is None:
-            raise ValueError(_BLANK_CREDENTIALS)
+            raise ValueError("is empty; list producers under it, or remove it to let anyone send")
         return credentials
 
     @field_validator("deduplication", "schemas", mode="before")
@@ -165,13 +165,10 @@ class CloudEventsSource(ServedObject):
     spec: SourceSpec
     """An HTTP endpoint that accepts CloudEvents and forwards them to a sink."""
 
-    @model_validator(mode="after")
-    def _had_no_blank_credentials(self) -> Self:
-        # `kubectl apply` drops a null before the API server sees it, but its record of the file keeps it.
-        applied = self.metadata.annotation("kubectl.kubernetes.io/last-applied-configuration") or ""
-        if self.spec.credentials is None and '"credentials":null' in applied:
-            raise ValueError(f"spec.credentials {_BLANK_CREDENTIALS}")
-        return self
+    @model_validator(mode="before")
+    @classmethod
+    def _as_it_was_written(cls, manifest: Any) -> Any:
+        return with_dropped_nulls(manifest)
 
     def destinations(self) -> list[Destination]:
         return [self.spec.sink]

@@ -1,0 +1,25 @@
+"""`kubectl apply` drops each null before the API server sees it, so a blank guard would look like none."""
+
+import contextlib
+from typing import Any
+
+import msgspec
+
+_RECORD_OF_THE_FILE = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+def with_dropped_nulls(manifest: Any) -> Any:
+    """With each null that kubectl's record has in `spec`, unless a value has been set there since."""
+    with contextlib.suppress(LookupError, TypeError, msgspec.DecodeError, RecursionError):
+        applied = msgspec.json.decode(manifest["metadata"]["annotations"][_RECORD_OF_THE_FILE])
+        return manifest | {"spec": _restored(manifest["spec"], applied["spec"])}
+    return manifest
+
+
+def _restored(stored: Any, applied: Any) -> Any:
+    if isinstance(stored, dict) and isinstance(applied, dict):
+        nulls = {key: None for key, value in applied.items() if value is None}
+        return nulls | {key: _restored(value, applied.get(key)) for key, value in stored.items()}
+    if isinstance(stored, list) and isinstance(applied, list) and len(stored) == len(applied):
+        return list(map(_restored, stored, applied))
+    return stored
