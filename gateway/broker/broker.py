@@ -129,7 +129,8 @@ class Broker:
     async def _append(self, packed: Sequence[bytes], use_headroom: bool = False) -> int:
         if not self._running.is_set():
             try:
-                await asyncio.wait_for(self._running.wait(), _GRACE_SECONDS)
+                async with asyncio.timeout(_GRACE_SECONDS):
+                    await self._running.wait()
             except TimeoutError:
                 raise unavailable("the store that it replaces is still closing") from None
         await self.store.append(packed, use_headroom)

@@ -9,6 +9,7 @@ from limits.aio.storage import RedisStorage
 from redis.asyncio import BlockingConnectionPool, Redis
 from redis.exceptions import RedisError
 
+from gateway.cancellation import cancellable
 from gateway.errors import ConfigError
 from gateway.telemetry.logs import log
 
@@ -69,7 +70,8 @@ class SharedState:
     async def _guarded(self) -> AsyncIterator[None]:
         try:
             async with asyncio.timeout(_TIMEOUT_SECONDS):
-                yield
+                with cancellable():
+                    yield
         except (RedisError, OSError) as error:
             self._set_problem(type(error).__name__ if isinstance(error, TimeoutError) else str(error)[-200:])
 

@@ -13,6 +13,7 @@ from redis.backoff import NoBackoff
 from redis.exceptions import OutOfMemoryError, RedisClusterException, RedisError
 
 from gateway.broker.stores.store import full, unavailable
+from gateway.cancellation import cancellable
 from gateway.plan.model import RedisStore, Tls
 
 TIMEOUT_SECONDS = 5
@@ -41,7 +42,8 @@ def open_client(plan: RedisStore, files: ExitStack) -> Any:
 @contextmanager
 def translated() -> Iterator[None]:
     try:
-        yield
+        with cancellable():
+            yield
     except (RedisError, RedisClusterException, OSError) as error:
         # For a pipeline, the message quotes the command before the cause, and so the event.
         cause = f"Redis: {str(error).rpartition(' caused error: ')[2] or type(error).__name__}"

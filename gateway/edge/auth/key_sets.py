@@ -62,7 +62,8 @@ class KeySet:
             pause = min(pause * 2, _LONGEST_PAUSE_AFTER_FAILURE) if self._problem else LEAST_PAUSE_SECONDS
             await asyncio.sleep(pause)
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._wanted.wait(), 0 if self._problem else REFRESH_SECONDS)
+                async with asyncio.timeout(0 if self._problem else REFRESH_SECONDS):
+                    await self._wanted.wait()
 
     async def refresh(self) -> None:
         started, problem = self._clock(), None

@@ -1,5 +1,6 @@
 """Ways to reach Redis, and what others do to its stream."""
 
+import asyncio
 import json
 import subprocess
 from contextlib import ExitStack
@@ -8,6 +9,8 @@ import pytest
 import redis
 import trustme
 
+from gateway.broker.stores.redis_client import open_client, translated
+from gateway.plan.model import RedisStore
 from loadtests.manifests import broker, resource, trigger
 from loadtests.rig import free_port
 from loadtests.stores import redis_server
@@ -163,3 +166,23 @@ def test_another_programs_group_or_consumer_stops_nothing(serve, sink, redis_por
     gateway = serve([*broker("b", "Redis", config), trigger("t", "b", sink.url)])
     eventually(lambda: gateway.post_inside(PATH) and len(sink.received) > 10)
     assert client.xlen("default.b") > 10
+
+
+async def test_a_task_that_talks_to_redis_can_be_cancelled_at_any_moment(redis_port):
+    """A dispatcher that missed its cancellation would never end, nor be replaced after an edit."""
+    client = open_client(RedisStore((("127.0.0.1", redis_port),), "s"), ExitStack())
+
+    async def ask_twice():
+        for _ in range(2):
+            with translated():
+                await client.ping()
+
+    for turns in range(30):
+        await client.ping()
+        task = asyncio.create_task(ask_twice())
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        was_running = task.cancel()
+        await asyncio.wait([task])
+        assert task.cancelled() == was_running
+    await client.aclose()
