@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 from gateway.resources import quantities
 from gateway.resources.delivery import PositiveDuration
 from gateway.resources.filters import Filter
-from gateway.resources.model import Model, Text
+from gateway.resources.model import Model, Text, not_blank
 from gateway.resources.urls import key_url
 
 _MAX_RATE = 1_000_000_000
@@ -54,19 +54,15 @@ def _is_key_url(text: str) -> str:
 
 
 class _Entry(Model):
-    allow: Annotated[list[Filter], Field(min_length=1)] | None = None
+    allow: Annotated[
+        Annotated[list[Filter], Field(min_length=1)] | None,
+        not_blank("list filters under it, or remove it to allow every event"),
+    ] = None
     """Filters that each of this producer's events must match."""
     rate_limiter: RateLimiter | None = None
     """This producer's own token bucket, in each instance."""
     quota: Annotated[str, AfterValidator(_is_quota)] | None = None
     """Events in a period, such as 100000/day. Replicas share it through --shared-state."""
-
-    @field_validator("allow", mode="before")
-    @classmethod
-    def _is_not_blank(cls, allow: object) -> object:
-        if allow is None:
-            raise ValueError("is empty; list filters under it, or remove it to allow every event")
-        return allow
 
 
 class _NamedEntry(_Entry):

@@ -13,7 +13,7 @@ from gateway.resources.credentials import Credentials, RateLimiter, secret_of
 from gateway.resources.delivery import PositiveDuration
 from gateway.resources.destination import Destination
 from gateway.resources.dropped_nulls import with_dropped_nulls
-from gateway.resources.model import Model, ServedObject, Text
+from gateway.resources.model import Model, ServedObject, Text, not_blank
 
 # TriggerMesh's CRD names these three under `extensions`.
 _OVERRIDABLE = {"type", "source", "subject"}
@@ -105,7 +105,9 @@ class AdapterOverrides(Model):
 class SourceSpec(Model):
     sink: Destination
     """Where events are forwarded."""
-    credentials: Credentials | None = None
+    credentials: Annotated[
+        Credentials | None, not_blank("list producers under it, or remove it to let anyone send")
+    ] = None
     """Who may send events. Without this block, anyone may."""
     path: Annotated[str, Field(max_length=MAX_PATH_LENGTH)] | None = None
     """/p matches exactly that path, and /p/ its subtree. The default is any path."""
@@ -117,9 +119,9 @@ class SourceSpec(Model):
     """TriggerMesh's pod settings. Shared pods serve all sources here, so only `public` is applied."""
     stamp_identity: bool = False
     """Sets authtype and authid on each event, and removes any that the producer sent."""
-    deduplication: Deduplication | None = None
+    deduplication: Annotated[Deduplication | None, not_blank("fill it in, or remove it")] = None
     """Answers a repeated event with 2xx, and does not forward it."""
-    schemas: list[TypeSchema] | None = None
+    schemas: Annotated[list[TypeSchema] | None, not_blank("fill it in, or remove it")] = None
     """What the data of each event type must look like."""
 
     @field_validator("schemas")
@@ -128,20 +130,6 @@ class SourceSpec(Model):
         if schemas and len({each.type for each in schemas}) < len(schemas):
             raise ValueError("has two schemas for one type")
         return schemas
-
-    @field_validator("credentials", mode="before")
-    @classmethod
-    def _is_not_blank(cls, credentials: object) -> object:
-        if credentials is None:
-            raise ValueError("is empty; list producers under it, or remove it to let anyone send")
-        return credentials
-
-    @field_validator("deduplication", "schemas", mode="before")
-    @classmethod
-    def _is_on_or_absent(cls, setting: object) -> object:
-        if setting is None:
-            raise ValueError("is empty; fill it in, or remove it")
-        return setting
 
     @field_validator("path")
     @classmethod
