@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from gateway.values.urls import redacted
 
 DEFAULT_MAX_HOPS = 16
+DEFAULT_MAX_CONCURRENCY = 64
 
 
 class Part(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -159,6 +160,9 @@ class Delivery(Part, frozen=True):
     retry_after_max: float = 300
     format: str | None = None
     dead_letter: Endpoint | None = None
+    outlasts_outages: bool = False
+    """Whether failures are retried for a day in place of `retries` times. That is so unless the user gave
+    a number of retries or a dead-letter sink."""
 
 
 class Start(Part, frozen=True):
@@ -185,6 +189,11 @@ class TriggerPlan(Part, frozen=True):
     delivery: Delivery = Delivery()
     ordered: bool = False
     start: Start = Start()
+    max_concurrency: int = DEFAULT_MAX_CONCURRENCY
+    max_rate: float | None = None
+    """Attempts a second."""
+    filters_while_paused: bool = False
+    """Whether `filters` holds though the trigger is not ready. If not, it keeps every event until it is."""
 
 
 class StoreConfig:
