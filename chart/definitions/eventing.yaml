@@ -83,7 +83,8 @@ spec:
                     type: integer
                     minimum: 0
                     maximum: 1000000
-                    description: Attempts after the first. The default is 0.
+                    description: Attempts after the first. If unset, 0 with a deadLetterSink, and otherwise retries
+                      go on for a day.
                     nullable: true
                   backoffPolicy:
                     type: string
@@ -426,7 +427,8 @@ spec:
                     type: integer
                     minimum: 0
                     maximum: 1000000
-                    description: Attempts after the first. The default is 0.
+                    description: Attempts after the first. If unset, 0 with a deadLetterSink, and otherwise retries
+                      go on for a day.
                     nullable: true
                   backoffPolicy:
                     type: string
@@ -650,7 +652,8 @@ spec:
                     type: integer
                     minimum: 0
                     maximum: 1000000
-                    description: Attempts after the first. The default is 0.
+                    description: Attempts after the first. If unset, 0 with a deadLetterSink, and otherwise retries
+                      go on for a day.
                     nullable: true
                   backoffPolicy:
                     type: string
@@ -893,7 +896,8 @@ spec:
                     type: integer
                     minimum: 0
                     maximum: 1000000
-                    description: Attempts after the first. The default is 0.
+                    description: Attempts after the first. If unset, 0 with a deadLetterSink, and otherwise retries
+                      go on for a day.
                     nullable: true
                   backoffPolicy:
                     type: string
@@ -1232,7 +1236,8 @@ spec:
                     type: integer
                     minimum: 0
                     maximum: 1000000
-                    description: Attempts after the first. The default is 0.
+                    description: Attempts after the first. If unset, 0 with a deadLetterSink, and otherwise retries
+                      go on for a day.
                     nullable: true
                   backoffPolicy:
                     type: string

@@ -13,7 +13,7 @@ BackoffPolicy = Literal["constant", "linear", "exponential"]
 
 class DeliverySpec(Model):
     retry: Retries | None = None
-    """Attempts after the first. The default is 0."""
+    """Attempts after the first. If unset, 0 with a deadLetterSink, and otherwise retries go on for a day."""
     backoff_policy: BackoffPolicy | None = None
     """How the wait grows. The default is exponential."""
     backoff_delay: Duration | None = None

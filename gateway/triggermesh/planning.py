@@ -18,7 +18,14 @@ from gateway.plan.model import (
     Start,
     TriggerPlan,
 )
-from gateway.triggermesh.config import Bounds, BrokerConfig, Ingest, TargetConfig, TriggerConfig
+from gateway.triggermesh.config import (
+    Bounds,
+    BrokerConfig,
+    DeliveryOptions,
+    Ingest,
+    TargetConfig,
+    TriggerConfig,
+)
 from gateway.values import quantities
 
 
@@ -52,14 +59,8 @@ def _access(ingest: Ingest, owner: str, key: bytes) -> Access | None:
 
 
 def _trigger(name: str, config: TriggerConfig, broker: BrokerPlan, itself: Endpoint) -> TriggerPlan:
-    target, delivery = config.target or TargetConfig(), Delivery()
-    if options := config.delivery_options or target.delivery_options:
-        delivery = Delivery(
-            retries=options.retry or 0,
-            policy=options.backoff_policy or "constant",
-            delay=quantities.seconds(options.backoff_delay or "PT0.2S"),
-            dead_letter=Endpoint(options.dead_letter_url) if options.dead_letter_url else None,
-        )
+    target = config.target or TargetConfig()
+    delivery = _delivery(config.delivery_options or target.delivery_options)
     redis = broker.store if isinstance(broker.store, RedisConfig) else None
     return TriggerPlan(
         name=name,
@@ -70,6 +71,20 @@ def _trigger(name: str, config: TriggerConfig, broker: BrokerPlan, itself: Endpo
         filters=tuple(each.plain() for each in config.filters or ()),
         delivery=delivery,
         start=_start(config.bounds) if redis and config.bounds else Start(),
+    )
+
+
+def _delivery(options: DeliveryOptions | None) -> Delivery:
+    if options is None:
+        return Delivery(outlasts_outages=True)
+    outlasts_outages = options.retry is None and not options.dead_letter_url
+    return Delivery(
+        retries=options.retry or 0,
+        # At a constant 0.2 s, a day of retries would be 400,000 attempts at one event.
+        policy=options.backoff_policy or ("exponential" if outlasts_outages else "constant"),
+        delay=quantities.seconds(options.backoff_delay or "PT0.2S"),
+        dead_letter=Endpoint(options.dead_letter_url) if options.dead_letter_url else None,
+        outlasts_outages=outlasts_outages,
     )
 
 

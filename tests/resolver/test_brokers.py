@@ -27,9 +27,9 @@ def test_a_triggers_delivery_replaces_the_brokers_whole():
     manifests += [trigger("own", "b", "http://a.test", delivery=own), trigger("heir", "b", "http://a.test")]
     plan = resolved([*manifests, trigger("neither", "bare", "http://a.test")]).plan
     assert [each.delivery for found in plan.brokers for each in found.triggers] == [
-        Delivery(retries=0, delay=1, timeout=2),
+        Delivery(retries=0, delay=1, timeout=2, outlasts_outages=True),
         Delivery(retries=5, policy="linear"),
-        Delivery(retries=10, policy="exponential", delay=0.2),
+        Delivery(policy="exponential", delay=0.2, outlasts_outages=True),
     ]
     assert decode_plan(codec.encode(plan)) == plan
 

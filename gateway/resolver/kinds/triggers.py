@@ -227,7 +227,7 @@ class SubscriptionKind(HubReaderKind[Subscription]):
 
 def _delivery(spec: DeliverySpec | None, dead_letter: Endpoint | None) -> Delivery:
     if spec is None or not spec.model_fields_set:
-        return Delivery()
+        return Delivery(outlasts_outages=True)
     return Delivery(
         retries=spec.retry or 0,
         policy=spec.backoff_policy or "exponential",
@@ -236,4 +236,5 @@ def _delivery(spec: DeliverySpec | None, dead_letter: Endpoint | None) -> Delive
         retry_after_max=quantities.seconds(spec.retry_after_max or "PT5M"),
         format=spec.format,
         dead_letter=dead_letter,
+        outlasts_outages=spec.retry is None and spec.dead_letter_sink is None,
     )

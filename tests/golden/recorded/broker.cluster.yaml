@@ -6,7 +6,7 @@ plan secret:
       name: broker/default/default
       store: {type: sqlite}
       triggers:
-      - delivery: {}
+      - delivery: {outlasts_outages: true}
         filters:
         - prefix: {type: order.}
         group: orders

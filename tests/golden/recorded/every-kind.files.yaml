@@ -55,7 +55,7 @@ plan secret:
         topic_config: {retention.ms: '86400000'}
         type: kafka
       triggers:
-      - delivery: {}
+      - delivery: {outlasts_outages: true}
         group: knative-trigger-shop-from-kafka
         name: shop/from-kafka
         ordered: true
@@ -72,7 +72,7 @@ plan secret:
       name: channel/shop/failures
       store: {type: sqlite}
       triggers:
-      - delivery: {}
+      - delivery: {outlasts_outages: true}
         group: alerts
         name: shop/alerts
         ready: true

@@ -1,0 +1,28 @@
+"""The Plan that a TriggerMesh broker's config becomes."""
+
+import pytest
+
+from gateway.plan.model import BrokerPlan, Delivery, Endpoint
+from gateway.triggermesh.config import BrokerConfig
+from gateway.triggermesh.planning import plan_for
+
+URL = "http://a.test"
+
+
+def planned(trigger):
+    plan, _ = plan_for(BrokerConfig.model_validate({"triggers": {"t": trigger}}), BrokerPlan("b"), b"key")
+    return plan.brokers[0].triggers[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        (None, Delivery(outlasts_outages=True)),
+        ({"deadLetterURL": ""}, Delivery(retries=0, outlasts_outages=True)),
+        ({"backoffPolicy": "linear"}, Delivery(retries=0, policy="linear", outlasts_outages=True)),
+        ({"retry": 0}, Delivery(retries=0, policy="constant")),
+        ({"deadLetterURL": URL}, Delivery(retries=0, policy="constant", dead_letter=Endpoint(URL))),
+    ],
+)
+def test_only_retry_or_a_dead_letter_url_ends_retries_before_a_day(options, expected):
+    assert planned({"target": {"url": URL}, "deliveryOptions": options}).delivery == expected
