@@ -7,6 +7,7 @@ from typing import Any
 from gateway.broker.stores.store_class import StoreClass, StoreRequest
 from gateway.edge.auth.passwords import without_line_ending
 from gateway.plan.model import DEFAULT_MAX_HOPS, BrokerPlan, Capacity, StoreConfig
+from gateway.resolver.annotations import PREFIX, annotations_of
 from gateway.resolver.scope import Scope
 from gateway.resolver.status import Unresolved
 from gateway.resources.destination import Reference
@@ -16,8 +17,7 @@ from gateway.values.text_settings import InvalidSetting, TextSettings
 
 AUTH_SECRET_KEY = "auth.secret.ref.name"
 
-_PREFIX = "cloudevents-gateway/"
-_ANNOTATIONS = [f"{_PREFIX}{name}" for name in ("max-size", "max-events", "retention", "max-hops")]
+_ANNOTATIONS = [f"{PREFIX}{name}" for name in ("max-size", "max-events", "retention", "max-hops")]
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,7 @@ class WantedStore:
 
     @property
     def annotations(self) -> TextSettings:
-        written = self.metadata.annotations or {}
-        texts = {key: str(value) for key, value in written.items() if value is not None}
-        return TextSettings(texts, "the annotations")
+        return annotations_of(self.metadata)
 
     def references(self, scope: Scope) -> Iterator[ObjectKey]:
         """Name the ConfigMap, and its Secret if the catalog has the ConfigMap. Raises Unresolved."""
@@ -54,8 +52,8 @@ class WantedStore:
             )
         try:
             config = self._configure(scope, with_secret=True)
-            self.annotations.refuse_unknown(_PREFIX, _ANNOTATIONS)
-            max_hops = self.annotations.parsed(f"{_PREFIX}max-hops", quantities.count, 0) or DEFAULT_MAX_HOPS
+            self.annotations.refuse_unknown(PREFIX, _ANNOTATIONS)
+            max_hops = self.annotations.parsed(f"{PREFIX}max-hops", quantities.count, 0) or DEFAULT_MAX_HOPS
             return BrokerPlan(name, config, self._capacity(in_cluster=bool(policy)), max_hops=max_hops)
         except InvalidSetting as error:
             raise Unresolved(error.reason, str(error)) from None
@@ -114,7 +112,7 @@ class WantedStore:
         annotations = self.annotations
         default = self.store_class.default_capacity
         most = self.store_class.most_bytes_in_cluster if in_cluster else None
-        max_bytes = annotations.parsed(f"{_PREFIX}max-size", quantities.size, most or default.max_bytes)
+        max_bytes = annotations.parsed(f"{PREFIX}max-size", quantities.size, most or default.max_bytes)
         if most and max_bytes > most:
             raise annotations.fault(
                 f"max-size may be at most {most // 2**20}MiB "
@@ -122,8 +120,8 @@ class WantedStore:
             )
         return Capacity(
             max_bytes=max_bytes,
-            max_events=annotations.parsed(f"{_PREFIX}max-events", quantities.count, 0) or default.max_events,
-            retention=annotations.parsed(f"{_PREFIX}retention", quantities.seconds, default.retention),
+            max_events=annotations.parsed(f"{PREFIX}max-events", quantities.count, 0) or default.max_events,
+            retention=annotations.parsed(f"{PREFIX}retention", quantities.seconds, default.retention),
             wait_for_room=default.wait_for_room,
         )
 

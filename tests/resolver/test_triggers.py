@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.rigs.manifests import broker, trigger
-from tests.support.plans import resolved
+from tests.rigs.manifests import broker, reference_to, resource, trigger
+from tests.support.plans import placed, resolved
 
 URL = "http://10.0.0.1"
 
@@ -30,3 +30,49 @@ def test_only_retry_or_a_dead_letter_sink_ends_retries_before_a_day(delivery, ou
     assert planned.delivery.outlasts_outages is outlasts_outages
     if not outlasts_outages:
         assert planned.delivery.retries == delivery.get("retry", 0)
+
+
+def limited(kind, **limits):
+    """A Trigger or a Subscription with these annotations, after its hub."""
+    annotations = {f"cloudevents-gateway/{name.replace('_', '-')}": value for name, value in limits.items()}
+    if kind == "Trigger":
+        return broker("b") + placed([trigger("t", "b", URL)], annotations=annotations)
+    channel = resource("messaging.knative.dev/v1", "Channel", "c")
+    spec = {"channel": reference_to(channel), "subscriber": {"uri": URL}}
+    return [channel, resource("messaging.knative.dev/v1", kind, "t", annotations, spec=spec)]
+
+
+@pytest.mark.parametrize("kind", ["Trigger", "Subscription"])
+@pytest.mark.parametrize(
+    ("limits", "expected"),
+    [
+        ({}, (64, None)),
+        ({"max_concurrency": "1", "max_rate": "0.5"}, (1, 0.5)),
+        ({"max_concurrency": 1000, "max_rate": 20}, (1000, 20)),
+    ],
+)
+def test_annotations_set_the_limits(kind, limits, expected):
+    planned = only_trigger(resolved(limited(kind, **limits)))
+    assert planned.ready
+    assert (planned.max_concurrency, planned.max_rate) == expected
+
+
+@pytest.mark.parametrize("kind", ["Trigger", "Subscription"])
+@pytest.mark.parametrize(
+    ("limits", "fix"),
+    [
+        *(({"max_concurrency": bad}, "from 1 to 1000") for bad in (0, "1001", "-1", "1.5", "many", True)),
+        *(({"max_rate": bad}, "such as 50 or 0.5") for bad in (0, "-1", "inf", "nan", "1e-320", "5/s")),
+        ({"max_rat": "5"}, "the nearest is cloudevents-gateway/max-rate"),
+    ],
+)
+def test_a_bad_limit_pauses_the_trigger_with_the_fix(kind, limits, fix):
+    resolution = resolved(limited(kind, **limits))
+    (problem,) = resolution.statuses[-1].problems
+    assert fix in problem.message
+    assert not only_trigger(resolution).ready
+
+
+def test_the_mark_in_a_triggers_status_is_not_taken_for_a_misspelt_annotation():
+    marked = trigger("t", "b", URL) | {"status": {"annotations": {"cloudevents-gateway/served": "true"}}}
+    assert only_trigger(resolved([*broker("b"), marked])).ready

@@ -13,11 +13,13 @@ from gateway.resolver.scope import Hub, Scope
 from gateway.resolver.sinks import SinkResolver, sink_keys
 from gateway.resolver.status import DEPLOYED, INVALID_SPEC, PARENT_NOT_FOUND, Problem, Status
 from gateway.resolver.status_fields import DEAD_LETTER_URI, StatusField, object_schema, text_schema
+from gateway.resolver.trigger_limits import TriggerLimits, limits_of
 from gateway.resources.delivery import DeliverySpec, dead_letter_sink
 from gateway.resources.kinds.broker import Broker, Trigger
 from gateway.resources.kinds.channel import Subscription
 from gateway.resources.model import ObjectKey, Rejected, ServedObject, group_of
 from gateway.values import quantities
+from gateway.values.text_settings import InvalidSetting
 
 T = TypeVar("T", bound=ServedObject)
 
@@ -110,6 +112,11 @@ class HubReaderKind(Kind[T]):
             problems.append(
                 Problem(DEPLOYED, INVALID_SPEC, f"{ORDER_ANNOTATION} must be ordered or unordered.")
             )
+        limits = TriggerLimits()
+        try:
+            limits = limits_of(resource.metadata)
+        except InvalidSetting as error:
+            problems.append(Problem(DEPLOYED, error.reason, str(error)))
         status = Status(
             key,
             sink_url=routing.subscriber.shown if routing.subscriber else None,
@@ -127,6 +134,8 @@ class HubReaderKind(Kind[T]):
                 filters=routing.filters,
                 delivery=_delivery(delivery, dead_letter),
                 ordered=order == "ordered",
+                max_concurrency=limits.max_concurrency,
+                max_rate=limits.max_rate,
             )
         return Outcome(status, PlanParts(trigger=trigger))
 
