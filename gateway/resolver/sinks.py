@@ -1,6 +1,7 @@
 """Resolves a Destination to the URL that events are sent to."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from urllib.parse import urljoin
 
 from gateway.plan.model import Endpoint
@@ -12,6 +13,10 @@ from gateway.resources.destination import Destination, Reference
 from gateway.resources.model import ObjectKey
 from gateway.values.certificates import is_pem
 from gateway.values.urls import http_url
+
+DEAD_LETTER_SINK_RESOLVED = "DeadLetterSinkResolved"
+
+_PARKS_MEANWHILE = "Meanwhile delivery goes on, and events that use up their retries are parked."
 
 
 class SinkNotRead(Unresolved):
@@ -31,6 +36,15 @@ class SinkResolver:
             return resolve_sink(sink, self._namespace, self._scope) if sink else None
         except Unresolved as error:
             self.problems.append(error.problem(condition))
+            return None
+
+    def resolve_dead_letter(self, sink: Destination | None) -> Endpoint | None:
+        """Resolve a dead-letter sink. If that fails, the problem also says what becomes of dead letters."""
+        try:
+            return resolve_sink(sink, self._namespace, self._scope) if sink else None
+        except Unresolved as error:
+            problem = error.problem(DEAD_LETTER_SINK_RESOLVED)
+            self.problems.append(replace(problem, message=f"{problem.message} {_PARKS_MEANWHILE}"))
             return None
 
 

@@ -2,10 +2,17 @@
 
 import pytest
 
+from gateway.controller.conditions import render
+from gateway.plan.model import Delivery
+from gateway.resolver.catalog import Unread
+from gateway.resolver.driver import resolve
+from gateway.resources.model import ObjectKey
 from tests.rigs.manifests import broker, reference_to, resource, trigger
-from tests.support.plans import placed, resolved
+from tests.support.plans import catalog_of, placed, resolved, settings_with
 
 URL = "http://10.0.0.1"
+MISSING = {"ref": {"apiVersion": "serving.knative.dev/v1", "kind": "Service", "name": "missing"}}
+LOST_DEAD_LETTERS = {"retry": 2, "deadLetterSink": MISSING}
 
 
 def only_trigger(resolution):
@@ -76,3 +83,26 @@ def test_a_bad_limit_pauses_the_trigger_with_the_fix(kind, limits, fix):
 def test_the_mark_in_a_triggers_status_is_not_taken_for_a_misspelt_annotation():
     marked = trigger("t", "b", URL) | {"status": {"annotations": {"cloudevents-gateway/served": "true"}}}
     assert only_trigger(resolved([*broker("b"), marked])).ready
+
+
+@pytest.mark.parametrize(("of_broker", "own"), [(LOST_DEAD_LETTERS, {}), ({}, LOST_DEAD_LETTERS)])
+def test_a_trigger_runs_without_its_unresolved_dead_letter_sink(of_broker, own):
+    resolution = resolved([*broker("b", delivery=of_broker), trigger("t", "b", URL, delivery=own)])
+    planned = only_trigger(resolution)
+    assert (planned.ready, planned.delivery) == (True, Delivery(retries=2))
+    conditions = {each["type"]: each for each in render(resolution.statuses[-1], 1, {}, "now")["conditions"]}
+    assert conditions["DeadLetterSinkResolved"]["status"] == "False"
+    assert "Meanwhile delivery goes on" in conditions["DeadLetterSinkResolved"]["message"]
+
+
+def test_an_unresolved_subscriber_beside_the_dead_letter_sink_still_pauses():
+    manifests = [*broker("b"), trigger("t", "b", MISSING, delivery=LOST_DEAD_LETTERS)]
+    assert not only_trigger(resolved(manifests)).ready
+
+
+@pytest.mark.parametrize("is_first_listing", [True, False])
+def test_a_trigger_waits_only_for_the_first_look_at_its_dead_letter_sink(is_first_listing):
+    catalog = catalog_of([*broker("b"), trigger("t", "b", URL, delivery=LOST_DEAD_LETTERS)])
+    key = ObjectKey("serving.knative.dev", "Service", "default", "missing")
+    catalog.unread_sinks = {key: Unread("Not listed.", may_pass=True, is_first_listing=is_first_listing)}
+    assert only_trigger(resolve(catalog, settings_with())).ready is not is_first_listing

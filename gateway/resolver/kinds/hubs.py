@@ -23,7 +23,7 @@ from gateway.resolver.kind import (
     ServedWith,
 )
 from gateway.resolver.scope import Hub, Scope
-from gateway.resolver.sinks import SinkResolver, sink_keys
+from gateway.resolver.sinks import DEAD_LETTER_SINK_RESOLVED, SinkResolver, sink_keys
 from gateway.resolver.status import Status, Unresolved
 from gateway.resolver.status_fields import ADDRESS, DEAD_LETTER_URI
 from gateway.resolver.stores import WantedStore
@@ -49,7 +49,7 @@ class HubKind(Kind[H]):
     So a hub in another API group also needs a `HubReaderKind` in that group.
     """
 
-    conditions = ("DeadLetterSinkResolved",)
+    conditions = (DEAD_LETTER_SINK_RESOLVED,)
     status_fields = (ADDRESS, DEAD_LETTER_URI)
     columns = MappingProxyType({"URL": ".status.address.url"})
     labels = ADDRESSABLE_LABELS
@@ -117,14 +117,14 @@ class HubKind(Kind[H]):
     def resolve(self, resource: H, scope: Scope) -> Outcome:
         """Resolve the hub to a broker, and to a source for the broker's own address.
 
-        A hub whose dead-letter sink is unresolved still stores events. Only the triggers that use that sink
-        pause.
+        A hub whose dead-letter sink is unresolved still stores events. The triggers that use that sink
+        park their dead letters.
         """
         key = resource.key
         _refuse_if_guarded(resource, scope)
         broker = self._wanted_store(resource).resolve(self.plan_name(key), scope)
         sinks = SinkResolver(key.namespace, scope)
-        dead_letter = sinks.resolve(dead_letter_sink(self.delivery(resource)), "DeadLetterSinkResolved")
+        dead_letter = sinks.resolve_dead_letter(dead_letter_sink(self.delivery(resource)))
         url = f"{scope.settings.broker_url}/{key.path}"
         status = Status(
             key,

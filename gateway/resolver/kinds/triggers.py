@@ -10,7 +10,7 @@ from msgspec import structs
 from gateway.plan.model import Delivery, Endpoint, Start, TriggerPlan
 from gateway.resolver.kind import ExclusiveName, Kind, NamespaceLimit, Outcome, PlanParts, ServedWith
 from gateway.resolver.scope import Hub, Scope
-from gateway.resolver.sinks import SinkResolver, sink_keys
+from gateway.resolver.sinks import DEAD_LETTER_SINK_RESOLVED, SinkResolver, sink_keys
 from gateway.resolver.status import DEPLOYED, INVALID_SPEC, PARENT_NOT_FOUND, Problem, Status
 from gateway.resolver.status_fields import DEAD_LETTER_URI, StatusField, object_schema, text_schema
 from gateway.resolver.trigger_limits import TriggerLimits, limits_of
@@ -102,7 +102,7 @@ class HubReaderKind(Kind[T]):
         routing = self.routing(resource, hub, sinks)
         own_delivery = routing.delivery
         delivery = own_delivery if own_delivery and own_delivery.model_fields_set else hub.delivery
-        dead_letter = sinks.resolve(dead_letter_sink(delivery), "DeadLetterSinkResolved")
+        dead_letter = sinks.resolve_dead_letter(dead_letter_sink(delivery))
         order = (resource.metadata.annotation(ORDER_ANNOTATION) or "unordered").lower()
 
         problems = sinks.problems
@@ -125,7 +125,7 @@ class HubReaderKind(Kind[T]):
             problems=tuple(problems),
         )
         trigger = self._paused(resource, hub, scope)
-        if status.ready:
+        if not any(map(_stops_delivery, problems)):
             trigger = structs.replace(
                 trigger,
                 ready=True,
@@ -164,7 +164,7 @@ class TriggerKind(HubReaderKind[Trigger]):
     model = Trigger
     served_with = ServedWith.BROKERS
     parent_condition = "BrokerReady"
-    conditions = (parent_condition, "SubscriberResolved", "DeadLetterSinkResolved")
+    conditions = (parent_condition, "SubscriberResolved", DEAD_LETTER_SINK_RESOLVED)
     status_fields = (_SUBSCRIBER_URI, DEAD_LETTER_URI, _MARK_FIELD)
     columns = MappingProxyType({"Broker": ".spec.broker", "Subscriber": ".status.subscriberUri"})
     categories = ("eventing",)
@@ -208,7 +208,7 @@ class SubscriptionKind(HubReaderKind[Subscription]):
     served_with = ServedWith.STANDALONE
     parent_condition = "ChannelReady"
     shows_reply = True
-    conditions = (parent_condition, "SubscriberResolved", "DeadLetterSinkResolved")
+    conditions = (parent_condition, "SubscriberResolved", DEAD_LETTER_SINK_RESOLVED)
     status_fields = (_PHYSICAL_SUBSCRIPTION,)
     columns = MappingProxyType({"Channel": ".spec.channel.name"})
     categories = ("messaging",)
@@ -232,6 +232,15 @@ class SubscriptionKind(HubReaderKind[Subscription]):
         subscriber = sinks.resolve(spec.subscriber or spec.reply, "SubscriberResolved")
         reply = sinks.resolve(spec.reply if spec.subscriber else None, "SubscriberResolved")
         return Routing(subscriber, reply, spec.delivery)
+
+
+def _stops_delivery(problem: Problem) -> bool:
+    """Whether the problem pauses the trigger. Without its dead-letter sink, a trigger parks instead.
+
+    A controller that has just started may not have looked for that sink yet. A pause for that moment ends by
+    itself, whereas a parked event needs an operator.
+    """
+    return problem.condition != DEAD_LETTER_SINK_RESOLVED or problem.is_provisional
 
 
 def _delivery(spec: DeliverySpec | None, dead_letter: Endpoint | None) -> Delivery:
