@@ -53,3 +53,13 @@ class PlanBudget:
             return False
         self._used[namespace] += size
         return True
+
+    def take_spare(self, namespace: str, taken: int, wanted: int) -> bool:
+        """Let a resource grow from `taken` bytes to `wanted`. Return False if that does not fit.
+
+        Call this last. The shares were worked out without this growth, so it is checked against the total.
+        """
+        growth = wanted - taken
+        if wanted > self._limits.resource or self._used.total() + growth > self._limits.total:
+            return False
+        return self.take_reserve(namespace, growth)

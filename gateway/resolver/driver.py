@@ -106,7 +106,11 @@ class _Run:
         """Return the outcome for a resource that cannot run: a route that gives 503, and a paused store."""
         parts = PlanParts()
         with self._boundary.around(resource.key):
-            parts = resource.kind.paused(resource.written, self._scope)
+            wanted = resource.kind.paused(resource.written, self._scope)
+            # A trigger whose filters cannot be encoded must still keep its backlog.
+            parts = _essential(wanted)
+            _size(wanted)
+            parts = wanted
         if resource.key in self._claims.refused:
             # Even a paused trigger would use its group.
             parts = parts._replace(trigger=None)
@@ -122,7 +126,7 @@ class _Run:
         """Close the resources that do not fit in these pods' Plan, newest first."""
         resources = [each for each in self._resources if each.kind.served_with.pods is pods]
         resources.sort(key=lambda each: each.key in self._claims.refused)
-        sizes = {each.key: _size(self._outcomes[each.key].parts) for each in resources}
+        sizes = {each.key: _size(_essential(self._outcomes[each.key].parts)) for each in resources}
         kept = (partition.edge_part if pods is Pods.EDGE else partition.broker_part)(self._unread)
         room = limits.total - sum(map(size_of, (*kept.sources, *kept.brokers, *kept.schedules)))
         budget = PlanBudget(
@@ -146,8 +150,22 @@ class _Run:
                 closed = self._closed(
                     resource, status if key in self._claims.refused else status.undeployed(error.problem())
                 )
-                has_room = budget.take_reserve(key.namespace, _size(closed.parts))
+                has_room = budget.take_reserve(key.namespace, _size(_essential(closed.parts)))
                 self._outcomes[key] = closed if has_room else closed._replace(parts=PlanParts())
+        for resource in resources:
+            self._fit_paused_filters(resource.key, budget)
+
+    def _fit_paused_filters(self, key: ObjectKey, budget: PlanBudget) -> None:
+        """Keep a paused trigger's filters if there is spare room for them.
+
+        They only save room in the store, so they come last, and never cost another resource its place.
+        """
+        outcome = self._outcomes[key]
+        essential = _essential(outcome.parts)
+        if essential is not outcome.parts and not budget.take_spare(
+            key.namespace, taken=_size(essential), wanted=_size(outcome.parts)
+        ):
+            self._outcomes[key] = outcome._replace(parts=essential)
 
     def _plan(self) -> Plan:
         parts = {key: outcome.parts for key, outcome in self._outcomes.items()}
@@ -167,6 +185,13 @@ class _Run:
             brokers=(*brokers, *unread.brokers),
             schedules=(*(each.schedule for each in parts.values() if each.schedule), *unread.schedules),
         )
+
+
+def _essential(parts: PlanParts) -> PlanParts:
+    """Return the parts without a paused trigger's filters. Such a trigger then keeps every event."""
+    if parts.trigger and parts.trigger.filters_while_paused:
+        return parts._replace(trigger=structs.replace(parts.trigger, filters=(), filters_while_paused=False))
+    return parts
 
 
 def _size(parts: PlanParts) -> int:

@@ -22,6 +22,7 @@ class Hub:
     plan: BrokerPlan | None = None
     address: Endpoint | None = None
     """`plan` and `address` are set once the hub is resolved, and only if it takes events."""
+    plan_name: str = ""
 
 
 @dataclass(frozen=True)

@@ -62,13 +62,15 @@ def _trigger(name: str, config: TriggerConfig, broker: BrokerPlan, itself: Endpo
     target = config.target or TargetConfig()
     delivery = _delivery(config.delivery_options or target.delivery_options)
     redis = broker.store if isinstance(broker.store, RedisConfig) else None
+    ready = bool(target.url or delivery.dead_letter)
     return TriggerPlan(
         name=name,
         group=f"{redis.group_prefix}.{name}" if redis else name,
-        ready=bool(target.url or delivery.dead_letter),
+        ready=ready,
         subscriber=Endpoint(target.url) if target.url else None,
         reply=itself,
         filters=tuple(each.plain() for each in config.filters or ()),
+        filters_while_paused=not ready,
         delivery=delivery,
         start=_start(config.bounds) if redis and config.bounds else Start(),
     )

@@ -3,15 +3,20 @@
 import pytest
 
 from gateway.controller.conditions import render
+from gateway.feeds.plan_secret import decode_plan
+from gateway.plan import codec
 from gateway.plan.model import Delivery
 from gateway.resolver.catalog import Unread
 from gateway.resolver.driver import resolve
+from gateway.resolver.kinds.triggers import TriggerKind
+from gateway.resolver.settings import ClusterPolicy, PlanSize
 from gateway.resources.model import ObjectKey
 from tests.rigs.manifests import broker, reference_to, resource, trigger
 from tests.support.plans import catalog_of, placed, resolved, settings_with
 
 URL = "http://10.0.0.1"
 MISSING = {"ref": {"apiVersion": "serving.knative.dev/v1", "kind": "Service", "name": "missing"}}
+FILTERS = [{"exact": {"type": "a"}}]
 LOST_DEAD_LETTERS = {"retry": 2, "deadLetterSink": MISSING}
 
 
@@ -106,3 +111,74 @@ def test_a_trigger_waits_only_for_the_first_look_at_its_dead_letter_sink(is_firs
     key = ObjectKey("serving.knative.dev", "Service", "default", "missing")
     catalog.unread_sinks = {key: Unread("Not listed.", may_pass=True, is_first_listing=is_first_listing)}
     assert only_trigger(resolve(catalog, settings_with())).ready is not is_first_listing
+
+
+def in_cluster(manifests, previous=None, **plan_size):
+    """Resolve as a controller does, which may have read the last Plan back from its Secret."""
+    policy = ClusterPolicy(standalone=True, plan_size=PlanSize(**plan_size))
+    before = previous and decode_plan(codec.encode(previous.plan))
+    return resolve(catalog_of(manifests), settings_with(cluster=policy), before)
+
+
+def filters_while_paused(resolution):
+    planned = only_trigger(resolution)
+    assert not planned.ready
+    return list(planned.filters) if planned.filters_while_paused else None
+
+
+VALID = [*broker("b"), trigger("t", "b", URL, filters=FILTERS)]
+INVALID = [*broker("b"), trigger("t", "b", URL, filtres=FILTERS)]
+
+
+@pytest.mark.parametrize(
+    "manifests",
+    [
+        [*broker("b"), trigger("t", "b", MISSING, filters=FILTERS)],
+        [*broker("b"), trigger("t", "b", MISSING, filter={"attributes": {"type": "a"}})],
+        [*broker("b", "Redis"), trigger("t", "b", URL, filters=FILTERS)],
+        [*broker("b"), trigger("t", "b", f"{URL}/{'x' * 40_000}", filters=FILTERS)],
+    ],
+    ids=["no subscriber", "attributes filter", "broker not Ready", "too large"],
+)
+def test_a_paused_trigger_has_the_filters_of_its_spec(manifests):
+    assert filters_while_paused(in_cluster(manifests)) == FILTERS
+
+
+@pytest.mark.parametrize("hub", [broker("b"), broker("b", "Redis")], ids=["Ready", "not Ready"])
+def test_an_invalid_trigger_keeps_its_last_filters_through_every_resolve(hub):
+    first = in_cluster([*hub, INVALID[-1]], in_cluster(VALID))
+    assert filters_while_paused(first) == FILTERS
+    assert in_cluster([*hub, INVALID[-1]], first) == first
+
+
+def test_a_trigger_that_was_never_valid_keeps_every_event():
+    first = in_cluster(INVALID)
+    assert (filters_while_paused(first), filters_while_paused(in_cluster(INVALID, first))) == (None, None)
+
+
+def test_a_new_trigger_does_not_inherit_the_filters_of_a_deleted_namesake():
+    before = in_cluster(placed(VALID, creationTimestamp="2031-01-01T00:00:00Z"))
+    after = in_cluster(placed(INVALID, creationTimestamp="2031-01-02T00:00:00Z"), before)
+    assert filters_while_paused(after) is None
+
+
+def test_a_trigger_whose_filters_cannot_be_encoded_stays_in_the_plan(monkeypatch):
+    monkeypatch.setattr(TriggerKind, "filters", lambda *_: ({"exact": {"type": "\ud800"}},))
+    assert filters_while_paused(in_cluster(VALID)) is None
+
+
+@pytest.mark.parametrize("limit", [{"total": 8000}, {"namespace": 4000}])
+def test_paused_filters_take_only_spare_room(limit):
+    def teams(**more):
+        large = [{"exact": {"type": "x" * 1000}}]
+        paused = [trigger(f"p{number}", "b", MISSING, filters=large, **more) for number in range(8)]
+        team = [*broker("b"), *paused, trigger("working", "b", URL)]
+        return placed(team, namespace="one") + placed(team, namespace="two")
+
+    first = in_cluster(teams(), **limit)
+    triggers = [each for hub in first.plan.brokers for each in hub.triggers]
+    assert len(triggers) == 18
+    assert [each.name for each in triggers if each.ready] == ["one/working", "two/working"]
+    assert 0 < sum(each.filters_while_paused for each in triggers) < 16
+    assert sum(map(codec.size_of, (*first.plan.sources, *first.plan.brokers))) <= 8000
+    assert in_cluster(teams(misspelt=1), first, **limit).plan == first.plan

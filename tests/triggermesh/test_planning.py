@@ -26,3 +26,9 @@ def planned(trigger):
 )
 def test_only_retry_or_a_dead_letter_url_ends_retries_before_a_day(options, expected):
     assert planned({"target": {"url": URL}, "deliveryOptions": options}).delivery == expected
+
+
+def test_a_trigger_with_no_target_keeps_its_filters():
+    filters = [{"exact": {"type": "a"}}]
+    trigger = planned({"filters": filters})
+    assert (trigger.ready, trigger.filters_while_paused, list(trigger.filters)) == (False, True, filters)

@@ -68,7 +68,7 @@ class HubKind(Kind[H]):
 
     def as_hub(self, resource: H | Rejected) -> Hub:
         delivery = None if isinstance(resource, Rejected) else self.delivery(resource)
-        return Hub(class_named(self.class_name(resource)), delivery)
+        return Hub(class_named(self.class_name(resource)), delivery, plan_name=self.plan_name(resource.key))
 
     def is_ours(self, resource: H | Rejected, scope: Scope) -> bool:
         """Whether this gateway runs the hub. In a cluster, that follows from `served_with`.

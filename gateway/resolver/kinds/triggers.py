@@ -22,6 +22,7 @@ from gateway.values import quantities
 from gateway.values.text_settings import InvalidSetting
 
 T = TypeVar("T", bound=ServedObject)
+Filters = tuple[dict[str, Any], ...]
 
 ORDER_ANNOTATION = "kafka.eventing.knative.dev/delivery.order"
 # Marks the status of a Trigger that we run, so that we go on updating it after its Broker is deleted.
@@ -45,13 +46,12 @@ _PHYSICAL_SUBSCRIPTION = StatusField(
 
 
 class Routing(NamedTuple):
-    """Which events a trigger takes, and where they and their replies go."""
+    """Where a trigger's events and their replies go."""
 
     subscriber: Endpoint | None
     reply: Endpoint | None
     delivery: DeliverySpec | None
     """The trigger's own settings. Without them, it uses its hub's."""
-    filters: tuple[dict[str, Any], ...] = ()
 
 
 class HubReaderKind(Kind[T]):
@@ -69,6 +69,10 @@ class HubReaderKind(Kind[T]):
 
     @abstractmethod
     def routing(self, resource: T, hub: Hub, sinks: SinkResolver) -> Routing: ...
+
+    def filters(self, resource: T) -> Filters:
+        """Return the filters that an event must all match. With none, the trigger takes every event."""
+        return ()
 
     def plan_name(self, key: ObjectKey) -> str:
         """Return `namespace/name`. That is unique in a hub, as long as its triggers are of one kind."""
@@ -131,7 +135,7 @@ class HubReaderKind(Kind[T]):
                 ready=True,
                 subscriber=routing.subscriber,
                 reply=routing.reply,
-                filters=routing.filters,
+                filters_while_paused=False,
                 delivery=_delivery(delivery, dead_letter),
                 ordered=order == "ordered",
                 max_concurrency=limits.max_concurrency,
@@ -144,12 +148,21 @@ class HubReaderKind(Kind[T]):
         return PlanParts(trigger=self._paused(resource, hub, scope) if hub else None)
 
     def _paused(self, resource: T | Rejected, hub: Hub, scope: Scope) -> TriggerPlan:
+        """Return the trigger as it is while it cannot deliver. With its filters, it keeps only its events."""
         key = resource.key
         group = key.name
         if hub.store_class and hub.plan:
             group = hub.store_class.group_name(hub.plan.store, key.namespace, key.name)
         created = resource.metadata.creation_timestamp if scope.settings.cluster else None
-        return TriggerPlan(self.plan_name(key), group, start=Start(created.timestamp() if created else None))
+        trigger = TriggerPlan(
+            self.plan_name(key), group, start=Start(created.timestamp() if created else None)
+        )
+        filters = (
+            _last_filters(trigger, hub, scope) if isinstance(resource, Rejected) else self.filters(resource)
+        )
+        if filters is None:
+            return trigger
+        return structs.replace(trigger, filters=filters, filters_while_paused=True)
 
     def _hub(self, resource: T | Rejected, scope: Scope) -> Hub | None:
         """Find the resource's hub, which must be in its own namespace and API group."""
@@ -194,13 +207,16 @@ class TriggerKind(HubReaderKind[Trigger]):
         spec = resource.spec
         return sink_keys(resource.metadata.namespace, spec.subscriber, dead_letter_sink(spec.delivery))
 
+    def filters(self, resource: Trigger) -> Filters:
+        spec = resource.spec
+        if spec.filters:
+            return tuple(each.plain() for each in spec.filters)
+        return tuple(spec.filter.plain()) if spec.filter else ()
+
     def routing(self, resource: Trigger, hub: Hub, sinks: SinkResolver) -> Routing:
         spec = resource.spec
-        filters = [each.plain() for each in spec.filters or ()] or (
-            spec.filter.plain() if spec.filter else []
-        )
         subscriber = sinks.resolve(spec.subscriber, "SubscriberResolved")
-        return Routing(subscriber, hub.address, spec.delivery, tuple(filters))
+        return Routing(subscriber, hub.address, spec.delivery)
 
 
 class SubscriptionKind(HubReaderKind[Subscription]):
@@ -232,6 +248,16 @@ class SubscriptionKind(HubReaderKind[Subscription]):
         subscriber = sinks.resolve(spec.subscriber or spec.reply, "SubscriberResolved")
         reply = sinks.resolve(spec.reply if spec.subscriber else None, "SubscriberResolved")
         return Routing(subscriber, reply, spec.delivery)
+
+
+def _last_filters(trigger: TriggerPlan, hub: Hub, scope: Scope) -> Filters | None:
+    """Return the trigger's filters in the last Plan, or None if that Plan did not know them."""
+    broker = scope.previous_brokers.get(hub.plan_name)
+    for before in broker.triggers if broker else ():
+        # A trigger with another start is a new object that reuses the name.
+        if (before.name, before.start) == (trigger.name, trigger.start):
+            return before.filters if before.ready or before.filters_while_paused else None
+    return None
 
 
 def _stops_delivery(problem: Problem) -> bool:

@@ -65,7 +65,8 @@ plan secret:
         subscriber: {url: 'http://payments'}
     - name: broker/shop/no-config
       triggers:
-      - group: paused
+      - filters_while_paused: true
+        group: paused
         name: shop/paused
         start: {}
     - capacity: {}
