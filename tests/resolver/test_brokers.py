@@ -161,3 +161,13 @@ def test_a_subscription_shows_its_reply_also_when_that_is_its_own_channel():
     ).statuses
     assert of_channel.url
     assert of_subscription.reply_url == of_channel.url
+
+
+@pytest.mark.parametrize("cluster", [None, STANDALONE])
+@pytest.mark.parametrize(
+    ("annotations", "cap"), [({}, 2**62), ({"cloudevents-gateway/max-size": "5Gi"}, 5 * 2**30)]
+)
+def test_kafka_has_no_cap_unless_an_annotation_sets_one(cluster, annotations, cap):
+    plan = resolved(broker("b", "Kafka", KAFKA | annotations), cluster=cluster).plan
+    (found,) = decode_plan(codec.encode(plan)).brokers
+    assert (found.capacity.max_bytes, found.capacity.max_events) == (cap, None)

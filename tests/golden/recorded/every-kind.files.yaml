@@ -45,7 +45,7 @@ plan secret:
         reply: {broker: broker/shop/on-redis, url: 'http://127.0.0.1:8081/shop/on-redis'}
         start: {}
         subscriber: {url: 'http://payments'}
-    - capacity: {}
+    - capacity: {max_bytes: 4611686018427387904}
       name: broker/shop/on-kafka
       store:
         client: {bootstrap.servers: 'kafka:9092', sasl.mechanism: PLAIN, sasl.password: change-me, sasl.username: gateway,

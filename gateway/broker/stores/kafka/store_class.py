@@ -7,6 +7,7 @@ from gateway.broker.stores.kafka.config import KafkaConfig
 from gateway.broker.stores.store import OnLoss, Store
 from gateway.broker.stores.store_class import StoreClass, StoreEnvironment, StoreRequest
 from gateway.errors import ConfigError
+from gateway.plan.model import Capacity
 from gateway.values import quantities
 from gateway.values.text_settings import InvalidSetting, TextSettings, host_and_port
 
@@ -28,6 +29,8 @@ class KafkaClass(StoreClass[KafkaConfig]):
     is_shared = True
     needs_config_map = True
     default_config_map = ("knative-eventing", "kafka-broker-config")
+    # In effect no cap: the backlog is in the topic, which Kafka's own retention bounds.
+    default_capacity = Capacity(max_bytes=2**62)
 
     def configure(self, request: StoreRequest) -> KafkaConfig:
         settings = request.config_map
