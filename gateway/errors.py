@@ -66,6 +66,7 @@ class BatchOutcome(StrEnum):
 
     NONE_FORWARDED = "none of its events was forwarded"
     PARTLY_FORWARDED = "the sink has the events before it, and none after it was sent"
+    REST_IN_DOUBT = "the sink has the events before it, and may have later ones too"
 
 
 class BatchRefusal(Refusal):

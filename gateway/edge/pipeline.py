@@ -16,8 +16,11 @@ from gateway.server.http1.body import BodyReader
 from gateway.server.http1.head import host_of, path_of
 from gateway.server.messages import Request, Response
 from gateway.server.problems import refusal_of_invalid
+from gateway.sinks.batch_sender import BROKER_HEADER
 
 _SUCCESS = {status: Response(status) for status in range(200, 300)}
+# The header tells a gateway in front of a broker that it may send batches whole.
+_BROKER_SUCCESS = {status: Response(status, dict([BROKER_HEADER])) for status in _SUCCESS}
 _UNAUTHENTICATED = (Reason.MISSING_CREDENTIALS, Reason.WRONG_CREDENTIALS)
 # The owner in the memory budget of bodies whose signature has not been checked yet.
 _UNVERIFIED = "signed bodies of all sources"
@@ -64,7 +67,8 @@ class Pipeline:
             passed = CONTEXT_HEADERS if source.plan.is_ingress else TRACING_HEADERS
             context = {name: headers[name] for name in passed if name in headers}
             send = forward_counted if source.deduplicator or producer.quota else forward
-            return _SUCCESS[await send(source, caller, load, context)]
+            responses = _BROKER_SUCCESS if source.plan.is_ingress else _SUCCESS
+            return responses[await send(source, caller, load, context)]
         except InvalidEvent as error:
             request.producer = caller.producer.name if caller else None
             raise refusal_of_invalid(error) from None

@@ -1,6 +1,5 @@
 """A sink at a URL. It builds the requests, and turns the sink's failures into refusals for the producer."""
 
-import asyncio
 import base64
 import time
 from collections.abc import Iterable, Mapping
@@ -8,8 +7,9 @@ from urllib.parse import SplitResult, quote, unquote_to_bytes
 
 from gateway import __version__
 from gateway.errors import Reason, Refusal
-from gateway.events import http
+from gateway.events import http, media_types
 from gateway.events.event import Event
+from gateway.sinks.batch_sender import BROKER_HEADER, BatchSender, Receipt
 from gateway.sinks.connection import BadResponse, SinkResponse
 from gateway.sinks.errors import FetchFailed, NoResponse
 from gateway.sinks.pool import Pool, PoolFull
@@ -26,10 +26,16 @@ _WITHOUT_A_RESPONSE = {
     Reason.SINK_UNREACHABLE: "The sink cannot be reached. Send again later.",
 }
 _URL_PUNCTUATION = "/%:@!$&'()*+,;=?[]"
+# The header as a broker writes it, and as a proxy that capitalises names passes it on. Comparing raw fields
+# spares each event the decoding of its response's headers.
+_BROKER_FIELD = (BROKER_HEADER[0].encode(), BROKER_HEADER[1].encode())
+_CAPITALISED_BROKER_FIELD = (_BROKER_FIELD[0].title(), _BROKER_FIELD[1])
 
 
 class HttpSink:
     def __init__(self, url: SplitResult, pool: Pool, timeout: float) -> None:
+        self.is_broker = False
+        """Whether the last response to a producer's events came from one of our own brokers."""
         self._pool = pool
         self._timeout = timeout
         self._authority = _authority(url)
@@ -48,10 +54,10 @@ class HttpSink:
         try:
             response = await self.exchange(headers, body, None, 0)
         except NoResponse as error:
-            detail = _WITHOUT_A_RESPONSE[error.reason].format(seconds=self._timeout)
-            raise Refusal(error.reason, detail, cause=str(error)) from None
+            raise self._refusal_without_response(error) from None
         if response.status >= 300:
             raise self._refusal(response)
+        self.is_broker = _is_from_broker(response)
         return response.status
 
     async def exchange(
@@ -79,17 +85,29 @@ class HttpSink:
         return bytes(response.body)
 
     async def send_batch(self, events: Iterable[Event], context: Mapping[str, str]) -> BatchResult:
-        taken = 0
+        return await BatchSender(self, context).send(events)
+
+    async def send_whole(self, body: bytes, context: Mapping[str, str]) -> Receipt:
+        """Send a JSON array of envelopes in one request. Raises Refusal.
+
+        After any failure the sink has to show again that it is a broker. Otherwise one that replaced the
+        broker, and fails on every batch, would never get single events.
+        """
         try:
-            for event in events:
-                await self.send(event, context)
-                taken += 1
-        except Refusal as refusal:
-            refusal.drop_frames()
-            return BatchResult(taken, refusal=refusal)
-        except asyncio.CancelledError:
-            return BatchResult(taken, cancelled=True)
-        return BatchResult(taken)
+            response = await self.exchange({"content-type": media_types.BATCH, **context}, body, None, 0)
+        except NoResponse as error:
+            self.is_broker = False
+            raise self._refusal_without_response(error) from None
+        self.is_broker = response.status < 300 and _is_from_broker(response)
+        if response.status in _ABOUT_THE_EVENT:
+            return Receipt.REJECTED
+        if response.status >= 300:
+            raise self._refusal(response)
+        return Receipt.STORED if self.is_broker else Receipt.UNCONFIRMED
+
+    def _refusal_without_response(self, error: NoResponse) -> Refusal:
+        detail = _WITHOUT_A_RESPONSE[error.reason].format(seconds=self._timeout)
+        return Refusal(error.reason, detail, cause=str(error))
 
     def _refusal(self, response: SinkResponse) -> Refusal:
         status = response.status
@@ -110,6 +128,10 @@ class HttpSink:
             return NoResponse(Reason.SINK_TIMEOUT, self._authority)
         reason = Reason.SINK_FAILED if isinstance(error, BadResponse) else Reason.SINK_UNREACHABLE
         return NoResponse(reason, f"{self._authority}: {error}")
+
+
+def _is_from_broker(response: SinkResponse) -> bool:
+    return _BROKER_FIELD in response.fields or _CAPITALISED_BROKER_FIELD in response.fields
 
 
 def _authority(url: SplitResult) -> str:

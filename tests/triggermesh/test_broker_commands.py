@@ -60,6 +60,11 @@ def test_the_sample_config(request, start, sink, tmp_path, store):
     assert json.loads(broker.post("/healthz", method="GET").body) == {"ok": "true"}
 
 
+def test_its_responses_say_that_it_takes_batches_whole(start, tmp_path):
+    (config := tmp_path / "broker.conf").write_text(json.dumps({"triggers": {"t": None}}))
+    assert start("memory", "--broker-config-path", config).post().headers["gateway-broker"] == "1"
+
+
 def test_the_config_and_the_log_level_reload_and_ingest_is_enforced(start, sink, tmp_path):
     config, observability = tmp_path / "broker.conf", tmp_path / "observability.yaml"
     observability.write_text(needs.shared("samples/observability-config.yaml").read_text())
