@@ -16,6 +16,9 @@ from gateway.filters.cesql.values import MAX_STRING_LENGTH, Value
 FilterData = Mapping[str, Any]
 Predicate = Callable[[Event], bool]
 
+OLDER_NAMES = ("datamediatype", "schemaurl")
+"""Names that a filter may use for attributes that CloudEvents 1.0 renamed."""
+
 _COMPARISONS: dict[str, Callable[[str, str], bool]] = {
     "exact": operator.eq,
     "prefix": str.startswith,
@@ -64,7 +67,7 @@ def typed_attribute(event: Event, name: str) -> Value | None:
     if text is None:
         return None
     if event.envelope is None:
-        return _decoded(text)
+        return percent_decoded(text)
     raw = event.envelope.get(name, text)
     # Only a short text can be that of a boolean or an integer.
     return text if isinstance(raw, str) or len(text) > 11 else msgspec.json.decode(raw)
@@ -80,12 +83,12 @@ def _comparison(compare: Callable[[str, str], bool], name: str, wanted: str) -> 
         if text is None and (text := _by_older_name(event, name)) is None:
             return False
         # SDKs disagree on whether a header is percent-encoded, so either reading may match.
-        return compare(text, wanted) or (event.envelope is None and compare(_decoded(text), wanted))
+        return compare(text, wanted) or (event.envelope is None and compare(percent_decoded(text), wanted))
 
     return test
 
 
-def _decoded(text: str) -> str:
+def percent_decoded(text: str) -> str:
     return _unquoted(text) if len(text) <= MAX_STRING_LENGTH and "%" in text else text
 
 
