@@ -1,0 +1,46 @@
+"""The budgets that all brokers of a process share."""
+
+from gateway.broker.memory.byte_budget import ByteBudget
+from gateway.broker.memory.fair_budget import FairBudget
+from gateway.server.limits import KIB, MIB
+
+_COPIES_OF_AN_EVENT = 3
+_OBJECT_BYTES_OF_AN_EVENT = 2 * KIB
+_OBJECT_BYTES_OF_A_HEADER = 256
+_USUAL_HEADERS = 8
+_ALL_READ_AHEAD_BYTES = 32 * MIB
+
+
+class BrokerMemory:
+    def __init__(self) -> None:
+        self.events = FairBudget(160 * MIB, smallest_share=32 * KIB)
+        """Bytes of the events that triggers are delivering, or are about to."""
+        self.attempts = FairBudget(2048, smallest_share=1)
+        """Attempts in flight. Each has a task and a connection."""
+        self.large_reads = ByteBudget(16 * MIB)
+        """Records on their way from a store, before it is known which triggers want them."""
+        self.batches = ByteBudget(32 * MIB)
+        """Records of producers' batches on their way to a store."""
+        self.replies = ByteBudget(32 * MIB)
+        """Subscribers' responses, until the replies in them are stored."""
+        self._read_ahead = _ALL_READ_AHEAD_BYTES
+
+    def bytes_for_each_trigger(self) -> int:
+        """Return how much a store's client may read ahead for one trigger."""
+        return self._read_ahead
+
+    def divide_among(self, triggers: int) -> None:
+        self._read_ahead = max(_ALL_READ_AHEAD_BYTES // max(triggers, 1), 64 * KIB)
+        self.events.divide_among(triggers)
+        self.attempts.divide_among(triggers)
+
+
+def cost_of(record_bytes: int, headers: int = _USUAL_HEADERS) -> int:
+    """Return the memory that delivering an event takes: its record, its decoded form and its request."""
+    objects = _OBJECT_BYTES_OF_AN_EVENT + headers * _OBJECT_BYTES_OF_A_HEADER
+    return record_bytes * _COPIES_OF_AN_EVENT + objects
+
+
+def record_bytes_for(memory: int) -> int:
+    """Return how many bytes of records fit in this much memory, with their copies."""
+    return memory // _COPIES_OF_AN_EVENT
