@@ -12,7 +12,6 @@ from gateway.events.batch import Batch
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
 from gateway.server.problems import RequestStopped, refusal_of_invalid, refusal_of_stopped
-from gateway.sinks.batch_sender import events_in_doubt
 from gateway.sinks.sink import BatchResult
 
 _TURN_SECONDS = 0.002
@@ -73,7 +72,7 @@ async def forward_counted(
             return status
         result = await _send_batch(source, caller, load, context)
         taken = result.taken
-        in_doubt = events_in_doubt(result) if result.cancelled else 0
+        in_doubt = result.in_doubt if result.cancelled else 0
     except asyncio.CancelledError:
         in_doubt = count
         raise
@@ -115,7 +114,7 @@ def _status_of(result: BatchResult, batch: Batch) -> int:
     if result.taken == len(batch):
         return result.status
     index = batch.index_as_sent(result.taken)
-    outcome = BatchOutcome.REST_IN_DOUBT if events_in_doubt(result) > 1 else BatchOutcome.PARTLY_FORWARDED
+    outcome = BatchOutcome.REST_IN_DOUBT if result.in_doubt > 1 else BatchOutcome.PARTLY_FORWARDED
     if result.refusal:
         raise BatchRefusal(result.refusal, index, outcome)
     raise RequestStopped(BatchRefusal(refusal_of_stopped(), index, outcome))

@@ -48,17 +48,6 @@ class BatchTarget(Protocol):
     async def send_whole(self, body: bytes, context: Mapping[str, str]) -> Receipt: ...
 
 
-class _StoppedBatch(BatchResult):
-    """The result of a batch that stopped, when several of its events may have been on their way."""
-
-    in_doubt: int
-
-
-def events_in_doubt(result: BatchResult) -> int:
-    """For a batch that stopped, count the events after `taken` that the sink may have nonetheless."""
-    return result.in_doubt if isinstance(result, _StoppedBatch) else 1
-
-
 class BatchSender:
     """Sends one batch in order, one request at a time, and keeps count of how far it got."""
 
@@ -77,13 +66,10 @@ class BatchSender:
             await self._send_all(events)
         except Refusal as refusal:
             refusal.drop_frames()
-            stopped = _StoppedBatch(self._taken, refusal=refusal)
+            return BatchResult(self._taken, refusal=refusal, in_doubt=self._in_doubt)
         except asyncio.CancelledError:
-            stopped = _StoppedBatch(self._taken, cancelled=True)
-        else:
-            return BatchResult(self._taken)
-        stopped.in_doubt = self._in_doubt
-        return stopped
+            return BatchResult(self._taken, cancelled=True, in_doubt=self._in_doubt)
+        return BatchResult(self._taken)
 
     async def _send_all(self, events: Iterable[Event]) -> None:
         try:

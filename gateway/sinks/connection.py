@@ -11,18 +11,21 @@ import sys
 import termios
 from collections.abc import Callable
 from time import monotonic
-from typing import Any
+from typing import Any, Protocol
 
 import httptools
 from msgspec import Struct
 
 # A connection is reused for this long, so that a change in DNS is followed.
 LIFETIME_SECONDS = 60
+# A body up to this size needs no room, so small responses never wait behind large ones.
+SMALL_BODY_BYTES = 16 * 1024
 _MAX_HEAD_BYTES = 64 * 1024
 _MAX_RESPONSE_BYTES = 32 * 1024 * 1024
 # A request up to this size is in TCP's first flight, so it needs no system call to know that it is out.
 _ONE_FLIGHT_BYTES = 8 * 1024
 _SENDING_POLL_SECONDS = 0.005
+_LONGEST_WAIT_FOR_ROOM_SECONDS = 3600
 
 
 class SinkResponse(Struct, gc=False):
@@ -38,6 +41,15 @@ class SinkResponse(Struct, gc=False):
             name.decode().lower(): value.decode(errors="surrogateescape").strip(" \t")
             for name, value in self.fields
         }
+
+
+class Room(Protocol):
+    """The memory that a response's body may take."""
+
+    def try_to_grow(self, size: int) -> bool: ...
+
+    async def grow(self, size: int) -> None:
+        """Wait until this many more bytes may be held."""
 
 
 class ClosedBeforeResponse(ConnectionError):
@@ -70,14 +82,23 @@ class SinkConnection(asyncio.Protocol):
         self._response = SinkResponse([], bytearray())
         self._received = 0
         self._keep = 0
+        self._room: Room | None = None
+        self._waiting_for_room: asyncio.Task[None] | None = None
         self._complete = False
         self._large = False
+        self._is_new = True
+        self._is_queued = False
         self._deadline = self.expires
         self._timer_due = self.expires
         self._timer: asyncio.TimerHandle | None = None
 
-    def post(self, head: bytes, body: bytes, deadline: float, keep: int) -> asyncio.Future[SinkResponse]:
-        """Send a request, and return the future of its response, with up to `keep` bytes of the body."""
+    def post(
+        self, head: bytes, body: bytes, deadline: float, keep: int, room: Room | None = None
+    ) -> asyncio.Future[SinkResponse]:
+        """Send a request, and return the future of its response, with up to `keep` bytes of the body.
+
+        A body that comes in pieces is read only as fast as `room` grows, and that wait moves the deadline.
+        """
         self._waiter = waiter = self._loop.create_future()
         self._response = SinkResponse([], bytearray())
         self._received = 0
@@ -85,16 +106,25 @@ class SinkConnection(asyncio.Protocol):
         self._large = len(head) + len(body) > _ONE_FLIGHT_BYTES
         self._deadline = deadline
         self._keep = keep
+        self._room = room
         if deadline < self._timer_due:
             self._set_timer(deadline)
         if self.transport.is_closing():
             self._ended()
-        else:
+        elif self._large or self._is_new:
+            # A sink that is overloaded may respond to a new connection before it has read anything.
+            self._is_new = False
             self.transport.writelines((head, body))
+        else:
+            # System calls that follow each other cost far less than ones spread between other work.
+            self._is_queued = True
+            self._loop.call_soon(self._write_queued, head, body)
         return waiter
 
     def close(self) -> None:
         self.reusable = False
+        if self._waiting_for_room:
+            self._waiting_for_room.cancel()
         if self.transport is self._tcp or self.transport.is_closing() or self._is_sending():
             self._tcp.abort()
         else:
@@ -108,6 +138,9 @@ class SinkConnection(asyncio.Protocol):
         self._set_timer(self.expires)
 
     def data_received(self, data: bytes) -> None:
+        if self._is_queued:
+            self._break_off(ClosedBeforeResponse("it sent bytes before the request"))
+            return
         if self._waiter is None or self._complete:
             self._break_off(BadResponse("it sent more than one answer"))
             return
@@ -127,6 +160,8 @@ class SinkConnection(asyncio.Protocol):
             self._finish()
         elif self._received > (_MAX_RESPONSE_BYTES if status else _MAX_HEAD_BYTES):
             self._break_off(BadResponse("its headers are too large"))
+        elif self._room and SMALL_BODY_BYTES < len(self._response.body) <= self._keep:
+            self._claim_room(self._room, len(data))
 
     def eof_received(self) -> None:
         response = self._response
@@ -154,6 +189,9 @@ class SinkConnection(asyncio.Protocol):
     def on_headers_complete(self) -> None:
         if (status := self._parser.get_status_code()) >= 200:
             self._response.status = status
+            if status != 200:
+                # Only a 200 has a body that is used whole.
+                self._keep = min(self._keep, SMALL_BODY_BYTES)
         else:
             self._response.fields.clear()
 
@@ -169,6 +207,28 @@ class SinkConnection(asyncio.Protocol):
             if not self._parser.should_keep_alive():
                 self.reusable = False
 
+    def _write_queued(self, head: bytes, body: bytes) -> None:
+        self._is_queued = False
+        if self._waiter and not self._waiter.done() and not self.transport.is_closing():
+            self.transport.writelines((head, body))
+
+    def _claim_room(self, room: Room, size: int) -> None:
+        """Charge a piece of the body, and stop reading for as long as it does not fit."""
+        if self._waiting_for_room or room.try_to_grow(size) or self.transport.is_closing():
+            return
+        self.transport.pause_reading()
+        seconds_left = self._deadline - monotonic()
+        self._deadline = monotonic() + _LONGEST_WAIT_FOR_ROOM_SECONDS
+
+        async def resume() -> None:
+            await room.grow(size)
+            self._waiting_for_room = None
+            self._deadline = monotonic() + seconds_left
+            self._set_timer(self._deadline)
+            self.transport.resume_reading()
+
+        self._waiting_for_room = self._loop.create_task(resume(), name="wait for room for a response")
+
     def _is_sending(self) -> bool:
         """Whether any of the request may not have reached the sink's machine. Once false, it stays so."""
         if self._large and not self._tcp.is_closing():
@@ -177,6 +237,10 @@ class SinkConnection(asyncio.Protocol):
         return self._large
 
     def _finish(self) -> None:
+        if self._waiting_for_room:
+            # Its reading is paused, and the room's owner is about to leave.
+            self._waiting_for_room.cancel()
+            self.reusable = False
         waiter, self._waiter = self._waiter, None
         if waiter is not None and not waiter.done():
             waiter.set_result(self._response)

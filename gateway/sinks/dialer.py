@@ -1,6 +1,7 @@
 """Opens connections to one origin: looks up its name, checks each address, and verifies TLS."""
 
 import asyncio
+import errno
 import ssl
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -21,6 +22,10 @@ class Origin(NamedTuple):
     ca_certs: str | None
 
 
+class OutOfDescriptors(OSError):
+    """No socket could be opened, which is this process's fault and not the sink's."""
+
+
 class Dialer:
     def __init__(self, origin: Origin, denied: Sequence[Network]) -> None:
         self._origin = origin
@@ -39,6 +44,8 @@ class Dialer:
                 async with asyncio.timeout(_SECONDS_PER_ADDRESS):
                     return await self._connect_to(address, protocol)
             except OSError as error:
+                if error.errno in (errno.EMFILE, errno.ENFILE):
+                    raise OutOfDescriptors("the gateway has too many open files") from None
                 failure = str(error) or f"{address} did not accept a connection in time"
         raise OSError(failure)
 

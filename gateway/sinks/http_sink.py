@@ -10,7 +10,8 @@ from gateway.errors import Reason, Refusal
 from gateway.events import http, media_types
 from gateway.events.event import Event
 from gateway.sinks.batch_sender import BROKER_HEADER, BatchSender, Receipt
-from gateway.sinks.connection import BadResponse, SinkResponse
+from gateway.sinks.connection import BadResponse, Room, SinkResponse
+from gateway.sinks.dialer import OutOfDescriptors
 from gateway.sinks.errors import FetchFailed, NoResponse
 from gateway.sinks.pool import Pool, PoolFull
 from gateway.sinks.retry_after import seconds_to_wait
@@ -61,13 +62,13 @@ class HttpSink:
         return response.status
 
     async def exchange(
-        self, headers: dict[str, str], body: bytes, timeout: float | None, keep: int
+        self, headers: dict[str, str], body: bytes, timeout: float | None, keep: int, room: Room | None = None
     ) -> SinkResponse:
         # No value holds a line end: events are validated, and so is the context wherever it is read.
         fields = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
         head = f"POST{self._head}{fields}content-length: {len(body)}\r\n\r\n".encode(errors="surrogateescape")
         try:
-            return await self._pool.post(head, body, timeout or self._timeout, keep)
+            return await self._pool.post(head, body, timeout or self._timeout, keep, room)
         except (OSError, BadResponse, PoolFull) as error:
             raise self._no_response(error) from None
 
@@ -124,6 +125,8 @@ class HttpSink:
     def _no_response(self, error: Exception) -> NoResponse:
         if isinstance(error, PoolFull):
             return NoResponse(Reason.OVERLOADED, self._authority)
+        if isinstance(error, OutOfDescriptors):
+            return NoResponse(Reason.OVERLOADED, str(error))
         if isinstance(error, TimeoutError):
             return NoResponse(Reason.SINK_TIMEOUT, self._authority)
         reason = Reason.SINK_FAILED if isinstance(error, BadResponse) else Reason.SINK_UNREACHABLE

@@ -1,10 +1,10 @@
-"""A bounded pool of keep-alive connections to one origin."""
+"""A bounded pool of keep-alive connections to one sink."""
 
 import asyncio
 from dataclasses import dataclass
 from time import monotonic
 
-from gateway.sinks.connection import ClosedBeforeResponse, SinkConnection, SinkResponse
+from gateway.sinks.connection import ClosedBeforeResponse, Room, SinkConnection, SinkResponse
 from gateway.sinks.dialer import Dialer
 
 
@@ -28,39 +28,48 @@ class Pool:
     def __init__(self, dialer: Dialer, size: int, max_waiting: int, idle_allowance: IdleAllowance) -> None:
         self._dialer = dialer
         self._slots = asyncio.Semaphore(size)
-        self._room = size + max_waiting
+        self._places_to_wait = max_waiting
         self._idle: dict[SinkConnection, None] = {}
         self._idle_allowance = idle_allowance
         self._closed = False
 
-    async def post(self, head: bytes, body: bytes, timeout: float, keep: int) -> SinkResponse:
-        """Send a request and return its response, all within `timeout`.
+    async def post(
+        self, head: bytes, body: bytes, timeout: float, keep: int, room: Room | None = None
+    ) -> SinkResponse:
+        """Send a request and return its response. Raises PoolFull, TimeoutError, BadResponse or OSError.
 
-        Raises PoolFull, TimeoutError, BadResponse or OSError.
+        A producer's request has to get its connection within the `timeout`. A trigger's request, which comes
+        with `room` for its response, waits for as long as it takes, since triggers limit their own number.
         """
         deadline = monotonic() + timeout
-        if not self._room:
-            raise PoolFull
-        self._room -= 1
+        if not self._slots.locked():
+            await self._slots.acquire()
+        elif room:
+            await self._slots.acquire()
+            deadline = monotonic() + timeout
+        else:
+            await self._wait_for_a_slot(timeout)
         try:
-            if self._slots.locked():
-                async with asyncio.timeout(timeout):
-                    await self._slots.acquire()
-            else:
-                await self._slots.acquire()
-            try:
-                if self._idle:
+            may_reuse = True
+            while True:
+                if is_reused := may_reuse and bool(self._idle):
                     connection, _ = self._idle.popitem()
                     self._idle_allowance.left += 1
-                    try:
-                        return await self._exchange(connection, head, body, deadline, keep)
-                    except ClosedBeforeResponse:
-                        pass  # The sink closed it as we reused it. This is the only retry.
-                return await self._exchange(await self._connect(deadline), head, body, deadline, keep)
-            finally:
-                self._slots.release()
+                else:
+                    connection = await self._connect(deadline)
+                try:
+                    response = await connection.post(head, body, deadline, keep, room)
+                except BaseException as error:
+                    connection.close()
+                    if not (is_reused and isinstance(error, ClosedBeforeResponse)):
+                        raise
+                    # The sink closed it as we reused it. This is the only retry.
+                    may_reuse = False
+                else:
+                    self._keep_or_close(connection)
+                    return response
         finally:
-            self._room += 1
+            self._slots.release()
 
     def close(self) -> None:
         """Close the idle connections. Requests in flight finish, and then close theirs."""
@@ -75,21 +84,23 @@ class Pool:
         except TimeoutError:
             raise OSError("no connection was made in time") from None
 
-    async def _exchange(
-        self, connection: SinkConnection, head: bytes, body: bytes, deadline: float, keep: int
-    ) -> SinkResponse:
+    async def _wait_for_a_slot(self, timeout: float) -> None:
+        if not self._places_to_wait:
+            raise PoolFull
+        self._places_to_wait -= 1
         try:
-            response = await connection.post(head, body, deadline, keep)
-        except BaseException:
-            connection.close()
-            raise
+            async with asyncio.timeout(timeout):
+                await self._slots.acquire()
+        finally:
+            self._places_to_wait += 1
+
+    def _keep_or_close(self, connection: SinkConnection) -> None:
         wanted = self._idle_allowance.left and not self._closed
         if wanted and connection.reusable and monotonic() < connection.expires:
             self._idle[connection] = None
             self._idle_allowance.left -= 1
         else:
             connection.close()
-        return response
 
     def _forget(self, connection: SinkConnection) -> None:
         if connection in self._idle:

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 from gateway.errors import Refusal
 from gateway.events.event import Event
-from gateway.sinks.connection import SinkResponse
+from gateway.sinks.connection import Room, SinkResponse
 
 
 class BatchResult(NamedTuple):
@@ -18,7 +18,9 @@ class BatchResult(NamedTuple):
     refusal: Refusal | None = None
     """Why the next event was not taken."""
     cancelled: bool = False
-    """The task was cancelled with the next event on its way. The caller must raise CancelledError."""
+    """The task was cancelled with events on their way. The caller must raise CancelledError."""
+    in_doubt: int = 0
+    """If the batch stopped, how many events after `taken` the sink may have nonetheless."""
 
 
 class Sink(Protocol):
@@ -35,9 +37,11 @@ class Sink(Protocol):
         """
 
     async def exchange(
-        self, headers: dict[str, str], body: bytes, timeout: float | None, keep: int, /
+        self, headers: dict[str, str], body: bytes, timeout: float | None, keep: int, room: Room, /
     ) -> SinkResponse:
         """Send a trigger's request and return the response, whatever its status. Raises NoResponse.
 
         The response holds the start of its body, and `is_whole` says whether that fitted in `keep` bytes.
+        The `timeout` runs only while it is the sink's turn: not during a wait for a connection, or for
+        `room` to grow.
         """

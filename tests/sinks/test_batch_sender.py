@@ -10,7 +10,6 @@ from gateway.events import structured
 from gateway.events.event import Event
 from gateway.plan.model import Endpoint
 from gateway.sinks import batch_sender
-from gateway.sinks.batch_sender import events_in_doubt
 from gateway.sinks.client import SinkClient, SinkSettings
 from gateway.sinks.sink import BatchResult
 from tests.support.wire import ATTRIBUTES, envelope
@@ -60,7 +59,7 @@ async def test_a_sink_that_is_no_longer_a_broker_gets_every_event_alone(to_broke
 async def test_a_sink_that_fails_on_batches_gets_the_next_one_by_one(to_broker, sink):
     sink.answer = lambda received: 202 if received.id else 500
     result = await to_broker.send_batch(events("abc"), {})
-    assert (result.taken, result.refusal.reason, events_in_doubt(result)) == (0, Reason.SINK_FAILED, 3)
+    assert (result.taken, result.refusal.reason, result.in_doubt) == (0, Reason.SINK_FAILED, 3)
     assert await to_broker.send_batch(events("abc"), {}) == BatchResult(3)
 
 
@@ -68,7 +67,7 @@ async def test_a_sink_that_fails_on_batches_gets_the_next_one_by_one(to_broker, 
 async def test_a_refusal_after_falling_back_names_its_event(to_broker, sink, status, in_doubt):
     sink.answer = lambda received: {None: status, "b": 400}.get(received.id, 202)
     result = await to_broker.send_batch(events("abcd"), {})
-    assert (result.taken, result.refusal.sink_status, events_in_doubt(result)) == (1, 400, in_doubt)
+    assert (result.taken, result.refusal.sink_status, result.in_doubt) == (1, 400, in_doubt)
 
 
 async def test_a_batch_that_stamps_have_grown_is_split_in_order(to_broker, sink):
@@ -98,7 +97,7 @@ async def test_the_events_before_one_that_cannot_be_decoded_are_sent(to_broker, 
         raise Refusal(Reason.INVALID_EVENT, "Nested too deeply.")
 
     result = await to_broker.send_batch(failing(), {})
-    assert (result.taken, events_in_doubt(result), requests(sink)) == (2, 0, ["ab"])
+    assert (result.taken, result.in_doubt, requests(sink)) == (2, 0, ["ab"])
 
 
 async def test_a_cancelled_request_leaves_only_its_own_events_in_doubt(to_broker, sink):
@@ -111,7 +110,7 @@ async def test_a_cancelled_request_leaves_only_its_own_events_in_doubt(to_broker
     await asyncio.to_thread(sink.wait_for, 2)
     sending.cancel()
     result = await sending
-    assert (result, events_in_doubt(result)) == (BatchResult(3, cancelled=True), 3)
+    assert result == BatchResult(3, cancelled=True, in_doubt=3)
 
 
 async def test_collecting_events_lets_other_tasks_run(to_broker, sink, monkeypatch):
@@ -120,4 +119,4 @@ async def test_collecting_events_lets_other_tasks_run(to_broker, sink, monkeypat
     await asyncio.sleep(0)
     sending.cancel()
     result = await sending
-    assert (result, events_in_doubt(result), sink.received) == (BatchResult(0, cancelled=True), 0, [])
+    assert (result, sink.received) == (BatchResult(0, cancelled=True, in_doubt=0), [])

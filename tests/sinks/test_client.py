@@ -10,6 +10,7 @@ from ipaddress import ip_network
 import pytest
 import trustme
 
+from gateway.broker.memory.byte_budget import ByteBudget
 from gateway.errors import Reason, Refusal
 from gateway.events.event import Event
 from gateway.plan.model import Endpoint
@@ -320,3 +321,21 @@ def test_the_networks_that_are_always_denied(address, denied):
 @pytest.mark.parametrize("address", ["0.0.0.0", "::", "::ffff:0.0.0.0"])
 def test_denying_loopback_denies_its_other_spelling(address):
     assert is_denied(address, [ip_network("127.0.0.0/8"), ip_network("::1")])
+
+
+async def test_a_large_response_is_not_read_and_does_not_time_out_while_it_waits_for_room(listen):
+    body = b"x" * 3_000_000
+
+    async def respond(reader, writer):
+        await read_request(reader)
+        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+        await reader.read()
+
+    budget, sink = ByteBudget(1), sink_at((await listen(respond)).url)
+    with budget.claim() as other, budget.claim() as room:
+        await other.grow(2)
+        exchange = asyncio.create_task(sink.exchange({}, b"", 1, len(body), room))
+        assert not (await asyncio.wait([exchange], timeout=1.5))[0]
+        budget.release(other)
+        response = await exchange
+        assert (response.body == body, response.is_whole, room.size > len(body) / 2) == (True, True, True)

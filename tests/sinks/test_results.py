@@ -38,7 +38,7 @@ async def test_a_cancelled_batch_returns_how_far_it_got(client, sink):
     sending = asyncio.create_task(client.sink(Endpoint(sink.url)).send_batch(EVENTS, {}))
     await asyncio.to_thread(sink.wait_for, 2)
     sending.cancel()
-    assert await sending == BatchResult(taken=1, cancelled=True)
+    assert await sending == BatchResult(taken=1, cancelled=True, in_doubt=1)
 
 
 async def test_an_exchange_with_a_sink_that_is_down_has_no_response(client):
