@@ -18,7 +18,8 @@ from gateway.admin.server import admin_server
 from gateway.admin.status import status_routes
 from gateway.broker.brokers import Brokers
 from gateway.broker.parked import ParkedEvents
-from gateway.broker.snapshot import describe_triggers
+from gateway.broker.services import BrokerServices
+from gateway.broker.snapshot import alerts_about, describe_triggers
 from gateway.broker.stores.data_dir import DataDir
 from gateway.broker.stores.store_class import StoreEnvironment
 from gateway.edge.edge import Edge
@@ -99,8 +100,15 @@ class Instance:
         data_dir = DataDir(settings.data_dir)
         self._name = name = f"{settings.name or socket.gethostname()}:{settings.public.port}"
         denied = (*ALWAYS_DENIED, *settings.sinks.denied)
-        environment = StoreEnvironment(data_dir=data_dir, instance_name=name, denied_networks=denied)
-        self._brokers = Brokers(environment, limits, metrics, throttle)
+        services = BrokerServices(limits)
+        environment = StoreEnvironment(
+            data_dir=data_dir,
+            instance_name=name,
+            denied_networks=denied,
+            bytes_for_each_trigger=services.memory.bytes_for_each_trigger,
+        )
+        self._brokers = Brokers(environment, services, metrics, throttle)
+        self._parked = ParkedEvents(self._brokers, services)
         self._schedules = Schedules(leads, metrics, throttle, Clock())
 
         shared = Recorder("", telemetry), limits, table, ClientResolver(settings.trusted_proxies)
@@ -114,7 +122,7 @@ class Instance:
         self._metrics.tasks.set_function(lambda: len(asyncio.all_tasks(loop)))
         routes = [
             status_routes(self._snapshot),
-            parked_routes(ParkedEvents(self._brokers.running, settings.limits)),
+            parked_routes(self._parked),
         ]
         async with admin_server(
             settings.admin, self._metrics.registry, lambda: self._why_not_ready, routes
@@ -149,6 +157,8 @@ class Instance:
             alerts.append("The shared state is down, so quotas and duplicates are counted in each instance.")
         if self._quotas.alert:
             alerts.append(self._quotas.alert)
+        brokers = [*self._brokers.running.values(), *self._brokers.former.values()]
+        alerts += alerts_about(brokers)
         return {
             "instance": self._name,
             "version": __version__,
@@ -158,7 +168,7 @@ class Instance:
             "alerts": alerts,
             **describe_sources(self._edge.sources.values(), wanted),
             "refusals": self._telemetry.refusals.search(wanted),
-            **describe_triggers(self._brokers.running.values(), wanted),
+            **describe_triggers(brokers, wanted),
         }
 
     async def _follow(self, feed: Feed, tasks: asyncio.TaskGroup) -> None:

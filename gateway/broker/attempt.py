@@ -1,79 +1,147 @@
 """One attempt at a subscriber, with the reply that it may bring."""
 
-import base64
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
+from gateway.broker.memory.byte_budget import ByteBudget
+from gateway.broker.memory.reply_room import ReplyRoom
+from gateway.broker.message import Message
+from gateway.broker.stores.progress import Failure
+from gateway.errors import Reason
 from gateway.events import forced, http, media_types
+from gateway.events.context import HOPS_HEADER
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
 from gateway.plan.model import Delivery
-from gateway.server.limits import Limits
-from gateway.sinks.connection import SinkResponse
+from gateway.server.limits import MIB, Limits
+from gateway.sinks.connection import SMALL_BODY_BYTES, SinkResponse
 from gateway.sinks.errors import NoResponse
 from gateway.sinks.retry_after import seconds_to_wait
 from gateway.sinks.sink import Sink
 
 # 1,024 characters of base64, which is Knative's limit.
-_ERROR_BYTES = 768
-_ENCODERS = {None: http.encode, "json": forced.encode_structured, "binary": forced.encode_binary}
+ERROR_BYTES = 768
+_ENCODERS = {"json": forced.encode_structured, "binary": forced.encode_binary}
+_STORE_REASONS = (Reason.STORE_FULL, Reason.STORE_UNAVAILABLE)
+# Beside the response itself: the decoded reply, and its record.
+_COPIES_OF_A_REPLY = 2
+_OWN_REPLY_BYTES = 2 * MIB
 
 
 @dataclass(frozen=True)
-class Failure:
-    reason: str
-    status: int | None = None
-    body: bytes = b""
+class FailedAttempt:
+    failure: Failure
     retry_after: int | None = None
-
-    def extensions(self, destination: str) -> dict[str, str]:
-        """Knative's, for a dead letter."""
-        data = base64.b64encode((self.body or self.reason.encode())[:_ERROR_BYTES]).decode()
-        return {
-            "knativeerrordest": destination,
-            "knativeerrorcode": str(self.status or 500),
-            "knativeerrordata": data,
-        }
+    cause: Reason | None = None
+    """Why there was no response."""
+    is_our_fault: bool = False
+    """The gateway could not send the event or store its reply, so this does not count as an attempt."""
 
 
-async def attempt(
-    sink: Sink,
-    reply_to: Sink | None,
-    event: Event,
-    context: Mapping[str, str],
-    delivery: Delivery,
-    limits: Limits,
-) -> Failure | None:
-    headers, body = _ENCODERS[delivery.format](event)
-    headers.update(context)
-    if reply_to:
-        headers["prefer"] = "reply"
-    try:
-        response = await sink.exchange(
-            headers, body, delivery.timeout, limits.body_bytes if reply_to else _ERROR_BYTES
-        )
-    except NoResponse as error:
-        return Failure(f"{error.reason}: {error}")
-    if response.status >= 300:
-        asked = response.headers().get("retry-after", "") if response.status in (429, 503) else ""
-        wait = seconds_to_wait(asked, time.time(), at_most=10**6)
-        return Failure(
-            f"the answer was {response.status}", response.status, bytes(response.body[:_ERROR_BYTES]), wait
-        )
-    if reply_to and _may_hold_a_reply(response):
-        return await _pass_on(response, event, reply_to, context, delivery, limits)
-    return None
+class Sender:
+    """Sends events as one trigger's `delivery` asks."""
+
+    def __init__(self, delivery: Delivery, limits: Limits, reply_memory: ByteBudget) -> None:
+        self._encode = _ENCODERS[delivery.format] if delivery.format else None
+        self._timeout = delivery.timeout
+        self._limits = limits
+        self._reply_budgets = ByteBudget(_OWN_REPLY_BYTES), reply_memory
+
+    async def attempt(
+        self, sink: Sink, reply_to: Sink | None, message: Message, hops: int
+    ) -> FailedAttempt | None:
+        """Send the event, and pass its replies on. None means that both are done."""
+        if self._encode:
+            headers, body = self._encode(message.event)
+            headers.update(message.context)
+        else:
+            headers, body = message.headers.copy(), message.body
+        headers[HOPS_HEADER] = str(hops)
+        if reply_to:
+            headers["prefer"] = "reply"
+        keep = self._limits.body_bytes if reply_to else ERROR_BYTES
+        room = ReplyRoom(*self._reply_budgets)
+        try:
+            response = await sink.exchange(headers, body, self._timeout, keep, room)
+            if response.status >= 300:
+                return _refused(response)
+            if response.status != 200 or not (reply_to and _may_hold_a_reply(response)):
+                return None
+            if len(response.body) > SMALL_BODY_BYTES:
+                await room.grow(len(response.body) * _COPIES_OF_A_REPLY)
+            context = message.context | {HOPS_HEADER: str(hops)}
+            return await self._pass_on(response, message.event, reply_to, context, room)
+        except NoResponse as error:
+            return _without_response(error)
+        finally:
+            room.release()
+
+    async def _pass_on(
+        self,
+        response: SinkResponse,
+        original: Event,
+        reply_to: Sink,
+        context: Mapping[str, str],
+        room: ReplyRoom,
+    ) -> FailedAttempt | None:
+        """Send the replies in a response on. The original is finished only after this, so none is lost."""
+        headers, limits = response.headers(), self._limits
+        if not response.is_whole or headers.get("content-encoding", "identity").lower() != "identity":
+            reason = f"the reply was cut short, compressed, or over {limits.body_bytes} bytes"
+            return FailedAttempt(Failure(reason, 502))
+        try:
+            decoded = http.decode(headers, bytes(response.body), limits.batch_events)
+            for reply in [decoded] if isinstance(decoded, Event) else decoded:
+                if not _is_echo(reply, original) and (
+                    failed := await self._send_reply(reply, reply_to, context, room)
+                ):
+                    failure = failed.failure
+                    return replace(
+                        failed,
+                        failure=Failure(
+                            f"the reply was not taken: {failure.reason}", failure.status, failure.body
+                        ),
+                        is_our_fault=failed.is_our_fault or failed.cause in _STORE_REASONS,
+                    )
+        except InvalidEvent as error:
+            return FailedAttempt(Failure(f"the reply is no valid CloudEvent: {error}", 502))
+        return None
+
+    async def _send_reply(
+        self, reply: Event, reply_to: Sink, context: Mapping[str, str], room: ReplyRoom
+    ) -> FailedAttempt | None:
+        headers, body = http.encode(reply)
+        headers.update(context)
+        try:
+            response = await reply_to.exchange(headers, body, self._timeout, ERROR_BYTES, room)
+        except NoResponse as error:
+            return _without_response(error)
+        return _refused(response) if response.status >= 300 else None
+
+
+def _without_response(error: NoResponse) -> FailedAttempt:
+    status = 413 if error.reason is Reason.BODY_TOO_LARGE else None
+    return FailedAttempt(
+        Failure(f"{error.reason}: {error}", status),
+        cause=error.reason,
+        is_our_fault=error.reason is Reason.OVERLOADED,
+    )
+
+
+def _refused(response: SinkResponse) -> FailedAttempt:
+    status = response.status
+    asked = response.headers().get("retry-after", "") if status in (429, 503) else ""
+    failure = Failure(f"the answer was {status}", status, bytes(response.body[:ERROR_BYTES]))
+    return FailedAttempt(failure, retry_after=seconds_to_wait(asked, time.time(), at_most=10**6))
 
 
 def _may_hold_a_reply(response: SinkResponse) -> bool:
-    """Whether this response is a 200 that presents itself as a CloudEvent.
+    """Whether this 200 presents itself as a CloudEvent.
 
     Some frameworks put the request's content type on an empty response, and that is no event.
     """
-    if response.status != 200:
-        return False
     has_attributes = False
     for name, value in response.fields:
         name = name.lower()
@@ -92,30 +160,3 @@ def _is_echo(reply: Event, original: Event) -> bool:
         original.attributes[name] in (reply.attributes[name], unquote(reply.attributes[name]))
         for name in ("source", "id", "type")
     )
-
-
-async def _pass_on(
-    response: SinkResponse,
-    original: Event,
-    reply_to: Sink,
-    context: Mapping[str, str],
-    delivery: Delivery,
-    limits: Limits,
-) -> Failure | None:
-    """Send the replies in a response on. The original is acknowledged only after this, so none is lost."""
-    headers = response.headers()
-    if not response.is_whole or headers.get("content-encoding", "identity").lower() != "identity":
-        return Failure(f"the reply was cut short, compressed, or over {limits.body_bytes} bytes", 502)
-    try:
-        decoded = http.decode(headers, bytes(response.body), limits.batch_events)
-        replies = [decoded] if isinstance(decoded, Event) else decoded
-        for reply in replies:
-            if _is_echo(reply, original):
-                continue
-            if failure := await attempt(
-                reply_to, None, reply, context, Delivery(timeout=delivery.timeout), limits
-            ):
-                return Failure(f"the reply was not taken: {failure.reason}", failure.status, failure.body)
-    except InvalidEvent as error:
-        return Failure(f"the reply is no valid CloudEvent: {error}", 502)
-    return None

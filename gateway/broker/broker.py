@@ -1,203 +1,237 @@
-"""One broker: a sink that stores events, and the dispatchers of its triggers."""
+"""One broker: a sink that stores events, joined to the parts that deliver them."""
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from dataclasses import replace
 from time import monotonic
 
+from msgspec import structs
+
+from gateway.broker.admission import Admission
+from gateway.broker.cap import Cap
 from gateway.broker.dispatcher import Dispatcher
+from gateway.broker.monitor import Monitor
+from gateway.broker.services import BrokerServices
 from gateway.broker.stores import records
 from gateway.broker.stores.errors import RecordTooLarge, StoreError, StoreFull, StoreUnavailable
-from gateway.broker.stores.store import Backlog, Store
-from gateway.broker.trigger_delivery import BoundTrigger, TriggerDelivery
-from gateway.errors import Refusal
+from gateway.broker.stores.store import Store
+from gateway.broker.trigger_delivery import BoundTrigger
+from gateway.broker.turn_quota import TurnQuota
+from gateway.errors import Reason, Refusal
 from gateway.events.event import Event
 from gateway.plan.model import BrokerPlan, Endpoint, TriggerPlan
-from gateway.server.limits import Limits
-from gateway.sinks.connection import SinkResponse
+from gateway.server.limits import MIB
+from gateway.sinks.connection import Room, SinkResponse
 from gateway.sinks.errors import NoResponse
 from gateway.sinks.sink import BatchResult, Sink
 from gateway.telemetry.broker_recorder import BrokerRecorder
 
-_MAINTAIN_SECONDS = 1
-_EVENTS_PER_TURN = 64
-# For the attempts in flight when a trigger is edited or removed.
-_GRACE_SECONDS = 5
+_PACKED_PER_TURN = 64
+# Without a shared log, a trigger spends several turns on each read from the server.
+_ACCEPTED_PER_TURN = 32
+_ACCEPTED_PER_TURN_WITHOUT_A_SHARED_LOG = 20
+_LARGEST_STORED_BATCH_BYTES = 96 * MIB
+# Apart from the shared budget, so that another broker's stalled store cannot hold up small batches.
+_OWN_ROOM_FOR_BATCHES = 2 * MIB
+_WAIT_FOR_MEMORY_SECONDS = 30
+_WAIT_FOR_THE_STORE_SECONDS = 15
 
 
 class Broker:
+    """A broker on one store.
+
+    `update` gives it each Plan, and `run` delivers. `stop` ends the deliveries, after which the store still
+    takes other brokers' replies, until `close`. `retire` keeps a replaced store open for the operator.
+    """
+
     def __init__(
         self,
         plan: BrokerPlan,
         store: Store,
-        is_durable: bool,
+        services: BrokerServices,
         recorder: BrokerRecorder,
-        limits: Limits,
-        window_bytes: Callable[[], int],
+        *,
+        is_durable: bool,
     ) -> None:
         self.plan = plan
         self.store = store
         self.is_durable = is_durable
-        self.recorder = recorder
-        self.bound_triggers: dict[str, BoundTrigger] = {}
-        """The triggers that can deliver now, by group."""
-        self._limits = limits
-        self._window_bytes = window_bytes
-        self._dispatchers: dict[str, tuple[Dispatcher, asyncio.Task[None]]] = {}
-        self._backlogs: Mapping[str, Backlog] = {}
-        self._changed, self._running, self._stopping = asyncio.Event(), asyncio.Event(), asyncio.Event()
-        self._deadline = 0.0
+        self.dispatcher = Dispatcher(store, services, recorder)
         self.idle = asyncio.Event()
         """Set once it delivers no more."""
+        self._services = services
+        self._cap = cap = Cap()
+        self.dispatcher.is_store_full = lambda: cap.is_full
+        self.monitor = Monitor(plan, store, cap, services, recorder)
+        self._admission = Admission(cap, self.dispatcher, self.monitor)
+        self._turns = TurnQuota(
+            _ACCEPTED_PER_TURN if store.shared_log else _ACCEPTED_PER_TURN_WITHOUT_A_SHARED_LOG
+        )
+        self._stopping = asyncio.Event()
+        self._closing = asyncio.Event()
+        self._deadline = 0.0
+        self._own_room_for_batches = _OWN_ROOM_FOR_BATCHES
+        self._is_open = False
+        self._is_retired = False
 
     def update(self, plan: BrokerPlan, sink_at: Callable[[Endpoint], Sink | None]) -> None:
-        def bind(trigger: TriggerPlan) -> BoundTrigger | None:
+        def bind(trigger: TriggerPlan) -> BoundTrigger:
             endpoints = trigger.subscriber, trigger.reply, trigger.delivery.dead_letter
             subscriber, reply, dead_letter = sinks = [sink_at(each) if each else None for each in endpoints]
             has_all = all(sink or not each for sink, each in zip(sinks, endpoints, strict=True))
-            return (
-                BoundTrigger(trigger, subscriber, reply, dead_letter, plan.max_hops)
-                if trigger.ready and has_all
-                else None
-            )
+            is_paused = not (trigger.ready and has_all)
+            return BoundTrigger(trigger, is_paused, subscriber, reply, dead_letter, plan.max_hops)
 
-        self.plan = plan
-        self.bound_triggers = {trigger.group: found for trigger in plan.triggers if (found := bind(trigger))}
-        self.store.configure(plan.capacity, {trigger.group: trigger.start for trigger in plan.triggers})
-        self.recorder.keep_only({trigger.name for trigger in plan.triggers})
-        self._changed.set()
+        self._is_retired = self.monitor.keeps_removed_backlogs = False
+        self.plan = self.monitor.plan = plan
+        self._cap.capacity = plan.capacity
+        self.store.configure(plan.capacity, plan.triggers)
+        self.dispatcher.update([bind(trigger) for trigger in plan.triggers])
 
     def pause(self) -> None:
-        """While it is not Ready, it keeps its store and every position."""
-        self.bound_triggers = {}
-        self._changed.set()
+        """Stop delivering while the broker is not Ready. It keeps its store and every trigger's events."""
+        self.dispatcher.update(
+            [replace(each.trigger, is_paused=True) for each in self.dispatcher.runners.values()]
+        )
 
-    async def send(self, event: Event, context: Mapping[str, str]) -> int:
-        return await self._accept([records.pack(event, context)])
+    def retire(self) -> None:
+        """Take no more events, and treat every trigger as removed, but never drop a backlog."""
+        self.update(structs.replace(self.plan, triggers=()), lambda _: None)
+        self._is_retired = self.monitor.keeps_removed_backlogs = True
+
+    def send(self, event: Event, context: Mapping[str, str]) -> Coroutine[None, None, int]:
+        return self._accept([records.pack(event, context)])
 
     async def send_batch(self, events: Iterable[Event], context: Mapping[str, str]) -> BatchResult:
+        """Store all of the events or none.
+
+        Each record has a copy of the tracing headers, so they can be far larger than the request was.
+        """
         packed = []
-        for event in events:
-            packed.append(records.pack(event, context))
-            if len(packed) % _EVENTS_PER_TURN == 0:
-                await asyncio.sleep(0)
-        status = await self._accept(packed) if packed else self.plan.accepted_status
+        size = own = 0
+        try:
+            with self._services.memory.batches.claim() as shared:
+                for event in events:
+                    packed.append(record := records.pack(event, context))
+                    if (size := size + len(record)) > _LARGEST_STORED_BATCH_BYTES:
+                        raise Refusal(Reason.BODY_TOO_LARGE, str(RecordTooLarge(_LARGEST_STORED_BATCH_BYTES)))
+                    if len(record) <= self._own_room_for_batches:
+                        self._own_room_for_batches -= len(record)
+                        own += len(record)
+                    elif not shared.try_to_grow(len(record)):
+                        await _wait_for_memory(shared, len(record))
+                    if len(packed) % _PACKED_PER_TURN == 0:
+                        await asyncio.sleep(0)
+                status = await self._accept(packed) if packed else self.plan.accepted_status
+        finally:
+            self._own_room_for_batches += own
         return BatchResult(len(packed), status)
 
     async def exchange(
-        self, headers: dict[str, str], body: bytes, _timeout: float | None, _keep: int
+        self, headers: dict[str, str], body: bytes, _timeout: float | None, _keep: int, _room: Room
     ) -> SinkResponse:
         """Store an event that a trigger hands on, such as a reply. Raises NoResponse."""
         headers.pop("prefer", None)
+        record = records.join(headers, body)
+        if "ce-id" not in headers:
+            # A trigger's `format` may have made it structured, which is not how a record is kept.
+            record = records.pack(*records.unpack(record))
         try:
-            return SinkResponse(
-                [], bytearray(), await self._append([records.join(headers, body)], use_headroom=True)
-            )
-        except RecordTooLarge:
-            return SinkResponse([], bytearray(), 413)
+            await self._append([record], is_reply=True)
         except StoreError as error:
             raise NoResponse(error.reason, str(error)) from None
+        return SinkResponse([], bytearray(), self.plan.accepted_status)
 
-    async def run(self, predecessor: asyncio.Task[None] | None) -> None:
-        """Delivers until `stop`. The store stays open for others' replies until `close`."""
-        if predecessor:
-            # It may have the same file open.
-            await asyncio.wait([predecessor])
-        self._running.set()
+    async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            upkeep = [tasks.create_task(self._maintain()), tasks.create_task(self._follow_triggers(tasks))]
+            parts = [tasks.create_task(self.monitor.loop.run()), tasks.create_task(self.dispatcher.run())]
             await self._stopping.wait()
+            while not self.is_durable and monotonic() < self._deadline and await self.has_deliveries_left():
+                pass
+            await self.dispatcher.stop(max(self._deadline - monotonic(), 0))
+            self.idle.set()
+            await self._closing.wait()
+            if self._is_retired or not self.is_durable:
+                # A shared store marks removed triggers when it is measured.
+                with contextlib.suppress(StoreError):
+                    await self.monitor.measure_again()
             if not self.is_durable:
-                await self._deliver_the_rest()
-            for task in upkeep:
+                self._count_the_rest_as_lost()
+            for task in parts:
                 task.cancel()
-            for dispatcher, _ in self._dispatchers.values():
-                dispatcher.stop(max(self._deadline - monotonic(), 0))
-        self.idle.set()
+        with contextlib.suppress(StoreError):
+            await self.store.close()
 
     def stop(self, seconds: float) -> None:
         self._deadline = monotonic() + seconds
         self._stopping.set()
 
-    async def close(self) -> None:
-        if not self.is_durable and (left := await self.unfinished()):
-            self.recorder.lost(left, "the memory store ended before they were delivered")
-        with contextlib.suppress(StoreError):
-            await self.store.close()
+    def close(self) -> None:
+        self._closing.set()
 
-    async def unfinished(self, only_running: bool = False) -> int:
-        with contextlib.suppress(StoreError):
-            self._backlogs = await self.store.maintain()
-        return sum(
-            each.events
-            for group, each in self._backlogs.items()
-            if group in self.bound_triggers or not only_running
+    async def has_deliveries_left(self) -> bool:
+        """Measure the store, and return whether a trigger that is not paused has unfinished events."""
+        try:
+            await self.monitor.measure_again()
+        except StoreError:
+            return False
+        backlogs = self.monitor.usage.backlogs if self.monitor.usage else {}
+        return any(
+            group in backlogs and backlogs[group].events and not runner.trigger.is_paused
+            for group, runner in self.dispatcher.runners.items()
         )
+
+    def _count_the_rest_as_lost(self) -> None:
+        states = self.monitor.trigger_states().values()
+        left = sum(state.backlog + state.parked for state in states)
+        self.monitor.recorder.lost(left, "the memory store ended while they were unfinished or parked")
 
     async def _accept(self, packed: Sequence[bytes]) -> int:
         """Store a producer's events, and turn a failure of the store into the producer's response."""
         try:
-            return await self._append(packed)
+            await self._append(packed, is_reply=False)
         except RecordTooLarge as error:
             raise Refusal(error.reason, str(error)) from None
         except StoreError as error:
             state = "full" if isinstance(error, StoreFull) else "down"
             detail = f"The broker's store is {state}. Send again later."
             raise Refusal(error.reason, detail, cause=str(error)) from None
-
-    async def _append(self, packed: Sequence[bytes], use_headroom: bool = False) -> int:
-        if not self._running.is_set():
-            try:
-                async with asyncio.timeout(_GRACE_SECONDS):
-                    await self._running.wait()
-            except TimeoutError:
-                raise StoreUnavailable("the store that it replaces is still closing") from None
-        await self.store.append(packed, use_headroom)
+        if turn := self._turns.spend(len(packed)):
+            await turn
         return self.plan.accepted_status
 
-    async def _deliver_the_rest(self) -> None:
-        while monotonic() < self._deadline and await self.unfinished(only_running=True):  # noqa: ASYNC110
-            await asyncio.sleep(0.05)
-
-    async def _follow_triggers(self, tasks: asyncio.TaskGroup) -> None:
-        while await self._changed.wait():
-            self._changed.clear()
-            for group, (dispatcher, task) in list(self._dispatchers.items()):
-                if task.done():
-                    del self._dispatchers[group]
-                elif dispatcher.trigger != self.bound_triggers.get(group):
-                    dispatcher.stop(_GRACE_SECONDS)
-            # Only once the last has ended, so that a group never has two readers here.
-            for group in self.bound_triggers.keys() - self._dispatchers.keys():
-                trigger = self.bound_triggers[group]
-                delivery = TriggerDelivery(
-                    trigger, self.store.parked, self.recorder.trigger(trigger.plan.name), self._limits
-                )
-                dispatcher = Dispatcher(trigger, self.store.reader(group), delivery, self._window_bytes)
-                task = tasks.create_task(self._supervise(dispatcher), name=f"trigger {trigger.plan.name}")
-                task.add_done_callback(lambda _task: self._changed.set())
-                self._dispatchers[group] = dispatcher, task
-
-    async def _supervise(self, dispatcher: Dispatcher) -> None:
-        """A store's server is its user's. What it answers must not end the other brokers of this process."""
+    async def _append(self, packed: Sequence[bytes], *, is_reply: bool) -> None:
+        cap, events, size = self._cap, len(packed), sum(map(len, packed))
+        if not self._is_open:
+            await self._wait_for_the_store()
+        if not cap.try_to_admit(events, size):
+            await self._admission.wait_for_room(packed, size, is_reply=is_reply)
+            cap.admit_anyway(events, size)
         try:
-            await dispatcher.run()
-        except Exception:
-            self.recorder.crashed(f"the trigger {dispatcher.trigger.plan.name}")
-            await asyncio.sleep(_MAINTAIN_SECONDS)
+            await self.store.append(packed, is_reply=is_reply)
+        except BaseException:
+            cap.withdraw(events, size)
+            raise
+        cap.stored(events, size)
+        if self._is_retired:
+            # No trigger reads this store any more, so the sender must try the new one.
+            raise StoreUnavailable("the broker has just moved to another store")
 
-    async def _maintain(self) -> None:
-        while True:
-            try:
-                self._backlogs, parked = await self.store.maintain(), await self.store.parked.counts()
-            except StoreError as error:
-                self.recorder.store_is_down(str(error))
-            except Exception:
-                self.recorder.crashed("the upkeep of the store")
-                self.recorder.store_is_down("its answer is not understood")
-            else:
-                self.recorder.store_is_up()
-                for trigger in self.plan.triggers:
-                    backlog = self._backlogs.get(trigger.group, Backlog(0, None))
-                    self.recorder.trigger(trigger.name).measured(*backlog, parked.get(trigger.name, 0))
-            await asyncio.sleep(_MAINTAIN_SECONDS)
+    async def _wait_for_the_store(self) -> None:
+        try:
+            async with asyncio.timeout(_WAIT_FOR_THE_STORE_SECONDS):
+                await self.monitor.loop.has_tried.wait()
+        except TimeoutError:
+            raise StoreUnavailable("the store is still opening") from None
+        self._is_open = True
+
+
+async def _wait_for_memory(room: Room, size: int) -> None:
+    try:
+        async with asyncio.timeout(_WAIT_FOR_MEMORY_SECONDS):
+            await room.grow(size)
+    except TimeoutError:
+        raise Refusal(
+            Reason.OVERLOADED, "The gateway holds all the batches that it can. Send again later."
+        ) from None

@@ -1,36 +1,45 @@
 """The brokers of an instance, kept in step with each Plan."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from time import monotonic
 
 from gateway.broker.broker import Broker
-from gateway.broker.stores.classes import class_of
+from gateway.broker.services import BrokerServices
+from gateway.broker.stores.classes import STORE_CLASSES, class_of
 from gateway.broker.stores.store_class import StoreEnvironment
 from gateway.errors import ConfigError
 from gateway.plan.model import BrokerPlan, Endpoint
-from gateway.server.limits import MIB, Limits
 from gateway.sinks.sink import Sink
 from gateway.telemetry.broker_recorder import BrokerRecorder
 from gateway.telemetry.logs import LogThrottle, log
 from gateway.telemetry.metrics import Metrics
 
-_ALL_WINDOWS_BYTES, _ONE_WINDOW_BYTES = 64 * MIB, 32 * MIB
 _REMOVAL_SECONDS = 5
+_FORMER_STORE_CHECK_SECONDS = 1
+_FORMER_STORE_DOWN_SECONDS = 600
 
 
 class Brokers:
+    """Starts, updates and stops the process's brokers to match each Plan.
+
+    When a broker moves to another store, its former store stays open for as long as it holds events. So
+    they stay in the metrics, and `gateway parked` can replay or drop them. A broker keeps one former store
+    of each class.
+    """
+
     def __init__(
-        self, environment: StoreEnvironment, limits: Limits, metrics: Metrics, throttle: LogThrottle
+        self, environment: StoreEnvironment, services: BrokerServices, metrics: Metrics, throttle: LogThrottle
     ) -> None:
         self.running: dict[str, Broker] = {}
+        self.former: dict[str, Broker] = {}
+        """By a label such as `broker/shop/default (former Embedded)`."""
         self._environment = environment
-        self._limits = limits
-        self._recorder = partial(BrokerRecorder, metrics=metrics, throttle=throttle)
-        self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._window_bytes = _ONE_WINDOW_BYTES
-        self._all_idle = asyncio.Event()
+        self._services = services
+        self._new_recorder = partial(BrokerRecorder, metrics=metrics, throttle=throttle)
+        self._recorders: dict[str, BrokerRecorder] = {}
+        self._tasks: dict[Hashable, asyncio.Task[None]] = {}
         self._is_first_plan = True
 
     def apply(
@@ -41,11 +50,21 @@ class Brokers:
     ) -> None:
         """Raises ConfigError only for the first Plan. Later, a broker that cannot run answers 503."""
         wanted = {plan.name: plan for plan in plans}
+        for label, broker in list(self.former.items()):
+            if broker.plan.name not in wanted:
+                self._end(self.former.pop(label), "the broker was removed")
         for name, broker in list(self.running.items()):
-            if name not in wanted or wanted[name].store not in (None, broker.plan.store):
-                self.running.pop(name).stop(_REMOVAL_SECONDS)
+            if name not in wanted:
+                self._end(self.running.pop(name), "the broker was removed")
             elif wanted[name].store is None:
                 broker.pause()
+            elif _place(wanted[name]) != _place(broker.plan):
+                self._retire(self.running.pop(name), tasks)
+            elif wanted[name].store != broker.plan.store:
+                if _groups(broker.plan).isdisjoint(_groups(wanted[name])):
+                    # As after an edit of `redis.group`. Marked as removed, the old groups stay in sight.
+                    broker.retire()
+                self._end(self.running.pop(name), None)
         ready = [plan for plan in plans if plan.store]
         for plan in ready:
             if plan.name not in self.running:
@@ -53,57 +72,131 @@ class Brokers:
         for plan in ready:
             if plan.name in self.running:
                 self.running[plan.name].update(plan, sink_at)
-        triggers = sum(len(broker.bound_triggers) for broker in self.running.values())
-        self._window_bytes = min(_ALL_WINDOWS_BYTES // max(triggers, 1), _ONE_WINDOW_BYTES)
+        self._services.memory.divide_among(sum(len(broker.plan.triggers) for broker in self.running.values()))
         self._is_first_plan = False
 
     async def drain(self, seconds: float) -> None:
-        deadline, brokers = monotonic() + seconds, list(self.running.values())
+        deadline = monotonic() + seconds
+        brokers = [*self.running.values(), *self.former.values()]
+        self.former = {}
         # Memory goes last, since the others' replies may still reach it. Its brokers may feed each other.
         volatile = [broker for broker in brokers if not broker.is_durable]
-        for group in ([broker for broker in brokers if broker not in volatile], volatile):
-            while group is volatile and monotonic() < deadline and await _any_unfinished(volatile):  # noqa: ASYNC110
-                await asyncio.sleep(0.05)
+        for group in ([broker for broker in brokers if broker.is_durable], volatile):
+            while group is volatile and monotonic() < deadline and await _any_deliveries_left(volatile):
+                pass
             for broker in group:
                 broker.stop(max(deadline - monotonic(), 0))
             await asyncio.gather(*(broker.idle.wait() for broker in group))
-        self._all_idle.set()
+        for broker in brokers:
+            broker.close()
         await asyncio.gather(*self._tasks.values())
         self._environment.data_dir.release()
 
     def _start(self, plan: BrokerPlan, tasks: asyncio.TaskGroup) -> None:
         assert plan.store
-        recorder = self._recorder(plan.name)
+        is_new = plan.name not in self._recorders
+        if is_new:
+            self._recorders[plan.name] = self._new_recorder(plan.name)
+        former = self.former.get(_former_label(plan))
+        if former and _place(former.plan) == _place(plan):
+            del self.former[_former_label(plan)]
+            if former.plan.store == plan.store:
+                former.monitor.recorder.forget()
+                former.monitor.recorder = self._recorders[plan.name]
+                self.running[plan.name] = former
+                return
+            self._end(former, None)
+        if broker := self._open(plan, tasks, must_work=self._is_first_plan):
+            self.running[plan.name] = broker
+        if is_new:
+            self._open_stores_left_behind(plan, tasks)
+
+    def _open_stores_left_behind(self, plan: BrokerPlan, tasks: asyncio.TaskGroup) -> None:
+        for store_class in STORE_CLASSES:
+            config = store_class.left_behind(plan.name, self._environment)
+            if config in (None, plan.store):
+                continue
+            if broker := self._open(BrokerPlan(plan.name, config), tasks, must_work=False):
+                self._retire(broker, tasks)
+
+    def _open(self, plan: BrokerPlan, tasks: asyncio.TaskGroup, *, must_work: bool) -> Broker | None:
+        assert plan.store
+        recorder = self._recorders[plan.name]
         store_class = class_of(plan.store)
         try:
-            if self._is_first_plan and store_class.uses_data_dir:
+            if must_work and store_class.uses_data_dir:
                 self._environment.data_dir.claim()
             store = store_class.open(plan.store, plan.name, self._environment, recorder.lost)
         except (ConfigError, OSError) as error:
-            if self._is_first_plan:
+            if must_work:
                 raise ConfigError(f"{str(error).rstrip('.')}.") from None
             log.error("broker cannot run", broker=plan.name, problem=str(error))
-            return
-        self.running[plan.name] = broker = Broker(
-            plan, store, store_class.is_durable, recorder, self._limits, lambda: self._window_bytes
-        )
-        self._tasks = {name: task for name, task in self._tasks.items() if not task.done()}
-        self._tasks[plan.name] = tasks.create_task(
-            self._run(broker, self._tasks.get(plan.name)), name=plan.name
-        )
+            return None
+        broker = Broker(plan, store, self._services, recorder, is_durable=store_class.is_durable)
+        self._tasks = {place: task for place, task in self._tasks.items() if not task.done()}
+        place = _place(plan)
+        self._tasks[place] = tasks.create_task(self._run(broker, self._tasks.get(place)), name=plan.name)
+        return broker
 
     async def _run(self, broker: Broker, predecessor: asyncio.Task[None] | None) -> None:
-        await broker.run(predecessor)
-        if self.running.get(broker.plan.name) is broker:
-            await self._all_idle.wait()
-        await broker.close()
-        if broker.plan.name not in self.running:
-            broker.recorder.forget()
+        if predecessor:
+            # It may have the same file open.
+            await asyncio.wait([predecessor])
+        await broker.run()
+        name, recorder = broker.plan.name, broker.monitor.recorder
+        if name not in self.running and name in self._recorders:
+            self._recorders.pop(name).forget()
+        if recorder.label != name and recorder.label not in self.former:
+            recorder.forget()
+
+    def _retire(self, broker: Broker, tasks: asyncio.TaskGroup) -> None:
+        label = _former_label(broker.plan)
+        if label in self.former:
+            self._end(self.former.pop(label), "a later store of its class was replaced too")
+        broker.monitor.recorder = self._new_recorder(label)
+        broker.retire()
+        self.former[label] = broker
+        tasks.create_task(self._end_when_unneeded(label, broker), name=label)
+
+    async def _end_when_unneeded(self, label: str, broker: Broker) -> None:
+        monitor, retired_at = broker.monitor, monotonic()
+        while self.former.get(label) is broker:
+            usage = monitor.usage if monitor.measured_at > retired_at else None
+            is_empty = broker.dispatcher.is_idle and not monitor.trigger_states()
+            if usage and (is_empty or usage.has_other_users):
+                self._end(self.former.pop(label), None)
+            elif monotonic() - max(monitor.measured_at, retired_at) > _FORMER_STORE_DOWN_SECONDS:
+                self._end(self.former.pop(label), "it has not answered for ten minutes")
+            else:
+                await asyncio.sleep(_FORMER_STORE_CHECK_SECONDS)
+
+    def _end(self, broker: Broker, reason: str | None) -> None:
+        """Stop a broker and close its store. If a `reason` is given, log the events that remain in it."""
+        if reason and broker.is_durable:
+            broker.monitor.recorder.left_behind(broker.monitor.trigger_states(), reason)
+        broker.stop(_REMOVAL_SECONDS)
+        broker.close()
 
 
-async def _any_unfinished(brokers: Sequence[Broker]) -> bool:
+def _place(plan: BrokerPlan) -> Hashable:
+    """Identify where a broker's events are. A new password, say, changes the config but not the place."""
+    assert plan.store
+    store_class = class_of(plan.store)
+    return plan.name, store_class.name, *store_class.exclusive_names(plan.store, in_cluster=False)
+
+
+def _groups(plan: BrokerPlan) -> set[str]:
+    return {trigger.group for trigger in plan.triggers}
+
+
+def _former_label(plan: BrokerPlan) -> str:
+    assert plan.store
+    return f"{plan.name} (former {class_of(plan.store).name})"
+
+
+async def _any_deliveries_left(brokers: Sequence[Broker]) -> bool:
     # Twice round, because an event can move on to a broker that has just been found empty.
     for broker in [*brokers, *brokers]:
-        if await broker.unfinished(only_running=True):
+        if await broker.has_deliveries_left():
             return True
     return False

@@ -1,123 +1,189 @@
-"""One trigger's bounded window onto the log. The rest of its backlog stays in the store."""
+"""Keeps a runner for each of a broker's triggers, and offers each new event to those that match it."""
 
 import asyncio
-from collections import defaultdict
-from collections.abc import Callable, Hashable
-from functools import partial
-from time import monotonic
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from gateway.broker.filter_history import FilterHistory
+from gateway.broker.intake import Intake
+from gateway.broker.loop_yielder import LoopYielder
+from gateway.broker.message import Message
+from gateway.broker.reading import Reads
+from gateway.broker.services import BrokerServices
 from gateway.broker.stores import records
-from gateway.broker.stores.errors import StoreError
-from gateway.broker.stores.store import Entry, Reader
-from gateway.broker.trigger_delivery import CONCURRENCY, Abandoned, BoundTrigger, TriggerDelivery
-from gateway.events.event import Event
-from gateway.filters.dialects import compile_all
-from gateway.telemetry.logs import log
+from gateway.broker.stores.store import Entry, SharedLog, Store
+from gateway.broker.trigger_delivery import BoundTrigger
+from gateway.broker.trigger_runner import TriggerRunner
+from gateway.broker.trigger_task import TriggerTask
+from gateway.events.context import HOPS_HEADER
+from gateway.filters.index import FilterIndex
+from gateway.plan.model import TriggerPlan
+from gateway.telemetry.broker_recorder import BrokerRecorder
 
-WINDOW_EVENTS = 1000
-_READ_AT_ONCE = 256
-_TURN_SECONDS = 0.005
-_PAUSE_AFTER_FAILURE_SECONDS = 0.25
+# For the attempts in flight when a trigger is edited or removed.
+_GRACE_SECONDS = 5
+_PAUSE_AFTER_A_CRASH_SECONDS = 1
 
 
 class Dispatcher:
-    def __init__(
-        self,
-        trigger: BoundTrigger,
-        reader: Reader,
-        delivery: TriggerDelivery,
-        window_bytes: Callable[[], int],
-    ) -> None:
-        self.trigger = trigger
-        self._reader = reader
-        self._delivery = delivery
-        self._window_bytes = window_bytes
-        self._matches = compile_all(trigger.plan.filters)
-        self._window: set[asyncio.Task[None]] = set()
-        self._bytes = 0
-        self._has_room = asyncio.Event()
-        # Locks are first come, first served, which is the order of the log.
-        self._lanes: dict[Hashable, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._grace = 0.0
+    """Owns a broker's trigger runners: it starts them, and replaces them after an edit or a crash.
 
-    def stop(self, grace: float) -> None:
-        """Attempts in flight get this long. Events that wait are left to the store."""
-        self._grace = grace
-        self._delivery.stopping.set()
+    Where the store has a shared log, it also reads each event once and offers it to the runners that match.
+    """
+
+    def __init__(self, store: Store, services: BrokerServices, recorder: BrokerRecorder) -> None:
+        self.runners: dict[str, TriggerRunner] = {}
+        """By group."""
+        self.is_store_full: Callable[[], bool] = lambda: False
+        self._store = store
+        self._services = services
+        self._recorder = recorder
+        self._reads = Reads(services.memory.large_reads)
+        self._index: FilterIndex[TriggerRunner] = FilterIndex(())
+        # The latest task of each group, until it ends. A removed trigger's stays for its grace.
+        self._tasks: dict[str, TriggerTask] = {}
+        self._unstarted: asyncio.Queue[TriggerTask] = asyncio.Queue()
+        self._history = FilterHistory()
+        # The groups whose filter changed ahead of the shared log's reader.
+        self._edited: set[str] = set()
+        self._has_filters = False
+        self._is_stopping = False
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._tasks
+
+    def update(self, triggers: Sequence[BoundTrigger]) -> None:
+        """Swap in these triggers. Call the store's `configure` in the same turn of the event loop."""
+        wanted = {trigger.plan.group: trigger for trigger in triggers}
+        for group, runner in list(self.runners.items()):
+            if runner.trigger != wanted.get(group):
+                self._tasks[group].stop(_GRACE_SECONDS)
+                del self.runners[group]
+                self._remember_filter(runner.trigger.plan, wanted.get(group))
+        for group in wanted.keys() - self.runners.keys():
+            self._add(wanted[group])
+        self._build_index()
+
+    async def matching(self, packed: Iterable[bytes]) -> set[str]:
+        """Return the groups of the triggers that match any of these records."""
+        groups: set[str] = set()
+        yielder = LoopYielder()
+        for record in packed:
+            try:
+                runners: Iterable[TriggerRunner] = self._index.matching(records.unpack(record)[0])
+            except records.Unreadable:
+                runners = self.runners.values()
+            groups.update(runner.trigger.plan.group for runner in runners)
+            if yielder.should_yield():
+                await yielder.yield_now()
+        return groups
 
     async def run(self) -> None:
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                upkeep, feeding = tasks.create_task(self._reader.keep_up()), tasks.create_task(self._feed())
-                await self._delivery.stopping.wait()
-                feeding.cancel()
-                if self._window:
-                    await asyncio.wait(self._window, timeout=self._grace)
-                upkeep.cancel()
-        finally:
-            for task in self._window:
-                task.cancel()
-            await self._reader.close()
+        """Run until cancelled. Call `stop` first, so that attempts in flight can finish."""
+        async with asyncio.TaskGroup() as tasks:
+            if log := self._store.shared_log:
+                tasks.create_task(self._follow(log), name="read the log")
+            while task := await self._unstarted.get():
+                tasks.create_task(self._supervise(task), name=f"trigger {task.runner.trigger.plan.name}")
 
-    async def _feed(self) -> None:
-        while True:
-            while len(self._window) > WINDOW_EVENTS - CONCURRENCY or self._bytes >= self._window_bytes():
-                self._has_room.clear()
-                await self._has_room.wait()
-            room = min(WINDOW_EVENTS - len(self._window), _READ_AT_ONCE), self._window_bytes() - self._bytes
-            try:
-                entries = await self._reader.read(*room)
-            except StoreError:
-                # The broker reports a store that is down.
-                await asyncio.sleep(_PAUSE_AFTER_FAILURE_SECONDS)
-                continue
-            turn_began = monotonic()
-            for entry in entries:
-                self._admit(entry)
-                if monotonic() - turn_began > _TURN_SECONDS:
-                    await asyncio.sleep(0)
-                    turn_began = monotonic()
-            await asyncio.sleep(0)
+    async def stop(self, grace: float) -> None:
+        """End every trigger's attempts. Events that still arrive wait in the store."""
+        self._is_stopping = True
+        tasks = list(self._tasks.values())
+        for task in tasks:
+            task.stop(grace)
+        for task in tasks:
+            await task.has_ended.wait()
 
-    def _admit(self, entry: Entry) -> None:
+    def _add(self, trigger: BoundTrigger) -> None:
+        group = trigger.plan.group
+        runner = TriggerRunner(
+            trigger, self._store, self._services, self._recorder.trigger(trigger.plan.name)
+        )
+        intake = Intake(runner, self._history, self._reads, self._services.clock, self._is_urgent)
+        self.runners[group] = runner
+        self._tasks[group] = task = TriggerTask(runner, intake, self._tasks.get(group))
+        self._unstarted.put_nowait(task)
+
+    def _remember_filter(self, before: TriggerPlan, after: BoundTrigger | None) -> None:
+        was_in_force = before.ready or before.filters_while_paused
+        if was_in_force and (after is None or after.plan.filters != before.filters):
+            self._history.add(before, self._store.stored_by_now())
+            if after and self._store.shared_log:
+                self._edited.add(before.group)
+
+    def _build_index(self) -> None:
+        self._has_filters = any(runner.trigger.plan.filters for runner in self.runners.values())
+        self._index = FilterIndex((runner, runner.trigger.plan.filters) for runner in self.runners.values())
+
+    def _is_urgent(self, message: Message) -> bool:
+        """In a full store, replies go before the events that would bring more of them."""
+        return HOPS_HEADER in message.headers and self.is_store_full()
+
+    async def _supervise(self, task: TriggerTask) -> None:
+        """Run a trigger, and start it again after a crash, which must not end the other brokers."""
+        trigger = task.runner.trigger
+        group = trigger.plan.group
         try:
-            event, context = records.unpack(entry.record)
-        except records.Unreadable as error:
-            work = self._finish(entry, None, {}, str(error))
+            await task.run()
+        except Exception:
+            self._recorder.crashed(f"the trigger {trigger.plan.name}")
+            await asyncio.sleep(_PAUSE_AFTER_A_CRASH_SECONDS)
+        if self._tasks.get(group) is not task:
+            return
+        if group in self.runners and not self._is_stopping:
+            self._add(trigger)
+            self._build_index()
         else:
-            if not self._matches(event):
-                self._reader.ack(entry.position)
-                return
-            work = self._finish(
-                entry, event.with_attributes(entry.extensions) if entry.extensions else event, context
-            )
-        self._bytes += len(entry.record)
-        self._window.add(asyncio.create_task(work))
+            del self._tasks[group]
 
-    async def _finish(
-        self, entry: Entry, event: Event | None, context: dict[str, str], fault: str = ""
-    ) -> None:
-        delivery, is_ours = self._delivery, partial(self._reader.holds, entry.position)
-        try:
+    async def _follow(self, log: SharedLog) -> None:
+        while True:
+            await log.wait()
             try:
-                if event is None:
-                    await delivery.park(entry.record, f"it cannot be read. {fault}")
-                elif self.trigger.plan.ordered:
-                    async with self._lanes[entry.lane]:
-                        await delivery.deliver(entry.record, event, context, is_ours)
-                else:
-                    await delivery.deliver(entry.record, event, context, is_ours)
-            except Abandoned:
-                raise
+                await self._reads.run(lambda size: self._read_and_offer(log, size))
             except Exception:
-                # Ending the process would only bring the same event back after each restart.
-                log.exception("delivery crashed", trigger=self.trigger.plan.name)
-                await delivery.park(entry.record, "a bug in the gateway; its log has the details")
-            # Last: a crash before this line repeats the event, and never loses it.
-            self._reader.ack(entry.position)
-        except Abandoned:
-            pass
-        finally:
-            self._window.discard(asyncio.current_task())
-            self._bytes -= len(entry.record)
-            self._has_room.set()
+                self._recorder.crashed("the reader of the log")
+                await asyncio.sleep(_PAUSE_AFTER_A_CRASH_SECONDS)
+
+    async def _read_and_offer(self, log: SharedLog, size: int) -> None:
+        entries = await log.read(size)
+        index = self._index
+        yielder = LoopYielder()
+        for entry in entries:
+            self._offer(entry, log.starts)
+            log.passed(entry)
+            if yielder.should_yield():
+                await yielder.yield_now()
+                if self._index is not index:
+                    return
+
+    def _offer(self, entry: Entry, starts: Mapping[str, int]) -> None:
+        try:
+            message = Message.trusted(entry.record)
+            runners = self._index.matching(message.event) if self._has_filters else self.runners.values()
+        except Exception:
+            # Each trigger meets the same fault when it takes the entry, and parks it with the reason.
+            for group, runner in self.runners.items():
+                if entry.position >= starts.get(group, 0):
+                    runner.put_back(entry, None, 0)
+            return
+        is_urgent = self._is_urgent(message)
+        for runner in runners:
+            if not starts or entry.position >= starts.get(runner.trigger.plan.group, 0):
+                runner.offer(entry, message, is_urgent=is_urgent)
+        if self._edited:
+            self._put_back_for_earlier_filters(
+                entry, {runner.trigger.plan.group for runner in runners}, starts
+            )
+
+    def _put_back_for_earlier_filters(
+        self, entry: Entry, offered: set[str], starts: Mapping[str, int]
+    ) -> None:
+        """Leave it to a trigger's intake to judge an event that was accepted before its filter was edited."""
+        self._edited = {
+            each for each in self._edited & self.runners.keys() if self._history.predates_an_edit(each, entry)
+        }
+        for group in self._edited - offered:
+            if entry.position >= starts.get(group, 0):
+                self.runners[group].put_back(entry, None, 0)

@@ -1,20 +1,30 @@
-"""Listing, replaying and dropping parked events, a bounded step at a time."""
+"""Lists, replays and drops parked events and the backlogs of removed triggers, a bounded step at a time."""
 
+import asyncio
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
-from gateway.broker.attempt import attempt
+from msgspec import structs
+
+from gateway.broker.attempt import Sender
 from gateway.broker.broker import Broker
+from gateway.broker.brokers import Brokers
+from gateway.broker.message import Message
+from gateway.broker.services import BrokerServices
 from gateway.broker.stores import records
 from gateway.broker.stores.errors import StoreError
 from gateway.broker.stores.records import Parked
-from gateway.events.context import HOPS_HEADER
-from gateway.server.limits import Limits
+from gateway.broker.stores.store import Shelf
+from gateway.broker.trigger_delivery import BoundTrigger
+from gateway.filters.dialects import compile_all
 
+# Begins the id of an event in a removed trigger's backlog. Those are listed after the parked ones.
+_STRANDED = "backlog:"
 _STEP_SECONDS = 10
+_LONGEST_PAUSE_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -24,20 +34,21 @@ class _Selection:
     until: float
 
     def __contains__(self, parked: Parked) -> bool:
-        return self._names(parked.trigger) and self.since <= parked.parked_at < self.until
-
-    def _names(self, trigger: str) -> bool:
-        """A bare name is in `default`, or has no namespace, as in `memory-broker` and `redis-broker`."""
-        return self.trigger is None or trigger in (self.trigger, f"default/{self.trigger}")
+        is_named = self.trigger is None or _names(self.trigger, parked.trigger)
+        return is_named and self.since <= parked.parked_at < self.until
 
 
 class ParkedEvents:
-    def __init__(self, brokers: Mapping[str, Broker], limits: Limits) -> None:
+    def __init__(self, brokers: Brokers, services: BrokerServices) -> None:
         self._brokers = brokers
-        self._limits = limits
+        self._services = services
 
     def broker_names(self) -> list[str]:
-        return sorted(self._brokers)
+        """Name the brokers, and the former stores that answer."""
+        former = [
+            label for label, each in self._brokers.former.items() if not each.monitor.recorder.store_problem
+        ]
+        return sorted([*self._brokers.running, *former])
 
     async def step(self, action: str, query: Mapping[str, str]) -> dict[str, Any]:
         """Apply the action to one page, and return the events that were handled and where to go on.
@@ -50,43 +61,88 @@ class ParkedEvents:
             raise OSError(str(error)) from None
 
     async def _step(self, action: str, query: Mapping[str, str]) -> dict[str, Any]:
-        if query.get("trigger") == "":
+        if "" in (query.get("trigger"), query.get("to")):
             raise ValueError("the trigger's name is empty")
-        broker, after = self._brokers[query["broker"]], None
+        label = query["broker"]
+        broker = self._brokers.running.get(label) or self._brokers.former.get(label)
+        if broker is None and " (former " in label:
+            # It was closed since it was listed, because it became empty.
+            return {"events": [], "next": None}
+        if broker is None:
+            raise KeyError(label)
         selection = _Selection(
             query.get("trigger"), float(query.get("since", 0)), float(query.get("until", math.inf))
         )
-        handled: list[dict[str, Any]] = []
-        give_up, page = monotonic() + _STEP_SECONDS, await broker.store.parked.page(query.get("after"))
-        for after, parked in page:
+        shelf, prefix, page = await _next_page(broker, query.get("after"))
+        give_up = monotonic() + _STEP_SECONDS
+        handled: dict[str, dict[str, Any]] = {}
+        after = None
+        for entry, stored in page:
+            after = prefix + entry
+            parked = structs.replace(stored, trigger=broker.monitor.full_name(stored.trigger))
             if parked in selection:
-                handled.append(_describe(after, parked))
+                handled[entry] = _describe(after, parked)
                 if action == "replay":
-                    handled[-1]["failure"] = await self._replay(broker, after, parked)
+                    target = self._trigger_for(broker, parked, query.get("to"))
+                    handled[entry]["failure"] = failure = await self._replay(
+                        parked, target, is_stranded=bool(prefix)
+                    )
+                    if failure is None:
+                        await shelf.remove([entry])
             if monotonic() > give_up:
                 break
         if action == "drop" and handled:
-            await broker.store.parked.remove([each["entry"] for each in handled])
-        return {"events": handled, "next": after}
+            await shelf.remove(list(handled))
+        return {"events": list(handled.values()), "next": after}
 
-    async def _replay(self, broker: Broker, entry: str, parked: Parked) -> str | None:
-        """One attempt, at that trigger's subscriber alone. The event stays parked unless it succeeds."""
-        trigger = next(
-            (each for each in broker.bound_triggers.values() if each.plan.name == parked.trigger), None
-        )
-        if trigger is None or trigger.subscriber is None:
-            return "its trigger is gone, or is not Ready"
+    def _trigger_for(self, broker: Broker, parked: Parked, named: str | None) -> BoundTrigger | str:
+        """Return the trigger that is to get the event, or why there is none."""
+        own = self._brokers.running.get(broker.plan.name)
+        # Its own broker comes first, since a trigger and a subscription may share a name.
+        for each in filter(None, [own, *self._brokers.running.values()]):
+            for runner in each.dispatcher.runners.values():
+                trigger = runner.trigger
+                if (
+                    _names(named, trigger.plan.name)
+                    if named
+                    else each is own and trigger.plan.name == parked.trigger
+                ):
+                    return f"{trigger.plan.name} is not Ready" if trigger.is_paused else trigger
+        return f"there is no trigger {named}" if named else "its trigger is gone; name another with --to"
+
+    async def _replay(self, parked: Parked, trigger: BoundTrigger | str, *, is_stranded: bool) -> str | None:
+        """Make one attempt, at the trigger's subscriber alone. Return why it failed, if it did."""
+        if isinstance(trigger, str):
+            return trigger
+        if trigger.subscriber is None:
+            return f"{trigger.plan.name} has no subscriber"
         try:
-            event, context = records.unpack(parked.record)
+            message = Message.validated(parked.record)
         except records.Unreadable as error:
             return str(error)
-        context[HOPS_HEADER] = "1"
-        if failure := await attempt(
-            trigger.subscriber, trigger.reply, event, context, trigger.plan.delivery, self._limits
-        ):
-            return failure.reason
-        await broker.store.parked.remove([entry])
-        return None
+        # A backlog can hold events that the old trigger's filter had not seen yet.
+        if is_stranded and not compile_all(trigger.plan.filters)(message.event):
+            return f"the filter of {trigger.plan.name} does not match it"
+        sender = Sender(trigger.plan.delivery, self._services.limits, self._services.memory.replies)
+        if trigger.plan.max_rate:
+            await asyncio.sleep(min(1 / trigger.plan.max_rate, _LONGEST_PAUSE_SECONDS))
+        failed = await sender.attempt(trigger.subscriber, trigger.reply, message, hops=1)
+        return failed.failure.reason if failed else None
+
+
+async def _next_page(broker: Broker, after: str | None) -> tuple[Shelf, str, list[tuple[str, Parked]]]:
+    """Return the next events, with their shelf and the prefix of their ids."""
+    store = broker.store
+    if after and after.startswith(_STRANDED):
+        return store.stranded, _STRANDED, await store.stranded.page(after.removeprefix(_STRANDED))
+    if page := await store.parked.page(after):
+        return store.parked, "", page
+    return store.stranded, _STRANDED, await store.stranded.page(None)
+
+
+def _names(written: str, trigger: str) -> bool:
+    """A bare name is in `default`, or has no namespace, as in `memory-broker` and `redis-broker`."""
+    return trigger in (written, f"default/{written}")
 
 
 def _describe(entry: str, parked: Parked) -> dict[str, Any]:

@@ -1,126 +1,135 @@
-"""The fate of one event at one trigger: delivered, dead-lettered or parked, and never anything else."""
+"""One step in the delivery of an event to a trigger, and what has to follow it."""
 
-import asyncio
-import contextlib
+import base64
 import random
-import time
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
-from gateway.broker.attempt import Failure, attempt
-from gateway.broker.backoff import is_retried, wait_before
-from gateway.broker.stores.errors import StoreError
-from gateway.broker.stores.records import Parked
-from gateway.broker.stores.store import ParkedLog
+from msgspec import structs
+
+from gateway.broker.attempt import ERROR_BYTES, FailedAttempt, Sender
+from gateway.broker.backoff import has_retries_left, is_retried, wait_before
+from gateway.broker.clock import Clock
+from gateway.broker.pace import Pace
+from gateway.broker.stores.progress import Failure, Progress
+from gateway.broker.window import Job
+from gateway.errors import Reason
 from gateway.events.context import HOPS_HEADER
-from gateway.events.event import Event
 from gateway.plan.model import TriggerPlan
-from gateway.server.limits import Limits
 from gateway.sinks.sink import Sink
 from gateway.telemetry.trigger_recorder import TriggerRecorder
 from gateway.values.urls import redacted
 
-CONCURRENCY = 64
-_UNPARKED_PAUSE_SECONDS = 10
+_PAUSE_AFTER_OUR_FAULT_SECONDS = 1
+_NO_TARGET = Failure("the trigger has no target")
 
 
 @dataclass(frozen=True)
 class BoundTrigger:
-    """A trigger's plan with its sinks. Its dispatcher runs for as long as this stays equal."""
+    """A trigger's plan with its sinks. Its runner lasts for as long as this stays equal."""
 
     plan: TriggerPlan
+    is_paused: bool
     subscriber: Sink | None
     reply: Sink | None
     dead_letter: Sink | None
     max_hops: int
 
 
-class Abandoned(Exception):
-    """This instance leaves the event unacknowledged, for its next run or for another replica."""
+@dataclass(frozen=True)
+class Retry:
+    progress: Progress
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Park:
+    reason: str
 
 
 class TriggerDelivery:
+    """Makes an attempt, and decides whether the event is finished, retried, dead-lettered or parked."""
+
     def __init__(
-        self, trigger: BoundTrigger, parked: ParkedLog, recorder: TriggerRecorder, limits: Limits
+        self, trigger: BoundTrigger, sender: Sender, recorder: TriggerRecorder, clock: Clock
     ) -> None:
-        self.stopping = asyncio.Event()
+        self.pace = Pace()
+        self.waits_for_room = False
+        """Whether its last attempt failed because a broker had no room for what the trigger handed on."""
         self._trigger = trigger
-        self._parked = parked
+        self._delivery = trigger.plan.delivery
+        self._sender = sender
         self._recorder = recorder
-        self._limits = limits
-        self._slots = asyncio.Semaphore(CONCURRENCY)
+        self._clock = clock
 
-    async def deliver(
-        self, record: bytes, event: Event, context: dict[str, str], is_ours: Callable[[], bool]
-    ) -> None:
-        """Returns once the event may be acknowledged. Raises Abandoned."""
-        hops = context.get(HOPS_HEADER, "0")
-        count = int(hops) if hops.isdecimal() and len(hops) < 10 else 0
-        if count >= self._trigger.max_hops:
-            await self.park(record, f"it has made {count} hops, which is the limit; it is probably in a loop")
-            return
-        context[HOPS_HEADER] = str(count + 1)
-        while reason := await self._try_every_sink(event, context, is_ours):
-            if await self._try_to_park(record, reason):
-                return
-            await self._pause(_UNPARKED_PAUSE_SECONDS)
+    async def step(self, job: Job) -> Retry | Park | None:
+        """Try the subscriber and, after its last attempt, the dead-letter sink. None means finished."""
+        trigger, progress = self._trigger, job.progress
+        hops = job.message.headers.get(HOPS_HEADER)
+        count = int(hops) if hops and hops.isdecimal() and len(hops) < 10 else 0
+        if count >= trigger.max_hops:
+            return Park(f"it has made {count} hops, which is the limit; it is probably in a loop")
+        message = job.message.with_attributes(job.entry.extensions) if job.entry.extensions else job.message
 
-    async def park(self, record: bytes, reason: str) -> None:
-        while not await self._try_to_park(record, reason):
-            await self._pause(_UNPARKED_PAUSE_SECONDS)
-
-    async def _try_every_sink(
-        self, event: Event, context: Mapping[str, str], is_ours: Callable[[], bool]
-    ) -> str | None:
-        """Why the event has to be parked, if it has."""
-        trigger = self._trigger
-        failure: Failure | None = Failure("the trigger has no target")
-        if trigger.subscriber:
-            failure = await self._with_retries(trigger.subscriber, trigger.reply, event, context, is_ours)
-        if failure is None:
-            self._recorder.delivered.inc()
-            return None
+        failure = progress.last_failure or _NO_TARGET
+        if trigger.subscriber and not progress.last_failure:
+            failed = await self._sender.attempt(trigger.subscriber, trigger.reply, message, count + 1)
+            if failed is None:
+                self._succeeded()
+                self._recorder.delivered()
+                return None
+            if retry := self._retry_after(failed, progress):
+                return retry
+            failure, progress = failed.failure, Progress()
         if trigger.dead_letter is None:
-            return failure.reason
-        destination = redacted(trigger.plan.subscriber.url) if trigger.plan.subscriber else ""
-        letter = event.with_attributes(failure.extensions(destination))
-        if second := await self._with_retries(trigger.dead_letter, None, letter, context, is_ours):
-            return f"{failure.reason}; at the dead-letter sink, {second.reason}"
-        self._recorder.dead_lettered(failure.reason)
-        return None
+            return Park(failure.reason)
 
-    async def _with_retries(
-        self,
-        sink: Sink,
-        reply_to: Sink | None,
-        event: Event,
-        context: Mapping[str, str],
-        is_ours: Callable[[], bool],
-    ) -> Failure | None:
-        delivery, retry = self._trigger.plan.delivery, 0
-        while True:
-            # A slot is held only for the attempt, so events in back-off hold up no others.
-            async with self._slots:
-                if self.stopping.is_set() or not is_ours():
-                    raise Abandoned
-                failure = await attempt(sink, reply_to, event, context, delivery, self._limits)
-            self._recorder.attempted(failure.reason if failure else None)
-            retry += 1
-            if failure is None or retry > delivery.retries or not is_retried(failure.status):
-                return failure
-            await self._pause(wait_before(retry, delivery, failure.retry_after, random.random()))
+        letter = message.with_attributes(self._dead_letter_extensions(failure))
+        failed = await self._sender.attempt(trigger.dead_letter, None, letter, count + 1)
+        if failed is None:
+            self._succeeded()
+            self._recorder.dead_lettered(failure.reason)
+            return None
+        return self._retry_after(failed, structs.replace(progress, last_failure=failure)) or Park(
+            f"{failure.reason}; at the dead-letter sink, {failed.failure.reason}"
+        )
 
-    async def _try_to_park(self, record: bytes, reason: str) -> bool:
-        try:
-            await self._parked.add(Parked(self._trigger.plan.name, reason, time.time(), record))
-        except StoreError as error:
-            self._recorder.not_parked(str(error))
-            return False
-        self._recorder.parked(reason)
-        return True
+    def _succeeded(self) -> None:
+        self.waits_for_room = False
+        self.pace.worked(self._clock.monotonic())
 
-    async def _pause(self, seconds: float) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                await self.stopping.wait()
-            raise Abandoned
+    def _retry_after(self, failed: FailedAttempt, progress: Progress) -> Retry | None:
+        """Count a failure, and return the retry that follows it, if there is one."""
+        delivery, pace, now = self._delivery, self.pace, self._clock.monotonic()
+        self.waits_for_room = failed.cause in (Reason.STORE_FULL, Reason.BODY_TOO_LARGE)
+        if failed.is_our_fault:
+            self._recorder.put_off(failed.failure.reason)
+            pace.failed(now, is_new=not progress.attempts)
+            return Retry(progress, _PAUSE_AFTER_OUR_FAULT_SECONDS)
+
+        self._recorder.failed(failed.failure.reason)
+        may_pass = is_retried(failed.failure.status)
+        if may_pass and delivery.outlasts_outages:
+            retry_after = min(failed.retry_after or 0, delivery.retry_after_max)
+            pace.failed(now, is_new=not progress.attempts, retry_after=retry_after)
+        else:
+            # A subscriber that refuses an event is up. With a set number of retries, each event gets them.
+            pace.worked(now)
+        unix_time = self._clock.unix_time()
+        first_failed_at = progress.first_failed_at or unix_time
+        attempts = progress.attempts + 1
+        if not (may_pass and has_retries_left(delivery, attempts, unix_time - first_failed_at)):
+            return None
+        seconds = wait_before(
+            attempts, delivery, failed.retry_after, random.random(), is_outage=pace.is_outage(now)
+        )
+        return Retry(Progress(attempts, first_failed_at, progress.last_failure), seconds)
+
+    def _dead_letter_extensions(self, failure: Failure) -> dict[str, str]:
+        subscriber = self._trigger.plan.subscriber
+        return {
+            "knativeerrordest": redacted(subscriber.url) if subscriber else "",
+            "knativeerrorcode": str(failure.status or 500),
+            "knativeerrordata": base64.b64encode(
+                (failure.body or failure.reason.encode())[:ERROR_BYTES]
+            ).decode(),
+        }

@@ -64,7 +64,7 @@ def parked() -> None:
 @parked.command("list")
 @_selection
 def list_events(**flags: Any) -> None:
-    """Show parked events, oldest first.
+    """Show parked events, oldest first, and then the backlogs of removed triggers.
 
     \b
     Example:
@@ -75,13 +75,22 @@ def list_events(**flags: Any) -> None:
 
 @parked.command()
 @_selection
+@click.option(
+    "--to",
+    type=_trigger_name,
+    metavar="[NAMESPACE/]NAME",
+    help="Send them to this trigger's subscriber instead. It needs --trigger.",
+)
 def replay(**flags: Any) -> None:
     """Send each once more, to its trigger's subscriber alone. One that fails stays parked.
 
     \b
     Example:
       gateway parked replay --trigger shop/payments
+      gateway parked replay --trigger shop/old-name --to shop/new-name
     """
+    if flags["to"] and not flags["trigger"]:
+        raise click.UsageError("--to needs --trigger, or that subscriber would get every trigger's events.")
     failures = _handle("PUT", flags)
     click.echo(
         f"Replayed: {failures.count(None)}. Still parked: {len(failures) - failures.count(None)}.", err=True
@@ -136,7 +145,7 @@ def _handle(method: str, flags: dict[str, Any]) -> list[str | None]:
 def _events(method: str, flags: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """Send the request for each broker, page by page, and yield the events that it handled."""
     # By default stop at the time now. Otherwise an event that is parked again could be replayed for ever.
-    selection = {"until": time.time()} | _selected(flags)
+    selection = {"until": time.time()} | _selected(flags) | ({"to": flags["to"]} if flags.get("to") else {})
     url = f"http://127.0.0.1:{flags['admin_port']}"
     try:
         with httpx.Client(base_url=url, timeout=900, trust_env=False) as client:

@@ -1,53 +1,99 @@
 """Records the health of one broker's store, and the events that it lost, in the metrics and the log."""
 
-from collections.abc import Collection
+from collections.abc import Mapping, Sequence
 
 from gateway.telemetry.logs import LogThrottle, log
 from gateway.telemetry.metrics import Metrics
-from gateway.telemetry.trigger_recorder import TriggerRecorder
+from gateway.telemetry.trigger_recorder import TriggerRecorder, TriggerState
+
+_MOST_NAMED = 20
 
 
 class BrokerRecorder:
-    def __init__(self, broker: str, metrics: Metrics, throttle: LogThrottle) -> None:
-        self._broker = broker
+    def __init__(self, label: str, metrics: Metrics, throttle: LogThrottle) -> None:
+        self.label = label
+        self.store_problem: str | None = None
+        self.backed_up: list[str] = []
+        """The triggers that fill the store, while it is full."""
+        self.removed: set[str] = set()
+        """The removed triggers that still have events."""
+        self._pinned_by: set[str] = set()
         self._metrics = metrics
         self._throttle = throttle
         self._triggers: dict[str, TriggerRecorder] = {}
-        self._lost = metrics.lost_events.labels(broker)
-        self.store_problem: str | None = None
+        self._lost = metrics.lost_events.labels(label)
 
     def trigger(self, name: str) -> TriggerRecorder:
         if name not in self._triggers:
-            self._triggers[name] = TriggerRecorder(self._broker, name, self._metrics, self._throttle)
+            self._triggers[name] = TriggerRecorder(self.label, name, self._metrics, self._throttle)
         return self._triggers[name]
 
-    def keep_only(self, triggers: Collection[str]) -> None:
-        for name in self._triggers.keys() - triggers:
+    def measured(self, states: Mapping[str, TriggerState]) -> None:
+        """Show these triggers in the metrics, and no others."""
+        for name in self._triggers.keys() - states.keys():
             del self._triggers[name]
-            self._metrics.forget(broker=self._broker, trigger=name)
+            self._metrics.forget(broker=self.label, trigger=name)
+        for name, state in states.items():
+            self.trigger(name).measured(state)
+            if state.is_removed and name not in self.removed:
+                log.warning(
+                    "a removed trigger has events",
+                    broker=self.label,
+                    trigger=name,
+                    backlog=state.backlog,
+                    parked=state.parked,
+                    fix="Restore it, or run `gateway parked replay --trigger OLD --to NEW`, or drop them.",
+                )
+        self.removed = {name for name, state in states.items() if state.is_removed}
+        backed_up = sorted(name for name, state in states.items() if state.is_backed_up)
+        if backed_up and backed_up != self.backed_up and self._throttle.allows((self.label, "full")):
+            log.error("store is full", broker=self.label, triggers=backed_up[:_MOST_NAMED])
+        self.backed_up = backed_up
+
+    def pinned_by(self, groups: Sequence[str]) -> None:
+        """Name other programs' groups that keep the store from being trimmed, when they first do."""
+        if set(groups) - self._pinned_by and self._throttle.allows((self.label, "pinned")):
+            fix = "Let their consumers catch up, or remove the groups with XGROUP DESTROY."
+            log.warning(
+                "other groups keep the stream over its cap",
+                broker=self.label,
+                groups=groups[:_MOST_NAMED],
+                fix=fix,
+            )
+        self._pinned_by = set(groups)
+
+    def displaced(self, trigger: str) -> None:
+        log.info("new events are no longer kept for a removed trigger", broker=self.label, trigger=trigger)
+
+    def left_behind(self, states: Mapping[str, TriggerState], why: str) -> None:
+        """Name the events that stay in a store which is being closed."""
+        left = {name: count for name, state in states.items() if (count := state.backlog + state.parked)}
+        if left:
+            named = dict(sorted(left.items())[:_MOST_NAMED])
+            log.warning("events stay in a closed store", broker=self.label, events=named, cause=why)
 
     def forget(self) -> None:
-        self._metrics.forget(broker=self._broker)
+        self._metrics.forget(broker=self.label)
 
     def store_is_up(self) -> None:
         if self.store_problem:
-            log.info("store is back", broker=self._broker)
+            log.info("store is back", broker=self.label)
         self.store_problem = None
-        self._metrics.store_up.labels(self._broker).set(1)
+        self._metrics.store_up.labels(self.label).set(1)
 
     def store_is_down(self, cause: str) -> None:
-        if cause != self.store_problem and self._throttle.allows((self._broker, "down")):
-            log.error("store is down", broker=self._broker, problem=cause)
+        if cause != self.store_problem and self._throttle.allows((self.label, "down")):
+            log.error("store is down", broker=self.label, problem=cause)
         self.store_problem = cause
-        self._metrics.store_up.labels(self._broker).set(0)
+        self._metrics.store_up.labels(self.label).set(0)
 
     def crashed(self, what: str) -> None:
-        if self._throttle.allows((self._broker, "crashed")):
-            log.exception("crashed, and starts again", broker=self._broker, what=what)
+        if self._throttle.allows((self.label, "crashed")):
+            log.exception("crashed, and starts again", broker=self.label, what=what)
 
     def lost(self, events: int | None, cause: str) -> None:
         """Record lost events. Pass None if their number is unknown, which counts as one."""
         if events != 0:
             self._lost.inc(events or 1)
-            if self._throttle.allows((self._broker, "lost")):
-                log.error("events lost", broker=self._broker, events=events, cause=cause)
+            if self._throttle.allows((self.label, "lost")):
+                log.error("events lost", broker=self.label, events=events, cause=cause)

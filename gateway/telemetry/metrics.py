@@ -86,6 +86,12 @@ class Metrics:
         self.trigger_parked = Gauge(
             "gateway_trigger_parked_events", "Parked events.", per_trigger, registry=registry
         )
+        self.trigger_backed_up = Gauge(
+            "gateway_trigger_backed_up",
+            "1 while its events are refused at the cap.",
+            per_trigger,
+            registry=registry,
+        )
         self.store_up = Gauge("gateway_store_up", "1 while the store answers.", ["broker"], registry=registry)
         self.lost_events = Counter(
             "gateway_lost_events_total", "Events known to be lost or dropped.", ["broker"], registry=registry

@@ -1,34 +1,67 @@
 """Records one trigger's deliveries in the metrics and the log, and keeps the latest for the status page."""
 
+import asyncio
 import time
-from typing import Any
+from typing import Any, NamedTuple
 
 from gateway.telemetry.logs import LogThrottle, log
 from gateway.telemetry.metrics import Metrics
 
 
+class TriggerState(NamedTuple):
+    backlog: int
+    oldest: float | None
+    """When the oldest event of the backlog was stored."""
+    parked: int
+    is_backed_up: bool
+    is_removed: bool
+
+
 class TriggerRecorder:
     def __init__(self, broker: str, trigger: str, metrics: Metrics, throttle: LogThrottle) -> None:
         self._labels = labels = {"broker": broker, "trigger": trigger}
-        self._metrics = metrics
         self._throttle = throttle
-        self.latest: dict[str, Any] = {"backlog": 0, "oldest": None, "parked": 0, "failure": None}
-        self.delivered, self._dead_lettered, self._parked = (
+        self.latest: dict[str, Any] = {
+            "backlog": 0,
+            "oldest": None,
+            "parked": 0,
+            "backed_up": False,
+            "failure": None,
+        }
+        self._uncounted = 0
+        self._delivered, self._dead_lettered, self._parked = (
             metrics.trigger_events.labels(**labels, outcome=outcome)
             for outcome in ("delivered", "dead_lettered", "parked")
         )
         self._succeeded, self._failed = (
             metrics.trigger_attempts.labels(**labels, result=result) for result in ("success", "failure")
         )
+        self._backlog = metrics.trigger_backlog.labels(**labels)
+        self._age = metrics.trigger_age.labels(**labels)
+        self._parked_now = metrics.trigger_parked.labels(**labels)
+        self._backed_up = metrics.trigger_backed_up.labels(**labels)
 
-    def attempted(self, failure: str | None) -> None:
-        (self._failed if failure else self._succeeded).inc()
+    def delivered(self) -> None:
+        """Count a delivery. The counters take a lock, so they get all of one turn's deliveries at once."""
+        if not self._uncounted:
+            asyncio.get_running_loop().call_soon(self._count_deliveries)
+            self.latest["failure"] = None
+        self._uncounted += 1
+
+    def failed(self, failure: str) -> None:
+        self._failed.inc()
         self.latest["failure"] = failure
-        if failure:
-            self._log("delivery failed", failure)
+        self._log("delivery failed", failure)
+
+    def put_off(self, cause: str) -> None:
+        """Record a delivery that failed on the gateway's side, which is no attempt."""
+        self.latest["failure"] = cause
+        self._log("delivery put off", cause)
 
     def dead_lettered(self, reason: str) -> None:
+        self._succeeded.inc()
         self._dead_lettered.inc()
+        self.latest["failure"] = None
         self._log("event dead-lettered", reason)
 
     def parked(self, reason: str) -> None:
@@ -38,11 +71,19 @@ class TriggerRecorder:
     def not_parked(self, cause: str) -> None:
         self._log("cannot park, so the event will be tried again", cause)
 
-    def measured(self, backlog: int, oldest: float | None, parked: int) -> None:
-        self.latest.update(backlog=backlog, oldest=oldest, parked=parked)
-        self._metrics.trigger_backlog.labels(**self._labels).set(backlog)
-        self._metrics.trigger_age.labels(**self._labels).set(max(time.time() - oldest, 0) if oldest else 0)
-        self._metrics.trigger_parked.labels(**self._labels).set(parked)
+    def measured(self, state: TriggerState) -> None:
+        self.latest.update(
+            backlog=state.backlog, oldest=state.oldest, parked=state.parked, backed_up=state.is_backed_up
+        )
+        self._backlog.set(state.backlog)
+        self._age.set(max(time.time() - state.oldest, 0) if state.oldest else 0)
+        self._parked_now.set(state.parked)
+        self._backed_up.set(state.is_backed_up)
+
+    def _count_deliveries(self) -> None:
+        self._succeeded.inc(self._uncounted)
+        self._delivered.inc(self._uncounted)
+        self._uncounted = 0
 
     def _log(self, message: str, reason: str) -> None:
         if self._throttle.allows((*self._labels.values(), message)):

@@ -141,23 +141,13 @@ def test_a_broker_that_turns_invalid_refuses_events_and_keeps_those_that_it_has(
     eventually(lambda: gateway.metric("gateway_trigger_events_total", outcome="delivered") == 1)
 
 
-def test_the_copies_that_many_triggers_park_are_bounded_and_none_is_lost(serve, sink):
+def test_many_triggers_park_one_copy_of_an_event(serve, sink):
     sink.answer = lambda _: 400
-    small = broker("b", "Memory", {"cloudevents-gateway/max-size": "10000"})
+    small = broker("b", "Memory", {"cloudevents-gateway/max-size": "20000"})
     gateway = serve(small + [trigger(f"t{number}", "b", sink.url) for number in range(10)])
     assert gateway.post_inside(PATH, body=b"x" * 9000).status == 202
-    eventually(
-        lambda: (
-            gateway.metric("gateway_trigger_parked_events") + gateway.metric("gateway_trigger_backlog_events")
-            == 10
-            and len(sink.received) >= 10
-        )
-    )
-    assert (
-        "4 times its cap"
-        in eventually(lambda: gateway.logged("cannot park, so the event will be tried again"))[0]["reason"]
-    )
-    assert len(gateway.parked()) <= 3
+    eventually(lambda: gateway.metric("gateway_trigger_parked_events") == 10)
+    assert gateway.post_inside(PATH, body=b"x" * 5000).status == 202
 
 
 def test_a_second_process_on_the_folder_is_refused(serve, tmp_path):

@@ -101,11 +101,18 @@ function refusalTable(status) {
   return table(columns, status.refusals, "No refusals.");
 }
 
+function triggerState(row) {
+  if (row.removed) return badge("warn", "removed");
+  if (row.backed_up) return badge("bad", "backed up");
+  if (!row.ready) return badge("warn", "paused");
+  return row.failure ? badge("bad", "failing") : badge("good", "ready");
+}
+
 function triggerTable(status) {
   const failing = (row) => row.failure && element("span", "bad", row.failure);
   const columns = [
     ["Trigger", "", (row) => [row.name, quiet(row.broker)]],
-    ["State", "", (row) => (!row.ready ? badge("warn", "paused") : row.failure ? badge("bad", "failing") : badge("good", "ready"))],
+    ["State", "", triggerState],
     ["Backlog", "number", (row) => number(row.backlog)],
     ["Oldest", "number", (row) => row.oldest && duration(status.time - row.oldest)],
     ["Parked", "number", (row) => element("span", row.parked ? "bad" : "", number(row.parked))],

@@ -1,7 +1,7 @@
 """Lets concurrent requests share one write to a store."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from copy import copy
 from typing import Generic, TypeVar
 
@@ -47,3 +47,18 @@ class Batcher(Generic[T]):
                     # Raising an exception adds to its traceback, so each waiter gets its own.
                     done.set_exception(copy(failure) if isinstance(failure, StoreError) else failure)
         self._task = None
+
+
+def in_parts(records: Sequence[bytes], most_records: int, most_bytes: int) -> Iterator[list[bytes]]:
+    """Divide records into parts of limited size. A record that is larger than that is a part by itself."""
+    part: list[bytes] = []
+    size = 0
+    for record in records:
+        if part and (len(part) == most_records or size + len(record) > most_bytes):
+            yield part
+            part = []
+            size = 0
+        part.append(record)
+        size += len(record)
+    if part:
+        yield part

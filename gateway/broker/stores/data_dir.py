@@ -1,6 +1,7 @@
 """The folder of the embedded stores, which only one process may use."""
 
 import fcntl
+import os
 import threading
 from pathlib import Path
 from typing import IO
@@ -32,6 +33,10 @@ class DataDir:
         folder = self._path / broker
         folder.mkdir(0o700, parents=True, exist_ok=True)
         return folder
+
+    def has(self, broker: str, file: str) -> bool:
+        # Unlike Path.exists, this does not raise for a folder that may not be read.
+        return os.path.exists(self._path / broker / file)  # noqa: PTH110
 
     def release(self) -> None:
         if self._lock_file:

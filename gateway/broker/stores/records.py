@@ -15,6 +15,9 @@ from gateway.events.event import Event
 
 _FORMAT = b"\x01"
 _FOREIGN = b"\x00"
+_DAMAGED = b"\xff"
+
+STRANDED_REASON = "its trigger was removed, or moved to another store, before it was delivered"
 
 _encode = msgspec.msgpack.Encoder().encode
 _decode_message = msgspec.msgpack.Decoder(tuple[dict[str, str], bytes]).decode
@@ -34,7 +37,7 @@ class Parked(Struct, frozen=True):
 def pack(event: Event, context: Mapping[str, str]) -> bytes:
     headers, body = http.encode(event)
     for name, value in context.items():
-        if value.isascii():
+        if value.isascii() and value.isprintable():
             headers[name] = value
     return join(headers, body)
 
@@ -42,15 +45,21 @@ def pack(event: Event, context: Mapping[str, str]) -> bytes:
 def unpack(record: bytes) -> tuple[Event, dict[str, str]]:
     """Raises Unreadable. Others can write to a store too, so a record is validated as a request is."""
     headers, body = split(record)
+    context = {
+        name: headers[name] for name in CONTEXT_HEADERS if name in headers and headers[name].isprintable()
+    }
+    return event_in(headers, body), context
+
+
+def event_in(headers: dict[str, str], body: bytes) -> Event:
+    """Decode the parts of a record. Raises Unreadable."""
     try:
         event = http.decode(headers, body, max_batch=1)
     except InvalidEvent as error:
         raise Unreadable(str(error)) from None
     if not isinstance(event, Event):
         raise Unreadable("A record holds one event, and this is a batch.")
-    return event, {
-        name: headers[name] for name in CONTEXT_HEADERS if name in headers and headers[name].isprintable()
-    }
+    return event
 
 
 def join(headers: dict[str, str], body: bytes) -> bytes:
@@ -69,6 +78,11 @@ def foreign(raw: bytes) -> bytes:
     return _FOREIGN + raw
 
 
+def damaged(raw: bytes) -> bytes:
+    """Mark bytes that failed their checksum, so that they can be parked and are never delivered."""
+    return raw if raw[:1] == _DAMAGED else _DAMAGED + raw
+
+
 def pack_parked(parked: Parked) -> bytes:
     return _FORMAT + _encode(parked)
 
@@ -83,6 +97,8 @@ def unpack_parked(data: bytes) -> Parked:
 def _payload(data: bytes) -> memoryview:
     if data[:1] in (_FOREIGN, b""):
         raise Unreadable("The entry is not a CloudEvent.")
+    if data[:1] == _DAMAGED:
+        raise Unreadable("The record is damaged: it fails its checksum.")
     if data[:1] != _FORMAT:
         raise Unreadable(
             f"The record has format {data[0]}, and this version reads {_FORMAT[0]}. Upgrade, then replay it."

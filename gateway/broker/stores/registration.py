@@ -12,6 +12,11 @@ _RETRY_SECONDS = 1
 
 
 class Registration:
+    """Creates the triggers' consumer groups. Call `ensure` before each append, so that none misses an event.
+
+    Set `done` to None to have them created again.
+    """
+
     def __init__(self, register: Callable[[Mapping[str, Start]], Awaitable[None]]) -> None:
         self.wanted: Mapping[str, Start] = {}
         self.done: Mapping[str, Start] | None = None

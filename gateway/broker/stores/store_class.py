@@ -1,7 +1,7 @@
 """What a class of store has to provide. A Broker picks one with its class annotation."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
@@ -39,6 +39,8 @@ class StoreEnvironment:
     data_dir: DataDir
     instance_name: str
     denied_networks: Sequence[Network]
+    bytes_for_each_trigger: Callable[[], int]
+    """How much a trigger's queue may buffer, for a store whose client reads ahead."""
 
 
 class StoreClass(ABC, Generic[C]):
@@ -73,6 +75,10 @@ class StoreClass(ABC, Generic[C]):
     @abstractmethod
     def open(self, config: C, broker: str, environment: StoreEnvironment, on_loss: OnLoss) -> Store:
         """Make the store, without I/O: it connects on first use. Raises ConfigError."""
+
+    def left_behind(self, broker: str, environment: StoreEnvironment) -> C | None:
+        """Return the config of a store of this class that the broker used before, if it can be found."""
+        return None
 
     def runs(self, config: StoreConfig) -> bool:
         """Whether this part of a Plan is for a store of this class."""

@@ -143,11 +143,17 @@ def test_what_someone_else_trims_is_counted_and_a_lost_stream_is_made_again(serv
     gateway.reload(
         [*on_redis(redis_port), trigger("t", "b", {"ref": {"apiVersion": "a/v1", "kind": "A", "name": "a"}})]
     )
-    eventually(lambda: client.xpending_range("default.b", "default.t", "-", "+", 1, idle=60_000))
-    for _ in range(3):
+    for _ in range(2):
         gateway.post_inside(PATH)
-    client.xtrim("default.b", 0, approximate=False)
-    eventually(lambda: gateway.metric("gateway_lost_events_total") == 3)
+    eventually(
+        lambda: (
+            client.xpending("default.b", "default.t")["consumers"]
+            == [{"name": b"gateway:waiting", "pending": 3}]
+        )
+    )
+    # In one step, so that the new entry is gone before the trigger can read it.
+    client.pipeline().xadd("default.b", {"other": "thing"}).xtrim("default.b", 0, approximate=False).execute()
+    eventually(lambda: gateway.metric("gateway_lost_events_total") == 1)
     sink.reset()
     gateway.reload(running)
     eventually(lambda: gateway.metric("gateway_lost_events_total") == 4)

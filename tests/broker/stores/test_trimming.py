@@ -3,136 +3,86 @@
 import asyncio
 import sqlite3
 import time
+from contextlib import closing
 
 import pytest
-import redis
 
 from gateway.broker.stores import records
-from gateway.broker.stores.errors import StoreFull, StoreUnavailable
-from gateway.broker.stores.redis.config import RedisConfig
-from gateway.broker.stores.redis.store import RedisStore
+from gateway.broker.stores.errors import StoreUnavailable
 from gateway.broker.stores.sqlite.store import SqliteStore
-from gateway.plan.model import Capacity, Start
+from gateway.plan.model import Delivery, Start
+from tests.support.in_process import event, until
 
-WEEK = 7 * 24 * 3600
-
-
-class Bench:
-    def __init__(self, request, folder):
-        self.offset, self.losses, self._folder = 0, [], folder
-        self._port = request.getfixturevalue("redis_port") if request.param == "Redis" else None
-        self.store = self.open()
-
-    def open(self):
-        hooks = (lambda count, _cause: self.losses.append(count)), (lambda: time.time() + self.offset)
-        if self._port:
-            return RedisStore(RedisConfig((("127.0.0.1", self._port),), "s", "g"), "me", (), *hooks)
-        return SqliteStore(lambda: self._folder, *hooks)
-
-    def configure(self, *groups, **capacity):
-        self.store.configure(Capacity(**capacity), {f"g.{name}": Start() for name in groups})
-
-    async def add(self, *texts):
-        for text in texts:
-            await self.store.append([text.encode()])
-
-    async def take(self, group, count, leave=()):
-        reader, seen = self.store.reader(f"g.{group}"), []
-        while len(seen) < count:
-            for entry in await asyncio.wait_for(reader.read(count - len(seen), 10**6), 20):
-                seen.append(entry.record.decode())
-                if seen[-1] not in leave:
-                    reader.ack(entry.position)
-        await reader.close()
-        return seen
-
-    async def stored(self):
-        await self.store.maintain()
-        if self._port:
-            return redis.Redis(port=self._port).xlen("s")
-        return (
-            sqlite3.connect(self._folder / "events.db")
-            .execute("SELECT total(count) FROM chunks")
-            .fetchone()[0]
-        )
+IN_A_DAY = Delivery(retries=100, policy="constant", delay=24 * 3600)
+DURABLE = pytest.mark.parametrize("rig", ["Embedded", "Redis"], indirect=True)
 
 
-@pytest.fixture(params=["Embedded", "Redis"])
-async def bench(request, tmp_path):
-    made = Bench(request, tmp_path)
-    yield made
-    await made.store.close()
+def record_deliveries(rig, refused=()):
+    seen = []
+
+    def answer(url, headers, _body):
+        seen.append((url, headers["ce-id"]))
+        return 503 if seen[-1] in refused else 202
+
+    rig.answer = answer
+    return seen
 
 
-async def test_finished_events_go_after_a_minute_and_unfinished_ones_never(bench):
-    bench.configure("fast", "slow")
-    await bench.add("a", "b", "c")
-    await bench.take("fast", 3)
-    await bench.take("slow", 3, leave="c")
-    assert await bench.stored() == 3
-    bench.offset = 61
-    assert await bench.stored() == 1
-    bench.offset = 10 * WEEK
-    assert await bench.stored() == 1
-
-    await bench.store.close()
-    bench.store = bench.open()
-    bench.configure("fast", "slow")
-    await bench.add("d")
-    assert (await bench.take("slow", 2), await bench.take("fast", 1), bench.losses) == (["c", "d"], ["d"], [])
+async def has_stored(rig, folder, count):
+    await rig.usage()
+    if rig.redis:
+        return rig.redis.xlen("s") == count
+    with closing(sqlite3.connect(folder / "events.db")) as database:
+        return database.execute("SELECT total(count) FROM chunks").fetchone()[0] == count
 
 
-async def test_a_removed_triggers_backlog_is_kept_for_seven_days(bench):
-    bench.configure("gone")
-    await bench.add("a", "b")
-    bench.configure()
-    for bench.offset, left in ((0, 2), (WEEK - 60, 2), (WEEK + 60, 0)):
-        await bench.stored()
-        assert await bench.stored() == left
-    assert bench.losses == [2]
+@DURABLE
+async def test_finished_events_go_after_a_minute_also_from_between_unfinished_ones(rig, tmp_path):
+    refused = [("slow", "b"), ("slow", "e")]
+    seen = record_deliveries(rig, refused)
+    rig.configure(rig.trigger("fast"), rig.trigger("slow", IN_A_DAY))
+    await rig.broker.send_batch(map(event, "abcde"), {})
+    await until(lambda: len(seen) == 10)
+    assert await has_stored(rig, tmp_path, 5)
+    await rig.advance(70)
+    await until(lambda: has_stored(rig, tmp_path, 2))
+
+    await rig.stop()
+    seen = record_deliveries(rig)
+    rig.start()
+    await rig.usage()
+    await rig.advance(2 * 24 * 3600)
+    await until(lambda: has_stored(rig, tmp_path, 0))
+    assert (sorted(seen), rig.losses) == (refused, [])
 
 
-async def test_or_until_the_cap(bench):
-    bench.configure("gone", max_events=3)
-    await bench.add("a", "b", "c")
-    with pytest.raises(StoreFull):
-        await bench.add("d")
-    bench.configure(max_events=3)
-    for bench.offset in (0, 61, 62):
-        await bench.stored()
-    await asyncio.sleep(0.03)
-    await bench.add("d")
-    assert bench.losses == [3]
-
-
-async def test_a_trigger_with_a_creation_time_gets_what_came_since(bench):
-    bench.configure()
-    await bench.add("before")
+@DURABLE
+async def test_a_trigger_with_a_creation_time_gets_what_came_since(rig):
+    seen = record_deliveries(rig)
+    await rig.send("before")
     await asyncio.sleep(0.01)
-    created = time.time()
-    await bench.add("since")
-    bench.store.configure(Capacity(), {"g.new": Start(created)})
-    assert await bench.take("new", 1) == ["since"]
+    await rig.advance(time.time() - rig.clock.unix_time())
+    created = rig.clock.unix_time()
+    await rig.send("since")
+    rig.configure(rig.trigger("new", start=Start(created), ordered=True))
+    await rig.send("after")
+    await until(lambda: ("new", "after") in seen)
+    assert seen == [("new", "since"), ("new", "after")]
 
 
-async def test_one_event_in_back_off_does_not_fill_a_memory_store():
-    store = SqliteStore(None, print)
-    store.configure(Capacity(max_events=10, wait_for_room=20), {"t": Start()})
-    reader = store.reader("t")
-    for number in range(50):
-        await store.append([b"x"])
-        (entry,) = await reader.read(1, 100)
-        if number:
-            reader.ack(entry.position)
-    assert (await store.maintain())["t"].events == 1
-    await store.close()
+@DURABLE
+async def test_a_creation_time_in_the_stores_future_skips_nothing(rig):
+    seen = record_deliveries(rig)
+    rig.configure(rig.trigger("new", start=Start(time.time() + 60)))
+    await rig.send("first")
+    assert await until(lambda: seen) == [("new", "first")]
 
 
 async def test_a_newer_format_is_refused_and_left_as_it_is(tmp_path):
     with sqlite3.connect(tmp_path / "events.db") as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     before, store = (tmp_path / "events.db").read_bytes(), SqliteStore(lambda: tmp_path, print)
-    with pytest.raises(StoreUnavailable, match="has format 2"):
+    with pytest.raises(StoreUnavailable, match="has format 3"):
         await store.append([b"x"])
     assert (tmp_path / "events.db").read_bytes() == before
     with pytest.raises(records.Unreadable, match="has format 2"):
@@ -149,9 +99,3 @@ def test_format_1_of_a_record_and_of_a_parked_event():
     assert records.pack(event, context) == record
     parked = b"\x01\x84\xa7trigger\xa1t\xa6reason\xa1r\xa9parked_at\x05\xa6record\xc4\x01x"
     assert records.unpack_parked(parked) == records.Parked("t", "r", 5, b"x")
-
-
-async def test_a_creation_time_in_the_stores_future_skips_nothing(bench):
-    bench.store.configure(Capacity(), {"g.new": Start(time.time() + 60)})
-    await bench.add("first")
-    assert await bench.take("new", 1) == ["first"]

@@ -6,26 +6,21 @@ Only the keys and places of those that remain are held in memory, and are read o
 import asyncio
 import bisect
 import uuid
-from collections import Counter
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from time import monotonic, time_ns
-from typing import Any, NamedTuple
-
-from confluent_kafka import Consumer, KafkaError, TopicPartition
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from time import time_ns
+from typing import NamedTuple
 
 from gateway.broker.stores import records
-from gateway.broker.stores.errors import StoreUnavailable
 from gateway.broker.stores.kafka.admin import KafkaAdmin
+from gateway.broker.stores.kafka.browser import TopicBrowser
 from gateway.broker.stores.kafka.client import (
     PARKING_OVERHEAD_BYTES,
-    TIMEOUT_SECONDS,
     KafkaWriter,
-    close_consumer,
-    properties,
-    translated,
 )
 from gateway.broker.stores.kafka.config import KafkaConfig
 from gateway.broker.stores.kafka.records import KafkaRecord
+from gateway.broker.stores.usage import Amount
 
 _PAGE = 16
 _MOST_INDEXED = 100_000
@@ -35,6 +30,7 @@ class _Place(NamedTuple):
     trigger: str
     partition: int
     offset: int
+    size: int
 
 
 class KafkaParked:
@@ -42,20 +38,14 @@ class KafkaParked:
         self, config: KafkaConfig, ready: Callable[[], Awaitable[tuple[KafkaAdmin, KafkaWriter]]]
     ) -> None:
         """`ready` returns the store's clients once they are connected, or raises StoreError."""
-        self._config = config
         self._ready = ready
         self._topic = f"{config.topic}.parked"
+        self.browser = TopicBrowser(config, self._topic)
         self._exists = False
         self._places: dict[str, _Place] = {}
         self._read_up_to: dict[int, int] = {}
         self._skipped_some = False
         self._lock = asyncio.Lock()
-        # Held while the consumer is in use. Unlike `_lock`, it is never held during a call to `ready`.
-        self._reading = asyncio.Lock()
-        self._consumer: Any = None
-
-    def __len__(self) -> int:
-        return len(self._places)
 
     async def add(self, parked: records.Parked) -> None:
         admin, writer = await self._ready()
@@ -73,27 +63,20 @@ class KafkaParked:
             keys = sorted(self._places)
             start = bisect.bisect_right(keys, after or "")
             admin, _ = await self._ready()
-            async with self._reading:
+            async with self.browser.in_use:
                 return await admin.on_thread(self._fetch, keys[start : start + _PAGE])
 
     async def remove(self, ids: Sequence[str]) -> None:
         _, writer = await self._ready()
         await writer.write(self._topic, [KafkaRecord(key.encode(), [], None) for key in ids])
 
-    async def counts(self) -> Mapping[str, int]:
+    async def measure(self) -> Mapping[str, Amount]:
         async with self._lock:
             await self._catch_up()
-            return Counter(place.trigger for place in self._places.values())
-
-    async def close(self) -> None:
-        if self._consumer:
-            await close_consumer(self._consumer)
-
-    async def disconnect(self) -> None:
-        """Close the consumer once nothing is reading from it. The next read makes a new one."""
-        async with self._reading:
-            await self.close()
-            self._consumer = None
+            amounts: dict[str, Amount] = defaultdict(Amount)
+            for place in self._places.values():
+                amounts[place.trigger] += Amount(1, place.size)
+            return dict(amounts)
 
     async def _catch_up(self) -> None:
         admin, _ = await self._ready()
@@ -101,20 +84,21 @@ class KafkaParked:
             if self._skipped_some and len(self._places) < _MOST_INDEXED // 2:
                 self._places, self._read_up_to, self._skipped_some = {}, {}, False
             ends = await admin.offsets(self._topic, partitions, "latest")
-            async with self._reading:
+            async with self.browser.in_use:
                 await admin.on_thread(self._index, ends)
 
     # The rest blocks, and runs on a thread.
 
     def _index(self, ends: Mapping[int, int]) -> None:
         for partition, end in ends.items():
-            for message in self._messages(partition, self._read_up_to.get(partition, 0), end):
+            for message in self.browser.messages(partition, self._read_up_to.get(partition, 0), end):
                 key = (message.key() or b"").decode(errors="replace")
                 if message.value() is None:
                     self._places.pop(key, None)
                 elif len(self._places) < _MOST_INDEXED:
+                    parked = records.unpack_parked(message.value())
                     self._places[key] = _Place(
-                        records.unpack_parked(message.value()).trigger, partition, message.offset()
+                        parked.trigger, partition, message.offset(), len(parked.record)
                     )
                 else:
                     self._skipped_some = True
@@ -126,39 +110,7 @@ class KafkaParked:
             wanted = {
                 self._places[key].offset: key for key in keys if self._places[key].partition == partition
             }
-            for message in self._messages(partition, min(wanted), max(wanted) + 1):
+            for message in self.browser.messages(partition, min(wanted), max(wanted) + 1):
                 if message.offset() in wanted:
                     found[wanted[message.offset()]] = records.unpack_parked(message.value())
         return sorted(found.items())
-
-    def _messages(self, partition: int, start: int, end: int) -> Iterator[Any]:
-        if start >= end:
-            return
-        with translated():
-            # It joins no group and commits nothing, but the client demands a name.
-            self._consumer = self._consumer or Consumer(
-                properties(
-                    self._config.client,
-                    group_id=self._topic,
-                    enable_auto_commit=False,
-                    enable_partition_eof=True,
-                    auto_offset_reset="earliest",
-                    queued_max_messages_kbytes=4096,
-                    fetch_wait_max_ms=10,
-                )
-            )
-            self._consumer.assign([TopicPartition(self._topic, partition, start)])
-            heard = monotonic()
-            try:
-                while monotonic() - heard < TIMEOUT_SECONDS:
-                    message = self._consumer.poll(0.2)
-                    if message is not None and not message.error():
-                        heard = monotonic()
-                        yield message
-                        if message.offset() + 1 >= end:
-                            return
-                    elif message is not None and message.error().code() == KafkaError._PARTITION_EOF:
-                        return
-            finally:
-                self._consumer.unassign()
-        raise StoreUnavailable(f"Kafka: no answer from {self._topic}")

@@ -29,6 +29,7 @@ _COMMIT_SECONDS = 0.2
 _PAUSE_AFTER_SECONDS = 1
 _READ_AT_ONCE = 256
 _BYTES_AT_ONCE = 1024 * 1024
+_MOST_READ_AHEAD_BYTES = 4 * 1024 * 1024
 _NEED_AN_OPERATOR = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
@@ -61,6 +62,7 @@ class KafkaReader:
         guard: NetworkGuard,
         ready: Callable[[], Awaitable[object]],
         on_loss: OnLoss,
+        buffer_bytes: Callable[[], int],
     ) -> None:
         """`ready` returns once the topic and the group's offsets exist, or raises StoreError."""
         self.problem: str | None = None
@@ -69,6 +71,7 @@ class KafkaReader:
         self._guard = guard
         self._ready = ready
         self._on_loss = on_loss
+        self._buffer_bytes = buffer_bytes
         self._group = group
         self._topic = config.topic
         self._consumer: Any = None
@@ -92,13 +95,16 @@ class KafkaReader:
         )
         return sum(spans)
 
-    async def read(self, count: int, size: int) -> list[Entry]:
+    async def wait(self) -> None:
         while not self._fetched:
             self._has_entries.clear()
             self._wants_entries.set()
             await self._has_entries.wait()
+
+    def read(self, size: int) -> list[Entry]:
+        """Hand out fetched entries. They are in memory already, so the last may go past `size`."""
         entries: list[Entry] = []
-        while self._fetched and len(entries) < count and size > 0:
+        while self._fetched and size > 0:
             entries.append(self._fetched.popleft())
             size -= len(entries[-1].record)
         return entries
@@ -149,6 +155,7 @@ class KafkaReader:
         while self._consumer is None:
             try:
                 await self._ready()
+                read_ahead = min(self._buffer_bytes(), _MOST_READ_AHEAD_BYTES)
                 with translated():
                     self._consumer = Consumer(
                         properties(
@@ -159,7 +166,11 @@ class KafkaReader:
                             auto_offset_reset="error",
                             session_timeout_ms=10_000,
                             heartbeat_interval_ms=1000,
-                            queued_max_messages_kbytes=4096,
+                            queued_max_messages_kbytes=read_ahead // 1024,
+                            # Kafka still sends a first batch that is larger than these.
+                            fetch_max_bytes=read_ahead,
+                            message_max_bytes=min(read_ahead, 1_000_000),
+                            check_crcs=True,
                             fetch_wait_max_ms=100,
                             fetch_queue_backoff_ms=20,
                             topic_metadata_refresh_interval_ms=30_000,
@@ -173,7 +184,7 @@ class KafkaReader:
         )
 
     def _fetch(self) -> bool:
-        room = _BYTES_AT_ONCE
+        room = min(self._buffer_bytes(), _BYTES_AT_ONCE)
         for _ in range(_READ_AT_ONCE):
             message = self._consumer.poll(0)
             if message is None:
@@ -185,7 +196,7 @@ class KafkaReader:
                 offset, record = message.offset(), from_kafka(message)
                 if partition.next is None or offset >= partition.next:
                     partition.unfinished[offset], partition.next = message.timestamp()[1] / 1000, offset + 1
-                    self._fetched.append(Entry((partition, offset), record, partition.number))
+                    self._fetched.append(Entry((partition, offset), record, lane=partition.number))
                 if (room := room - len(record)) <= 0:
                     break
         if self._fetched:
@@ -193,7 +204,7 @@ class KafkaReader:
         return bool(self._fetched)
 
     def _on_error(self, error: Any, number: int) -> None:
-        """librdkafka mends other errors by itself."""
+        """librdkafka recovers from other errors by itself."""
         if error.fatal() or error.code() in _NEED_AN_OPERATOR:
             self.problem = error.str()
         if error.code() == KafkaError._AUTO_OFFSET_RESET and number in self._partitions:

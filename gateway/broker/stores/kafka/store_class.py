@@ -67,7 +67,7 @@ class KafkaClass(StoreClass[KafkaConfig]):
             )
         from gateway.broker.stores.kafka.store import KafkaStore
 
-        return KafkaStore(config, environment.denied_networks, on_loss)
+        return KafkaStore(config, environment.denied_networks, on_loss, environment.bytes_for_each_trigger)
 
     def group_name(self, config: KafkaConfig, namespace: str, trigger: str) -> str:
         return _group(namespace, trigger)

@@ -1,7 +1,14 @@
 """The Redis store: one stream, with a consumer group for each trigger.
 
+An unfinished event is a pending entry of its trigger's group, so it needs no key of its own and no copy.
+
 `store_class` turns a Broker's settings into a `config`, and neither imports the Redis client. `store`
-appends, creates the groups and trims, going by the positions that `groups` reports. It makes a `reader` for
-each trigger and one `parked` log, and all of them share one `client`, which translates Redis's errors.
-`connection` keeps that client out of denied networks, and `entries` reads a stream's entries and ids.
+appends, and creates the groups. It makes a `queue` for each trigger, which reads the `stream`, keeps each
+event's state as `pending` describes, and writes that in batches through `claims`. `parked` is a second
+stream, and `stranded` lists the backlogs of removed triggers.
+
+Each second, `groups` surveys the stream. Then `maintenance` runs `removals`, `trimming` and `measuring`.
+
+All of them share one `client`, which translates Redis's errors. `connection` keeps that client out of denied
+networks and limits the size of a reply. `entries` has the fields and ids of a stream's entries.
 """

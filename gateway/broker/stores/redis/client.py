@@ -25,7 +25,7 @@ from gateway.cancellation import cancellable
 from gateway.sinks.networks import Network
 
 TIMEOUT_SECONDS = 5
-# Each trigger blocks on a connection of its own, so the number of triggers is the real bound.
+# A trigger uses a few connections at most, so the number of triggers is the real bound.
 _MAX_CONNECTIONS = 10_000
 
 

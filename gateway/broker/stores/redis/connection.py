@@ -1,11 +1,14 @@
-"""Connections to Redis that never dial an address in a denied network.
+"""Connections to Redis that never dial an address in a denied network, and can refuse a large reply.
 
-The client makes every connection from one class, also for a Cluster's nodes and redirects, so the check
-lives in that class. It overrides two private methods of redis-py, `_connect` and `_connection_arguments`.
+The client makes every connection from one class, also for a Cluster's nodes and redirects, so the checks
+live in that class. It uses redis-py's private `_connect`, `_connection_arguments` and `_reader`.
 """
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
 from redis.asyncio.connection import Connection, SSLConnection
@@ -13,6 +16,51 @@ from redis.exceptions import ConnectionError as RedisConnectionError
 
 from gateway.sinks.lookup import addresses_of
 from gateway.sinks.networks import Network, is_denied
+
+
+class ReplyTooLarge(Exception):
+    """Redis sent more than `replies_limited_to` allows. The command took effect, but its reply is lost."""
+
+
+@dataclass
+class _Allowance:
+    left: int
+
+
+_allowance: ContextVar[_Allowance | None] = ContextVar("allowance", default=None)
+
+
+@contextmanager
+def replies_limited_to(size: int) -> Iterator[None]:
+    """Hang up once the replies to this task's commands pass `size` bytes, and raise ReplyTooLarge.
+
+    Redis limits a read only by the number of entries, and no stream command tells their size beforehand.
+    """
+    allowance = _Allowance(size)
+    token = _allowance.set(allowance)
+    try:
+        yield
+    except Exception:
+        # A Cluster's pipeline reports the hang-up as an error of its own.
+        if allowance.left < 0:
+            raise ReplyTooLarge from None
+        raise
+    finally:
+        _allowance.reset(token)
+
+
+def _count_replies(reader: Any) -> None:
+    read = reader.read
+
+    async def counted_read(size: int) -> bytes:
+        data: bytes = await read(size)
+        if allowance := _allowance.get():
+            allowance.left -= len(data)
+            if allowance.left < 0:
+                raise ReplyTooLarge
+        return data
+
+    reader.read = counted_read
 
 
 class _CheckedConnection(Connection):
@@ -37,6 +85,7 @@ class _CheckedConnection(Connection):
             except OSError as error:
                 failure = error
             else:
+                _count_replies(self._reader)
                 return
         raise failure
 

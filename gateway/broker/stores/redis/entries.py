@@ -1,5 +1,7 @@
 """Entries of a Redis stream: ours, TriggerMesh's, and their ids."""
 
+import zlib
+
 import msgspec
 
 from gateway.broker.stores import records
@@ -8,6 +10,7 @@ from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
 
 FIELD = b"record"
+_CHECKSUM_FIELD = b"crc"
 _TRIGGERMESH_FIELD = b"ce"
 
 EntryId = tuple[int, int]
@@ -18,19 +21,37 @@ def parse_id(text: bytes | str) -> EntryId:
     return int(milliseconds), int(sequence or 0)
 
 
+def id_after(entry_id: EntryId) -> EntryId:
+    return entry_id[0], entry_id[1] + 1
+
+
 def id_text(entry_id: EntryId) -> str:
     return "{}-{}".format(*entry_id)
 
 
+def fields_for(data: bytes) -> tuple[bytes, ...]:
+    """Return the names and values of a new entry, in turns."""
+    return FIELD, data, _CHECKSUM_FIELD, _checksum(data)
+
+
+def is_intact(fields: dict[bytes, bytes]) -> bool:
+    """Whether the entry passes its checksum. TriggerMesh's entries and those of layout 1 have none."""
+    return _CHECKSUM_FIELD not in fields or fields[_CHECKSUM_FIELD] == _checksum(fields.get(FIELD, b""))
+
+
 def record_of(fields: dict[bytes, bytes]) -> bytes:
     if FIELD in fields:
-        return fields[FIELD]
+        return fields[FIELD] if is_intact(fields) else records.damaged(fields[FIELD])
     if _TRIGGERMESH_FIELD not in fields:
         return records.foreign(msgspec.msgpack.encode(fields))
     try:
         return records.pack(_from_triggermesh(fields[_TRIGGERMESH_FIELD]), {})
     except InvalidEvent:
         return records.foreign(fields[_TRIGGERMESH_FIELD])
+
+
+def _checksum(data: bytes) -> bytes:
+    return b"%d" % zlib.crc32(data)
 
 
 def _from_triggermesh(text: bytes) -> Event:

@@ -1,63 +1,95 @@
 """Parked events on Redis, in a second stream."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from time import monotonic
 from typing import Any
 
 from gateway.broker.stores import records
-from gateway.broker.stores.errors import StoreError
+from gateway.broker.stores.errors import StoreFull
 from gateway.broker.stores.redis.client import NotPermitted, translated
-from gateway.broker.stores.redis.entries import FIELD, id_text, parse_id
+from gateway.broker.stores.redis.entries import FIELD, fields_for, id_text, is_intact, parse_id
+from gateway.broker.stores.redis.stream import Fields, SeenSizes, Stream
+from gateway.broker.stores.usage import Amount
 
-_PAGE = 16
-_MOST_COUNTED = 1000
-_RECOUNT_SECONDS = 5
+_COUNTING_SECONDS = 0.1
 
 
 class RedisParked:
+    """The stream of parked events. Totals need a read of every entry, so `measure` goes in steps."""
+
     def __init__(self, redis: Any, stream: str) -> None:
-        self._redis = redis
-        self._key = f"{stream}.parked"
-        self._counts: Counter[str] = Counter()
-        self._counted: tuple[int, float] = 0, 0
+        self.most_bytes = 2**62
+        """Each trigger parks a copy of its own, so one event could otherwise take any amount of room."""
+        self.stream = Stream(redis, f"{stream}.parked", SeenSizes())
+        self._counted: dict[str, Amount] = {}
+        self._shown = self._counted
+        self._counted_up_to: str | None = None
+        self._size = 0
 
     async def add(self, parked: records.Parked) -> None:
+        if self._size + len(parked.record) > self.most_bytes:
+            raise StoreFull("parked events take several times the cap; replay or drop them")
+        self._size += len(parked.record)
+        key = self.stream.key
         try:
             with translated():
-                await self._redis.xadd(self._key, {FIELD: records.pack_parked(parked)})
+                await self.stream.redis.execute_command(
+                    "XADD", key, b"*", *fields_for(records.pack_parked(parked))
+                )
         except NotPermitted:
-            raise NotPermitted(
-                f"the Redis user may not write {self._key}; add ~{self._key} to its ACL"
-            ) from None
+            raise NotPermitted(f"the Redis user may not write {key}; add ~{key} to its ACL") from None
 
     async def page(self, after: str | None) -> list[tuple[str, records.Parked]]:
-        start = f"({id_text(parse_id(after))}" if after else "-"
-        with translated():
-            found = await self._redis.xrange(self._key, start, "+", _PAGE)
-        return [
-            (entry_id.decode(), records.unpack_parked(fields.get(FIELD, b""))) for entry_id, fields in found
-        ]
+        try:
+            found = await self.stream.page(f"({id_text(parse_id(after))}" if after else "-", "+")
+        except NotPermitted:
+            return []  # Under a one-key ACL, nothing can have been parked.
+        return [(entry_id.decode(), _parked_in(fields)) for entry_id, fields in found]
 
     async def remove(self, ids: Sequence[str]) -> None:
         with translated():
-            await self._redis.xdel(self._key, *ids)
+            await self.stream.redis.xdel(self.stream.key, *ids)
 
-    async def length(self) -> int:
+    async def measure(self) -> Mapping[str, Amount]:
+        """Return the parked events by trigger. While a long count is under way, the last one stands."""
+        give_up = monotonic() + _COUNTING_SECONDS
+        while monotonic() < give_up:
+            if not await self._length():
+                self._shown = self._counted = {}
+                self._counted_up_to = None
+                break
+            if await self._count_a_page():
+                continue
+            if await self._length() >= _events_in(self._counted):
+                self._shown = self._counted
+                break
+            # Some were removed, and it is not known whose.
+            self._counted = {}
+            self._counted_up_to = None
+        self._size = sum(amount.size for amount in self._shown.values())
+        return dict(self._shown)
+
+    async def _count_a_page(self) -> bool:
+        page = await self.page(self._counted_up_to)
+        for self._counted_up_to, parked in page:
+            before = self._counted.get(parked.trigger, Amount())
+            self._counted[parked.trigger] = before + Amount(1, len(parked.record))
+        return bool(page)
+
+    async def _length(self) -> int:
         try:
             with translated():
-                return int(await self._redis.xlen(self._key))
-        except StoreError:
+                return int(await self.stream.redis.xlen(self.stream.key))
+        except NotPermitted:
             return 0  # Under a one-key ACL, nothing can have been parked.
 
-    async def counts(self) -> Mapping[str, int]:
-        """Counting takes a read of each entry, so it covers only the oldest thousand."""
-        length, (counted_length, counted_at) = await self.length(), self._counted
-        if length != counted_length and (length <= _PAGE or monotonic() - counted_at > _RECOUNT_SECONDS):
-            counts: Counter[str] = Counter()
-            after = None
-            while length and counts.total() < _MOST_COUNTED and (page := await self.page(after)):
-                counts.update(parked.trigger for _, parked in page)
-                after = page[-1][0]
-            self._counts, self._counted = counts, (length, monotonic())
-        return self._counts
+
+def _parked_in(fields: Fields) -> records.Parked:
+    parked = records.unpack_parked(fields.get(FIELD, b""))
+    if is_intact(fields):
+        return parked
+    return records.Parked(parked.trigger, parked.reason, parked.parked_at, records.damaged(parked.record))
+
+
+def _events_in(counts: Mapping[str, Amount]) -> int:
+    return sum(amount.events for amount in counts.values())

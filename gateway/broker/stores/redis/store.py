@@ -4,26 +4,34 @@ It uses only stream commands, and no key but the stream and its parked twin, so 
 """
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 
-from gateway.broker.stores.batcher import Batcher
+from gateway.bounded_dict import BoundedDict
+from gateway.broker.stores.batcher import Batcher, in_parts
 from gateway.broker.stores.errors import StoreError, StoreFull
-from gateway.broker.stores.estimated_cap import EstimatedCap
+from gateway.broker.stores.progress import Failure
 from gateway.broker.stores.redis.client import GroupExists, StreamOrGroupGone, open_client, translated
 from gateway.broker.stores.redis.config import RedisConfig
-from gateway.broker.stores.redis.entries import FIELD, EntryId, id_text, parse_id
-from gateway.broker.stores.redis.groups import Group, mark_removed, survey
+from gateway.broker.stores.redis.entries import fields_for, id_text, parse_id
+from gateway.broker.stores.redis.groups import Survey, survey
+from gateway.broker.stores.redis.maintenance import Maintenance
 from gateway.broker.stores.redis.parked import RedisParked
-from gateway.broker.stores.redis.reader import RedisReader
+from gateway.broker.stores.redis.queue import RedisQueue
+from gateway.broker.stores.redis.removals import Removals
+from gateway.broker.stores.redis.stranded import RedisStranded
+from gateway.broker.stores.redis.stream import SeenSizes, Stream
+from gateway.broker.stores.redis.trimming import Trimmer
 from gateway.broker.stores.registration import Registration
-from gateway.broker.stores.store import KEEP_REMOVED_SECONDS, Backlog, OnLoss
-from gateway.plan.model import Capacity, Start
+from gateway.broker.stores.store import Entry, OnLoss
+from gateway.broker.stores.usage import Usage
+from gateway.plan.model import Capacity, Start, TriggerPlan
 from gateway.sinks.networks import Network
 
 _COMMANDS_AT_ONCE = 512
-# A replica that still has the trigger takes the mark of its removal off well within this time.
-_SURELY_REMOVED_SECONDS = 60
+_BYTES_AT_ONCE = 4 * 1024 * 1024
+_PARKING_HEADROOM = 4
+_FAILURES_REMEMBERED = 2000
 _LAST_SEQUENCE = 2**64 - 1
 
 
@@ -36,53 +44,88 @@ class RedisStore:
         on_loss: OnLoss,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        self.config, self.consumer, self.on_loss, self._clock = config, consumer, on_loss, clock
+        self.config = config
+        self.consumer = consumer
+        self.on_loss = on_loss
+        self.clock = clock
+        self.shared_log = None
+        self.last_failures: BoundedDict[tuple[str, bytes], Failure] = BoundedDict(_FAILURES_REMEMBERED)
         self._files = ExitStack()
         self.redis = open_client(config, self._files, denied)
+        self.stream = Stream(self.redis, config.stream, SeenSizes())
+        self._trimmer = Trimmer(self.stream)
         self.parked = RedisParked(self.redis, config.stream)
-        self.largest_appended = 0.0
-        self._cap = EstimatedCap()
+        self.stranded = RedisStranded(self.stream, clock, self.acknowledged)
+        self._removals = Removals(self.stream)
+        self._maintenance = Maintenance(
+            config, consumer, self.stream, self._trimmer, self.parked, self.stranded, self._removals
+        )
         self._groups = Registration(self._try_to_register)
         self._known: set[str] = set()
+        self._queues: dict[str, RedisQueue] = {}
         self._appends: Batcher[bytes] = Batcher(self._write)
         self._missed: dict[str, int] = {}
-        self._out_of_memory = False
+        self._last_id = 0, 0
 
-    def configure(self, capacity: Capacity, groups: Mapping[str, Start]) -> None:
-        self._cap.capacity, self._groups.wanted = capacity, groups
+    def configure(self, capacity: Capacity, triggers: Sequence[TriggerPlan]) -> None:
+        self._maintenance.capacity = capacity
+        self.parked.most_bytes = capacity.max_bytes * _PARKING_HEADROOM
+        wanted = {trigger.group: trigger.start for trigger in triggers}
+        for group in self._groups.wanted.keys() - wanted.keys():
+            self._removals.note(group, self._last_id if any(self._last_id) else None)
+        self._groups.wanted = wanted
+        self._queues = {group: queue for group, queue in self._queues.items() if group in wanted}
+        self.stranded.removed = {
+            group: each for group, each in self.stranded.removed.items() if group not in wanted
+        }
 
-    async def append(self, records: Sequence[bytes], use_headroom: bool = False) -> None:
-        with self._cap.admitting(records, use_headroom):
-            await self._appends.submit(records)
+    def append(self, records: Sequence[bytes], *, is_reply: bool = False) -> Awaitable[None]:
+        return self._appends.submit(records)
 
-    def reader(self, group: str) -> RedisReader:
-        return RedisReader(self, group, self._groups.wanted.get(group, Start()).before_id)
+    def queue(self, trigger: TriggerPlan, on_waiting: Callable[[], None]) -> RedisQueue:
+        size = self._maintenance.meter.size_of(trigger.group)
+        self._queues[trigger.group] = RedisQueue(self, trigger, size, on_waiting)
+        return self._queues[trigger.group]
 
-    async def maintain(self) -> Mapping[str, Backlog]:
+    def stored_by_now(self) -> Callable[[Entry], bool]:
+        last_id = self._last_id
+        return lambda entry: parse_id(entry.position) <= last_id
+
+    async def maintain(self) -> Usage:
         await self.ready()
-        self.largest_appended *= 0.9
         try:
             with translated():
-                length, finished_before, groups = await self._survey()
-                parked = await self.parked.length()
-                # Another program's group keeps entries from being trimmed, but is no backlog of this broker.
-                ours = [group for group in groups if group.name.startswith(f"{self.config.group_prefix}.")]
-                self._cap.measured(parked + max((group.backlog.events for group in ours), default=0))
-                await self._trim(length, finished_before)
-                for group in ours:
-                    await self._look_after(group)
+                found = await self._survey()
+                # After the survey, so that a trigger restored meanwhile keeps every entry in it.
+                wanted = self._groups.wanted
+                for group in found.groups:
+                    if queue := self._queues.get(group.name):
+                        queue.surveyed(group)
+                usage = await self._maintenance.run(found, wanted, self.clock())
         except StoreError as error:
             self.notice(error)
             raise
-        if self._groups.wanted.keys() - {group.name for group in groups}:
+        if wanted.keys() - {group.name for group in found.groups}:
             self._groups.done = None
-        return {group.name: group.backlog for group in groups if group.name in self._groups.wanted}
+        return usage
+
+    async def drop_backlog(self, group: str) -> bool:
+        removed = self.stranded.removed.get(group)
+        if removed is None or group in self._groups.wanted:
+            return False
+        is_dropped = await self._removals.drop(group, self.clock() - removed.removed_at)
+        if is_dropped:
+            self._trimmer.start_over()
+        return is_dropped
 
     async def close(self) -> None:
         await self._appends.finish()
         self._groups.is_closed = True
         await self.redis.aclose()
         self._files.close()
+
+    def acknowledged(self, ids: Sequence[bytes]) -> None:
+        self._trimmer.acknowledged(ids)
 
     async def ready(self) -> None:
         await self._groups.ensure()
@@ -93,23 +136,26 @@ class RedisStore:
             self._groups.done = None
 
     async def _write(self, records: list[bytes]) -> None:
-        self.largest_appended = max([self.largest_appended, *map(len, records)])
         await self.ready()
-        stream = self.config.stream
-        for start in range(0, len(records), _COMMANDS_AT_ONCE):
+        for part in in_parts(records, _COMMANDS_AT_ONCE, _BYTES_AT_ONCE):
+            self.stream.seen.largest = max(self.stream.seen.largest, *map(len, part))
             pipeline = self.redis.pipeline(transaction=False)
-            for record in records[start : start + _COMMANDS_AT_ONCE]:
+            for record in part:
                 # In a stream made by the write, there would be no group to deliver the event.
-                pipeline.execute_command("XADD", stream, b"NOMKSTREAM", b"*", FIELD, record)
+                pipeline.execute_command("XADD", self.stream.key, b"NOMKSTREAM", b"*", *fields_for(record))
             try:
                 with translated():
                     ids = await pipeline.execute()
             except StoreError as error:
-                self._out_of_memory = isinstance(error, StoreFull)
+                self._maintenance.is_out_of_memory = isinstance(error, StoreFull)
                 raise
             if None in ids:
                 self._groups.done = None
                 raise StreamOrGroupGone("the stream is gone from Redis")
+            self._last_id = max(self._last_id, parse_id(ids[-1]))
+            self._maintenance.meter.appended(len(part), sum(map(len, part)))
+            for queue in self._queues.values():
+                queue.appended()
 
     async def _try_to_register(self, groups: Mapping[str, Start]) -> None:
         with translated():
@@ -138,40 +184,15 @@ class RedisStore:
         with suppress(GroupExists), translated():
             await self.redis.xgroup_create(self.config.stream, name, after, mkstream=True)
 
-    async def _survey(self) -> tuple[int, EntryId, list[Group]]:
-        length, finished_before, groups = await survey(self.redis, self.config.stream)
-        for group in groups:
-            if (
-                group.name in self._groups.wanted
-                and (more := group.missed - self._missed.get(group.name, 0)) > 0
-            ):
+    async def _survey(self) -> Survey:
+        found = await survey(self.redis, self.config.stream)
+        for group in found.groups:
+            more = group.missed - self._missed.get(group.name, 0)
+            if group.name in self._groups.wanted and more > 0:
                 self.on_loss(more, f"entries were trimmed by someone else before {group.name} read them")
-        self._missed = {group.name: group.missed for group in groups}
-        return length, finished_before, groups
-
-    async def _trim(self, length: int, finished_before: EntryId) -> None:
-        keep, stream = self.config.keep_entries, self.config.stream
-        if keep is None:
-            if not (self._out_of_memory or self._cap.is_over(length)):
-                too_old = int(max(self._clock() - self._cap.capacity.retention, 0) * 1000), 0
-                finished_before = min(finished_before, too_old)
-            self._out_of_memory = False
-            await self.redis.xtrim(stream, minid=id_text(finished_before), approximate=False)
-        elif 0 < keep < length:
-            await self.redis.xtrim(
-                stream, minid=id_text(finished_before), approximate=True, limit=length - keep
-            )
-
-    async def _look_after(self, group: Group) -> None:
-        now, is_wanted = self._clock(), group.name in self._groups.wanted
-        await mark_removed(self.redis, self.config.stream, group, None if is_wanted else now)
-        if not is_wanted and group.removed_at is not None:
-            is_in_the_way = self._cap.is_over(group.backlog.events + 1)
-            if now - group.removed_at > (_SURELY_REMOVED_SECONDS if is_in_the_way else KEEP_REMOVED_SECONDS):
-                await self.redis.xgroup_destroy(self.config.stream, group.name)
-                self.on_loss(
-                    group.backlog.events, f"the backlog of the removed trigger {group.name} was dropped"
-                )
+        self._last_id = max(self._last_id, found.last_id)
+        self._missed = {group.name: group.missed for group in found.groups}
+        return found
 
     async def _first_id(self, start: Start) -> str:
         """The id after which a new group begins."""

@@ -1,6 +1,14 @@
 """The Embedded and Memory stores, which are one SQLite database on disk or in memory.
 
-`store_class` has the two classes, and opens a `store`. The store runs on the event loop, where it enforces
-the cap and tracks what each reader has finished. It hands all SQL to `log`, which blocks and so runs on one
-thread of its own. `ballast` reserves disk space, which the store gives up to drain a full disk.
+Each event is stored once, in the log. One reader goes through the log for all triggers. An event that a
+trigger cannot finish at once gets a row in the table `waiting`, which keeps its record from being trimmed.
+A parked event is such a row with no due time.
+
+On the event loop: `store_class` opens a `store`, which has one `reader`, a `queue` for each trigger, and
+the `shelves` of parked and stranded events. They collect changes in memory, and the store saves those in
+one transaction with the reader's position. So the database always shows one consistent moment.
+
+On the store's `thread`, since SQLite blocks: `database` joins the tables `chunks`, `waiting` and `triggers`,
+and `totals` counts what is in them. `schema` creates the tables, `migration` brings a file of format 1 up to
+date, and `salvage` rebuilds a damaged file. `ballast` reserves disk space, to drain a full disk with.
 """

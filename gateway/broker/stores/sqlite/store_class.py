@@ -3,6 +3,7 @@
 from functools import partial
 
 from gateway.broker.stores.sqlite.store import SqliteStore
+from gateway.broker.stores.sqlite.thread import FILE_NAME
 from gateway.broker.stores.store import OnLoss, Store
 from gateway.broker.stores.store_class import StoreClass, StoreEnvironment, StoreRequest
 from gateway.plan.model import Capacity, Part, StoreConfig
@@ -38,6 +39,9 @@ class EmbeddedClass(_SqliteClass):
     is_durable = True
     uses_data_dir = True
     most_bytes_in_cluster = 1024 * _MIB
+
+    def left_behind(self, broker: str, environment: StoreEnvironment) -> SqliteConfig | None:
+        return SqliteConfig() if environment.data_dir.has(broker, FILE_NAME) else None
 
 
 class MemoryClass(_SqliteClass):

@@ -1,0 +1,118 @@
+"""The rules of a store's cap. Nothing here does I/O.
+
+Under the cap, every event is accepted. At the cap:
+
+- A trigger is backed up if it holds more than a quarter of an equal share of the cap. A producer's event is
+  refused only if it matches such a trigger, so the others go on.
+- A reply lets another event finish, so it may use twice the cap before a backed-up trigger refuses it.
+- If every backed-up trigger is itself waiting for room for a reply, none could ever go on. That gridlock
+  raises the limit for replies, up to four times the cap.
+"""
+
+import math
+from collections.abc import Mapping
+
+from gateway.broker.stores.usage import Amount, Usage
+from gateway.plan.model import Capacity
+
+_SHARE_BEYOND_THE_CAP = 0.25
+_CAPS_FOR_REPLIES = 2
+MOST_CAPS_FOR_REPLIES = 4
+_NEARLY = 0.95
+
+
+class Cap:
+    """Knows how full a store is: its last measurement, plus all that was admitted since that began."""
+
+    def __init__(self) -> None:
+        self.capacity = Capacity()
+        self.caps_for_replies = _CAPS_FOR_REPLIES
+        self.is_full = False
+        self.backed_up: set[str] = set()
+        """The groups that refuse events while the store is full."""
+        self._total = self._unread = Amount()
+        # Admitted since the last measurement began, or not yet stored then.
+        self._added_events = self._added_size = 0
+        # The part of that which the store has confirmed.
+        self._stored_events = self._stored_size = 0
+        self._full_from = 1.0
+
+    @property
+    def confirmed_since_measurement(self) -> Amount:
+        """What a measurement that begins now will include. Pass it to `measured`."""
+        return Amount(self._stored_events, self._stored_size)
+
+    def try_to_admit(self, events: int, size: int) -> bool:
+        """Count these events if the store stays under its cap. Call `stored` or `withdraw` afterwards."""
+        capacity, total = self.capacity, self._total
+        if total.size + self._added_size + size > capacity.max_bytes or (
+            capacity.max_events and total.events + self._added_events + events > capacity.max_events
+        ):
+            return False
+        self._added_events += events
+        self._added_size += size
+        return True
+
+    def admit_anyway(self, events: int, size: int) -> None:
+        self._added_events += events
+        self._added_size += size
+
+    def stored(self, events: int, size: int) -> None:
+        self._stored_events += events
+        self._stored_size += size
+
+    def withdraw(self, events: int, size: int) -> None:
+        self._added_events -= events
+        self._added_size -= size
+
+    def measured(self, usage: Usage, included: Amount, held: Mapping[str, Amount]) -> None:
+        """`held` has what each configured trigger holds, its parked events included, by group."""
+        self._total, self._unread = usage.total, usage.unread
+        self.withdraw(included.events, included.size)
+        self.stored(-included.events, -included.size)
+        share = _SHARE_BEYOND_THE_CAP / max(sum(bool(amount.events) for amount in held.values()), 1)
+        self.backed_up = {
+            group
+            for group, amount in held.items()
+            if self._fraction_of_cap(amount.events, amount.size) > share
+        }
+        level = self._fraction_of_cap(usage.total.events, usage.total.size)
+        self.is_full = level > 0 and level >= self._full_from * _NEARLY
+        if not self.is_full:
+            self._full_from = 1
+        if level < 1:
+            self.caps_for_replies = _CAPS_FOR_REPLIES
+
+    def refused(self) -> None:
+        """Count the store as full at its present level, which for a large event is under the cap."""
+        self.is_full = True
+        self._full_from = min(self._fraction_of_cap(self._total.events, self._total.size), 1)
+
+    def could_ever_fit(self, events: int, size: int, caps: float) -> bool:
+        return self._fraction_of_cap(events, size) <= caps
+
+    def fits(self, events: int, size: int, caps: float) -> bool:
+        """Whether the store stays within this many times its cap."""
+        events += self._total.events + self._added_events
+        size += self._total.size + self._added_size
+        return self._fraction_of_cap(events, size) <= caps
+
+    def fits_beyond_the_cap(self, events: int, size: int) -> bool:
+        """Whether these events may be admitted although the store is full.
+
+        Events that are not yet known to match a trigger may take up to a quarter of the cap.
+        """
+        unread_events = self._unread.events + self._added_events
+        unread_size = self._unread.size + self._added_size
+        return (
+            not unread_events
+            or self._fraction_of_cap(unread_events + events, unread_size + size) <= _SHARE_BEYOND_THE_CAP
+        )
+
+    @property
+    def is_unread_the_cause(self) -> bool:
+        return self._fraction_of_cap(self._unread.events, self._unread.size) > _SHARE_BEYOND_THE_CAP
+
+    def _fraction_of_cap(self, events: int, size: int) -> float:
+        """Return an amount as a multiple of the cap, by bytes or by count, whichever is larger."""
+        return max(size / max(self.capacity.max_bytes, 1), events / (self.capacity.max_events or math.inf))

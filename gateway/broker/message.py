@@ -1,0 +1,48 @@
+"""A stored event as the request that a subscriber gets."""
+
+from gateway.broker.stores import records
+from gateway.events import http
+from gateway.events.context import CONTEXT_HEADERS
+from gateway.events.event import Event
+
+
+class Message:
+    """The headers and body of a stored event. All matching triggers share one, so never change it.
+
+    Most deliveries need only the headers and the body. The event is decoded when something asks for it.
+    """
+
+    __slots__ = ("_event", "body", "headers")
+
+    def __init__(self, headers: dict[str, str], body: bytes, event: Event | None = None) -> None:
+        self.headers = headers
+        self.body = body
+        self._event = event
+
+    @classmethod
+    def of(cls, event: Event, context: dict[str, str]) -> "Message":
+        headers, body = http.encode(event)
+        return cls(headers | context, body, event)
+
+    @classmethod
+    def validated(cls, record: bytes) -> "Message":
+        """Read a record that another program may have written. Raises Unreadable."""
+        return cls.of(*records.unpack(record))
+
+    @classmethod
+    def trusted(cls, record: bytes) -> "Message":
+        """Read a record that only a gateway can have written, and whose checksum holds. Raises Unreadable."""
+        return cls(*records.split(record))
+
+    @property
+    def event(self) -> Event:
+        if self._event is None:
+            self._event = records.event_in(self.headers, self.body)
+        return self._event
+
+    @property
+    def context(self) -> dict[str, str]:
+        return {name: self.headers[name] for name in CONTEXT_HEADERS if name in self.headers}
+
+    def with_attributes(self, changes: dict[str, str]) -> "Message":
+        return Message.of(self.event.with_attributes(changes), self.context)

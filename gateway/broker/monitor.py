@@ -1,0 +1,146 @@
+"""Measures a broker's store, and acts on what it finds."""
+
+import asyncio
+import math
+from time import monotonic
+
+from gateway.broker.cap import Cap
+from gateway.broker.measuring_loop import MeasuringLoop
+from gateway.broker.services import BrokerServices
+from gateway.broker.stores.errors import StoreError, StoreUnavailable
+from gateway.broker.stores.store import Store
+from gateway.broker.stores.usage import Amount, Backlog, Usage
+from gateway.plan.model import BrokerPlan
+from gateway.telemetry.broker_recorder import BrokerRecorder
+from gateway.telemetry.trigger_recorder import TriggerState
+
+_KEEP_REMOVED_SECONDS = 7 * 24 * 3600
+_REPORT_SECONDS = 0.5
+
+
+class Monitor:
+    """Passes each measurement to the cap and to the operator, and ends the backlogs of removed triggers."""
+
+    def __init__(
+        self, plan: BrokerPlan, store: Store, cap: Cap, services: BrokerServices, recorder: BrokerRecorder
+    ) -> None:
+        self.plan = plan
+        self.recorder = recorder
+        self.keeps_removed_backlogs = False
+        self.usage: Usage | None = None
+        self.measured_at = -math.inf
+        """When the last successful measurement began."""
+        self.loop = MeasuringLoop(self._measure)
+        self.measure_again = self.loop.measure_again
+        self._store = store
+        self._cap = cap
+        self._services = services
+        self._reported_at = -math.inf
+        self._dropped: set[str] = set()
+        # A backlog that was dropped in the middle of a measurement would make that fail.
+        self._using_the_store = asyncio.Lock()
+
+    def full_name(self, trigger: str) -> str:
+        """Add the broker's namespace to a trigger's name from the store, if it has none."""
+        namespace = self.plan.name.split("/")[1:-1]
+        return trigger if "/" in trigger or not namespace else f"{namespace[0]}/{trigger}"
+
+    def trigger_states(self) -> dict[str, TriggerState]:
+        """Describe, by name, each configured trigger and each removed one that still has events."""
+        usage = self.usage
+        if usage is None:
+            return {}
+        parked = self._parked(usage)
+        backlogs = {
+            self.full_name(each.trigger): each.backlog
+            for each in usage.removed.values()
+            if each.backlog.events
+        }
+        groups = {trigger.name: trigger.group for trigger in self.plan.triggers}
+        backlogs |= {name: usage.backlogs.get(group, Backlog()) for name, group in groups.items()}
+        backed_up = self._cap.backed_up if self._cap.is_full else ()
+        if self._cap.is_full and not backed_up and usage.backlogs:
+            # On Kafka no trigger holds events apart from the log, and the longest backlog fills the store.
+            backed_up = {max(usage.backlogs, key=lambda group: usage.backlogs[group].events)}
+            backed_up = backed_up if self._cap.is_unread_the_cause else ()
+        return {
+            name: TriggerState(
+                backlog=backlogs.get(name, Backlog()).events,
+                oldest=backlogs.get(name, Backlog()).oldest,
+                parked=parked.get(name, Amount()).events,
+                is_backed_up=groups.get(name) in backed_up,
+                is_removed=name not in groups,
+            )
+            for name in backlogs.keys() | parked.keys()
+        }
+
+    async def drop_a_removed_backlog(self) -> bool:
+        """Free the room of the trigger that was removed first. Return whether there was one."""
+        removed = self.usage.removed if self.usage else {}
+        for group in sorted(removed, key=lambda group: removed[group].removed_at):
+            if removed[group].backlog.events and await self._drop(group, "the cap needed the room"):
+                return True
+        return False
+
+    async def _measure(self) -> None:
+        began, stored_before = monotonic(), self._cap.confirmed_since_measurement
+        # A store that is down must not sit on memory that the others need.
+        memory = self.usage.memory_to_measure if self.usage and not self.recorder.store_problem else 0
+        try:
+            with self._services.memory.large_reads.claim() as room:
+                if memory > 2**20:
+                    await room.grow(memory)
+                async with self._using_the_store:
+                    self.usage = usage = await self._store.maintain()
+                    self._dropped.clear()
+            self.measured_at = began
+            parked = self._parked(usage)
+            held = {
+                trigger.group: usage.backlogs.get(trigger.group, Backlog()).held
+                + parked.get(trigger.name, Amount())
+                for trigger in self.plan.triggers
+            }
+            self._cap.measured(usage, stored_before, held)
+            self._report(usage)
+            await self._drop_expired_backlogs(usage)
+        except StoreError as error:
+            self.recorder.store_is_down(str(error))
+            raise
+        except Exception:
+            # A store's server is its user's. What it answers must not end the other brokers of this process.
+            self.recorder.crashed("the upkeep of the store")
+            self.recorder.store_is_down("its answer is not understood")
+            raise StoreUnavailable("its answer is not understood") from None
+
+    def _report(self, usage: Usage) -> None:
+        self.recorder.store_is_up()
+        self.recorder.pinned_by(usage.pinned_by)
+        for trigger in usage.displaced:
+            self.recorder.displaced(self.full_name(trigger))
+        if monotonic() - self._reported_at >= _REPORT_SECONDS:
+            self._reported_at = monotonic()
+            self.recorder.measured(self.trigger_states())
+
+    async def _drop_expired_backlogs(self, usage: Usage) -> None:
+        now = self._services.clock.unix_time()
+        for group, removed in usage.removed.items():
+            if now - removed.removed_at > _KEEP_REMOVED_SECONDS and not self.keeps_removed_backlogs:
+                await self._drop(group, "seven days have passed")
+
+    async def _drop(self, group: str, why: str) -> bool:
+        async with self._using_the_store:
+            removed = self.usage.removed.get(group) if self.usage else None
+            if removed is None or group in self._dropped:
+                # Another request got here first, so the room may be there already.
+                return True
+            if not await self._store.drop_backlog(group):
+                return False
+            self._dropped.add(group)
+        name = self.full_name(removed.trigger)
+        self.recorder.lost(
+            removed.backlog.events, f"the backlog of the removed trigger {name} was dropped: {why}"
+        )
+        return True
+
+    def _parked(self, usage: Usage) -> dict[str, Amount]:
+        return {self.full_name(name): amount for name, amount in usage.parked.items()}

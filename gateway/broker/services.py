@@ -1,0 +1,14 @@
+"""What all brokers of a process share."""
+
+from dataclasses import dataclass, field
+
+from gateway.broker.clock import Clock
+from gateway.broker.memory.limits import BrokerMemory
+from gateway.server.limits import Limits
+
+
+@dataclass(frozen=True)
+class BrokerServices:
+    limits: Limits
+    memory: BrokerMemory = field(default_factory=BrokerMemory)
+    clock: Clock = field(default_factory=Clock)

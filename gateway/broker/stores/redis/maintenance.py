@@ -1,0 +1,125 @@
+"""What a Redis store does with each survey of its stream: it trims, and works out the usage."""
+
+from collections.abc import Collection
+
+from gateway.broker.stores.redis.config import RedisConfig
+from gateway.broker.stores.redis.entries import id_after
+from gateway.broker.stores.redis.groups import Survey
+from gateway.broker.stores.redis.measuring import Meter, distinct
+from gateway.broker.stores.redis.parked import RedisParked
+from gateway.broker.stores.redis.pending import CONSUMER_PREFIX
+from gateway.broker.stores.redis.removals import Removals
+from gateway.broker.stores.redis.stranded import RedisStranded
+from gateway.broker.stores.redis.stream import Stream
+from gateway.broker.stores.redis.trimming import Trimmer
+from gateway.broker.stores.usage import Amount, RemovedTrigger, Usage
+from gateway.plan.model import Capacity
+
+# From this share of the cap on, finished entries go at once. Then the stream's length is an exact count.
+_CROWDED_SHARE = 0.8
+
+
+class Maintenance:
+    def __init__(
+        self,
+        config: RedisConfig,
+        consumer: str,
+        stream: Stream,
+        trimmer: Trimmer,
+        parked: RedisParked,
+        stranded: RedisStranded,
+        removals: Removals,
+    ) -> None:
+        self.capacity = Capacity()
+        self.is_out_of_memory = False
+        self.meter = Meter(stream, CONSUMER_PREFIX + consumer.encode())
+        self._prefix = f"{config.group_prefix}."
+        self._keep_entries = config.keep_entries
+        self._stream = stream
+        self._trimmer = trimmer
+        self._parked = parked
+        self._stranded = stranded
+        self._removals = removals
+
+    async def run(self, survey: Survey, wanted: Collection[str], now: float) -> Usage:
+        # Another program's group keeps entries from being trimmed, but is no backlog of this broker.
+        # One that we marked is ours even if the prefix has been changed since.
+        ours = [
+            each
+            for each in survey.groups
+            if each.name.startswith(self._prefix) or each.removed_at is not None
+        ]
+        removed = [group for group in ours if group.name not in wanted]
+        has_other_users = await self._removals.follow(ours, wanted, survey.last_id, now)
+
+        self.meter.keep_only({*wanted, *(group.name for group in ours)})
+        backlogs = {
+            group.name: await self.meter.backlog(group, survey, now, is_removed=group.name not in wanted)
+            for group in ours
+        }
+        unread = self.meter.unread.measure(
+            max((group.unread for group in ours if group.name in wanted), default=0)
+        )
+        parked = await self._parked.measure()
+        all_parked = sum(parked.values(), Amount())
+        unfinished = distinct(backlogs, survey.length - unread.events) + unread
+        stored = self.meter.stream.measure(survey.length)
+        is_crowded = self.is_out_of_memory or any(
+            self._is_crowded(each + all_parked) for each in (stored, unfinished)
+        )
+        displaced = await self._removals.displace(removed, survey.last_id, now) if is_crowded else []
+        length = survey.length - await self._trim(survey, now, is_crowded=is_crowded)
+        self.meter.stream.trimmed_to(length)
+        self.is_out_of_memory = False
+
+        self._stranded.removed = {
+            group.name: RemovedTrigger(
+                group.name.removeprefix(self._prefix), group.removed_at or now, backlogs[group.name]
+            )
+            for group in removed
+        }
+        largest = max(survey.largest_end_entry, self._stream.seen.largest)
+        self._stream.seen.largest //= 2
+        return Usage(
+            # Where finished entries are kept on purpose, the length says nothing about the others.
+            total=distinct(backlogs, length - unread.events if self._keep_entries is None else 0)
+            + unread
+            + all_parked,
+            unread=unread,
+            backlogs={name: backlog for name, backlog in backlogs.items() if name in wanted},
+            removed=self._stranded.removed,
+            parked=parked,
+            displaced=[name.removeprefix(self._prefix) for name in displaced],
+            pinned_by=[
+                group.name
+                for group in survey.groups
+                if is_crowded
+                and group.name not in backlogs
+                and group.unread + sum(group.pending.values()) > length / 2
+            ],
+            has_other_users=has_other_users,
+            memory_to_measure=2 * largest,
+        )
+
+    def _is_crowded(self, stored: Amount) -> bool:
+        most_events = self.capacity.max_events
+        return stored.size > self.capacity.max_bytes * _CROWDED_SHARE or bool(
+            most_events and stored.events > most_events * _CROWDED_SHARE
+        )
+
+    async def _trim(self, survey: Survey, now: float, *, is_crowded: bool) -> int:
+        """Remove the finished entries that are not to be kept, and return their number."""
+        places = (group.last_read for group in survey.groups)
+        read_by_all = min([survey.last_id, *places])
+        before = id_after(survey.last_id)
+        keep = self._keep_entries
+        if keep is not None:
+            excess = survey.length - keep
+            return (
+                await self._trimmer.trim(survey.groups, read_by_all, before, excess)
+                if keep and excess > 0
+                else 0
+            )
+        if not is_crowded:
+            before = int(max(now - self.capacity.retention, 0) * 1000), 0
+        return await self._trimmer.trim(survey.groups, read_by_all, before, None)

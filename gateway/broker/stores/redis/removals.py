@@ -1,0 +1,112 @@
+"""The life of a removed trigger's group on Redis, where replicas may disagree about the triggers.
+
+1. An instance that lacks a group's trigger marks the group. An instance that has it takes the mark off.
+2. Once the mark has stayed, the entries that the group had not read at the removal are made pending. Its
+   pending entries are now its whole backlog.
+3. When the stream is crowded, the group is moved to the end, so that it keeps no later entry from trimming.
+4. After a minute, the broker may drop the group.
+"""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from time import monotonic
+
+from gateway.broker.stores.redis.client import translated
+from gateway.broker.stores.redis.entries import EntryId, id_after, id_text, parse_id
+from gateway.broker.stores.redis.groups import Group, mark_removed
+from gateway.broker.stores.redis.stream import Stream
+
+# A replica that still has the trigger takes the mark off within this time.
+SETTLING_SECONDS = 5
+# Long enough for such a replica to restart first.
+_SURELY_REMOVED_SECONDS = 60
+_COLLECTING_SECONDS = 0.1
+# It lacks our prefix, so a trigger that is restored takes its entries over at once.
+_CONSUMER = b"stranded"
+
+
+@dataclass
+class _Removal:
+    backlog_end: EntryId | None = None
+    was_marked: bool = False
+    is_collected: bool = False
+    is_displaced: bool = False
+
+
+class Removals:
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._by_group: dict[str, _Removal] = {}
+
+    def note(self, group: str, last_id: EntryId | None) -> None:
+        """Note that this instance has just stopped running a trigger, and the last entry that it knows of."""
+        self._by_group[group] = _Removal(backlog_end=last_id and id_after(last_id))
+
+    async def follow(
+        self, groups: Sequence[Group], wanted: Collection[str], last_id: EntryId, now: float
+    ) -> bool:
+        """Do steps 1 and 2. Return whether someone else has taken a mark off."""
+        has_other_users = False
+        for name in self._by_group.keys() - {group.name for group in groups}:
+            del self._by_group[name]
+        removals = {}
+        for group in groups:
+            removal = self._by_group.get(group.name)
+            if group.name in wanted:
+                self._by_group.pop(group.name, None)
+                continue
+            if removal and removal.was_marked and group.removed_at is None:
+                has_other_users = True
+                removal = None
+            removals[group.name] = self._by_group[group.name] = removal or _Removal()
+        for group in groups:
+            removal = removals.get(group.name)
+            await mark_removed(self._stream.redis, self._stream.key, group, now if removal else None)
+            if removal is None:
+                continue
+            removal.was_marked = True
+            if group.removed_at is None:
+                removal.backlog_end = removal.backlog_end or id_after(last_id)
+            elif not removal.is_collected and now > group.removed_at + 1:
+                # The mark has whole seconds, so going by it includes the rest of that second.
+                end = removal.backlog_end or (int(group.removed_at + 1) * 1000, 0)
+                removal.is_collected = not await self._collect(group, end)
+        return has_other_users
+
+    async def displace(self, groups: Sequence[Group], last_id: EntryId, now: float) -> list[str]:
+        """Do step 3, and return the groups for which that is new."""
+        names = []
+        for group in groups:
+            removal = self._by_group.get(group.name)
+            has_settled = now - (group.removed_at or now) >= SETTLING_SECONDS
+            if removal and removal.is_collected and has_settled and group.last_read < last_id:
+                await self._stream.redis.xgroup_setid(self._stream.key, group.raw_name, id_text(last_id))
+                names += [] if removal.is_displaced else [group.name]
+                removal.is_displaced = True
+        return names
+
+    async def drop(self, group: str, seconds_since_removal: float) -> bool:
+        """Do step 4 if it is safe, and return whether the group was dropped."""
+        removal = self._by_group.get(group)
+        if not (removal and removal.is_collected and seconds_since_removal > _SURELY_REMOVED_SECONDS):
+            return False
+        with translated():
+            return bool(
+                await self._stream.redis.xgroup_destroy(
+                    self._stream.key, group.encode(errors="surrogateescape")
+                )
+            )
+
+    async def _collect(self, group: Group, end: EntryId) -> bool:
+        """Make pending what the group has not read before `end`. Return whether there was any."""
+        give_up = monotonic() + _COLLECTING_SECONDS
+        start = id_after(group.last_read)
+        stream = self._stream
+        while start < end and monotonic() < give_up:
+            found = await stream.page(id_text(start), f"({id_text(end)}")
+            if not found:
+                break
+            with translated():
+                await stream.redis.xreadgroup(group.raw_name, _CONSUMER, {stream.key: ">"}, len(found))
+            start = id_after(parse_id(found[-1][0]))
+        return start > id_after(group.last_read)

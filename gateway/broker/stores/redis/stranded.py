@@ -1,0 +1,72 @@
+"""The backlogs of removed triggers on Redis, which are the pending entries of their groups."""
+
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+
+from gateway.broker.stores import records
+from gateway.broker.stores.redis.client import translated
+from gateway.broker.stores.redis.entries import id_text, parse_id, record_of
+from gateway.broker.stores.redis.removals import SETTLING_SECONDS
+from gateway.broker.stores.redis.stream import MOST_AT_ONCE, PAGE_BYTES, Stream
+from gateway.broker.stores.store import NextEntryTooLarge
+from gateway.broker.stores.usage import RemovedTrigger
+
+
+class RedisStranded:
+    """Lists and removes the events of those backlogs. An id is `ENTRY_ID/GROUP`."""
+
+    def __init__(
+        self, stream: Stream, clock: Callable[[], float], on_acknowledged: Callable[[Sequence[bytes]], None]
+    ) -> None:
+        self.removed: Mapping[str, RemovedTrigger] = {}
+        """By group, as of the last survey."""
+        self._stream = stream
+        self._clock = clock
+        self._on_acknowledged = on_acknowledged
+
+    async def page(self, after: str | None) -> list[tuple[str, records.Parked]]:
+        last_id, _, last_group = (after or "").partition("/")
+        for group, removed in sorted(self._settled().items()):
+            if group < last_group:
+                continue
+            start = f"({id_text(parse_id(last_id))}" if group == last_group else "-"
+            with translated():
+                listed = await self._stream.redis.xpending_range(
+                    self._stream.key, group, start, "+", MOST_AT_ONCE
+                )
+            if listed:
+                found = await self._fetch([each["message_id"] for each in listed])
+                return [
+                    (
+                        f"{entry_id.decode()}/{group}",
+                        records.Parked(removed.trigger, records.STRANDED_REASON, removed.removed_at, record),
+                    )
+                    for entry_id, record in found
+                ]
+        return []
+
+    async def remove(self, ids: Sequence[str]) -> None:
+        by_group = defaultdict(list)
+        for text in ids:
+            entry_id, _, group = text.partition("/")
+            by_group[group].append(entry_id.encode())
+        for group in by_group.keys() & self._settled().keys():
+            with translated():
+                await self._stream.redis.xack(self._stream.key, group, *by_group[group])
+            self._on_acknowledged(by_group[group])
+
+    def _settled(self) -> dict[str, RemovedTrigger]:
+        now = self._clock()
+        return {
+            group: each for group, each in self.removed.items() if now - each.removed_at >= SETTLING_SECONDS
+        }
+
+    async def _fetch(self, ids: Sequence[bytes]) -> list[tuple[bytes, bytes]]:
+        size = PAGE_BYTES
+        while True:
+            try:
+                return [
+                    (entry_id, record_of(fields)) for entry_id, fields in await self._stream.fetch(ids, size)
+                ]
+            except NextEntryTooLarge as error:
+                size = error.size

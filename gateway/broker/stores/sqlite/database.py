@@ -1,0 +1,207 @@
+"""One broker's database, with an operation for each thing that the store does. All of them block."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import nullcontext
+from pathlib import Path
+from typing import NamedTuple
+
+from gateway.broker.stores.sqlite import salvage, schema
+from gateway.broker.stores.sqlite.chunks import Chunks, in_rows
+from gateway.broker.stores.sqlite.migration import migrate
+from gateway.broker.stores.sqlite.totals import read_totals, start_counting
+from gateway.broker.stores.sqlite.triggers import Triggers
+from gateway.broker.stores.sqlite.trimming import Trimmer
+from gateway.broker.stores.sqlite.waiting import Row, Waiting
+from gateway.broker.stores.usage import Amount, Backlog, RemovedTrigger, Usage
+from gateway.plan.model import Capacity, Start
+
+READ_AT_ONCE = 256
+# A tenth more is trimmed than is needed, so that trimming does not run for every request.
+_TRIM_DOWN_TO = 0.9
+_FREE_BYTES_KEPT = 8 * 1024 * 1024
+_BYTES_RETURNED_AT_ONCE = 32 * 1024 * 1024
+_ROWS_DROPPED_AT_ONCE = 10_000
+
+
+class Changes(NamedTuple):
+    """What has happened in memory since the last save."""
+
+    cursor: int | None
+    """None if the reader has not begun."""
+    rows: Mapping[str, Mapping[int, Row | None]]
+    """By trigger and position. None stands for a finished event."""
+    triggers: Mapping[str, Start] | None
+    """None if they are as before."""
+
+
+class Database:
+    def __init__(self, path: Path | None, lowest_end: int) -> None:
+        """Open, create or migrate it. Positions before `lowest_end` are not given out again."""
+        self._db = db = schema.connect(path)
+        self.chunks = Chunks(db)
+        self.waiting = Waiting(db)
+        self.triggers = Triggers(db)
+        self._trimmer = Trimmer(db)
+        try:
+            if (version := schema.version_of(db)) == 0:
+                with schema.transaction(db):
+                    for statement in (schema.CHUNKS_TABLE, *schema.DELIVERY_TABLES):
+                        db.execute(statement)
+            elif version == 1:
+                with schema.transaction(db):
+                    migrate(db)
+            salvage.check_bookkeeping(db)
+            start_counting(db)
+            self.cursor: int = db.execute("SELECT cursor FROM log_state").fetchone()[0]
+            """The reader's position, as last saved."""
+            self.end = max(
+                self.chunks.end(), self.cursor, lowest_end, *self.triggers.starts_after(0).values()
+            )
+            """The position of the next record."""
+        except BaseException:
+            db.close()
+            raise
+
+    def close(self) -> None:
+        self._db.close()
+
+    def append(self, records: Sequence[bytes], now: float) -> int:
+        """Store the records, and return the position of the first."""
+        first = end = self.end
+        rows = list(in_rows(records))
+        # One statement is a transaction by itself, and each further one costs a turn of the GIL.
+        with schema.transaction(self._db) if len(rows) > 1 else nullcontext():
+            for row in rows:
+                self.chunks.insert(end, row, now)
+                end += len(row)
+        self.end = end
+        return first
+
+    def save(self, changes: Changes, now: float) -> None:
+        # After a rebuild, the saved cursor can be ahead of the reader's.
+        cursor = max(changes.cursor or 0, self.cursor)
+        if cursor == self.cursor and not changes.rows and changes.triggers is None:
+            return
+        with schema.transaction(self._db):
+            finished: set[int] = set()
+            for trigger, rows in changes.rows.items():
+                if written := [row for row in rows.values() if row]:
+                    self.waiting.write(trigger, written)
+                if deleted := [position for position, row in rows.items() if row is None]:
+                    self.waiting.delete(trigger, deleted)
+                    finished.update(deleted)
+            self._trimmer.release(finished)
+            if cursor != self.cursor:
+                self._db.execute("UPDATE log_state SET cursor = ?", (cursor,))
+            if changes.triggers is not None:
+                self.triggers.register(changes.triggers, cursor, self.end, now)
+        self.cursor = cursor
+
+    def read_gap(self, trigger: str, size: int, now: float) -> list[tuple[int, bytes]] | None:
+        """Move the start of a trigger's first gap into `waiting`, and return it. None if there is no gap."""
+        gap = next((each for each in self.triggers.gaps() if each.trigger == trigger), None)
+        if gap is None:
+            return None
+        found, after = self.chunks.read(gap.start, gap.end, READ_AT_ONCE, size)
+        with schema.transaction(self._db):
+            added = self.waiting.add_unfiltered(trigger, found, now)
+            self.triggers.narrow(gap, after)
+        return [pair for pair in found if pair[0] in added]
+
+    def delete(self, rows: Collection[tuple[str, int]]) -> None:
+        """Delete rows, given by trigger and position, that are parked or whose trigger is removed."""
+        with schema.transaction(self._db):
+            self._db.executemany(
+                """DELETE FROM waiting WHERE trigger = ? AND position = ? AND (
+                    due IS NULL OR trigger IN (SELECT name FROM triggers WHERE removed_at IS NOT NULL))""",
+                rows,
+            )
+            self._trimmer.release(position for _, position in rows)
+
+    def drop_backlog(self, trigger: str) -> bool:
+        if trigger not in self.triggers.removal_times():
+            return False
+        with schema.transaction(self._db):
+            while rows := self.waiting.first(trigger, _ROWS_DROPPED_AT_ONCE, in_order=True):
+                positions = [row.position for row in rows]
+                self.waiting.delete(trigger, positions)
+                self._trimmer.release(positions)
+            self.triggers.forget(trigger)
+        return True
+
+    def trim(self, capacity: Capacity, now: float, *, disk_is_full: bool) -> list[str]:
+        """Remove finished events. Return the removed triggers that had to give up their place in the log."""
+        share = 0 if disk_is_full else _TRIM_DOWN_TO
+
+        def excess() -> Amount:
+            stored = read_totals(self._db).stored
+            return Amount(
+                int(stored.events - capacity.max_events * share) if capacity.max_events else 0,
+                int(stored.size - capacity.max_bytes * share),
+            )
+
+        def sweep() -> bool:
+            return self._trimmer.sweep(
+                self.triggers.first_unseen(self.cursor), now - capacity.retention, excess()
+            )
+
+        displaced = []
+        with schema.transaction(self._db):
+            if not sweep() and max((over := excess()).events, over.size) > 0:
+                displaced = self.triggers.stop_retaining_for_removed(self.cursor)
+                sweep()
+        return displaced
+
+    def return_room(self, *, disk_is_full: bool) -> None:
+        """Give free pages back to the file system, a step at a time. A few are kept for the next events."""
+        page_size, pages, free = (
+            self._db.execute(f"PRAGMA {name}").fetchone()[0]
+            for name in ("page_size", "page_count", "freelist_count")
+        )
+        if disk_is_full:
+            self._db.executescript(
+                "PRAGMA wal_checkpoint(TRUNCATE); PRAGMA incremental_vacuum(512);"
+                "PRAGMA wal_checkpoint(TRUNCATE)"
+            )
+        elif (spare := free - max(_FREE_BYTES_KEPT // page_size, (pages - free) // 4)) > 0:
+            step = min(spare, _BYTES_RETURNED_AT_ONCE // page_size)
+            self._db.executescript(f"PRAGMA incremental_vacuum({step}); PRAGMA wal_checkpoint(PASSIVE)")
+
+    def measure(self, triggers: Collection[str]) -> Usage:
+        totals = read_totals(self._db)
+        gaps = self.triggers.gaps()
+        unread = self.chunks.amount(self.cursor, self.end)
+        unread_since = self._stored_at(self.cursor)
+        in_gaps = {gap: self.chunks.amount(gap.start, gap.end) for gap in gaps}
+
+        def backlog(name: str, *, is_removed: bool) -> Backlog:
+            held = totals.waiting.get(name, Amount())
+            own_gaps = [gap for gap in gaps if gap.trigger == name]
+            events = held.events + sum(in_gaps[gap].events for gap in own_gaps)
+            starts = (
+                [row.position for row in self.waiting.first(name, 1, in_order=True)] if held.events else []
+            )
+            oldest = min(map(self._stored_at, starts + [gap.start for gap in own_gaps]), default=math.inf)
+            if not is_removed:
+                events += unread.events
+                oldest = min(oldest, unread_since)
+            return Backlog(events, oldest if oldest < math.inf else None, held)
+
+        # Gaps mostly overlap, so the largest stands for all.
+        unseen = unread + max(in_gaps.values(), key=lambda amount: amount.size, default=Amount())
+        return Usage(
+            total=totals.held + unseen,
+            unread=unread,
+            backlogs={name: backlog(name, is_removed=False) for name in triggers},
+            removed={
+                name: RemovedTrigger(name, removed_at, backlog(name, is_removed=True))
+                for name, removed_at in self.triggers.removal_times().items()
+            },
+            parked=totals.parked,
+        )
+
+    def _stored_at(self, position: int) -> float:
+        """Return when the first record from this position on was stored."""
+        chunk = next(self.chunks.between(position, self.end), None)
+        return chunk.stored_at if chunk else math.inf

@@ -1,0 +1,64 @@
+"""The tables of a broker's database, and how it is opened."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+FORMAT = 2
+
+# A row holds the records of one write. Each row costs the thread a turn of the GIL, so a row for each
+# record would take far longer than the disk does.
+CHUNKS_TABLE = """CREATE TABLE chunks (
+    first INTEGER PRIMARY KEY, count INTEGER, size INTEGER, stored_at REAL, records BLOB, checksums BLOB)"""
+
+DELIVERY_TABLES = (
+    # `cursor` is the reader's next position. Before `swept`, the log has only what `waiting` refers to.
+    "CREATE TABLE log_state (cursor INTEGER, swept INTEGER)",
+    "INSERT INTO log_state VALUES (1, 1)",
+    # The reader offers a trigger the events from `first` on.
+    "CREATE TABLE triggers (name TEXT UNIQUE, first INTEGER, removed_at REAL)",
+    # Parts of the log that the reader passed without a trigger. A removed trigger's gap has no `end` yet.
+    "CREATE TABLE gaps (trigger TEXT, start INTEGER, end INTEGER)",
+    """CREATE TABLE waiting (
+        position INTEGER, trigger TEXT, size INTEGER, due REAL, progress TEXT, parked_at REAL, reason TEXT,
+        PRIMARY KEY (position, trigger)) WITHOUT ROWID""",
+    "CREATE INDEX waiting_in_order ON waiting (trigger, position, due) WHERE due IS NOT NULL",
+    "CREATE INDEX waiting_by_due ON waiting (trigger, due) WHERE due IS NOT NULL",
+    "CREATE INDEX parked_by_time ON waiting (parked_at) WHERE due IS NULL",
+    f"PRAGMA user_version = {FORMAT}",
+)
+
+
+def connect(path: Path | None) -> sqlite3.Connection:
+    """Open a database with our settings. A newer format is refused before anything is written."""
+    db = sqlite3.connect(path or ":memory:", isolation_level=None, timeout=5)
+    try:
+        if (version := version_of(db)) > FORMAT:
+            raise sqlite3.OperationalError(
+                f"{path} has format {version}, and this version reads {FORMAT}. Upgrade it."
+            )
+        db.executescript(
+            "PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;"
+            "PRAGMA fullfsync = ON; PRAGMA secure_delete = OFF; PRAGMA temp_store = MEMORY;"
+            f"PRAGMA journal_size_limit = {8 << 20};"
+        )
+    except BaseException:
+        db.close()
+        raise
+    return db
+
+
+def version_of(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+@contextmanager
+def transaction(db: sqlite3.Connection) -> Iterator[None]:
+    db.execute("BEGIN IMMEDIATE")
+    try:
+        yield
+        db.execute("COMMIT")
+    except BaseException:
+        db.rollback()
+        raise

@@ -1,0 +1,105 @@
+"""The tables `triggers` and `gaps`: which part of the log each trigger has still to see.
+
+A trigger has a gap where the reader passed events without it. That happens when the trigger begins in the
+past, and while it is removed. The trigger reads its gaps for itself.
+"""
+
+import sqlite3
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from gateway.broker.stores.sqlite.chunks import Chunks
+from gateway.broker.stores.sqlite.waiting import Waiting
+from gateway.plan.model import Start
+
+
+class Gap(NamedTuple):
+    number: int
+    trigger: str
+    start: int
+    end: int
+
+
+class Triggers:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        self._chunks = Chunks(db)
+        self._waiting = Waiting(db)
+
+    def register(self, wanted: Mapping[str, Start], cursor: int, end: int, now: float) -> None:
+        """Add, remove and restore triggers, with the reader at `cursor` and the log ending at `end`."""
+        known = dict(self._db.execute("SELECT name, removed_at FROM triggers").fetchall())
+        for name, start in wanted.items():
+            if name not in known:
+                first = end if start.time is None else min(self._chunks.position_at(start.time), end)
+                self.add(name, max(first, cursor))
+                self.add_gap(name, first, cursor)
+            elif known[name] is not None:
+                self._restore(name, cursor)
+        for name, removed_at in known.items():
+            if name not in wanted and removed_at is None:
+                self.remove(name, cursor, end, now)
+
+    def add(self, name: str, first: int) -> None:
+        self._db.execute("INSERT OR IGNORE INTO triggers VALUES (?, ?, NULL)", (name, first))
+
+    def remove(self, name: str, cursor: int, end: int, now: float) -> None:
+        """Turn all that the trigger has not seen before `end` into rows, so that an operator can list it."""
+        (first,) = self._db.execute("SELECT first FROM triggers WHERE name = ?", (name,)).fetchone()
+        unseen = [(gap.start, gap.end) for gap in self.gaps() if gap.trigger == name]
+        for start, stop in [*unseen, (max(first, cursor), end)]:
+            for chunk in self._chunks.between(start, stop):
+                found = enumerate(self._chunks.records_of(chunk), chunk.first)
+                self._waiting.add_unfiltered(name, [pair for pair in found if start <= pair[0] < stop], now)
+        self._db.execute("DELETE FROM gaps WHERE trigger = ?", (name,))
+        self._db.execute("INSERT INTO gaps VALUES (?, ?, NULL)", (name, end))
+        self._db.execute("UPDATE triggers SET removed_at = ? WHERE name = ?", (now, name))
+
+    def forget(self, name: str) -> None:
+        self._db.execute("DELETE FROM gaps WHERE trigger = ?", (name,))
+        self._db.execute("DELETE FROM triggers WHERE name = ?", (name,))
+
+    def starts_after(self, position: int) -> dict[str, int]:
+        return dict(
+            self._db.execute("SELECT name, first FROM triggers WHERE first > ?", (position,)).fetchall()
+        )
+
+    def removal_times(self) -> dict[str, float]:
+        query = "SELECT name, removed_at FROM triggers WHERE removed_at IS NOT NULL"
+        return dict(self._db.execute(query).fetchall())
+
+    def add_gap(self, name: str, start: int, end: int) -> None:
+        if start < end:
+            self._db.execute("INSERT INTO gaps VALUES (?, ?, ?)", (name, start, end))
+            # Before `swept`, a record goes as soon as no row refers to it.
+            self._db.execute("UPDATE log_state SET swept = min(swept, ?)", (start,))
+
+    def gaps(self) -> list[Gap]:
+        """Return the gaps of the triggers that are not removed, earliest first."""
+        query = "SELECT rowid, trigger, start, end FROM gaps WHERE end IS NOT NULL ORDER BY start"
+        return [Gap._make(row) for row in self._db.execute(query).fetchall()]
+
+    def narrow(self, gap: Gap, start: int) -> None:
+        self._db.execute("UPDATE gaps SET start = ? WHERE rowid = ?", (start, gap.number))
+        self._db.execute("DELETE FROM gaps WHERE start >= end")
+
+    def first_unseen(self, cursor: int) -> int:
+        """Return the first position that some trigger, even a removed one, has not seen."""
+        (start,) = self._db.execute("SELECT min(start) FROM gaps").fetchone()
+        return cursor if start is None else min(int(start), cursor)
+
+    def stop_retaining_for_removed(self, cursor: int) -> list[str]:
+        """Stop keeping new events for removed triggers, and return their names. Their backlogs stay."""
+        behind = "FROM gaps WHERE end IS NULL AND start < ?"
+        names = [name for (name,) in self._db.execute(f"SELECT trigger {behind}", (cursor,)).fetchall()]
+        self._db.execute(f"DELETE {behind}", (cursor,))
+        return names
+
+    def _restore(self, name: str, cursor: int) -> None:
+        place = self._db.execute(
+            "SELECT start FROM gaps WHERE trigger = ? AND end IS NULL", (name,)
+        ).fetchone()
+        start = place[0] if place else cursor
+        self.forget(name)
+        self.add(name, max(start, cursor))
+        self.add_gap(name, start, cursor)

@@ -1,0 +1,89 @@
+"""The tasks that make one trigger's attempts."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from gateway.broker.memory.fair_budget import Account
+from gateway.broker.window import Job
+
+# Waking a task costs much less than making one, so a busy trigger keeps its idle workers for a moment.
+_IDLE_SECONDS = 0.5
+
+
+class Workers:
+    """Up to `most` tasks, each with a slot from the process's budget. A worker does one job after another."""
+
+    owner: asyncio.TaskGroup
+    """Set it before the first job."""
+
+    def __init__(
+        self,
+        most: int,
+        slots: Account,
+        next_job: Callable[[], Job | None],
+        do: Callable[[Job], Awaitable[None]],
+    ) -> None:
+        self.jobs: dict[int, Job] = {}
+        """The jobs in flight, by their `id`."""
+        self._is_finishing = False
+        self._most = most
+        self._slots = slots
+        self._next_job = next_job
+        self._do = do
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._idle: list[asyncio.Future[Job | None]] = []
+        self._dismissal: asyncio.TimerHandle | None = None
+
+    def start_one(self) -> bool:
+        """Start the next job, and return True, if there is one and a worker for it."""
+        if not (self._idle or (self._slots.used < self._most and self._slots.try_to_take(1))):
+            return False
+        job = self._next_job()
+        if job is None:
+            if not self._idle:
+                self._slots.give_back(1)
+            return False
+        self.jobs[id(job)] = job
+        if self._idle:
+            self._idle.pop().set_result(job)
+        else:
+            task = self.owner.create_task(self._work(job))
+            self._tasks.add(task)
+            task.add_done_callback(self._tasks.discard)
+        return True
+
+    async def finish(self, grace: float) -> list[Job]:
+        """Wait this long for the jobs in flight, and return those that had to be cancelled."""
+        self._is_finishing = True
+        self._dismiss_idle()
+        if self._tasks:
+            await asyncio.wait(self._tasks, timeout=grace)
+        for task in self._tasks:
+            task.cancel()
+        if self._tasks:
+            await asyncio.wait(self._tasks)
+        self._slots.give_back(self._slots.used)
+        cancelled, self.jobs = self.jobs, {}
+        return list(cancelled.values())
+
+    async def _work(self, job: Job | None) -> None:
+        loop = asyncio.get_running_loop()
+        while job is not None:
+            await self._do(job)
+            del self.jobs[id(job)]
+            if (job := self._next_job()) is not None:
+                self.jobs[id(job)] = job
+                continue
+            if self._is_finishing:
+                return
+            self._idle.append(wakeup := loop.create_future())
+            self._dismissal = self._dismissal or loop.call_later(_IDLE_SECONDS, self._dismiss_idle)
+            job = await wakeup
+
+    def _dismiss_idle(self) -> None:
+        if self._dismissal:
+            self._dismissal.cancel()
+            self._dismissal = None
+        self._slots.give_back(len(self._idle))
+        while self._idle:
+            self._idle.pop().set_result(None)

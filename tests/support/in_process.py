@@ -1,0 +1,224 @@
+"""A broker in the test's own process, on a real store, with a clock that the test moves."""
+
+import asyncio
+import contextlib
+import secrets
+import time
+from dataclasses import dataclass
+
+import redis
+
+from gateway.broker.broker import Broker
+from gateway.broker.clock import Clock
+from gateway.broker.services import BrokerServices
+from gateway.broker.stores import records
+from gateway.broker.stores.kafka.config import KafkaConfig
+from gateway.broker.stores.kafka.store import KafkaStore
+from gateway.broker.stores.redis import pending
+from gateway.broker.stores.redis.claims import Written
+from gateway.broker.stores.redis.config import RedisConfig
+from gateway.broker.stores.redis.store import RedisStore
+from gateway.broker.stores.sqlite.store import SqliteStore
+from gateway.events.event import Event
+from gateway.plan.model import BrokerPlan, Capacity, Delivery, Endpoint, TriggerPlan
+from gateway.server.limits import Limits
+from gateway.sinks.connection import SinkResponse
+from gateway.telemetry.broker_recorder import BrokerRecorder
+from gateway.telemetry.logs import LogThrottle
+from gateway.telemetry.metrics import Metrics
+
+PATIENT = Delivery(outlasts_outages=True)
+ITSELF = Endpoint("http://itself", broker="b")
+
+
+@dataclass(eq=False)
+class _Timer:
+    due: float
+    callback: object
+    timers: set
+
+    def cancel(self):
+        self.timers.discard(self)
+
+
+class ManualClock:
+    """It stands still between calls to `advance`."""
+
+    def __init__(self):
+        self.elapsed = 0.0
+        self._started = time.time()
+        self._timers = set()
+
+    def unix_time(self):
+        return self._started + self.elapsed
+
+    def call_later(self, seconds, callback):
+        self._timers.add(timer := _Timer(self.elapsed + seconds, callback, self._timers))
+        return timer
+
+    def advance(self, seconds):
+        self.elapsed += seconds
+        for timer in [each for each in self._timers if each.due <= self.elapsed + 1e-6]:
+            timer.cancel()
+            timer.callback()
+
+    def for_the_broker(self):
+        return Clock(self.unix_time, lambda: self.elapsed, self.call_later)
+
+
+class Subscribers:
+    """Stands in for every sink but the broker. `answer` gets the URL and the request's headers and body."""
+
+    def __init__(self, url, rig):
+        self._url, self._rig = url, rig
+
+    async def exchange(self, headers, body, _timeout, _keep, _room):
+        answer = self._rig.answer(self._url, headers, body)
+        answer = await answer if asyncio.iscoroutine(answer) else await asyncio.sleep(0, answer)
+        status, headers, body = (answer, {}, b"") if isinstance(answer, int) else answer
+        fields = [(name.encode(), value.encode()) for name, value in headers.items()]
+        return SinkResponse(fields, bytearray(body), status, is_whole=True)
+
+
+class Rig:
+    def __init__(self, request, store, folder):
+        self.store_name = store
+        self.clock = ManualClock()
+        self.answer = lambda _url, _headers, _body: 202
+        self.losses = []
+        self.capacity = Capacity()
+        self.triggers = ()
+        self.broker = None
+        self._folder = folder
+        self._sinks = {}
+        self._topic = f"t{secrets.token_hex(4)}"
+        self._kafka = request.getfixturevalue("kafka_servers") if store == "Kafka" else None
+        self._redis_port = request.getfixturevalue("redis_port") if store == "Redis" else None
+        self.redis = redis.Redis(port=self._redis_port) if self._redis_port else None
+
+    def trigger(self, name, delivery=PATIENT, url=None, **fields):
+        subscriber = Endpoint(url or name)
+        fields = {"ready": True, "reply": ITSELF} | fields
+        group = f"{self._topic}.{name}" if self.redis or self._kafka else name
+        return TriggerPlan(name, group, subscriber=subscriber, delivery=delivery, **fields)
+
+    def start(self):
+        self.services = BrokerServices(Limits(), clock=self.clock.for_the_broker())
+        self.recorder = BrokerRecorder("b", Metrics(), LogThrottle())
+        self.recorder.lost = lambda events, cause: (
+            self.losses.append((events, cause)) if events != 0 else None
+        )
+        self.crashes = []
+        self.recorder.crashed = self.crashes.append
+        store = self._open_store()
+        self.broker = Broker(BrokerPlan("b"), store, self.services, self.recorder, is_durable=True)
+        self.configure(*self.triggers)
+        self._task = asyncio.create_task(self.broker.run())
+
+    def configure(self, *triggers):
+        self.triggers = triggers
+        self.broker.update(BrokerPlan("b", capacity=self.capacity, triggers=triggers), self._sink_at)
+
+    async def stop(self):
+        self.broker.stop(0)
+        self.broker.close()
+        await self._task
+        assert self.crashes == []
+
+    async def kill(self):
+        """End the broker with nothing more written to its store, as `kill -9` would."""
+        store = self.broker.store
+        if self.redis:
+            for task in self.broker.dispatcher._tasks.values():
+                task.runner.queue.close = _do_nothing
+                task.runner.queue._claims.write = _write_nothing
+        else:
+            await store._thread.close()
+            store._thread.close = _do_nothing
+        await self.stop()
+
+    async def send(self, event_id, data=b"", **attributes):
+        await self.broker.send(event(event_id, data, **attributes), {})
+
+    async def usage(self):
+        await self.broker.monitor.measure_again()
+        return self.broker.monitor.usage
+
+    async def backlog(self):
+        return sum(backlog.events for backlog in (await self.usage()).backlogs.values())
+
+    async def on_shelf(self, name):
+        """The trigger, event id and reason of each event that is `parked` or `stranded`."""
+        found, after = [], None
+        while page := await getattr(self.broker.store, name).page(after):
+            after = page[-1][0]
+            found += [
+                (
+                    each.trigger,
+                    records.unpack(each.record)[0].attributes["id"],
+                    each.reason,
+                )
+                for _, each in page
+            ]
+        return found
+
+    async def advance(self, seconds):
+        if self.redis:
+            # Redis goes by its own clock, so its waiting entries are made older instead.
+            for runner in list(self.broker.dispatcher.runners.values()):
+                with contextlib.suppress(redis.ResponseError):
+                    await runner.queue._write()
+                    self._age_waiting_entries(runner.trigger.plan.group, seconds)
+        self.clock.advance(seconds)
+        await asyncio.sleep(0)
+
+    def _age_waiting_entries(self, group, seconds):
+        pipeline = self.redis.pipeline()
+        for each in self.redis.xpending_range("s", group, "-", "+", 10_000, consumername=pending.WAITING):
+            idle = each["time_since_delivered"]
+            if idle < pending.DUE_IDLE_MILLISECONDS:
+                older = idle + int(seconds * 1000)
+                pipeline.xclaim(
+                    "s", group, pending.WAITING, idle, [each["message_id"]], idle=older, justid=True
+                )
+        pipeline.execute()
+
+    def _sink_at(self, endpoint):
+        return (
+            self.broker
+            if endpoint.broker
+            else self._sinks.setdefault(endpoint.url, Subscribers(endpoint.url, self))
+        )
+
+    def _open_store(self):
+        hooks = self.recorder.lost, self.clock.unix_time
+        if self._redis_port:
+            return RedisStore(
+                RedisConfig((("127.0.0.1", self._redis_port),), "s", self._topic), "me", (), *hooks
+            )
+        if self._kafka:
+            config = KafkaConfig(client={"bootstrap.servers": self._kafka}, topic=self._topic)
+            return KafkaStore(config, (), hooks[0], self.services.memory.bytes_for_each_trigger, hooks[1])
+        return SqliteStore((lambda: self._folder) if self.store_name == "Embedded" else None, *hooks)
+
+
+def event(event_id, data=b"", **attributes):
+    return Event({"specversion": "1.0", "id": str(event_id), "source": "s", "type": "t", **attributes}, data)
+
+
+async def until(condition, seconds=60):
+    """The first true result. The limit is far above what is expected: it is no measure of speed."""
+    async with asyncio.timeout(seconds):
+        while True:
+            result = condition()
+            if result := await result if asyncio.iscoroutine(result) else result:
+                return result
+            await asyncio.sleep(0.001)
+
+
+async def _do_nothing():
+    pass
+
+
+async def _write_nothing():
+    return Written([], [], 0)
