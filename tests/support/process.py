@@ -5,6 +5,7 @@ import subprocess
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlencode
 
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -44,6 +45,25 @@ class Program:
         result = run("parked", action, "--admin-port", self.admin_port, "-o", "json", *flags)
         assert "Traceback" not in result.stderr
         return [json.loads(line) for line in result.stdout.splitlines()]
+
+    def parked_events(self):
+        """What `gateway parked list` shows, without the time that starting the command takes."""
+        events = []
+        for broker in json.loads(self.admin("/brokers").body):
+            query = {"broker": broker}
+            while query:
+                page = json.loads(self.admin(f"/parked?{urlencode(query)}").body)
+                events += page["events"]
+                query = page["next"] is not None and query | {"after": page["next"]}
+        return events
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def terminate(self):
+        self.process.terminate()
+        assert self.process.wait(60) == 0
 
     def wait_until_ready(self):
         eventually(lambda: self.admin("/readyz").status == 200)

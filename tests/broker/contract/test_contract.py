@@ -4,28 +4,13 @@ import base64
 import json
 import time
 
-import pytest
-
 from tests.rigs.manifests import reference_to, source
 from tests.rigs.programs import free_port
-from tests.support.brokers import Kit, reply
+from tests.support.brokers import finished, of_type, reply
 from tests.support.waiting import eventually
 from tests.support.wire import ATTRIBUTES, BATCH, BINARY, STRUCTURED, batch_of, envelope
 
 QUICKLY = {"retry": 2, "backoffDelay": "PT0.01S"}
-
-
-@pytest.fixture(params=["Embedded", "Memory", "Redis", "Kafka"])
-def kit(request):
-    return Kit(request, request.param)
-
-
-def of_type(name):
-    return {"filter": {"attributes": {"type": name}}}
-
-
-def finished(gateway, **labels):
-    return gateway.metric("gateway_trigger_events_total", **labels)
 
 
 def test_a_subscriber_gets_the_bytes_that_a_direct_sink_gets(serve, sink, kit):
