@@ -1,0 +1,124 @@
+"""What a broker does while a subscriber fails, and what counts as an attempt."""
+
+import threading
+
+import pytest
+
+from tests.support.brokers import (
+    NO_ADDRESS,
+    QUICK_TAKEOVER,
+    RETRY_FOR_EVER,
+    failed_attempts,
+    finished,
+    ids_at,
+    of_type,
+    on_stores,
+)
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+def released():
+    """An event that a subscriber can hang on. The end of the test sets it."""
+    event = threading.Event()
+    yield event
+    event.set()
+
+
+def test_a_subscriber_that_is_down_is_probed_with_one_event_until_it_returns(serve, sink, kit, released):
+    is_hanging, probes = threading.Event(), []
+
+    def answer(received):
+        if received.target == "/t" and is_hanging.is_set():
+            probes.append(received.id)
+            released.wait(60)
+            return 202
+        return 503
+
+    sink.answer = answer
+    # The retries of `clock` show that the broker has had time to send a second probe.
+    clock = kit.trigger(
+        "clock", f"{sink.url}/clock", delivery=RETRY_FOR_EVER | {"backoffDelay": "PT0.1S"}, **of_type("tick")
+    )
+    gateway = serve([*kit.broker(), kit.trigger("t", f"{sink.url}/t", **of_type("lab.ping")), clock])
+    assert (kit.post(gateway, "tick", type="tick"), kit.post_batch(gateway, range(20))) == (202, 202)
+    eventually(lambda: 10 <= failed_attempts(gateway, trigger=kit.label("t")) == len(sink.at("/t")))
+    # Once a back-off has passed, no first attempt is still on its way.
+    eventually(lambda: len(ids_at(sink, "/t")) > len(set(ids_at(sink, "/t"))) or len(sink.at("/clock")) > 5)
+    is_hanging.set()
+    eventually(lambda: probes)
+    ticks = len(sink.at("/clock"))
+    eventually(lambda: len(sink.at("/clock")) >= ticks + 3)
+    assert len(probes) == 1
+
+    released.set()
+    eventually(lambda: finished(gateway, outcome="delivered") == 20)
+    assert sorted(map(int, probes)) == list(range(20))
+
+
+@on_stores("Embedded")
+def test_a_delivery_that_names_no_retry_count_is_retried(serve, sink, kit):
+    sink.answer = lambda _: 503 if len(sink.received) < 4 else 202
+    gateway = serve([*kit.broker(), kit.trigger("t", sink.url, delivery={"backoffDelay": "PT0.01S"})])
+    assert kit.post(gateway, "e") == 202
+    eventually(lambda: finished(gateway))
+    assert (finished(gateway, outcome="delivered"), len(sink.received)) == (1, 4)
+
+
+@on_stores("Embedded")
+def test_a_few_events_that_always_fail_hold_up_no_others(serve, sink, kit):
+    sink.answer = lambda received: 503 if received.id.startswith("bad") else 202
+    gateway = serve([*kit.broker(), kit.trigger("t", sink.url)])
+    assert kit.post_batch(gateway, [f"bad{number}" for number in range(6)]) == 202
+    eventually(lambda: failed_attempts(gateway) >= 6)
+    assert kit.post_batch(gateway, range(100)) == 202
+    eventually(lambda: finished(gateway, outcome="delivered") == 100)
+    assert finished(gateway, outcome="parked") == 0
+
+
+@on_stores("Embedded", "Redis")
+def test_the_count_of_attempts_survives_a_kill(serve, sink, kit, released):
+    def answer(received):
+        if len(sink.received) == 7:
+            released.wait(60)
+        return 202 if received.target == "/dead" else 503
+
+    sink.answer = answer
+    delivery = RETRY_FOR_EVER | {"retry": 7, "backoffDelay": "PT0.1S"}
+    delivery["deadLetterSink"] = {"uri": f"{sink.url}/dead"}
+    resources = [*kit.broker(QUICK_TAKEOVER), kit.trigger("t", f"{sink.url}/t", delivery=delivery)]
+    first = serve(resources)
+    assert kit.post(first, "e") == 202
+    sink.wait_for(7)
+    first.kill()
+
+    serve(resources)
+    eventually(lambda: sink.at("/dead"))
+    # Eight are due. The one in flight is repeated, as are any whose failure was not yet written.
+    assert 8 <= len(sink.at("/t")) <= 11
+
+
+def test_waiting_for_a_connection_to_a_busy_subscriber_is_no_attempt(serve, sink, kit):
+    sink.gate.clear()
+    triggers = [kit.trigger(f"t{number}", sink.url) for number in range(8)]
+    # These flags shrink the pool to 8 connections, and its queue to 100 requests.
+    flags = ("--sink-connections", "8", "--max-connections", "400")
+    gateway = serve(kit.broker(delivery={"retry": 0}) + triggers, *flags)
+    assert kit.post_batch(gateway, range(64)) == 202
+    sink.wait_for(8)
+    eventually(lambda: sum(kit.held(gateway, "t7")) >= 64 or gateway.logged("event parked"))
+    sink.gate.set()
+    eventually(lambda: len(sink.received) == 8 * 64 or gateway.logged("event parked"))
+    assert failed_attempts(gateway) == 0
+    eventually(lambda: finished(gateway, outcome="delivered") == 8 * 64)
+
+
+@on_stores("Embedded")
+def test_a_trigger_whose_dead_letter_sink_has_no_address_delivers_and_parks(serve, sink, kit):
+    sink.answer = lambda received: 400 if received.id == "bad" else 202
+    gateway = serve([*kit.broker(), kit.trigger("t", sink.url, delivery={"deadLetterSink": NO_ADDRESS})])
+    assert kit.post_batch(gateway, ["good", "bad"]) == 202
+    eventually(lambda: finished(gateway) == 2)
+    assert finished(gateway, outcome="delivered") == 1
+    assert [event["id"] for event in gateway.parked_events()] == ["bad"]
+    assert "Absent" in str(gateway.logged("resource not ready"))
