@@ -1,0 +1,103 @@
+"""No edit and no stop makes events go, or strands them, in silence."""
+
+from tests.rigs import manifests
+from tests.support.brokers import RETRY_FOR_EVER, RETRY_IN_AN_HOUR, finished, of_type, on_stores
+from tests.support.waiting import eventually
+
+LEFT_BEHIND = {"parked": b"parked data", "waiting": b"waiting data"}
+
+
+def serve_with_events_left(serve, sink, kit):
+    """The trigger `old` has one parked event and one in back-off. Only the target /new takes events."""
+    statuses = {"parked": 400, "waiting": 503}
+    sink.answer = lambda received: 202 if received.target == "/new" else statuses[received.id]
+    gateway = serve([*kit.broker(), kit.trigger("old", sink.url, delivery=RETRY_IN_AN_HOUR)])
+    for name, body in LEFT_BEHIND.items():
+        assert kit.post(gateway, name, body, partitionkey="k") == 202
+    eventually(lambda: len(sink.received) == 2 and finished(gateway, outcome="parked"))
+    return gateway
+
+
+def wait_until_named(gateway, kit):
+    def lines():
+        return [
+            line
+            for line in gateway.logged("a removed trigger has events")
+            if (line["trigger"], line["backlog"], line["parked"]) == (kit.label("old"), 1, 1)
+        ]
+
+    eventually(lambda: lines() and kit.held(gateway, "old") == (1, 1))
+
+
+def assert_replay_to_the_new_trigger(gateway, sink, kit):
+    # On Redis, a removed trigger's backlog is listed only once no replica can still be delivering it.
+    eventually(lambda: len(gateway.parked_events()) == 2)
+    replayed = gateway.parked("replay", "--trigger", kit.label("old"), "--to", kit.label("new"))
+    assert [event["failure"] for event in replayed] == [None, None]
+    assert sorted((each.id, each.body) for each in sink.at("/new")) == sorted(LEFT_BEHIND.items())
+    assert gateway.parked_events() == []
+
+
+def on_another_store(kit, sink):
+    store = "Memory" if kit.store == "Embedded" else "Embedded"
+    return [*manifests.broker(kit.name, store), kit.trigger("new", f"{sink.url}/new")]
+
+
+@on_stores("Embedded", "Memory", "Redis")
+def test_waiting_events_that_an_edited_filter_excludes_are_parked(serve, sink, kit):
+    sink.answer = lambda _: 503
+    broker = kit.broker(delivery=RETRY_FOR_EVER)
+    gateway = serve([*broker, kit.trigger("t", sink.url, **of_type("order"))])
+    assert kit.post_batch(gateway, "abc", type="order") == 202
+    eventually(lambda: len(set(sink.ids)) == 3)
+
+    gateway.reload([*broker, kit.trigger("t", sink.url, **of_type("odrer"))])
+    eventually(lambda: len(gateway.parked_events()) == 3)
+    reasons = {event["id"]: "filter" in event["reason"] for event in gateway.parked_events()}
+    assert reasons == dict.fromkeys("abc", True)
+
+
+@on_stores("Embedded", "Redis", "Kafka")
+def test_the_events_of_a_renamed_trigger_are_named_until_they_are_replayed(serve, sink, kit):
+    gateway = serve_with_events_left(serve, sink, kit)
+    gateway.reload([*kit.broker(), kit.trigger("new", f"{sink.url}/new")])
+    wait_until_named(gateway, kit)
+    assert_replay_to_the_new_trigger(gateway, sink, kit)
+
+
+@on_stores("Memory")
+def test_the_events_of_a_removed_trigger_can_be_dropped(serve, sink, kit):
+    gateway = serve_with_events_left(serve, sink, kit)
+    gateway.reload(kit.broker())
+    eventually(lambda: len(gateway.parked_events()) == 2)
+    dropped = gateway.parked("drop", "--trigger", kit.label("old"))
+    assert {event["id"] for event in dropped} == LEFT_BEHIND.keys()
+    eventually(lambda: kit.held(gateway, "old") == (0, 0))
+
+
+@on_stores("Memory")
+def test_the_events_of_a_replaced_store_are_named_until_they_are_replayed(serve, sink, kit):
+    gateway = serve_with_events_left(serve, sink, kit)
+    gateway.reload(on_another_store(kit, sink))
+    wait_until_named(gateway, kit)
+    former = f"broker/default/{kit.name} (former {kit.store})"
+    assert gateway.metric("gateway_trigger_backlog_events", broker=former) == 1
+    assert_replay_to_the_new_trigger(gateway, sink, kit)
+
+
+@on_stores("Embedded")
+def test_a_replaced_embedded_store_is_found_after_a_restart(serve, sink, kit):
+    serve_with_events_left(serve, sink, kit).terminate()
+    gateway = serve(on_another_store(kit, sink))
+    wait_until_named(gateway, kit)
+    assert_replay_to_the_new_trigger(gateway, sink, kit)
+
+
+@on_stores("Memory")
+def test_parked_events_in_memory_are_logged_as_lost_at_a_stop(serve, sink, kit):
+    sink.answer = lambda _: 400
+    gateway = serve([*kit.broker(), kit.trigger("t", sink.url)])
+    assert kit.post_batch(gateway, "abc") == 202
+    eventually(lambda: finished(gateway, outcome="parked") == 3)
+    gateway.terminate()
+    assert sum(line["events"] for line in gateway.logged("events lost")) == 3
