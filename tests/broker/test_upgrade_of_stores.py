@@ -1,0 +1,222 @@
+"""Events that the earlier version really stored come through an upgrade whole."""
+
+import json
+import os
+import resource
+import shutil
+import sqlite3
+import subprocess
+import time
+from contextlib import closing, contextmanager
+from functools import partial
+
+import pytest
+import redis
+
+from tests.rigs import manifests
+from tests.rigs.programs import GATEWAY, free_port
+from tests.support.brokers import NO_ADDRESS, QUICK_TAKEOVER, RETRY_FOR_EVER, Kit, of_type
+from tests.support.earlier import export_earlier_version
+from tests.support.process import Program
+from tests.support.waiting import eventually
+from tests.support.wire import BINARY, STRUCTURED, envelope
+
+MIB = 2**20
+IDS = [str(number) for number in range(24)]
+RETRIED = IDS[1::2]
+PARKED = IDS[::3]
+TRIGGERS = ("ordered", "removed", "retrying", "parking")
+
+
+def request_for(event_id, event_type, padding):
+    """The headers and body of an event in one of four forms. Two of the forms take the padding."""
+    attributes = {"id": event_id, "type": event_type}
+    binary = BINARY | {f"ce-{name}": value for name, value in attributes.items()}
+    return [
+        (binary | {"ce-subject": "Köln 80%", "traceparent": "00-a-b-01"}, bytes(range(256)) + padding),
+        (binary | {"content-type": "application/json"}, '{"p": 1.10, "城": 20207-19}'.encode()),
+        (STRUCTURED, envelope(',"data":{"p": 1.10, "in": "Köln"},"n":7', subject="Köln", **attributes)),
+        (binary | {"ce-specversion": "0.3", "ce-empty": ""}, padding),
+    ][int(event_id) % 4]
+
+
+def id_of(received):
+    """The event's id, in binary or in structured mode."""
+    return received.id or json.loads(received.body)["id"]
+
+
+def ids_at(sink, target):
+    return [id_of(each) for each in sink.at(target)]
+
+
+class Upgrade:
+    """One broker, which the earlier version fills and today's version drains.
+
+    The trigger `ordered` is left with events in back-off and then unread ones, and so is `removed`, which
+    is no longer in the manifests. `retrying` has events in back-off among finished ones, and `parking` has
+    parked events. Each event is followed by one that the filters exclude.
+    """
+
+    def __init__(self, kit, serve, sink, earlier):
+        self.kit = kit
+        self._serve = serve
+        self._sink = sink
+        self._earlier = earlier
+        self._parked = []
+        self._messages = {}
+
+    def resources(self, names=("ordered", "retrying", "parking"), paused=None):
+        triggers = [
+            self.kit.trigger(
+                name,
+                NO_ADDRESS if name == paused else f"{self._sink.url}/{name}",
+                ordered=name == "ordered",
+                **of_type("wanted"),
+            )
+            for name in names
+        ]
+        return self.kit.broker(QUICK_TAKEOVER, delivery=RETRY_FOR_EVER) + triggers
+
+    def fill(self, stop, padding=b""):
+        """Run the earlier version, and note what it parked and the messages that it sent."""
+        kit, sink = self.kit, self._sink
+        sink.answer = self._answer_before
+        environment = os.environ | {"PYTHONPATH": str(self._earlier)}
+        gateway = self._serve(self.resources(TRIGGERS), cwd=self._earlier, env=environment)
+        self._post(gateway, IDS[:12], padding)
+        eventually(lambda: sink.at("/ordered") and sink.at("/removed"))
+        gateway.reload(self.resources(paused="ordered"))
+        self._post(gateway, IDS[12:], padding)
+        eventually(
+            lambda: (
+                len(set(ids_at(sink, "/retrying"))) == len(set(ids_at(sink, "/parking"))) == len(IDS)
+                and kit.held(gateway, "retrying") == (len(RETRIED), 0)
+                and kit.held(gateway, "parking") == (0, len(PARKED))
+            )
+        )
+        self._parked = _facts(gateway.parked_events())
+        stop(gateway)
+        self._messages = {id_of(each): (each.headers, each.body) for each in sink.at("/parking")}
+
+    def assert_all_comes_through(self):
+        """Run today's version, and compare what it sends with what the earlier version sent."""
+        kit, sink = self.kit, self._sink
+        sink.reset()
+        gateway = self._serve(self.resources())
+        eventually(lambda: set(ids_at(sink, "/ordered")) >= set(IDS))
+        eventually(lambda: set(ids_at(sink, "/retrying")) >= set(RETRIED))
+        gateway.reload(self.resources(TRIGGERS))
+        eventually(lambda: set(ids_at(sink, "/removed")) >= set(IDS))
+
+        assert (_facts(gateway.parked_events()), sink.at("/parking")) == (self._parked, [])
+        replayed = gateway.parked("replay", "--trigger", kit.label("parking"))
+        assert [event["failure"] for event in replayed] == [None] * len(PARKED)
+        eventually(lambda: not gateway.metric("gateway_trigger_backlog_events"))
+
+        assert ids_at(sink, "/ordered") == IDS
+        delivered = [set(ids_at(sink, f"/{name}")) for name in ("removed", "retrying", "parking")]
+        assert delivered == [set(IDS), set(RETRIED), set(PARKED)]
+        assert [
+            id_of(each) for each in sink.received if (each.headers, each.body) != self._messages[id_of(each)]
+        ] == []
+        assert gateway.metric("gateway_lost_events_total") == 0
+
+    def _post(self, gateway, ids, padding):
+        for event_id in ids:
+            excluded = request_for(str(100 + int(event_id)), "excluded", b"")
+            for request in (
+                request_for(event_id, "wanted", padding if event_id in PARKED else b""),
+                excluded,
+            ):
+                assert gateway.post_inside(self.kit.path, *request).status == 202
+
+    @staticmethod
+    def _answer_before(received):
+        if received.target == "/parking":
+            return 400 if id_of(received) in PARKED else 202
+        return 202 if received.target == "/retrying" and id_of(received) not in RETRIED else 503
+
+
+def _facts(parked):
+    names = ("id", "trigger", "source", "type", "reason", "parked_at")
+    return sorted(tuple(event[name] for name in names) for event in parked)
+
+
+@pytest.fixture(scope="module")
+def earlier(tmp_path_factory):
+    return export_earlier_version(tmp_path_factory.mktemp("export") / "earlier")
+
+
+@pytest.fixture
+def upgrade(request, serve, sink, earlier):
+    return Upgrade(Kit(request, request.param), serve, sink, earlier)
+
+
+@contextmanager
+def killed_afterwards(tmp_path, resources, **popen):
+    """Start today's version without waiting for it to be ready, and kill it when the block ends."""
+    file = manifests.write(tmp_path / "killed.yaml", resources)
+    ports = [f"--{name}={free_port()}" for name in ("port", "admin-port", "internal-port")]
+    command = [*GATEWAY, "serve", "-f", file, "--data-dir", tmp_path / "data", *ports]
+    with (
+        (tmp_path / "killed.log").open("wb") as log,
+        subprocess.Popen(command, stdout=log, stderr=log, **popen) as process,
+    ):
+        try:
+            yield
+        finally:
+            process.kill()
+
+
+def spin_until(condition):
+    """Like `eventually`, but with no pause in which the moment could pass."""
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, "the condition never came true"
+
+
+def format_of(folder, scratch):
+    """Read the version from a copy, because opening the database would recover it from a kill."""
+    with closing(sqlite3.connect(shutil.copytree(folder, scratch) / "events.db")) as database:
+        return database.execute("PRAGMA user_version").fetchone()[0]
+
+
+@pytest.mark.parametrize("upgrade", ["Embedded", "Redis"], indirect=True)
+def test_events_come_through_after_the_earlier_version_was_killed(upgrade):
+    upgrade.fill(stop=Program.kill)
+    upgrade.assert_all_comes_through()
+
+
+@pytest.mark.parametrize("upgrade", ["Embedded"], indirect=True)
+def test_events_come_through_a_kill_during_the_migration_of_sqlite(upgrade, tmp_path):
+    upgrade.fill(stop=Program.terminate, padding=bytes(range(256)) * (4 * MIB // 256))
+    folder = tmp_path / "data" / "broker" / "default" / upgrade.kit.name
+    journal = folder / "events.db-wal"
+    assert not journal.exists()
+    # The migration copies 16 MiB of parked events. With this limit it cannot commit before a late kill.
+    limit = partial(resource.setrlimit, resource.RLIMIT_FSIZE, (12 * MIB, 12 * MIB))
+    with killed_afterwards(tmp_path, upgrade.resources(), preexec_fn=limit):
+        spin_until(lambda: journal.exists() and journal.stat().st_size > MIB)
+    assert format_of(folder, tmp_path / "killed") == 1
+
+    upgrade.assert_all_comes_through()
+    assert format_of(folder, tmp_path / "migrated") == 2
+
+
+@pytest.mark.parametrize("upgrade", ["Redis"], indirect=True)
+def test_events_come_through_a_kill_during_the_takeover_on_redis(upgrade, tmp_path, redis_port):
+    upgrade.fill(stop=Program.terminate)
+    # The subscribers still fail, so the killed process cannot finish what it takes over.
+    with (
+        redis.Redis(port=redis_port, socket_timeout=60) as client,
+        client.monitor() as monitor,
+        killed_afterwards(tmp_path, upgrade.resources()),
+    ):
+        spin_until(lambda: monitor.next_command()["command"].upper().startswith(("XCLAIM", "XAUTOCLAIM")))
+
+    # Order holds for one instance, so the next must not start while the killed one's claims still stand.
+    stream, group = f"default.{upgrade.kit.name}", upgrade.kit.label("ordered").replace("/", ".")
+    with redis.Redis(port=redis_port) as client:
+        pending = partial(client.xpending_range, stream, group, "-", "+", 100)
+        eventually(lambda: min(each["time_since_delivered"] for each in pending()) >= 1000)
+    upgrade.assert_all_comes_through()
