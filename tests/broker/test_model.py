@@ -1,0 +1,201 @@
+"""Random steps against a broker and its store, beside a model of which trigger is owed which event."""
+
+import asyncio
+import os
+import random
+from collections import defaultdict
+
+import pytest
+from msgspec import structs
+
+from gateway.errors import Reason, Refusal
+from gateway.plan.model import Capacity, Delivery, Endpoint
+from tests.support.in_process import PATIENT, Rig, event, until
+
+SEEDS = range(int(os.environ.get("MODEL_SEEDS", "3")))
+STEPS = 150
+NAMES = ("a", "b", "c", "d")
+TYPES = ("x", "y", "z", "reply")
+DELIVERIES = (PATIENT, Delivery(retries=1), Delivery(retries=2, dead_letter=Endpoint("dead letters")))
+
+
+def data_of(event_id):
+    """Different for each event. A few are too large for one read."""
+    return event_id.encode() * (150_000 if random.Random(event_id).random() < 0.01 else 20)
+
+
+class World:
+    def __init__(self, rig, seed):
+        self.rig = rig
+        self.random = random.Random(seed)
+        self.triggers = {"replies": rig.trigger("replies", filters=({"exact": {"type": "reply"}},))}
+        self.types_of = {"replies": {"reply"}}
+        self.moods = defaultdict(lambda: "well")
+        self.recovered = asyncio.Event()
+        self.types = {}
+        self.owed = set()
+        """Each trigger with each accepted event that it matched then."""
+        self.could_match = defaultdict(set, replies={"reply"})
+        self.finished = set()
+        self.replied = set()
+        self.accepted_before_a_restart = set()
+        self.excluded = set()
+        """The pairs that are owed, and that a later filter of their trigger did not match."""
+        self.wrong = []
+        rig.answer = self.answer
+        rig.triggers = tuple(self.triggers.values())
+        rig.capacity = Capacity(max_events=self.random.choice([40, 400]))
+
+    async def answer(self, url, headers, body):
+        event_id = headers["ce-id"]
+        name = headers.get("ce-knativeerrordest", url).partition("/")[0]
+        if body != data_of(event_id) or headers["ce-type"] not in self.could_match[name]:
+            self.wrong.append((name, event_id))
+        mood = "well" if url == "dead letters" else self.moods[name]
+        if mood == "hangs":
+            await self.recovered.wait()
+        await asyncio.sleep(0)
+        # By a hash, so that the steps do not depend on the order of deliveries.
+        luck = random.Random(f"{name} {event_id} {len(self.types)}").random()
+        if mood == "down" or (mood == "flaky" and luck < 0.5):
+            return 503
+        if mood == "refuses" and luck < 0.2:
+            return 400
+        if mood != "replies" or headers["ce-type"] == "reply":
+            self.finished.add((name, event_id))
+            return 202
+        reply_id = f"{event_id}>{name}"
+        self.replied.add((name, event_id))
+        fields = {"ce-specversion": "1.0", "ce-id": reply_id, "ce-source": "s", "ce-type": "reply"}
+        return 200, fields, data_of(reply_id)
+
+    async def append(self):
+        ids = [str(len(self.types) + each) for each in range(self.random.choice([1, 1, 5, 30]))]
+        self.types |= {each: self.random.choice(TYPES[:3]) for each in ids}
+        try:
+            await self.rig.broker.send_batch(
+                [event(each, data_of(each), type=self.types[each]) for each in ids], {}
+            )
+        except Refusal as refusal:
+            if refusal.reason is not Reason.STORE_FULL:
+                raise
+            return
+        self.owed |= {
+            (name, each) for name in self.triggers for each in ids if self.types[each] in self.types_of[name]
+        }
+
+    async def change_mood(self):
+        moods = ["well", "down", "flaky", "refuses", "replies", "hangs"]
+        self.moods[self.random.choice(NAMES)] = self.random.choice(moods)
+        self.recovered.set()
+        self.recovered.clear()
+
+    async def edit(self):
+        """Add, restore, edit or pause a trigger."""
+        name = self.random.choice(NAMES)
+        await self.let_attempts_end()
+        if name not in self.types_of or self.random.random() < 0.3:
+            self.types_of[name] = set(self.random.sample(TYPES, self.random.randint(1, 4)))
+            self.could_match[name] |= self.types_of[name]
+            self.excluded |= {
+                pair
+                for pair in self.owed
+                if pair[0] == name and self.types[pair[1]] not in self.types_of[name]
+            }
+        self.triggers[name] = self.rig.trigger(
+            name,
+            self.random.choice(DELIVERIES),
+            url=f"{name}/{self.random.randrange(2)}",
+            filters=({"any": [{"exact": {"type": each}} for each in sorted(self.types_of[name])]},),
+            ordered=self.random.random() < 0.3,
+            max_concurrency=self.random.choice([1, 64]),
+            ready=self.random.random() < 0.8,
+            filters_while_paused=True,
+        )
+        self.apply()
+
+    async def remove(self):
+        await self.let_attempts_end()
+        self.triggers.pop(self.random.choice(NAMES), None)
+        self.apply()
+
+    async def restart(self):
+        if self.rig.store_name != "Memory":
+            await self.random.choice([self.rig.stop, self.rig.kill])()
+            self.rig.start()
+            self.accepted_before_a_restart = set(self.owed)
+
+    async def wait(self):
+        await self.rig.advance(self.random.choice([0.1, 1, 20, 400]))
+        await asyncio.sleep(0.002)
+
+    async def let_attempts_end(self):
+        """An edit would wait five real seconds for an attempt that hangs."""
+        self.moods = defaultdict(
+            lambda: "well", {name: mood for name, mood in self.moods.items() if mood != "hangs"}
+        )
+        self.recovered.set()
+        self.recovered.clear()
+
+    def apply(self):
+        self.rig.configure(*self.triggers.values())
+
+    async def drain(self):
+        await self.let_attempts_end()
+        self.moods.clear()
+        self.triggers = {name: structs.replace(each, ready=True) for name, each in self.triggers.items()}
+        self.apply()
+
+        async def is_drained():
+            await self.rig.advance(30)
+            return await self.rig.backlog() == 0
+
+        # Redis lists the backlog of a removed trigger only after some time, and a few measurements.
+        for _ in range(3):
+            await until(is_drained)
+
+    async def unaccounted(self):
+        """The owed pairs that were not delivered, dead-lettered, parked, stranded or counted as lost."""
+        shelved = [*await self.rig.on_shelf("parked"), *await self.rig.on_shelf("stranded")]
+        # An event with a reply is finished only if the reply came through too.
+        replied = {
+            (name, each) for name, each in self.replied if ("replies", f"{each}>{name}") in self.finished
+        }
+        left = self.owed - self.finished - replied - {(name, each) for name, each, _ in shelved}
+        # A restart forgets the filter of an event that no filter had seen yet.
+        left -= self.excluded & self.accepted_before_a_restart
+        for events, cause in self.rig.losses:
+            name = cause.removeprefix("the backlog of the removed trigger ").partition(" was dropped: ")[0]
+            left -= set([pair for pair in left if pair[0] == name][:events])
+        return left
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("store", ["Embedded", "Memory", "Redis"])
+async def test_every_accepted_event_is_accounted_for_and_the_store_drains(request, tmp_path, store, seed):
+    rig = Rig(request, store, tmp_path)
+    world = World(rig, f"{store} {seed}")
+    weights = {
+        world.append: 10,
+        world.wait: 5,
+        world.change_mood: 3,
+        world.edit: 3,
+        world.remove: 1,
+        world.restart: 1,
+    }
+    rig.start()
+    try:
+        for step in world.random.choices(list(weights), list(weights.values()), k=STEPS):
+            await step()
+        await world.drain()
+        assert (await world.unaccounted(), world.wrong) == (set(), [])
+        assert len(world.owed) > 20
+    finally:
+        await rig.stop()
+    memory = rig.services.memory
+    assert (memory.events.lent, memory.attempts.lent, memory.replies.used, memory.large_reads.used) == (
+        0,
+        0,
+        0,
+        0,
+    )
