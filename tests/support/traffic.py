@@ -17,11 +17,11 @@ class Traffic:
 
     @property
     def accepted(self):
-        return {event for event, status in list(self.statuses.items()) if status < 300}
+        return {event for event, status in self.statuses.copy().items() if status < 300}
 
     @property
     def failures(self):
-        refusals = Counter(status for status in self.statuses.values() if status >= 300)
+        refusals = Counter(status for status in self.statuses.copy().values() if status >= 300)
         return refusals + Counter(self.broken_connections)
 
     def flows(self, events=20):
