@@ -94,7 +94,7 @@ def test_a_live_replica_keeps_its_claims_beyond_the_processing_timeout(request, 
     started = time.monotonic()
     eventually(lambda: time.monotonic() - started > 5)
     (pending,) = client.xpending_range(f"default.{kit.name}", kit.label("t").replace("/", "."), "-", "+", 5)
-    assert (pending["times_delivered"], sink.ids) == (1, ["slow"])
+    assert (pending["time_since_delivered"] < 3000, sink.ids) == (True, ["slow"])
 
 
 def test_kill_9_of_redis(request, serve, subscriber, tmp_path):
@@ -181,3 +181,18 @@ def test_a_clean_stop_drains_memory_and_tells_what_is_left(request, serve, subsc
     subscriber.is_taking = True
     assert gateway.process.wait(30) == 0
     assert (len(subscriber.taken), gateway.logged("events lost")[0]["events"]) == (20, 1)
+
+
+def test_an_ordered_trigger_on_redis_keeps_its_order_when_a_killed_pod_is_replaced(request, serve, sink):
+    kit = Kit(request, "Redis")
+    resources = [*kit.broker(SOON_TAKEN_OVER), kit.trigger("t", sink.url, ordered=True)]
+    sink.gate.clear()
+    first = serve(resources)
+    assert kit.post_batch(first, range(10)) == 202
+    sink.wait_for(1)
+    first.process.kill()
+    first.process.wait()
+    sink.reset()
+    assert kit.post_batch(serve(resources), range(10, 20)) == 202
+    sink.wait_for(20)
+    assert sink.ids == [str(number) for number in range(20)]

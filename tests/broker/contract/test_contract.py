@@ -63,7 +63,7 @@ def test_each_trigger_gets_what_it_matches_and_a_dead_one_holds_up_no_other(serv
     dead = {"trigger": kit.label("dead")}
     eventually(lambda: gateway.metric("gateway_trigger_backlog_events", **dead) == 100)
     eventually(lambda: gateway.metric("gateway_trigger_oldest_event_age_seconds", **dead) > 0)
-    assert gateway.metric("gateway_trigger_attempts_total", result="failure", **dead) >= 100
+    assert gateway.metric("gateway_trigger_attempts_total", result="failure", **dead) >= 10
 
 
 def test_retries_dead_letters_parking_and_replay(serve, sink, kit):

@@ -3,6 +3,9 @@
 Memory has no bytes that a test can reach, and Kafka's client verifies Kafka's own checksums.
 """
 
+import sqlite3
+from contextlib import closing
+
 from tests.support.brokers import NO_ADDRESS, finished, on_stores
 from tests.support.waiting import eventually
 
@@ -68,3 +71,20 @@ def test_a_zeroed_page_is_counted_as_lost_and_passed_over(serve, sink, kit, data
     survivors = {*bodies, b"later"} - {bodies[15]}
     eventually(lambda: {each.body for each in sink.received} == survivors)
     assert gateway.metric("gateway_lost_events_total") >= 1
+
+
+@on_stores("Embedded")
+def test_a_flipped_bit_in_the_list_of_waiting_events_loses_none(serve, sink, kit, database):
+    write_backlog(serve, kit, [b"a", b"b", b"c"])
+    with closing(sqlite3.connect(database)) as connection:
+        query = "SELECT rootpage FROM sqlite_master WHERE name = 'waiting_by_due'"
+        start = (connection.execute(query).fetchone()[0] - 1) * connection.execute(
+            "PRAGMA page_size"
+        ).fetchone()[0]
+    content = bytearray(database.read_bytes())
+    content[content.index(kit.label("t").removeprefix("default/").encode(), start)] ^= 1
+    database.write_bytes(content)
+
+    gateway = serve([*kit.broker(), kit.trigger("t", sink.url)])
+    eventually(lambda: {each.body for each in sink.received} == {b"a", b"b", b"c"})
+    assert gateway.logged("store is damaged")

@@ -1,7 +1,7 @@
 """No edit and no stop makes events go, or strands them, in silence."""
 
 from tests.rigs import manifests
-from tests.support.brokers import RETRY_FOR_EVER, RETRY_IN_AN_HOUR, finished, of_type, on_stores
+from tests.support.brokers import NO_ADDRESS, RETRY_FOR_EVER, RETRY_IN_AN_HOUR, finished, of_type, on_stores
 from tests.support.waiting import eventually
 
 LEFT_BEHIND = {"parked": b"parked data", "waiting": b"waiting data"}
@@ -101,3 +101,14 @@ def test_parked_events_in_memory_are_logged_as_lost_at_a_stop(serve, sink, kit):
     eventually(lambda: finished(gateway, outcome="parked") == 3)
     gateway.terminate()
     assert sum(line["events"] for line in gateway.logged("events lost")) == 3
+
+
+@on_stores("Redis")
+def test_the_backlog_under_an_earlier_group_prefix_is_named_and_comes_back_with_it(serve, sink, kit):
+    gateway = serve_with_events_left(serve, sink, kit)
+    trigger = kit.trigger("old", f"{sink.url}/new")
+    gateway.reload([*kit.broker({"redis.group": "other"}), trigger])
+    (line,) = eventually(lambda: gateway.logged("a removed trigger has events"))[:1]
+    assert (line["trigger"], line["backlog"]) == (kit.label("old").replace("/", "/default."), 1)
+    gateway.reload([*kit.broker(), kit.trigger("old", NO_ADDRESS)])
+    eventually(lambda: kit.held(gateway, "old") == (1, 1))
