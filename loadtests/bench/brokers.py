@@ -32,6 +32,7 @@ def _sync_milliseconds(bench: Bench) -> float:
 
 
 def stores(bench: Bench) -> None:
+    """Compare accepting, storing and delivering on each store with plain proxying."""
     work, url, port = bench.work, bench.sink.url, free_port()
     with ExitStack() as stack:
         stack.enter_context(redis_server(work / "redis", port, prefix=servers.on_core(servers.LOAD_CORE)))
@@ -40,16 +41,17 @@ def stores(bench: Bench) -> None:
             "Embedded": through_broker("Embedded", {}, url),
             "Redis": through_broker("Redis", {"redis.address": f"127.0.0.1:{port}"}, url),
         }
-        gateways = {
+        contenders = {
             name: stack.enter_context(servers.gateway(work, each)) for name, each in resources.items()
         }
+        contenders["Caddy"] = stack.enter_context(servers.caddy(work, bench.sink))
         found = bench.compare(
-            "Accept, store and deliver", {name: (each, load.binary()) for name, each in gateways.items()}
+            "Accept, store and deliver", {name: (each, load.binary()) for name, each in contenders.items()}
         )
     print(f"  writing and syncing 64 KiB takes {_sync_milliseconds(bench):.2f} ms")
-    for store in ("Embedded", "Redis"):
-        ratio = found[store].events_per_second / found["direct"].events_per_second
-        bench.report(f"events/s, {store} to direct", ratio, at_least=0.5)
+    rates = {name: figures.events_per_second for name, figures in found.items()}
+    bench.report("events/s, Embedded to Caddy", rates["Embedded"] / rates["Caddy"], at_least=1)
+    bench.report("events/s, Redis to direct", rates["Redis"] / rates["direct"], at_least=0.5)
 
 
 def backlog(bench: Bench) -> None:
