@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from loadtests.bench import brokers, changes, edge, overload, scaling, servers, soak
+from loadtests.bench import brokers, changes, edge, many_triggers, overload, scaling, servers, soak
 from loadtests.bench.comparison import Bench
 
 BENCHMARKS = {
@@ -18,6 +18,7 @@ BENCHMARKS = {
         overload.overload,
         brokers.stores,
         brokers.backlog,
+        many_triggers.filters,
         changes.files,
         changes.cluster,
         soak.soak,

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import subprocess
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,6 +25,12 @@ ATTRIBUTES = {
 class Load:
     request: bytes
     events: int = 1
+    further_requests: tuple[bytes, ...] = ()
+    """Sent in turn with the first request."""
+
+    @property
+    def requests(self) -> tuple[bytes, ...]:
+        return self.request, *self.further_requests
 
 
 @dataclass(frozen=True)
@@ -54,6 +61,12 @@ def binary(size: int = 1024, **other_headers: str) -> Load:
     return Load(_request({**headers, "Content-Type": "application/json", **other_headers}, _data(size)))
 
 
+def of_types(event_types: Sequence[str]) -> Load:
+    """Return binary events of these types, to be sent in turn."""
+    first, *further = (binary(1024, **{"Ce-Type": each}).request for each in event_types)
+    return Load(first, further_requests=tuple(further))
+
+
 def structured(size: int = 1024) -> Load:
     envelope = {**ATTRIBUTES, "datacontenttype": "application/json", "data": _data(size)}
     return Load(_request({"Content-Type": "application/cloudevents+json"}, envelope))
@@ -65,7 +78,7 @@ def batch(events: int, size: int = 1024) -> Load:
 
 
 def drive(work: Path, server: Server, load: Load, seconds: int, connections: int = CONNECTIONS) -> Run:
-    (work / "request").write_bytes(load.request)
+    (work / "request").write_bytes(b"\0".join(load.requests))
     script = Path(__file__).with_name("request.lua")
     flags = ("-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", "-s", script)
     command = on_core(LOAD_CORE, program("wrk"), *flags, server.url, "--", work / "request")

@@ -1,14 +1,18 @@
--- wrk sends the request in the file that it is given, as it is, and reports one line of JSON.
-local text
+-- wrk sends the requests in the file that it is given, in turn and as they are, and reports one line of JSON.
+-- A zero byte separates the requests.
+local texts, turn = {}, 0
 
 function init(arguments)
   local file = assert(io.open(arguments[1], "rb"))
-  text = file:read("*a")
+  for text in file:read("*a"):gmatch("%Z+") do
+    texts[#texts + 1] = text
+  end
   file:close()
 end
 
 function request()
-  return text
+  turn = turn % #texts + 1
+  return texts[turn]
 end
 
 function done(summary, latency)

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import time
 import urllib.request
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -101,6 +102,25 @@ def sink(work: Path) -> Iterator[Server]:
 
 def requests_seen_by(sink: Server) -> int:
     return int(_get(f"{sink.url}/count").splitlines()[2].split()[2])
+
+
+class Deliveries:
+    """Counts the requests that the sink gets from now on, without those that ask for the count."""
+
+    def __init__(self, sink: Server) -> None:
+        self._sink = sink
+        self._others = requests_seen_by(sink)
+
+    def count(self) -> int:
+        self._others += 1
+        return requests_seen_by(self._sink) - self._others
+
+    def wait_for(self, wanted: int, seconds: float) -> int:
+        """Return the count once it reaches `wanted`, or when the time is up."""
+        deadline = time.monotonic() + seconds
+        while (count := self.count()) < wanted and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return count
 
 
 @contextmanager
