@@ -4,7 +4,17 @@ import sys
 import tempfile
 from pathlib import Path
 
-from loadtests.bench import brokers, changes, edge, many_triggers, overload, scaling, servers, soak
+from loadtests.bench import (
+    brokers,
+    changes,
+    edge,
+    keeping_up,
+    many_triggers,
+    overload,
+    scaling,
+    servers,
+    soak,
+)
 from loadtests.bench.comparison import Bench
 
 BENCHMARKS = {
@@ -19,6 +29,7 @@ BENCHMARKS = {
         brokers.stores,
         brokers.backlog,
         many_triggers.filters,
+        keeping_up.ingest,
         changes.files,
         changes.cluster,
         soak.soak,
