@@ -14,6 +14,7 @@ from loadtests.bench import (
     scaling,
     servers,
     soak,
+    whole_batches,
 )
 from loadtests.bench.comparison import Bench
 
@@ -30,6 +31,7 @@ BENCHMARKS = {
         brokers.backlog,
         many_triggers.filters,
         keeping_up.ingest,
+        whole_batches.batches,
         changes.files,
         changes.cluster,
         soak.soak,

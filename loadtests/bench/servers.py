@@ -27,6 +27,7 @@ class Server:
     port: int
     process: subprocess.Popen[bytes]
     admin_port: int = 0
+    internal_port: int = 0
 
     @property
     def url(self) -> str:
@@ -48,6 +49,11 @@ class Server:
     def gauge(self, name: str) -> float:
         metrics = _get(f"http://127.0.0.1:{self.admin_port}/metrics")
         return float(metrics.partition(f"\n{name} ")[2].split()[0])
+
+    def total(self, name: str) -> float:
+        """Return the sum of a metric over all of its labels."""
+        lines = _get(f"http://127.0.0.1:{self.admin_port}/metrics").splitlines()
+        return sum(float(line.split()[-1]) for line in lines if line.startswith(f"{name}{{"))
 
 
 def _get(url: str) -> str:
@@ -170,11 +176,11 @@ def source(name: str, sink: str | Manifest, rate: int = 1_000_000, **spec: objec
 
 @contextmanager
 def gateway(work: Path, resources: list[Manifest], flags: Sequence[object] = ()) -> Iterator[Server]:
-    port, admin_port = free_port(), free_port()
+    port, admin_port, internal_port = free_port(), free_port(), free_port()
     file = manifests.write(work / f"gateway-{port}.yaml", resources)
-    ports = ("--port", port, "--admin-port", admin_port, "--internal-port", free_port())
+    ports = ("--port", port, "--admin-port", admin_port, "--internal-port", internal_port)
     command = on_core(
         SERVER_CORE, *GATEWAY, "serve", "-f", file, *ports, f"--data-dir={work}/data-{port}", *flags
     )
     with running(command, port, work / "gateway.log") as process:
-        yield Server(port, process, admin_port)
+        yield Server(port, process, admin_port, internal_port)
