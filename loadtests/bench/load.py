@@ -72,9 +72,10 @@ def structured(size: int = 1024) -> Load:
     return Load(_request({"Content-Type": "application/cloudevents+json"}, envelope))
 
 
-def batch(events: int, size: int = 1024) -> Load:
+def batch(events: int, size: int = 1024, **other_headers: str) -> Load:
     envelopes = [{**ATTRIBUTES, "data": _data(size)}] * events
-    return Load(_request({"Content-Type": "application/cloudevents-batch+json"}, envelopes), events)
+    headers = {"Content-Type": "application/cloudevents-batch+json", **other_headers}
+    return Load(_request(headers, envelopes), events)
 
 
 def drive(work: Path, server: Server, load: Load, seconds: int, connections: int = CONNECTIONS) -> Run:

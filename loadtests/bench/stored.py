@@ -25,10 +25,10 @@ class Store:
     redis: Server | None = None
 
     @contextmanager
-    def gateway(self, triggers: Sequence[Manifest], *flags: str) -> Iterator[Server]:
+    def gateway(self, triggers: Sequence[Manifest], *flags: str, max_size: str = "1GiB") -> Iterator[Server]:
         """Run a gateway whose source at /events feeds a broker with these triggers."""
         config = {"redis.address": f"127.0.0.1:{self.redis.port}"} if self.redis else {}
-        broker = manifests.broker("b", self.name, config)
+        broker = manifests.broker("b", self.name, config | {"cloudevents-gateway/max-size": max_size})
         source = servers.source("events", {"ref": manifests.reference_to(broker[0])})
         all_flags = [f"--data-dir={self.folder}/data", "--drain-timeout=1s", *flags]
         with servers.gateway(self.folder, [*source, *broker, *triggers], all_flags) as gateway:
