@@ -16,7 +16,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from loadtests.chaos import faults
 from loadtests.chaos.ledger import Ledger
 from loadtests.chaos.mesh import STORES, Mesh
-from loadtests.chaos.producers import produce
+from loadtests.chaos.producers import Allowance, produce
 from loadtests.chaos.subscriber import Subscriber
 from tests.rigs.programs import free_port
 
@@ -27,6 +27,7 @@ _QUIET_READINGS = 3
 async def run(work: Path, flags: argparse.Namespace) -> Ledger:
     ledger, port = Ledger(), free_port()
     subscriber = Subscriber(ledger)
+    allowance = Allowance()
     server = await asyncio.start_server(subscriber.serve, "127.0.0.1", port, backlog=1024)
     with Mesh(work, f"http://127.0.0.1:{port}", flags.acknowledge_early) as mesh:
         mesh.start_all()
@@ -34,7 +35,8 @@ async def run(work: Path, flags: argparse.Namespace) -> Ledger:
         random.Random(flags.seed).shuffle(schedule)
         async with asyncio.timeout(120 + flags.events / 1000):
             await asyncio.gather(
-                produce(mesh, ledger, flags.events), _inflict(schedule, ledger, flags.events)
+                produce(mesh, ledger, allowance, flags.events),
+                _inflict(schedule, ledger, allowance, flags.events),
             )
             await _backlogs_empty(mesh)
         ledger.parked = await asyncio.to_thread(mesh.parked)
@@ -42,14 +44,19 @@ async def run(work: Path, flags: argparse.Namespace) -> Ledger:
     return ledger
 
 
-async def _inflict(schedule: Sequence[tuple[str, Callable[[], None]]], ledger: Ledger, events: int) -> None:
-    """Spread over the events, so each fault meets traffic on a slow machine too."""
+async def _inflict(
+    schedule: Sequence[tuple[str, Callable[[], None]]], ledger: Ledger, allowance: Allowance, events: int
+) -> None:
+    """Inflict the faults in turn. Each has its own share of the events, so it meets traffic at any speed."""
+    share = events / (len(schedule) + 1)
     started = time.monotonic()
-    for turn, (name, fault) in enumerate(schedule, 1):
-        while len(ledger.accepted) < events * turn / (len(schedule) + 2):  # noqa: ASYNC110
+    for turn, (name, fault) in enumerate(schedule):
+        allowance.raise_to(share * (turn + 1))
+        while len(ledger.accepted) < share * (turn + 1 / 3):  # noqa: ASYNC110
             await asyncio.sleep(0.01)
         print(f"{time.monotonic() - started:5.0f} s {len(ledger.accepted):>9,} accepted: {name}", flush=True)
         await asyncio.to_thread(fault)
+    allowance.raise_to(events)
 
 
 async def _backlogs_empty(mesh: Mesh) -> None:

@@ -16,11 +16,28 @@ _BINARY = (
 _ENVELOPE = b'{"specversion": "1.0", "id": "%d", "source": "/chaos", "type": "n", "data": %s}'
 
 
-async def produce(mesh: Mesh, ledger: Ledger, events: int) -> None:
+class Allowance:
+    """The event number below which producers may send, so that they cannot run ahead of the faults."""
+
+    def __init__(self) -> None:
+        self._limit = 0.0
+        self._raised = asyncio.Event()
+
+    def raise_to(self, limit: float) -> None:
+        self._limit = limit
+        self._raised.set()
+        self._raised.clear()
+
+    async def wait_for(self, number: int) -> None:
+        while number >= self._limit:
+            await self._raised.wait()
+
+
+async def produce(mesh: Mesh, ledger: Ledger, allowance: Allowance, events: int) -> None:
     loads = enumerate(_loads(events))
     async with asyncio.TaskGroup() as tasks:
         for _ in range(_CONNECTIONS):
-            tasks.create_task(_send_all(mesh, ledger, loads))
+            tasks.create_task(_send_all(mesh, ledger, allowance, loads))
 
 
 def _loads(events: int) -> Iterator[range]:
@@ -30,7 +47,9 @@ def _loads(events: int) -> Iterator[range]:
                 yield range(start, min(start + size, events))
 
 
-async def _send_all(mesh: Mesh, ledger: Ledger, loads: Iterator[tuple[int, range]]) -> None:
+async def _send_all(
+    mesh: Mesh, ledger: Ledger, allowance: Allowance, loads: Iterator[tuple[int, range]]
+) -> None:
     load = next(loads, None)
     while load:
         try:
@@ -38,6 +57,7 @@ async def _send_all(mesh: Mesh, ledger: Ledger, loads: Iterator[tuple[int, range
             with contextlib.closing(writer):
                 while load:
                     turn, numbers = load
+                    await allowance.wait_for(numbers[0])
                     writer.write(_request(STORES[turn // 3 % len(STORES)], mesh.password, numbers))
                     status = await read_answer(reader)
                     ledger.answers[status] += 1

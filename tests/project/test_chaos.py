@@ -18,8 +18,8 @@ def chaos(*flags):
 
 @pytest.mark.timeout(180)
 def test_every_fault_once_loses_nothing():
-    status, ledger = chaos("--events=60000")
-    assert (status, ledger["accepted"], ledger["lost"], ledger["altered"]) == (0, 60_000, 0, 0)
+    status, ledger = chaos("--events=8000")
+    assert (status, ledger["accepted"], ledger["lost"], ledger["altered"]) == (0, 8000, 0, 0)
     assert min(ledger["dead-lettered"], ledger["parked"]) > 0
 
 
