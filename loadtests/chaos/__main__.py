@@ -31,7 +31,10 @@ async def run(work: Path, flags: argparse.Namespace) -> Ledger:
     server = await asyncio.start_server(subscriber.serve, "127.0.0.1", port, backlog=1024)
     with Mesh(work, f"http://127.0.0.1:{port}", flags.acknowledge_early) as mesh:
         mesh.start_all()
-        schedule = [*faults.catalogue(mesh, subscriber).items()] * flags.rounds
+        catalogue = faults.catalogue(mesh, subscriber)
+        if unknown := set(flags.fault) - catalogue.keys():
+            parser.error(f"no such fault: {', '.join(unknown)}. There are: {', '.join(catalogue)}")
+        schedule = [(name, catalogue[name]) for name in flags.fault or catalogue] * flags.rounds
         random.Random(flags.seed).shuffle(schedule)
         async with asyncio.timeout(120 + flags.events / 1000):
             await asyncio.gather(
@@ -76,6 +79,7 @@ async def _backlogs_empty(mesh: Mesh) -> None:
 parser = argparse.ArgumentParser(prog="python -m loadtests.chaos", description=__doc__)
 parser.add_argument("--events", type=int, default=1_000_000)
 parser.add_argument("--rounds", type=int, default=4, help="how often each fault strikes")
+parser.add_argument("--fault", action="append", default=[], help="only this fault; may be repeated")
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--acknowledge-early", action="store_true", help="break the broker; the run must fail")
 arguments = parser.parse_args()

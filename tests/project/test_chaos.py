@@ -25,6 +25,5 @@ def test_every_fault_once_loses_nothing():
 
 @pytest.mark.timeout(180)
 def test_the_ledger_notices_a_broker_that_acknowledges_too_early():
-    # With this seed the broker is killed first, so that traffic still flows then on any machine.
-    status, ledger = chaos("--events=30000", "--seed=3", "--acknowledge-early")
+    status, ledger = chaos("--events=3000", "--fault=the broker is killed", "--acknowledge-early")
     assert (status, ledger["lost"] > 0) == (1, True)
