@@ -14,8 +14,9 @@ import uvloop
 from prometheus_client.parser import text_string_to_metric_families
 
 from loadtests.chaos import faults
+from loadtests.chaos.events import STORES
 from loadtests.chaos.ledger import Ledger
-from loadtests.chaos.mesh import STORES, Mesh
+from loadtests.chaos.mesh import Mesh
 from loadtests.chaos.producers import Allowance, produce
 from loadtests.chaos.subscriber import Subscriber
 from tests.rigs.programs import free_port
@@ -36,13 +37,14 @@ async def run(work: Path, flags: argparse.Namespace) -> Ledger:
             parser.error(f"no such fault: {', '.join(unknown)}. There are: {', '.join(catalogue)}")
         schedule = [(name, catalogue[name]) for name in flags.fault or catalogue] * flags.rounds
         random.Random(flags.seed).shuffle(schedule)
-        async with asyncio.timeout(120 + flags.events / 1000):
+        async with asyncio.timeout(120 + flags.events / 250):
             await asyncio.gather(
                 produce(mesh, ledger, allowance, flags.events),
                 _inflict(schedule, ledger, allowance, flags.events),
             )
             await _backlogs_empty(mesh)
-        ledger.parked = await asyncio.to_thread(mesh.parked)
+        for trigger, number in await asyncio.to_thread(mesh.parked):
+            ledger.accounts[trigger].parked.add(number)
     server.close()
     return ledger
 
@@ -86,9 +88,9 @@ arguments = parser.parse_args()
 
 with tempfile.TemporaryDirectory() as folder:
     outcome = uvloop.run(run(Path(folder), arguments))
-totals = outcome.totals()
+totals, failures = outcome.audit()
 print("\nanswers:", ", ".join(f"{count:,} {status}" for status, count in outcome.answers.most_common()))
 for what, count in totals.items():
-    print(f"{what:16}{count:>10,}")
-if totals["lost"] or totals["altered"] or totals["internal errors"]:
-    sys.exit("An accepted event was lost or altered, or a request got 500.")
+    print(f"{what:28}{count:>10,}")
+if failures:
+    sys.exit("\n  ".join(["The run failed:", *failures]))

@@ -1,38 +1,79 @@
-"""What became of each numbered event, as seen from outside the gateway."""
+"""What became of each numbered event at each trigger, as seen from outside the gateway."""
 
-import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from loadtests.chaos import events
+from loadtests.chaos.triggers import TRIGGERS, Role, Trigger
 
-def data_of(number: int) -> bytes:
-    """Different for each event, and written as no encoder would write it again."""
-    return b'{"n":  %d.0, "check": "%s"}' % (number, hashlib.sha256(b"%d" % number).hexdigest().encode())
+
+@dataclass
+class Account:
+    """The numbers of the events that one trigger has finished, by how they ended."""
+
+    delivered: set[int] = field(default_factory=set)
+    dead_lettered: set[int] = field(default_factory=set)
+    parked: set[int] = field(default_factory=set)
+
+    @property
+    def given_up(self) -> set[int]:
+        return self.dead_lettered | self.parked
 
 
 @dataclass
 class Ledger:
     accepted: set[int] = field(default_factory=set)
-    delivered: set[int] = field(default_factory=set)
-    dead_lettered: set[int] = field(default_factory=set)
-    parked: set[int] = field(default_factory=set)
+    accounts: defaultdict[str, Account] = field(default_factory=lambda: defaultdict(Account))
     duplicated: int = 0
     altered: int = 0
     answers: Counter[int | str] = field(default_factory=Counter)
 
-    def arrived(self, place: set[int], number: int, data: bytes) -> None:
-        self.altered += data != data_of(number)
+    def arrived(
+        self, trigger: Trigger, attributes: Mapping[str, str], data: bytes, is_dead_letter: bool
+    ) -> None:
+        """Record an event that the trigger's subscriber or dead-letter sink has taken."""
+        number = int(attributes["id"])
+        sent_attributes, sent_data = events.attributes_of(number), events.data_of(number)
+        self.altered += data != sent_data or not sent_attributes.items() <= attributes.items()
+        account = self.accounts[trigger.name]
+        place = account.dead_lettered if is_dead_letter else account.delivered
         self.duplicated += number in place
         place.add(number)
 
-    def totals(self) -> dict[str, int]:
-        return {
+    def audit(self) -> tuple[dict[str, int], list[str]]:
+        """Return the totals of the run, and a line for each failure."""
+        wrong: Counter[str] = Counter()
+        failures = []
+        for trigger in TRIGGERS.values():
+            for what, numbers in self._wrong_at(trigger).items():
+                wrong[what] += len(numbers)
+                if numbers:
+                    failures.append(f"{trigger.name}: {len(numbers):,} {what}, such as {min(numbers)}")
+        accounts = self.accounts.values()
+        totals = {
             "accepted": len(self.accepted),
-            "delivered": len(self.delivered),
+            "delivered": self._delivered_to(Role.MAIN),
+            "delivered by lane": self._delivered_to(Role.LANE),
             "duplicated": self.duplicated,
-            "dead-lettered": len(self.dead_lettered),
-            "parked": len(self.parked),
+            "dead-lettered": sum(len(account.dead_lettered) for account in accounts),
+            "parked": sum(len(account.parked) for account in accounts),
             "altered": self.altered,
             "internal errors": self.answers[500],
-            "lost": len(self.accepted - self.delivered - self.dead_lettered - self.parked),
+            **wrong,
         }
+        failures += [f"{totals[what]:,} {what}" for what in ("altered", "internal errors") if totals[what]]
+        return totals, failures
+
+    def _wrong_at(self, trigger: Trigger) -> dict[str, set[int]]:
+        account = self.accounts[trigger.name]
+        finished = account.delivered | account.given_up
+        due = set(filter(trigger.matches, self.accepted))
+        return {
+            "lost": due - finished,
+            "misrouted": finished - due,
+            "wrongly parked": set() if trigger.role is Role.MAIN else account.parked,
+        }
+
+    def _delivered_to(self, role: Role) -> int:
+        return sum(len(self.accounts[name].delivered) for name, each in TRIGGERS.items() if each.role is role)

@@ -6,13 +6,17 @@ import sys
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
+from typing import Any
 
+from loadtests.chaos.events import STORES
+from loadtests.chaos.triggers import TRIGGERS, Role, Trigger
 from tests.rigs import manifests
 from tests.rigs.programs import GATEWAY, free_port, running
 from tests.rigs.stores import redis_server
 
-USER, STORES = "shop", ("embedded", "redis")
+USER = "shop"
 _HASTY_GATEWAY = (sys.executable, "-m", "loadtests.chaos.hasty_gateway")
+_UNTIL_DELIVERED = {"retry": 1000, "backoffPolicy": "constant", "backoffDelay": "PT0.5S", "timeout": "PT1S"}
 
 Process = subprocess.Popen[bytes]
 
@@ -46,23 +50,34 @@ class Mesh(ExitStack):
         self.processes[name] = self.enter_context(self._starters[name]())
 
     def write_manifests(self) -> None:
-        delivery = {
-            "retry": self.retries,
-            "backoffDelay": "PT0.1S",
-            "timeout": "PT1S",
-            "deadLetterSink": {"uri": f"{self._subscriber_url}/dead"},
-        }
         redis = {"redis.address": f"127.0.0.1:{self._redis_port}", "redis.processing-timeout": "3s"}
         sources, brokers = [], []
         for store in STORES:
             address = f"http://127.0.0.1:{self._broker_port}/default/{store}"
             sources += manifests.source(store, address, {USER: self.password}, path=f"/{store}")
             brokers += manifests.broker(store, store.title(), redis if store == "redis" else None)
-            brokers.append(manifests.trigger(store, store, self._subscriber_url, delivery=delivery))
+        brokers += map(self._manifest_of, TRIGGERS.values())
         manifests.write(self._work / "edge.yaml", sources)
         manifests.write(self._work / "broker.yaml", brokers)
 
-    def parked(self) -> set[int]:
+    def _manifest_of(self, trigger: Trigger) -> manifests.Manifest:
+        url = f"{self._subscriber_url}/{trigger.name}"
+        spec: dict[str, Any] = {"filters": trigger.filters}
+        if trigger.role is Role.MAIN:
+            spec["delivery"] = {
+                "retry": self.retries,
+                "backoffDelay": "PT0.1S",
+                "timeout": "PT1S",
+                "deadLetterSink": {"uri": f"{url}/dead"},
+            }
+        else:
+            spec["delivery"] = _UNTIL_DELIVERED
+        return manifests.trigger(trigger.name, trigger.broker, url, **spec)
+
+    def parked(self) -> list[tuple[str, int]]:
+        """Return the trigger's name and the number of each parked event."""
         command = [*GATEWAY, "parked", "list", "-o", "json", f"--admin-port={self.admin_port}"]
         lines = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.splitlines()
-        return {int(json.loads(line)["id"]) for line in lines}
+        return [
+            (each["trigger"].removeprefix("default/"), int(each["id"])) for each in map(json.loads, lines)
+        ]

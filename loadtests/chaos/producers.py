@@ -3,17 +3,15 @@
 import asyncio
 import base64
 import contextlib
+import json
 from collections.abc import Iterator, Sequence
 
 from loadtests.bench.load import read_answer
-from loadtests.chaos.ledger import Ledger, data_of
-from loadtests.chaos.mesh import STORES, USER, Mesh
+from loadtests.chaos.events import BLOCK, attributes_of, broker_of, data_of
+from loadtests.chaos.ledger import Ledger
+from loadtests.chaos.mesh import USER, Mesh
 
 _CONNECTIONS, _PAUSE_SECONDS = 48, 0.05
-_BINARY = (
-    b"Ce-Specversion: 1.0\r\nCe-Id: %d\r\nCe-Source: /chaos\r\nCe-Type: n\r\nContent-Type: application/json"
-)
-_ENVELOPE = b'{"specversion": "1.0", "id": "%d", "source": "/chaos", "type": "n", "data": %s}'
 
 
 class Allowance:
@@ -34,35 +32,32 @@ class Allowance:
 
 
 async def produce(mesh: Mesh, ledger: Ledger, allowance: Allowance, events: int) -> None:
-    loads = enumerate(_loads(events))
+    loads = _loads(events)
     async with asyncio.TaskGroup() as tasks:
         for _ in range(_CONNECTIONS):
             tasks.create_task(_send_all(mesh, ledger, allowance, loads))
 
 
 def _loads(events: int) -> Iterator[range]:
-    for first in range(0, events, 20):
-        for start, size in (*((first + each, 1) for each in range(15)), (first + 15, 5)):
+    for first in range(0, events, BLOCK):
+        for start, size in (*((first + each, 1) for each in range(BLOCK - 5)), (first + BLOCK - 5, 5)):
             if start < events:
                 yield range(start, min(start + size, events))
 
 
-async def _send_all(
-    mesh: Mesh, ledger: Ledger, allowance: Allowance, loads: Iterator[tuple[int, range]]
-) -> None:
+async def _send_all(mesh: Mesh, ledger: Ledger, allowance: Allowance, loads: Iterator[range]) -> None:
     load = next(loads, None)
     while load:
         try:
             reader, writer = await asyncio.open_connection("127.0.0.1", mesh.port)
             with contextlib.closing(writer):
                 while load:
-                    turn, numbers = load
-                    await allowance.wait_for(numbers[0])
-                    writer.write(_request(STORES[turn // 3 % len(STORES)], mesh.password, numbers))
+                    await allowance.wait_for(load[0])
+                    writer.write(_request(f"/{broker_of(load[0])}", mesh.password, load))
                     status = await read_answer(reader)
                     ledger.answers[status] += 1
                     if status == 202:
-                        ledger.accepted.update(numbers)
+                        ledger.accepted.update(load)
                         load = next(loads, None)
                     else:
                         await asyncio.sleep(_PAUSE_SECONDS)
@@ -72,15 +67,24 @@ async def _send_all(
             await asyncio.sleep(_PAUSE_SECONDS)
 
 
-def _request(store: str, password: str, numbers: Sequence[int]) -> bytes:
+def _envelope(number: int) -> bytes:
+    attributes = json.dumps({"specversion": "1.0", **attributes_of(number)}).encode()
+    return b'%s, "data": %s}' % (attributes.removesuffix(b"}"), data_of(number))
+
+
+def _request(path: str, password: str, numbers: Sequence[int]) -> bytes:
     first = numbers[0]
     if len(numbers) > 1:
-        headers = b"Content-Type: application/cloudevents-batch+json"
-        body = b"[%s]" % b",".join(_ENVELOPE % (number, data_of(number)) for number in numbers)
+        headers = {"Content-Type": "application/cloudevents-batch+json"}
+        body = b"[%s]" % b",".join(map(_envelope, numbers))
     elif first % 4 == 0:
-        headers, body = b"Content-Type: application/cloudevents+json", _ENVELOPE % (first, data_of(first))
+        headers = {"Content-Type": "application/cloudevents+json"}
+        body = _envelope(first)
     else:
-        headers, body = _BINARY % first, data_of(first)
-    login = base64.b64encode(f"{USER}:{password}".encode())
-    head = b"POST /%s HTTP/1.1\r\nHost: chaos\r\nAuthorization: Basic %s\r\n" % (store.encode(), login)
-    return b"%s%s\r\nContent-Length: %d\r\n\r\n%s" % (head, headers, len(body), body)
+        headers = {f"Ce-{name.title()}": value for name, value in attributes_of(first).items()}
+        headers |= {"Ce-Specversion": "1.0", "Content-Type": "application/json"}
+        body = data_of(first)
+    login = base64.b64encode(f"{USER}:{password}".encode()).decode()
+    headers |= {"Host": "chaos", "Authorization": f"Basic {login}", "Content-Length": str(len(body))}
+    lines = "".join(f"{name}: {value}\r\n" for name, value in headers.items())
+    return f"POST {path} HTTP/1.1\r\n{lines}\r\n".encode() + body

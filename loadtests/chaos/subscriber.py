@@ -1,4 +1,7 @@
-"""The subscriber and the dead-letter sink. An event counts only once it is answered with a 2xx."""
+"""The subscribers at /TRIGGER, and the dead-letter sinks at /TRIGGER/dead.
+
+An event counts only once it is answered with a 2xx.
+"""
 
 import asyncio
 import contextlib
@@ -6,12 +9,14 @@ import re
 from typing import Literal
 
 from loadtests.chaos.ledger import Ledger
+from loadtests.chaos.triggers import TRIGGERS, Role, Trigger
 
 Mood = Literal["well", "stalls", "resets", "fails"]
 
 # So that every run has dead letters and parked events.
 _SUBSCRIBER_REFUSES_EACH, _DEAD_LETTER_SINK_REFUSES_EACH = 500, 2500
-_ID, _LENGTH = re.compile(rb"\nce-id: (\d+)"), re.compile(rb"\ncontent-length: (\d+)")
+_ATTRIBUTE, _LENGTH = re.compile(r"\nce-(\w+): ([^\r]*)"), re.compile(r"\ncontent-length: (\d+)")
+_EMPTY_RESPONSE = b"HTTP/1.1 %d X\r\nContent-Length: 0\r\n\r\n"
 
 
 class Subscriber:
@@ -22,22 +27,27 @@ class Subscriber:
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.suppress(OSError, EOFError), contextlib.closing(writer):
             while True:
-                head = await reader.readuntil(b"\r\n\r\n")
+                head = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1")
                 data = await reader.readexactly(int(_LENGTH.findall(head)[0]))
-                if self.mood == "stalls":
+                name, _, rest = head.split(" ", 2)[1].removeprefix("/").partition("/")
+                trigger = TRIGGERS[name]
+                mood = self.mood
+                if mood == "stalls":
                     await reader.read()
                     return
-                if self.mood == "resets":
+                if mood == "resets":
                     writer.transport.abort()
                     return
-                status = self._take(head.startswith(b"POST /dead"), int(_ID.findall(head)[0]), data)
-                writer.write(b"HTTP/1.1 %d X\r\nContent-Length: 0\r\n\r\n" % status)
+                if mood == "fails":
+                    writer.write(_EMPTY_RESPONSE % 503)
+                else:
+                    writer.write(self._take(trigger, dict(_ATTRIBUTE.findall(head)), data, rest == "dead"))
 
-    def _take(self, is_dead_letter: bool, number: int, data: bytes) -> int:
-        if self.mood == "fails":
-            return 503
-        if number % (_DEAD_LETTER_SINK_REFUSES_EACH if is_dead_letter else _SUBSCRIBER_REFUSES_EACH) == 0:
-            return 400
-        ledger = self._ledger
-        ledger.arrived(ledger.dead_lettered if is_dead_letter else ledger.delivered, number, data)
-        return 202
+    def _take(self, trigger: Trigger, attributes: dict[str, str], data: bytes, is_dead_letter: bool) -> bytes:
+        """Enter the event in the ledger unless it is one to refuse, and return the response."""
+        number = int(attributes["id"])
+        refuses_each = _DEAD_LETTER_SINK_REFUSES_EACH if is_dead_letter else _SUBSCRIBER_REFUSES_EACH
+        if trigger.role is Role.MAIN and number % refuses_each == 0:
+            return _EMPTY_RESPONSE % 400
+        self._ledger.arrived(trigger, attributes, data, is_dead_letter)
+        return _EMPTY_RESPONSE % 202

@@ -13,6 +13,7 @@ def chaos(*flags):
     result = subprocess.run(command, cwd=needs.ROOT, capture_output=True, text=True, timeout=170)
     counts = re.findall(r"^([a-z -]+?) +([\d,]+)$", result.stdout, re.MULTILINE)
     assert counts, result.stdout + result.stderr
+    print(result.stdout, result.stderr)
     return result.returncode, {what: int(count.replace(",", "")) for what, count in counts}
 
 

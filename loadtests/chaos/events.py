@@ -1,0 +1,29 @@
+"""The numbered events. An event's number decides all about it, so the ledger needs no copies."""
+
+import hashlib
+
+STORES = ("embedded", "redis")
+# Each event is in one lane, and each lane has a trigger. Redis reads every event once for each trigger.
+LANES = {"embedded": 100, "redis": 5}
+# This many consecutive events go to one broker, so a batch never spans two.
+BLOCK = 20
+
+
+def broker_of(number: int) -> str:
+    return STORES[number // BLOCK % len(STORES)]
+
+
+def lane_of(number: int) -> int:
+    """Return the event's lane, counting only the events of its broker so that every lane gets some."""
+    position = number // (BLOCK * len(STORES)) * BLOCK + number % BLOCK
+    return position % LANES[broker_of(number)]
+
+
+def attributes_of(number: int) -> dict[str, str]:
+    return {"id": str(number), "source": "/chaos", "type": "n", "lane": str(lane_of(number))}
+
+
+def data_of(number: int) -> bytes:
+    """Return JSON that differs for each event, written as no encoder would write it again."""
+    check = hashlib.sha256(b"%d" % number).hexdigest().encode()
+    return b'{"n":  %d.0, "check": "%s"}' % (number, check)

@@ -1,0 +1,43 @@
+"""The triggers of a run. Each has filters for the gateway, and the same rule in Python for the ledger."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from loadtests.chaos.events import LANES, STORES, broker_of, lane_of
+
+
+class Role(Enum):
+    """What a trigger is there to test. Only a MAIN trigger may dead-letter or park an event."""
+
+    MAIN = auto()
+    """Gets every numbered event, and has a few retries and a dead-letter sink."""
+    LANE = auto()
+    """Gets the events of one lane."""
+
+
+@dataclass(frozen=True)
+class Trigger:
+    name: str
+    broker: str
+    role: Role
+    filters: list[dict[str, dict[str, str]]]
+    rule: Callable[[int], bool] = lambda _number: True
+
+    def matches(self, number: int) -> bool:
+        return broker_of(number) == self.broker and self.rule(number)
+
+
+def _lane(broker: str, lane: int) -> Trigger:
+    filters = [{"exact": {"lane": str(lane)}}]
+    return Trigger(f"{broker}-lane-{lane}", broker, Role.LANE, filters, lambda n: lane_of(n) == lane)
+
+
+def _triggers() -> Iterator[Trigger]:
+    numbered = {"exact": {"type": "n"}}
+    for broker in STORES:
+        yield Trigger(broker, broker, Role.MAIN, [numbered])
+        yield from (_lane(broker, lane) for lane in range(LANES[broker]))
+
+
+TRIGGERS = {trigger.name: trigger for trigger in _triggers()}
