@@ -27,3 +27,12 @@ def data_of(number: int) -> bytes:
     """Return JSON that differs for each event, written as no encoder would write it again."""
     check = hashlib.sha256(b"%d" % number).hexdigest().encode()
     return b'{"n":  %d.0, "check": "%s"}' % (number, check)
+
+
+def gets_reply(number: int) -> bool:
+    return number % 10 == 3
+
+
+def reply_to(number: int) -> tuple[dict[str, str], bytes]:
+    """Return the attributes and the data of the subscriber's reply to this event."""
+    return {"id": str(number), "source": "/subscriber", "type": "reply"}, b'{"to":  %s}' % data_of(number)

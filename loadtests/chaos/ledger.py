@@ -15,6 +15,7 @@ class Account:
     delivered: set[int] = field(default_factory=set)
     dead_lettered: set[int] = field(default_factory=set)
     parked: set[int] = field(default_factory=set)
+    replied_to: set[int] = field(default_factory=set)
 
     @property
     def given_up(self) -> set[int]:
@@ -34,7 +35,10 @@ class Ledger:
     ) -> None:
         """Record an event that the trigger's subscriber or dead-letter sink has taken."""
         number = int(attributes["id"])
-        sent_attributes, sent_data = events.attributes_of(number), events.data_of(number)
+        if trigger.role is Role.REPLIES:
+            sent_attributes, sent_data = events.reply_to(number)
+        else:
+            sent_attributes, sent_data = events.attributes_of(number), events.data_of(number)
         self.altered += data != sent_data or not sent_attributes.items() <= attributes.items()
         account = self.accounts[trigger.name]
         place = account.dead_lettered if is_dead_letter else account.delivered
@@ -55,6 +59,7 @@ class Ledger:
             "accepted": len(self.accepted),
             "delivered": self._delivered_to(Role.MAIN),
             "delivered by lane": self._delivered_to(Role.LANE),
+            "replies delivered": self._delivered_to(Role.REPLIES),
             "duplicated": self.duplicated,
             "dead-lettered": sum(len(account.dead_lettered) for account in accounts),
             "parked": sum(len(account.parked) for account in accounts),
@@ -68,10 +73,16 @@ class Ledger:
     def _wrong_at(self, trigger: Trigger) -> dict[str, set[int]]:
         account = self.accounts[trigger.name]
         finished = account.delivered | account.given_up
-        due = set(filter(trigger.matches, self.accepted))
+        if trigger.role is Role.REPLIES:
+            # The broker may never have read the reply to an event that it then gave up on.
+            origin = self.accounts[trigger.broker]
+            allowed = origin.replied_to
+            due = allowed - origin.given_up
+        else:
+            allowed = due = set(filter(trigger.matches, self.accepted))
         return {
             "lost": due - finished,
-            "misrouted": finished - due,
+            "misrouted": finished - allowed,
             "wrongly parked": set() if trigger.role is Role.MAIN else account.parked,
         }
 

@@ -8,6 +8,7 @@ import contextlib
 import re
 from typing import Literal
 
+from loadtests.chaos.events import gets_reply, reply_to
 from loadtests.chaos.ledger import Ledger
 from loadtests.chaos.triggers import TRIGGERS, Role, Trigger
 
@@ -50,4 +51,13 @@ class Subscriber:
         if trigger.role is Role.MAIN and number % refuses_each == 0:
             return _EMPTY_RESPONSE % 400
         self._ledger.arrived(trigger, attributes, data, is_dead_letter)
+        if trigger.name == trigger.broker and gets_reply(number) and not is_dead_letter:
+            self._ledger.accounts[trigger.name].replied_to.add(number)
+            return _response_with(*reply_to(number))
         return _EMPTY_RESPONSE % 202
+
+
+def _response_with(attributes: dict[str, str], data: bytes) -> bytes:
+    lines = "".join(f"Ce-{name}: {value}\r\n" for name, value in {"specversion": "1.0", **attributes}.items())
+    head = f"HTTP/1.1 200 OK\r\n{lines}Content-Type: application/json\r\nContent-Length: {len(data)}\r\n\r\n"
+    return head.encode() + data

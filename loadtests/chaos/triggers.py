@@ -14,6 +14,8 @@ class Role(Enum):
     """Gets every numbered event, and has a few retries and a dead-letter sink."""
     LANE = auto()
     """Gets the events of one lane."""
+    REPLIES = auto()
+    """Gets the replies from the subscriber of the trigger that is named after the broker."""
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,15 @@ def _lane(broker: str, lane: int) -> Trigger:
     return Trigger(f"{broker}-lane-{lane}", broker, Role.LANE, filters, lambda n: lane_of(n) == lane)
 
 
+def _replies(broker: str) -> Trigger:
+    return Trigger(f"{broker}-replies", broker, Role.REPLIES, [{"exact": {"type": "reply"}}])
+
+
 def _triggers() -> Iterator[Trigger]:
     numbered = {"exact": {"type": "n"}}
     for broker in STORES:
         yield Trigger(broker, broker, Role.MAIN, [numbered])
+        yield _replies(broker)
         yield from (_lane(broker, lane) for lane in range(LANES[broker]))
 
 
