@@ -7,6 +7,8 @@ STORES = ("embedded", "redis")
 LANES = {"embedded": 100, "redis": 5}
 # This many consecutive events go to one broker, so a batch never spans two.
 BLOCK = 20
+# Of each 50,000 events, these have 3 MiB: for each broker, one binary, one structured and one in a batch.
+_LARGE, _LARGE_PERIOD, _LARGE_BYTES = {403, 824, 1217, 1623, 2004, 2437}, 50_000, 3 * 2**20
 
 
 def broker_of(number: int) -> str:
@@ -23,9 +25,15 @@ def attributes_of(number: int) -> dict[str, str]:
     return {"id": str(number), "source": "/chaos", "type": "n", "lane": str(lane_of(number))}
 
 
+def is_large(number: int) -> bool:
+    return number % _LARGE_PERIOD in _LARGE
+
+
 def data_of(number: int) -> bytes:
     """Return JSON that differs for each event, written as no encoder would write it again."""
     check = hashlib.sha256(b"%d" % number).hexdigest().encode()
+    if is_large(number):
+        check *= _LARGE_BYTES // len(check)
     return b'{"n":  %d.0, "check": "%s"}' % (number, check)
 
 

@@ -57,6 +57,7 @@ class Ledger:
         accounts = self.accounts.values()
         totals = {
             "accepted": len(self.accepted),
+            "large events accepted": sum(map(events.is_large, self.accepted)),
             "delivered": self._delivered_to(Role.MAIN),
             "delivered by lane": self._delivered_to(Role.LANE),
             "replies delivered": self._delivered_to(Role.REPLIES),

@@ -22,6 +22,7 @@ def test_every_fault_once_loses_nothing():
     status, ledger = chaos("--events=8000")
     assert (status, ledger["accepted"], ledger["lost"], ledger["altered"]) == (0, 8000, 0, 0)
     assert min(ledger["dead-lettered"], ledger["parked"], ledger["replies delivered"]) > 0
+    assert ledger["large events accepted"] == 6
 
 
 @pytest.mark.timeout(180)
