@@ -27,7 +27,7 @@ _QUIET_READINGS = 3
 
 async def run(work: Path, flags: argparse.Namespace) -> Ledger:
     ledger, port = Ledger(), free_port()
-    subscriber = Subscriber(ledger)
+    subscriber = Subscriber(ledger, flags.outage)
     allowance = Allowance()
     server = await asyncio.start_server(subscriber.serve, "127.0.0.1", port, backlog=1024)
     with Mesh(work, f"http://127.0.0.1:{port}", flags.acknowledge_early) as mesh:
@@ -37,7 +37,7 @@ async def run(work: Path, flags: argparse.Namespace) -> Ledger:
             parser.error(f"no such fault: {', '.join(unknown)}. There are: {', '.join(catalogue)}")
         schedule = [(name, catalogue[name]) for name in flags.fault or catalogue] * flags.rounds
         random.Random(flags.seed).shuffle(schedule)
-        async with asyncio.timeout(120 + flags.events / 250):
+        async with asyncio.timeout(120 + 2 * flags.outage + flags.events / 250):
             await asyncio.gather(
                 produce(mesh, ledger, allowance, flags.events),
                 _inflict(schedule, ledger, allowance, flags.events),
@@ -82,6 +82,7 @@ parser = argparse.ArgumentParser(prog="python -m loadtests.chaos", description=_
 parser.add_argument("--events", type=int, default=1_000_000)
 parser.add_argument("--rounds", type=int, default=4, help="how often each fault strikes")
 parser.add_argument("--fault", action="append", default=[], help="only this fault; may be repeated")
+parser.add_argument("--outage", type=float, default=60, help="the seconds that a long outage lasts")
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--acknowledge-early", action="store_true", help="break the broker; the run must fail")
 arguments = parser.parse_args()

@@ -60,6 +60,7 @@ class Ledger:
             "large events accepted": sum(map(events.is_large, self.accepted)),
             "delivered": self._delivered_to(Role.MAIN),
             "delivered by lane": self._delivered_to(Role.LANE),
+            "delivered after the outage": self._delivered_to(Role.OUTAGE),
             "replies delivered": self._delivered_to(Role.REPLIES),
             "duplicated": self.duplicated,
             "dead-lettered": sum(len(account.dead_lettered) for account in accounts),

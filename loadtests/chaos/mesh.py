@@ -70,7 +70,7 @@ class Mesh(ExitStack):
                 "timeout": "PT1S",
                 "deadLetterSink": {"uri": f"{url}/dead"},
             }
-        else:
+        elif trigger.role is not Role.OUTAGE:
             spec["delivery"] = _UNTIL_DELIVERED
         return manifests.trigger(trigger.name, trigger.broker, url, **spec)
 

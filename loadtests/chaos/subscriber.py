@@ -6,6 +6,7 @@ An event counts only once it is answered with a 2xx.
 import asyncio
 import contextlib
 import re
+import time
 from typing import Literal
 
 from loadtests.chaos.events import gets_reply, reply_to
@@ -21,9 +22,11 @@ _EMPTY_RESPONSE = b"HTTP/1.1 %d X\r\nContent-Length: 0\r\n\r\n"
 
 
 class Subscriber:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, outage_seconds: float) -> None:
         self.mood: Mood = "well"
         self._ledger = ledger
+        self._outage_seconds = outage_seconds
+        self._down_since: dict[str, float] = {}
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.suppress(OSError, EOFError), contextlib.closing(writer):
@@ -32,7 +35,7 @@ class Subscriber:
                 data = await reader.readexactly(int(_LENGTH.findall(head)[0]))
                 name, _, rest = head.split(" ", 2)[1].removeprefix("/").partition("/")
                 trigger = TRIGGERS[name]
-                mood = self.mood
+                mood = self._mood_for(trigger)
                 if mood == "stalls":
                     await reader.read()
                     return
@@ -43,6 +46,14 @@ class Subscriber:
                     writer.write(_EMPTY_RESPONSE % 503)
                 else:
                     writer.write(self._take(trigger, dict(_ATTRIBUTE.findall(head)), data, rest == "dead"))
+
+    def _mood_for(self, trigger: Trigger) -> Mood:
+        """Return how this trigger's subscriber treats a request now."""
+        if trigger.role is Role.OUTAGE:
+            # The outage begins with the first request, so it always meets traffic.
+            since = self._down_since.setdefault(trigger.name, time.monotonic())
+            return "resets" if time.monotonic() - since < self._outage_seconds else "well"
+        return self.mood
 
     def _take(self, trigger: Trigger, attributes: dict[str, str], data: bytes, is_dead_letter: bool) -> bytes:
         """Enter the event in the ledger unless it is one to refuse, and return the response."""

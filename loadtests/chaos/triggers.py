@@ -14,6 +14,8 @@ class Role(Enum):
     """Gets every numbered event, and has a few retries and a dead-letter sink."""
     LANE = auto()
     """Gets the events of one lane."""
+    OUTAGE = auto()
+    """Has no `delivery`, and its subscriber is down for a long time."""
     REPLIES = auto()
     """Gets the replies from the subscriber of the trigger that is named after the broker."""
 
@@ -44,6 +46,8 @@ def _triggers() -> Iterator[Trigger]:
     for broker in STORES:
         yield Trigger(broker, broker, Role.MAIN, [numbered])
         yield _replies(broker)
+        tenth = [numbered, {"suffix": {"id": "7"}}]
+        yield Trigger(f"{broker}-outage", broker, Role.OUTAGE, tenth, lambda n: n % 10 == 7)
         yield from (_lane(broker, lane) for lane in range(LANES[broker]))
 
 
