@@ -1,4 +1,4 @@
-"""Numbered events through an edge and two brokers, under faults in a seeded order, and then the ledger."""
+"""Numbered events through an edge and its brokers, under faults in a seeded order, and then the ledger."""
 
 import argparse
 import asyncio
@@ -14,7 +14,8 @@ import uvloop
 from prometheus_client.parser import text_string_to_metric_families
 
 from loadtests.chaos import faults
-from loadtests.chaos.events import STORES
+from loadtests.chaos.events import BROKERS, SMALL_BROKERS
+from loadtests.chaos.full_store import fill
 from loadtests.chaos.ledger import Ledger
 from loadtests.chaos.mesh import Mesh
 from loadtests.chaos.producers import Allowance, produce
@@ -37,10 +38,13 @@ async def run(work: Path, flags: argparse.Namespace) -> Ledger:
             parser.error(f"no such fault: {', '.join(unknown)}. There are: {', '.join(catalogue)}")
         schedule = [(name, catalogue[name]) for name in flags.fault or catalogue] * flags.rounds
         random.Random(flags.seed).shuffle(schedule)
+        # A broker that responds before it stores an event can never say that it is full.
+        to_fill = [] if flags.acknowledge_early else list(SMALL_BROKERS)
         async with asyncio.timeout(120 + 2 * flags.outage + flags.events / 250):
             await asyncio.gather(
                 produce(mesh, ledger, allowance, flags.events),
                 _inflict(schedule, ledger, allowance, flags.events),
+                *(fill(mesh, ledger, subscriber, broker, flags.outage) for broker in to_fill),
             )
             await _backlogs_empty(mesh)
         for trigger, number in await asyncio.to_thread(mesh.parked):
@@ -57,9 +61,11 @@ async def _inflict(
     started = time.monotonic()
     for turn, (name, fault) in enumerate(schedule):
         allowance.raise_to(share * (turn + 1))
-        while len(ledger.accepted) < share * (turn + 1 / 3):  # noqa: ASYNC110
+        while ledger.accepted_at_edge < share * (turn + 1 / 3):  # noqa: ASYNC110
             await asyncio.sleep(0.01)
-        print(f"{time.monotonic() - started:5.0f} s {len(ledger.accepted):>9,} accepted: {name}", flush=True)
+        print(
+            f"{time.monotonic() - started:5.0f} s {ledger.accepted_at_edge:>9,} accepted: {name}", flush=True
+        )
         await asyncio.to_thread(fault)
     allowance.raise_to(events)
 
@@ -74,7 +80,7 @@ async def _backlogs_empty(mesh: Mesh) -> None:
                 family.name: [sample.value for sample in family.samples]
                 for family in text_string_to_metric_families(text)
             }
-            is_up = values["gateway_store_up"] == [1] * len(STORES)
+            is_up = values["gateway_store_up"] == [1] * len(BROKERS)
             quiet = quiet + 1 if is_up and not any(values["gateway_trigger_backlog_events"]) else 0
 
 
@@ -82,7 +88,9 @@ parser = argparse.ArgumentParser(prog="python -m loadtests.chaos", description=_
 parser.add_argument("--events", type=int, default=1_000_000)
 parser.add_argument("--rounds", type=int, default=4, help="how often each fault strikes")
 parser.add_argument("--fault", action="append", default=[], help="only this fault; may be repeated")
-parser.add_argument("--outage", type=float, default=60, help="the seconds that a long outage lasts")
+parser.add_argument(
+    "--outage", type=float, default=60, help="the seconds that an outage or a full store lasts"
+)
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--acknowledge-early", action="store_true", help="break the broker; the run must fail")
 arguments = parser.parse_args()

@@ -9,16 +9,29 @@ LANES = {"embedded": 100, "redis": 5}
 BLOCK = 20
 # Of each 50,000 events, these have 3 MiB: for each broker, one binary, one structured and one in a batch.
 _LARGE, _LARGE_PERIOD, _LARGE_BYTES = {403, 824, 1217, 1623, 2004, 2437}, 50_000, 3 * 2**20
+# Each store also has a broker with a small cap. These are the numbers of the events that may fill it.
+SMALL_BROKERS = {
+    "small-embedded": range(10**9, 10**9 + 5000),
+    "small-redis": range(2 * 10**9, 2 * 10**9 + 5000),
+}
+BROKERS = (*STORES, *SMALL_BROKERS)
+
+
+def is_filler(number: int) -> bool:
+    """Return whether the event is for a broker with a small cap."""
+    return number >= 10**9
 
 
 def broker_of(number: int) -> str:
+    if is_filler(number):
+        return next(name for name, numbers in SMALL_BROKERS.items() if number in numbers)
     return STORES[number // BLOCK % len(STORES)]
 
 
 def lane_of(number: int) -> int:
     """Return the event's lane, counting only the events of its broker so that every lane gets some."""
     position = number // (BLOCK * len(STORES)) * BLOCK + number % BLOCK
-    return position % LANES[broker_of(number)]
+    return position % LANES.get(broker_of(number), 1)
 
 
 def attributes_of(number: int) -> dict[str, str]:
@@ -26,7 +39,7 @@ def attributes_of(number: int) -> dict[str, str]:
 
 
 def is_large(number: int) -> bool:
-    return number % _LARGE_PERIOD in _LARGE
+    return number % _LARGE_PERIOD in _LARGE and not is_filler(number)
 
 
 def data_of(number: int) -> bytes:

@@ -25,7 +25,10 @@ class Account:
 @dataclass
 class Ledger:
     accepted: set[int] = field(default_factory=set)
+    accepted_at_edge: int = 0
     accounts: defaultdict[str, Account] = field(default_factory=lambda: defaultdict(Account))
+    store_full: dict[str, int] = field(default_factory=dict)
+    """For each broker that was to be filled, how often it refused an event as full."""
     duplicated: int = 0
     altered: int = 0
     answers: Counter[int | str] = field(default_factory=Counter)
@@ -56,7 +59,9 @@ class Ledger:
                     failures.append(f"{trigger.name}: {len(numbers):,} {what}, such as {min(numbers)}")
         accounts = self.accounts.values()
         totals = {
-            "accepted": len(self.accepted),
+            "accepted": self.accepted_at_edge,
+            "accepted by small stores": len(self.accepted) - self.accepted_at_edge,
+            "refused by full stores": sum(self.store_full.values()),
             "large events accepted": sum(map(events.is_large, self.accepted)),
             "delivered": self._delivered_to(Role.MAIN),
             "delivered by lane": self._delivered_to(Role.LANE),
@@ -70,6 +75,9 @@ class Ledger:
             **wrong,
         }
         failures += [f"{totals[what]:,} {what}" for what in ("altered", "internal errors") if totals[what]]
+        failures += [
+            f"{name}: never got 503 store_full" for name, count in self.store_full.items() if not count
+        ]
         return totals, failures
 
     def _wrong_at(self, trigger: Trigger) -> dict[str, set[int]]:

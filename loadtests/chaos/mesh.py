@@ -1,4 +1,4 @@
-"""The processes under test: an edge, in front of an instance with a broker on SQLite and one on Redis."""
+"""The processes under test: an edge, in front of an instance with brokers on SQLite and on Redis."""
 
 import json
 import subprocess
@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any
 
-from loadtests.chaos.events import STORES
+from loadtests.chaos.events import SMALL_BROKERS, STORES
 from loadtests.chaos.triggers import TRIGGERS, Role, Trigger
 from tests.rigs import manifests
 from tests.rigs.programs import GATEWAY, free_port, running
@@ -16,6 +16,7 @@ from tests.rigs.stores import redis_server
 
 USER = "shop"
 _HASTY_GATEWAY = (sys.executable, "-m", "loadtests.chaos.hasty_gateway")
+_SMALL_CAP = {"cloudevents-gateway/max-size": "64KiB"}
 _UNTIL_DELIVERED = {"retry": 1000, "backoffPolicy": "constant", "backoffDelay": "PT0.5S", "timeout": "PT1S"}
 
 Process = subprocess.Popen[bytes]
@@ -24,7 +25,7 @@ Process = subprocess.Popen[bytes]
 class Mesh(ExitStack):
     def __init__(self, work: Path, subscriber_url: str, acknowledge_early: bool) -> None:
         super().__init__()
-        self.port, self.admin_port, self._broker_port, self._redis_port = (free_port() for _ in range(4))
+        self.port, self.admin_port, self.broker_port, self._redis_port = (free_port() for _ in range(4))
         self.password, self.retries = "first", 6
         self.processes: dict[str, Process] = {}
         self._work, self._subscriber_url = work, subscriber_url
@@ -32,12 +33,12 @@ class Mesh(ExitStack):
         broker = (
             *(_HASTY_GATEWAY if acknowledge_early else GATEWAY),
             *("serve", "-f", work / "broker.yaml", "--data-dir", work / "data", "--port", free_port()),
-            *("--internal-port", self._broker_port, "--admin-port", self.admin_port),
+            *("--internal-port", self.broker_port, "--admin-port", self.admin_port),
         )
         durable = ("--appendonly", "yes", "--appendfsync", "always")
         self._starters: dict[str, Callable[[], AbstractContextManager[Process]]] = {
             "redis": lambda: redis_server(work / "redis", self._redis_port, *durable),
-            "broker": lambda: running(broker, self._broker_port, work / "broker.log"),
+            "broker": lambda: running(broker, self.broker_port, work / "broker.log"),
             "edge": lambda: running(edge, self.port, work / "edge.log"),
         }
 
@@ -53,9 +54,12 @@ class Mesh(ExitStack):
         redis = {"redis.address": f"127.0.0.1:{self._redis_port}", "redis.processing-timeout": "3s"}
         sources, brokers = [], []
         for store in STORES:
-            address = f"http://127.0.0.1:{self._broker_port}/default/{store}"
+            address = f"http://127.0.0.1:{self.broker_port}/default/{store}"
             sources += manifests.source(store, address, {USER: self.password}, path=f"/{store}")
             brokers += manifests.broker(store, store.title(), redis if store == "redis" else None)
+        for name in SMALL_BROKERS:
+            store = name.removeprefix("small-")
+            brokers += manifests.broker(name, store.title(), _SMALL_CAP | (redis if store == "redis" else {}))
         brokers += map(self._manifest_of, TRIGGERS.values())
         manifests.write(self._work / "edge.yaml", sources)
         manifests.write(self._work / "broker.yaml", brokers)

@@ -58,6 +58,7 @@ async def _send_all(mesh: Mesh, ledger: Ledger, allowance: Allowance, loads: Ite
                     ledger.answers[status] += 1
                     if status == 202:
                         ledger.accepted.update(load)
+                        ledger.accepted_at_edge += len(load)
                         load = next(loads, None)
                     else:
                         await asyncio.sleep(_PAUSE_SECONDS)

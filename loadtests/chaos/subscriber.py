@@ -24,6 +24,8 @@ _EMPTY_RESPONSE = b"HTTP/1.1 %d X\r\nContent-Length: 0\r\n\r\n"
 class Subscriber:
     def __init__(self, ledger: Ledger, outage_seconds: float) -> None:
         self.mood: Mood = "well"
+        self.stalled: set[str] = set()
+        """The triggers whose subscriber stalls, whatever the mood."""
         self._ledger = ledger
         self._outage_seconds = outage_seconds
         self._down_since: dict[str, float] = {}
@@ -53,7 +55,7 @@ class Subscriber:
             # The outage begins with the first request, so it always meets traffic.
             since = self._down_since.setdefault(trigger.name, time.monotonic())
             return "resets" if time.monotonic() - since < self._outage_seconds else "well"
-        return self.mood
+        return "stalls" if trigger.name in self.stalled else self.mood
 
     def _take(self, trigger: Trigger, attributes: dict[str, str], data: bytes, is_dead_letter: bool) -> bytes:
         """Enter the event in the ledger unless it is one to refuse, and return the response."""

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from loadtests.chaos.events import LANES, STORES, broker_of, lane_of
+from loadtests.chaos.events import LANES, SMALL_BROKERS, STORES, broker_of, lane_of
 
 
 class Role(Enum):
@@ -16,6 +16,8 @@ class Role(Enum):
     """Gets the events of one lane."""
     OUTAGE = auto()
     """Has no `delivery`, and its subscriber is down for a long time."""
+    STALLED = auto()
+    """Its subscriber stalls until its broker's store has been full for a while."""
     REPLIES = auto()
     """Gets the replies from the subscriber of the trigger that is named after the broker."""
 
@@ -49,6 +51,9 @@ def _triggers() -> Iterator[Trigger]:
         tenth = [numbered, {"suffix": {"id": "7"}}]
         yield Trigger(f"{broker}-outage", broker, Role.OUTAGE, tenth, lambda n: n % 10 == 7)
         yield from (_lane(broker, lane) for lane in range(LANES[broker]))
+    for broker in SMALL_BROKERS:
+        yield Trigger(broker, broker, Role.STALLED, [numbered])
+        yield _replies(broker)
 
 
 TRIGGERS = {trigger.name: trigger for trigger in _triggers()}

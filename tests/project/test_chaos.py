@@ -24,6 +24,7 @@ def test_every_fault_once_loses_nothing():
     assert min(ledger["dead-lettered"], ledger["parked"], ledger["replies delivered"]) > 0
     assert ledger["large events accepted"] == 6
     assert ledger["delivered after the outage"] == 800
+    assert ledger["refused by full stores"] >= 2
 
 
 @pytest.mark.timeout(180)
