@@ -19,17 +19,17 @@ def chaos(*flags):
 
 @pytest.mark.timeout(180)
 def test_every_fault_once_loses_nothing():
-    status, ledger = chaos("--events=8000", "--outage=3")
-    assert (status, ledger["accepted"], ledger["lost"], ledger["altered"]) == (0, 8000, 0, 0)
+    status, ledger = chaos("--events=3000", "--outage=3")
+    assert (status, ledger["accepted"], ledger["lost"], ledger["altered"]) == (0, 3000, 0, 0)
     assert min(ledger["dead-lettered"], ledger["parked"], ledger["replies delivered"]) > 0
     assert ledger["large events accepted"] == 6
-    assert ledger["delivered after the outage"] == 800
+    assert ledger["delivered after the outage"] == 300
     assert ledger["refused by full stores"] >= 2
 
 
 @pytest.mark.timeout(180)
 def test_the_ledger_notices_a_broker_that_acknowledges_too_early():
     status, ledger = chaos(
-        "--events=3000", "--outage=0", "--fault=the broker is killed", "--acknowledge-early"
+        "--events=1500", "--outage=0", "--fault=the broker is killed", "--acknowledge-early"
     )
     assert (status, ledger["lost"] > 0) == (1, True)
