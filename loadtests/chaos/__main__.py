@@ -40,13 +40,16 @@ async def run(work: Path, flags: argparse.Namespace) -> Ledger:
         random.Random(flags.seed).shuffle(schedule)
         # A broker that responds before it stores an event can never say that it is full.
         to_fill = [] if flags.acknowledge_early else list(SMALL_BROKERS)
-        async with asyncio.timeout(120 + 2 * flags.outage + flags.events / 250):
-            await asyncio.gather(
-                produce(mesh, ledger, allowance, flags.events),
-                _inflict(schedule, ledger, allowance, flags.events),
-                *(fill(mesh, ledger, subscriber, broker, flags.outage) for broker in to_fill),
-            )
-            await _backlogs_empty(mesh)
+        try:
+            async with asyncio.timeout(120 + 2 * flags.outage + flags.events / 250):
+                await asyncio.gather(
+                    produce(mesh, ledger, allowance, flags.events),
+                    _inflict(schedule, ledger, allowance, flags.events),
+                    *(fill(mesh, ledger, subscriber, broker, flags.outage) for broker in to_fill),
+                )
+                await _backlogs_empty(mesh)
+        except TimeoutError:
+            ledger.timed_out = True
         for trigger, number in await asyncio.to_thread(mesh.parked):
             ledger.accounts[trigger].parked.add(number)
     server.close()

@@ -31,6 +31,7 @@ class Ledger:
     """For each broker that was to be filled, how often it refused an event as full."""
     duplicated: int = 0
     altered: int = 0
+    timed_out: bool = False
     answers: Counter[int | str] = field(default_factory=Counter)
 
     def arrived(
@@ -51,7 +52,7 @@ class Ledger:
     def audit(self) -> tuple[dict[str, int], list[str]]:
         """Return the totals of the run, and a line for each failure."""
         wrong: Counter[str] = Counter()
-        failures = []
+        failures = ["the time ran out, so events that still wait count as lost"] if self.timed_out else []
         for trigger in TRIGGERS.values():
             for what, numbers in self._wrong_at(trigger).items():
                 wrong[what] += len(numbers)
