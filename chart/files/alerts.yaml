@@ -54,6 +54,12 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: "The store of {{ $labels.broker }} does not answer, so its events get 503."
+  - alert: GatewayStoreFull
+    expr: max by (broker, trigger) (gateway_trigger_backed_up{RELEASE}) > 0
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: "The store of {{ $labels.broker }} is full, so events for {{ $labels.trigger }} get 503."
   - alert: GatewayTriggerBehind
     expr: max by (trigger) (gateway_trigger_oldest_event_age_seconds{RELEASE}) > 900
     labels: {severity: warning}
