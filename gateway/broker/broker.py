@@ -143,9 +143,13 @@ class Broker:
             raise NoResponse(error.reason, str(error)) from None
         return SinkResponse([], bytearray(), self.plan.accepted_status)
 
-    async def run(self) -> None:
+    async def run(self, predecessor: asyncio.Task[None] | None = None) -> None:
+        """Take events at once, and deliver them once the `predecessor` on the same store has ended."""
         async with asyncio.TaskGroup() as tasks:
-            parts = [tasks.create_task(self.monitor.loop.run()), tasks.create_task(self.dispatcher.run())]
+            parts = [tasks.create_task(self.monitor.loop.run())]
+            if predecessor:
+                await asyncio.wait([predecessor])
+            parts.append(tasks.create_task(self.dispatcher.run()))
             await self._stopping.wait()
             while not self.is_durable and monotonic() < self._deadline and await self.has_deliveries_left():
                 pass

@@ -139,10 +139,11 @@ class Brokers:
         return broker
 
     async def _run(self, broker: Broker, predecessor: asyncio.Task[None] | None) -> None:
-        if predecessor:
+        assert broker.plan.store
+        if predecessor and not class_of(broker.plan.store).is_shared:
             # It may have the same file open.
             await asyncio.wait([predecessor])
-        await broker.run()
+        await broker.run(predecessor)
         name, recorder = broker.plan.name, broker.monitor.recorder
         if name not in self.running and name in self._recorders:
             self._recorders.pop(name).forget()

@@ -175,6 +175,19 @@ def test_another_programs_group_or_consumer_stops_nothing(serve, sink, redis_por
     assert client.xlen("default.b") > 10
 
 
+def test_no_request_waits_for_a_slow_subscriber_when_the_config_map_is_edited(serve, sink, redis_port):
+    gateway = serve([*on_redis(redis_port), trigger("t", "b", sink.url)])
+    sink.gate.clear()
+    assert gateway.post_inside(PATH, BINARY | {"ce-id": "slow"}).status == 202
+    sink.wait_for(1)
+    gateway.reload([*on_redis(redis_port, processing_timeout="1m"), trigger("t", "b", sink.url)])
+    assert gateway.post_inside(PATH, BINARY | {"ce-id": "meanwhile"}).status == 202
+    sink.gate.set()
+    eventually(lambda: "meanwhile" in sink.ids)
+    # A request that waited would have outlasted the first delivery, which is then made again.
+    assert sink.ids == ["slow", "meanwhile"]
+
+
 @pytest.mark.parametrize(
     ("command", "expected"),
     [
