@@ -3,6 +3,7 @@
 import itertools
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -14,6 +15,9 @@ from typing import Any
 
 GATEWAY = (sys.executable, "-m", "gateway")
 TOOLS = Path(__file__).parents[2] / ".tools" / "bin"
+
+# No test sends these, so they mean that native code has crashed.
+_CRASH_SIGNALS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
 
 # Below the range that the kernel hands out, and a block for each process, so that no port is taken
 # between the check and its use.
@@ -50,7 +54,10 @@ def is_listening(port: int) -> bool:
 def running(
     command: Sequence[object], port: int, log: Path, **popen: Any
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """The process, once it listens on the port. Both of its outputs go to the log unless `popen` differs."""
+    """The process, once it listens on the port. Both of its outputs go to the log unless `popen` differs.
+
+    If the process has crashed by the end of the block, that raises an error.
+    """
     with log.open("ab") as output:
         streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
         process = subprocess.Popen([str(word) for word in command], **(streams | popen))
@@ -68,3 +75,6 @@ def running(
         except subprocess.TimeoutExpired:
             process.kill()
             process.wait()
+        if -process.returncode in _CRASH_SIGNALS:
+            crash = signal.Signals(-process.returncode).name
+            raise RuntimeError(f"{command[0]} died of {crash}:\n{log.read_text()[-2000:]}")
