@@ -60,6 +60,12 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: "The store of {{ $labels.broker }} is full, so events for {{ $labels.trigger }} get 503."
+  - alert: GatewayTriggerBlocked
+    expr: max by (trigger, step) (gateway_trigger_blocked{RELEASE}) > 0
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: "The store refuses {{ $labels.step }} to {{ $labels.trigger }}. The log and the status page have the fix."
   - alert: GatewayTriggerBehind
     expr: max by (trigger) (gateway_trigger_oldest_event_age_seconds{RELEASE}) > 900
     labels: {severity: warning}

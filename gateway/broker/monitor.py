@@ -70,6 +70,7 @@ class Monitor:
                 parked=parked.get(name, Amount()).events,
                 is_backed_up=groups.get(name) in backed_up,
                 is_removed=name not in groups,
+                read_problem=usage.read_problems.get(groups.get(name, "")),
             )
             for name in backlogs.keys() | parked.keys()
         }
@@ -114,6 +115,7 @@ class Monitor:
 
     def _report(self, usage: Usage) -> None:
         self.recorder.store_is_up()
+        self.recorder.warn(usage.warnings)
         self.recorder.pinned_by(usage.pinned_by)
         for trigger in usage.displaced:
             self.recorder.displaced(self.full_name(trigger))

@@ -9,7 +9,7 @@ _MOST_SHOWN = 200
 
 
 def describe_triggers(brokers: Iterable[Broker], wanted: str) -> dict[str, Any]:
-    """List first the triggers that fill a store, then those with parked events, then the furthest behind."""
+    """List the triggers, with those that most need an operator first."""
     rows: list[dict[str, Any]] = []
     stores = []
     for broker in brokers:
@@ -28,16 +28,23 @@ def describe_triggers(brokers: Iterable[Broker], wanted: str) -> dict[str, Any]:
                 }
                 state = {"ready": trigger is not None and not trigger.is_paused, "removed": trigger is None}
                 rows.append(identity | state | recorder.trigger(name).latest)
-    rows.sort(key=lambda row: (not row["backed_up"], -row["parked"], -row["backlog"], row["name"]))
+    rows.sort(key=_urgency)
     return {"stores_down": stores, "trigger_count": len(rows), "triggers": rows[:_MOST_SHOWN]}
 
 
 def alerts_about(brokers: Iterable[Broker]) -> list[str]:
-    """Name the triggers that fill a store."""
-    recorders = (broker.monitor.recorder for broker in brokers)
-    return [
-        f"The store of {recorder.label} is full. Events for {', '.join(recorder.backed_up[:5])} get 503, "
-        "until they are delivered or their parked events are replayed or dropped."
-        for recorder in recorders
-        if recorder.backed_up
-    ]
+    """Name the triggers that fill a store, and give each store's warnings."""
+    alerts = []
+    for recorder in (broker.monitor.recorder for broker in brokers):
+        if recorder.backed_up:
+            alerts.append(
+                f"The store of {recorder.label} is full. Events for {', '.join(recorder.backed_up[:5])} "
+                "get 503, until they are delivered or their parked events are replayed or dropped."
+            )
+        alerts += [f"The store of {recorder.label} needs attention. {each}" for each in recorder.warnings]
+    return alerts
+
+
+def _urgency(row: dict[str, Any]) -> tuple[Any, ...]:
+    is_blocked = bool(row["cannot_read"] or row["cannot_park"])
+    return not row["backed_up"], not is_blocked, -row["parked"], -row["backlog"], row["name"]

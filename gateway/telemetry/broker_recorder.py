@@ -13,6 +13,7 @@ class BrokerRecorder:
     def __init__(self, label: str, metrics: Metrics, throttle: LogThrottle) -> None:
         self.label = label
         self.store_problem: str | None = None
+        self.warnings: Sequence[str] = ()
         self.backed_up: list[str] = []
         """The triggers that fill the store, while it is full."""
         self.removed: set[str] = set()
@@ -49,6 +50,13 @@ class BrokerRecorder:
         if backed_up and backed_up != self.backed_up and self._throttle.allows((self.label, "full")):
             log.error("store is full", broker=self.label, triggers=backed_up[:_MOST_NAMED])
         self.backed_up = backed_up
+
+    def warn(self, warnings: Sequence[str]) -> None:
+        """Show the store's warnings on the page, and log those that are new."""
+        for warning in warnings:
+            if warning not in self.warnings and self._throttle.allows((self.label, "warning")):
+                log.warning("store needs attention", broker=self.label, problem=warning)
+        self.warnings = warnings
 
     def pinned_by(self, groups: Sequence[str]) -> None:
         """Name other programs' groups that keep the store from being trimmed, when they first do."""

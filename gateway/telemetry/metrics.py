@@ -92,6 +92,12 @@ class Metrics:
             per_trigger,
             registry=registry,
         )
+        self.trigger_blocked = Gauge(
+            "gateway_trigger_blocked",
+            "1 while the store refuses this step to this trigger alone.",
+            [*per_trigger, "step"],
+            registry=registry,
+        )
         self.store_up = Gauge("gateway_store_up", "1 while the store answers.", ["broker"], registry=registry)
         self.lost_events = Counter(
             "gateway_lost_events_total", "Events known to be lost or dropped.", ["broker"], registry=registry

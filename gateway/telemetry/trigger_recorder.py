@@ -15,6 +15,7 @@ class TriggerState(NamedTuple):
     parked: int
     is_backed_up: bool
     is_removed: bool
+    read_problem: str | None
 
 
 class TriggerRecorder:
@@ -27,7 +28,10 @@ class TriggerRecorder:
             "parked": 0,
             "backed_up": False,
             "failure": None,
+            "cannot_read": None,
+            "cannot_park": None,
         }
+        self._logged_read_problem: str | None = None
         self._uncounted = 0
         self._delivered, self._dead_lettered, self._parked = (
             metrics.trigger_events.labels(**labels, outcome=outcome)
@@ -40,6 +44,9 @@ class TriggerRecorder:
         self._age = metrics.trigger_age.labels(**labels)
         self._parked_now = metrics.trigger_parked.labels(**labels)
         self._backed_up = metrics.trigger_backed_up.labels(**labels)
+        self._cannot_read, self._cannot_park = (
+            metrics.trigger_blocked.labels(**labels, step=step) for step in ("reading", "parking")
+        )
 
     def delivered(self) -> None:
         """Count a delivery. The counters take a lock, so they get all of one turn's deliveries at once."""
@@ -66,12 +73,17 @@ class TriggerRecorder:
 
     def parked(self, reason: str) -> None:
         self._parked.inc()
+        self._set_park_problem(None)
         self._log("event parked", reason)
 
     def not_parked(self, cause: str) -> None:
+        self._set_park_problem(cause)
         self._log("cannot park, so the event will be tried again", cause)
 
     def measured(self, state: TriggerState) -> None:
+        if self.latest["backlog"] and not state.backlog:
+            # Whatever could not be parked has been delivered after all.
+            self._set_park_problem(None)
         self.latest.update(
             backlog=state.backlog, oldest=state.oldest, parked=state.parked, backed_up=state.is_backed_up
         )
@@ -79,6 +91,21 @@ class TriggerRecorder:
         self._age.set(max(time.time() - state.oldest, 0) if state.oldest else 0)
         self._parked_now.set(state.parked)
         self._backed_up.set(state.is_backed_up)
+        self._set_read_problem(state.read_problem)
+
+    def _set_read_problem(self, problem: str | None) -> None:
+        self.latest["cannot_read"] = problem
+        self._cannot_read.set(problem is not None)
+        if problem != self._logged_read_problem and self._throttle.allows((*self._labels.values(), "read")):
+            self._logged_read_problem = problem
+            if problem:
+                log.error("trigger cannot read", **self._labels, problem=problem)
+            else:
+                log.info("trigger reads again", **self._labels)
+
+    def _set_park_problem(self, problem: str | None) -> None:
+        self.latest["cannot_park"] = problem
+        self._cannot_park.set(problem is not None)
 
     def _count_deliveries(self) -> None:
         self._succeeded.inc(self._uncounted)

@@ -37,6 +37,14 @@ class Program:
     def metric(self, name, **labels):
         return sum(s.value for s in self.samples() if s.name == name and labels.items() <= s.labels.items())
 
+    def status(self):
+        """What the status page shows."""
+        return json.loads(self.admin("/status.json").body)
+
+    def row_of(self, trigger):
+        (row,) = (each for each in self.status()["triggers"] if each["name"] == trigger)
+        return row
+
     def logged(self, event):
         lines = [json.loads(line) for line in self.log.read_text().split("\n")[:-1]]
         return [line for line in lines if line["event"] == event]

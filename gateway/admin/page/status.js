@@ -104,19 +104,22 @@ function refusalTable(status) {
 function triggerState(row) {
   if (row.removed) return badge("warn", "removed");
   if (row.backed_up) return badge("bad", "backed up");
+  if (row.cannot_read) return badge("bad", "cannot read");
+  if (row.cannot_park) return badge("bad", "cannot park");
   if (!row.ready) return badge("warn", "paused");
   return row.failure ? badge("bad", "failing") : badge("good", "ready");
 }
 
 function triggerTable(status) {
-  const failing = (row) => row.failure && element("span", "bad", row.failure);
+  const problems = (row) =>
+    [row.cannot_read, row.cannot_park, row.failure].filter(Boolean).map((text) => element("div", "bad", text));
   const columns = [
     ["Trigger", "", (row) => [row.name, quiet(row.broker)]],
     ["State", "", triggerState],
     ["Backlog", "number", (row) => number(row.backlog)],
     ["Oldest", "number", (row) => row.oldest && duration(status.time - row.oldest)],
     ["Parked", "number", (row) => element("span", row.parked ? "bad" : "", number(row.parked))],
-    ["Subscriber", "wide", (row) => [element("div", "", element("code", "", row.subscriber)), failing(row)]],
+    ["Subscriber", "wide", (row) => [element("div", "", element("code", "", row.subscriber)), ...problems(row)]],
   ];
   return table(columns, status.triggers, "No trigger matches.");
 }

@@ -1,7 +1,7 @@
 """What a store reports about the events in it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +45,10 @@ class Usage:
     """By group."""
     parked: Mapping[str, Amount]
     """By the trigger's name, which may lack the namespace."""
+    read_problems: Mapping[str, str] = field(default_factory=dict)
+    """By group, why a trigger cannot read although the store works, and the fix."""
+    warnings: Sequence[str] = ()
+    """What the operator should change about a store that works. Each is a few whole sentences."""
     backlogs_stay_unread: bool = False
     """Whether a trigger reads only as fast as it delivers. Elsewhere the unread part shrinks by itself."""
     displaced: Sequence[str] = ()

@@ -51,10 +51,13 @@ def test_the_narrow_acl_delivers_and_an_event_that_cannot_be_parked_stays(serve,
     eventually(
         lambda: gateway.metric("gateway_store_up") == gateway.metric("gateway_trigger_backlog_events") == 1
     )
+    assert gateway.metric("gateway_trigger_blocked", step="parking") == 1
+    assert gateway.row_of("default/t")["cannot_park"] == line["reason"]
 
     admin.execute_command("ACL", "SETUSER", "triggermesh1", "~triggermeshstream.parked")
     eventually(lambda: admin.xpending("triggermeshstream", "default.t")["pending"] == 0)
     assert (sink.ids.count("bad") > 1, gateway.parked()[0]["id"]) == (True, "bad")
+    assert gateway.metric("gateway_trigger_blocked") == 0
     assert "s3cret" not in gateway.log.read_text()
 
 
