@@ -92,7 +92,9 @@ _limit_options = together(
     help="The folder of the embedded store and of quota counts. The default is in the user's data folder.",
 )  # fmt: skip
 @option(
-    "--shared-state", metavar="URL", help="A Redis in which replicas share quotas and duplicates: redis://..."
+    "--shared-state",
+    metavar="URL",
+    help="A Redis in which replicas share quotas and duplicates: redis://HOST, or redis+sentinel://HOSTS/MASTER.",
 )
 @address_options
 @_listener_options

@@ -3,7 +3,7 @@
 `rate_limit` puts a token `bucket` on a source or a producer, in each instance. `quota` checks a producer's
 count for the current period, which `quota_ledger` holds and saves in `quota_file`. `deduplication` remembers
 the events that a sink has taken. With --shared-state, replicas share quotas and deduplication through the
-Redis in `shared_state`, and each goes on alone while that is down.
+Redis in `shared_state`, and each goes on alone while that is down. `shared_state_url` reads that flag.
 
 The limits on the size and duration of a single request are in `gateway.server.limits`.
 """

@@ -6,14 +6,15 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from limits.aio.storage import RedisStorage
-from redis.asyncio import BlockingConnectionPool, Redis
+from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
 from gateway.cancellation import cancellable
-from gateway.errors import ConfigError
+from gateway.edge.limits.shared_state_url import pool_for
 from gateway.telemetry.logs import log
 
 _TIMEOUT_SECONDS = 1
+_SENTINEL_SECONDS = 5
 _PREFIX = "gateway"
 
 
@@ -25,12 +26,7 @@ class SharedState:
     """
 
     def __init__(self, url: str, on_change: Callable[[bool], None]) -> None:
-        try:
-            pool: Any = BlockingConnectionPool.from_url(url, max_connections=32, protocol=2)
-        except ValueError:
-            raise ConfigError(
-                "--shared-state needs a URL such as redis://host:6379/0 or rediss://..."
-            ) from None
+        pool, self._primary = pool_for(url)
         self.is_up = False
         self._on_change = on_change
         self._problem: str | None = None
@@ -43,6 +39,8 @@ class SharedState:
     async def follow(self) -> None:
         try:
             while True:
+                async with self._guarded(_SENTINEL_SECONDS):
+                    await self._primary.check()
                 async with self._guarded():
                     # A write, since a Redis that is full or read-only still responds to PING.
                     await self._redis.set(f"{_PREFIX}:probe", b"", px=1000)
@@ -50,6 +48,7 @@ class SharedState:
                 await asyncio.sleep(1)
         finally:
             await self._redis.aclose(close_connection_pool=True)
+            await self._primary.close()
 
     async def add(self, key: str, amount: int, seconds: int) -> int | None:
         """Add to a count that expires after `seconds`. Return the new count, or None if Redis is down."""
@@ -73,13 +72,16 @@ class SharedState:
                 await pipeline.execute()
 
     @asynccontextmanager
-    async def _guarded(self) -> AsyncIterator[None]:
+    async def _guarded(self, seconds: float = _TIMEOUT_SECONDS) -> AsyncIterator[None]:
         """Limit the time of the calls inside. If one fails, mark Redis as down and swallow the error."""
         try:
-            async with asyncio.timeout(_TIMEOUT_SECONDS):
+            async with asyncio.timeout(seconds):
                 with cancellable():
                     yield
         except (RedisError, OSError) as error:
+            if isinstance(error, TimeoutError):
+                # The server may be gone without having closed its connections.
+                self._primary.reconnect()
             self._set_problem(type(error).__name__ if isinstance(error, TimeoutError) else str(error)[-200:])
 
     def _set_problem(self, problem: str | None) -> None:

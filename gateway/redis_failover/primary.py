@@ -1,0 +1,124 @@
+"""Replaces all of a client's connections when their server may no longer be the primary.
+
+A failover demotes the old primary and leaves its connections open. Writes on them fail, and reads give stale
+data. The connections below override redis-py's `_connect` and `on_connect_check_health`.
+"""
+
+import asyncio
+from typing import Any
+
+from redis.asyncio.connection import Connection
+from redis.exceptions import ConnectionError as RedisConnectionError
+from redis.exceptions import MasterDownError, ReadOnlyError, RedisError, ResponseError
+from redis.exceptions import TimeoutError as RedisTimeoutError
+
+from gateway.redis_failover.sentinels import Address, Sentinels
+
+
+class NotThePrimary(RedisConnectionError):
+    """The server is a replica. A new connection may reach the primary."""
+
+    def __init__(self, host: str, port: int) -> None:
+        super().__init__(f"{host}:{port} is a replica, and only the primary takes writes")
+
+
+class Primary:
+    """The server that takes one client's writes.
+
+    Each connection belongs to a generation. `reconnect` begins a new one, and a connection of an older
+    generation connects again before its next command. With Sentinels, call `check` about once a second.
+    """
+
+    def __init__(self, sentinels: Sentinels | None) -> None:
+        self.generation = 0
+        self._sentinels = sentinels
+        self._address: Address | None = None
+        self._asked_in_generation = -1
+        self._asking = asyncio.Lock()
+
+    def take_charge_of(self, pool: Any) -> None:
+        """Make this pool's connections follow the primary. Call it before the first is made."""
+        base = pool.connection_class
+        pool.connection_class = type(base.__name__, (_PrimaryConnection, base), {"primary": self})
+
+    def reconnect(self) -> None:
+        self.generation += 1
+
+    async def check(self) -> None:
+        """Reconnect if the Sentinels name another primary. Raises RedisError if they never named one."""
+        async with self._asking:
+            await self._ask_sentinels()
+
+    async def address(self) -> Address | None:
+        """Return where the Sentinels say that the primary is, or None without any. Raises RedisError."""
+        if self._asked_in_generation != self.generation:
+            async with self._asking:
+                if self._asked_in_generation != self.generation:
+                    await self._ask_sentinels()
+        return self._address
+
+    async def close(self) -> None:
+        if self._sentinels:
+            await self._sentinels.close()
+
+    async def _ask_sentinels(self) -> None:
+        if self._sentinels is None:
+            return
+        try:
+            address = await self._sentinels.find_primary()
+        except RedisError:
+            if self._address is None:
+                raise
+            # The primary may be well while every Sentinel is down.
+            address = self._address
+        if self._address not in (None, address):
+            self.reconnect()
+        self._address = address
+        self._asked_in_generation = self.generation
+
+
+class _PrimaryConnection(Connection):
+    primary: Primary
+    _generation = 0
+
+    async def connect(self) -> None:
+        """The pool calls this each time that it hands the connection out."""
+        if self._generation != self.primary.generation:
+            await self.disconnect(nowait=True)
+        try:
+            await super().connect()  # type: ignore[no-untyped-call]
+        except RedisError:
+            self._give_up_on_the_server()
+            raise
+
+    async def on_connect_check_health(self, check_health: bool = True) -> None:
+        await super().on_connect_check_health(check_health)
+        # Unlike ROLE and INFO, HELLO is open to every user.
+        await self.send_command("HELLO", check_health=False)
+        try:
+            hello = await self.read_response()
+        except ResponseError:
+            return  # A proxy may not know the command.
+        if isinstance(hello, list) and b"replica" in hello:
+            raise NotThePrimary(self.host, self.port)
+
+    async def read_response(self, *arguments: Any, **options: Any) -> Any:
+        try:
+            return await super().read_response(*arguments, **options)
+        except (ReadOnlyError, MasterDownError):
+            self._give_up_on_the_server()
+            await self.disconnect(nowait=True)
+            raise NotThePrimary(self.host, self.port) from None
+        except RedisTimeoutError:
+            # Otherwise each open connection would have to time out by itself.
+            self._give_up_on_the_server()
+            raise
+
+    async def _connect(self) -> None:
+        self.host, self.port = await self.primary.address() or (self.host, self.port)
+        self._generation = self.primary.generation
+        await super()._connect()  # type: ignore[no-untyped-call]
+
+    def _give_up_on_the_server(self) -> None:
+        if self._generation == self.primary.generation:
+            self.primary.reconnect()

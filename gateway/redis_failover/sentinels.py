@@ -1,0 +1,70 @@
+"""Asks Redis Sentinels where the primary is."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from redis.exceptions import ConnectionError as RedisConnectionError
+from redis.exceptions import RedisError
+
+# Short, so that a Sentinel that hangs delays no connection for long.
+_WAIT_FOR_THE_OTHERS_SECONDS = 0.2
+_WAIT_FOR_THE_FIRST_SECONDS = 3
+
+Address = tuple[str, int]
+
+
+class _Answer(NamedTuple):
+    epoch: int
+    """Grows with each failover."""
+    address: Address
+
+
+class Sentinels:
+    """Asks all Sentinels at once, and believes the one that knows of the latest failover.
+
+    The client's own Sentinel class believes the first that responds, which may be cut off from the others.
+    """
+
+    def __init__(self, clients: Sequence[Any], master_name: str) -> None:
+        self._clients = clients
+        self._master_name = master_name
+
+    async def find_primary(self) -> Address:
+        """Raises RedisError if no Sentinel names one."""
+        answers: list[_Answer] = []
+        problem = "no response in time"
+
+        async def ask(client: Any, patience: asyncio.Timeout) -> None:
+            nonlocal problem
+            try:
+                answers.append(await self._ask(client))
+            except (RedisError, OSError) as error:
+                problem = str(error).rpartition(" caused error: ")[2]
+            except (KeyError, TypeError, ValueError):
+                problem = "the response is not a Sentinel's"
+            else:
+                if len(answers) == 1 and not patience.expired():
+                    patience.reschedule(asyncio.get_running_loop().time() + _WAIT_FOR_THE_OTHERS_SECONDS)
+
+        try:
+            async with asyncio.timeout(_WAIT_FOR_THE_FIRST_SECONDS) as patience:
+                await asyncio.gather(*(ask(client, patience) for client in self._clients))
+        except TimeoutError:
+            pass
+        if not answers:
+            raise RedisConnectionError(f"no Sentinel names a primary for {self._master_name}: {problem}")
+        return max(answers).address
+
+    async def close(self) -> None:
+        for client in self._clients:
+            await client.aclose()
+
+    async def _ask(self, client: Any) -> _Answer:
+        pipeline = client.pipeline(transaction=False)
+        # During a failover, only the second of these names the new primary already.
+        pipeline.execute_command("SENTINEL", "MASTER", self._master_name)
+        pipeline.execute_command("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self._master_name)
+        fields, (host, port) = await pipeline.execute()
+        epoch = fields[fields.index(b"config-epoch") + 1]
+        return _Answer(int(epoch), (host.decode(), int(port)))
