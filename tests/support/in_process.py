@@ -19,6 +19,7 @@ from gateway.broker.stores.redis.claims import Written
 from gateway.broker.stores.redis.config import RedisConfig
 from gateway.broker.stores.redis.store import RedisStore
 from gateway.broker.stores.sqlite.store import SqliteStore
+from gateway.broker.stores.start_notes import StartNotes
 from gateway.events.event import Event
 from gateway.plan.model import BrokerPlan, Capacity, Delivery, Endpoint, TriggerPlan
 from gateway.server.limits import Limits
@@ -192,10 +193,10 @@ class Rig:
 
     def _open_store(self):
         hooks = self.recorder.lost, self.clock.unix_time
+        notes = StartNotes(self._folder / "starts", self._topic)
         if self._redis_port:
-            return RedisStore(
-                RedisConfig((("127.0.0.1", self._redis_port),), "s", self._topic), "me", (), *hooks
-            )
+            config = RedisConfig((("127.0.0.1", self._redis_port),), "s", self._topic)
+            return RedisStore(config, "me", (), notes, *hooks)
         if self._kafka:
             config = KafkaConfig(client={"bootstrap.servers": self._kafka}, topic=self._topic)
             return KafkaStore(config, (), hooks[0], self.services.memory.bytes_for_each_trigger, hooks[1])

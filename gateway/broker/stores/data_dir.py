@@ -34,6 +34,10 @@ class DataDir:
         folder.mkdir(0o700, parents=True, exist_ok=True)
         return folder
 
+    def start_notes_of(self, broker: str) -> Path:
+        """Return the folder for a shared store's notes. It needs no claim, and may not exist."""
+        return self._path / broker / "starts"
+
     def has(self, broker: str, file: str) -> bool:
         # Unlike Path.exists, this does not raise for a folder that may not be read.
         return os.path.exists(self._path / broker / file)  # noqa: PTH110

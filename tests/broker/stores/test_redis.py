@@ -10,12 +10,13 @@ import redis
 import trustme
 
 from gateway.broker.stores.errors import StoreError, StoreUnavailable
-from gateway.broker.stores.redis.client import GroupExists, StreamOrGroupGone, open_client, translated
+from gateway.broker.stores.redis.client import GroupExists, RedisClient, StreamOrGroupGone, translated
 from gateway.broker.stores.redis.config import RedisConfig
 from tests.rigs.manifests import broker, resource, trigger
 from tests.rigs.programs import free_port
 from tests.rigs.stores import redis_server
 from tests.support import needs
+from tests.support.brokers import RETRY_FOR_EVER, ids_at
 from tests.support.waiting import eventually
 from tests.support.wire import BINARY
 
@@ -178,6 +179,65 @@ def test_another_programs_group_or_consumer_stops_nothing(serve, sink, redis_por
     assert client.xlen("default.b") > 10
 
 
+def test_a_trigger_that_is_added_over_maxmemory_waits_alone(serve, sink, redis_port):
+    client = redis.Redis(port=redis_port)
+    old = [*on_redis(redis_port), trigger("old", "b", f"{sink.url}/old", delivery=RETRY_FOR_EVER)]
+    sink.answer = lambda _: 503
+    gateway = serve([*old, trigger("removed", "b", f"{sink.url}/removed")])
+    assert gateway.post_inside(PATH, BINARY | {"ce-id": "before"}).status == 202
+    client.config_set("maxmemory", 1)
+    gateway.reload([*old, trigger("new", "b", f"{sink.url}/new")])
+    (line,) = eventually(lambda: gateway.logged("trigger cannot read"))
+    assert (line["trigger"], "over maxmemory" in line["problem"]) == ("default/new", True)
+    assert gateway.row_of("default/new")["cannot_read"] == line["problem"]
+    assert gateway.metric("gateway_trigger_blocked", trigger="default/new") == 1
+
+    sink.reset()
+    eventually(lambda: gateway.metric("gateway_trigger_events_total", trigger="default/old") == 1)
+    client.config_set("maxmemory", 0)
+    assert gateway.post_inside(PATH, BINARY | {"ce-id": "after"}).status == 202
+    eventually(lambda: ids_at(sink, "/new") == ["after"] and gateway.logged("trigger reads again"))
+    assert not gateway.logged("store is down")
+
+
+def test_a_trigger_whose_group_is_refused_misses_nothing_across_a_restart(serve, sink, redis_port):
+    client = redis.Redis(port=redis_port)
+    old = [
+        *broker("b", "Redis", {"redis.address": f"127.0.0.1:{redis_port}", "redis.stream-max-len": "1"}),
+        trigger("old", "b", f"{sink.url}/old"),
+    ]
+    gateway = serve(old)
+    assert gateway.post_inside(PATH, BINARY | {"ce-id": "before"}).status == 202
+    client.execute_command("ACL", "SETUSER", "default", "-xgroup")
+    both = [*old, trigger("new", "b", f"{sink.url}/new")]
+    gateway.reload(both)
+    # Enough for Redis to trim whole blocks of them, if nothing held that back.
+    ids = [str(number) for number in range(250)]
+    assert {gateway.post_inside(PATH, BINARY | {"ce-id": each}).status for each in ids} == {202}
+    eventually(lambda: len(sink.at("/old")) == 251 and gateway.row_of("default/new")["backlog"] > 0)
+    eventually(lambda: gateway.row_of("default/old")["backlog"] == 0)
+    assert "Add +@stream" in gateway.row_of("default/new")["cannot_read"]
+
+    gateway.kill()
+    client.execute_command("ACL", "SETUSER", "default", "+xgroup")
+    serve(both)
+    eventually(lambda: sorted(ids_at(sink, "/new")) == sorted(ids))
+
+
+def test_a_redis_that_can_lose_events_says_so_until_it_is_fixed(serve, redis_port):
+    client = redis.Redis(port=redis_port)
+    client.config_set("maxmemory", "1gb")
+    client.config_set("maxmemory-policy", "allkeys-lru")
+    gateway = serve(on_redis(redis_port))
+    eviction, persistence = eventually(lambda: gateway.status()["alerts"])
+    assert "Set maxmemory-policy noeviction" in eviction
+    assert "Set appendonly yes" in persistence
+    assert len(gateway.logged("store needs attention")) == 2
+    client.config_set("maxmemory-policy", "volatile-lru")
+    client.config_set("appendonly", "yes")
+    eventually(lambda: not gateway.status()["alerts"])
+
+
 def test_no_request_waits_for_a_slow_subscriber_when_the_config_map_is_edited(serve, sink, redis_port):
     gateway = serve([*on_redis(redis_port), trigger("t", "b", sink.url)])
     sink.gate.clear()
@@ -201,7 +261,7 @@ def test_no_request_waits_for_a_slow_subscriber_when_the_config_map_is_edited(se
     ],
 )
 async def test_an_error_of_redis_gets_its_type_from_its_code(redis_port, command, expected):
-    client = open_client(RedisConfig((("127.0.0.1", redis_port),), "s"), ExitStack(), denied=())
+    client = RedisClient(RedisConfig((("127.0.0.1", redis_port),), "s"), denied=()).redis
     await client.xgroup_create("s", "g", mkstream=True)
     with pytest.raises(StoreError) as caught, translated():
         await client.execute_command(*command.split())
@@ -211,7 +271,7 @@ async def test_an_error_of_redis_gets_its_type_from_its_code(redis_port, command
 
 async def test_a_task_that_talks_to_redis_can_be_cancelled_at_any_moment(redis_port):
     """A dispatcher that missed its cancellation would never end, nor be replaced after an edit."""
-    client = open_client(RedisConfig((("127.0.0.1", redis_port),), "s"), ExitStack(), denied=())
+    client = RedisClient(RedisConfig((("127.0.0.1", redis_port),), "s"), denied=()).redis
 
     async def ask_twice():
         for _ in range(2):

@@ -1,4 +1,4 @@
-"""The connection to Redis. Nothing retries here: a lost reply to a retried XADD would store it twice."""
+"""The client of a Redis store. It never retries: after a lost reply, that would store an event twice."""
 
 import os
 import tempfile
@@ -22,6 +22,8 @@ from gateway.broker.stores.errors import StoreError, StoreFull, StoreUnavailable
 from gateway.broker.stores.redis.config import RedisConfig, Tls
 from gateway.broker.stores.redis.connection import connection_class
 from gateway.cancellation import cancellable
+from gateway.redis_failover.primary import NotThePrimary, Primary
+from gateway.redis_failover.sentinels import Address, Sentinels
 from gateway.sinks.networks import Network
 
 TIMEOUT_SECONDS = 5
@@ -41,32 +43,59 @@ class NotPermitted(StoreUnavailable):
     """The Redis user's ACL forbids the command or the key."""
 
 
-def open_client(config: RedisConfig, files: ExitStack, denied: Sequence[Network]) -> Any:
-    """Make a client that connects on first use, and never to an address in the denied networks."""
-    options: dict[str, Any] = {
-        "username": config.username,
-        "password": config.password,
-        "protocol": 2,
-        "socket_timeout": TIMEOUT_SECONDS,
-        "socket_connect_timeout": TIMEOUT_SECONDS,
-        "socket_keepalive": True,
-        "max_connections": _MAX_CONNECTIONS,
-        "retry": Retry(NoBackoff(), 0),
-        **(_tls_options(config.tls, files) if config.tls else {}),
-    }
-    # Neither constructor takes a class of connection, so it is set before the first one is made.
-    checked = connection_class(denied, tls=config.tls is not None)
-    if config.is_cluster:
-        nodes = [ClusterNode(*address) for address in config.addresses]
-        cluster = RedisCluster(startup_nodes=nodes, **options)
-        cluster.nodes_manager.connection_kwargs["connection_class"] = checked
+class PrimaryChanged(StoreUnavailable):
+    """A write reached a server that is no longer the primary. The next one may reach the new primary."""
+
+
+class RedisClient:
+    """A client that connects on first use, follows a failover, and never dials a denied network."""
+
+    def __init__(self, config: RedisConfig, denied: Sequence[Network]) -> None:
+        self._files = ExitStack()
+        self._options: dict[str, Any] = {
+            "protocol": 2,
+            "socket_timeout": TIMEOUT_SECONDS,
+            "socket_connect_timeout": TIMEOUT_SECONDS,
+            "socket_keepalive": True,
+            "max_connections": _MAX_CONNECTIONS,
+            "retry": Retry(NoBackoff(), 0),
+            **(_tls_options(config.tls, self._files) if config.tls else {}),
+        }
+        # No constructor takes a class of connection, so it is set before the first one is made.
+        self._connection_class = connection_class(denied, tls=config.tls is not None)
+        self.primary = Primary(self._sentinels(config))
+        login = {"username": config.username, "password": config.password}
+        self.redis: Any
+        if config.is_cluster:
+            # A Cluster's client follows failovers by itself.
+            self.redis = self._cluster(config.addresses, **login)
+        else:
+            self.redis = self._server(config.addresses[0], db=config.database, **login)
+            self.primary.take_charge_of(self.redis.connection_pool)
+
+    async def close(self) -> None:
+        await self.redis.aclose()
+        await self.primary.close()
+        self._files.close()
+
+    def _sentinels(self, config: RedisConfig) -> Sentinels | None:
+        if (sentinel := config.sentinel) is None:
+            return None
+        login = {"username": sentinel.username, "password": sentinel.password}
+        return Sentinels([self._server(each, **login) for each in config.addresses], sentinel.master_name)
+
+    def _server(self, address: Address, **options: Any) -> Any:
+        client = Redis(host=address[0], port=address[1], **options, **self._options)
+        client.connection_pool.connection_class = self._connection_class
+        return client
+
+    def _cluster(self, addresses: Sequence[Address], **options: Any) -> Any:
+        nodes = [ClusterNode(*address) for address in addresses]
+        cluster = RedisCluster(startup_nodes=nodes, **options, **self._options)
+        cluster.nodes_manager.connection_kwargs["connection_class"] = self._connection_class
         for node in cluster.nodes_manager.startup_nodes.values():
-            node.connection_class = checked
+            node.connection_class = self._connection_class
         return cluster
-    ((host, port),) = config.addresses
-    client = Redis(host=host, port=port, db=config.database, **options)
-    client.connection_pool.connection_class = checked
-    return client
 
 
 @contextmanager
@@ -85,6 +114,8 @@ def _error_type(error: Exception, message: str) -> type[StoreError]:
     """Classify an error by the client's type, or else by the code that begins Redis's error reply."""
     if isinstance(error, OutOfMemoryError):
         return StoreFull
+    if isinstance(error, NotThePrimary):
+        return PrimaryChanged
     if isinstance(error, NoPermissionError):
         return NotPermitted
     if isinstance(error, ResponseError):

@@ -10,8 +10,15 @@ class Tls(Part, frozen=True):
     verify: bool = True
 
 
+class SentinelConfig(Part, frozen=True):
+    master_name: str
+    username: str | None = None
+    password: str | None = None
+
+
 class RedisConfig(Part, StoreConfig, frozen=True, tag="redis"):
     addresses: tuple[tuple[str, int], ...]
+    """Of one server, of a Cluster's nodes, or of the Sentinels."""
     stream: str
     group_prefix: str = "default"
     is_cluster: bool = False
@@ -23,3 +30,5 @@ class RedisConfig(Part, StoreConfig, frozen=True, tag="redis"):
     keep_entries: int | None = None
     """Finished entries stay while the stream is no longer than this, and for good with 0."""
     tracking_id: bool = False
+    sentinel: SentinelConfig | None = None
+    waits_for_replicas: bool = True

@@ -1,10 +1,13 @@
 """Where each consumer group of a stream stands."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from gateway.broker.stores.redis.entries import EntryId, id_after, parse_id
+from gateway.broker.stores.errors import StoreFull
+from gateway.broker.stores.redis.client import NotPermitted, translated
+from gateway.broker.stores.redis.entries import EntryId, id_after, id_text, parse_id
 
 # The user may have only this one key, so the time of a trigger's removal is kept as a consumer's name.
 _REMOVED = b"removed-at-"
@@ -41,7 +44,8 @@ class Survey:
     groups: list[Group]
 
 
-async def survey(redis: Any, stream: str) -> Survey:
+async def survey(redis: Any, stream: str, future_groups: Mapping[str, EntryId]) -> Survey:
+    """Describe the stream. `future_groups` do not exist yet, but count as if they stood at these ids."""
     # The groups come first, so that an entry which is read in between still counts as unfinished.
     listed = await redis.xinfo_groups(stream)
     info = await redis.xinfo_stream(stream)
@@ -51,21 +55,31 @@ async def survey(redis: Any, stream: str) -> Survey:
         pipeline.xinfo_consumers(stream, found["name"])
     replies = await pipeline.execute()
     ends = [entry for entry in (info["first-entry"], info["last-entry"]) if entry]
+    groups = [_group(info, *parts) for parts in zip(listed, replies[::2], replies[1::2], strict=True)]
+    for name in future_groups.keys() - {group.name for group in groups}:
+        found = {"name": name.encode(), "last-delivered-id": id_text(future_groups[name])}
+        groups.append(_group(info, found, {"pending": 0, "consumers": []}, []))
     return Survey(
         length=info["length"],
         first_id=parse_id(ends[0][0] if ends else info["last-generated-id"]),
         last_id=parse_id(info["last-generated-id"]),
         largest_end_entry=max((sum(map(len, fields.values())) for _, fields in ends), default=0),
-        groups=[_group(info, *parts) for parts in zip(listed, replies[::2], replies[1::2], strict=True)],
+        groups=groups,
     )
 
 
-async def mark_removed(redis: Any, stream: str, group: Group, now: float | None) -> None:
-    """Set the time of a group's removal if it has none, or clear it with None."""
-    if now is not None and group.removed_at is None:
-        await redis.xgroup_createconsumer(stream, group.raw_name, _REMOVED + b"%d" % now)
-    elif now is None and group.removed_at is not None:
-        await redis.xgroup_delconsumer(stream, group.raw_name, _REMOVED + b"%d" % group.removed_at)
+async def mark_removed(redis: Any, stream: str, group: Group, now: float | None) -> bool:
+    """Set the time of a group's removal if it has none, or clear it with None. False if Redis refuses."""
+    try:
+        with translated():
+            if now is not None and group.removed_at is None:
+                await redis.xgroup_createconsumer(stream, group.raw_name, _REMOVED + b"%d" % now)
+            elif now is None and group.removed_at is not None:
+                await redis.xgroup_delconsumer(stream, group.raw_name, _REMOVED + b"%d" % group.removed_at)
+    except (StoreFull, NotPermitted):
+        # The trimming that follows must still run, since it is what frees memory.
+        return False
+    return True
 
 
 def _group(

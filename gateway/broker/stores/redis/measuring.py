@@ -83,7 +83,9 @@ class Meter:
         """Measure the pending entries, but for those just read, which the filter may not match."""
         sizes = self.size_of(group.name)
         waiting = group.pending.get(pending.WAITING, 0)
-        if waiting != sizes.waiting.events:
+        if not waiting:
+            sizes.waiting = Amount()
+        elif waiting != sizes.waiting.events:
             listed = await self._source.redis.xpending_range(
                 self._source.key, group.raw_name, "-", "+", _SAMPLED, consumername=pending.WAITING
             )

@@ -49,8 +49,8 @@ class QueueOwner(Protocol):
     last_failures: BoundedDict[tuple[str, bytes], Failure]
     """By group and id, the subscriber's response for a dead letter. A pending entry holds only its status."""
 
-    async def ready(self) -> None:
-        """Create the stream and the groups that are missing. Raises StoreError."""
+    async def ready(self, group: str) -> None:
+        """Return once the stream and this group exist. Raises StoreError."""
 
     def notice(self, error: StoreError) -> None:
         """Learn of a failed read, which may mean that the groups have to be created again."""
@@ -105,7 +105,7 @@ class RedisQueue:
     async def read(self, size: int) -> list[Entry]:
         self._has_unread.clear()
         try:
-            await self._store.ready()
+            await self._store.ready(self._trigger.group)
             return await self._take_over(size) if self._may_have_abandoned else await self._read_new(size)
         except StoreError as error:
             # The reply may be lost, and then its entries are pending under our name.
@@ -114,7 +114,7 @@ class RedisQueue:
             raise
 
     async def take(self, count: int, size: int) -> tuple[list[Entry], float]:
-        await self._store.ready()
+        await self._store.ready(self._trigger.group)
         if self._trigger.ordered and await self._may_have_older_elsewhere():
             return [], _POLL_SECONDS
         await self._write()
@@ -154,7 +154,7 @@ class RedisQueue:
         return True
 
     async def restart_attempts(self) -> None:
-        await self._store.ready()
+        await self._store.ready(self._trigger.group)
         after = None
         while page := await self._waiting(after, MOST_AT_ONCE):
             after = page[-1]["message_id"]

@@ -61,10 +61,12 @@ class Removals:
             removals[group.name] = self._by_group[group.name] = removal or _Removal()
         for group in groups:
             removal = removals.get(group.name)
-            await mark_removed(self._stream.redis, self._stream.key, group, now if removal else None)
+            is_marked = await mark_removed(
+                self._stream.redis, self._stream.key, group, now if removal else None
+            )
             if removal is None:
                 continue
-            removal.was_marked = True
+            removal.was_marked = is_marked
             if group.removed_at is None:
                 removal.backlog_end = removal.backlog_end or id_after(last_id)
             elif not removal.is_collected and now > group.removed_at + 1:

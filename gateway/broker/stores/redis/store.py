@@ -1,19 +1,21 @@
 """The Redis store: one stream, and a consumer group for each trigger.
 
-It uses only stream commands, and no key but the stream and its parked twin, so that a narrow ACL will do.
+It needs only stream commands, and no key but the stream and its parked twin, so that a narrow ACL will do.
 """
 
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import ExitStack, suppress
+from dataclasses import replace
 
 from gateway.bounded_dict import BoundedDict
 from gateway.broker.stores.batcher import Batcher, in_parts
-from gateway.broker.stores.errors import StoreError, StoreFull
+from gateway.broker.stores.errors import StoreError, StoreFull, StoreUnavailable
 from gateway.broker.stores.progress import Failure
-from gateway.broker.stores.redis.client import GroupExists, StreamOrGroupGone, open_client, translated
+from gateway.broker.stores.redis.client import PrimaryChanged, RedisClient, StreamOrGroupGone, translated
 from gateway.broker.stores.redis.config import RedisConfig
-from gateway.broker.stores.redis.entries import fields_for, id_text, parse_id
+from gateway.broker.stores.redis.durability import WAIT_MILLISECONDS, Durability
+from gateway.broker.stores.redis.entries import EntryId, fields_for, parse_id
+from gateway.broker.stores.redis.group_setup import GroupSetup
 from gateway.broker.stores.redis.groups import Survey, survey
 from gateway.broker.stores.redis.maintenance import Maintenance
 from gateway.broker.stores.redis.parked import RedisParked
@@ -23,6 +25,7 @@ from gateway.broker.stores.redis.stranded import RedisStranded
 from gateway.broker.stores.redis.stream import SeenSizes, Stream
 from gateway.broker.stores.redis.trimming import Trimmer
 from gateway.broker.stores.registration import Registration
+from gateway.broker.stores.start_notes import StartNotes
 from gateway.broker.stores.store import Entry, OnLoss
 from gateway.broker.stores.usage import Usage
 from gateway.plan.model import Capacity, Start, TriggerPlan
@@ -32,7 +35,6 @@ _COMMANDS_AT_ONCE = 512
 _BYTES_AT_ONCE = 4 * 1024 * 1024
 _PARKING_HEADROOM = 4
 _FAILURES_REMEMBERED = 2000
-_LAST_SEQUENCE = 2**64 - 1
 
 
 class RedisStore:
@@ -41,6 +43,7 @@ class RedisStore:
         config: RedisConfig,
         consumer: str,
         denied: Sequence[Network],
+        notes: StartNotes,
         on_loss: OnLoss,
         clock: Callable[[], float] = time.time,
     ) -> None:
@@ -50,8 +53,9 @@ class RedisStore:
         self.clock = clock
         self.shared_log = None
         self.last_failures: BoundedDict[tuple[str, bytes], Failure] = BoundedDict(_FAILURES_REMEMBERED)
-        self._files = ExitStack()
-        self.redis = open_client(config, self._files, denied)
+        self._client = RedisClient(config, denied)
+        self.redis = self._client.redis
+        self._durability = Durability(self._client, config)
         self.stream = Stream(self.redis, config.stream, SeenSizes())
         self._trimmer = Trimmer(self.stream)
         self.parked = RedisParked(self.redis, config.stream)
@@ -60,8 +64,8 @@ class RedisStore:
         self._maintenance = Maintenance(
             config, consumer, self.stream, self._trimmer, self.parked, self.stranded, self._removals
         )
-        self._groups = Registration(self._try_to_register)
-        self._known: set[str] = set()
+        self._setup = GroupSetup(self.redis, config.stream, notes, on_loss)
+        self._groups = Registration(self._register)
         self._queues: dict[str, RedisQueue] = {}
         self._appends: Batcher[bytes] = Batcher(self._write)
         self._missed: dict[str, int] = {}
@@ -92,7 +96,10 @@ class RedisStore:
         return lambda entry: parse_id(entry.position) <= last_id
 
     async def maintain(self) -> Usage:
-        await self.ready()
+        with translated():
+            await self._client.primary.check()
+        await self._groups.ensure()
+        await self._durability.check()
         try:
             with translated():
                 found = await self._survey()
@@ -105,9 +112,9 @@ class RedisStore:
         except StoreError as error:
             self.notice(error)
             raise
-        if wanted.keys() - {group.name for group in found.groups}:
+        if self._setup.problems or wanted.keys() - {group.name for group in found.groups}:
             self._groups.done = None
-        return usage
+        return replace(usage, read_problems=dict(self._setup.problems), warnings=self._durability.warnings)
 
     async def drop_backlog(self, group: str) -> bool:
         removed = self.stranded.removed.get(group)
@@ -121,14 +128,15 @@ class RedisStore:
     async def close(self) -> None:
         await self._appends.finish()
         self._groups.is_closed = True
-        await self.redis.aclose()
-        self._files.close()
+        await self._client.close()
 
     def acknowledged(self, ids: Sequence[bytes]) -> None:
         self._trimmer.acknowledged(ids)
 
-    async def ready(self) -> None:
+    async def ready(self, group: str) -> None:
         await self._groups.ensure()
+        if problem := self._setup.problems.get(group):
+            raise StoreUnavailable(problem)
 
     def notice(self, error: StoreError) -> None:
         """Redis may have lost its data, and with that the groups."""
@@ -136,56 +144,49 @@ class RedisStore:
             self._groups.done = None
 
     async def _write(self, records: list[bytes]) -> None:
-        await self.ready()
         for part in in_parts(records, _COMMANDS_AT_ONCE, _BYTES_AT_ONCE):
             self.stream.seen.largest = max(self.stream.seen.largest, *map(len, part))
-            pipeline = self.redis.pipeline(transaction=False)
-            for record in part:
-                # In a stream made by the write, there would be no group to deliver the event.
-                pipeline.execute_command("XADD", self.stream.key, b"NOMKSTREAM", b"*", *fields_for(record))
             try:
-                with translated():
-                    ids = await pipeline.execute()
-            except StoreError as error:
-                self._maintenance.is_out_of_memory = isinstance(error, StoreFull)
-                raise
-            if None in ids:
-                self._groups.done = None
-                raise StreamOrGroupGone("the stream is gone from Redis")
-            self._last_id = max(self._last_id, parse_id(ids[-1]))
+                last_id = await self._add_entries(part)
+            except PrimaryChanged:
+                last_id = await self._add_entries(part)
+            self._last_id = max(self._last_id, last_id)
             self._maintenance.meter.appended(len(part), sum(map(len, part)))
             for queue in self._queues.values():
                 queue.appended()
 
-    async def _try_to_register(self, groups: Mapping[str, Start]) -> None:
-        with translated():
-            await self._register(groups)
-
-    async def _register(self, groups: Mapping[str, Start]) -> None:
-        stream = self.config.stream
+    async def _add_entries(self, records: list[bytes]) -> EntryId:
+        """Return the last entry's id, once the primary and its replicas have them all."""
+        await self._groups.ensure()
+        await self._durability.check()
+        replicas, history = self._durability.replicas, self._durability.history
+        pipeline = self.redis.pipeline(transaction=False)
+        for record in records:
+            # In a stream made by the write, there would be no group to deliver the event.
+            pipeline.execute_command("XADD", self.stream.key, b"NOMKSTREAM", b"*", *fields_for(record))
+        if replicas:
+            pipeline.wait(replicas, WAIT_MILLISECONDS)
         try:
             with translated():
-                found = await self.redis.xinfo_groups(stream)
-            existing = {group["name"].decode(errors="replace") for group in found}
-        except StreamOrGroupGone:
-            existing = set()
-            # Makes an empty stream, and leaves alone one that another replica has just made.
-            await self._create_group("gateway-placeholder", "$")
-            await self.redis.xgroup_destroy(stream, "gateway-placeholder")
-        for name in groups.keys() - existing:
-            if name in self._known:
-                self.on_loss(None, f"the group {name} is gone from Redis, with whatever it had not delivered")
-            await self._create_group(name, "0" if name in self._known else await self._first_id(groups[name]))
-        self._known = set(groups)
-        # Before any read, which would hide that entries were trimmed unread.
-        await self._survey()
+                replies = await pipeline.execute()
+        except StoreError as error:
+            self._maintenance.is_out_of_memory = isinstance(error, StoreFull)
+            raise
+        if None in replies:
+            self._groups.done = None
+            raise StreamOrGroupGone("the stream is gone from Redis")
+        if replicas and replies.pop() < replicas:
+            await self._durability.outwait_missing_replica(history)
+        return parse_id(replies[-1])
 
-    async def _create_group(self, name: str, after: str) -> None:
-        with suppress(GroupExists), translated():
-            await self.redis.xgroup_create(self.config.stream, name, after, mkstream=True)
+    async def _register(self, groups: Mapping[str, Start]) -> None:
+        await self._setup.run(groups)
+        with translated():
+            # Before any read, which would hide that entries were trimmed unread.
+            await self._survey()
 
     async def _survey(self) -> Survey:
-        found = await survey(self.redis, self.config.stream)
+        found = await survey(self.redis, self.config.stream, dict(self._setup.starts))
         for group in found.groups:
             more = group.missed - self._missed.get(group.name, 0)
             if group.name in self._groups.wanted and more > 0:
@@ -193,11 +194,3 @@ class RedisStore:
         self._last_id = max(self._last_id, found.last_id)
         self._missed = {group.name: group.missed for group in found.groups}
         return found
-
-    async def _first_id(self, start: Start) -> str:
-        """The id after which a new group begins."""
-        if start.time is None:
-            return start.after_id or "$"
-        # The time is from another clock. In Redis's future, it would skip events that are yet to come.
-        last = parse_id((await self.redis.xinfo_stream(self.config.stream))["last-generated-id"])
-        return id_text(min(last, (max(int(start.time * 1000) - 1, 0), _LAST_SEQUENCE - 1)))

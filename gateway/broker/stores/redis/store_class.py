@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 
-from gateway.broker.stores.redis.config import RedisConfig, Tls
+from gateway.broker.stores.redis.config import RedisConfig, SentinelConfig, Tls
+from gateway.broker.stores.start_notes import StartNotes
 from gateway.broker.stores.store import OnLoss, Store
 from gateway.broker.stores.store_class import StoreClass, StoreEnvironment, StoreRequest
 from gateway.values import quantities
@@ -11,6 +12,10 @@ from gateway.values.text_settings import TextSettings, host_and_port
 KEYS = {
     "redis.address": "host:port. The default is port 6379 of this machine.",
     "redis.cluster-addresses": "Nodes of a Redis Cluster, with commas between them.",
+    "redis.sentinel-addresses": "Sentinels, with commas between them. The default port is 26379.",
+    "redis.sentinel-master": "The name under which they monitor the primary.",
+    "redis.sentinel-username": "The Sentinels' ACL user.",
+    "redis.sentinel-password": "The Sentinels' password.",
     "redis.username": "The ACL user.",
     "redis.password": "Its password.",
     "redis.database": "The number of the database.",
@@ -23,14 +28,26 @@ KEYS = {
     "redis.group": "The prefix of the consumer groups.",
     "redis.stream-max-len": "Trim finished entries beyond this length. 0 never trims.",
     "redis.processing-timeout": "When the work of a dead replica is taken over.",
+    "redis.wait-for-replicas": "Accept an event only once Redis's replicas have it. The default is true.",
     "redis.tracking-id-enabled": "Add the entry's id to each event as triggermeshbackendid.",
 }
-SWITCHES = ("redis.tls-enabled", "redis.tls-skip-verify", "redis.tracking-id-enabled")
-# The keys of the auth Secret, which are those of Knative's for Kafka.
+SWITCHES = (
+    "redis.tls-enabled",
+    "redis.tls-skip-verify",
+    "redis.wait-for-replicas",
+    "redis.tracking-id-enabled",
+)
+_DEFAULT_PORTS = {"redis.address": 6379, "redis.cluster-addresses": 6379, "redis.sentinel-addresses": 26379}
+# TriggerMesh's default, which its controller also writes beside a Cluster's addresses.
+_ANY_ADDRESS = "0.0.0.0:6379"
+_MOST_SENTINELS = 16
+# The keys of the auth Secret. But for the Sentinels', they are those of Knative's for Kafka.
 _FROM_SECRET = {
     "user": "redis.username",
     "username": "redis.username",
     "password": "redis.password",
+    "sentinel.user": "redis.sentinel-username",
+    "sentinel.password": "redis.sentinel-password",
     "ca.crt": "redis.tls-ca-certificate",
     "user.crt": "redis.tls-certificate",
     "user.key": "redis.tls-key",
@@ -59,7 +76,8 @@ class RedisClass(StoreClass[RedisConfig]):
     def open(self, config: RedisConfig, broker: str, environment: StoreEnvironment, on_loss: OnLoss) -> Store:
         from gateway.broker.stores.redis.store import RedisStore
 
-        return RedisStore(config, environment.instance_name, environment.denied_networks, on_loss)
+        notes = StartNotes(environment.data_dir.start_notes_of(broker), config.stream)
+        return RedisStore(config, environment.instance_name, environment.denied_networks, notes, on_loss)
 
     def group_name(self, config: RedisConfig, namespace: str, trigger: str) -> str:
         return f"{config.group_prefix}.{trigger}"
@@ -67,7 +85,8 @@ class RedisClass(StoreClass[RedisConfig]):
     def exclusive_names(self, config: RedisConfig, in_cluster: bool) -> list[str]:
         # In a cluster one server has many names, so different addresses prove nothing.
         host, port = config.addresses[0]
-        where = "" if in_cluster else f" at {host}:{port}/{config.database}"
+        master = f"/{config.sentinel.master_name}" if config.sentinel else ""
+        where = "" if in_cluster else f" at {host}:{port}{master}/{config.database}"
         return [f"the stream {config.stream}{suffix}{where}" for suffix in ("", ".parked")]
 
 
@@ -76,19 +95,20 @@ def redis_config(
 ) -> RedisConfig:
     """Read the settings of a Redis store from a ConfigMap or from flags. Raises InvalidSetting."""
     settings.refuse_unknown("redis", KEYS)
-    is_cluster = bool(settings.text("redis.cluster-addresses"))
-    if is_cluster and settings.text("redis.address") not in (None, "0.0.0.0:6379"):
-        raise settings.fault("redis.address and redis.cluster-addresses exclude each other")
+    address_key = _address_key(settings)
+    is_cluster = address_key == "redis.cluster-addresses"
     addresses = settings.parsed(
-        "redis.cluster-addresses" if is_cluster else "redis.address",
-        lambda text: [host_and_port(each, 6379) for each in text.split(",")],
-        [("0.0.0.0", 6379)],
+        address_key,
+        lambda text: [host_and_port(each, _DEFAULT_PORTS[address_key]) for each in text.split(",")],
+        [host_and_port(_ANY_ADDRESS, 6379)],
     )
+    if len(addresses) > 1 and address_key == "redis.address":
+        raise settings.fault("several addresses go in redis.cluster-addresses or redis.sentinel-addresses")
+    if len(addresses) > _MOST_SENTINELS and not is_cluster:
+        raise settings.fault(f"redis.sentinel-addresses takes at most {_MOST_SENTINELS} addresses")
     database = settings.parsed("redis.database", quantities.count, 0)
-    if (database and is_cluster) or (len(addresses) > 1 and not is_cluster):
-        raise settings.fault(
-            "several addresses go in redis.cluster-addresses, and a cluster has only database 0"
-        )
+    if database and is_cluster:
+        raise settings.fault("a cluster has only database 0")
     keep_entries: int | None = settings.parsed("redis.stream-max-len", quantities.count, None)
     return RedisConfig(
         addresses=tuple(
@@ -104,6 +124,29 @@ def redis_config(
         processing_timeout=settings.parsed("redis.processing-timeout", quantities.positive_seconds, 180.0),
         keep_entries=keep_entries,
         tracking_id=settings.parsed("redis.tracking-id-enabled", quantities.switch, False),
+        sentinel=_sentinel(settings),
+        waits_for_replicas=settings.parsed("redis.wait-for-replicas", quantities.switch, True),
+    )
+
+
+def _address_key(settings: TextSettings) -> str:
+    """Return the one key that says where Redis is."""
+    given = [key for key in _DEFAULT_PORTS if settings.text(key)]
+    if settings.text("redis.address") == _ANY_ADDRESS:
+        given.remove("redis.address")
+    if len(given) > 1:
+        raise settings.fault(f"{given[0]} and {given[1]} exclude each other")
+    return given[0] if given else "redis.address"
+
+
+def _sentinel(settings: TextSettings) -> SentinelConfig | None:
+    master_name = settings.text("redis.sentinel-master")
+    if bool(master_name) != bool(settings.text("redis.sentinel-addresses")):
+        raise settings.fault("redis.sentinel-addresses and redis.sentinel-master need each other")
+    if master_name is None:
+        return None
+    return SentinelConfig(
+        master_name, settings.text("redis.sentinel-username"), settings.text("redis.sentinel-password")
     )
 
 
