@@ -1,0 +1,162 @@
+"""The store and the shared state through failovers of real Redis servers."""
+
+import signal
+from contextlib import closing
+
+import pytest
+import redis
+
+from gateway.broker.stores import records
+from gateway.edge.limits.shared_state_url import pool_for
+from gateway.errors import ConfigError
+from tests.rigs.manifests import broker, reference_to, resource, source, trigger
+from tests.rigs.programs import free_port
+from tests.rigs.redis_failover import MASTER_NAME, OneAddress, RedisPair, Sentinel
+from tests.support import needs
+from tests.support.traffic import steady_traffic
+from tests.support.waiting import eventually
+from tests.support.wire import BINARY
+
+PROMISED_SECONDS = 10
+
+
+@pytest.fixture
+def pair(started, tmp_path):
+    needs.program("redis-server")
+    pair = started(RedisPair(tmp_path))
+    pair.start_both()
+    return pair
+
+
+def start_sentinel(started, tmp_path, pair, lines=()):
+    sentinel = started(Sentinel(tmp_path, pair, down_after=1, lines=lines))
+    sentinel.start()
+    return sentinel
+
+
+def through(*ports):
+    addresses = ",".join(f"127.0.0.1:{port}" for port in ports)
+    config = {"redis.sentinel-addresses": addresses, "redis.sentinel-master": MASTER_NAME}
+    return config, f"redis+sentinel://{addresses}/{MASTER_NAME}"
+
+
+def serve_on(serve, sink, config, shared_state, *more):
+    """A source that deduplicates, in front of a broker. Both use the same Redis."""
+    brokers = broker("b", "Redis", config)
+    sources = source("s", {"ref": reference_to(brokers[0])}, path="/", deduplication={"window": "1h"})
+    gateway = serve([*sources, *brokers, trigger("t", "b", sink.url), *more], "--shared-state", shared_state)
+    eventually(lambda: gateway.metric("gateway_store_up") and not gateway.metric("gateway_shared_state_down"))
+    return gateway
+
+
+def assert_back_in_time(gateway, sink, pair):
+    """Ingest, delivery and the shared state all use the new primary."""
+    primary = redis.Redis(port=pair.ports[0])
+    digests = len(primary.keys("gateway:seen:*"))
+
+    def is_back():
+        is_accepted = gateway.post(headers=BINARY | {"ce-id": "after"}).status == 202
+        return is_accepted and "after" in sink.ids and len(primary.keys("gateway:seen:*")) > digests
+
+    eventually(is_back, PROMISED_SECONDS)
+
+
+def assert_nothing_is_lost(traffic, sink, pair):
+    # An event that only the old primary had may have been delivered from there, by luck.
+    entries = redis.Redis(port=pair.ports[0]).xrange("default.b")
+    assert traffic.accepted <= {records.split(fields[b"record"])[0]["ce-id"] for _, fields in entries}
+    eventually(lambda: traffic.accepted <= set(sink.ids))
+
+
+def test_a_failover_behind_one_address_loses_nothing(serve, sink, started, pair):
+    address = f"127.0.0.1:{started(closing(OneAddress(pair))).port}"
+    gateway = serve_on(serve, sink, {"redis.address": address}, f"redis://{address}")
+    with steady_traffic(gateway.port) as traffic:
+        pair.promote_the_replica()
+        # The old primary still takes writes, which its demotion then discards.
+        traffic.flows()
+        pair.demote_the_old_primary()
+        assert_back_in_time(gateway, sink, pair)
+    assert_nothing_is_lost(traffic, sink, pair)
+    assert not traffic.failures
+
+
+def test_connections_to_a_demoted_primary_are_replaced(serve, sink, started, pair):
+    address = f"127.0.0.1:{started(closing(OneAddress(pair))).port}"
+    config = {"redis.address": address, "redis.wait-for-replicas": "false"}
+    gateway = serve_on(serve, sink, config, f"redis://{address}")
+    pair.promote_the_replica()
+    pair.demote_the_old_primary()
+    with steady_traffic(gateway.port) as traffic:
+        assert_back_in_time(gateway, sink, pair)
+    assert not traffic.failures
+
+
+@pytest.mark.parametrize("cause", ["a crash", "an order"])
+def test_a_failover_through_sentinel_loses_nothing(serve, sink, started, tmp_path, pair, cause):
+    sentinel = start_sentinel(started, tmp_path, pair)
+    gateway = serve_on(serve, sink, *through(free_port(), sentinel.port))
+    with steady_traffic(gateway.port) as traffic:
+        if cause == "a crash":
+            pair.primary.kill()
+        else:
+            sentinel.order_a_failover()
+        sentinel.wait_for_the_failover()
+        assert_back_in_time(gateway, sink, pair)
+    assert_nothing_is_lost(traffic, sink, pair)
+
+
+def test_writes_go_on_without_a_replica_that_hangs(serve, sink, pair):
+    gateway = serve(broker("b", "Redis", {"redis.address": f"127.0.0.1:{pair.ports[0]}"}))
+    assert gateway.post_inside("/default/b").status == 202
+    pair.replica.send_signal(signal.SIGSTOP)
+    try:
+        assert [gateway.post_inside("/default/b").status for _ in range(2)] == [202, 202]
+    finally:
+        pair.replica.send_signal(signal.SIGCONT)
+    assert redis.Redis(port=pair.ports[0]).xlen("default.b") == 3
+
+
+def test_sentinels_have_their_own_login_and_may_go_down(serve, sink, started, tmp_path, pair):
+    sentinel = start_sentinel(started, tmp_path, pair, ["user watcher on >s3cr@t +@all"])
+    redis.Redis(port=sentinel.port, protocol=2).execute_command("ACL", "SETUSER", "default", "off")
+    config, url = through(sentinel.port)
+    secret = resource(
+        "v1", "Secret", "a", stringData={"sentinel.user": "watcher", "sentinel.password": "s3cr@t"}
+    )
+    login = "?sentinel_username=watcher&sentinel_password=s3cr%40t"
+    gateway = serve_on(serve, sink, config | {"auth.secret.ref.name": "a"}, url + login, secret)
+    sentinel.process.kill()
+    redis.Redis(port=pair.ports[0]).client_kill_filter(_type="normal")
+    with steady_traffic(gateway.port):
+        assert_back_in_time(gateway, sink, pair)
+    assert "s3cr" not in gateway.log.read_text()
+
+
+def test_an_unknown_master_name_is_named(serve, started, tmp_path, pair):
+    config, _ = through(start_sentinel(started, tmp_path, pair).port)
+    gateway = serve(broker("b", "Redis", config | {"redis.sentinel-master": "typo"}))
+    problem = eventually(lambda: gateway.logged("store is down"))[0]["problem"]
+    assert "no Sentinel names a primary for typo: No such master" in problem
+
+
+def test_a_primary_in_a_denied_network_is_refused_when_a_sentinel_names_it(serve, started, tmp_path, pair):
+    sentinel = start_sentinel(started, tmp_path, pair)
+    redis.Redis(port=sentinel.port, protocol=2).execute_command(
+        "SENTINEL", "MONITOR", "denied", "127.0.0.2", pair.ports[0], 1
+    )
+    config = through(sentinel.port)[0] | {"redis.sentinel-master": "denied"}
+    gateway = serve(broker("b", "Redis", config), "--deny-sink-network", "127.0.0.2/32")
+    assert (
+        "127.0.0.2 is in a denied network"
+        in eventually(lambda: gateway.logged("store is down"))[0]["problem"]
+    )
+
+
+@pytest.mark.parametrize(
+    "url", ["redis+sentinel://:s3cret@a:26379", "redis+sentinel://a b/m", "redis+sentinel://a/m/x"]
+)
+def test_a_wrong_sentinel_url_is_refused_with_the_right_form(url):
+    with pytest.raises(ConfigError, match="HOST1:26379,HOST2:26379/MASTER/0") as caught:
+        pool_for(url)
+    assert "s3cret" not in str(caught.value)
