@@ -25,6 +25,7 @@ from gateway.sinks.sink import Sink
 ERROR_BYTES = 768
 _ENCODERS = {"json": forced.encode_structured, "binary": forced.encode_binary}
 _STORE_REASONS = (Reason.STORE_FULL, Reason.STORE_UNAVAILABLE)
+_STATUS_OF_A_BROKERS_REFUSAL = {Reason.BODY_TOO_LARGE: 413, Reason.INVALID_EVENT: 400}
 # Beside the response itself: the decoded reply, and its record.
 _COPIES_OF_A_REPLY = 2
 _OWN_REPLY_BYTES = 2 * MIB
@@ -122,7 +123,7 @@ class Sender:
 
 
 def _without_response(error: NoResponse) -> FailedAttempt:
-    status = 413 if error.reason is Reason.BODY_TOO_LARGE else None
+    status = _STATUS_OF_A_BROKERS_REFUSAL.get(error.reason)
     return FailedAttempt(
         Failure(f"{error.reason}: {error}", status),
         cause=error.reason,

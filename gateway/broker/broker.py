@@ -14,7 +14,13 @@ from gateway.broker.dispatcher import Dispatcher
 from gateway.broker.monitor import Monitor
 from gateway.broker.services import BrokerServices
 from gateway.broker.stores import records
-from gateway.broker.stores.errors import RecordTooLarge, StoreError, StoreFull, StoreUnavailable
+from gateway.broker.stores.errors import (
+    RecordRefused,
+    RecordTooLarge,
+    StoreError,
+    StoreFull,
+    StoreUnavailable,
+)
 from gateway.broker.stores.store import Store
 from gateway.broker.trigger_delivery import BoundTrigger
 from gateway.broker.turn_quota import TurnQuota
@@ -195,7 +201,7 @@ class Broker:
         """Store a producer's events, and turn a failure of the store into the producer's response."""
         try:
             await self._append(packed, is_reply=False)
-        except RecordTooLarge as error:
+        except (RecordRefused, RecordTooLarge) as error:
             raise Refusal(error.reason, str(error)) from None
         except StoreError as error:
             state = "full" if isinstance(error, StoreFull) else "down"

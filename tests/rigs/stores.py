@@ -78,11 +78,18 @@ class MockKafka:
         """Name this address as the broker's in metadata. The mock still listens where it did."""
         self._library.rd_kafka_mock_broker_set_host_port(self._cluster, 1, host.encode(), port)
 
-    def fail_next(self, api_key: int, error_code: int) -> None:
-        errors = (ctypes.c_int * 1)(error_code)
+    def fail_next(self, api_key: int, error_code: int, times: int = 1) -> None:
+        errors = (ctypes.c_int * times)(*[error_code] * times)
         self._library.rd_kafka_mock_push_request_errors_array(
-            self._cluster, api_key, ctypes.c_size_t(1), errors
+            self._cluster, api_key, ctypes.c_size_t(times), errors
         )
+
+    def stop_failing(self, api_key: int) -> None:
+        self._library.rd_kafka_mock_clear_request_errors(self._cluster, api_key)
+
+    def fail_topic(self, name: str, error_code: int) -> None:
+        """Put this error on the topic in every Metadata response. 0 ends that."""
+        self._library.rd_kafka_mock_topic_set_error(self._cluster, name.encode(), error_code)
 
     def close(self) -> None:
         self._library.rd_kafka_mock_cluster_destroy(self._cluster)

@@ -199,7 +199,9 @@ class Rig:
             return RedisStore(config, "me", (), notes, *hooks)
         if self._kafka:
             config = KafkaConfig(client={"bootstrap.servers": self._kafka}, topic=self._topic)
-            return KafkaStore(config, (), hooks[0], self.services.memory.bytes_for_each_trigger, hooks[1])
+            return KafkaStore(
+                config, (), notes, hooks[0], self.services.memory.bytes_for_each_trigger, hooks[1]
+            )
         return SqliteStore((lambda: self._folder) if self.store_name == "Embedded" else None, *hooks)
 
 

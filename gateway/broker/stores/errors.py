@@ -18,10 +18,20 @@ class StoreUnavailable(StoreError):
     reason = Reason.STORE_UNAVAILABLE
 
 
+class NotPermitted(StoreUnavailable):
+    """The server's ACLs forbid the call."""
+
+
 class StoreFull(StoreError):
     """The store is at its cap, or its disk or memory is full."""
 
     reason = Reason.STORE_FULL
+
+
+class RecordRefused(StoreError):
+    """The store will never take this event as it is. Producers may see this message."""
+
+    reason = Reason.INVALID_EVENT
 
 
 class RecordTooLarge(StoreError):

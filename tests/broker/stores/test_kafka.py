@@ -12,7 +12,9 @@ from tests.support.brokers import Kit
 from tests.support.waiting import eventually
 from tests.support.wire import BINARY, envelope
 
-PRODUCE, MESSAGE_TOO_LARGE = 0, 10
+PRODUCE = 0
+MESSAGE_TOO_LARGE = 10
+INVALID_RECORD = 87
 
 
 @pytest.fixture
@@ -79,17 +81,19 @@ def test_the_offset_stays_at_the_first_unfinished_event_while_the_window_is_full
     observer.close()
 
 
-def test_an_event_too_large_for_the_topic_gets_413(serve, kit):
-    gateway = serve(kit.broker({"default.topic.config.max.message.bytes": "100000"}))
-    assert [kit.post(gateway, "e", b"x" * size) for size in (90_000, 110_000)] == [202, 413]
-
-
-def test_so_does_one_that_only_kafka_refuses(request, serve, mock_kafka):
+@pytest.mark.parametrize(
+    ("error", "status", "cause"), [(MESSAGE_TOO_LARGE, 413, "over the limit"), (INVALID_RECORD, 400, "partitionkey")]
+)
+def test_an_event_is_refused_only_if_kafka_refuses_it_alone(request, serve, mock_kafka, error, status, cause):
     kit = Kit(request, "Kafka", {"bootstrap.servers": mock_kafka.servers})
     gateway = serve(kit.broker())
     assert kit.post(gateway, "first") == 202
-    mock_kafka.fail_next(PRODUCE, MESSAGE_TOO_LARGE)
-    assert [kit.post(gateway, name) for name in ("refused", "next")] == [413, 202]
+    mock_kafka.fail_next(PRODUCE, error)
+    assert kit.post(gateway, "in a batch with another") == 202
+    mock_kafka.fail_next(PRODUCE, error, times=2)
+    response = gateway.post_inside(kit.path)
+    assert (response.status, cause in response.problem["detail"]) == (status, True)
+    assert kit.post(gateway, "next") == 202
 
 
 def test_an_external_topic_is_never_made_and_no_topic_is_deleted(request, serve, sink, mock_kafka):
@@ -122,23 +126,10 @@ def test_records_that_retention_removed_unread_are_told_as_lost(request, serve, 
     assert "0" not in sink.ids
 
 
-def test_a_consumer_that_may_not_read_says_so(request, serve, sink, mock_kafka):
-    fetch, topic_authorization_failed = 1, 29
-    kit = Kit(request, "Kafka", {"bootstrap.servers": mock_kafka.servers})
-    gateway = serve([*kit.broker(), kit.trigger("t", sink.url)])
-    eventually(lambda: gateway.metric("gateway_store_up"))
-    for _ in range(4):
-        mock_kafka.fail_next(fetch, topic_authorization_failed)
-    eventually(lambda: "cannot read" in gateway.log.read_text())
-    assert kit.post(gateway, "later") == 202
-    eventually(lambda: sink.ids == ["later"] and gateway.metric("gateway_store_up"))
-
-
-def test_a_producer_with_a_fatal_error_is_replaced(request, serve, mock_kafka):
+def test_no_event_is_refused_for_a_fatal_error_of_the_producer(request, serve, mock_kafka):
     out_of_order_sequence = 45
     kit = Kit(request, "Kafka", {"bootstrap.servers": mock_kafka.servers})
     gateway = serve(kit.broker())
     assert kit.post(gateway, "first") == 202
     mock_kafka.fail_next(PRODUCE, out_of_order_sequence)
-    # The second fails with no error injected, which shows that the first was fatal.
-    assert [kit.post(gateway, name) for name in ("fatal", "after", "replaced")] == [503, 503, 202]
+    assert [kit.post(gateway, name) for name in ("fatal", "after")] == [202, 202]

@@ -1,11 +1,17 @@
 """The Kafka store: one topic, with a consumer group for each trigger.
 
-`store_class` turns a Broker's settings into a `config`, and neither imports the Kafka client. `store`
-prepares the topic and the groups' offsets through `admin`, and appends through the writer in `client`,
-which also translates Kafka's errors. Each trigger has a `reader`, and a `queue` in memory for the events that
-wait for a retry. `parked` and `stranded` have the events that wait for an operator, which `browser` fetches.
-All wait for the store's `ready` before they call Kafka.
- `records` converts to and from Kafka's records.
-`guard` checks the cluster's hosts against the denied networks, before and while the clients run, and
-`discovery` finds those hosts without dialling them.
+`store_class` turns a Broker's settings into a `config`, and neither imports the Kafka client. `store` joins
+the parts below.
+
+- Connecting: `cluster` has the `admin` client and the `writer`, for as long as `guard` allows the cluster's
+  hosts. `discovery` finds those hosts without dialling them.
+- Writing: `writer` sends through a `producer`. `records` converts to and from Kafka's records.
+- Groups: `group_setup` commits a new group's first `offsets`. `group` is what we know of one, as a `position`
+  in each partition.
+- Reading: each trigger has a `reader`, whose `member` of the group fetches from the partitions of its
+  `assignment`. The events that wait for a retry are in the trigger's `queue`. With many triggers, the quiet
+  ones rest, and `lookout` keeps a `watch` for each.
+- `parked` and `stranded` have the events that wait for an operator, which `browser` fetches.
+
+`client`, `consumer` and `errors` adapt librdkafka to the event loop and to the store's errors.
 """

@@ -1,22 +1,38 @@
-"""Topics, and the offsets of groups. A topic is never deleted."""
+"""Topics: their partitions, settings and offsets. A topic is never deleted.
+
+The admin client's calls for the offsets of groups are not used. They crash the process when a coordinator
+moves or Kafka restarts (librdkafka's issues 5040 and 4605). `group` asks through a consumer instead.
+"""
 
 import asyncio
-import contextlib
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from time import monotonic
+from typing import Any, NamedTuple
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec  # type: ignore[attr-defined]
 
-from gateway.broker.stores.errors import StoreUnavailable
-from gateway.broker.stores.kafka.client import TIMEOUT_SECONDS, LastError, properties, translated
+from gateway.broker.stores.errors import NotPermitted, StoreUnavailable
+from gateway.broker.stores.kafka.client import TIMEOUT_SECONDS, LastError, destroy, on_thread, properties
 from gateway.broker.stores.kafka.config import KafkaConfig
 from gateway.broker.stores.kafka.discovery import KnownBrokers
+from gateway.broker.stores.kafka.errors import store_error, translated
 
-T = TypeVar("T")
+_REQUEST_SECONDS = TIMEOUT_SECONDS / 2
+_SETTINGS_SECONDS = 1
+# A partition has no leader for a moment after its topic is made, and whenever a broker restarts.
+_WAIT_FOR_LEADERS_SECONDS = 3
+_RETRY_SECONDS = 0.1
 
-_TIMEOUT = {"request_timeout": TIMEOUT_SECONDS / 2}
+Offsets = Mapping[int, int]
+"""By partition."""
+
+
+class Topic(NamedTuple):
+    name: str
+    partitions: Sequence[int]
+    replicas: int
 
 
 class KafkaAdmin:
@@ -25,36 +41,93 @@ class KafkaAdmin:
     def __init__(self, config: KafkaConfig) -> None:
         self._config = config
         self.advertised_hosts: frozenset[str] = frozenset()
-        """The brokers' hosts, as of the last call to `partitions`."""
+        """The brokers' hosts, as of the last call to `topic`."""
         self._last_error = LastError()
-        # Its own, so that a Kafka that does not answer holds up nothing else.
-        self._threads = ThreadPoolExecutor(2, thread_name_prefix="kafka")
         self._has_controller = True
         self._known_brokers = KnownBrokers()
         settings = properties(config.client, statistics_interval_ms=1000)
         settings["stats_cb"] = self._known_brokers
         settings["error_cb"] = self._last_error
         with translated():
-            self._client: Any = AdminClient(settings)
+            self._client: list[Any] = [AdminClient(settings)]
 
     def close(self) -> None:
-        """Destroy the client, which has no `close` and goes on dialling until its last reference is gone."""
-        self._client = None
+        only_reference, self._client = self._client, []
+        destroy(only_reference)
 
     @property
     def _admin(self) -> Any:
-        if self._client is None:
+        if not self._client:
             raise StoreUnavailable("Kafka: the client is closed")
-        return self._client
+        return self._client[0]
 
-    async def on_thread(self, blocking: Callable[..., T], *arguments: Any) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._threads, blocking, *arguments)
-
-    async def partitions(self, topic: str) -> list[int] | None:
+    async def topic(self, name: str) -> Topic | None:
         """None if there is no such topic."""
+        found = await self._metadata_of(name)
+        if found.error and found.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+            return None
+        if found.error or not found.partitions:
+            raise store_error(found.error or KafkaError(KafkaError.LEADER_NOT_AVAILABLE), "Describe", name)
+        replicas = min(len(partition.replicas) for partition in found.partitions.values())
+        return Topic(name, sorted(found.partitions), replicas)
+
+    async def create(self, name: str, partitions: int, replicas: int, settings: Mapping[str, str]) -> Topic:
+        """Make the topic unless it exists, and wait until it can be used."""
+        with translated("Create", name):
+            await self._ask_to_create(NewTopic(name, partitions, replicas, config=dict(settings)))
+        give_up = monotonic() + _WAIT_FOR_LEADERS_SECONDS
+        while monotonic() < give_up:
+            with suppress(StoreUnavailable):
+                if topic := await self.topic(name):
+                    return topic
+            await asyncio.sleep(_RETRY_SECONDS)
+        raise StoreUnavailable(f"Kafka has no topic {name} yet")
+
+    async def settings(self, topic: str) -> dict[str, str]:
+        """Return the topic's present settings. Raises NotPermitted without the right DescribeConfigs."""
+        if not self._has_controller:
+            raise NotPermitted("Kafka names no controller, and so tells no settings")
+        with translated("DescribeConfigs", topic):
+            futures = self._admin.describe_configs(
+                [ConfigResource("topic", topic)], request_timeout=_SETTINGS_SECONDS
+            )
+            (entries,) = (await _results(futures)).values()
+        return {name: entry.value for name, entry in entries.items() if entry.value}
+
+    async def starts(self, topic: Topic) -> Offsets:
+        return await self._offsets(topic, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
+
+    async def ends(self, topic: Topic) -> Offsets:
+        """Return how far a consumer can read. That is not past the start of an open transaction."""
+        return await self._offsets(topic, OffsetSpec.latest())  # type: ignore[no-untyped-call]
+
+    async def first_since(self, topic: Topic, unix_time: float) -> Offsets:
+        """Return the first offset at or after this time, for each partition that has one."""
+        found = await self._offsets(topic, OffsetSpec.for_timestamp(int(unix_time * 1000)))
+        return {partition: offset for partition, offset in found.items() if offset >= 0}
+
+    async def _offsets(self, topic: Topic, where: Any) -> Offsets:
+        give_up = monotonic() + _WAIT_FOR_LEADERS_SECONDS
+        while True:
+            try:
+                with translated("Describe", topic.name):
+                    futures = self._admin.list_offsets(
+                        {TopicPartition(topic.name, each): where for each in topic.partitions},
+                        isolation_level=IsolationLevel.READ_COMMITTED,
+                        request_timeout=_REQUEST_SECONDS,
+                    )
+                    return {key.partition: found.offset for key, found in (await _results(futures)).items()}
+            except StoreUnavailable as error:
+                if isinstance(error, NotPermitted) or monotonic() > give_up:
+                    raise
+            await asyncio.sleep(_RETRY_SECONDS)
+            # The client would otherwise ask the leaders that it remembers.
+            await self._metadata_of(topic.name)
+
+    async def _metadata_of(self, topic: str) -> Any:
         try:
             # A bound method would stay in a failure's traceback, and keep the client alive after `close`.
-            metadata = await self.on_thread(lambda: self._admin.list_topics(topic, TIMEOUT_SECONDS / 2))
+            metadata = await on_thread(lambda: self._admin.list_topics(topic, _REQUEST_SECONDS))
         except KafkaException as exception:
             # A wrong password or certificate shows only in the callback.
             self._admin.poll(0)
@@ -63,79 +136,32 @@ class KafkaAdmin:
             raise StoreUnavailable(f"Kafka: {self._last_error.text or exception.args[0].str()}") from None
         # Statistics queue up until they are polled.
         self._admin.poll(0)
+        self._last_error.text = ""
         self.advertised_hosts = frozenset(broker.host for broker in metadata.brokers.values())
-        found, self._has_controller = metadata.topics[topic], metadata.controller_id in metadata.brokers
-        if found.error and found.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
-            return None
-        if found.error or not found.partitions:
-            raise StoreUnavailable(
-                f"Kafka: the topic {topic}: {found.error.str() if found.error else 'no partitions yet'}"
-            )
-        return sorted(found.partitions)
+        self._has_controller = metadata.controller_id in metadata.brokers
+        return metadata.topics[topic]
 
-    async def create(self, topic: str, partitions: int, topic_config: Mapping[str, str]) -> None:
-        wanted = NewTopic(topic, partitions, self._config.replicas, config=dict(topic_config))
-        with translated():
-            if not self._has_controller:
-                # A cluster that names no controller takes no CreateTopics, but may make a topic on first use.
-                asking = AdminClient(properties(self._config.client, allow_auto_create_topics=True))
-                await self.on_thread(asking.list_topics, topic, TIMEOUT_SECONDS / 2)
-                return
-            try:
-                await _only(
-                    self._admin.create_topics([wanted], operation_timeout=TIMEOUT_SECONDS / 4, **_TIMEOUT)
+    async def _ask_to_create(self, wanted: Any) -> None:
+        if not self._has_controller:
+            # A cluster that names no controller takes no CreateTopics, but may make a topic on first use.
+            settings = properties(self._config.client, allow_auto_create_topics=True)
+            await on_thread(lambda: AdminClient(settings).list_topics(wanted.topic, _REQUEST_SECONDS))
+            return
+        try:
+            await _results(
+                self._admin.create_topics(
+                    [wanted], operation_timeout=_REQUEST_SECONDS / 2, request_timeout=_REQUEST_SECONDS
                 )
-            except KafkaException as exception:
-                if exception.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                    raise
-
-    async def max_record(self) -> int | None:
-        """None where the user may not ask, and then only Kafka itself refuses a large event."""
-        with contextlib.suppress(KafkaException, KeyError):
-            settings = await _only(
-                self._admin.describe_configs([ConfigResource("topic", self._config.topic)], request_timeout=1)
             )
-            return int(settings["max.message.bytes"].value)
-        written = self._config.topic_config.get("max.message.bytes", "")
-        return int(written) if written.isascii() and written.isdigit() else None
-
-    async def offsets(self, topic: str, partitions: Iterable[int], where: str | float) -> dict[int, int]:
-        """At "earliest", at "latest", or at a Unix time. A partition with nothing since then gives -1."""
-        spec = (
-            getattr(OffsetSpec, where)()
-            if isinstance(where, str)
-            else OffsetSpec.for_timestamp(int(where * 1000))
-        )
-        with translated():
-            futures = self._admin.list_offsets(
-                {TopicPartition(topic, each): spec for each in partitions}, **_TIMEOUT
-            )
-            return {
-                key.partition: (await asyncio.wrap_future(future)).offset for key, future in futures.items()
-            }
-
-    async def committed(self, group: str, partitions: Iterable[int]) -> dict[int, int]:
-        wanted = ConsumerGroupTopicPartitions(
-            group, [TopicPartition(self._config.topic, each) for each in partitions]
-        )
-        with translated():
-            found = await _only(self._admin.list_consumer_group_offsets([wanted], **_TIMEOUT))
-        return {each.partition: each.offset for each in _checked(found) if each.offset >= 0}
-
-    async def commit(self, group: str, offsets: Mapping[int, int]) -> None:
-        positions = [TopicPartition(self._config.topic, *pair) for pair in offsets.items()]
-        with translated():
-            request = [ConsumerGroupTopicPartitions(group, positions)]
-            _checked(await _only(self._admin.alter_consumer_group_offsets(request, **_TIMEOUT)))
+        except KafkaException as exception:
+            if exception.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                raise
 
 
-async def _only(futures: Mapping[Any, Any]) -> Any:
-    (future,) = futures.values()
-    return await asyncio.wrap_future(future)
-
-
-def _checked(found: Any) -> Any:
-    for partition in found.topic_partitions:
-        if partition.error:
-            raise StoreUnavailable(f"Kafka: the group {found.group_id}: {partition.error.str()}")
-    return found.topic_partitions
+async def _results(futures: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Wait for the client's futures. Those of a client that is closed meanwhile never end by themselves."""
+    try:
+        async with asyncio.timeout(TIMEOUT_SECONDS):
+            return {key: await asyncio.wrap_future(future) for key, future in futures.items()}
+    except TimeoutError:
+        raise StoreUnavailable("Kafka: no response in time") from None

@@ -13,8 +13,9 @@ from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
 from gateway.broker.stores.errors import StoreUnavailable
-from gateway.broker.stores.kafka.client import TIMEOUT_SECONDS, LastError, properties, translated
+from gateway.broker.stores.kafka.client import TIMEOUT_SECONDS, LastError, properties
 from gateway.broker.stores.kafka.config import KafkaConfig
+from gateway.broker.stores.kafka.errors import translated
 
 _POLL_MILLISECONDS = 10
 # librdkafka waits half of this, and at most a second, before it picks another broker to dial.

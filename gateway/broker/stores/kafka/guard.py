@@ -8,12 +8,11 @@ address of a bootstrap server or an advertised broker is denied. docs/stores.md 
 import asyncio
 import re
 from collections.abc import Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from time import monotonic
 
 from gateway.broker.stores.errors import StoreUnavailable
-from gateway.broker.stores.kafka.client import TIMEOUT_SECONDS
+from gateway.broker.stores.kafka.client import TIMEOUT_SECONDS, on_thread
 from gateway.broker.stores.kafka.config import KafkaConfig
 from gateway.broker.stores.kafka.discovery import advertised_hosts
 from gateway.sinks.lookup import addresses_of
@@ -27,12 +26,10 @@ _NAME_OR_ADDRESS = re.compile(r"[-.\w]+|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*", re.ASC
 class NetworkGuard:
     """Checks the hosts of one Kafka cluster.
 
-    The store calls `admit` before it makes its clients, and `recheck` while they run. While `has_denied`
-    is set, the store and its readers close their clients, and wait for `admit` to succeed.
+    Call `admit` before making clients, and `recheck` while they run. If that fails, close them.
     """
 
     def __init__(self, config: KafkaConfig, denied: Sequence[Network]) -> None:
-        self.has_denied = False
         self._config = config
         self._denied = denied
         servers = config.client["bootstrap.servers"].split(",")
@@ -42,17 +39,12 @@ class NetworkGuard:
 
     async def admit(self) -> None:
         """Check the bootstrap servers, and then the brokers that they advertise. Raises StoreUnavailable."""
-        # Its own thread, so that a Kafka that does not answer holds up nothing else.
-        thread = ThreadPoolExecutor(1, thread_name_prefix="kafka")
         try:
             await self._check(self._bootstrap_hosts)
-            hosts = await asyncio.wrap_future(thread.submit(advertised_hosts, self._config))
+            hosts = await on_thread(lambda: advertised_hosts(self._config))
             await self._check(hosts)
         except TimeoutError:
             raise StoreUnavailable("Kafka: its hosts could not be looked up in time") from None
-        finally:
-            thread.shutdown(wait=False)
-        self.has_denied = False
         self._checked_hosts = hosts
         self._checked_at = monotonic()
 
@@ -72,7 +64,6 @@ class NetworkGuard:
         async with asyncio.timeout(TIMEOUT_SECONDS):
             for host in hosts:
                 if objection := await self._objection_to(host):
-                    self.has_denied = True
                     raise StoreUnavailable(f"Kafka: {objection}")
 
     async def _objection_to(self, host: str) -> str | None:

@@ -7,23 +7,24 @@ import asyncio
 import bisect
 import uuid
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from functools import partial
 from time import time_ns
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gateway.broker.stores import records
-from gateway.broker.stores.kafka.admin import KafkaAdmin
-from gateway.broker.stores.kafka.browser import TopicBrowser
-from gateway.broker.stores.kafka.client import (
-    PARKING_OVERHEAD_BYTES,
-    KafkaWriter,
-)
-from gateway.broker.stores.kafka.config import KafkaConfig
+from gateway.broker.stores.errors import NotPermitted, RecordTooLarge, StoreError, StoreUnavailable
+from gateway.broker.stores.kafka.admin import Topic
+from gateway.broker.stores.kafka.cluster import KafkaCluster
 from gateway.broker.stores.kafka.records import KafkaRecord
 from gateway.broker.stores.usage import Amount
 
 _PAGE = 16
 _MOST_INDEXED = 100_000
+_KAFKAS_SIZE_LIMIT = "1048588"
+# For the trigger's name and the reason.
+_PARKING_OVERHEAD_BYTES = 64 * 1024
+_LARGEST_SIZE_LIMIT = 2**31 - 1
 
 
 class _Place(NamedTuple):
@@ -34,83 +35,139 @@ class _Place(NamedTuple):
 
 
 class KafkaParked:
-    def __init__(
-        self, config: KafkaConfig, ready: Callable[[], Awaitable[tuple[KafkaAdmin, KafkaWriter]]]
-    ) -> None:
-        """`ready` returns the store's clients once they are connected, or raises StoreError."""
+    def __init__(self, cluster: KafkaCluster, ready: Callable[[], Awaitable[None]]) -> None:
+        """`ready` returns once the cluster is connected, or raises StoreError."""
+        self.warnings: list[str] = []
+        self._cluster = cluster
         self._ready = ready
-        self._topic = f"{config.topic}.parked"
-        self.browser = TopicBrowser(config, self._topic)
+        self._topic = f"{cluster.config.topic}.parked"
+        self._browser = cluster.new_browser(self._topic)
         self._exists = False
         self._places: dict[str, _Place] = {}
+        self._amounts: Mapping[str, Amount] = {}
         self._read_up_to: dict[int, int] = {}
         self._skipped_some = False
-        self._lock = asyncio.Lock()
+        self._reading = asyncio.Lock()
+        self._creating = asyncio.Lock()
 
     async def add(self, parked: records.Parked) -> None:
-        admin, writer = await self._ready()
-        if not self._exists and await admin.partitions(self._topic) is None:
-            size = (writer.max_record or 2**20) + PARKING_OVERHEAD_BYTES
-            await admin.create(self._topic, 1, {"cleanup.policy": "compact", "max.message.bytes": str(size)})
-        self._exists = True
+        await self._ready()
+        async with self._creating:
+            if not self._exists and await self._find_topic() is None:
+                await self._create_topic()
         key = f"{time_ns():020}-{uuid.uuid4().hex[:12]}"
-        await writer.write(self._topic, [KafkaRecord(key.encode(), [], records.pack_parked(parked))])
+        record = KafkaRecord(key.encode(), [], records.pack_parked(parked))
+        try:
+            await self._cluster.writer.write(self._topic, [record])
+        except RecordTooLarge:
+            raise StoreUnavailable(
+                f"Kafka: a parked event of {record.size} bytes is too large for the topic {self._topic}. "
+                "Raise its max.message.bytes"
+            ) from None
 
     async def page(self, after: str | None) -> list[tuple[str, records.Parked]]:
-        async with self._lock:
+        await self._ready()
+        async with self._reading:
             if after is None:
-                await self._catch_up()
+                try:
+                    topic = await self._find_topic()
+                except NotPermitted:
+                    return []  # With no right at all, nothing can have been parked.
+                await self._catch_up(topic)
             keys = sorted(self._places)
             start = bisect.bisect_right(keys, after or "")
-            admin, _ = await self._ready()
-            async with self.browser.in_use:
-                return await admin.on_thread(self._fetch, keys[start : start + _PAGE])
+            return await self._fetch(keys[start : start + _PAGE])
 
     async def remove(self, ids: Sequence[str]) -> None:
-        _, writer = await self._ready()
-        await writer.write(self._topic, [KafkaRecord(key.encode(), [], None) for key in ids])
+        await self._ready()
+        await self._cluster.writer.write(self._topic, [KafkaRecord(key.encode(), [], None) for key in ids])
 
     async def measure(self) -> Mapping[str, Amount]:
-        async with self._lock:
-            await self._catch_up()
-            amounts: dict[str, Amount] = defaultdict(Amount)
-            for place in self._places.values():
-                amounts[place.trigger] += Amount(1, place.size)
-            return dict(amounts)
+        """Return the parked events by trigger. While their topic fails, the last count stands."""
+        async with self._reading:
+            try:
+                await self._catch_up(await self._find_topic())
+            except NotPermitted as error:
+                self.warnings = [f"Parking does not work. {error}."]
+            except StoreError:
+                pass
+            else:
+                self.warnings = []
+                amounts: dict[str, Amount] = defaultdict(Amount)
+                for place in self._places.values():
+                    amounts[place.trigger] += Amount(1, place.size)
+                self._amounts = dict(amounts)
+        return self._amounts
 
-    async def _catch_up(self) -> None:
-        admin, _ = await self._ready()
-        if partitions := await admin.partitions(self._topic):
-            if self._skipped_some and len(self._places) < _MOST_INDEXED // 2:
-                self._places, self._read_up_to, self._skipped_some = {}, {}, False
-            ends = await admin.offsets(self._topic, partitions, "latest")
-            async with self.browser.in_use:
-                await admin.on_thread(self._index, ends)
+    async def _find_topic(self) -> Topic | None:
+        self._exists = False
+        try:
+            topic = await self._cluster.admin.topic(self._topic)
+        except NotPermitted:
+            raise NotPermitted(
+                f"Kafka denies all access to the topic {self._topic}. "
+                "Add ACLs for Read, Write and Create on it for the gateway's user"
+            ) from None
+        self._exists = topic is not None
+        return topic
 
-    # The rest blocks, and runs on a thread.
+    async def _create_topic(self) -> None:
+        """Make the topic as safe as the events' own, and wide enough for any event that fits there."""
+        cluster = self._cluster
+        events_topic = await cluster.find_topic()
+        try:
+            theirs = await cluster.admin.settings(events_topic.name)
+        except NotPermitted:
+            theirs = cluster.config.topic_config
+        written_limit = theirs.get("max.message.bytes", "")
+        limit = int(written_limit if written_limit.isdecimal() else _KAFKAS_SIZE_LIMIT)
+        settings = {
+            "cleanup.policy": "compact",
+            "max.message.bytes": str(min(limit + _PARKING_OVERHEAD_BYTES, _LARGEST_SIZE_LIMIT)),
+        }
+        if "min.insync.replicas" in theirs:
+            settings["min.insync.replicas"] = theirs["min.insync.replicas"]
+        await cluster.admin.create(self._topic, 1, events_topic.replicas, settings)
+        self._exists = True
 
-    def _index(self, ends: Mapping[int, int]) -> None:
+    async def _catch_up(self, topic: Topic | None) -> None:
+        ends = await self._cluster.admin.ends(topic) if topic else {}
+        was_deleted = any(ends.get(partition, 0) < offset for partition, offset in self._read_up_to.items())
+        if was_deleted or (self._skipped_some and len(self._places) < _MOST_INDEXED // 2):
+            self._places = {}
+            self._read_up_to = {}
+            self._skipped_some = False
         for partition, end in ends.items():
-            for message in self.browser.messages(partition, self._read_up_to.get(partition, 0), end):
-                key = (message.key() or b"").decode(errors="replace")
-                if message.value() is None:
-                    self._places.pop(key, None)
-                elif len(self._places) < _MOST_INDEXED:
-                    parked = records.unpack_parked(message.value())
-                    self._places[key] = _Place(
-                        parked.trigger, partition, message.offset(), len(parked.record)
-                    )
-                else:
-                    self._skipped_some = True
+            await self._browser.read(partition, self._read_up_to.get(partition, 0), end, self._index)
             self._read_up_to[partition] = end
 
-    def _fetch(self, keys: list[str]) -> list[tuple[str, records.Parked]]:
-        found = {}
-        for partition in {self._places[key].partition for key in keys}:
-            wanted = {
-                self._places[key].offset: key for key in keys if self._places[key].partition == partition
-            }
-            for message in self.browser.messages(partition, min(wanted), max(wanted) + 1):
-                if message.offset() in wanted:
-                    found[wanted[message.offset()]] = records.unpack_parked(message.value())
+    def _index(self, messages: Iterator[Any]) -> None:
+        for message in messages:
+            key = (message.key() or b"").decode(errors="replace")
+            if message.value() is None:
+                self._places.pop(key, None)
+            elif len(self._places) < _MOST_INDEXED:
+                parked = records.unpack_parked(message.value())
+                self._places[key] = _Place(
+                    parked.trigger, message.partition(), message.offset(), len(parked.record)
+                )
+            else:
+                self._skipped_some = True
+
+    async def _fetch(self, keys: list[str]) -> list[tuple[str, records.Parked]]:
+        wanted: dict[int, dict[int, str]] = defaultdict(dict)
+        for key in keys:
+            wanted[self._places[key].partition][self._places[key].offset] = key
+        found: dict[str, records.Parked] = {}
+        for partition, by_offset in wanted.items():
+            pick = partial(_pick, by_offset)
+            found |= await self._browser.read(partition, min(by_offset), max(by_offset) + 1, pick)
         return sorted(found.items())
+
+
+def _pick(keys_by_offset: Mapping[int, str], messages: Iterator[Any]) -> dict[str, records.Parked]:
+    return {
+        keys_by_offset[message.offset()]: records.unpack_parked(message.value())
+        for message in messages
+        if message.offset() in keys_by_offset
+    }

@@ -101,9 +101,7 @@ class KafkaQueue:
         """A new queue reads every unfinished event from the topic again, with no attempts counted."""
 
     async def keep_up(self) -> None:
-        # A paused trigger does not join its group, and its offsets stay where they are.
-        if self._trigger.ready:
-            await self._reader.keep_up()
+        await self._reader.keep_up()
 
     async def close(self) -> None:
         await self._reader.close()

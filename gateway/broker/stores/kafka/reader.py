@@ -1,99 +1,59 @@
-"""One trigger's consumer in a Kafka group. An offset is committed only up to the first unfinished event."""
+"""Reads one trigger's new events from Kafka."""
 
 import asyncio
-import contextlib
 from collections import deque
-from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
 from time import monotonic
-from typing import Any
-
-from confluent_kafka import (
-    OFFSET_BEGINNING,
-    OFFSET_STORED,
-    Consumer,
-    KafkaError,
-    KafkaException,
-    TopicPartition,
-)
 
 from gateway.broker.stores.errors import StoreError
-from gateway.broker.stores.kafka.client import close_consumer, properties, translated
-from gateway.broker.stores.kafka.config import KafkaConfig
-from gateway.broker.stores.kafka.guard import NetworkGuard
-from gateway.broker.stores.kafka.records import from_kafka
+from gateway.broker.stores.kafka.assignment import Partition
+from gateway.broker.stores.kafka.cluster import KafkaCluster
+from gateway.broker.stores.kafka.consumer import BYTES_PER_TURN, IDLE_POLL_SECONDS
+from gateway.broker.stores.kafka.errors import translated
+from gateway.broker.stores.kafka.group import Group
+from gateway.broker.stores.kafka.lookout import Lookout
+from gateway.broker.stores.kafka.member import GroupMember
+from gateway.broker.stores.kafka.offsets import OffsetsAccess
+from gateway.broker.stores.kafka.watch import Watch
 from gateway.broker.stores.store import Entry, OnLoss
+from gateway.plan.model import TriggerPlan
 
-_IDLE_POLL_SECONDS = 0.02
 _COMMIT_SECONDS = 0.2
+_OTHER_POSITIONS_SECONDS = 0.5
 _PAUSE_AFTER_SECONDS = 1
-_READ_AT_ONCE = 256
-_BYTES_AT_ONCE = 1024 * 1024
-_MOST_READ_AHEAD_BYTES = 4 * 1024 * 1024
-_NEED_AN_OPERATOR = (
-    KafkaError.TOPIC_AUTHORIZATION_FAILED,
-    KafkaError.GROUP_AUTHORIZATION_FAILED,
-    KafkaError._BAD_COMPRESSION,
-    KafkaError._BAD_MSG,
-    KafkaError._NOT_IMPLEMENTED,
-)
+_FIRST_RETRY_SECONDS = 0.25
+_LONGEST_RETRY_SECONDS = 4
+_LONGEST_CHECK_SECONDS_WHILE_PAUSED = 60
 
 
-@dataclass(eq=False)
-class _Partition:
-    """One assignment of it. A rebalance makes a new object, so a late acknowledgement changes nothing."""
+@dataclass(frozen=True, kw_only=True)
+class ReaderServices:
+    """What all the readers of one store share."""
 
-    number: int
-    unfinished: dict[int, float] = field(default_factory=dict)
-    """By offset, in order, when each was stored."""
-    next: int | None = None
-    committed: int | None = None
-
-    @property
-    def first_unfinished(self) -> int | None:
-        return next(iter(self.unfinished), self.next)
+    cluster: KafkaCluster
+    offsets: OffsetsAccess
+    lookout: Lookout
+    on_loss: OnLoss
+    buffer_bytes: Callable[[], int]
+    """How much each trigger may read ahead, and how much may wait for a retry."""
 
 
 class KafkaReader:
-    def __init__(
-        self,
-        config: KafkaConfig,
-        group: str,
-        guard: NetworkGuard,
-        ready: Callable[[], Awaitable[object]],
-        on_loss: OnLoss,
-        buffer_bytes: Callable[[], int],
-    ) -> None:
-        """`ready` returns once the topic and the group's offsets exist, or raises StoreError."""
-        self.problem: str | None = None
-        """Why it cannot read, until it next can."""
-        self._config = config
-        self._guard = guard
-        self._ready = ready
-        self._on_loss = on_loss
-        self._buffer_bytes = buffer_bytes
+    """Keeps a member in the trigger's group, but for the times when the lookout lets the trigger rest.
+
+    A member that meets an error is replaced, and the error is the group's problem until one can read again.
+    """
+
+    def __init__(self, trigger: TriggerPlan, group: Group, services: ReaderServices) -> None:
+        self._trigger = trigger
         self._group = group
-        self._topic = config.topic
-        self._consumer: Any = None
-        self._partitions: dict[int, _Partition] = {}
+        self._services = services
+        self._member: GroupMember | None = None
         self._fetched: deque[Entry] = deque()
-        self._has_entries, self._wants_entries = asyncio.Event(), asyncio.Event()
-        self._paused = False
-
-    @property
-    def oldest(self) -> float | None:
-        return min(
-            (next(iter(p.unfinished.values())) for p in self._partitions.values() if p.unfinished),
-            default=None,
-        )
-
-    @property
-    def finished_beyond_commit(self) -> int:
-        """An event in back-off holds the offset back, though those after it are done."""
-        spans = (
-            (p.next or 0) - (p.first_unfinished or 0) - len(p.unfinished) for p in self._partitions.values()
-        )
-        return sum(spans)
+        self._has_entries = asyncio.Event()
+        self._wants_entries = asyncio.Event()
 
     async def wait(self) -> None:
         while not self._fetched:
@@ -109,154 +69,100 @@ class KafkaReader:
             size -= len(entries[-1].record)
         return entries
 
-    def ack(self, position: tuple[_Partition, int]) -> None:
-        position[0].unfinished.pop(position[1], None)
+    def ack(self, position: tuple[Partition, int]) -> None:
+        partition, offset = position
+        partition.unfinished.pop(offset, None)
 
-    def holds(self, position: tuple[_Partition, int]) -> bool:
-        return self._partitions.get(position[0].number) is position[0]
+    def holds(self, position: tuple[Partition, int]) -> bool:
+        partition, _ = position
+        return self._group.assignment.get(partition.number) is partition
 
     async def keep_up(self) -> None:
-        await self._join()
-        committed = fetched = monotonic()
-        while True:
-            if self._guard.has_denied:
-                await self._leave()
-                await self._join()
-            if not self._fetched:
-                self._set_paused(False)
-                fetched = monotonic()
-            elif monotonic() - fetched > _PAUSE_AFTER_SECONDS:
-                # Paused, it can go on polling, and so stays in its group through any back-off.
-                self._set_paused(True)
-            got_some = (self._paused or not self._fetched) and self._fetch()
-            if monotonic() - committed > _COMMIT_SECONDS:
-                self._commit(list(self._partitions.values()))
-                committed = monotonic()
-            self._wants_entries.clear()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_IDLE_POLL_SECONDS):
-                    await (
-                        self._wants_entries.wait() if got_some or self._fetched else asyncio.Event().wait()
-                    )
+        await self._group.has_offsets.wait()
+        if not self._trigger.ready:
+            await self._follow_while_paused()
+        retry_seconds = _FIRST_RETRY_SECONDS
+        with self._services.lookout.watching(self._trigger.filters) as watch:
+            while True:
+                if not self._group.problem:
+                    retry_seconds = _FIRST_RETRY_SECONDS
+                    await self._rest_if_quiet(watch)
+                await self._services.lookout.wait_for_a_turn(watch)
+                try:
+                    await self._read_as_a_member(watch)
+                except StoreError as error:
+                    retry_seconds = retry_seconds if self._group.problem else _FIRST_RETRY_SECONDS
+                    self._group.problem = str(error)
+                await self.close()
+                if self._group.problem:
+                    await asyncio.sleep(retry_seconds)
+                    retry_seconds = min(retry_seconds * 2, _LONGEST_RETRY_SECONDS)
 
     async def close(self) -> None:
-        if self._consumer:
-            # Leaving revokes every partition, which commits.
-            await close_consumer(self._consumer)
+        member, self._member = self._member, None
+        if member:
+            await member.leave()
 
-    async def _leave(self) -> None:
-        """Give up every partition and close the consumer. What was not committed is read again."""
-        consumer = self._consumer
-        self._on_lost(consumer, [])
-        self._consumer = None
-        await close_consumer(consumer)
+    async def _follow_while_paused(self) -> None:
+        """Never join the group, so that its offsets stay. Another replica or an operator may move them."""
+        group, seconds = self._group, 1
+        group.problem = None
+        while True:
+            await asyncio.sleep(seconds)
+            seconds = min(seconds * 4, _LONGEST_CHECK_SECONDS_WHILE_PAUSED)
+            with suppress(StoreError):
+                async with self._services.offsets.of(group.name) as offsets:
+                    group.learn(await offsets.read(group.partitions))
 
-    async def _join(self) -> None:
-        while self._consumer is None:
+    async def _rest_if_quiet(self, watch: Watch) -> None:
+        group, lookout = self._group, self._services.lookout
+        if watch.may_rest(group.positions):
+            group.clear_up_to = lookout.position
             try:
-                await self._ready()
-                read_ahead = min(self._buffer_bytes(), _MOST_READ_AHEAD_BYTES)
-                with translated():
-                    self._consumer = Consumer(
-                        properties(
-                            self._config.client,
-                            group_id=self._group,
-                            enable_auto_commit=False,
-                            # So that an offset out of range is told, rather than skipped in silence.
-                            auto_offset_reset="error",
-                            session_timeout_ms=10_000,
-                            heartbeat_interval_ms=1000,
-                            queued_max_messages_kbytes=read_ahead // 1024,
-                            # Kafka still sends a first batch that is larger than these.
-                            fetch_max_bytes=read_ahead,
-                            message_max_bytes=min(read_ahead, 1_000_000),
-                            check_crcs=True,
-                            fetch_wait_max_ms=100,
-                            fetch_queue_backoff_ms=20,
-                            topic_metadata_refresh_interval_ms=30_000,
-                        )
-                        | {"on_commit": self._on_commit}
-                    )
-            except StoreError:
-                await asyncio.sleep(1)
-        self._consumer.subscribe(
-            [self._topic], on_assign=self._on_assign, on_revoke=self._on_revoke, on_lost=self._on_lost
-        )
+                await lookout.rest(watch)
+            finally:
+                group.clear_up_to = {}
 
-    def _fetch(self) -> bool:
-        room = min(self._buffer_bytes(), _BYTES_AT_ONCE)
-        for _ in range(_READ_AT_ONCE):
-            message = self._consumer.poll(0)
-            if message is None:
-                break
-            if error := message.error():
-                self._on_error(error, message.partition())
-            elif partition := self._partitions.get(message.partition()):
-                self.problem = None
-                offset, record = message.offset(), from_kafka(message)
-                if partition.next is None or offset >= partition.next:
-                    partition.unfinished[offset], partition.next = message.timestamp()[1] / 1000, offset + 1
-                    self._fetched.append(Entry((partition, offset), record, lane=partition.number))
-                if (room := room - len(record)) <= 0:
-                    break
+    async def _read_as_a_member(self, watch: Watch) -> None:
+        """Return when the trigger may rest, or the cluster is refused. Raises StoreError."""
+        group, cluster = self._group, self._services.cluster
+        await cluster.is_connected.wait()
+        member = GroupMember(group, self._fetched, watch.skippable, self._services.on_loss)
+        with translated("Read", cluster.config.topic, group.name):
+            await member.open(cluster.config, self._services.buffer_bytes())
+            self._member = member
+            committed_at = asked_at = emptied_at = monotonic()
+            while cluster.is_connected.is_set():
+                now = monotonic()
+                is_idle = member.has_joined and not group.problem and group.assignment.oldest is None
+                if is_idle and watch.may_rest(group.positions):
+                    return
+                if not self._fetched:
+                    emptied_at = now
+                got_some = self._fetch(member, is_stalled=now - emptied_at > _PAUSE_AFTER_SECONDS)
+                if now - committed_at > _COMMIT_SECONDS:
+                    member.commit()
+                    committed_at = now
+                if now - asked_at > _OTHER_POSITIONS_SECONDS:
+                    await member.learn_the_other_positions()
+                    asked_at = monotonic()
+                await self._pause(until_wanted=got_some)
+
+    def _fetch(self, member: GroupMember, *, is_stalled: bool) -> bool:
+        """Fetch more once all entries are handed out. Return whether there are any to hand out."""
+        # Paused, the member can go on polling, and so stays in its group through any back-off.
+        member.set_paused(is_stalled)
+        if is_stalled or not self._fetched:
+            member.fetch(min(self._services.buffer_bytes(), BYTES_PER_TURN))
         if self._fetched:
             self._has_entries.set()
         return bool(self._fetched)
 
-    def _on_error(self, error: Any, number: int) -> None:
-        """librdkafka recovers from other errors by itself."""
-        if error.fatal() or error.code() in _NEED_AN_OPERATOR:
-            self.problem = error.str()
-        if error.code() == KafkaError._AUTO_OFFSET_RESET and number in self._partitions:
-            # A partition that was added later has no offset yet, and has lost nothing.
-            if "out of range" in error.str().lower():
-                self._on_loss(
-                    None, f"Kafka removed records of partition {number} before {self._group} read them"
-                )
-            self._partitions[number] = _Partition(number)
-            self._consumer.assign(
-                [
-                    self._position(each, OFFSET_BEGINNING if each.number == number else each.next)
-                    for each in self._partitions.values()
-                ]
-            )
-            self._paused = False
-
-    def _position(self, partition: _Partition, offset: int | None) -> Any:
-        return TopicPartition(self._topic, partition.number, OFFSET_STORED if offset is None else offset)
-
-    def _set_paused(self, paused: bool) -> None:
-        if paused != self._paused:
-            self._paused = paused
-            with contextlib.suppress(KafkaException):
-                (self._consumer.pause if paused else self._consumer.resume)(self._consumer.assignment())
-
-    def _commit(self, partitions: list[_Partition]) -> None:
-        moved = [each for each in partitions if each.first_unfinished not in (None, each.committed)]
-        if moved:
-            with contextlib.suppress(KafkaException):
-                self._consumer.commit(offsets=[self._position(each, each.first_unfinished) for each in moved])
-                for each in moved:
-                    each.committed = each.first_unfinished
-
-    def _on_commit(self, error: Any, _positions: Any) -> None:
-        if error:
-            for partition in list(self._partitions.values()):
-                partition.committed = None
-
-    def _on_assign(self, consumer: Any, positions: list[Any]) -> None:
-        self._partitions = {each.partition: _Partition(each.partition) for each in positions}
-        consumer.assign(positions)
-        consumer.resume(positions)
-        self._paused = False
-
-    def _on_revoke(self, consumer: Any, positions: list[Any]) -> None:
-        if consumer is self._consumer:
-            self._commit(list(self._partitions.values()))
-        self._on_lost(consumer, positions)
-
-    def _on_lost(self, consumer: Any, _positions: list[Any]) -> None:
-        # A consumer that was replaced may still be closing on its thread.
-        if consumer is self._consumer:
-            self._partitions = {}
-            self._fetched.clear()
+    async def _pause(self, *, until_wanted: bool) -> None:
+        if not until_wanted:
+            await asyncio.sleep(IDLE_POLL_SECONDS)
+        elif self._fetched:
+            self._wants_entries.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(IDLE_POLL_SECONDS):
+                    await self._wants_entries.wait()

@@ -11,6 +11,12 @@ class KafkaRecord(NamedTuple):
     headers: list[tuple[str, bytes]]
     value: bytes | None
 
+    @property
+    def size(self) -> int:
+        """A little less than Kafka counts, which adds its framing."""
+        headers = sum(len(name) + len(value) for name, value in self.headers)
+        return len(self.key or b"") + headers + len(self.value or b"")
+
 
 def to_kafka(record: bytes) -> KafkaRecord:
     headers, body = records.split(record)

@@ -1,22 +1,28 @@
 """The Kafka store: one topic, and a consumer group for each trigger."""
 
+import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 
-from gateway.broker.stores.errors import RecordTooLarge, StoreUnavailable
-from gateway.broker.stores.kafka.admin import KafkaAdmin
-from gateway.broker.stores.kafka.client import KafkaWriter, translated
+from gateway.broker.stores.errors import RecordTooLarge, StoreError
+from gateway.broker.stores.kafka.admin import Offsets, Topic
+from gateway.broker.stores.kafka.cluster import KafkaCluster
 from gateway.broker.stores.kafka.config import KafkaConfig
+from gateway.broker.stores.kafka.group import Group
+from gateway.broker.stores.kafka.group_setup import GroupSetup
 from gateway.broker.stores.kafka.guard import NetworkGuard
+from gateway.broker.stores.kafka.lookout import Lookout
+from gateway.broker.stores.kafka.offsets import OffsetsAccess
 from gateway.broker.stores.kafka.parked import KafkaParked
 from gateway.broker.stores.kafka.queue import KafkaQueue
-from gateway.broker.stores.kafka.reader import KafkaReader
-from gateway.broker.stores.kafka.records import to_kafka
+from gateway.broker.stores.kafka.reader import KafkaReader, ReaderServices
+from gateway.broker.stores.kafka.records import KafkaRecord, to_kafka
 from gateway.broker.stores.kafka.stranded import KafkaStranded
 from gateway.broker.stores.registration import Registration
 from gateway.broker.stores.size_estimate import BacklogSize, TypicalSize
+from gateway.broker.stores.start_notes import StartNotes
 from gateway.broker.stores.store import Entry, OnLoss
-from gateway.broker.stores.usage import Backlog, Usage
+from gateway.broker.stores.usage import Usage
 from gateway.plan.model import Capacity, Start, TriggerPlan
 from gateway.sinks.networks import Network
 
@@ -26,51 +32,61 @@ class KafkaStore:
         self,
         config: KafkaConfig,
         denied: Sequence[Network],
+        notes: StartNotes,
         on_loss: OnLoss,
         buffer_bytes: Callable[[], int],
         clock: Callable[[], float] = time.time,
     ) -> None:
         """`buffer_bytes` says how much each trigger may read ahead, and how much may wait for a retry."""
-        self.config = config
+        self._cluster = cluster = KafkaCluster(config, NetworkGuard(config, denied))
+        offsets = OffsetsAccess(cluster)
         self.shared_log = None
-        self.parked = KafkaParked(config, self.ready)
-        self.stranded = KafkaStranded(config, self.ready)
-        self._on_loss = on_loss
-        self._buffer_bytes = buffer_bytes
+        self.parked = KafkaParked(cluster, self._ready)
+        self.stranded = KafkaStranded(cluster, offsets)
+        self._lookout = Lookout(cluster)
+        self._for_readers = ReaderServices(
+            cluster=cluster,
+            offsets=offsets,
+            lookout=self._lookout,
+            on_loss=on_loss,
+            buffer_bytes=buffer_bytes,
+        )
+        self._setup = GroupSetup(cluster, offsets, notes, clock)
+        self._registration = Registration(self._register)
         self._clock = clock
-        self._guard = NetworkGuard(config, denied)
-        self._admin: KafkaAdmin | None = None
-        self._writer: KafkaWriter | None = None
         self._typical = TypicalSize()
         self._size = BacklogSize(self._typical)
-        self._groups = Registration(self._register)
-        self._names: dict[str, str] = {}
-        self._readers: dict[str, KafkaReader] = {}
+        self._groups: dict[str, Group] = {}
+        self._trigger_names: dict[str, str] = {}
 
     def configure(self, capacity: Capacity, triggers: Sequence[TriggerPlan]) -> None:
         names = {trigger.group: trigger.name for trigger in triggers}
-        for group in self._names.keys() - names.keys():
-            self.stranded.add(group, self._names[group], self._clock())
-        for group in names:
-            self.stranded.forget(group)
-        self._names = names
-        self._groups.wanted = {trigger.group: trigger.start for trigger in triggers}
-        self._readers = {group: reader for group, reader in self._readers.items() if group in names}
+        for name in self._groups.keys() - names.keys():
+            group = self._groups.pop(name)
+            self._setup.forget(group)
+            self.stranded.add(group, self._trigger_names[name], self._clock())
+        for name in names.keys() - self._groups.keys():
+            self._groups[name] = self.stranded.restore(name) or Group(name)
+        self._trigger_names = names
+        wanted = {trigger.group: trigger.start for trigger in triggers}
+        if wanted != self._registration.wanted:
+            self._registration.wanted = wanted
 
     async def append(self, records: Sequence[bytes], *, is_reply: bool = False) -> None:
-        _, writer = await self.ready()
-        if writer.max_record and any(len(record) > writer.max_record for record in records):
-            raise RecordTooLarge(writer.max_record)
-        await writer.write(self.config.topic, [to_kafka(record) for record in records])
+        await self._ready()
+        cluster = self._cluster
+        converted = [to_kafka(record) for record in records]
+        try:
+            await self._refuse_a_batch_whole(converted)
+            await cluster.writer.write(cluster.config.topic, converted)
+        except RecordTooLarge as error:
+            raise RecordTooLarge(error.limit or await cluster.size_limit()) from None
         for estimate in (self._typical, self._size):
             estimate.saw(len(records), sum(map(len, records)))
 
     def queue(self, trigger: TriggerPlan, on_waiting: Callable[[], None]) -> KafkaQueue:
-        reader = KafkaReader(
-            self.config, trigger.group, self._guard, self.ready, self._on_loss, self._buffer_bytes
-        )
-        self._readers[trigger.group] = reader
-        return KafkaQueue(trigger, reader, self.parked, self._buffer_bytes, self._clock)
+        reader = KafkaReader(trigger, self._groups[trigger.group], self._for_readers)
+        return KafkaQueue(trigger, reader, self.parked, self._for_readers.buffer_bytes, self._clock)
 
     def stored_by_now(self) -> Callable[[Entry], bool]:
         """Offsets are not tracked here, so an edited filter applies to the whole backlog."""
@@ -78,35 +94,30 @@ class KafkaStore:
 
     async def maintain(self) -> Usage:
         """Kafka does the trimming, by the topic's own retention."""
-        admin, _ = await self.ready()
-        partitions = await self._partitions(admin)
-        starts, ends = [
-            await admin.offsets(self.config.topic, partitions, where) for where in ("earliest", "latest")
-        ]
-        backlogs = {}
-        for name in self._groups.wanted:
-            committed = await admin.committed(name, partitions)
-            events = sum(
-                max(ends[each] - max(committed.get(each, 0), starts[each]), 0) for each in partitions
-            )
-            reader = self._readers.get(name)
-            events -= reader.finished_beyond_commit if reader else 0
-            backlogs[name] = Backlog(max(events, 0), reader.oldest if reader else None)
-        for name, reader in self._readers.items():
-            if reader.problem:
-                raise StoreUnavailable(f"{name} cannot read: {reader.problem}")
+        try:
+            await self._ready()
+            topic = await self._cluster.find_topic()
+            starts = await self._cluster.admin.starts(topic)
+            ends = await self._ends(topic)
+        except StoreError:
+            self._cluster.up_since = math.inf
+            raise
+        self._cluster.up_since = min(self._cluster.up_since, time.monotonic())
+        # A group that was added during these calls does not know yet where it begins.
+        known = [group for group in self._groups.values() if group.stored or group.has_offsets.is_set()]
+        backlogs = {group.name: group.backlog(starts, ends) for group in known}
         parked = await self.parked.measure()
         # No filter has seen most of a backlog, so at a cap all of it counts against every event.
-        total = sum(
-            parked.values(), self._size.measure(max((each.events for each in backlogs.values()), default=0))
-        )
-        removed = await self.stranded.measure(admin, starts, ends)
+        longest = max((each.events for each in backlogs.values()), default=0)
+        total = sum(parked.values(), self._size.measure(longest))
         return Usage(
             total=total,
             unread=total,
             backlogs=backlogs,
-            removed=removed,
+            removed=await self.stranded.measure(starts, ends),
             parked=parked,
+            read_problems=self._read_problems(),
+            warnings=self.parked.warnings,
             backlogs_stay_unread=True,
         )
 
@@ -115,65 +126,46 @@ class KafkaStore:
         return False
 
     async def close(self) -> None:
-        self._groups.is_closed = True
-        await self.parked.browser.close()
-        await self.stranded.browser.close()
-        if self._writer:
-            await self._writer.close()
+        self._registration.is_closed = True
+        await self._setup.close()
+        await self._lookout.close()
+        await self.stranded.close()
+        await self._cluster.disconnect()
 
-    async def ready(self) -> tuple[KafkaAdmin, KafkaWriter]:
-        if self._guard.has_denied:
-            self._groups.done = None
-        await self._groups.ensure()
-        assert self._admin
-        assert self._writer
-        return self._admin, self._writer
+    async def _ready(self) -> None:
+        if not self._cluster.is_connected.is_set():
+            self._registration.done = None
+        await self._registration.ensure()
 
-    async def _partitions(self, admin: KafkaAdmin) -> list[int]:
-        config = self.config
-        try:
-            partitions = await admin.partitions(config.topic)
-        finally:
-            # Also after a failure, since an error of the topic must not hide a denied broker.
-            await self._guard.recheck(admin.advertised_hosts)
-        if partitions is None and not config.is_external:
-            await admin.create(config.topic, config.partitions, config.topic_config)
-            partitions = await admin.partitions(config.topic)
-        if partitions is None:
-            raise StoreUnavailable(
-                f"Kafka has no topic {config.topic}{'. Create it' if config.is_external else ' yet'}"
-            )
-        return partitions
+    async def _register(self, wanted: Mapping[str, Start]) -> None:
+        groups = {self._groups[name]: start for name, start in wanted.items()}
+        await self._cluster.connect()
+        topic = await self._cluster.find_topic()
+        ends = await self._ends(topic)
+        still_wanted = {group: start for group, start in groups.items() if group.name in self._groups}
+        await self._setup.begin(still_wanted, topic, ends)
 
-    async def _disconnect(self) -> None:
-        """Close the clients, which would otherwise go on dialling every broker that they know."""
-        writer = self._writer
-        if self._admin:
-            self._admin.close()
-        self._admin = None
-        self._writer = None
-        if writer:
-            await writer.close()
-        await self.parked.browser.disconnect()
-        await self.stranded.browser.disconnect()
+    async def _ends(self, topic: Topic) -> Offsets:
+        """Ask where the topic ends, and pass that on to the parts that follow its partitions."""
+        ends = await self._cluster.admin.ends(topic)
+        self._lookout.update(len(self._groups), ends)
+        for group in self._groups.values():
+            group.partitions = topic.partitions
+        return ends
 
-    async def _register(self, groups: Mapping[str, Start]) -> None:
-        if self._guard.has_denied:
-            await self._disconnect()
-        if self._admin is None:
-            await self._guard.admit()
-            self._admin = KafkaAdmin(self.config)
-        admin = self._admin
-        partitions = await self._partitions(admin)
-        if self._writer is None:
-            max_record = await admin.max_record()
-            with translated():
-                self._writer = KafkaWriter(self.config.client, max_record)
-        for name in groups.keys() - (self._groups.done or {}).keys():
-            # Committed up front, so that what is accepted before the consumer has joined is not skipped.
-            if not await admin.committed(name, partitions):
-                offsets = await admin.offsets(self.config.topic, partitions, "latest")
-                if (created := groups[name].time) is not None:
-                    since = await admin.offsets(self.config.topic, partitions, created)
-                    offsets |= {each: offset for each, offset in since.items() if offset >= 0}
-                await admin.commit(name, offsets)
+    async def _refuse_a_batch_whole(self, records: Sequence[KafkaRecord]) -> None:
+        """Raise RecordTooLarge before any record is stored, if one of several may be over the limit."""
+        if (
+            len(records) > 1
+            and (largest := max(each.size for each in records)) > self._cluster.writer.batch_bytes
+        ):
+            limit = await self._cluster.size_limit()
+            if limit and largest > limit:
+                raise RecordTooLarge(limit)
+
+    def _read_problems(self) -> dict[str, str]:
+        problems = {
+            name: group.why_it_cannot_read(self._cluster.up_since, self._lookout.problem)
+            for name, group in self._groups.items()
+        }
+        return {name: problem for name, problem in problems.items() if problem}

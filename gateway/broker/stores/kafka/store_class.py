@@ -4,6 +4,7 @@ import importlib.util
 import re
 
 from gateway.broker.stores.kafka.config import KafkaConfig
+from gateway.broker.stores.start_notes import StartNotes
 from gateway.broker.stores.store import OnLoss, Store
 from gateway.broker.stores.store_class import StoreClass, StoreEnvironment, StoreRequest
 from gateway.errors import ConfigError
@@ -67,7 +68,10 @@ class KafkaClass(StoreClass[KafkaConfig]):
             )
         from gateway.broker.stores.kafka.store import KafkaStore
 
-        return KafkaStore(config, environment.denied_networks, on_loss, environment.bytes_for_each_trigger)
+        notes = StartNotes(environment.data_dir.start_notes_of(broker), config.topic)
+        return KafkaStore(
+            config, environment.denied_networks, notes, on_loss, environment.bytes_for_each_trigger
+        )
 
     def group_name(self, config: KafkaConfig, namespace: str, trigger: str) -> str:
         return _group(namespace, trigger)

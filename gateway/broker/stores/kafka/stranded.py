@@ -3,35 +3,55 @@
 Kafka does not say which groups were ours, so an instance knows only the triggers that it saw go.
 """
 
+import asyncio
 import contextlib
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from time import monotonic
+from typing import Any
 
 from gateway.broker.stores import records
 from gateway.broker.stores.errors import StoreError
-from gateway.broker.stores.kafka.admin import KafkaAdmin
-from gateway.broker.stores.kafka.browser import TopicBrowser
-from gateway.broker.stores.kafka.client import KafkaWriter
-from gateway.broker.stores.kafka.config import KafkaConfig
+from gateway.broker.stores.kafka.admin import Offsets
+from gateway.broker.stores.kafka.cluster import KafkaCluster
+from gateway.broker.stores.kafka.group import Group
+from gateway.broker.stores.kafka.offsets import OffsetsAccess
+from gateway.broker.stores.kafka.position import Position
 from gateway.broker.stores.kafka.records import from_kafka
 from gateway.broker.stores.usage import Backlog, RemovedTrigger
 
 _PAGE = 16
 _MOST_REMEMBERED = 100_000
 _MOST_TRIGGERS = 1000
+_FIRST_SYNC_SECONDS = 0.5
+_LONGEST_SYNC_SECONDS = 60
+_MEASURING_WAITS_SECONDS = 0.5
 
 
 @dataclass
 class _Removed:
+    group: Group
     trigger: str
     removed_at: float
-    ends: Mapping[int, int] | None = None
+    ends: Offsets | None = None
     starts: dict[int, int] = field(default_factory=dict)
     """By partition, the first offset that is neither replayed nor dropped."""
     done: set[tuple[int, int]] = field(default_factory=set)
     """The partitions and offsets that were replayed or dropped behind one that was not."""
+    sync_at: float = 0
+    sync_seconds: float = _FIRST_SYNC_SECONDS
 
-    def move_on(self, at_least: Mapping[int, int]) -> None:
+    @property
+    def is_saved(self) -> bool:
+        """Whether the group's offsets are past all that was replayed or dropped."""
+        positions = self.group.positions
+        return all(
+            positions.get(each, Position.at(start)).offset >= start for each, start in self.starts.items()
+        )
+
+    def move_on(self, at_least: Offsets) -> None:
         for partition, offset in at_least.items():
             start = max(offset, self.starts.get(partition, 0))
             while (partition, start) in self.done:
@@ -45,54 +65,59 @@ class _Removed:
 class KafkaStranded:
     """Lists and removes the events of those backlogs. An id is `GROUP/PARTITION/OFFSET`."""
 
-    def __init__(
-        self, config: KafkaConfig, ready: Callable[[], Awaitable[tuple[KafkaAdmin, KafkaWriter]]]
-    ) -> None:
-        self.browser = TopicBrowser(config, config.topic)
-        self._ready = ready
+    def __init__(self, cluster: KafkaCluster, offsets: OffsetsAccess) -> None:
+        self._browser = cluster.new_browser(cluster.config.topic)
+        self._offsets = offsets
         self._removed: dict[str, _Removed] = {}
+        self._syncing: asyncio.Task[None] | None = None
 
-    def add(self, group: str, trigger: str, now: float) -> None:
-        self._removed[group] = _Removed(trigger, now)
+    def add(self, group: Group, trigger: str, now: float) -> None:
+        if group.stored:
+            removed = self._removed[group.name] = _Removed(group, trigger, now)
+            removed.starts = dict(group.clear_up_to)
         if len(self._removed) > _MOST_TRIGGERS:
-            self.forget(next(iter(self._removed)))
+            del self._removed[next(iter(self._removed))]
 
-    def forget(self, group: str) -> None:
-        self._removed.pop(group, None)
+    def restore(self, name: str) -> Group | None:
+        """Stop treating a group as removed, and return what is known about it."""
+        removed = self._removed.pop(name, None)
+        return removed.group if removed else None
 
-    async def measure(
-        self, admin: KafkaAdmin, starts: Mapping[int, int], ends: Mapping[int, int]
-    ) -> dict[str, RemovedTrigger]:
-        found = {}
-        for group, removed in list(self._removed.items()):
+    async def measure(self, starts: Offsets, ends: Offsets) -> dict[str, RemovedTrigger]:
+        for removed in self._removed.values():
             removed.ends = removed.ends or ends
-            committed = await admin.committed(group, removed.ends)
-            removed.move_on({each: max(committed.get(each, 0), starts[each]) for each in removed.ends})
-            is_saved = all(committed.get(each, start) >= start for each, start in removed.starts.items())
-            if not is_saved:
-                # Kafka refuses this until the trigger's consumer has left its group.
-                with contextlib.suppress(StoreError):
-                    await admin.commit(group, removed.starts)
-            events = sum(max(end - removed.starts[each], 0) for each, end in removed.ends.items())
-            if events:
-                found[group] = RemovedTrigger(
+            positions = removed.group.positions
+            removed.move_on(
+                {
+                    each: max(positions.get(each, Position.at(0)).offset, starts.get(each, 0))
+                    for each in removed.ends
+                }
+            )
+        if self._syncing is None or self._syncing.done():
+            self._syncing = asyncio.create_task(self._sync_those_due(), name="sync removed groups")
+        await asyncio.wait([self._syncing], timeout=_MEASURING_WAITS_SECONDS)
+        found = {}
+        for name, removed in list(self._removed.items()):
+            if removed.ends is None:
+                continue
+            if events := sum(max(end - removed.starts[each], 0) for each, end in removed.ends.items()):
+                found[name] = RemovedTrigger(
                     removed.trigger, removed.removed_at, Backlog(events - len(removed.done))
                 )
-            elif is_saved:
-                self.forget(group)
+            elif removed.is_saved:
+                del self._removed[name]
         return found
 
     async def page(self, after: str | None) -> list[tuple[str, records.Parked]]:
-        admin, _ = await self._ready()
         last = _parse_id(after) if after else ("", 0, -1)
         for group, removed in sorted(self._removed.items()):
-            for partition, start in sorted(removed.starts.items()):
-                if (group, partition) >= last[:2]:
-                    first = max(start, last[2] + 1) if (group, partition) == last[:2] else start
-                    async with self.browser.in_use:
-                        found = await admin.on_thread(self._fetch, removed, partition, first)
-                    if found:
-                        return [(f"{group}/{partition}/{offset}", parked) for offset, parked in found]
+            for partition, end in sorted((removed.ends or {}).items()):
+                if (group, partition) < last[:2]:
+                    continue
+                start = removed.starts[partition]
+                first = max(start, last[2] + 1) if (group, partition) == last[:2] else start
+                if found := await self._browser.read(partition, first, end, partial(_first_few, removed)):
+                    return found
         return []
 
     async def remove(self, ids: Sequence[str]) -> None:
@@ -101,24 +126,43 @@ class KafkaStranded:
             # Past the limit, an event is merely listed again.
             if (removed := self._removed.get(group)) and len(removed.done) < _MOST_REMEMBERED:
                 removed.done.add((partition, offset))
+                removed.sync_at = 0
+                removed.sync_seconds = _FIRST_SYNC_SECONDS
 
-    def _fetch(self, removed: _Removed, partition: int, start: int) -> list[tuple[int, records.Parked]]:
-        assert removed.ends
-        end = removed.ends[partition]
-        found = []
-        for message in self.browser.messages(partition, start, end):
-            offset = message.offset()
-            if offset < end and (partition, offset) not in removed.done:
-                record = from_kafka(message)
-                found.append(
-                    (
-                        offset,
-                        records.Parked(removed.trigger, records.STRANDED_REASON, removed.removed_at, record),
-                    )
-                )
-            if len(found) == _PAGE:
-                break
-        return found
+    async def close(self) -> None:
+        if self._syncing:
+            self._syncing.cancel()
+            await asyncio.wait([self._syncing])
+
+    async def _sync_those_due(self) -> None:
+        due = [each for each in self._removed.values() if each.ends and each.sync_at <= monotonic()]
+        await asyncio.gather(*map(self._sync, due))
+
+    async def _sync(self, removed: _Removed) -> None:
+        """Learn the group's offsets, which another replica may have moved. Commit ours if they are later."""
+        removed.sync_at = monotonic() + removed.sync_seconds
+        removed.sync_seconds = min(removed.sync_seconds * 2, _LONGEST_SYNC_SECONDS)
+        group = removed.group
+        # Kafka refuses the commit until the trigger's consumer has left its group.
+        with contextlib.suppress(StoreError):
+            async with self._offsets.of(group.name) as offsets:
+                group.learn(await offsets.read(list(removed.starts)))
+                removed.move_on({each: position.offset for each, position in group.stored.items()})
+                if not removed.is_saved and self._removed.get(group.name) is removed:
+                    starts = dict(removed.starts)
+                    await offsets.commit(starts)
+                    group.learn({each: Position.at(start) for each, start in starts.items()})
+
+
+def _first_few(removed: _Removed, messages: Iterator[Any]) -> list[tuple[str, records.Parked]]:
+    left = (each for each in messages if (each.partition(), each.offset()) not in removed.done)
+    return [
+        (
+            f"{removed.group.name}/{message.partition()}/{message.offset()}",
+            records.Parked(removed.trigger, records.STRANDED_REASON, removed.removed_at, from_kafka(message)),
+        )
+        for message in itertools.islice(left, _PAGE)
+    ]
 
 
 def _parse_id(text: str) -> tuple[str, int, int]:

@@ -18,7 +18,7 @@ from redis.exceptions import (
     ResponseError,
 )
 
-from gateway.broker.stores.errors import StoreError, StoreFull, StoreUnavailable
+from gateway.broker.stores.errors import NotPermitted, StoreError, StoreFull, StoreUnavailable
 from gateway.broker.stores.redis.config import RedisConfig, Tls
 from gateway.broker.stores.redis.connection import connection_class
 from gateway.cancellation import cancellable
@@ -37,10 +37,6 @@ class StreamOrGroupGone(StoreUnavailable):
 
 class GroupExists(StoreUnavailable):
     """The consumer group that was to be created is already there."""
-
-
-class NotPermitted(StoreUnavailable):
-    """The Redis user's ACL forbids the command or the key."""
 
 
 class PrimaryChanged(StoreUnavailable):

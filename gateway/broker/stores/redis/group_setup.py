@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from gateway.broker.stores.errors import StoreFull
-from gateway.broker.stores.redis.client import GroupExists, NotPermitted, StreamOrGroupGone, translated
+from gateway.broker.stores.errors import NotPermitted, StoreFull
+from gateway.broker.stores.redis.client import GroupExists, StreamOrGroupGone, translated
 from gateway.broker.stores.redis.entries import EntryId, id_text, parse_id
 from gateway.broker.stores.start_notes import StartNotes
 from gateway.broker.stores.store import OnLoss

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from gateway.broker.stores.errors import StoreFull
-from gateway.broker.stores.redis.client import NotPermitted, translated
+from gateway.broker.stores.errors import NotPermitted, StoreFull
+from gateway.broker.stores.redis.client import translated
 from gateway.broker.stores.redis.entries import EntryId, id_after, id_text, parse_id
 
 # The user may have only this one key, so the time of a trigger's removal is kept as a consumer's name.

@@ -5,8 +5,8 @@ from time import monotonic
 from typing import Any
 
 from gateway.broker.stores import records
-from gateway.broker.stores.errors import StoreFull
-from gateway.broker.stores.redis.client import NotPermitted, translated
+from gateway.broker.stores.errors import NotPermitted, StoreFull
+from gateway.broker.stores.redis.client import translated
 from gateway.broker.stores.redis.entries import FIELD, fields_for, id_text, is_intact, parse_id
 from gateway.broker.stores.redis.stream import Fields, SeenSizes, Stream
 from gateway.broker.stores.usage import Amount

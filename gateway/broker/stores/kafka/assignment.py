@@ -1,0 +1,53 @@
+"""The partitions that one trigger's consumer has been given, and the unfinished events in each."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from gateway.broker.stores.kafka.position import Position
+
+
+@dataclass(eq=False)
+class Partition:
+    """A rebalance makes a new object, so that a late acknowledgement changes nothing."""
+
+    number: int
+    unfinished: dict[int, float] = field(default_factory=dict)
+    """By offset, in order, when each was stored."""
+    read_up_to: int | None = None
+    committed: Position | None = None
+    problem: str | None = None
+    """Why the next record cannot be read."""
+
+    @property
+    def position(self) -> Position | None:
+        if self.read_up_to is None:
+            return None
+        return Position(next(iter(self.unfinished), self.read_up_to), self.read_up_to, len(self.unfinished))
+
+    def pass_to(self, offset: int) -> None:
+        self.read_up_to = max(self.read_up_to or 0, offset)
+
+
+class Assignment(dict[int, Partition]):
+    """By number."""
+
+    def __init__(self, numbers: Iterable[int] = ()) -> None:
+        super().__init__((number, Partition(number)) for number in numbers)
+
+    @property
+    def positions(self) -> dict[int, Position]:
+        return {number: position for number, each in self.items() if (position := each.position)}
+
+    @property
+    def uncommitted(self) -> dict[int, Position]:
+        return {number: each for number, each in self.positions.items() if each != self[number].committed}
+
+    @property
+    def oldest(self) -> float | None:
+        """When the oldest unfinished event was stored. None if all are finished."""
+        firsts = (next(iter(each.unfinished.values())) for each in self.values() if each.unfinished)
+        return min(firsts, default=None)
+
+    @property
+    def problem(self) -> str | None:
+        return next((each.problem for each in self.values() if each.problem), None)

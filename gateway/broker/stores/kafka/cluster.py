@@ -1,0 +1,93 @@
+"""A store's connection to its Kafka cluster, and its topic there."""
+
+import asyncio
+import math
+from contextlib import suppress
+
+from gateway.broker.stores.errors import StoreError, StoreUnavailable
+from gateway.broker.stores.kafka.admin import KafkaAdmin, Topic
+from gateway.broker.stores.kafka.browser import TopicBrowser
+from gateway.broker.stores.kafka.config import KafkaConfig
+from gateway.broker.stores.kafka.guard import NetworkGuard
+from gateway.broker.stores.kafka.writer import KafkaWriter
+
+
+class KafkaCluster:
+    """Has clients only while the guard allows the cluster's hosts.
+
+    The store calls `connect` and `find_topic`. Every other part waits for `is_connected` before it makes a
+    consumer, and closes that consumer when the event is cleared.
+    """
+
+    def __init__(self, config: KafkaConfig, guard: NetworkGuard) -> None:
+        self.config = config
+        self.is_connected = asyncio.Event()
+        self.up_since = math.inf
+        """When the store's measurements began to succeed, or infinite if the last one failed."""
+        self._guard = guard
+        self._clients: tuple[KafkaAdmin, KafkaWriter] | None = None
+        self._browsers: list[TopicBrowser] = []
+
+    @property
+    def is_up(self) -> bool:
+        return self.up_since < math.inf
+
+    @property
+    def admin(self) -> KafkaAdmin:
+        return self._connected_clients()[0]
+
+    @property
+    def writer(self) -> KafkaWriter:
+        return self._connected_clients()[1]
+
+    def new_browser(self, topic: str) -> TopicBrowser:
+        self._browsers.append(TopicBrowser(self.config, topic, self.is_connected))
+        return self._browsers[-1]
+
+    async def connect(self) -> None:
+        """Make the clients if there are none. Raises StoreError."""
+        if self._clients is None:
+            await self._guard.admit()
+            self._clients = KafkaAdmin(self.config), KafkaWriter(self.config.client)
+            self.is_connected.set()
+
+    async def disconnect(self) -> None:
+        """Close the clients, which would otherwise go on dialling every broker that they know."""
+        clients, self._clients = self._clients, None
+        self.is_connected.clear()
+        if clients:
+            clients[0].close()
+            await clients[1].close()
+        await asyncio.gather(*(browser.close() for browser in self._browsers))
+
+    async def find_topic(self) -> Topic:
+        """Return the store's topic, which is made if it is missing and ours. Raises StoreError."""
+        config, admin = self.config, self.admin
+        try:
+            topic = await admin.topic(config.topic)
+        finally:
+            # Also after a failure, since an error of the topic must not hide a denied broker.
+            await self._check_hosts(admin)
+        if topic is None and config.is_external:
+            raise StoreUnavailable(f"Kafka has no topic {config.topic}. Create it")
+        return topic or await admin.create(
+            config.topic, config.partitions, config.replicas, config.topic_config
+        )
+
+    async def size_limit(self) -> int | None:
+        """Return the topic's limit for a record as it is now, if the user may read it."""
+        with suppress(StoreError, KeyError, ValueError):
+            return int((await self.admin.settings(self.config.topic))["max.message.bytes"])
+        return None
+
+    async def _check_hosts(self, admin: KafkaAdmin) -> None:
+        try:
+            await self._guard.recheck(admin.advertised_hosts)
+        except StoreUnavailable:
+            await self.disconnect()
+            raise
+
+    def _connected_clients(self) -> tuple[KafkaAdmin, KafkaWriter]:
+        if self._clients is None:
+            raise StoreUnavailable("Kafka: the client is closed")
+        return self._clients

@@ -1,0 +1,102 @@
+"""Gives each new trigger's group its first offsets, so that it misses no event accepted before it joins."""
+
+import asyncio
+from collections.abc import Callable, Iterable, Mapping
+
+from gateway.broker.stores.errors import NotPermitted, StoreError
+from gateway.broker.stores.kafka.admin import Offsets, Topic
+from gateway.broker.stores.kafka.cluster import KafkaCluster
+from gateway.broker.stores.kafka.errors import GroupInUse
+from gateway.broker.stores.kafka.group import Group
+from gateway.broker.stores.kafka.offsets import OffsetsAccess
+from gateway.broker.stores.kafka.position import Position
+from gateway.broker.stores.start_notes import StartNotes
+from gateway.plan.model import Start
+
+_APPENDS_WAIT_SECONDS = 2
+_RETRY_SECONDS = 0.5
+_RETRY_SECONDS_IF_REFUSED = 3
+
+
+class GroupSetup:
+    """Tries each group in a task of its own. If Kafka refuses one, only that trigger waits."""
+
+    def __init__(
+        self, cluster: KafkaCluster, offsets: OffsetsAccess, notes: StartNotes, clock: Callable[[], float]
+    ) -> None:
+        self._cluster = cluster
+        self._offsets = offsets
+        self._notes = notes
+        self._clock = clock
+        self._tasks: dict[Group, asyncio.Task[None]] = {}
+        self._cancelled: set[asyncio.Task[None]] = set()
+
+    async def begin(self, wanted: Mapping[Group, Start], topic: Topic, ends: Offsets) -> None:
+        """Return once events may be appended: each group has offsets, or it is known where it will begin."""
+        now = Start(time=self._clock())
+        first_tries = {group: asyncio.Event() for group in wanted.keys() - self._tasks.keys()}
+        for group, has_tried in first_tries.items():
+            group.partitions = topic.partitions
+            group.stored = group.stored or {partition: Position.at(end) for partition, end in ends.items()}
+            start = self._notes.start_of(group.name, wanted[group])
+            self._tasks[group] = asyncio.create_task(
+                self._keep_trying(group, start, topic, ends, has_tried), name=f"set up {group.name}"
+            )
+        await _wait_briefly(first_tries.values())
+        for group in first_tries.keys() & self._tasks.keys():
+            if not group.has_offsets.is_set():
+                self._notes.add(group.name, wanted[group], now)
+
+    def forget(self, group: Group) -> None:
+        self._notes.remove(group.name)
+        group.has_offsets.clear()
+        if task := self._tasks.pop(group, None):
+            task.cancel()
+            self._cancelled.add(task)
+            task.add_done_callback(self._cancelled.discard)
+
+    async def close(self) -> None:
+        for task in self._tasks.values():
+            task.cancel()
+        await asyncio.gather(*self._tasks.values(), *self._cancelled, return_exceptions=True)
+
+    async def _keep_trying(
+        self, group: Group, start: Start, topic: Topic, ends: Offsets, has_tried: asyncio.Event
+    ) -> None:
+        refusals = 0
+        while True:
+            try:
+                await self._set_up(group, start, topic, ends)
+            except (NotPermitted, GroupInUse) as error:
+                refusals += 1
+                # Another replica may just have set the group up and joined it. The next try then succeeds.
+                if refusals > 1 or isinstance(error, NotPermitted):
+                    group.problem = str(error)
+            except StoreError:
+                group.unanswered()
+            else:
+                break
+            finally:
+                has_tried.set()
+            await asyncio.sleep(_RETRY_SECONDS_IF_REFUSED if group.problem else _RETRY_SECONDS)
+        group.problem = None
+        group.has_offsets.set()
+        self._notes.remove(group.name)
+
+    async def _set_up(self, group: Group, start: Start, topic: Topic, ends: Offsets) -> None:
+        async with self._offsets.of(group.name) as offsets:
+            if not (stored := await offsets.read(topic.partitions)):
+                since = {} if start.time is None else await self._cluster.admin.first_since(topic, start.time)
+                firsts = {partition: min(end, since.get(partition, end)) for partition, end in ends.items()}
+                group.stored = stored = {partition: Position.at(first) for partition, first in firsts.items()}
+                await offsets.commit(firsts)
+            group.learn(stored)
+
+
+async def _wait_briefly(events: Iterable[asyncio.Event]) -> None:
+    try:
+        async with asyncio.timeout(_APPENDS_WAIT_SECONDS):
+            for event in events:
+                await event.wait()
+    except TimeoutError:
+        pass

@@ -1,0 +1,170 @@
+"""Reads the topic once for all quiet triggers, so that they need no consumers of their own.
+
+A librdkafka consumer serves one group, and has three threads plus one for each of Kafka's brokers. So where a
+topic has many triggers, one that has had no event for a while closes its consumer and rests. The lookout
+tries each new record on every trigger's filters, and wakes the triggers that it matches.
+
+The lookout delivers and commits nothing. A woken trigger joins its group, starts at the group's offsets, and
+skips what the lookout has ruled out. It also wakes every few minutes, to move those offsets on.
+"""
+
+import asyncio
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from time import monotonic
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException
+
+from gateway.broker.stores import records
+from gateway.broker.stores.errors import StoreError
+from gateway.broker.stores.kafka.admin import Offsets
+from gateway.broker.stores.kafka.cluster import KafkaCluster
+from gateway.broker.stores.kafka.consumer import (
+    BYTES_PER_TURN,
+    IDLE_POLL_SECONDS,
+    POLLS_PER_TURN,
+    UNREADABLE_DATA,
+    KafkaConsumer,
+)
+from gateway.broker.stores.kafka.errors import translated
+from gateway.broker.stores.kafka.records import from_kafka
+from gateway.broker.stores.kafka.watch import Watch
+from gateway.filters.dialects import FilterData
+from gateway.filters.index import FilterIndex
+
+_MOST_TRIGGERS_WITHOUT_A_LOOKOUT = 16
+_LONGEST_REST_SECONDS = 300
+# Triggers that wake with no new event to deliver, as after a restart, take turns at this pace.
+_SECONDS_BETWEEN_WAKES = 0.1
+_RETRY_SECONDS = 3
+
+
+class _LostItsPlace(Exception):
+    """The next record of a partition is gone, or cannot be read."""
+
+
+class Lookout:
+    def __init__(self, cluster: KafkaCluster) -> None:
+        self.position: dict[int, int] = {}
+        """By partition, the next offset to look at. Empty while the lookout is off."""
+        self.problem: str | None = None
+        """Why it cannot read, and so why no resting trigger can."""
+        self._cluster = cluster
+        self._watches: set[Watch] = set()
+        self._index: FilterIndex[Watch] | None = None
+        self._task: asyncio.Task[None] | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._next_turn_at = 0.0
+
+    def update(self, triggers: int, ends: Offsets) -> None:
+        """Start or stop as the number of triggers asks. After a jump, start again at the topic's `ends`."""
+        wanted = ends if triggers > _MOST_TRIGGERS_WITHOUT_A_LOOKOUT else {}
+        if wanted.keys() == self.position.keys() and not (self._task and self._task.done()):
+            return
+        if self._task:
+            self._task.cancel()
+        self._task = asyncio.create_task(self._run(), name="look out on Kafka") if wanted else None
+        if self._task:
+            self._tasks.add(self._task)
+            self._task.add_done_callback(self._tasks.discard)
+        self.problem = None
+        self.position.clear()
+        self.position.update(wanted)
+        for watch in self._watches:
+            watch.start_over()
+
+    @contextmanager
+    def watching(self, filters: Sequence[FilterData]) -> Iterator[Watch]:
+        watch = Watch(filters, self.position)
+        self._watches.add(watch)
+        self._index = None
+        try:
+            yield watch
+        finally:
+            self._watches.discard(watch)
+            self._index = None
+
+    async def rest(self, watch: Watch) -> None:
+        """Return when the trigger has an event, or its offsets should be moved on."""
+        watch.begin_rest()
+        while not watch.is_woken.is_set():
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_LONGEST_REST_SECONDS):
+                    await watch.is_woken.wait()
+            # During an outage, every trigger would wake and then keep its consumer.
+            if self._cluster.is_up:
+                watch.wake()
+
+    async def wait_for_a_turn(self, watch: Watch) -> None:
+        """Keep many triggers from making their consumers at once. One with a new event does not wait."""
+        if self.position and not watch.has_new_match:
+            turn_at = self._next_turn_at = max(self._next_turn_at + _SECONDS_BETWEEN_WAKES, monotonic())
+            while monotonic() < turn_at and not watch.has_new_match:  # noqa: ASYNC110
+                await asyncio.sleep(_SECONDS_BETWEEN_WAKES)
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    async def _run(self) -> None:
+        while True:
+            await self._cluster.is_connected.wait()
+            try:
+                await self._look()
+            except _LostItsPlace:
+                return
+            except StoreError as error:
+                self.problem = str(error)
+                await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _look(self) -> None:
+        config = self._cluster.config
+        consumer = await KafkaConsumer.open(config, config.topic, None)
+        try:
+            with translated("Read", config.topic):
+                consumer.client.assign([consumer.at(*each) for each in self.position.items()])
+                while self._cluster.is_connected.is_set():
+                    has_more = self._look_at_a_few(consumer)
+                    await asyncio.sleep(0 if has_more else IDLE_POLL_SECONDS)
+        finally:
+            await consumer.close()
+
+    def _look_at_a_few(self, consumer: KafkaConsumer) -> bool:
+        """Return whether more records may be waiting."""
+        room = BYTES_PER_TURN
+        for _ in range(POLLS_PER_TURN):
+            if (message := consumer.client.poll(0)) is None:
+                return False
+            if message.error():
+                self._on_error(message)
+                continue
+            record = from_kafka(message)
+            for watch in self._matching(record):
+                watch.matched(message.partition(), message.offset())
+            self._pass_to(message.partition(), message.offset() + 1)
+            if (room := room - len(record)) <= 0:
+                break
+        return True
+
+    def _matching(self, record: bytes) -> Iterable[Watch]:
+        self._index = self._index or FilterIndex((watch, watch.filters) for watch in self._watches)
+        try:
+            return self._index.matching(records.unpack(record)[0])
+        except Exception:
+            # Each trigger meets the same fault when it reads the record, and parks it with the reason.
+            return self._watches
+
+    def _on_error(self, message: Any) -> None:
+        code = message.error().code()
+        if code == KafkaError._PARTITION_EOF:
+            self._pass_to(message.partition(), message.offset())
+        elif code in (KafkaError._AUTO_OFFSET_RESET, *UNREADABLE_DATA):
+            raise _LostItsPlace
+        elif code != KafkaError.GROUP_AUTHORIZATION_FAILED:
+            raise KafkaException(message.error())
+
+    def _pass_to(self, partition: int, offset: int) -> None:
+        self.position[partition] = offset
+        self.problem = None

@@ -1,0 +1,186 @@
+"""One trigger's consumer in its Kafka group, from joining to leaving.
+
+An offset is committed only up to the first unfinished event.
+"""
+
+from collections import deque
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_STORED, KafkaError, KafkaException
+
+from gateway.broker.stores.kafka.assignment import Assignment, Partition
+from gateway.broker.stores.kafka.config import KafkaConfig
+from gateway.broker.stores.kafka.consumer import POLLS_PER_TURN, UNREADABLE_DATA, KafkaConsumer
+from gateway.broker.stores.kafka.group import Group
+from gateway.broker.stores.kafka.records import from_kafka
+from gateway.broker.stores.store import Entry, OnLoss
+
+_ASK_FOR_OFFSETS_SECONDS = 1
+
+
+class GroupMember:
+    """Puts what it fetches into `fetched`, and keeps the group's `assignment` up to date.
+
+    Its methods raise the client's errors. The client does not recover from those that reach `fetch`, or only
+    slowly, so the caller then replaces the member.
+    """
+
+    _consumer: KafkaConsumer
+
+    def __init__(
+        self, group: Group, fetched: deque[Entry], skippable: Mapping[int, range], on_loss: OnLoss
+    ) -> None:
+        """`skippable` has, by partition, offsets that are known not to match the trigger."""
+        self.has_joined = False
+        self.is_paused = False
+        self._group = group
+        self._fetched = fetched
+        self._skippable = skippable
+        self._on_loss = on_loss
+        self._is_leaving = False
+
+    async def open(self, config: KafkaConfig, read_ahead: int) -> None:
+        """Ask to join the group. Raises StoreError."""
+        self._consumer = await KafkaConsumer.open(
+            config, config.topic, self._group.name, read_ahead, self._on_commit
+        )
+        self._consumer.client.subscribe(
+            [config.topic], on_assign=self._on_assign, on_revoke=self._on_revoke, on_lost=self._on_lost
+        )
+
+    async def leave(self) -> None:
+        """Commit, give up every partition and close the consumer. Unfinished events will be read again."""
+        last_commit = self._group.assignment.uncommitted
+        self._give_up_partitions()
+        # From here on the client calls back from the thread that closes it.
+        self._is_leaving = True
+        await self._consumer.close(last_commit)
+
+    def fetch(self, room: int) -> None:
+        """Take records from the client, until they fill `room` bytes. This also keeps it in the group."""
+        for _ in range(POLLS_PER_TURN):
+            if room <= 0 or (message := self._consumer.client.poll(0)) is None:
+                return
+            partition = self._group.assignment.get(message.partition())
+            if message.error():
+                self._on_error(message, partition)
+            elif partition:
+                room -= self._on_record(message, partition)
+
+    def set_paused(self, is_paused: bool) -> None:
+        if is_paused != self.is_paused:
+            self.is_paused = is_paused
+            client = self._consumer.client
+            with suppress(KafkaException):
+                (client.pause if is_paused else client.resume)(client.assignment())
+
+    def commit(self) -> None:
+        assignment = self._group.assignment
+        if moved := assignment.uncommitted:
+            with suppress(KafkaException):
+                self._consumer.commit(moved)
+                for number, position in moved.items():
+                    assignment[number].committed = position
+
+    async def learn_the_other_positions(self) -> None:
+        """Ask Kafka how far other replicas have got in their partitions."""
+        group = self._group
+        if not self.has_joined:
+            # The coordinator would respond only after the join, and the wait would hold the join up.
+            group.unanswered()
+            return
+        if group.assignment.keys() >= set(group.partitions):
+            group.answered()
+            return
+        try:
+            group.learn(await self._consumer.committed(group.partitions, _ASK_FOR_OFFSETS_SECONDS))
+        except KafkaException:
+            group.unanswered()
+
+    def _on_record(self, message: Any, partition: Partition) -> int:
+        """Return the size of the record."""
+        offset = message.offset()
+        self._group.problem = partition.problem = None
+        if offset < (partition.read_up_to or 0):
+            return 0
+        if offset in (skippable := self._skippable.get(partition.number, range(0))):
+            partition.pass_to(skippable.stop)
+            self._consumer.client.seek(self._consumer.at(partition.number, skippable.stop))
+            return 0
+        record = from_kafka(message)
+        partition.unfinished[offset] = message.timestamp()[1] / 1000
+        partition.read_up_to = offset + 1
+        self._fetched.append(Entry((partition, offset), record, lane=partition.number))
+        return len(record)
+
+    def _on_error(self, message: Any, partition: Partition | None) -> None:
+        error = message.error()
+        if error.code() not in (KafkaError._PARTITION_EOF, KafkaError._AUTO_OFFSET_RESET, *UNREADABLE_DATA):
+            raise KafkaException(error)
+        if partition is None:
+            return
+        if error.code() == KafkaError._PARTITION_EOF:
+            self._group.problem = partition.problem = None
+            partition.pass_to(message.offset())
+        elif error.code() == KafkaError._AUTO_OFFSET_RESET:
+            # A partition that was added later has no offset yet, and has lost nothing.
+            self._start_over(partition, is_out_of_range="out of range" in error.str().lower())
+        else:
+            partition.problem = (
+                f"Kafka: partition {partition.number} cannot be read: {error.str()}. "
+                f"Repair it, or move the offset of the group {self._group.name} past that record"
+            )
+
+    def _start_over(self, partition: Partition, *, is_out_of_range: bool) -> None:
+        """Go on from the first record that the partition still has."""
+        number, assignment = partition.number, self._group.assignment
+        offsets = {each.number: each.read_up_to for each in assignment.values()}
+        stored = self._group.stored.get(number)
+        skippable = self._skippable.get(number, range(0))
+        assignment[number] = Partition(number)
+        if is_out_of_range and partition.read_up_to is None and stored and stored.offset in skippable:
+            assignment[number].read_up_to = offsets[number] = skippable.stop
+        else:
+            offsets[number] = OFFSET_BEGINNING
+            if is_out_of_range:
+                self._on_loss(
+                    None, f"Kafka removed records of partition {number} before {self._group.name} read them"
+                )
+        self._assign({each: OFFSET_STORED if offset is None else offset for each, offset in offsets.items()})
+
+    def _assign(self, offsets: Mapping[int, int]) -> None:
+        positions = [self._consumer.at(*each) for each in offsets.items()]
+        self._consumer.client.assign(positions)
+        self._consumer.client.resume(positions)
+        self.is_paused = False
+
+    def _give_up_partitions(self) -> None:
+        self._group.stored |= self._group.assignment.positions
+        self._group.assignment = Assignment()
+        self.has_joined = False
+        self._fetched.clear()
+
+    def _on_commit(self, error: Any, partitions: list[Any]) -> None:
+        if not self._is_leaving and (error or any(each.error for each in partitions)):
+            for partition in self._group.assignment.values():
+                partition.committed = None
+
+    def _on_assign(self, _client: Any, partitions: list[Any]) -> None:
+        if not self._is_leaving:
+            self.has_joined = True
+            self._group.answered()
+            self._group.assignment = Assignment(each.partition for each in partitions)
+            self._assign(dict.fromkeys(self._group.assignment, OFFSET_STORED))
+            if not partitions:
+                self._group.problem = None
+
+    def _on_revoke(self, _client: Any, _partitions: list[Any]) -> None:
+        if not self._is_leaving:
+            self.commit()
+            self._give_up_partitions()
+
+    def _on_lost(self, _client: Any, _partitions: list[Any]) -> None:
+        if not self._is_leaving:
+            self._give_up_partitions()

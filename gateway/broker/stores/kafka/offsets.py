@@ -1,0 +1,84 @@
+"""Reads and commits the offsets of a group that this instance is not a member of."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable, Mapping
+from contextlib import asynccontextmanager
+from time import monotonic
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException
+
+from gateway.broker.stores.kafka.client import TIMEOUT_SECONDS
+from gateway.broker.stores.kafka.cluster import KafkaCluster
+from gateway.broker.stores.kafka.consumer import IDLE_POLL_SECONDS, KafkaConsumer
+from gateway.broker.stores.kafka.errors import translated
+from gateway.broker.stores.kafka.position import Position
+
+_GROUPS_AT_ONCE = 8
+_FIRST_TRY_SECONDS = 0.25
+_LONGEST_TRY_SECONDS = 4
+_DENIED = (KafkaError.GROUP_AUTHORIZATION_FAILED, KafkaError.TOPIC_AUTHORIZATION_FAILED)
+
+
+class GroupOffsets:
+    """One group's offsets, through a consumer that never subscribes. Its methods raise KafkaException."""
+
+    def __init__(self, consumer: KafkaConsumer, commit_results: list[Any]) -> None:
+        self._consumer = consumer
+        self._commit_results = commit_results
+
+    async def read(self, partitions: Iterable[int]) -> dict[int, Position]:
+        # The client waits out its time for a group that is denied, and tells the cause only to `poll`.
+        seconds = _FIRST_TRY_SECONDS
+        while True:
+            try:
+                return await self._consumer.committed(partitions, seconds)
+            except KafkaException as exception:
+                self._poll()
+                if exception.args[0].code() in _DENIED or seconds >= _LONGEST_TRY_SECONDS:
+                    raise
+            await asyncio.sleep(IDLE_POLL_SECONDS)
+            seconds *= 2
+
+    async def commit(self, offsets: Mapping[int, int]) -> None:
+        """Kafka refuses this while the group has a member."""
+        self._consumer.commit({partition: Position.at(offset) for partition, offset in offsets.items()})
+        give_up = monotonic() + TIMEOUT_SECONDS
+        while not self._commit_results:
+            if monotonic() > give_up:
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT))
+            await asyncio.sleep(IDLE_POLL_SECONDS / 4)
+            self._poll()
+        if error := self._commit_results.pop():
+            raise KafkaException(error)
+
+    def _poll(self) -> None:
+        while (message := self._consumer.client.poll(0)) is not None:
+            if message.error().code() in _DENIED:
+                raise KafkaException(message.error())
+
+
+class OffsetsAccess:
+    """Opens `GroupOffsets` for a few groups at a time, since each takes a client with its threads."""
+
+    def __init__(self, cluster: KafkaCluster) -> None:
+        self._cluster = cluster
+        self._turns = asyncio.Semaphore(_GROUPS_AT_ONCE)
+
+    @asynccontextmanager
+    async def of(self, group: str) -> AsyncIterator[GroupOffsets]:
+        """Raises StoreError, also for the calls inside the block."""
+        config = self._cluster.config
+        results: list[Any] = []
+
+        def on_commit(error: Any, partitions: list[Any]) -> None:
+            results.append(error or next((each.error for each in partitions if each.error), None))
+
+        async with self._turns:
+            await self._cluster.is_connected.wait()
+            consumer = await KafkaConsumer.open(config, config.topic, group, on_commit=on_commit)
+            try:
+                with translated("Read", config.topic, group):
+                    yield GroupOffsets(consumer, results)
+            finally:
+                await consumer.close()

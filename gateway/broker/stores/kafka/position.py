@@ -1,0 +1,36 @@
+"""How far a group has got in one partition."""
+
+import re
+from typing import NamedTuple
+
+_METADATA = re.compile(r"gateway (\d{1,19}) (\d{1,19})")
+
+
+class Position(NamedTuple):
+    """Kafka keeps `offset`. The rest goes into the commit's metadata, so that other replicas see it too.
+
+    Without the rest, one event that waits for a retry would make all finished events after it a backlog.
+    """
+
+    offset: int
+    """Of the first unfinished event. A new reader starts here."""
+    read_up_to: int
+    unfinished: int
+    """The number of unfinished events from `offset` to `read_up_to`."""
+
+    @classmethod
+    def at(cls, offset: int) -> "Position":
+        return cls(offset, offset, 0)
+
+    @classmethod
+    def from_commit(cls, offset: int, metadata: str | None) -> "Position":
+        found = _METADATA.fullmatch(metadata or "")
+        return cls(offset, int(found[1]), int(found[2])) if found else cls.at(offset)
+
+    @property
+    def metadata(self) -> str:
+        return f"gateway {self.read_up_to} {self.unfinished}" if self.unfinished else ""
+
+    def backlog(self, start: int, end: int) -> int:
+        """Count the unfinished events in a partition that holds the offsets from `start` to `end`."""
+        return self.unfinished + max(end - max(self.read_up_to, start), 0)

@@ -1,0 +1,63 @@
+"""What the lookout has seen for one trigger, and from that, whether the trigger may rest."""
+
+import asyncio
+import math
+from collections.abc import Mapping, Sequence
+from time import monotonic
+
+from gateway.broker.stores.kafka.admin import Offsets
+from gateway.broker.stores.kafka.position import Position
+from gateway.filters.dialects import FilterData
+
+_QUIET_SECONDS = 60
+
+
+class Watch:
+    """In each partition, no record from `clear_from` up to the lookout's position matches the filters."""
+
+    def __init__(self, filters: Sequence[FilterData], position: Offsets) -> None:
+        """`position` is the lookout's own, which moves on. It is empty while the lookout is off."""
+        self.filters = filters
+        self.is_woken = asyncio.Event()
+        self.has_new_match = False
+        self.skippable: dict[int, range] = {}
+        """By partition, the offsets that passed while the trigger rested. It wants none of them."""
+        self._position = position
+        self._clear_from = dict(position)
+        self._matched_at = -math.inf
+
+    def may_rest(self, positions: Mapping[int, Position]) -> bool:
+        """Whether the group has finished all that may match, and nothing has matched for a while."""
+        return (
+            bool(self._position)
+            and monotonic() - self._matched_at > _QUIET_SECONDS
+            and all(
+                positions.get(partition, Position.at(0)).offset >= offset
+                for partition, offset in self._clear_from.items()
+            )
+        )
+
+    def begin_rest(self) -> None:
+        self.is_woken.clear()
+        self.has_new_match = False
+
+    def wake(self) -> None:
+        """End the rest. The next can begin only when the group's offsets have caught up with the lookout."""
+        if not self.is_woken.is_set():
+            for partition, offset in self._position.items():
+                self.skippable[partition] = range(self._clear_from[partition], offset)
+            self._clear_from = dict(self._position)
+            self.is_woken.set()
+
+    def matched(self, partition: int, offset: int) -> None:
+        """Note a record for the trigger. The lookout's position must not have passed it yet."""
+        self.wake()
+        self.has_new_match = True
+        self._matched_at = monotonic()
+        self._clear_from[partition] = offset + 1
+
+    def start_over(self) -> None:
+        """Forget what was seen, because the lookout has jumped or stopped."""
+        self._clear_from = dict(self._position)
+        self.skippable.clear()
+        self.is_woken.set()
