@@ -112,6 +112,10 @@ broker:
   # Lets the controller read ConfigMaps and Secrets in knative-eventing, which must exist, for the
   # kafka-broker-config that a Kafka Broker with no config uses.
   defaultKafkaConfig: false
+  # For taking over from a Knative with its own templates for names: the topics and consumer groups that a
+  # status may name. Each is a pattern such as "acme.{namespace}.{name}", or one name as "NAMESPACE/NAME".
+  allowKafkaTopics: []
+  allowKafkaGroups: []
   # With more than one, only Redis and Kafka brokers are Ready.
   replicas: 1
   # The volume of the embedded store, for one replica. It stays when the release is uninstalled.

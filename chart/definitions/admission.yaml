@@ -19,6 +19,7 @@ keys:
     name: ''
     namespace: ''
     creationTimestamp: ''
+    uid: ''
     annotations: ''
     labels: ''
     '*': ''

@@ -205,6 +205,11 @@ spec:
               deadLetterSinkUri:
                 type: string
                 description: Where an event goes after its last attempt.
+              annotations:
+                type: object
+                description: What controllers have recorded, such as the name of a Kafka topic or group.
+                additionalProperties:
+                  type: string
         x-kubernetes-preserve-unknown-fields: true
   - name: v1beta1
     served: true
@@ -547,7 +552,7 @@ spec:
                 description: Where an event goes after its last attempt.
               annotations:
                 type: object
-                description: The controller's own.
+                description: What controllers have recorded, such as the name of a Kafka topic or group.
                 additionalProperties:
                   type: string
         x-kubernetes-preserve-unknown-fields: true

@@ -41,6 +41,12 @@ spec:
         {{- if .defaultKafkaConfig }}
         - --default-kafka-config
         {{- end }}
+        {{- range .allowKafkaTopics }}
+        - {{ print "--allow-kafka-topic=" . | quote }}
+        {{- end }}
+        {{- range .allowKafkaGroups }}
+        - {{ print "--allow-kafka-group=" . | quote }}
+        {{- end }}
         {{- end }}
         {{- end }}
         {{- range .Values.controller.extraArgs }}

@@ -10,6 +10,7 @@ from gateway.cli.options import PORT, address_options, log_options, option, plan
 from gateway.cli.running import run_until_signal
 from gateway.controller.running import run_controller
 from gateway.controller.settings import ControllerSettings
+from gateway.resolver.kafka_patterns import NamePattern
 from gateway.resolver.settings import ClusterPolicy
 from gateway.server.listener import Bind
 from gateway.telemetry import logs
@@ -41,6 +42,14 @@ from gateway.telemetry import logs
     "--default-kafka-config", is_flag=True,
     help="Read kafka-broker-config in knative-eventing, even if that namespace is not watched.",
 )  # fmt: skip
+@option(
+    "--allow-kafka-topic", multiple=True, type=NamePattern.parse, metavar="[NAMESPACE/]PATTERN",
+    help="A topic that a status may name, with {namespace}, {name} and {uid}. Repeatable.",
+)  # fmt: skip
+@option(
+    "--allow-kafka-group", multiple=True, type=NamePattern.parse, metavar="[NAMESPACE/]PATTERN",
+    help="Likewise, a consumer group.",
+)  # fmt: skip
 @resolve_option
 @address_options
 @option("--host", default="127.0.0.1", help="The address of the admin port.")
@@ -68,6 +77,8 @@ def controller(**flags: Any) -> None:
         broker_replicas=flags["broker_replicas"],
         edge_replicas=flags["edge_replicas"],
         edge_shares_state=flags["edge_shares_state"],
+        kafka_topics=tuple(flags["allow_kafka_topic"]),
+        kafka_groups=tuple(flags["allow_kafka_group"]),
     )
     settings = ControllerSettings(
         plan_secret=flags["plan_secret"],

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from gateway.kube.api import Json
 from gateway.resolver.kinds.table import kind_named
 from gateway.resolver.status import DEPLOYED, INVALID_SPEC, PARENT_NOT_FOUND, Problem, Status
+from gateway.resolver.status_fields import StatusField
 
 _MAX_MESSAGE = 1000
 
@@ -26,7 +27,7 @@ def render(status: Status, generation: int, before: Json, now: str) -> Json:
         was = earlier.get(condition["type"], {})
         unchanged = was.get("status") == condition["status"]
         condition["lastTransitionTime"] = (unchanged and was.get("lastTransitionTime")) or now
-    fields = {field.name: field.value_in(status) for field in kind.status_fields}
+    fields = {field.name: _value_of(field, status, before) for field in kind.status_fields}
     return _without_blanks({"observedGeneration": generation, "conditions": conditions, **fields})
 
 
@@ -34,6 +35,14 @@ def readiness(rendered: Json) -> tuple[str | None, ...]:
     """Return the Ready condition's status, reason and message."""
     ready = _conditions_in(rendered).get("Ready", {})
     return tuple(ready.get(part) for part in ("status", "reason", "message"))
+
+
+def _value_of(field: StatusField, status: Status, before: Json) -> object:
+    value = field.value_in(status)
+    earlier = before.get(field.name)
+    if field.keeps_other_keys and isinstance(earlier, dict) and isinstance(value, dict):
+        return earlier | value
+    return value
 
 
 def _conditions_in(rendered: Json) -> dict[str, Json]:

@@ -84,13 +84,13 @@ def _take_routes(
 
 def _route_conflict(source: SourcePlan, holder: str) -> Unresolved:
     if source.is_ingress:
-        return _name_conflict(holder, f"the address {source.routes[0].path}")
+        return _name_conflict(holder, ExclusiveName(f"the address {source.routes[0].path}"))
     message = f"{holder} came first and has the same route. Give this source another spec.path."
     return Unresolved("RouteConflict", message)
 
 
-def _name_conflict(holder: str, name: str) -> Unresolved:
-    return Unresolved("NameConflict", f"{holder} came first and has {name}. Rename this one.")
+def _name_conflict(holder: str, name: ExclusiveName) -> Unresolved:
+    return Unresolved("NameConflict", f"{holder} came first and has {name.text}. {name.fix}")
 
 
 def _count(resources: Sequence[Resource], scope: Scope, boundary: Boundary) -> None:
@@ -136,10 +136,10 @@ def _take_names(
         with boundary.around(key):
             for name in names:
                 if name.text in holders:
-                    raise _name_conflict(holders[name.text], name.text)
+                    raise _name_conflict(holders[name.text], name)
                 owner = reservations.owner_of(name.text) if name.is_reserved else None
                 if owner not in (None, key.namespace):
-                    raise _name_conflict(f"The namespace {owner}", name.text)
+                    raise _name_conflict(f"The namespace {owner}", name)
             holders.update({name.text: str(key) for name in names})
             granted[key] = names
     return granted

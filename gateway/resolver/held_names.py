@@ -3,22 +3,20 @@
 from collections.abc import Iterator
 
 from gateway.broker.stores.classes import class_of
+from gateway.broker.stores.kafka.config import KafkaConfig
+from gateway.broker.stores.kafka.store_class import topic_claims
 from gateway.plan.model import BrokerPlan, Plan
-from gateway.values.text_settings import TextSettings
+from gateway.resolver.kafka_names import group_claim
 
 
 def names_held_in(plan: Plan, in_cluster: bool) -> Iterator[tuple[str, str]]:
     """Pair each stream, topic and group with its holder's name in the Plan."""
     for broker in plan.brokers:
         yield from ((text, broker.name) for text in names_held_by(broker, in_cluster))
-        if broker.store:
-            store_class = class_of(broker.store)
-            namespace, name = broker.name.split("/")[-2:]
-            for text in store_class.reserved_by_broker(namespace, name, TextSettings({}, "the Plan")):
-                yield text, broker.name
-            for trigger in broker.triggers:
-                for text in store_class.reserved_by_trigger(namespace, trigger.name.rpartition("/")[2]):
-                    yield text, trigger.name
+        if isinstance(broker.store, KafkaConfig):
+            if not broker.store.is_external:
+                yield from ((text, broker.name) for text in topic_claims(broker.store.topic))
+            yield from ((group_claim(trigger.group), trigger.name) for trigger in broker.triggers)
 
 
 def names_held_by(broker: BrokerPlan, in_cluster: bool) -> tuple[str, ...]:

@@ -58,6 +58,8 @@ class ExclusiveName(NamedTuple):
     text: str
     is_reserved: bool = False
     """Whether it stays with the resource's namespace after the resource is gone."""
+    fix: str = "Rename this one."
+    """What to do if another resource has it."""
 
 
 class NamespaceLimit(NamedTuple):

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from gateway.broker.stores.kafka.store_class import KafkaClass
 from gateway.broker.stores.store_class import StoreClass
 from gateway.plan.model import BrokerPlan, Endpoint, SourcePlan
 from gateway.resolver.catalog import Catalog
@@ -23,6 +24,12 @@ class Hub:
     address: Endpoint | None = None
     """`plan` and `address` are set once the hub is resolved, and only if it takes events."""
     plan_name: str = ""
+    has_own_config: bool = False
+    """Whether the store's settings, and so its credentials, are in the hub's own namespace."""
+
+    @property
+    def is_on_kafka(self) -> bool:
+        return isinstance(self.store_class, KafkaClass)
 
 
 @dataclass(frozen=True)

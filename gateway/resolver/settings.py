@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gateway.resolver.addresses import AddressTemplate
+from gateway.resolver.kafka_patterns import NamePattern
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,9 @@ class ClusterPolicy:
     edge_replicas: int = 1
     """The most edge pods that there can be."""
     edge_shares_state: bool = False
+    kafka_topics: tuple[NamePattern, ...] = ()
+    kafka_groups: tuple[NamePattern, ...] = ()
+    """The topics and groups that a status may name, besides those that follow from its resource."""
 
 
 @dataclass(frozen=True)

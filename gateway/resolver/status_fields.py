@@ -16,6 +16,8 @@ class StatusField(NamedTuple):
     """Its part of the CRD."""
     value_in: Callable[[Status], object]
     """Gets the field's value from a Status. An empty value is left out."""
+    keeps_other_keys: bool = False
+    """For a mapping, whether the keys that someone else has written stay."""
 
 
 def text_schema(description: str) -> Schema:
@@ -30,6 +32,17 @@ ADDRESS = StatusField(
     "address",
     object_schema("Where events are taken.", url=text_schema("The whole URL.")),
     lambda status: status.url and {"url": status.url},
+)
+ANNOTATIONS = StatusField(
+    "annotations",
+    {
+        "type": "object",
+        "description": "What controllers have recorded, such as the name of a Kafka topic or group.",
+        "additionalProperties": {"type": "string"},
+    },
+    lambda _status: {},
+    # They are the only record of the topic or group that Knative used.
+    keeps_other_keys=True,
 )
 SINK_URI = StatusField(
     "sinkUri", text_schema("Where events are sent, without any credentials."), lambda status: status.sink_url

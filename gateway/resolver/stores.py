@@ -4,14 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from gateway.broker.stores.kafka.store_class import KafkaClass
 from gateway.broker.stores.store_class import StoreClass, StoreRequest
 from gateway.edge.auth.passwords import without_line_ending
 from gateway.plan.model import DEFAULT_MAX_HOPS, BrokerPlan, Capacity, StoreConfig
 from gateway.resolver.annotations import PREFIX, annotations_of
+from gateway.resolver.kafka_names import KafkaName, Origin, broker_topic
 from gateway.resolver.scope import Scope
 from gateway.resolver.status import Unresolved
 from gateway.resources.destination import Reference
-from gateway.resources.model import ObjectKey, ServedMetadata
+from gateway.resources.model import ObjectKey, Rejected, ServedMetadata, ServedObject
 from gateway.values import quantities
 from gateway.values.text_settings import InvalidSetting, TextSettings
 
@@ -25,12 +27,28 @@ class WantedStore:
     """The store that one broker or channel asks for."""
 
     store_class: StoreClass[Any]
-    metadata: ServedMetadata
+    hub: ServedObject | Rejected
     config: Reference | None
+
+    @property
+    def metadata(self) -> ServedMetadata:
+        return self.hub.metadata
+
+    @property
+    def has_own_config(self) -> bool:
+        """Whether the store's ConfigMap is in the hub's own namespace."""
+        place = self._config_map_place()
+        return place is not None and place[0] == self.metadata.namespace
 
     @property
     def annotations(self) -> TextSettings:
         return annotations_of(self.metadata)
+
+    def topic(self, scope: Scope) -> KafkaName | None:
+        """Choose the topic, if the store is on Kafka. Raises Unresolved."""
+        if not isinstance(self.store_class, KafkaClass):
+            return None
+        return broker_topic(self.hub, self.has_own_config, scope.settings.cluster)
 
     def references(self, scope: Scope) -> Iterator[ObjectKey]:
         """Name the ConfigMap, and its Secret if the catalog has the ConfigMap. Raises Unresolved."""
@@ -74,6 +92,7 @@ class WantedStore:
             namespace = key.namespace
             config_map = self._config_map(key, scope)
         secret_name = config_map.text(AUTH_SECRET_KEY) if with_secret else None
+        topic = self.topic(scope)
         request = StoreRequest(
             namespace=self.metadata.namespace,
             name=self.metadata.name,
@@ -82,15 +101,22 @@ class WantedStore:
             config_namespace=namespace,
             secret=_secret(namespace, secret_name, scope) if secret_name else None,
             in_cluster=bool(scope.settings.cluster),
+            topic=topic.text if topic else "",
+            is_external_topic=topic is not None and topic.origin is Origin.EXTERNAL,
         )
         config: StoreConfig = self.store_class.configure(request)
         return config
+
+    def _config_map_place(self) -> tuple[str, str] | None:
+        if self.config is None:
+            return self.store_class.default_config_map
+        return self.config.namespace or self.metadata.namespace, self.config.name
 
     def _config_map_key(self, scope: Scope) -> ObjectKey:
         """Name the ConfigMap that holds the store's settings. Raises Unresolved."""
         own_namespace = self.metadata.namespace
         shared = self.store_class.default_config_map
-        where = (self.config.namespace or own_namespace, self.config.name) if self.config else shared
+        where = self._config_map_place()
         if where is None or (self.config and self.config.kind != "ConfigMap"):
             message = "This class needs spec.config, with a ConfigMap that has its settings."
             raise Unresolved("ConfigNotFound", message)

@@ -49,6 +49,7 @@ class ServedMetadata(Metadata):
     namespace: Annotated[
         str, Field(pattern=r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$", max_length=LONGEST_NAMESPACE)
     ] = "default"
+    uid: str | None = None
     annotations: dict[str, Any] | None = None
     labels: dict[str, Any] | None = None
 
@@ -72,6 +73,12 @@ class Object(ForeignModel):
 class ObjectWithStatus(Object):
     status: Any = None
     """The object's status, not validated. It may hold an address."""
+
+    @property
+    def status_annotations(self) -> dict[str, Any]:
+        """What controllers have recorded under `status.annotations`."""
+        found = self.status.get("annotations") if isinstance(self.status, dict) else None
+        return found if isinstance(found, dict) else {}
 
 
 class ServedObject(ObjectWithStatus):

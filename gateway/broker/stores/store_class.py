@@ -25,6 +25,9 @@ class StoreRequest:
     config_namespace: str
     secret: TextSettings | None
     in_cluster: bool
+    topic: str = ""
+    """For Kafka, the topic that the resolver has chosen."""
+    is_external_topic: bool = False
 
     def full_host(self, host: str) -> str:
         """Complete a bare Service name as a pod in the ConfigMap's namespace would."""
@@ -90,12 +93,4 @@ class StoreClass(ABC, Generic[C]):
 
     def exclusive_names(self, config: C, in_cluster: bool) -> list[str]:
         """Name what no two Brokers may use at once, such as "the stream shop.orders"."""
-        return []
-
-    def reserved_by_broker(self, namespace: str, name: str, annotations: TextSettings) -> list[str]:
-        """Name what follows from a Broker's own name, and must never pass to another namespace."""
-        return []
-
-    def reserved_by_trigger(self, namespace: str, name: str) -> list[str]:
-        """Name what follows from a trigger's own name, and must never pass to another namespace."""
         return []

@@ -3,6 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from difflib import get_close_matches
 from types import MappingProxyType
 from typing import TypeVar
@@ -13,6 +14,7 @@ from gateway.broker.stores.classes import STORE_CLASSES, class_named
 from gateway.errors import quoted
 from gateway.plan.model import BrokerPlan, Endpoint, Route, SourcePlan
 from gateway.resolver.held_names import names_held_by
+from gateway.resolver.kafka_names import NameNotAllowed
 from gateway.resolver.kind import (
     ADDRESSABLE_LABELS,
     ExclusiveName,
@@ -25,7 +27,7 @@ from gateway.resolver.kind import (
 from gateway.resolver.scope import Hub, Scope
 from gateway.resolver.sinks import DEAD_LETTER_SINK_RESOLVED, SinkResolver, sink_keys
 from gateway.resolver.status import Status, Unresolved
-from gateway.resolver.status_fields import ADDRESS, DEAD_LETTER_URI
+from gateway.resolver.status_fields import ADDRESS, ANNOTATIONS, DEAD_LETTER_URI, StatusField
 from gateway.resolver.stores import WantedStore
 from gateway.resources.delivery import DeliverySpec, dead_letter_sink
 from gateway.resources.destination import Reference
@@ -50,7 +52,7 @@ class HubKind(Kind[H]):
     """
 
     conditions = (DEAD_LETTER_SINK_RESOLVED,)
-    status_fields = (ADDRESS, DEAD_LETTER_URI)
+    status_fields: tuple[StatusField, ...] = (ADDRESS, DEAD_LETTER_URI)
     columns = MappingProxyType({"URL": ".status.address.url"})
     labels = ADDRESSABLE_LABELS
 
@@ -68,7 +70,10 @@ class HubKind(Kind[H]):
 
     def as_hub(self, resource: H | Rejected) -> Hub:
         delivery = None if isinstance(resource, Rejected) else self.delivery(resource)
-        return Hub(class_named(self.class_name(resource)), delivery, plan_name=self.plan_name(resource.key))
+        hub = Hub(class_named(self.class_name(resource)), delivery, plan_name=self.plan_name(resource.key))
+        with suppress(Unresolved):
+            hub = replace(hub, has_own_config=self._wanted_store(resource).has_own_config)
+        return hub
 
     def is_ours(self, resource: H | Rejected, scope: Scope) -> bool:
         """Whether this gateway runs the hub. In a cluster, that follows from `served_with`.
@@ -106,13 +111,18 @@ class HubKind(Kind[H]):
         key = resource.key
         before = scope.previous_brokers.get(self.plan_name(key))
         names = list(names_held_by(before, in_cluster=bool(scope.settings.cluster))) if before else []
-        reserved: list[str] = []
-        # `resolve` reports the fault.
-        with suppress(Unresolved, InvalidSetting):
+        reserved: list[ExclusiveName] = []
+        try:
             store = self._wanted_store(resource)
-            reserved = store.store_class.reserved_by_broker(key.namespace, key.name, store.annotations)
+            topic = store.topic(scope)
+            reserved = topic.claims() if topic else []
             names = store.exclusive_names(scope)
-        return [*(ExclusiveName(text, is_reserved=True) for text in reserved), *map(ExclusiveName, names)]
+        except NameNotAllowed as refusal:
+            # A hub that went on holding the topic would keep it from its owner.
+            names = [text for text in names if not refusal.concerns(text)]
+        except (Unresolved, InvalidSetting):
+            pass  # `resolve` reports the fault.
+        return [*reserved, *map(ExclusiveName, names)]
 
     def resolve(self, resource: H, scope: Scope) -> Outcome:
         """Resolve the hub to a broker, and to a source for the broker's own address.
@@ -153,13 +163,16 @@ class HubKind(Kind[H]):
             known = ", ".join(each.name for each in STORE_CLASSES)
             message = f"The class {quoted(written)} is not known. Set {CLASS_ANNOTATION} to one of {known}."
             raise Unresolved("UnknownClass", message)
-        return WantedStore(store_class, resource.metadata, self.config(resource))
+        return WantedStore(store_class, resource, self.config(resource))
 
     def _notes(self, resource: H, scope: Scope) -> Iterator[str]:
         written = self.class_name(resource)
-        running = self._wanted_store(resource).store_class.name
+        store = self._wanted_store(resource)
+        running = store.store_class.name
         if written.lower() != running.lower():
             yield f"The class {written!r} runs as {running}."
+        if topic := store.topic(scope):
+            yield from topic.notes()
         if resource.key not in scope.parents:
             yield "Nothing takes events from it yet, so they are dropped after the retention time."
 
@@ -167,6 +180,7 @@ class HubKind(Kind[H]):
 class BrokerKind(HubKind[Broker]):
     model = Broker
     served_with = ServedWith.BROKERS
+    status_fields = (*HubKind.status_fields, ANNOTATIONS)
     categories = ("eventing",)
 
     def class_name(self, resource: Broker | Rejected) -> str:

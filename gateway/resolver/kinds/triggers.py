@@ -8,11 +8,18 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec import structs
 
 from gateway.plan.model import Delivery, Endpoint, Start, TriggerPlan
+from gateway.resolver.kafka_names import KafkaName, trigger_group
 from gateway.resolver.kind import ExclusiveName, Kind, NamespaceLimit, Outcome, PlanParts, ServedWith
 from gateway.resolver.scope import Hub, Scope
 from gateway.resolver.sinks import DEAD_LETTER_SINK_RESOLVED, SinkResolver, sink_keys
 from gateway.resolver.status import DEPLOYED, INVALID_SPEC, PARENT_NOT_FOUND, Problem, Status
-from gateway.resolver.status_fields import DEAD_LETTER_URI, StatusField, object_schema, text_schema
+from gateway.resolver.status_fields import (
+    ANNOTATIONS,
+    DEAD_LETTER_URI,
+    StatusField,
+    object_schema,
+    text_schema,
+)
 from gateway.resolver.trigger_limits import TriggerLimits, limits_of
 from gateway.resources.delivery import DeliverySpec, dead_letter_sink
 from gateway.resources.kinds.broker import Broker, Trigger
@@ -32,11 +39,7 @@ _SUBSCRIBER_URI = StatusField(
     "subscriberUri", text_schema("Where events are delivered."), lambda status: status.sink_url
 )
 _REPLY_URI = StatusField("replyUri", text_schema("Where replies go."), lambda status: status.reply_url)
-_MARK_FIELD = StatusField(
-    "annotations",
-    {"type": "object", "description": "The controller's own.", "additionalProperties": {"type": "string"}},
-    lambda _status: {_OUR_MARK: "true"},
-)
+_MARK_FIELD = ANNOTATIONS._replace(value_in=lambda _status: {_OUR_MARK: "true"})
 _ADDRESSES = (_SUBSCRIBER_URI, DEAD_LETTER_URI, _REPLY_URI)
 _PHYSICAL_SUBSCRIPTION = StatusField(
     "physicalSubscription",
@@ -74,6 +77,10 @@ class HubReaderKind(Kind[T]):
         """Return the filters that an event must all match. With none, the trigger takes every event."""
         return ()
 
+    def kafka_group(self, resource: T | Rejected, hub: Hub, scope: Scope) -> KafkaName:
+        """Choose the consumer group, for a hub on Kafka. Raises Unresolved."""
+        return trigger_group(resource, hub.has_own_config, scope.settings.cluster)
+
     def plan_name(self, key: ObjectKey) -> str:
         """Return `namespace/name`. That is unique in a hub, as long as its triggers are of one kind."""
         return key.path
@@ -82,12 +89,8 @@ class HubReaderKind(Kind[T]):
         return NamespaceLimit("triggers and subscriptions", 256) if self._hub(resource, scope) else None
 
     def exclusive_names(self, resource: T | Rejected, scope: Scope) -> list[ExclusiveName]:
-        key = resource.key
         hub = self._hub(resource, scope)
-        names = (
-            hub.store_class.reserved_by_trigger(key.namespace, key.name) if hub and hub.store_class else []
-        )
-        return [ExclusiveName(text, is_reserved=True) for text in names]
+        return self.kafka_group(resource, hub, scope).claims() if hub and hub.is_on_kafka else []
 
     def resolve(self, resource: T, scope: Scope) -> Outcome:
         key = resource.key
@@ -127,6 +130,7 @@ class HubReaderKind(Kind[T]):
             reply_url=routing.reply.shown if routing.reply and self.shows_reply else None,
             dead_letter_url=dead_letter.shown if dead_letter else None,
             problems=tuple(problems),
+            notes=self.kafka_group(resource, hub, scope).notes() if hub.is_on_kafka else (),
         )
         trigger = self._paused(resource, hub, scope)
         if not any(map(_stops_delivery, problems)):
@@ -151,7 +155,9 @@ class HubReaderKind(Kind[T]):
         """Return the trigger as it is while it cannot deliver. With its filters, it keeps only its events."""
         key = resource.key
         group = key.name
-        if hub.store_class and hub.plan:
+        if hub.is_on_kafka and hub.plan:
+            group = self.kafka_group(resource, hub, scope).text
+        elif hub.store_class and hub.plan:
             group = hub.store_class.group_name(hub.plan.store, key.namespace, key.name)
         created = resource.metadata.creation_timestamp if scope.settings.cluster else None
         trigger = TriggerPlan(
@@ -200,8 +206,7 @@ class TriggerKind(HubReaderKind[Trigger]):
             return True
         if parent in scope.catalog.objects:
             return False
-        marks = resource.status.get("annotations") if isinstance(resource.status, dict) else None
-        return policy.standalone or _OUR_MARK in (marks or ())
+        return policy.standalone or _OUR_MARK in resource.status_annotations
 
     def references(self, resource: Trigger, scope: Scope) -> Iterable[ObjectKey]:
         spec = resource.spec

@@ -1,4 +1,4 @@
-"""The class Kafka, with the names and keys of Knative's Kafka broker."""
+"""The class Kafka, with the keys of Knative's Kafka broker."""
 
 import importlib.util
 import re
@@ -10,18 +10,18 @@ from gateway.broker.stores.store_class import StoreClass, StoreEnvironment, Stor
 from gateway.errors import ConfigError
 from gateway.plan.model import Capacity
 from gateway.values import quantities
-from gateway.values.text_settings import InvalidSetting, TextSettings, host_and_port
+from gateway.values.text_settings import TextSettings, host_and_port
 
 EXTERNAL_TOPIC_ANNOTATION = "kafka.eventing.knative.dev/external.topic"
+PARKED_SUFFIX = ".parked"
 
-_MANAGED_PREFIX = "knative-broker-"
 _TOPIC_CONFIG = "default.topic.config."
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 _MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 
 
 class KafkaClass(StoreClass[KafkaConfig]):
-    """Knative's names join namespace and name with "-", so two namespaces can spell the same one."""
+    """Its topics and groups are named by the resolver, because they follow from Knative's resources."""
 
     name = "Kafka"
     knative_names = ("Kafka", "KafkaNamespaced")
@@ -35,15 +35,12 @@ class KafkaClass(StoreClass[KafkaConfig]):
 
     def configure(self, request: StoreRequest) -> KafkaConfig:
         settings = request.config_map
-        external = _external_topic(request)
-        topic = external or _managed_topic(request.namespace, request.name)
+        topic = request.topic
         servers = settings.parsed("bootstrap.servers", _servers, _servers(""))
         if not servers:
             raise settings.fault("bootstrap.servers is missing")
         if not re.fullmatch(r"[-.\w]{1,242}", topic, re.ASCII):
-            raise settings.fault(
-                "the Broker's topic needs a name of at most 242 letters, digits, '.', '_' and '-'"
-            )
+            raise settings.fault("the topic needs a name of at most 242 letters, digits, '.', '_' and '-'")
         joined = ",".join(
             f"[{host}]:{port}" if ":" in host else f"{request.full_host(host)}:{port}"
             for host, port in servers
@@ -51,7 +48,7 @@ class KafkaClass(StoreClass[KafkaConfig]):
         return KafkaConfig(
             client={"bootstrap.servers": joined, **(_security(request.secret) if request.secret else {})},
             topic=topic,
-            is_external=bool(external),
+            is_external=request.is_external_topic,
             partitions=settings.parsed("default.topic.partitions", _positive, -1),
             replicas=settings.parsed("default.topic.replication.factor", _positive, -1),
             topic_config={
@@ -73,42 +70,13 @@ class KafkaClass(StoreClass[KafkaConfig]):
             config, environment.denied_networks, notes, on_loss, environment.bytes_for_each_trigger
         )
 
-    def group_name(self, config: KafkaConfig, namespace: str, trigger: str) -> str:
-        return _group(namespace, trigger)
-
     def exclusive_names(self, config: KafkaConfig, in_cluster: bool) -> list[str]:
-        return [f"{name} at {config.client['bootstrap.servers']}" for name in _topics(config.topic)]
-
-    def reserved_by_broker(self, namespace: str, name: str, annotations: TextSettings) -> list[str]:
-        return [] if annotations.text(EXTERNAL_TOPIC_ANNOTATION) else _topics(_managed_topic(namespace, name))
-
-    def reserved_by_trigger(self, namespace: str, name: str) -> list[str]:
-        return [f"the consumer group {_group(namespace, name)}"]
+        return [f"{name} at {config.client['bootstrap.servers']}" for name in topic_claims(config.topic)]
 
 
-def _managed_topic(namespace: str, broker: str) -> str:
-    return f"{_MANAGED_PREFIX}{namespace}-{broker}"
-
-
-def _group(namespace: str, trigger: str) -> str:
-    return f"knative-trigger-{namespace}-{trigger}"
-
-
-def _topics(topic: str) -> list[str]:
-    return [f"the topic {topic}", f"the topic {topic}.parked"]
-
-
-def _external_topic(request: StoreRequest) -> str | None:
-    """Return the topic that the Broker names. With the shared credentials, a team could name any team's."""
-    topic = request.annotations.text(EXTERNAL_TOPIC_ANNOTATION)
-    has_own_config = request.config_namespace == request.namespace
-    if topic and request.in_cluster and (not has_own_config or topic.startswith(_MANAGED_PREFIX)):
-        raise InvalidSetting(
-            "An external topic needs a ConfigMap in this namespace, with credentials of its own, "
-            f"and a name that does not start with {_MANAGED_PREFIX}.",
-            reason="TopicNotAllowed",
-        )
-    return topic
+def topic_claims(topic: str) -> list[str]:
+    """Name the two topics that a store on this topic uses."""
+    return [f"the topic {topic}", f"the topic {topic}{PARKED_SUFFIX}"]
 
 
 def _servers(text: str) -> list[tuple[str, int]]:

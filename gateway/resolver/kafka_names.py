@@ -1,0 +1,195 @@
+"""Chooses the Kafka topic or consumer group of a resource, as Knative does.
+
+Knative derives a name from the resource's own, records it in the status, and from then on goes by the record.
+So a recorded name wins here too.
+
+In a cluster, a status proves nothing: Knative's roles let every team write its own. There a recorded name is
+used only if it follows from the resource's identity, if the operator's patterns give it to the resource, or
+if the team brings its own credentials and the name cannot be one that the gateway gives to another team.
+"""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+
+from gateway.broker.stores.kafka.store_class import EXTERNAL_TOPIC_ANNOTATION, PARKED_SUFFIX, topic_claims
+from gateway.errors import quoted
+from gateway.resolver.kafka_patterns import NamePattern
+from gateway.resolver.kind import ExclusiveName
+from gateway.resolver.settings import ClusterPolicy
+from gateway.resolver.status import Unresolved
+from gateway.resources.model import Rejected, ServedObject
+
+Written = ServedObject | Rejected
+
+_BROKER_PREFIX = "knative-broker-"
+_CHANNEL_PREFIX = "knative-messaging-kafka."
+_TRIGGER_PREFIX = "knative-trigger-"
+_SUBSCRIPTION_PREFIX = "kafka."
+# Kafka allows 249 characters, and the topic of parked events needs seven of them.
+_VALID_NAME = re.compile(r"[-.\w]{1,242}", re.ASCII)
+_UID = NamePattern("{uid}")
+
+
+class Origin(Enum):
+    DERIVED = auto()
+    EXTERNAL = auto()
+    RECORDED = auto()
+    ONLY_RECORDED = auto()
+    """In a cluster, a recorded name that nothing but the status ties to the resource."""
+
+
+@dataclass(frozen=True)
+class _Sort:
+    """What differs between topics and groups."""
+
+    noun: str
+    status_key: str
+    derived_prefixes: tuple[str, ...]
+    reason: str
+    operators_setting: str
+
+
+_TOPIC = _Sort(
+    noun="topic",
+    status_key="default.topic",
+    derived_prefixes=(_BROKER_PREFIX, _CHANNEL_PREFIX),
+    reason="TopicNotAllowed",
+    operators_setting="broker.allowKafkaTopics",
+)
+_GROUP = _Sort(
+    noun="consumer group",
+    status_key="group.id",
+    derived_prefixes=(_TRIGGER_PREFIX, _SUBSCRIPTION_PREFIX),
+    reason="GroupNotAllowed",
+    operators_setting="broker.allowKafkaGroups",
+)
+
+
+class NameNotAllowed(Unresolved):
+    """The resource asks for a topic or group that may be another team's."""
+
+    def __init__(self, reason: str, message: str, name: str) -> None:
+        super().__init__(reason, message)
+        self._name = name
+
+    def concerns(self, claim: str) -> bool:
+        """Whether this claim, such as "the topic orders at kafka:9092", is on the refused topic."""
+        return claim.partition(" at ")[0] in topic_claims(self._name)
+
+
+@dataclass(frozen=True)
+class KafkaName:
+    """The topic or group that a resource uses, and where that name comes from."""
+
+    sort: _Sort
+    text: str
+    derived: str
+    origin: Origin = Origin.DERIVED
+
+    def claims(self) -> list[ExclusiveName]:
+        """Return what to reserve for the resource's namespace."""
+        if self.origin is Origin.EXTERNAL:
+            return []
+        texts = topic_claims(self.text) if self.sort is _TOPIC else [group_claim(self.text)]
+        if self.origin is Origin.DERIVED:
+            return [ExclusiveName(text, is_reserved=True) for text in texts]
+        if self.origin is Origin.ONLY_RECORDED:
+            # Reserved apart from other names, so that a false status cannot keep a name from the namespace
+            # to which the operator later gives it.
+            texts = [f"{text} in a status" for text in texts]
+        fix = f"Correct {self.sort.status_key} in this one's status.annotations, or remove it."
+        return [ExclusiveName(text, is_reserved=True, fix=fix) for text in texts]
+
+    def notes(self) -> tuple[str, ...]:
+        """Say so if the status leads away from the derived name, under which events may be waiting."""
+        if self.origin in (Origin.DERIVED, Origin.EXTERNAL):
+            return ()
+        return (
+            f"It uses the {self.sort.noun} {self.text}, which its status names. If events still wait under "
+            f"{self.derived}, remove {self.sort.status_key} from status.annotations "
+            "until they are delivered.",
+        )
+
+
+def group_claim(group: str) -> str:
+    return f"the consumer group {group}"
+
+
+def broker_topic(broker: Written, has_own_config: bool, policy: ClusterPolicy | None) -> KafkaName:
+    """Choose a Broker's topic. Raises Unresolved."""
+    metadata = broker.metadata
+    derived = _derived(_TOPIC, f"{_BROKER_PREFIX}{metadata.namespace}-{metadata.name}")
+    external = metadata.annotation(EXTERNAL_TOPIC_ANNOTATION)
+    if not external:
+        return _recorded_or(derived, broker, has_own_config, policy)
+    _check_spelling(_TOPIC, external, EXTERNAL_TOPIC_ANNOTATION)
+    # With the shared credentials, a team could name any team's topic.
+    if policy and (
+        not has_own_config or _may_be_anothers(_TOPIC, external, metadata.namespace, policy.kafka_topics)
+    ):
+        raise NameNotAllowed(
+            _TOPIC.reason,
+            "An external topic needs a ConfigMap in this namespace, with credentials of its own. Its name "
+            f"must not start with {_BROKER_PREFIX} or {_CHANNEL_PREFIX}, or fit {_TOPIC.operators_setting}.",
+            external,
+        )
+    return replace(derived, text=external, origin=Origin.EXTERNAL)
+
+
+def trigger_group(trigger: Written, has_own_config: bool, policy: ClusterPolicy | None) -> KafkaName:
+    """Choose a Trigger's group. `has_own_config` is about its Broker. Raises Unresolved."""
+    metadata = trigger.metadata
+    derived = _derived(_GROUP, f"{_TRIGGER_PREFIX}{metadata.namespace}-{metadata.name}")
+    return _recorded_or(derived, trigger, has_own_config, policy)
+
+
+def _derived(sort: _Sort, text: str) -> KafkaName:
+    return KafkaName(sort, text, derived=text)
+
+
+def _recorded_or(
+    derived: KafkaName, resource: Written, has_own_config: bool, policy: ClusterPolicy | None
+) -> KafkaName:
+    """Return the name in the resource's status, or else the derived one. Raises Unresolved."""
+    sort = derived.sort
+    namespace = resource.metadata.namespace
+    written = resource.status_annotations.get(sort.status_key)
+    if written in (None, "", derived.text):
+        return derived
+    text = str(written)
+    _check_spelling(sort, text, f"{sort.status_key} in status.annotations")
+    recorded = replace(derived, text=text, origin=Origin.RECORDED)
+    if policy is None:
+        return recorded
+    # Knative's older groups are named by the Trigger's UID, which no team can choose.
+    patterns = policy.kafka_topics if sort is _TOPIC else (_UID, *policy.kafka_groups)
+    if any(pattern.gives(text, resource.metadata) for pattern in patterns):
+        return recorded
+    if has_own_config and not _may_be_anothers(sort, text, namespace, patterns):
+        return replace(recorded, origin=Origin.ONLY_RECORDED)
+    raise NameNotAllowed(
+        sort.reason,
+        f"The status names the {sort.noun} {text}, which could be another team's. If it is yours, ask the "
+        f"operator to add {namespace}/{text} to the chart's {sort.operators_setting}. "
+        f"If not, remove {sort.status_key} from status.annotations.",
+        text,
+    )
+
+
+def _may_be_anothers(sort: _Sort, name: str, namespace: str, patterns: Sequence[NamePattern]) -> bool:
+    """Whether the gateway could give this name, or its topic of parked events, to another namespace."""
+    related = [name, name + PARKED_SUFFIX, name.removesuffix(PARKED_SUFFIX)] if sort is _TOPIC else [name]
+    return name.startswith(sort.derived_prefixes) or any(
+        pattern.may_give_elsewhere(each, namespace) for pattern in patterns for each in related
+    )
+
+
+def _check_spelling(sort: _Sort, name: str, where: str) -> None:
+    if not _VALID_NAME.fullmatch(name):
+        raise Unresolved(
+            "InvalidConfig",
+            f"{where} is {quoted(name)}, but a {sort.noun} needs a name of at most 242 letters, digits, "
+            "'.', '_' and '-'. Correct it.",
+        )
