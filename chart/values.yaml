@@ -110,13 +110,13 @@ broker:
   # channels and scheduled sources.
   standalone: false
   # Lets the controller read ConfigMaps and Secrets in knative-eventing, which must exist, for the
-  # kafka-broker-config that a Kafka Broker with no config uses.
+  # kafka-broker-config that a Kafka Broker with no config uses, and every KafkaChannel's kafka-channel-config.
   defaultKafkaConfig: false
   # For taking over from a Knative with its own templates for names: the topics and consumer groups that a
   # status may name. Each is a pattern such as "acme.{namespace}.{name}", or one name as "NAMESPACE/NAME".
   allowKafkaTopics: []
   allowKafkaGroups: []
-  # With more than one, only Redis and Kafka brokers are Ready.
+  # With more than one, only brokers and channels on Redis and Kafka are Ready.
   replicas: 1
   # The volume of the embedded store, for one replica. It stays when the release is uninstalled.
   storage:
@@ -260,3 +260,6 @@ crds:
   install: true
   # With broker.standalone, Knative's kinds too. Turn it off where those CRDs are already installed.
   eventing: true
+  # Among those, KafkaChannel. Helm leaves it out by itself if the cluster has someone else's. Where the chart is
+  # rendered without a cluster to ask, as by Argo CD, turn it off for that.
+  kafkaChannel: true

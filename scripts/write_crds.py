@@ -7,6 +7,7 @@ import yaml
 
 from gateway.resolver.kind import ServedWith
 from gateway.resolver.kinds.table import KINDS
+from gateway.resources.kinds.channel import KafkaChannel
 from scripts.definitions.admission import admission_rules
 from scripts.definitions.crds import crd_of
 from scripts.definitions.kinds import kinds_table
@@ -28,8 +29,14 @@ def generated() -> dict[Path, str]:
             [crd_of(kind) for kind in KINDS if kind.served_with is ServedWith.EDGE]
         ),
         "eventing.yaml": _as_yaml(
-            [crd_of(kind) for kind in KINDS if kind.served_with is not ServedWith.EDGE]
+            [
+                crd_of(kind)
+                for kind in KINDS
+                if kind.served_with is not ServedWith.EDGE and kind.model is not KafkaChannel
+            ]
         ),
+        # Apart, because Knative ships it apart: a cluster can have this CRD and lack the others.
+        "kafkachannels.yaml": _as_yaml([crd_of(kind) for kind in KINDS if kind.model is KafkaChannel]),
         "kinds.yaml": _as_yaml([kinds_table()]),
         "admission.yaml": _as_yaml([admission_rules()]),
     }

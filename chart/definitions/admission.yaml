@@ -5,6 +5,7 @@ roots:
   triggers.eventing.knative.dev: Trigger
   channels.messaging.knative.dev: Channel
   inmemorychannels.messaging.knative.dev: InMemoryChannel
+  kafkachannels.messaging.knative.dev: KafkaChannel
   subscriptions.messaging.knative.dev: Subscription
   pingsources.sources.knative.dev: PingSource
   cronjobsources.sources.eventing.knative.dev: CronJobSource
@@ -165,6 +166,18 @@ keys:
   InMemoryChannelSpec:
     delivery: DeliverySpec
     subscribers: ''
+  KafkaChannel:
+    apiVersion: ''
+    kind: ''
+    metadata: ServedMetadata
+    status: ''
+    spec: KafkaChannelSpec
+  KafkaChannelSpec:
+    delivery: DeliverySpec
+    subscribers: ''
+    numPartitions: ''
+    replicationFactor: ''
+    retentionDuration: ''
   Subscription:
     apiVersion: ''
     kind: ''

@@ -19,6 +19,10 @@ inmemorychannels.messaging.knative.dev:
   group: messaging.knative.dev
   plural: inmemorychannels
   servedWith: standalone
+kafkachannels.messaging.knative.dev:
+  group: messaging.knative.dev
+  plural: kafkachannels
+  servedWith: standalone
 subscriptions.messaging.knative.dev:
   group: messaging.knative.dev
   plural: subscriptions

@@ -1,9 +1,7 @@
 {{- /* Refuses a misspelt key when it is applied. Otherwise the controller would find it, and close a live route. */ -}}
 {{- if include "gateway.isOn" (list .Values.admissionPolicy "enabled") }}
 {{- $rules := .Files.Get "definitions/admission.yaml" | fromYaml }}
-{{- /* Knative's own CRDs have keys that the gateway does not know, for objects that it does not serve. */}}
-{{- $eventing := and .Values.crds.install .Values.crds.eventing .Values.broker.standalone }}
-{{- $kinds := include "gateway.kinds" (list . (dict "edge" true "brokers" $eventing "standalone" $eventing)) | fromJson }}
+{{- $kinds := include "gateway.ownKinds" . | fromJson }}
 {{- /* As gateway.globalName, but these kinds allow no colon. */}}
 {{- $name := printf "%s.%s" .Release.Namespace (include "gateway.name" .) }}
 apiVersion: admissionregistration.k8s.io/v1

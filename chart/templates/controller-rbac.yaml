@@ -35,7 +35,7 @@ rules:
 # Sinks.
 - {apiGroups: ["", serving.knative.dev], resources: [services], verbs: [list, watch]}
 - {apiGroups: [eventing.knative.dev], resources: [brokers], verbs: [list, watch]}
-- {apiGroups: [messaging.knative.dev], resources: [channels, inmemorychannels], verbs: [list, watch]}
+- {apiGroups: [messaging.knative.dev], resources: [channels, inmemorychannels, kafkachannels], verbs: [list, watch]}
 - {apiGroups: [eventing.triggermesh.io], resources: [memorybrokers, redisbrokers], verbs: [list, watch]}
 {{- range $.Values.rbac.sinkRules }}
 - {apiGroups: {{ toJson .apiGroups }}, resources: {{ toJson .resources }}, verbs: [list, watch]}

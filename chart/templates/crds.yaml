@@ -4,4 +4,8 @@
 ---
 {{ .Files.Get "definitions/eventing.yaml" }}
 {{- end }}
+{{- if include "gateway.installsKafkaChannel" . }}
+---
+{{ .Files.Get "definitions/kafkachannels.yaml" }}
+{{- end }}
 {{- end }}

@@ -40,7 +40,7 @@ from gateway.telemetry import logs
 @option("--standalone", is_flag=True, help="There is no Knative: also serve Kafka, channels and schedules.")
 @option(
     "--default-kafka-config", is_flag=True,
-    help="Read kafka-broker-config in knative-eventing, even if that namespace is not watched.",
+    help="Read the Kafka ConfigMaps in knative-eventing, even if that namespace is not watched.",
 )  # fmt: skip
 @option(
     "--allow-kafka-topic", multiple=True, type=NamePattern.parse, metavar="[NAMESPACE/]PATTERN",

@@ -13,6 +13,7 @@ from gateway.controller.watched import WatchedResource, collection_of, watched_r
 from gateway.kube.api import SECRETS, Api, Collection
 from gateway.kube.informer import Informer, Name
 from gateway.resolver.catalog import ALL_NAMESPACES, Catalog, Pods, Unread
+from gateway.resolver.kafka_channel_store import CHANNEL_CONFIG_MAP
 from gateway.resolver.scope import Scope
 from gateway.resolver.selection import References, references
 from gateway.resources.faults import validated
@@ -131,6 +132,7 @@ def _shared_config_namespaces(settings: ControllerSettings) -> set[str]:
     if not (settings.reads_default_kafka_config and settings.namespaces):
         return set()
     shared = {each.default_config_map[0] for each in STORE_CLASSES if each.default_config_map}
+    shared.add(CHANNEL_CONFIG_MAP[0])
     return shared - set(settings.namespaces)
 
 

@@ -145,6 +145,20 @@ def trigger_group(trigger: Written, has_own_config: bool, policy: ClusterPolicy 
     return _recorded_or(derived, trigger, has_own_config, policy)
 
 
+def channel_topic(channel: Written, policy: ClusterPolicy | None) -> KafkaName:
+    """Choose a KafkaChannel's topic. Raises Unresolved."""
+    metadata = channel.metadata
+    derived = _derived(_TOPIC, f"{_CHANNEL_PREFIX}{metadata.namespace}.{metadata.name}")
+    return _recorded_or(derived, channel, has_own_config=False, policy=policy)
+
+
+def subscription_group(subscription: Written, channel: str) -> KafkaName:
+    """Name a Subscription's group, which Knative does not record. Without a UID, its name stands in."""
+    metadata = subscription.metadata
+    text = f"{_SUBSCRIPTION_PREFIX}{metadata.namespace}.{channel}.{metadata.uid or metadata.name}"
+    return _derived(_GROUP, text)
+
+
 def _derived(sort: _Sort, text: str) -> KafkaName:
     return KafkaName(sort, text, derived=text)
 

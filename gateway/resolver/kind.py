@@ -107,7 +107,7 @@ class Kind(ABC, Generic[R]):
         """For a kind of trigger, name the broker or channel that it takes events from."""
         return None
 
-    def as_hub(self, resource: R | Rejected) -> Hub | None:
+    def as_hub(self, resource: R | Rejected, scope: Scope) -> Hub | None:
         """For a kind of broker or channel, describe it to its triggers."""
         return None
 

@@ -36,7 +36,7 @@ def select(scope: Scope, boundary: Boundary) -> Selection:
         with boundary.around(resource.key):
             if parent := resource.kind.parent(resource.written):
                 parent_of[resource.key] = parent
-            if hub := resource.kind.as_hub(resource.written):
+            if hub := resource.kind.as_hub(resource.written, scope):
                 hubs[resource.key] = hub
 
     # Whether a hub is ours can depend on its having triggers, and a trigger is ours if its hub is.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from gateway.broker.stores.kafka.store_class import KafkaClass
 from gateway.broker.stores.store_class import StoreClass, StoreRequest
@@ -30,6 +30,13 @@ class WantedStore:
     hub: ServedObject | Rejected
     config: Reference | None
 
+    auth_keys: ClassVar[tuple[str, ...]] = (AUTH_SECRET_KEY,)
+
+    @property
+    def shared_config_map(self) -> tuple[str, str] | None:
+        """The namespace and name of the ConfigMap that every team may use."""
+        return self.store_class.default_config_map
+
     @property
     def metadata(self) -> ServedMetadata:
         return self.hub.metadata
@@ -56,8 +63,8 @@ class WantedStore:
             key = self._config_map_key(scope)
             yield key
             found = scope.catalog.config_map(key.namespace, key.name)
-            if found and (name := found.texts().get(AUTH_SECRET_KEY)):
-                yield key._replace(kind="Secret", name=name)
+            if found and (secret := self._secret_key(key, TextSettings(found.texts(), str(key)))):
+                yield secret
 
     def resolve(self, name: str, scope: Scope) -> BrokerPlan:
         """Return the broker's part of the Plan, without its triggers. Raises Unresolved."""
@@ -87,11 +94,12 @@ class WantedStore:
     def _configure(self, scope: Scope, with_secret: bool) -> StoreConfig:
         namespace = self.metadata.namespace
         config_map = TextSettings({}, "spec.config")
+        secret_key = None
         if self.store_class.needs_config_map:
             key = self._config_map_key(scope)
             namespace = key.namespace
             config_map = self._config_map(key, scope)
-        secret_name = config_map.text(AUTH_SECRET_KEY) if with_secret else None
+            secret_key = self._secret_key(key, config_map) if with_secret else None
         topic = self.topic(scope)
         request = StoreRequest(
             namespace=self.metadata.namespace,
@@ -99,7 +107,7 @@ class WantedStore:
             annotations=self.annotations,
             config_map=config_map,
             config_namespace=namespace,
-            secret=_secret(namespace, secret_name, scope) if secret_name else None,
+            secret=self._secret(secret_key, scope) if secret_key else None,
             in_cluster=bool(scope.settings.cluster),
             topic=topic.text if topic else "",
             is_external_topic=topic is not None and topic.origin is Origin.EXTERNAL,
@@ -109,13 +117,13 @@ class WantedStore:
 
     def _config_map_place(self) -> tuple[str, str] | None:
         if self.config is None:
-            return self.store_class.default_config_map
+            return self.shared_config_map
         return self.config.namespace or self.metadata.namespace, self.config.name
 
     def _config_map_key(self, scope: Scope) -> ObjectKey:
         """Name the ConfigMap that holds the store's settings. Raises Unresolved."""
         own_namespace = self.metadata.namespace
-        shared = self.store_class.default_config_map
+        shared = self.shared_config_map
         where = self._config_map_place()
         if where is None or (self.config and self.config.kind != "ConfigMap"):
             message = "This class needs spec.config, with a ConfigMap that has its settings."
@@ -127,12 +135,28 @@ class WantedStore:
     def _config_map(self, key: ObjectKey, scope: Scope) -> TextSettings:
         found = scope.catalog.config_map(key.namespace, key.name)
         if found is None:
-            is_shared = scope.settings.cluster and key[2:] == self.store_class.default_config_map
+            is_shared = scope.settings.cluster and key[2:] == self.shared_config_map
             hint = ", and the chart needs broker.defaultKafkaConfig to read it" if is_shared else ""
             raise Unresolved("ConfigNotFound", f"{key} is missing. Add it{hint}.")
         settings = TextSettings(found.texts(), str(key))
-        settings.refuse_unknown("auth", [AUTH_SECRET_KEY])
+        settings.refuse_unknown("auth", self.auth_keys)
         return settings
+
+    def _secret_key(self, config_map: ObjectKey, settings: TextSettings) -> ObjectKey | None:
+        name = settings.text(AUTH_SECRET_KEY)
+        return config_map._replace(kind="Secret", name=name) if name else None
+
+    def _secret(self, key: ObjectKey, scope: Scope) -> TextSettings:
+        secret = scope.catalog.secret(key.namespace, key.name)
+        if secret is None:
+            is_elsewhere = scope.settings.cluster and key.namespace != self._config_map_key(scope).namespace
+            hint = ", in a watched namespace or beside its ConfigMap" if is_elsewhere else ""
+            raise Unresolved("SecretNotFound", f"{key} is missing. Add it{hint}.")
+        names = {*(secret.data or ()), *(secret.string_data or ())}
+        texts = {
+            name: without_line_ending(secret.value(name) or b"").decode(errors="replace") for name in names
+        }
+        return TextSettings(texts, str(key))
 
     def _capacity(self, in_cluster: bool) -> Capacity:
         annotations = self.annotations
@@ -150,13 +174,3 @@ class WantedStore:
             retention=annotations.parsed(f"{PREFIX}retention", quantities.seconds, default.retention),
             wait_for_room=default.wait_for_room,
         )
-
-
-def _secret(namespace: str, name: str, scope: Scope) -> TextSettings:
-    secret = scope.catalog.secret(namespace, name)
-    where = f"Secret {namespace}/{name}"
-    if secret is None:
-        raise Unresolved("SecretNotFound", f"{where} is missing. Add it.")
-    keys = {*(secret.data or ()), *(secret.string_data or ())}
-    texts = {key: without_line_ending(secret.value(key) or b"").decode(errors="replace") for key in keys}
-    return TextSettings(texts, where)

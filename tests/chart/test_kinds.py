@@ -10,7 +10,14 @@ from tests.support.helm import rendered
 
 STANDALONE = {"enabled": True, "standalone": True}
 OF_BROKERS = {"brokers", "triggers"}
-OF_STANDALONE = {"channels", "inmemorychannels", "subscriptions", "pingsources", "cronjobsources"}
+OF_STANDALONE = {
+    "channels",
+    "inmemorychannels",
+    "kafkachannels",
+    "subscriptions",
+    "pingsources",
+    "cronjobsources",
+}
 
 
 def allowed(role, verb):
@@ -65,6 +72,18 @@ def test_a_new_kind_needs_no_edit_of_a_template(tmp_path):
 )
 def test_no_policy_covers_a_knative_kind_whose_crd_is_not_ours(values, covered):
     assert checked(rendered(values)) & (OF_BROKERS | OF_STANDALONE | {"cloudeventssources"}) == covered
+
+
+def test_without_its_crd_a_kafka_channel_is_served_but_gets_no_policy_or_user_role():
+    objects = rendered({"broker": STANDALONE, "crds": {"kafkaChannel": False}})
+    assert ("CustomResourceDefinition", "kafkachannels.messaging.knative.dev") not in objects
+    for covered in (checked(objects), allowed(objects["ClusterRole", "events:gateway:edit"], "create")):
+        assert OF_STANDALONE - covered == {"kafkachannels"}
+    assert "kafkachannels/status" in allowed(objects["Role", "events:gateway:watch"], "patch")
+
+
+def test_beside_knative_a_kafka_channel_can_be_read_as_a_sink():
+    assert "kafkachannels" in allowed(rendered({})["Role", "events:gateway:watch"], "watch")
 
 
 def test_releases_of_one_name_in_two_namespaces_share_no_object():

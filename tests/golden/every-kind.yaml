@@ -171,6 +171,22 @@ spec:
   reply:
     ref: {apiVersion: messaging.knative.dev/v1, kind: InMemoryChannel, name: quick}
 ---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: kafka-channel-config, namespace: knative-eventing}
+data: {bootstrap.servers: "kafka:9092"}
+---
+apiVersion: messaging.knative.dev/v1beta1
+kind: KafkaChannel
+metadata: {name: audit, namespace: shop}
+---
+apiVersion: messaging.knative.dev/v1
+kind: Subscription
+metadata: {name: archive, namespace: shop, uid: 0b1d6a52-7c1e-4f0a-9d53-2f6f3c1a9e01}
+spec:
+  channel: {apiVersion: messaging.knative.dev/v1beta1, kind: KafkaChannel, name: audit}
+  subscriber: {uri: "http://archive"}
+---
 apiVersion: sources.knative.dev/v1
 kind: PingSource
 metadata: {name: nightly, namespace: shop}

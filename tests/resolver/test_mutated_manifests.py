@@ -63,7 +63,9 @@ def affected_by(damaged):
 
 @st.composite
 def one_damaged(draw):
-    index = draw(st.integers(0, len(SHOP) - 1))
+    """Damage one of shop's own manifests. The operator's ConfigMap is everyone's, so it is left whole."""
+    own = [index for index, each in enumerate(SHOP) if each["metadata"]["namespace"] == "shop"]
+    index = draw(st.sampled_from(own))
     return index, draw(mutated(SHOP[index]))
 
 

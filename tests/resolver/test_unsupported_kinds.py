@@ -22,7 +22,7 @@ def not_ready(manifests, **settings):
     ("api_version", "kind"),
     [
         ("flows.knative.dev/v1", "Parallel"),
-        ("messaging.knative.dev/v1beta1", "KafkaChannel"),
+        ("messaging.knative.dev/v1beta1", "NatsJetStreamChannel"),
         ("sources.knative.dev/v1", "ApiServerSource"),
         ("routing.triggermesh.io/v1alpha1", "Filter"),
         ("eventing.triggermesh.io/v1alpha1", "Trigger"),

@@ -1,4 +1,4 @@
-"""Broker, Channel and InMemoryChannel. The code calls all three hubs: they store events for triggers."""
+"""The base of brokers and channels, and Broker. The code calls both hubs: they store events for triggers."""
 
 from abc import abstractmethod
 from collections.abc import Iterator
@@ -33,13 +33,12 @@ from gateway.resources.delivery import DeliverySpec, dead_letter_sink
 from gateway.resources.destination import Reference
 from gateway.resources.faults import InvalidManifest, validated
 from gateway.resources.kinds.broker import CLASS_ANNOTATION, Broker
-from gateway.resources.kinds.channel import Channel, InMemoryChannel
 from gateway.resources.model import ObjectKey, Rejected, ServedMetadata, ServedObject
 from gateway.values.text_settings import InvalidSetting
 
 H = TypeVar("H", bound=ServedObject)
 
-_DEFAULT_CLASS = "Embedded"
+DEFAULT_CLASS = "Embedded"
 
 
 class HubKind(Kind[H]):
@@ -68,11 +67,11 @@ class HubKind(Kind[H]):
         """Return the reference to the store's ConfigMap."""
         return None
 
-    def as_hub(self, resource: H | Rejected) -> Hub:
+    def as_hub(self, resource: H | Rejected, scope: Scope) -> Hub:
         delivery = None if isinstance(resource, Rejected) else self.delivery(resource)
         hub = Hub(class_named(self.class_name(resource)), delivery, plan_name=self.plan_name(resource.key))
         with suppress(Unresolved):
-            hub = replace(hub, has_own_config=self._wanted_store(resource).has_own_config)
+            hub = replace(hub, has_own_config=self.wanted_store(resource, scope).has_own_config)
         return hub
 
     def is_ours(self, resource: H | Rejected, scope: Scope) -> bool:
@@ -95,7 +94,7 @@ class HubKind(Kind[H]):
     def references(self, resource: H, scope: Scope) -> Iterator[ObjectKey]:
         yield from sink_keys(resource.metadata.namespace, dead_letter_sink(self.delivery(resource)))
         with suppress(Unresolved):
-            yield from self._wanted_store(resource).references(scope)
+            yield from self.wanted_store(resource, scope).references(scope)
 
     def closed_route(self, resource: H | Rejected, scope: Scope) -> SourcePlan:
         key = resource.key
@@ -113,7 +112,7 @@ class HubKind(Kind[H]):
         names = list(names_held_by(before, in_cluster=bool(scope.settings.cluster))) if before else []
         reserved: list[ExclusiveName] = []
         try:
-            store = self._wanted_store(resource)
+            store = self.wanted_store(resource, scope)
             topic = store.topic(scope)
             reserved = topic.claims() if topic else []
             names = store.exclusive_names(scope)
@@ -132,7 +131,7 @@ class HubKind(Kind[H]):
         """
         key = resource.key
         _refuse_if_guarded(resource, scope)
-        broker = self._wanted_store(resource).resolve(self.plan_name(key), scope)
+        broker = self.wanted_store(resource, scope).resolve(self.plan_name(key), scope)
         sinks = SinkResolver(key.namespace, scope)
         dead_letter = sinks.resolve_dead_letter(dead_letter_sink(self.delivery(resource)))
         url = f"{scope.settings.broker_url}/{key.path}"
@@ -154,7 +153,7 @@ class HubKind(Kind[H]):
     def paused(self, resource: H | Rejected, scope: Scope) -> PlanParts:
         return PlanParts(broker=BrokerPlan(self.plan_name(resource.key)))
 
-    def _wanted_store(self, resource: H | Rejected) -> WantedStore:
+    def wanted_store(self, resource: H | Rejected, scope: Scope) -> WantedStore:
         """Describe the store that the hub asks for. Raises Unresolved if its class is unknown."""
         _refuse_a_misspelt_class_key(resource.metadata)
         written = self.class_name(resource)
@@ -167,7 +166,7 @@ class HubKind(Kind[H]):
 
     def _notes(self, resource: H, scope: Scope) -> Iterator[str]:
         written = self.class_name(resource)
-        store = self._wanted_store(resource)
+        store = self.wanted_store(resource, scope)
         running = store.store_class.name
         if written.lower() != running.lower():
             yield f"The class {written!r} runs as {running}."
@@ -184,7 +183,7 @@ class BrokerKind(HubKind[Broker]):
     categories = ("eventing",)
 
     def class_name(self, resource: Broker | Rejected) -> str:
-        return resource.metadata.annotation(CLASS_ANNOTATION) or _DEFAULT_CLASS
+        return resource.metadata.annotation(CLASS_ANNOTATION) or DEFAULT_CLASS
 
     def delivery(self, resource: Broker) -> DeliverySpec | None:
         return resource.spec.delivery
@@ -208,31 +207,6 @@ class BrokerKind(HubKind[Broker]):
         return bool(
             written and store_class and written.lower() not in map(str.lower, store_class.knative_names)
         )
-
-
-class InMemoryChannelKind(HubKind[InMemoryChannel]):
-    model = InMemoryChannel
-    served_with = ServedWith.STANDALONE
-    categories = ("messaging",)
-
-    def class_name(self, resource: InMemoryChannel | Rejected) -> str:
-        return "Memory"
-
-    def delivery(self, resource: InMemoryChannel) -> DeliverySpec | None:
-        return resource.spec.delivery
-
-
-class ChannelKind(HubKind[Channel]):
-    model = Channel
-    served_with = ServedWith.STANDALONE
-    categories = ("messaging",)
-
-    def class_name(self, resource: Channel | Rejected) -> str:
-        template = None if isinstance(resource, Rejected) else resource.spec.channel_template
-        return "Memory" if template and template.kind == InMemoryChannel.KIND else _DEFAULT_CLASS
-
-    def delivery(self, resource: Channel) -> DeliverySpec | None:
-        return resource.spec.delivery
 
 
 def _refuse_a_misspelt_class_key(metadata: ServedMetadata) -> None:

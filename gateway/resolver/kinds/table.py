@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from gateway.resolver.kind import Kind
-from gateway.resolver.kinds.hubs import BrokerKind, ChannelKind, InMemoryChannelKind
+from gateway.resolver.kinds.channels import ChannelKind, InMemoryChannelKind, KafkaChannelKind
+from gateway.resolver.kinds.hubs import BrokerKind
 from gateway.resolver.kinds.schedules import CronJobSourceKind, PingSourceKind
 from gateway.resolver.kinds.sources import CloudEventsSourceKind
 from gateway.resolver.kinds.triggers import SubscriptionKind, TriggerKind
@@ -17,6 +18,7 @@ KINDS: tuple[Kind[Any], ...] = (
     TriggerKind(),
     ChannelKind(),
     InMemoryChannelKind(),
+    KafkaChannelKind(),
     SubscriptionKind(),
     PingSourceKind(),
     CronJobSourceKind(),

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec import structs
 
 from gateway.plan.model import Delivery, Endpoint, Start, TriggerPlan
-from gateway.resolver.kafka_names import KafkaName, trigger_group
+from gateway.resolver.kafka_names import KafkaName, subscription_group, trigger_group
 from gateway.resolver.kind import ExclusiveName, Kind, NamespaceLimit, Outcome, PlanParts, ServedWith
 from gateway.resolver.scope import Hub, Scope
 from gateway.resolver.sinks import DEAD_LETTER_SINK_RESOLVED, SinkResolver, sink_keys
@@ -77,6 +77,9 @@ class HubReaderKind(Kind[T]):
         """Return the filters that an event must all match. With none, the trigger takes every event."""
         return ()
 
+    def default_order(self, hub: Hub) -> str:
+        return "unordered"
+
     def kafka_group(self, resource: T | Rejected, hub: Hub, scope: Scope) -> KafkaName:
         """Choose the consumer group, for a hub on Kafka. Raises Unresolved."""
         return trigger_group(resource, hub.has_own_config, scope.settings.cluster)
@@ -110,7 +113,7 @@ class HubReaderKind(Kind[T]):
         own_delivery = routing.delivery
         delivery = own_delivery if own_delivery and own_delivery.model_fields_set else hub.delivery
         dead_letter = sinks.resolve_dead_letter(dead_letter_sink(delivery))
-        order = (resource.metadata.annotation(ORDER_ANNOTATION) or "unordered").lower()
+        order = (resource.metadata.annotation(ORDER_ANNOTATION) or self.default_order(hub)).lower()
 
         problems = sinks.problems
         if hub.plan is None:
@@ -240,6 +243,13 @@ class SubscriptionKind(HubReaderKind[Subscription]):
             kind, name = (str(resource.guess("channel", part)) for part in ("kind", "name"))
             return ObjectKey(key.group, kind, key.namespace, name)
         return resource.spec.channel.key(key.namespace)
+
+    def default_order(self, hub: Hub) -> str:
+        """Knative's KafkaChannel delivers each partition in order, and subscribers may rely on that."""
+        return "ordered" if hub.is_on_kafka else "unordered"
+
+    def kafka_group(self, resource: Subscription | Rejected, hub: Hub, scope: Scope) -> KafkaName:
+        return subscription_group(resource, self.parent(resource).name)
 
     def references(self, resource: Subscription, scope: Scope) -> Iterable[ObjectKey]:
         spec = resource.spec

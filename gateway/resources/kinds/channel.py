@@ -1,13 +1,13 @@
-"""Knative's Channel, InMemoryChannel and Subscription."""
+"""Knative's Channel, InMemoryChannel, KafkaChannel and Subscription."""
 
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, model_validator
 
 from gateway.resources.delivery import DeliverySpec
 from gateway.resources.destination import Destination, Reference
 from gateway.resources.model import ServedObject
-from gateway.values.fields import Model, Text
+from gateway.values.fields import Duration, Model, Text
 
 
 class ChannelTemplate(Model):
@@ -31,6 +31,15 @@ class ChannelSpec(InMemoryChannelSpec):
     """Without it, the channel is durable."""
 
 
+class KafkaChannelSpec(InMemoryChannelSpec):
+    num_partitions: Annotated[int, Field(ge=1, le=10_000)] = 1
+    """The partitions of the topic, when it is made. The default is 1."""
+    replication_factor: Annotated[int, Field(ge=1, le=10_000)] = 1
+    """The replicas of each partition, when the topic is made. The default is 1."""
+    retention_duration: Duration = "PT168H"
+    """How long Kafka keeps an event, delivered or not, set when the topic is made. The default is PT168H."""
+
+
 class InMemoryChannel(ServedObject):
     API_VERSION = "messaging.knative.dev/v1"
     OLDER_VERSIONS = ("v1beta1", "v1alpha1")
@@ -47,6 +56,17 @@ class Channel(InMemoryChannel):
 
     spec: ChannelSpec = Field(default_factory=ChannelSpec)
     """Stores events, and delivers each to every Subscription."""
+
+
+class KafkaChannel(ServedObject):
+    API_VERSION = "messaging.knative.dev/v1beta1"
+    # Knative's v1 has the same fields. But it stores v1beta1, and only that can be read without its webhook.
+    OLDER_VERSIONS = ("v1", "v1alpha1")
+    KIND = "KafkaChannel"
+    PLURAL = "kafkachannels"
+
+    spec: KafkaChannelSpec = Field(default_factory=KafkaChannelSpec)
+    """Stores events in a Kafka topic, and delivers each to every Subscription."""
 
 
 class SubscriptionSpec(Model):

@@ -83,6 +83,23 @@ plan secret:
     - capacity: {max_bytes: 16777216, max_events: 10000, wait_for_room: 5}
       name: inmemorychannel/shop/quick
       store: {in_memory: true, type: sqlite}
+    - capacity: {max_bytes: 4611686018427387904}
+      name: kafkachannel/shop/audit
+      store:
+        client: {bootstrap.servers: 'kafka.knative-eventing.svc:9092'}
+        partitions: 1
+        replicas: 1
+        topic: knative-messaging-kafka.shop.audit
+        topic_config: {retention.ms: '604800000'}
+        type: kafka
+      triggers:
+      - delivery: {outlasts_outages: true}
+        group: kafka.shop.audit.0b1d6a52-7c1e-4f0a-9d53-2f6f3c1a9e01
+        name: shop/archive
+        ordered: true
+        ready: true
+        start: {}
+        subscriber: {lookup: archive.shop.svc.cluster.local., url: 'http://archive'}
     password_key: a2V5
     schedules:
     - attributes: {datacontenttype: text/plain, source: /apis/v1/namespaces/shop/pingsources/nightly, type: dev.knative.sources.ping}
@@ -145,6 +162,14 @@ plan secret:
       - {path: /shop/quick}
       sink: {broker: inmemorychannel/shop/quick, url: 'http://127.0.0.1:8081/shop/quick'}
       url: http://127.0.0.1:8081/shop/quick
+    - access: null
+      is_ingress: true
+      name: kafkachannel/shop/audit
+      public: false
+      routes:
+      - {path: /shop/audit}
+      sink: {broker: kafkachannel/shop/audit, url: 'http://127.0.0.1:8081/shop/audit'}
+      url: http://127.0.0.1:8081/shop/audit
     - access:
         jwts:
         - audience: events
@@ -295,6 +320,13 @@ statuses:
     - {lastTransitionTime: now, status: 'True', type: Deployed}
     - {lastTransitionTime: now, status: 'True', type: DeadLetterSinkResolved}
     observedGeneration: 1
+  KafkaChannel shop/audit:
+    address: {url: 'http://127.0.0.1:8081/shop/audit'}
+    conditions:
+    - {lastTransitionTime: now, status: 'True', type: Ready}
+    - {lastTransitionTime: now, status: 'True', type: Deployed}
+    - {lastTransitionTime: now, status: 'True', type: DeadLetterSinkResolved}
+    observedGeneration: 1
   PingSource shop/nightly:
     conditions:
     - {lastTransitionTime: now, status: 'True', type: Ready}
@@ -311,6 +343,15 @@ statuses:
     - {lastTransitionTime: now, status: 'True', type: DeadLetterSinkResolved}
     observedGeneration: 1
     physicalSubscription: {replyUri: 'http://127.0.0.1:8081/shop/quick', subscriberUri: 'http://alerts'}
+  Subscription shop/archive:
+    conditions:
+    - {lastTransitionTime: now, status: 'True', type: Ready}
+    - {lastTransitionTime: now, status: 'True', type: Deployed}
+    - {lastTransitionTime: now, status: 'True', type: ChannelReady}
+    - {lastTransitionTime: now, status: 'True', type: SubscriberResolved}
+    - {lastTransitionTime: now, status: 'True', type: DeadLetterSinkResolved}
+    observedGeneration: 1
+    physicalSubscription: {subscriberUri: 'http://archive'}
   Trigger shop/from-kafka:
     annotations: {cloudevents-gateway/served: 'true'}
     conditions:
