@@ -752,7 +752,10 @@ spec:
                     minLength: 1
                   kind:
                     type: string
-                    description: InMemoryChannel keeps events in memory. Any other kind runs on the embedded store.
+                    description: 'InMemoryChannel keeps events in memory, and KafkaChannel uses the KafkaChannel
+                      with this Channel''s
+
+                      name, if there is one. Otherwise they are on the embedded store.'
                     minLength: 1
                   spec:
                     description: Not applied.

@@ -58,7 +58,7 @@ class _Run:
             previous_sources={source.name: source for source in previous.sources},
             previous_brokers={broker.name: broker for broker in previous.brokers},
         )
-        self._resources, self._parent_of, self._scope = select(scope, self._boundary)
+        self._resources, self._parent_of, self._scope, self._aliases = select(scope, self._boundary)
         self._unread = unread_part(previous, catalog)
         self._claims = take_claims(
             self._resources, self._scope, previous, self._unread, reservations, self._boundary
@@ -72,7 +72,9 @@ class _Run:
         if policy := self._scope.settings.cluster:
             for pods in Pods:
                 self._fit(pods, policy.plan_size)
-        by_kind = sorted(self._resources, key=lambda resource: KINDS.index(resource.kind))
+        for alias in self._aliases:
+            self._outcomes[alias.key] = Outcome(self._status_of_alias(alias), PlanParts())
+        by_kind = sorted([*self._resources, *self._aliases], key=lambda resource: KINDS.index(resource.kind))
         statuses = [self._outcomes[resource.key].status for resource in by_kind]
         return Resolution(
             self._plan(), (*statuses, *unsupported_statuses(self._scope)), self._claims.reservations
@@ -101,6 +103,13 @@ class _Run:
         if problem := self._boundary.problems.get(key):
             return self._closed(resource, outcome.status.undeployed(problem))
         return outcome
+
+    def _status_of_alias(self, alias: Resource) -> Status:
+        """Repeat the status of the hub that runs in the alias's place."""
+        if isinstance(alias.written, Rejected):
+            return Status(alias.key, problems=(Problem(DEPLOYED, INVALID_SPEC, alias.written.message),))
+        hub = self._scope.aliases[alias.key]
+        return replace(self._outcomes[hub].status, key=alias.key, notes=(f"It runs as {hub}.",))
 
     def _closed(self, resource: Resource, status: Status) -> Outcome:
         """Return the outcome for a resource that cannot run: a route that gives 503, and a paused store."""

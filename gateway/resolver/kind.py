@@ -72,9 +72,9 @@ class NamespaceLimit(NamedTuple):
 class Kind(ABC, Generic[R]):
     """One kind of resource: how it looks in a cluster, what it claims, and what it adds to the Plan.
 
-    The driver selects the resources (`parent`, `as_hub`, `is_ours`), takes their claims (`closed_route`,
-    `namespace_limit`, `exclusive_names`), and then calls `resolve`, or `paused` for a resource that cannot
-    run. The controller calls `references` beforehand, to learn what to fetch.
+    The driver selects the resources (`alias_of`, `parent`, `as_hub`, `is_ours`), takes their claims
+    (`closed_route`, `namespace_limit`, `exclusive_names`), and then calls `resolve`, or `paused` for a
+    resource that cannot run. The controller calls `references` beforehand, to learn what to fetch.
 
     A method that takes a `Rejected` is also called for an invalid resource, and has only its metadata and
     `Rejected.guess` to work from. Any method may raise: the driver then closes that one resource, and puts
@@ -102,6 +102,10 @@ class Kind(ABC, Generic[R]):
     def plan_name(self, key: ObjectKey) -> str:
         """Name the resource in the Plan, and so in metrics. The name must end with `namespace/name`."""
         return f"{key.kind.lower()}/{key.path}"
+
+    def alias_of(self, resource: R | Rejected, scope: Scope) -> ObjectKey | None:
+        """Name the hub that runs in this resource's place. The resource then only shows that hub's state."""
+        return None
 
     def parent(self, resource: R | Rejected) -> ObjectKey | None:
         """For a kind of trigger, name the broker or channel that it takes events from."""

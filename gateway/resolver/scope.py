@@ -45,3 +45,9 @@ class Scope:
     parents: frozenset[ObjectKey] = frozenset()
     """Every broker and channel that a trigger or a subscription names."""
     hubs: Mapping[ObjectKey, Hub] = field(default_factory=dict)
+    aliases: Mapping[ObjectKey, ObjectKey] = field(default_factory=dict)
+    """Resources that are only another name for a hub, each with that hub."""
+
+    def hub(self, key: ObjectKey) -> Hub | None:
+        """Find one of our hubs, by its own key or by an alias."""
+        return self.hubs.get(self.aliases.get(key, key))

@@ -19,7 +19,9 @@ class Selection(NamedTuple):
     """Brokers and channels come first, and then the rest. Both are oldest first."""
     parent_of: dict[ObjectKey, ObjectKey]
     scope: Scope
-    """The scope that was passed in, with `parents` and `hubs` filled in."""
+    """The scope that was passed in, with `aliases`, `parents` and `hubs` filled in."""
+    aliases: list[Resource]
+    """The aliases of our hubs. They get a status, and no claims or parts of the Plan."""
 
 
 def select(scope: Scope, boundary: Boundary) -> Selection:
@@ -32,19 +34,24 @@ def select(scope: Scope, boundary: Boundary) -> Selection:
     ]
     parent_of: dict[ObjectKey, ObjectKey] = {}
     hubs: dict[ObjectKey, Hub] = {}
+    aliases: dict[ObjectKey, ObjectKey] = {}
     for resource in candidates:
         with boundary.around(resource.key):
             if parent := resource.kind.parent(resource.written):
                 parent_of[resource.key] = parent
-            if hub := resource.kind.as_hub(resource.written, scope):
+            if target := resource.kind.alias_of(resource.written, scope):
+                aliases[resource.key] = target
+            elif hub := resource.kind.as_hub(resource.written, scope):
                 hubs[resource.key] = hub
+    parent_of = {key: aliases.get(parent, parent) for key, parent in parent_of.items()}
 
     # Whether a hub is ours can depend on its having triggers, and a trigger is ours if its hub is.
-    scope = replace(scope, parents=frozenset(parent_of.values()))
+    scope = replace(scope, aliases=aliases, parents=frozenset(parent_of.values()))
     our_hubs = _ours([each for each in candidates if each.key in hubs], scope, boundary)
     scope = replace(scope, hubs={each.key: hubs[each.key] for each in our_hubs})
-    the_rest = _ours([each for each in candidates if each.key not in hubs], scope, boundary)
-    return Selection([*our_hubs, *the_rest], parent_of, scope)
+    others = [each for each in candidates if each.key not in hubs and each.key not in aliases]
+    our_aliases = [each for each in candidates if aliases.get(each.key) in scope.hubs]
+    return Selection([*our_hubs, *_ours(others, scope, boundary)], parent_of, scope, our_aliases)
 
 
 def references(scope: Scope) -> References:
@@ -53,7 +60,7 @@ def references(scope: Scope) -> References:
     A ConfigMap can name a Secret, so the result may grow once the ConfigMaps are in the catalog.
     """
     boundary = Boundary()
-    resources, _, scope = select(scope, boundary)
+    resources, _, scope, _ = select(scope, boundary)
     found: References = {}
     for resource in resources:
         if not isinstance(resource.written, Rejected):

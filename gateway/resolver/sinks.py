@@ -91,7 +91,7 @@ def address_of(ref: Reference, namespace: str, scope: Scope, tls: bool = False) 
     settings = scope.settings
     if url := given_address(key, settings):
         return Endpoint(url)
-    if hub := scope.hubs.get(key):
+    if hub := scope.hub(key):
         if hub.address is None:
             raise Unresolved("SinkNotFound", f"{key} is not Ready. Fix that first.")
         return hub.address

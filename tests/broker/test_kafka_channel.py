@@ -7,7 +7,13 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 
 from tests.rigs.manifests import broker, trigger
 from tests.support.brokers import ids_at, reply
-from tests.support.channels import channel_config, kafka_channel, subscription, with_recorded
+from tests.support.channels import (
+    channel_config,
+    channel_with_kafka_template,
+    kafka_channel,
+    subscription,
+    with_recorded,
+)
 from tests.support.plans import placed
 from tests.support.waiting import eventually
 from tests.support.wire import BINARY
@@ -63,3 +69,28 @@ def test_a_trigger_in_an_export_resumes_where_knative_stopped(serve, sink, mock_
     }
     items = [hub, config, with_recorded(trigger("t", "c", sink.url), {"group.id": UID})]
     assert_resumes(serve([{"apiVersion": "v1", "kind": "List", "items": items}]), sink)
+
+
+def test_a_channel_stays_embedded_until_it_is_backed_and_then_keeps_its_earlier_events(
+    serve, sink, mock_kafka
+):
+    front = channel_with_kafka_template("c")
+    manifests = [
+        channel_config(mock_kafka.servers),
+        front,
+        *placed([subscription("s", front, sink.url)], uid=UID),
+    ]
+    leave_as_knative_would(mock_kafka, "knative-messaging-kafka.default.c", f"kafka.default.c.{UID}")
+    sink.answer = lambda _: 503
+    gateway = serve(manifests)
+    assert gateway.post_inside("/default/c", BINARY | {"ce-id": "embedded"}).status == 202
+    sink.wait_for(1)
+    gateway.kill()
+    assert set(sink.ids) == {"embedded"}
+
+    sink.reset()
+    gateway = serve([*manifests, CHANNEL])
+    assert_resumes(gateway, sink)
+    eventually(gateway.parked_events)
+    gateway.parked("replay", "--trigger", "s", "--to", "s")
+    assert "embedded" in sink.ids

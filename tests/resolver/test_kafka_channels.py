@@ -8,11 +8,18 @@ from gateway.resolver.scope import Scope
 from gateway.resolver.selection import references
 from gateway.resolver.settings import ClusterPolicy
 from tests.rigs.manifests import broker, reference_to, resource, source
-from tests.support.channels import channel_config, kafka_channel, subscription, with_recorded
+from tests.support.channels import (
+    channel_config,
+    channel_with_kafka_template,
+    kafka_channel,
+    subscription,
+    with_recorded,
+)
 from tests.support.plans import catalog_of, placed, resolved, settings_with
 
 STANDALONE = ClusterPolicy(standalone=True)
 CONFIG, CHANNEL, SINK = channel_config("kafka.test"), kafka_channel("c"), "http://10.0.0.1"
+FRONT = channel_with_kafka_template("c")
 
 
 def reasons(manifests, **settings):
@@ -68,7 +75,7 @@ def test_the_controller_fetches_the_secret_from_the_namespace_that_is_named():
 
 
 def test_a_broker_cannot_use_the_channels_config_map_or_name_a_secrets_namespace():
-    borrowing = broker("b", "Kafka", config=None)[0]
+    (borrowing,) = broker("b", "Kafka")
     borrowing["spec"]["config"] = reference_to(CONFIG) | {"namespace": "knative-eventing"}
     assert reasons([CONFIG, borrowing], cluster=STANDALONE) == {"Broker": "ConfigInOtherNamespace"}
     naming = broker("b", "Kafka", with_secret()[0]["data"])
@@ -97,3 +104,38 @@ def test_no_channel_can_spell_anothers_topic_of_parked_events():
 def test_one_that_runs_elsewhere_is_only_a_sink(status, settings):
     manifests = [CHANNEL | {"status": status}, *source("front", {"ref": reference_to(CHANNEL)})]
     assert [each.sink_url for each in resolved(manifests, **settings).statuses] == ["http://theirs.test"]
+
+
+@pytest.mark.parametrize("cluster", [None, STANDALONE], ids=["files", "standalone"])
+def test_a_channel_and_its_backing_kafka_channel_are_one_hub_under_either_name(cluster):
+    readers = [subscription("of-front", FRONT, SINK), subscription("of-backing", CHANNEL, SINK)]
+    sender = source("sender", {"ref": reference_to(CHANNEL)})
+    resolution = resolved([CONFIG, CHANNEL, FRONT, *readers, *sender], cluster=cluster)
+    (hub,) = resolution.plan.brokers
+    assert (hub.name, hub.store.topic) == ("channel/default/c", "knative-messaging-kafka.default.c")
+    assert [each.group for each in hub.triggers] == ["kafka.default.c.of-front", "kafka.default.c.of-backing"]
+    of_sender, of_front, of_backing, *_ = resolution.statuses
+    assert of_sender.sink_url == of_front.url == of_backing.url == "http://127.0.0.1:8081/default/c"
+    assert all(status.ready for status in resolution.statuses)
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [[FRONT, kafka_channel("c", numPartitions=0)], [channel_with_kafka_template("c", typo=1), CHANNEL]],
+    ids=["backing", "front"],
+)
+def test_an_invalid_one_of_the_two_closes_both(pair):
+    assert reasons([CONFIG, *pair]) == {"Channel": "InvalidSpec", "KafkaChannel": "InvalidSpec"}
+
+
+def test_an_event_policy_on_the_backing_kafka_channel_closes_both():
+    policy = resource(
+        "eventing.knative.dev/v1alpha1", "EventPolicy", "p", spec={"to": [{"ref": reference_to(CHANNEL)}]}
+    )
+    found = reasons([CONFIG, FRONT, CHANNEL, policy], cluster=STANDALONE)
+    assert found == dict.fromkeys(("Channel", "KafkaChannel"), "EventPolicyNotEnforced")
+
+
+def test_a_delivery_that_only_the_backing_kafka_channel_has_is_pointed_out():
+    of_front = resolved([CONFIG, FRONT, kafka_channel("c", delivery={"retry": 1})]).statuses[0]
+    assert "delivery of KafkaChannel default/c is not applied" in of_front.notes[0]

@@ -15,6 +15,11 @@ def kafka_channel(name, **spec):
     return resource("messaging.knative.dev/v1beta1", "KafkaChannel", name, spec=spec)
 
 
+def channel_with_kafka_template(name, **spec):
+    spec["channelTemplate"] = {"apiVersion": "messaging.knative.dev/v1beta1", "kind": "KafkaChannel"}
+    return resource("messaging.knative.dev/v1", "Channel", name, spec=spec)
+
+
 def subscription(name, channel, subscriber, annotations=None, **spec):
     spec |= {"channel": reference_to(channel), "subscriber": {"uri": subscriber}}
     return resource("messaging.knative.dev/v1", "Subscription", name, annotations, spec=spec)

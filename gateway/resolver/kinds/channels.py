@@ -1,16 +1,23 @@
-"""Channel, InMemoryChannel and KafkaChannel: hubs that give every event to each Subscription."""
+"""Channel, InMemoryChannel and KafkaChannel: hubs that give every event to each Subscription.
+
+For a Channel whose template is a KafkaChannel, Knative makes a *backing* KafkaChannel of the same name. Where
+both exist they are one hub on Kafka here too: the Channel runs, and the KafkaChannel is its alias. Without a
+backing KafkaChannel, the Channel is on the embedded store.
+"""
+
+from collections.abc import Iterator
 
 from gateway.broker.stores.kafka.store_class import KafkaClass
 from gateway.resolver.kafka_channel_store import KafkaChannelStore
-from gateway.resolver.kind import ServedWith
-from gateway.resolver.kinds.hubs import DEFAULT_CLASS, HubKind
+from gateway.resolver.kind import Outcome, ServedWith
+from gateway.resolver.kinds.hubs import DEFAULT_CLASS, HubKind, refuse_if_guarded
 from gateway.resolver.scope import Scope
 from gateway.resolver.sinks import given_address
 from gateway.resolver.status_fields import ANNOTATIONS
 from gateway.resolver.stores import WantedStore
 from gateway.resources.delivery import DeliverySpec
 from gateway.resources.kinds.channel import Channel, InMemoryChannel, KafkaChannel
-from gateway.resources.model import Rejected
+from gateway.resources.model import ObjectKey, Rejected
 
 
 class InMemoryChannelKind(HubKind[InMemoryChannel]):
@@ -37,6 +44,11 @@ class KafkaChannelKind(HubKind[KafkaChannel]):
     def delivery(self, resource: KafkaChannel) -> DeliverySpec | None:
         return resource.spec.delivery
 
+    def alias_of(self, resource: KafkaChannel | Rejected, scope: Scope) -> ObjectKey | None:
+        key = resource.key._replace(kind=Channel.KIND)
+        found = scope.catalog.objects.get(key)
+        return key if isinstance(found, Channel | Rejected) and _asks_for_kafka(found) else None
+
     def is_ours(self, resource: KafkaChannel | Rejected, scope: Scope) -> bool:
         """In files, one with no Subscriptions also runs elsewhere if --resolve gives it an address."""
         key = resource.key
@@ -58,3 +70,33 @@ class ChannelKind(HubKind[Channel]):
 
     def delivery(self, resource: Channel) -> DeliverySpec | None:
         return resource.spec.delivery
+
+    def wanted_store(self, resource: Channel | Rejected, scope: Scope) -> WantedStore:
+        if backing := _backing_of(resource, scope):
+            return KafkaChannelStore(KafkaClass(), resource, config=None, channel=backing)
+        return super().wanted_store(resource, scope)
+
+    def resolve(self, resource: Channel, scope: Scope) -> Outcome:
+        if backing := _backing_of(resource, scope):
+            refuse_if_guarded(backing, scope)
+        return super().resolve(resource, scope)
+
+    def _notes(self, resource: Channel, scope: Scope) -> Iterator[str]:
+        backing = _backing_of(resource, scope)
+        if _asks_for_kafka(resource) and not backing:
+            yield "It is on the embedded store. To move it to Kafka, add a KafkaChannel of the same name."
+        if isinstance(backing, KafkaChannel) and backing.spec.delivery not in (None, resource.spec.delivery):
+            yield f"The delivery of {backing.key} is not applied. Set it on this Channel."
+        yield from super()._notes(resource, scope)
+
+
+def _asks_for_kafka(channel: Channel | Rejected) -> bool:
+    if isinstance(channel, Rejected):
+        return channel.guess("channelTemplate", "kind") == KafkaChannel.KIND
+    template = channel.spec.channel_template
+    return template is not None and template.kind == KafkaChannel.KIND
+
+
+def _backing_of(channel: Channel | Rejected, scope: Scope) -> KafkaChannel | Rejected | None:
+    found = scope.catalog.objects.get(channel.key._replace(kind=KafkaChannel.KIND))
+    return found if _asks_for_kafka(channel) and isinstance(found, KafkaChannel | Rejected) else None

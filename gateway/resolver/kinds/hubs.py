@@ -71,7 +71,8 @@ class HubKind(Kind[H]):
         delivery = None if isinstance(resource, Rejected) else self.delivery(resource)
         hub = Hub(class_named(self.class_name(resource)), delivery, plan_name=self.plan_name(resource.key))
         with suppress(Unresolved):
-            hub = replace(hub, has_own_config=self.wanted_store(resource, scope).has_own_config)
+            store = self.wanted_store(resource, scope)
+            hub = replace(hub, store_class=store.store_class, has_own_config=store.has_own_config)
         return hub
 
     def is_ours(self, resource: H | Rejected, scope: Scope) -> bool:
@@ -130,7 +131,7 @@ class HubKind(Kind[H]):
         park their dead letters.
         """
         key = resource.key
-        _refuse_if_guarded(resource, scope)
+        refuse_if_guarded(resource, scope)
         broker = self.wanted_store(resource, scope).resolve(self.plan_name(key), scope)
         sinks = SinkResolver(key.namespace, scope)
         dead_letter = sinks.resolve_dead_letter(dead_letter_sink(self.delivery(resource)))
@@ -165,12 +166,7 @@ class HubKind(Kind[H]):
         return WantedStore(store_class, resource, self.config(resource))
 
     def _notes(self, resource: H, scope: Scope) -> Iterator[str]:
-        written = self.class_name(resource)
-        store = self.wanted_store(resource, scope)
-        running = store.store_class.name
-        if written.lower() != running.lower():
-            yield f"The class {written!r} runs as {running}."
-        if topic := store.topic(scope):
+        if topic := self.wanted_store(resource, scope).topic(scope):
             yield from topic.notes()
         if resource.key not in scope.parents:
             yield "Nothing takes events from it yet, so they are dropped after the retention time."
@@ -195,6 +191,13 @@ class BrokerKind(HubKind[Broker]):
             return validated(Reference, resource.guess("config"))
         return None
 
+    def _notes(self, resource: Broker, scope: Scope) -> Iterator[str]:
+        written = self.class_name(resource)
+        running = self.wanted_store(resource, scope).store_class.name
+        if written.lower() != running.lower():
+            yield f"The class {written!r} runs as {running}."
+        yield from super()._notes(resource, scope)
+
     def is_ours(self, resource: Broker | Rejected, scope: Scope) -> bool:
         """Beside Knative, only a Broker that names one of our own classes is ours."""
         policy = scope.settings.cluster
@@ -217,7 +220,7 @@ def _refuse_a_misspelt_class_key(metadata: ServedMetadata) -> None:
         raise Unresolved("UnknownClass", message)
 
 
-def _refuse_if_guarded(hub: ServedObject, scope: Scope) -> None:
+def refuse_if_guarded(hub: ServedObject | Rejected, scope: Scope) -> None:
     """Raise Unresolved if an EventPolicy covers the hub, which would otherwise take events from anyone."""
     for policy in scope.catalog.event_policies(hub.metadata.namespace):
         if policy.covers(hub.key, hub.metadata.labels or {}):

@@ -177,9 +177,7 @@ class HubReaderKind(Kind[T]):
         """Find the resource's hub, which must be in its own namespace and API group."""
         key = resource.key
         parent = self.parent(resource)
-        return (
-            scope.hubs.get(parent) if (parent.group, parent.namespace) == (key.group, key.namespace) else None
-        )
+        return scope.hub(parent) if (parent.group, parent.namespace) == (key.group, key.namespace) else None
 
 
 class TriggerKind(HubReaderKind[Trigger]):

@@ -14,7 +14,8 @@ class ChannelTemplate(Model):
     api_version: Text
     """API version of the backing channel."""
     kind: Text
-    """InMemoryChannel keeps events in memory. Any other kind runs on the embedded store."""
+    """InMemoryChannel keeps events in memory, and KafkaChannel uses the KafkaChannel with this Channel's
+    name, if there is one. Otherwise they are on the embedded store."""
     spec: Any = None
     """Not applied."""
 
