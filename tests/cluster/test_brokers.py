@@ -11,11 +11,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.rigs.cluster import path_of
-from tests.rigs.manifests import broker, reference_to, resource, source, trigger
+from tests.rigs.cluster import CRDS, path_of
+from tests.rigs.manifests import broker, loose_crd, reference_to, resource, source, trigger
 from tests.rigs.programs import free_port, running
 from tests.rigs.release import LOOPBACK_SINKS, Release
 from tests.support import needs
+from tests.support.channels import channel_config, kafka_channel, subscription
 from tests.support.cluster import pod, ready_condition, remove_all_crds, settled
 from tests.support.waiting import eventually
 from tests.support.wire import Wire
@@ -40,7 +41,11 @@ def test_standalone_from_a_source_through_a_broker_and_a_trigger_to_a_service(
     cluster, fresh, sink, redis_port
 ):
     here = fresh.namespace
+    theirs = loose_crd("messaging.knative.dev", "KafkaChannel", "kafkachannels")
+    cluster.install_crds(theirs)
     assert "Warning" not in fresh.install(with_brokers(standalone=True))
+    their_versions = cluster.call("GET", f"{CRDS}/{theirs['metadata']['name']}")["spec"]["versions"]
+    assert [each["name"] for each in their_versions] == ["v1"]
     service = resource("v1", "Service", "web", spec={"ports": [{"port": 80}]})
     plain = resource("eventing.knative.dev/v1", "Broker", "default")
     to_service = trigger("t", "default", {"ref": reference_to(service)})
@@ -97,24 +102,58 @@ def test_with_two_replicas_one_sends_the_pings_and_only_shared_stores_are_ready(
     cluster.apply(
         "knative-eventing",
         resource("v1", "ConfigMap", "kafka-broker-config", data={"bootstrap.servers": kafka_servers}),
+        channel_config(kafka_servers),
     )
-    fresh.install(with_brokers(standalone=True, replicas=2, defaultKafkaConfig=True))
+    values = with_brokers(
+        standalone=True, replicas=2, defaultKafkaConfig=True, allowKafkaTopics=["acme.{namespace}.{name}"]
+    )
+    fresh.install(values)
     (kafka,), channel = broker("k", "Kafka"), resource("messaging.knative.dev/v1", "Channel", "c")
     spec = {"schedule": "* * * * * *", "sink": {"ref": reference_to(kafka)}}
     ping = resource("sources.knative.dev/v1", "PingSource", "p", spec=spec)
-    cluster.apply(here, kafka, channel, trigger("t", "k", sink.url), ping, *broker("e"))
+    reader, intruder = trigger("t", "k", sink.url), trigger("intruder", "k", sink.url)
+    on_kafka = kafka_channel("on-kafka", numPartitions=2)
+    subscribed = subscription("s", on_kafka, f"{sink.url}/channel")
+    cluster.apply(here, kafka, channel, reader, intruder, ping, *broker("e"), on_kafka, subscribed)
+    trigger_uid, subscription_uid = (
+        cluster.call("GET", path_of(here, each))["metadata"]["uid"] for each in (reader, subscribed)
+    )
+    recorded = [
+        (kafka, "default.topic", f"acme.{here}.k", None),
+        (on_kafka, "default.topic", f"acme.{here}.on-kafka", None),
+        (reader, "group.id", trigger_uid, None),
+        (intruder, "group.id", "knative-trigger-other-t", "GroupNotAllowed"),
+    ]
+    for manifest, key, name, _ in recorded:
+        cluster.set_status(here, manifest, {"annotations": {key: name}})
     with pod(fresh, "controller"), pod(fresh, "broker") as one, pod(fresh, "broker") as two:
         for manifest in (broker("e")[0], channel):
             assert (
                 "there are 2"
                 in ready_condition(settled(cluster, here, manifest, "NeedsOneReplica"))["message"]
             )
+        for manifest, key, name, reason in recorded:
+            assert settled(cluster, here, manifest, reason)["annotations"][key] == name
         settled(cluster, here, ping)
         eventually(lambda: len(set(sink.ids)) >= 3)
+        settled(cluster, here, subscribed)
+        eventually(lambda: one.post_inside(f"/{here}/on-kafka").status == 202)
+        eventually(lambda: sink.at("/channel"))
+        plan = json.loads(plan_in(cluster, fresh, "gateway-broker-plan"))["plan"]
+        assert {
+            each["store"]["topic"]: [reading["group"] for reading in each["triggers"]]
+            for each in plan["brokers"]
+            if "store" in each
+        } == {
+            f"acme.{here}.k": [trigger_uid],
+            f"acme.{here}.on-kafka": [f"kafka.{here}.on-kafka.{subscription_uid}"],
+        }
         sender, other = sorted((one, two), key=lambda each: -each.metric("gateway_scheduled_events_total"))
         assert other.metric("gateway_scheduled_events_total") == 0
         sender.process.terminate()
         eventually(lambda: other.metric("gateway_scheduled_events_total", result="sent"))
+    # The CRD is now in the cluster, and an upgrade must still count it as the release's own.
+    assert "name: kafkachannels.messaging.knative.dev" in fresh.install(values, "--dry-run=server")
 
 
 @pytest.mark.parametrize("standalone", [False, True])
