@@ -10,7 +10,7 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any, NamedTuple
 
-from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import OFFSET_INVALID, IsolationLevel, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec  # type: ignore[attr-defined]
 
 from gateway.broker.stores.errors import NotPermitted, StoreUnavailable
@@ -116,7 +116,11 @@ class KafkaAdmin:
                         isolation_level=IsolationLevel.READ_COMMITTED,
                         request_timeout=_REQUEST_SECONDS,
                     )
-                    return {key.partition: found.offset for key, found in (await _results(futures)).items()}
+                    offsets = {key.partition: each.offset for key, each in (await _results(futures)).items()}
+                # This is all that the client shows of a request that failed at a leader.
+                if OFFSET_INVALID in offsets.values():
+                    raise StoreUnavailable(f"Kafka: a leader of the topic {topic.name} does not respond")
+                return offsets
             except StoreUnavailable as error:
                 if isinstance(error, NotPermitted) or monotonic() > give_up:
                     raise
