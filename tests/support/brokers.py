@@ -42,6 +42,13 @@ class Kit:
     def label(self, trigger):
         return f"default/{trigger}-{self._suffix}"
 
+    @property
+    def topic(self):
+        return f"knative-broker-default-{self.name}"
+
+    def group(self, trigger):
+        return f"knative-trigger-default-{trigger}-{self._suffix}"
+
     def post(self, gateway, event_id, body=b"", **attributes):
         headers = BINARY | {f"ce-{name}": value for name, value in {"id": event_id, **attributes}.items()}
         return gateway.post_inside(self.path, headers, body).status

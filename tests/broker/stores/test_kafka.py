@@ -2,15 +2,18 @@
 
 import json
 import subprocess
+from contextlib import closing
 
+import psutil
 import pytest
-from confluent_kafka import Consumer, TopicPartition
+from confluent_kafka import Consumer, Producer, TopicPartition
 
+from gateway.broker.stores.kafka.escapes import plain_text
 from gateway.broker.stores.kafka.store_class import EXTERNAL_TOPIC_ANNOTATION
 from tests.support import needs
-from tests.support.brokers import Kit
+from tests.support.brokers import RETRY_IN_AN_HOUR, Kit, finished, of_type
 from tests.support.waiting import eventually
-from tests.support.wire import BINARY, envelope
+from tests.support.wire import BINARY, STRUCTURED, envelope
 
 PRODUCE = 0
 MESSAGE_TOO_LARGE = 10
@@ -29,7 +32,7 @@ def test_kcat_reads_our_records_and_we_deliver_its(serve, sink, kit, kafka_serve
             "-b",
             kafka_servers,
             "-t",
-            f"knative-broker-default-{kit.name}",
+            kit.topic,
             *flags,
         ]
         return subprocess.run(command, input=text, capture_output=True, check=True, timeout=60).stdout
@@ -43,20 +46,109 @@ def test_kcat_reads_our_records_and_we_deliver_its(serve, sink, kit, kafka_serve
     assert fields == {name.replace("ce-", "ce_"): value for name, value in headers.items()}
 
     kcat("-P", text=b"no event")
-    kcat("-P", b"-Hcaf\xe9=1", text=b"a header that is not UTF-8")
+    # So many that Python optimises the code which reads them.
+    kcat("-P", b"-Hcaf\xe9=1", text=b"a header that is not UTF-8\n" * 20)
     kcat(
         "-P",
         *(f"-H{name.replace('-', '_')}={v}" for name, v in (BINARY | {"ce-id": "binary"}).items()),
         text=b"abc",
     )
     kcat("-P", "-Hcontent-type=application/cloudevents+json", text=envelope(',"data":[1]', id="structured"))
-    eventually(lambda: gateway.metric("gateway_trigger_events_total") == 5)
+    eventually(lambda: gateway.metric("gateway_trigger_events_total") == 24)
     assert {each.id: each.body for each in sink.received} == {
         "e1": b'{"p": 1.10}',
         "binary": b"abc",
         "structured": b"[1]",
     }
     assert "cannot be read" in gateway.parked()[0]["reason"]
+
+
+@pytest.mark.parametrize(
+    ("header", "sent", "plain"),
+    [
+        ("ce-subject", "K%C3%B6ln", "Köln"),
+        ("ce-subject", "K%c3%b6ln%20Hbf", "Köln Hbf"),
+        ("ce-subject", "80%25", "80%"),
+        ("ce-subject", "80%", "80%"),
+        ("ce-subject", "/a%2Fb", "/a%2Fb"),
+        ("ce-subject", "50%20 off", "50%20 off"),
+        ("ce-subject", "Köln%20Hbf", "Köln%20Hbf"),
+        ("ce-subject", "K%F6ln", "K%F6ln"),
+        ("ce-subject", "a%0Ab", "a%0Ab"),
+        ("ce-source", "/a%20b", "/a%20b"),
+        ("ce-source", "/K%C3%B6ln", "/K%C3%B6ln"),
+        ("ce-source", "/a%2520b", "/a%20b"),
+        ("content-type", "text/plain;a=%20", "text/plain;a=%20"),
+    ],
+)
+def test_a_header_is_decoded_only_if_an_encoder_would_have_written_it(header, sent, plain):
+    assert plain_text(header, sent) == plain
+
+
+def test_kafkas_readers_see_plain_text_and_a_subscriber_what_was_sent(serve, sink, kit, kafka_servers):
+    gateway = serve([*kit.broker(), kit.trigger("t", sink.url, ordered=True)])
+    sent = {"ce-subject": "K%C3%B6ln", "ce-partitionkey": "K%C3%B6ln", "ce-path": "/a%2Fb"}
+    structured = envelope("", id="structured", subject="Köln", partitionkey="Köln")
+    assert gateway.post_inside(kit.path, BINARY | sent).status == 202
+    assert gateway.post_inside(kit.path, STRUCTURED, structured).status == 202
+    sink.wait_for(2)
+    assert sent.items() <= sink.received[0].headers.items()
+    assert json.loads(sink.received[1].body)["subject"] == "Köln"
+
+    with closing(Consumer({"bootstrap.servers": kafka_servers, "group.id": kit.name})) as reader:
+        reader.assign([TopicPartition(kit.topic, number, 0) for number in range(4)])
+        first, second = reader.consume(2, 30)
+    assert (first.key(), first.partition()) == ("Köln".encode(), second.partition())
+    assert second.key() == first.key()
+    assert {"ce_subject": "Köln".encode(), "ce_path": b"/a%2Fb"}.items() <= dict(first.headers()).items()
+
+
+def test_finished_events_fill_no_cap_of_either_replica(serve, sink, kit):
+    sink.answer = lambda received: 503 if received.id.startswith("stuck") else 202
+    resources = [
+        *kit.broker({"cloudevents-gateway/max-events": "200"}, delivery=RETRY_IN_AN_HOUR),
+        kit.trigger("t", sink.url),
+    ]
+    replicas = [serve(resources), serve(resources)]
+    # Each reads some of the partitions from here on.
+    eventually(lambda: kit.post(replicas[0], "warm-up") and all(map(finished, replicas)))
+    for number in range(16):
+        eventually(lambda number=number: kit.post(replicas[0], f"stuck{number}", partitionkey=number) == 202)
+    for first in range(0, 600, 50):
+        ids = range(first, first + 50)
+        eventually(lambda ids=ids: {kit.post(replicas[each % 2], each) for each in ids} == {202})
+    eventually(lambda: [kit.held(replica, "t") for replica in replicas] == [(16, 0), (16, 0)])
+
+
+def test_quiet_triggers_take_no_threads_and_wake_for_their_events(serve, sink, kit):
+    names = [f"t{number}" for number in range(100)]
+    gateway = serve(
+        [*kit.broker(), *(kit.trigger(name, f"{sink.url}/{name}", **of_type(name)) for name in names)]
+    )
+    assert kit.post_batch(gateway, range(500), type="nobody") == 202
+    assert [kit.post(gateway, name, type=name) for name in ("t7", "t42")] == [202, 202]
+    assert kit.post_batch(gateway, range(500), type="nobody") == 202
+    sink.wait_for(2)
+    assert sorted((each.target, each.id) for each in sink.received) == [("/t42", "t42"), ("/t7", "t7")]
+    eventually(lambda: gateway.metric("gateway_trigger_backlog_events") == 0)
+    # One consumer for each trigger would take four times as many as there are triggers.
+    eventually(lambda: psutil.Process(gateway.process.pid).num_threads() < len(names) / 2)
+
+
+def test_a_resting_trigger_gets_what_arrived_while_the_gateway_was_down(serve, sink, kit, kafka_servers):
+    resources = [
+        *kit.broker(),
+        *(kit.trigger(f"t{number}", sink.url, **of_type(f"t{number}")) for number in range(20)),
+    ]
+    gateway = serve(resources)
+    assert kit.post(gateway, "first", type="nobody") == 202
+    gateway.terminate()
+    producer = Producer({"bootstrap.servers": kafka_servers})
+    attributes = BINARY | {"ce-id": "meanwhile", "ce-type": "t3"}
+    producer.produce(kit.topic, b"", headers={name.replace("-", "_"): v for name, v in attributes.items()})
+    assert producer.flush(30) == 0
+    gateway = serve(resources)
+    eventually(lambda: sink.ids == ["meanwhile"] and gateway.metric("gateway_trigger_backlog_events") == 0)
 
 
 def test_the_offset_stays_at_the_first_unfinished_event_while_the_window_is_full(
@@ -69,9 +161,8 @@ def test_the_offset_stays_at_the_first_unfinished_event_while_the_window_is_full
     stuck -= {6, 7}
     for number in range(1400):
         assert kit.post(gateway, number, partitionkey="k") == 202
-    group = kit.label("t").replace("default/", "knative-trigger-default-")
-    observer = Consumer({"bootstrap.servers": kafka_servers, "group.id": group})
-    partitions = [TopicPartition(f"knative-broker-default-{kit.name}", number) for number in range(4)]
+    observer = Consumer({"bootstrap.servers": kafka_servers, "group.id": kit.group("t")})
+    partitions = [TopicPartition(kit.topic, number) for number in range(4)]
     eventually(lambda: sink.ids.count("5") > 1)
     assert sum(each.offset for each in observer.committed(partitions, 20)) == 5
     eventually(lambda: gateway.metric("gateway_trigger_backlog_events") == len(stuck))
@@ -82,7 +173,8 @@ def test_the_offset_stays_at_the_first_unfinished_event_while_the_window_is_full
 
 
 @pytest.mark.parametrize(
-    ("error", "status", "cause"), [(MESSAGE_TOO_LARGE, 413, "over the limit"), (INVALID_RECORD, 400, "partitionkey")]
+    ("error", "status", "cause"),
+    [(MESSAGE_TOO_LARGE, 413, "over the limit"), (INVALID_RECORD, 400, "partitionkey")],
 )
 def test_an_event_is_refused_only_if_kafka_refuses_it_alone(request, serve, mock_kafka, error, status, cause):
     kit = Kit(request, "Kafka", {"bootstrap.servers": mock_kafka.servers})

@@ -1,9 +1,18 @@
 """Kafka records in the CloudEvents binding, as Knative's Kafka broker writes and reads them."""
 
+from operator import methodcaller
 from typing import Any, NamedTuple
 
 from gateway.broker.stores import records
+from gateway.broker.stores.kafka.escapes import plain_text
 from gateway.events.context import CONTEXT_HEADERS
+
+# Begins the name of a header with a value as the producer sent it, so that a subscriber gets the same bytes.
+_AS_SENT = "gateway_http_"
+
+# For a name that is not UTF-8, the client's `headers` sets an error and still returns a half-made list.
+# Called this way, that raises SystemError. Python optimises that check out of a plain call, and then crashes.
+_headers_of = methodcaller("headers")
 
 
 class KafkaRecord(NamedTuple):
@@ -20,28 +29,40 @@ class KafkaRecord(NamedTuple):
 
 def to_kafka(record: bytes) -> KafkaRecord:
     headers, body = records.split(record)
-    key = headers.get("ce-partitionkey")
+    fields = []
+    key = None
+    for name, value in headers.items():
+        text = plain_text(name, value)
+        fields.append((f"ce_{name[3:]}" if name[:3] == "ce-" else name, text.encode()))
+        if text != value:
+            fields.append((_AS_SENT + name[3:], value.encode()))
+        if name == "ce-partitionkey":
+            key = text
     if "ce-id" not in headers:
         key = records.unpack(record)[0].attributes.get("partitionkey")
-    fields = [
-        (f"ce_{name[3:]}" if name[:3] == "ce-" else name, value.encode()) for name, value in headers.items()
-    ]
     # The value is empty rather than null, which on a compacted topic would delete the key.
     return KafkaRecord(key.encode() if key else None, fields, body)
 
 
 def from_kafka(message: Any) -> bytes:
     value = message.value() or b""
+    headers = {}
+    as_sent = {}
     try:
-        fields = [(name, text or b"") for name, text in message.headers() or () if _is_ours(name)]
-        headers = {name.lower().replace("ce_", "ce-", 1): text.decode() for name, text in fields}
-    except (UnicodeDecodeError, SystemError):  # The client raises the latter for a name that is not UTF-8.
+        for name, text in _headers_of(message) or ():
+            name = name.lower()
+            if name.startswith("ce_"):
+                headers[f"ce-{name[3:]}"] = (text or b"").decode()
+            elif name == "content-type" or name in CONTEXT_HEADERS:
+                headers[name] = (text or b"").decode()
+            elif name.startswith(_AS_SENT):
+                as_sent[f"ce-{name.removeprefix(_AS_SENT)}"] = (text or b"").decode()
+    except (UnicodeDecodeError, SystemError):
         return records.foreign(
             f"offset {message.offset()} of partition {message.partition()}\n".encode() + value
         )
+    for name, sent in as_sent.items():
+        # A stream processor may have copied the headers and changed the attribute.
+        if plain_text(name, sent) == headers.get(name):
+            headers[name] = sent
     return records.join(headers, value)
-
-
-def _is_ours(name: str) -> bool:
-    name = name.lower()
-    return name.startswith("ce_") or name == "content-type" or name in CONTEXT_HEADERS
