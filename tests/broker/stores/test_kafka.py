@@ -151,6 +151,17 @@ def test_a_resting_trigger_gets_what_arrived_while_the_gateway_was_down(serve, s
     eventually(lambda: sink.ids == ["meanwhile"] and gateway.metric("gateway_trigger_backlog_events") == 0)
 
 
+def test_partitions_with_no_offset_yet_are_read_from_their_start(serve, sink, kit, kafka_servers):
+    gateway = serve(kit.broker())
+    assert kit.post(gateway, "makes the topic") == 202
+    with closing(Consumer({"bootstrap.servers": kafka_servers, "group.id": kit.group("t")})) as other:
+        other.commit(offsets=[TopicPartition(kit.topic, 0, 0)], asynchronous=False)
+    gateway.reload([*kit.broker(), kit.trigger("t", sink.url)])
+    assert {kit.post(gateway, number, partitionkey=number) for number in range(20)} == {202}
+    eventually(lambda: len(sink.received) == 21)
+    assert gateway.metric("gateway_lost_events_total") == 0
+
+
 def test_the_offset_stays_at_the_first_unfinished_event_while_the_window_is_full(
     serve, sink, kit, kafka_servers
 ):

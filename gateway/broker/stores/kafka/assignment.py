@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from confluent_kafka import OFFSET_STORED
+
 from gateway.broker.stores.kafka.position import Position
 
 
@@ -11,6 +13,8 @@ class Partition:
     """A rebalance makes a new object, so that a late acknowledgement changes nothing."""
 
     number: int
+    first_offset: int = OFFSET_STORED
+    """Where fetching begins, as one of the client's special offsets."""
     unfinished: dict[int, float] = field(default_factory=dict)
     """By offset, in order, when each was stored."""
     read_up_to: int | None = None

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from confluent_kafka import OFFSET_BEGINNING, OFFSET_STORED, KafkaError, KafkaException
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException
 
 from gateway.broker.stores.kafka.assignment import Assignment, Partition
 from gateway.broker.stores.kafka.config import KafkaConfig
@@ -135,23 +135,25 @@ class GroupMember:
 
     def _start_over(self, partition: Partition, *, is_out_of_range: bool) -> None:
         """Go on from the first record that the partition still has."""
-        number, assignment = partition.number, self._group.assignment
-        offsets = {each.number: each.read_up_to for each in assignment.values()}
+        number = partition.number
         stored = self._group.stored.get(number)
         skippable = self._skippable.get(number, range(0))
-        assignment[number] = Partition(number)
         if is_out_of_range and partition.read_up_to is None and stored and stored.offset in skippable:
-            assignment[number].read_up_to = offsets[number] = skippable.stop
+            # Retention has passed the offset while the trigger rested, and took nothing that it wants.
+            partition.pass_to(skippable.stop)
         else:
-            offsets[number] = OFFSET_BEGINNING
+            self._group.assignment[number] = Partition(number, first_offset=OFFSET_BEGINNING)
             if is_out_of_range:
                 self._on_loss(
                     None, f"Kafka removed records of partition {number} before {self._group.name} read them"
                 )
-        self._assign({each: OFFSET_STORED if offset is None else offset for each, offset in offsets.items()})
+        self._fetch_from_the_assignment()
 
-    def _assign(self, offsets: Mapping[int, int]) -> None:
-        positions = [self._consumer.at(*each) for each in offsets.items()]
+    def _fetch_from_the_assignment(self) -> None:
+        positions = [
+            self._consumer.at(each.number, each.first_offset if each.read_up_to is None else each.read_up_to)
+            for each in self._group.assignment.values()
+        ]
         self._consumer.client.assign(positions)
         self._consumer.client.resume(positions)
         self.is_paused = False
@@ -172,7 +174,7 @@ class GroupMember:
             self.has_joined = True
             self._group.answered()
             self._group.assignment = Assignment(each.partition for each in partitions)
-            self._assign(dict.fromkeys(self._group.assignment, OFFSET_STORED))
+            self._fetch_from_the_assignment()
             if not partitions:
                 self._group.problem = None
 
