@@ -84,6 +84,22 @@ class MockKafka:
             self._cluster, api_key, ctypes.c_size_t(times), errors
         )
 
+    def count_requests(self) -> None:
+        """Begin to record the requests that `requests_seen` gives."""
+        self._library.rd_kafka_mock_start_request_tracking(self._cluster)
+
+    def requests_seen(self) -> set[int]:
+        """Return the API keys of the recorded requests."""
+        library, count = self._library, ctypes.c_size_t()
+        library.rd_kafka_mock_get_requests.restype = ctypes.POINTER(ctypes.c_void_p)
+        library.rd_kafka_mock_request_api_key.restype = ctypes.c_int16
+        requests = library.rd_kafka_mock_get_requests(self._cluster, ctypes.byref(count))
+        keys = {
+            library.rd_kafka_mock_request_api_key(ctypes.c_void_p(each)) for each in requests[: count.value]
+        }
+        library.rd_kafka_mock_request_destroy_array(requests, count)
+        return keys
+
     def stop_failing(self, api_key: int) -> None:
         self._library.rd_kafka_mock_clear_request_errors(self._cluster, api_key)
 
