@@ -26,6 +26,7 @@ class Reason(StrEnum):
     BATCH_TOO_LARGE = auto()
     UNSUPPORTED_FORMAT = auto()
     INVALID_EVENT = auto()
+    MISSING_PARTITION_KEY = auto()
     SOURCE_NOT_READY = auto()
     OVERLOADED = auto()
     SINK_REFUSED = auto()
@@ -36,6 +37,14 @@ class Reason(StrEnum):
     STORE_FULL = auto()
     STORE_UNAVAILABLE = auto()
     INTERNAL_ERROR = auto()
+
+
+# A broker names this reason in the header too, so that an edge in front of it can tell the producer. The edge
+# never passes on a sink's own text.
+MISSING_PARTITION_KEY_HEADER = "gateway-reason", Reason.MISSING_PARTITION_KEY.value
+MISSING_PARTITION_KEY_DETAIL = (
+    "The broker's Kafka topic is compacted, so each event needs the attribute partitionkey. Add it."
+)
 
 
 @dataclass(eq=False)

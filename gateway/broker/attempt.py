@@ -25,7 +25,11 @@ from gateway.sinks.sink import Sink
 ERROR_BYTES = 768
 _ENCODERS = {"json": forced.encode_structured, "binary": forced.encode_binary}
 _STORE_REASONS = (Reason.STORE_FULL, Reason.STORE_UNAVAILABLE)
-_STATUS_OF_A_BROKERS_REFUSAL = {Reason.BODY_TOO_LARGE: 413, Reason.INVALID_EVENT: 400}
+_STATUS_OF_A_BROKERS_REFUSAL = {
+    Reason.BODY_TOO_LARGE: 413,
+    Reason.MISSING_PARTITION_KEY: 400,
+    Reason.SINK_REFUSED: 400,
+}
 # Beside the response itself: the decoded reply, and its record.
 _COPIES_OF_A_REPLY = 2
 _OWN_REPLY_BYTES = 2 * MIB

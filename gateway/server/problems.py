@@ -3,7 +3,7 @@
 import asyncio
 import json
 
-from gateway.errors import BatchOutcome, BatchRefusal, Reason, Refusal
+from gateway.errors import MISSING_PARTITION_KEY_HEADER, BatchOutcome, BatchRefusal, Reason, Refusal
 from gateway.events.errors import BatchTooLarge, InvalidEvent, InvalidEventInBatch, UnsupportedFormat
 from gateway.server.messages import Response, phrase
 
@@ -14,6 +14,7 @@ ALLOWED_METHODS = "POST, PUT, OPTIONS"
 STATUS = {
     Reason.MALFORMED_REQUEST: 400,
     Reason.INVALID_EVENT: 400,
+    Reason.MISSING_PARTITION_KEY: 400,
     Reason.CLIENT_GONE: 400,
     Reason.SINK_REFUSED: 400,
     Reason.MISSING_CREDENTIALS: 401,
@@ -76,6 +77,8 @@ def problem_response(refusal: Refusal) -> Response:
         headers["Allow"] = ALLOWED_METHODS
     elif status in (429, 503):
         headers["Retry-After"] = str(refusal.retry_after or 1)
+    elif refusal.reason is Reason.MISSING_PARTITION_KEY:
+        headers.update([MISSING_PARTITION_KEY_HEADER])
     document = {"title": phrase(status), "status": status, "reason": refusal.reason, "detail": str(refusal)}
     if isinstance(refusal, BatchRefusal):
         document["index"] = refusal.index

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from urllib.parse import SplitResult, quote, unquote_to_bytes
 
 from gateway import __version__
-from gateway.errors import Reason, Refusal
+from gateway.errors import MISSING_PARTITION_KEY_DETAIL, MISSING_PARTITION_KEY_HEADER, Reason, Refusal
 from gateway.events import http, media_types
 from gateway.events.event import Event
 from gateway.sinks.batch_sender import BROKER_HEADER, BatchSender, Receipt
@@ -113,6 +113,8 @@ class HttpSink:
     def _refusal(self, response: SinkResponse) -> Refusal:
         status = response.status
         cause = f"{self._authority} answered {status}"
+        if status == 400 and MISSING_PARTITION_KEY_HEADER in response.headers().items():
+            return Refusal(Reason.MISSING_PARTITION_KEY, MISSING_PARTITION_KEY_DETAIL, cause=cause)
         if status in _ABOUT_THE_EVENT:
             detail = f"The sink refused this event with {status}. Check it against what the sink expects."
             return Refusal(Reason.SINK_REFUSED, detail, cause=cause, sink_status=status)

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from gateway.errors import Reason
+from gateway.errors import MISSING_PARTITION_KEY_DETAIL, Reason
 
 
 class StoreError(Exception):
@@ -31,7 +31,14 @@ class StoreFull(StoreError):
 class RecordRefused(StoreError):
     """The store will never take this event as it is. Producers may see this message."""
 
-    reason = Reason.INVALID_EVENT
+    reason = Reason.SINK_REFUSED
+
+
+class MissingPartitionKey(RecordRefused):
+    reason = Reason.MISSING_PARTITION_KEY
+
+    def __str__(self) -> str:
+        return MISSING_PARTITION_KEY_DETAIL
 
 
 class RecordTooLarge(StoreError):

@@ -10,6 +10,7 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 
 from gateway.broker.stores.kafka.escapes import plain_text
 from gateway.broker.stores.kafka.store_class import EXTERNAL_TOPIC_ANNOTATION
+from tests.rigs.manifests import source
 from tests.support import needs
 from tests.support.brokers import RETRY_IN_AN_HOUR, Kit, finished, of_type
 from tests.support.waiting import eventually
@@ -197,6 +198,16 @@ def test_an_event_is_refused_only_if_kafka_refuses_it_alone(request, serve, mock
     response = gateway.post_inside(kit.path)
     assert (response.status, cause in response.problem["detail"]) == (status, True)
     assert kit.post(gateway, "next") == 202
+
+
+def test_an_edge_tells_the_producer_that_its_broker_needs_a_key(request, serve, mock_kafka):
+    kit = Kit(request, "Kafka", {"bootstrap.servers": mock_kafka.servers})
+    broker = serve(kit.broker())
+    edge = serve(source("s", f"http://127.0.0.1:{broker.internal_port}{kit.path}", path="/"))
+    mock_kafka.fail_next(PRODUCE, INVALID_RECORD, times=2)
+    problem = edge.post().problem
+    assert (problem["status"], problem["reason"]) == (400, "missing_partition_key")
+    assert "needs the attribute partitionkey" in problem["detail"]
 
 
 def test_an_external_topic_is_never_made_and_no_topic_is_deleted(request, serve, sink, mock_kafka):

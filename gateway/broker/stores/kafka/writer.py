@@ -12,6 +12,7 @@ from typing import Any
 from confluent_kafka import KafkaError
 
 from gateway.broker.stores.errors import (
+    MissingPartitionKey,
     NotPermitted,
     RecordRefused,
     RecordTooLarge,
@@ -109,9 +110,7 @@ def _store_error(error: Any, topic: str, record: KafkaRecord) -> StoreError:
     if error.code() in _TOO_LARGE:
         return RecordTooLarge(None)
     if error.code() in _INVALID and record.key is None:
-        return RecordRefused(
-            "The broker's Kafka topic is compacted, so each event needs the attribute partitionkey. Add it."
-        )
+        return MissingPartitionKey()
     if error.code() in _INVALID:
         return RecordRefused("The broker's Kafka topic refuses this event as an invalid record.")
     return store_error(error, "Write", topic)
