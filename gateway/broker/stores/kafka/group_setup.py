@@ -42,7 +42,8 @@ class GroupSetup:
             self._tasks[group] = asyncio.create_task(
                 self._keep_trying(group, start, topic, ends, has_tried), name=f"set up {group.name}"
             )
-        await _wait_briefly(first_tries.values())
+        # A trigger that begins at a set time can work its offsets out again after a crash.
+        await _wait_briefly(tried for group, tried in first_tries.items() if wanted[group].time is None)
         for group in first_tries.keys() & self._tasks.keys():
             if not group.has_offsets.is_set():
                 self._notes.add(group.name, wanted[group], now)
