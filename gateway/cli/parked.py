@@ -147,17 +147,34 @@ def _events(method: str, flags: dict[str, Any]) -> Iterator[dict[str, Any]]:
     # By default stop at the time now. Otherwise an event that is parked again could be replayed for ever.
     selection = {"until": time.time()} | _selected(flags) | ({"to": flags["to"]} if flags.get("to") else {})
     url = f"http://127.0.0.1:{flags['admin_port']}"
+    problems = []
     try:
         with httpx.Client(base_url=url, timeout=900, trust_env=False) as client:
             for broker in client.get("/brokers").raise_for_status().json():
-                query = {**selection, "broker": broker}
-                while True:
-                    step = client.request(method, "/parked", params=query).raise_for_status().json()
-                    yield from ({"broker": broker, **event} for event in step["events"])
-                    if step["next"] is None:
-                        break
-                    query["after"] = step["next"]
+                try:
+                    yield from _events_of(broker, client, method, selection)
+                except httpx.HTTPStatusError as error:
+                    # One store that fails must not hide the other brokers' events.
+                    problems.append(f"For {broker}, {url} {_answer_in(error)}")
     except httpx.HTTPStatusError as error:
-        sys.exit(f"{url} answered {error.response.status_code}: {error.response.text[:500]}")
+        problems.append(f"{url} {_answer_in(error)}")
     except httpx.HTTPError as error:
-        sys.exit(f"No instance answers at {url}: {error}. For a pod, use kubectl port-forward.")
+        problems.append(f"No instance answers at {url}: {error}. For a pod, use kubectl port-forward.")
+    if problems:
+        sys.exit("\n".join(problems))
+
+
+def _events_of(
+    broker: str, client: httpx.Client, method: str, selection: dict[str, Any]
+) -> Iterator[dict[str, Any]]:
+    query = {**selection, "broker": broker}
+    while True:
+        step = client.request(method, "/parked", params=query).raise_for_status().json()
+        yield from ({"broker": broker, **event} for event in step["events"])
+        if step["next"] is None:
+            return
+        query["after"] = step["next"]
+
+
+def _answer_in(error: httpx.HTTPStatusError) -> str:
+    return f"answered {error.response.status_code}: {error.response.text[:500].strip()}"

@@ -17,6 +17,7 @@ from tests.rigs.programs import free_port
 from tests.rigs.stores import redis_server
 from tests.support import needs
 from tests.support.brokers import RETRY_FOR_EVER, ids_at
+from tests.support.process import run
 from tests.support.waiting import eventually
 from tests.support.wire import BINARY
 
@@ -287,3 +288,13 @@ async def test_a_task_that_talks_to_redis_can_be_cancelled_at_any_moment(redis_p
         await asyncio.wait([task])
         assert task.cancelled() == was_running
     await client.aclose()
+
+
+def test_a_store_that_is_down_hides_no_other_brokers_parked_events(serve, sink):
+    sink.answer = lambda _: 400
+    gateway = serve([*on_redis(free_port()), *broker("z"), trigger("t", "z", sink.url)])
+    assert gateway.post_inside("/default/z").status == 202
+    eventually(lambda: gateway.metric("gateway_trigger_parked_events"))
+    result = run("parked", "list", "--admin-port", gateway.admin_port)
+    assert (result.returncode, "default/t" in result.stdout) == (1, True)
+    assert "For broker/default/b" in result.stderr
