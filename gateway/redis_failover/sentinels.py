@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from time import monotonic
 from typing import Any, NamedTuple
 
 from redis.exceptions import ConnectionError as RedisConnectionError
@@ -10,6 +11,8 @@ from redis.exceptions import RedisError
 # Short, so that a Sentinel that hangs delays no connection for long.
 _WAIT_FOR_THE_OTHERS_SECONDS = 0.2
 _WAIT_FOR_THE_FIRST_SECONDS = 3
+# Sentinels that can reach each other agree on a failover within two seconds.
+_EPOCH_MEMORY_SECONDS = 5
 
 Address = tuple[str, int]
 
@@ -29,6 +32,8 @@ class Sentinels:
     def __init__(self, clients: Sequence[Any], master_name: str) -> None:
         self._clients = clients
         self._master_name = master_name
+        self._latest: _Answer | None = None
+        self._latest_heard_at = 0.0
 
     async def find_primary(self) -> Address:
         """Raises RedisError if no Sentinel names one."""
@@ -54,11 +59,23 @@ class Sentinels:
             pass
         if not answers:
             raise RedisConnectionError(f"no Sentinel names a primary for {self._master_name}: {problem}")
-        return max(answers).address
+        return self._choose(answers).address
 
     async def close(self) -> None:
         for client in self._clients:
             await client.aclose()
+
+    def _choose(self, answers: Sequence[_Answer]) -> _Answer:
+        """Never go back to an earlier failover, unless the Sentinels have been set up anew."""
+        best = max(answers)
+        were_rebuilt = (
+            len(answers) > len(self._clients) / 2
+            and monotonic() - self._latest_heard_at > _EPOCH_MEMORY_SECONDS
+        )
+        if self._latest is None or best.epoch >= self._latest.epoch or were_rebuilt:
+            self._latest = best
+            self._latest_heard_at = monotonic()
+        return self._latest
 
     async def _ask(self, client: Any) -> _Answer:
         pipeline = client.pipeline(transaction=False)

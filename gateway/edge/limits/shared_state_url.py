@@ -4,6 +4,7 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 from redis.asyncio import BlockingConnectionPool, ConnectionPool, Redis
+from redis.exceptions import RedisError
 
 from gateway.errors import ConfigError
 from gateway.redis_failover.primary import Primary
@@ -21,12 +22,16 @@ def pool_for(url: str) -> tuple[Any, Primary]:
         if urlsplit(url).scheme.endswith(_SENTINEL_SUFFIX):
             url, sentinels = _split_off_sentinels(url)
         pool: Any = BlockingConnectionPool.from_url(url, max_connections=32, protocol=2)
-    except ValueError:
+        # Only a connection notices an unknown option. Making one does no I/O.
+        pool.make_connection()
+    except (ValueError, TypeError, RedisError):
         raise ConfigError(
             "--shared-state needs a URL such as redis://HOST:6379/0 or "
-            "redis+sentinel://HOST1:26379,HOST2:26379/MASTER/0. For TLS, write rediss in place of redis."
+            "redis+sentinel://HOST1:26379,HOST2:26379/MASTER/0. For TLS, write rediss in place of redis. "
+            "Check the names of any options after the ?."
         ) from None
     primary = Primary(sentinels)
+    # A Unix socket has no failover.
     if "path" not in pool.connection_kwargs:
         primary.take_charge_of(pool)
     return pool, primary
@@ -50,5 +55,6 @@ def _split_off_sentinels(text: str) -> tuple[str, Sentinels]:
             f"{scheme}://?{tls}", host=host, port=port, protocol=2, **sentinel_login
         )
         clients.append(Redis.from_pool(pool))
+    # The host is a placeholder, since the Sentinels supply the address.
     primary_url = f"{scheme}://{login}{at}primary/{database}?{urlencode(options)}"
     return primary_url, Sentinels(clients, unquote(master_name))

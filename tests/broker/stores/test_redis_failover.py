@@ -133,6 +133,22 @@ def test_sentinels_have_their_own_login_and_may_go_down(serve, sink, started, tm
     assert "s3cr" not in gateway.log.read_text()
 
 
+async def test_a_sentinel_that_missed_a_failover_does_not_lead_back(started, tmp_path, pair):
+    (tmp_path / "stale").mkdir()
+    informed = start_sentinel(started, tmp_path, pair, [f"sentinel config-epoch {MASTER_NAME} 7"])
+    stale = start_sentinel(started, tmp_path / "stale", pair)
+    with redis.Redis(port=stale.port, protocol=2) as client:
+        client.execute_command("SENTINEL", "REMOVE", MASTER_NAME)
+        client.execute_command("SENTINEL", "MONITOR", MASTER_NAME, "127.0.0.1", free_port(), 2)
+    _, primary = pool_for(through(stale.port, informed.port)[1])
+    await primary.check()
+    informed.process.kill()
+    informed.process.wait()
+    await primary.check()
+    assert await primary.address() == ("127.0.0.1", pair.ports[0])
+    await primary.close()
+
+
 def test_an_unknown_master_name_is_named(serve, started, tmp_path, pair):
     config, _ = through(start_sentinel(started, tmp_path, pair).port)
     gateway = serve(broker("b", "Redis", config | {"redis.sentinel-master": "typo"}))
@@ -154,7 +170,13 @@ def test_a_primary_in_a_denied_network_is_refused_when_a_sentinel_names_it(serve
 
 
 @pytest.mark.parametrize(
-    "url", ["redis+sentinel://:s3cret@a:26379", "redis+sentinel://a b/m", "redis+sentinel://a/m/x"]
+    "url",
+    [
+        "redis+sentinel://:s3cret@a:26379",
+        "redis+sentinel://a b/m",
+        "redis+sentinel://a/m/x",
+        "redis+sentinel://a/m?sentinel_pasword=s3cret",
+    ],
 )
 def test_a_wrong_sentinel_url_is_refused_with_the_right_form(url):
     with pytest.raises(ConfigError, match="HOST1:26379,HOST2:26379/MASTER/0") as caught:
