@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from gateway.broker.stores.classes import class_of
 from gateway.broker.stores.kafka.config import KafkaConfig
-from gateway.broker.stores.kafka.store_class import topic_claims
+from gateway.broker.stores.kafka.names import topic_claims
 from gateway.plan.model import BrokerPlan, Plan
 from gateway.resolver.kafka_names import group_claim
 

@@ -48,7 +48,7 @@ class KafkaChannelStore(WantedStore):
         return TextSettings(values, shared.origin)
 
     def _secret_key(self, config_map: ObjectKey, settings: TextSettings) -> ObjectKey | None:
-        """Name the Secret. It may be in any namespace, because only the operator writes this ConfigMap."""
+        """Name the Secret. It may be in another namespace, since only the operator writes this ConfigMap."""
         key = super()._secret_key(config_map, settings)
         return key and key._replace(namespace=settings.text(_AUTH_NAMESPACE_KEY) or key.namespace)
 

@@ -8,12 +8,12 @@ used only if it follows from the resource's identity, if the operator's patterns
 if the team brings its own credentials and the name cannot be one that the gateway gives to another team.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from gateway.broker.stores.kafka.store_class import EXTERNAL_TOPIC_ANNOTATION, PARKED_SUFFIX, topic_claims
+from gateway.broker.stores.kafka.names import PARKED_SUFFIX, VALID_NAME, topic_claims
+from gateway.broker.stores.kafka.store_class import EXTERNAL_TOPIC_ANNOTATION
 from gateway.errors import quoted
 from gateway.resolver.kafka_patterns import NamePattern
 from gateway.resolver.kind import ExclusiveName
@@ -21,14 +21,12 @@ from gateway.resolver.settings import ClusterPolicy
 from gateway.resolver.status import Unresolved
 from gateway.resources.model import Rejected, ServedObject
 
-Written = ServedObject | Rejected
+Resource = ServedObject | Rejected
 
 _BROKER_PREFIX = "knative-broker-"
 _CHANNEL_PREFIX = "knative-messaging-kafka."
 _TRIGGER_PREFIX = "knative-trigger-"
 _SUBSCRIPTION_PREFIX = "kafka."
-# Kafka allows 249 characters, and the topic of parked events needs seven of them.
-_VALID_NAME = re.compile(r"[-.\w]{1,242}", re.ASCII)
 _UID = NamePattern("{uid}")
 
 
@@ -36,12 +34,12 @@ class Origin(Enum):
     DERIVED = auto()
     EXTERNAL = auto()
     RECORDED = auto()
-    ONLY_RECORDED = auto()
+    UNVERIFIED = auto()
     """In a cluster, a recorded name that nothing but the status ties to the resource."""
 
 
 @dataclass(frozen=True)
-class _Sort:
+class _NameKind:
     """What differs between topics and groups."""
 
     noun: str
@@ -51,14 +49,14 @@ class _Sort:
     operators_setting: str
 
 
-_TOPIC = _Sort(
+_TOPIC = _NameKind(
     noun="topic",
     status_key="default.topic",
     derived_prefixes=(_BROKER_PREFIX, _CHANNEL_PREFIX),
     reason="TopicNotAllowed",
     operators_setting="broker.allowKafkaTopics",
 )
-_GROUP = _Sort(
+_GROUP = _NameKind(
     noun="consumer group",
     status_key="group.id",
     derived_prefixes=(_TRIGGER_PREFIX, _SUBSCRIPTION_PREFIX),
@@ -83,7 +81,7 @@ class NameNotAllowed(Unresolved):
 class KafkaName:
     """The topic or group that a resource uses, and where that name comes from."""
 
-    sort: _Sort
+    kind: _NameKind
     text: str
     derived: str
     origin: Origin = Origin.DERIVED
@@ -92,14 +90,13 @@ class KafkaName:
         """Return what to reserve for the resource's namespace."""
         if self.origin is Origin.EXTERNAL:
             return []
-        texts = topic_claims(self.text) if self.sort is _TOPIC else [group_claim(self.text)]
+        texts = topic_claims(self.text) if self.kind is _TOPIC else [group_claim(self.text)]
         if self.origin is Origin.DERIVED:
             return [ExclusiveName(text, is_reserved=True) for text in texts]
-        if self.origin is Origin.ONLY_RECORDED:
-            # Reserved apart from other names, so that a false status cannot keep a name from the namespace
-            # to which the operator later gives it.
+        if self.origin is Origin.UNVERIFIED:
+            # The suffix makes this a separate reservation, so a forged status cannot reserve the real name.
             texts = [f"{text} in a status" for text in texts]
-        fix = f"Correct {self.sort.status_key} in this one's status.annotations, or remove it."
+        fix = f"Correct {self.kind.status_key} in this one's status.annotations, or remove it."
         return [ExclusiveName(text, is_reserved=True, fix=fix) for text in texts]
 
     def notes(self) -> tuple[str, ...]:
@@ -107,8 +104,8 @@ class KafkaName:
         if self.origin in (Origin.DERIVED, Origin.EXTERNAL):
             return ()
         return (
-            f"It uses the {self.sort.noun} {self.text}, which its status names. If events still wait under "
-            f"{self.derived}, remove {self.sort.status_key} from status.annotations "
+            f"It uses the {self.kind.noun} {self.text}, which its status names. If events still wait under "
+            f"{self.derived}, remove {self.kind.status_key} from status.annotations "
             "until they are delivered.",
         )
 
@@ -117,7 +114,7 @@ def group_claim(group: str) -> str:
     return f"the consumer group {group}"
 
 
-def broker_topic(broker: Written, has_own_config: bool, policy: ClusterPolicy | None) -> KafkaName:
+def broker_topic(broker: Resource, has_own_config: bool, policy: ClusterPolicy | None) -> KafkaName:
     """Choose a Broker's topic. Raises Unresolved."""
     metadata = broker.metadata
     derived = _derived(_TOPIC, f"{_BROKER_PREFIX}{metadata.namespace}-{metadata.name}")
@@ -138,72 +135,72 @@ def broker_topic(broker: Written, has_own_config: bool, policy: ClusterPolicy | 
     return replace(derived, text=external, origin=Origin.EXTERNAL)
 
 
-def trigger_group(trigger: Written, has_own_config: bool, policy: ClusterPolicy | None) -> KafkaName:
+def trigger_group(trigger: Resource, has_own_config: bool, policy: ClusterPolicy | None) -> KafkaName:
     """Choose a Trigger's group. `has_own_config` is about its Broker. Raises Unresolved."""
     metadata = trigger.metadata
     derived = _derived(_GROUP, f"{_TRIGGER_PREFIX}{metadata.namespace}-{metadata.name}")
     return _recorded_or(derived, trigger, has_own_config, policy)
 
 
-def channel_topic(channel: Written, policy: ClusterPolicy | None) -> KafkaName:
+def channel_topic(channel: Resource, policy: ClusterPolicy | None) -> KafkaName:
     """Choose a KafkaChannel's topic. Raises Unresolved."""
     metadata = channel.metadata
     derived = _derived(_TOPIC, f"{_CHANNEL_PREFIX}{metadata.namespace}.{metadata.name}")
     return _recorded_or(derived, channel, has_own_config=False, policy=policy)
 
 
-def subscription_group(subscription: Written, channel: str) -> KafkaName:
+def subscription_group(subscription: Resource, channel: str) -> KafkaName:
     """Name a Subscription's group, which Knative does not record. Without a UID, its name stands in."""
     metadata = subscription.metadata
     text = f"{_SUBSCRIPTION_PREFIX}{metadata.namespace}.{channel}.{metadata.uid or metadata.name}"
     return _derived(_GROUP, text)
 
 
-def _derived(sort: _Sort, text: str) -> KafkaName:
-    return KafkaName(sort, text, derived=text)
+def _derived(kind: _NameKind, text: str) -> KafkaName:
+    return KafkaName(kind, text, derived=text)
 
 
 def _recorded_or(
-    derived: KafkaName, resource: Written, has_own_config: bool, policy: ClusterPolicy | None
+    derived: KafkaName, resource: Resource, has_own_config: bool, policy: ClusterPolicy | None
 ) -> KafkaName:
     """Return the name in the resource's status, or else the derived one. Raises Unresolved."""
-    sort = derived.sort
+    kind = derived.kind
     namespace = resource.metadata.namespace
-    written = resource.status_annotations.get(sort.status_key)
+    written = resource.status_annotations.get(kind.status_key)
     if written in (None, "", derived.text):
         return derived
     text = str(written)
-    _check_spelling(sort, text, f"{sort.status_key} in status.annotations")
+    _check_spelling(kind, text, f"{kind.status_key} in status.annotations")
     recorded = replace(derived, text=text, origin=Origin.RECORDED)
     if policy is None:
         return recorded
     # Knative's older groups are named by the Trigger's UID, which no team can choose.
-    patterns = policy.kafka_topics if sort is _TOPIC else (_UID, *policy.kafka_groups)
+    patterns = policy.kafka_topics if kind is _TOPIC else (_UID, *policy.kafka_groups)
     if any(pattern.gives(text, resource.metadata) for pattern in patterns):
         return recorded
-    if has_own_config and not _may_be_anothers(sort, text, namespace, patterns):
-        return replace(recorded, origin=Origin.ONLY_RECORDED)
+    if has_own_config and not _may_be_anothers(kind, text, namespace, patterns):
+        return replace(recorded, origin=Origin.UNVERIFIED)
     raise NameNotAllowed(
-        sort.reason,
-        f"The status names the {sort.noun} {text}, which could be another team's. If it is yours, ask the "
-        f"operator to add {namespace}/{text} to the chart's {sort.operators_setting}. "
-        f"If not, remove {sort.status_key} from status.annotations.",
+        kind.reason,
+        f"The status names the {kind.noun} {text}, which could be another team's. If it is yours, ask the "
+        f"operator to add {namespace}/{text} to the chart's {kind.operators_setting}. "
+        f"If not, remove {kind.status_key} from status.annotations.",
         text,
     )
 
 
-def _may_be_anothers(sort: _Sort, name: str, namespace: str, patterns: Sequence[NamePattern]) -> bool:
+def _may_be_anothers(kind: _NameKind, name: str, namespace: str, patterns: Sequence[NamePattern]) -> bool:
     """Whether the gateway could give this name, or its topic of parked events, to another namespace."""
-    related = [name, name + PARKED_SUFFIX, name.removesuffix(PARKED_SUFFIX)] if sort is _TOPIC else [name]
-    return name.startswith(sort.derived_prefixes) or any(
+    related = [name, name + PARKED_SUFFIX, name.removesuffix(PARKED_SUFFIX)] if kind is _TOPIC else [name]
+    return name.startswith(kind.derived_prefixes) or any(
         pattern.may_give_elsewhere(each, namespace) for pattern in patterns for each in related
     )
 
 
-def _check_spelling(sort: _Sort, name: str, where: str) -> None:
-    if not _VALID_NAME.fullmatch(name):
+def _check_spelling(kind: _NameKind, name: str, where: str) -> None:
+    if not VALID_NAME.fullmatch(name):
         raise Unresolved(
             "InvalidConfig",
-            f"{where} is {quoted(name)}, but a {sort.noun} needs a name of at most 242 letters, digits, "
+            f"{where} is {quoted(name)}, but a {kind.noun} needs a name of at most 242 letters, digits, "
             "'.', '_' and '-'. Correct it.",
         )

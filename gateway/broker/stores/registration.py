@@ -20,16 +20,16 @@ class Registration:
     def __init__(self, register: Callable[[Mapping[str, Start]], Awaitable[None]]) -> None:
         self.wanted: Mapping[str, Start] = {}
         self.done: Mapping[str, Start] | None = None
-        self.is_closed = False
+        self._is_closed = False
         self._register = register
         self._lock = asyncio.Lock()
         self._failure: tuple[float, StoreError] | None = None
 
     async def ensure(self) -> None:
-        if self.is_closed:
-            raise StoreUnavailable("the store is closed")
         while self.done is not self.wanted:
             async with self._lock:
+                if self._is_closed:
+                    raise StoreUnavailable("the store is closed")
                 # Those who waited for an attempt that failed share its result, rather than each make another.
                 if self._failure and monotonic() - self._failure[0] < _RETRY_SECONDS:
                     raise copy(self._failure[1])
@@ -40,3 +40,9 @@ class Registration:
                         self._failure = monotonic(), copy(error)
                         raise
                     self.done = groups
+
+    async def close(self) -> None:
+        """Wait for an attempt that is under way, which may still open clients, and allow no other."""
+        self._is_closed = True
+        async with self._lock:
+            self.done = None

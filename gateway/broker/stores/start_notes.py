@@ -4,7 +4,9 @@ The broker goes on accepting events meanwhile. Without a note, a restart would t
 and skip those events. A trigger in a cluster needs no note, since it begins at its creation time.
 """
 
+import asyncio
 import hashlib
+import os
 from contextlib import suppress
 from pathlib import Path
 
@@ -29,19 +31,23 @@ class StartNotes:
                 return msgspec.json.decode(self._path(group).read_bytes(), type=Start)
         return planned
 
-    def add(self, group: str, planned: Start, now: Start) -> None:
+    async def add(self, group: str, planned: Start, now: Start) -> None:
         """Note that the trigger begins `now`, unless it has a start already."""
-        if self.start_of(group, planned) != Start():
-            return
-        try:
-            self._folder.mkdir(0o700, parents=True, exist_ok=True)
-            self._path(group).write_bytes(msgspec.json.encode(now))
-        except OSError as error:
-            log.error("cannot note where a trigger begins", group=group, problem=str(error))
+        if self.start_of(group, planned) == Start():
+            try:
+                await asyncio.to_thread(self._write, group, now)
+            except OSError as error:
+                log.error("cannot note where a trigger begins", group=group, problem=str(error))
 
     def remove(self, group: str) -> None:
         with suppress(OSError):
             self._path(group).unlink()
+
+    def _write(self, group: str, start: Start) -> None:
+        self._folder.mkdir(0o700, parents=True, exist_ok=True)
+        with self._path(group).open("wb", buffering=0) as file:
+            file.write(msgspec.json.encode(start))
+            os.fsync(file.fileno())
 
     def _path(self, group: str) -> Path:
         return self._folder / hashlib.sha256(f"{self._log_name}\n{group}".encode()).hexdigest()[:32]

@@ -50,7 +50,7 @@ class KafkaChannelKind(HubKind[KafkaChannel]):
         return key if isinstance(found, Channel | Rejected) and _asks_for_kafka(found) else None
 
     def is_ours(self, resource: KafkaChannel | Rejected, scope: Scope) -> bool:
-        """In files, one with no Subscriptions also runs elsewhere if --resolve gives it an address."""
+        """In files, a KafkaChannel with no Subscriptions runs elsewhere if --resolve gives its address."""
         key = resource.key
         runs_elsewhere = key not in scope.parents and given_address(key, scope.settings)
         return super().is_ours(resource, scope) and bool(scope.settings.cluster or not runs_elsewhere)

@@ -1,7 +1,7 @@
 """The Kafka store: one topic, with a consumer group for each trigger.
 
-`store_class` turns a Broker's settings into a `config`, and neither imports the Kafka client. `store` joins
-the parts below.
+`store_class` turns a Broker's settings into a `config`, with the rules in `names`. Those three do not import
+the Kafka client. `store` joins the parts below.
 
 - Connecting: `cluster` has the `admin` client and the `writer`, for as long as `guard` allows the cluster's
   hosts. `discovery` finds those hosts without dialling them.

@@ -36,7 +36,7 @@ class Topic(NamedTuple):
 
 
 class KafkaAdmin:
-    """Its methods raise StoreError."""
+    """Reads and creates topics. Its methods raise StoreError."""
 
     def __init__(self, config: KafkaConfig) -> None:
         self._config = config

@@ -10,7 +10,7 @@ from gateway.broker.stores.kafka.position import Position
 
 @dataclass(eq=False)
 class Partition:
-    """A rebalance makes a new object, so that a late acknowledgement changes nothing."""
+    """One assigned partition. A rebalance makes a new object, so a late acknowledgement changes nothing."""
 
     number: int
     first_offset: int = OFFSET_STORED
@@ -33,7 +33,7 @@ class Partition:
 
 
 class Assignment(dict[int, Partition]):
-    """By number."""
+    """The assigned partitions, by number."""
 
     def __init__(self, numbers: Iterable[int] = ()) -> None:
         super().__init__((number, Partition(number)) for number in numbers)

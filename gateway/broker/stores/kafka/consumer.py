@@ -11,6 +11,7 @@ from confluent_kafka import OFFSET_STORED, Consumer, KafkaError, KafkaException,
 from gateway.broker.stores.kafka.client import on_thread, properties
 from gateway.broker.stores.kafka.config import KafkaConfig
 from gateway.broker.stores.kafka.errors import CLIENT_ERRORS, translated
+from gateway.broker.stores.kafka.names import PARKED_SUFFIX
 from gateway.broker.stores.kafka.position import Position
 
 T = TypeVar("T")
@@ -47,7 +48,7 @@ class KafkaConsumer:
         settings = properties(
             config.client,
             # The client demands a name even if it joins no group. Then it needs no right to that name.
-            group_id=group or f"{config.topic}.parked",
+            group_id=group or config.topic + PARKED_SUFFIX,
             enable_auto_commit=False,
             # So that an offset out of range is told, rather than skipped in silence.
             auto_offset_reset="error",

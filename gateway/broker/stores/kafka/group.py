@@ -22,8 +22,8 @@ class Group:
         self.stored: dict[int, Position] = {}
         """The positions that Kafka has, as far as is known. Until it has any, where the trigger begins."""
         self.assignment = Assignment()
-        self.clear_up_to: Offsets = {}
-        """While the trigger rests, how far the lookout has found nothing for it."""
+        self.no_match_up_to: Offsets = {}
+        """While the trigger rests, the lookout's own position, which moves on. Otherwise empty."""
         self.problem: str | None = None
         """Why Kafka refuses the group, with the fix."""
         self._unanswered_since: float | None = None
@@ -35,7 +35,9 @@ class Group:
     def backlog(self, starts: Offsets, ends: Offsets) -> Backlog:
         positions = self.positions
         events = sum(
-            positions.get(each, Position.at(0)).backlog(max(starts[each], self.clear_up_to.get(each, 0)), end)
+            positions.get(each, Position.at(0)).backlog(
+                max(starts[each], self.no_match_up_to.get(each, 0)), end
+            )
             for each, end in ends.items()
         )
         return Backlog(events, self.assignment.oldest)
@@ -52,7 +54,7 @@ class Group:
         self._unanswered_since = self._unanswered_since or monotonic()
 
     def why_it_cannot_read(self, kafka_up_since: float, lookout_problem: str | None) -> str | None:
-        is_resting = bool(self.clear_up_to)
+        is_resting = bool(self.no_match_up_to)
         if problem := self.problem or self.assignment.problem or (lookout_problem if is_resting else None):
             return f"{problem}."
         since = self._unanswered_since

@@ -44,9 +44,11 @@ class GroupSetup:
             )
         # A trigger that begins at a set time can work its offsets out again after a crash.
         await _wait_briefly(tried for group, tried in first_tries.items() if wanted[group].time is None)
-        for group in first_tries.keys() & self._tasks.keys():
-            if not group.has_offsets.is_set():
-                self._notes.add(group.name, wanted[group], now)
+        for group in first_tries:
+            if self._is_waiting(group):
+                await self._notes.add(group.name, wanted[group], now)
+                if not self._is_waiting(group):
+                    self._notes.remove(group.name)
 
     def forget(self, group: Group) -> None:
         self._notes.remove(group.name)
@@ -60,6 +62,9 @@ class GroupSetup:
         for task in self._tasks.values():
             task.cancel()
         await asyncio.gather(*self._tasks.values(), *self._cancelled, return_exceptions=True)
+
+    def _is_waiting(self, group: Group) -> bool:
+        return group in self._tasks and not group.has_offsets.is_set()
 
     async def _keep_trying(
         self, group: Group, start: Start, topic: Topic, ends: Offsets, has_tried: asyncio.Event

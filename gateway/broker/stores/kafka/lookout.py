@@ -58,7 +58,10 @@ class Lookout:
         self._next_turn_at = 0.0
 
     def update(self, triggers: int, ends: Offsets) -> None:
-        """Start or stop as the number of triggers asks. After a jump, start again at the topic's `ends`."""
+        """Start or stop as the number of triggers asks.
+
+        If the lookout has lost its place or the partitions have changed, it starts again at `ends`.
+        """
         wanted = ends if triggers > _MOST_TRIGGERS_WITHOUT_A_LOOKOUT else {}
         if wanted.keys() == self.position.keys() and not (self._task and self._task.done()):
             return

@@ -4,7 +4,7 @@ An offset is committed only up to the first unfinished event.
 """
 
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -30,7 +30,12 @@ class GroupMember:
     _consumer: KafkaConsumer
 
     def __init__(
-        self, group: Group, fetched: deque[Entry], skippable: Mapping[int, range], on_loss: OnLoss
+        self,
+        group: Group,
+        fetched: deque[Entry],
+        skippable: Mapping[int, range],
+        on_loss: OnLoss,
+        on_rebalance: Callable[[], None],
     ) -> None:
         """`skippable` has, by partition, offsets that are known not to match the trigger."""
         self.has_joined = False
@@ -39,6 +44,7 @@ class GroupMember:
         self._fetched = fetched
         self._skippable = skippable
         self._on_loss = on_loss
+        self._on_rebalance = on_rebalance
         self._is_leaving = False
 
     async def open(self, config: KafkaConfig, read_ahead: int) -> None:
@@ -163,6 +169,7 @@ class GroupMember:
         self._group.assignment = Assignment()
         self.has_joined = False
         self._fetched.clear()
+        self._on_rebalance()
 
     def _on_commit(self, error: Any, partitions: list[Any]) -> None:
         if not self._is_leaving and (error or any(each.error for each in partitions)):

@@ -1,6 +1,6 @@
 """Parked events on Kafka: a compacted topic, in which a tombstone removes one.
 
-Only the keys and places of those that remain are held in memory, and are read once.
+Memory holds only each parked event's key and offset. The topic is read once, and then only its new records.
 """
 
 import asyncio
@@ -16,6 +16,7 @@ from gateway.broker.stores import records
 from gateway.broker.stores.errors import NotPermitted, RecordTooLarge, StoreError, StoreUnavailable
 from gateway.broker.stores.kafka.admin import Topic
 from gateway.broker.stores.kafka.cluster import KafkaCluster
+from gateway.broker.stores.kafka.names import PARKED_SUFFIX
 from gateway.broker.stores.kafka.records import KafkaRecord
 from gateway.broker.stores.usage import Amount
 
@@ -40,7 +41,7 @@ class KafkaParked:
         self.warnings: list[str] = []
         self._cluster = cluster
         self._ready = ready
-        self._topic = f"{cluster.config.topic}.parked"
+        self._topic = cluster.config.topic + PARKED_SUFFIX
         self._browser = cluster.new_browser(self._topic)
         self._exists = False
         self._places: dict[str, _Place] = {}

@@ -46,7 +46,11 @@ class KafkaReader:
     A member that meets an error is replaced, and the error is the group's problem until one can read again.
     """
 
-    def __init__(self, trigger: TriggerPlan, group: Group, services: ReaderServices) -> None:
+    def __init__(
+        self, trigger: TriggerPlan, group: Group, services: ReaderServices, on_rebalance: Callable[[], None]
+    ) -> None:
+        """`on_rebalance` is called when the entries that were handed out stop being ours."""
+        self._on_rebalance = on_rebalance
         self._trigger = trigger
         self._group = group
         self._services = services
@@ -85,7 +89,6 @@ class KafkaReader:
         with self._services.lookout.watching(self._trigger.filters) as watch:
             while True:
                 if not self._group.problem:
-                    retry_seconds = _FIRST_RETRY_SECONDS
                     await self._rest_if_quiet(watch)
                 await self._services.lookout.wait_for_a_turn(watch)
                 try:
@@ -117,17 +120,19 @@ class KafkaReader:
     async def _rest_if_quiet(self, watch: Watch) -> None:
         group, lookout = self._group, self._services.lookout
         if watch.may_rest(group.positions):
-            group.clear_up_to = lookout.position
+            group.no_match_up_to = lookout.position
             try:
                 await lookout.rest(watch)
             finally:
-                group.clear_up_to = {}
+                group.no_match_up_to = {}
 
     async def _read_as_a_member(self, watch: Watch) -> None:
         """Return when the trigger may rest, or the cluster is refused. Raises StoreError."""
         group, cluster = self._group, self._services.cluster
         await cluster.is_connected.wait()
-        member = GroupMember(group, self._fetched, watch.skippable, self._services.on_loss)
+        member = GroupMember(
+            group, self._fetched, watch.skippable, self._services.on_loss, self._on_rebalance
+        )
         with translated("Read", cluster.config.topic, group.name):
             await member.open(cluster.config, self._services.buffer_bytes())
             self._member = member

@@ -77,7 +77,7 @@ class KafkaStore:
         cluster = self._cluster
         converted = [to_kafka(record) for record in records]
         try:
-            await self._refuse_a_batch_whole(converted)
+            await self._check_sizes_first(converted)
             await cluster.writer.write(cluster.config.topic, converted)
         except RecordTooLarge as error:
             raise RecordTooLarge(error.limit or await cluster.size_limit()) from None
@@ -85,7 +85,7 @@ class KafkaStore:
             estimate.saw(len(records), sum(map(len, records)))
 
     def queue(self, trigger: TriggerPlan, on_waiting: Callable[[], None]) -> KafkaQueue:
-        reader = KafkaReader(trigger, self._groups[trigger.group], self._for_readers)
+        reader = KafkaReader(trigger, self._groups[trigger.group], self._for_readers, on_waiting)
         return KafkaQueue(trigger, reader, self.parked, self._for_readers.buffer_bytes, self._clock)
 
     def stored_by_now(self) -> Callable[[Entry], bool]:
@@ -94,6 +94,7 @@ class KafkaStore:
 
     async def maintain(self) -> Usage:
         """Kafka does the trimming, by the topic's own retention."""
+        began = time.monotonic()
         try:
             await self._ready()
             topic = await self._cluster.find_topic()
@@ -114,7 +115,7 @@ class KafkaStore:
             total=total,
             unread=total,
             backlogs=backlogs,
-            removed=await self.stranded.measure(starts, ends),
+            removed=await self.stranded.measure(starts, ends, began),
             parked=parked,
             read_problems=self._read_problems(),
             warnings=self.parked.warnings,
@@ -126,7 +127,7 @@ class KafkaStore:
         return False
 
     async def close(self) -> None:
-        self._registration.is_closed = True
+        await self._registration.close()
         await self._setup.close()
         await self._lookout.close()
         await self.stranded.close()
@@ -142,7 +143,9 @@ class KafkaStore:
         await self._cluster.connect()
         topic = await self._cluster.find_topic()
         ends = await self._ends(topic)
-        still_wanted = {group: start for group, start in groups.items() if group.name in self._groups}
+        still_wanted = {
+            group: start for group, start in groups.items() if self._groups.get(group.name) is group
+        }
         await self._setup.begin(still_wanted, topic, ends)
 
     async def _ends(self, topic: Topic) -> Offsets:
@@ -153,8 +156,8 @@ class KafkaStore:
             group.partitions = topic.partitions
         return ends
 
-    async def _refuse_a_batch_whole(self, records: Sequence[KafkaRecord]) -> None:
-        """Raise RecordTooLarge before any record is stored, if one of several may be over the limit."""
+    async def _check_sizes_first(self, records: Sequence[KafkaRecord]) -> None:
+        """Raise RecordTooLarge if one of several records is over the limit, so that none is stored."""
         if (
             len(records) > 1
             and (largest := max(each.size for each in records)) > self._cluster.writer.batch_bytes

@@ -1,9 +1,9 @@
 """The class Kafka, with the keys of Knative's Kafka broker."""
 
 import importlib.util
-import re
 
 from gateway.broker.stores.kafka.config import KafkaConfig
+from gateway.broker.stores.kafka.names import VALID_NAME, topic_claims
 from gateway.broker.stores.start_notes import StartNotes
 from gateway.broker.stores.store import OnLoss, Store
 from gateway.broker.stores.store_class import StoreClass, StoreEnvironment, StoreRequest
@@ -13,7 +13,6 @@ from gateway.values import quantities
 from gateway.values.text_settings import TextSettings, host_and_port
 
 EXTERNAL_TOPIC_ANNOTATION = "kafka.eventing.knative.dev/external.topic"
-PARKED_SUFFIX = ".parked"
 
 _TOPIC_CONFIG = "default.topic.config."
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
@@ -39,7 +38,7 @@ class KafkaClass(StoreClass[KafkaConfig]):
         servers = settings.parsed("bootstrap.servers", _servers, _servers(""))
         if not servers:
             raise settings.fault("bootstrap.servers is missing")
-        if not re.fullmatch(r"[-.\w]{1,242}", topic, re.ASCII):
+        if not VALID_NAME.fullmatch(topic):
             raise settings.fault("the topic needs a name of at most 242 letters, digits, '.', '_' and '-'")
         joined = ",".join(
             f"[{host}]:{port}" if ":" in host else f"{request.full_host(host)}:{port}"
@@ -72,11 +71,6 @@ class KafkaClass(StoreClass[KafkaConfig]):
 
     def exclusive_names(self, config: KafkaConfig, in_cluster: bool) -> list[str]:
         return [f"{name} at {config.client['bootstrap.servers']}" for name in topic_claims(config.topic)]
-
-
-def topic_claims(topic: str) -> list[str]:
-    """Name the two topics that a store on this topic uses."""
-    return [f"the topic {topic}", f"the topic {topic}{PARKED_SUFFIX}"]
 
 
 def _servers(text: str) -> list[tuple[str, int]]:

@@ -35,6 +35,7 @@ class _Removed:
     group: Group
     trigger: str
     removed_at: float
+    noticed_at: float = field(default_factory=monotonic)
     ends: Offsets | None = None
     starts: dict[int, int] = field(default_factory=dict)
     """By partition, the first offset that is neither replayed nor dropped."""
@@ -74,7 +75,7 @@ class KafkaStranded:
     def add(self, group: Group, trigger: str, now: float) -> None:
         if group.stored:
             removed = self._removed[group.name] = _Removed(group, trigger, now)
-            removed.starts = dict(group.clear_up_to)
+            removed.starts = dict(group.no_match_up_to)
         if len(self._removed) > _MOST_TRIGGERS:
             del self._removed[next(iter(self._removed))]
 
@@ -83,8 +84,12 @@ class KafkaStranded:
         removed = self._removed.pop(name, None)
         return removed.group if removed else None
 
-    async def measure(self, starts: Offsets, ends: Offsets) -> dict[str, RemovedTrigger]:
+    async def measure(self, starts: Offsets, ends: Offsets, asked_at: float) -> dict[str, RemovedTrigger]:
+        """Count each backlog. `asked_at` is when Kafka was asked for the topic's `starts` and `ends`."""
         for removed in self._removed.values():
+            if removed.noticed_at > asked_at:
+                # Those ends could leave out the trigger's last events.
+                continue
             removed.ends = removed.ends or ends
             positions = removed.group.positions
             removed.move_on(

@@ -13,7 +13,7 @@ _QUIET_SECONDS = 60
 
 
 class Watch:
-    """In each partition, no record from `clear_from` up to the lookout's position matches the filters."""
+    """Knows, for each partition, since which offset the lookout has seen no record for the trigger."""
 
     def __init__(self, filters: Sequence[FilterData], position: Offsets) -> None:
         """`position` is the lookout's own, which moves on. It is empty while the lookout is off."""
@@ -23,7 +23,7 @@ class Watch:
         self.skippable: dict[int, range] = {}
         """By partition, the offsets that passed while the trigger rested. It wants none of them."""
         self._position = position
-        self._clear_from = dict(position)
+        self._no_match_from = dict(position)
         self._matched_at = -math.inf
 
     def may_rest(self, positions: Mapping[int, Position]) -> bool:
@@ -33,7 +33,7 @@ class Watch:
             and monotonic() - self._matched_at > _QUIET_SECONDS
             and all(
                 positions.get(partition, Position.at(0)).offset >= offset
-                for partition, offset in self._clear_from.items()
+                for partition, offset in self._no_match_from.items()
             )
         )
 
@@ -45,8 +45,8 @@ class Watch:
         """End the rest. The next can begin only when the group's offsets have caught up with the lookout."""
         if not self.is_woken.is_set():
             for partition, offset in self._position.items():
-                self.skippable[partition] = range(self._clear_from[partition], offset)
-            self._clear_from = dict(self._position)
+                self.skippable[partition] = range(self._no_match_from[partition], offset)
+            self._no_match_from = dict(self._position)
             self.is_woken.set()
 
     def matched(self, partition: int, offset: int) -> None:
@@ -54,10 +54,10 @@ class Watch:
         self.wake()
         self.has_new_match = True
         self._matched_at = monotonic()
-        self._clear_from[partition] = offset + 1
+        self._no_match_from[partition] = offset + 1
 
     def start_over(self) -> None:
-        """Forget what was seen, because the lookout has jumped or stopped."""
-        self._clear_from = dict(self._position)
+        """Forget what was seen, because the lookout has stopped, or started again at another position."""
+        self._no_match_from = dict(self._position)
         self.skippable.clear()
         self.is_woken.set()

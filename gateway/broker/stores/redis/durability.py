@@ -7,7 +7,8 @@ for a few seconds more. By then they have found the new primary, or they go on w
 
 import asyncio
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from time import monotonic
 from typing import Any
 
@@ -32,17 +33,16 @@ Info = Mapping[str, Any]
 
 
 class Durability:
-    """Its methods raise StoreError."""
+    """Tracks how many replicas must confirm a write. Its methods raise StoreError."""
 
     def __init__(self, client: RedisClient, config: RedisConfig) -> None:
         self.warnings: list[str] = []
-        self.replicas = 0
-        """How many have to confirm a write."""
-        self.history: str | None = None
-        """The primary's replication id. A promoted replica has a new one."""
+        self.required_replicas = 0
+        self.replication_id: str | None = None
+        """The primary's. A promoted replica has a new one."""
         self._client = client
         self._config = config
-        self._had_all_at = -math.inf
+        self._missing_since: float | None = None
         self._check_at = -math.inf
         self._checked_generation = -1
 
@@ -51,20 +51,19 @@ class Durability:
         if self._checked_generation != self._client.primary.generation or monotonic() >= self._check_at:
             await self._refresh()
 
-    async def outwait_missing_replica(self, history: str | None) -> None:
+    async def wait_for_replicas_or_failover(self, replication_id: str | None) -> None:
         """Return once a write that too few replicas confirmed is as safe as it can be.
 
-        `history` is that of the server which took the write. Raises PrimaryChanged if it must be repeated.
+        The id is that of the server which took the write. Raises PrimaryChanged if it must be repeated.
         """
         give_up = monotonic() + _LONGEST_WAIT_SECONDS
         written = None
         while monotonic() < give_up:
-            self._client.primary.reconnect()
             info = await self._refresh()
-            if self.history != history:
+            if self.replication_id != replication_id:
                 raise PrimaryChanged("Redis: the primary changed during a write")
             written = written or info.get("master_repl_offset", 0)
-            if sum(replica["offset"] >= written for replica in _live_replicas(info)) >= self.replicas:
+            if sum(each["offset"] >= written for each in _live_replicas(info)) >= self.required_replicas:
                 return
             await asyncio.sleep(_POLL_SECONDS)
         raise StoreUnavailable(
@@ -73,6 +72,9 @@ class Durability:
         )
 
     async def _refresh(self) -> Info:
+        if self._missing_since is not None:
+            # If the missing replica was promoted, only a new connection can find it.
+            self._client.primary.reconnect()
         generation = self._client.primary.generation
         with translated():
             info = await self._info()
@@ -85,19 +87,22 @@ class Durability:
                 "Redis refuses the command WAIT, so a failover can lose accepted events. "
                 "Add +wait to the user's ACL, or set redis.wait-for-replicas to false."
             )
-        now = monotonic()
-        is_same_server = self.history == info.get("master_replid")
-        if (
-            live >= self.replicas
-            or not (may_wait and is_same_server)
-            or now - self._had_all_at > _MISSING_REPLICA_SECONDS
-        ):
-            self.replicas = live if may_wait else 0
-            self._had_all_at = now
-        self.history = info.get("master_replid")
+        if self.replication_id != info.get("master_replid") or not may_wait:
+            self.replication_id = info.get("master_replid")
+            self.required_replicas = 0
+        self._require(live if may_wait else 0)
         self._checked_generation = generation
-        self._check_at = now + (_CHECK_SECONDS if info else _CHECK_SECONDS_IF_FORBIDDEN)
+        self._check_at = monotonic() + (_CHECK_SECONDS if info else _CHECK_SECONDS_IF_FORBIDDEN)
         return info
+
+    def _require(self, live: int) -> None:
+        """Require more replicas at once, and fewer only when one has been missing for some seconds."""
+        if live < self.required_replicas:
+            self._missing_since = self._missing_since or monotonic()
+            if monotonic() - self._missing_since < _MISSING_REPLICA_SECONDS:
+                return
+        self.required_replicas = live
+        self._missing_since = None
 
     async def _info(self) -> Info:
         redis = self._client.redis
@@ -105,18 +110,26 @@ class Durability:
         if self._config.is_cluster:
             await redis.initialize()
             where["target_nodes"] = redis.get_node_from_key(self._config.stream)
-        try:
-            info: Info = await redis.info(**where)
-        except ResponseError:
-            return {}
-        return info
+        with _unless_forbidden():
+            return dict(await redis.info(**where))
+        return {}
 
     async def _is_wait_permitted(self) -> bool:
-        try:
+        with _unless_forbidden():
             await self._client.redis.wait(0, 1)
-        except ResponseError:
-            return False
-        return True
+            return True
+        return False
+
+
+@contextmanager
+def _unless_forbidden() -> Iterator[None]:
+    """Leave the block if the server or the user lacks its command."""
+    try:
+        yield
+    except ResponseError as error:
+        # A server that is busy with a script refuses every command for that moment.
+        if str(error).startswith("BUSY"):
+            raise
 
 
 def _live_replicas(info: Info) -> list[Info]:

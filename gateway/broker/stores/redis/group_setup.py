@@ -56,7 +56,7 @@ class GroupSetup:
             self._stop_waiting(group)
             return
         self.problems[group] = f"The group {group} cannot be created. {problem}."
-        self._notes.add(group, planned, Start(after_id=after))
+        await self._notes.add(group, planned, Start(after_id=after))
 
     def _stop_waiting(self, group: str) -> None:
         self.starts.pop(group, None)
@@ -67,13 +67,16 @@ class GroupSetup:
         try:
             with translated():
                 found = await self._redis.xinfo_groups(self._stream)
+            names = {group["name"].decode(errors="replace") for group in found}
         except StreamOrGroupGone:
             # Makes an empty stream, and leaves alone one that another replica has just made.
             await self._create(_PLACEHOLDER, "$")
+            names = {_PLACEHOLDER}
+        # Also one that a crash left behind, which would keep the stream from being trimmed.
+        if _PLACEHOLDER in names:
             with translated():
                 await self._redis.xgroup_destroy(self._stream, _PLACEHOLDER)
-            return set()
-        return {group["name"].decode(errors="replace") for group in found}
+        return names
 
     async def _create(self, group: str, after: str) -> None:
         with suppress(GroupExists), translated():

@@ -127,7 +127,7 @@ class RedisStore:
 
     async def close(self) -> None:
         await self._appends.finish()
-        self._groups.is_closed = True
+        await self._groups.close()
         await self._client.close()
 
     def acknowledged(self, ids: Sequence[bytes]) -> None:
@@ -159,7 +159,8 @@ class RedisStore:
         """Return the last entry's id, once the primary and its replicas have them all."""
         await self._groups.ensure()
         await self._durability.check()
-        replicas, history = self._durability.replicas, self._durability.history
+        replicas = self._durability.required_replicas
+        replication_id = self._durability.replication_id
         pipeline = self.redis.pipeline(transaction=False)
         for record in records:
             # In a stream made by the write, there would be no group to deliver the event.
@@ -176,7 +177,7 @@ class RedisStore:
             self._groups.done = None
             raise StreamOrGroupGone("the stream is gone from Redis")
         if replicas and replies.pop() < replicas:
-            await self._durability.outwait_missing_replica(history)
+            await self._durability.wait_for_replicas_or_failover(replication_id)
         return parse_id(replies[-1])
 
     async def _register(self, groups: Mapping[str, Start]) -> None:
