@@ -48,6 +48,14 @@ class RedisPair(ExitStack):
     def wait_for_the_replica(self) -> None:
         _wait_until(lambda: _ask(self.ports[0], "INFO").get("slave0", {}).get("state") == "online")
 
+    def wait_until_either_may_die(self) -> None:
+        """Return once the replica has all that the primary has now, and each could restart from its disk."""
+        self.wait_for_the_replica()
+        written = _ask(self.ports[0], "INFO")["master_repl_offset"]
+        _wait_until(lambda: _ask(self.ports[0], "INFO").get("slave0", {}).get("offset", -1) >= written)
+        # After a full copy, a replica has no append-only file until it has written a new one.
+        _wait_until(lambda: not any(map(_is_rewriting_its_file, self.ports)))
+
     def promote_the_replica(self) -> None:
         self.ports.reverse()
         _ask(self.ports[0], "REPLICAOF", "NO", "ONE")
@@ -81,7 +89,7 @@ class Sentinel(ExitStack):
         """Return once the Sentinel could promote the replica."""
 
         def is_ready(fields: list[bytes]) -> bool:
-            state = dict(zip(fields[::2], fields[1::2], strict=True))
+            state = _fields(fields)
             return (state[b"flags"], state[b"master-link-status"]) == (b"slave", b"ok")
 
         _wait_until(lambda: any(map(is_ready, _ask(self.port, "SENTINEL", "REPLICAS", MASTER_NAME))))
@@ -90,9 +98,19 @@ class Sentinel(ExitStack):
         _ask(self.port, "SENTINEL", "FAILOVER", MASTER_NAME)
 
     def wait_for_the_failover(self) -> None:
-        question = "SENTINEL", "GET-MASTER-ADDR-BY-NAME", MASTER_NAME
-        _wait_until(lambda: int(_ask(self.port, *question)[1]) == self._pair.ports[1])
+        _wait_until(lambda: self._primary_port() == self._pair.ports[1])
         self._pair.ports.reverse()
+
+    def wait_until_settled(self) -> None:
+        """Wait for a live primary with no failover under way, and put its port first in the pair's."""
+        _wait_until(
+            lambda: _fields(_ask(self.port, "SENTINEL", "MASTER", MASTER_NAME))[b"flags"] == b"master"
+        )
+        if self._primary_port() != self._pair.ports[0]:
+            self._pair.ports.reverse()
+
+    def _primary_port(self) -> int:
+        return int(_ask(self.port, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", MASTER_NAME)[1])
 
 
 class OneAddress:
@@ -124,6 +142,15 @@ def _copy(source: socket.socket, target: socket.socket) -> None:
             target.sendall(data)
     with suppress(OSError):
         target.shutdown(socket.SHUT_RDWR)
+
+
+def _is_rewriting_its_file(port: int) -> bool:
+    info = _ask(port, "INFO")
+    return bool(info["aof_rewrite_in_progress"] or info["aof_rewrite_scheduled"])
+
+
+def _fields(names_and_values: list[bytes]) -> dict[bytes, bytes]:
+    return dict(zip(names_and_values[::2], names_and_values[1::2], strict=True))
 
 
 def _ask(port: int, *command: object) -> Any:
