@@ -1,15 +1,29 @@
 """The numbered events. An event's number decides all about it, so the ledger needs no copies."""
 
 import hashlib
+import os
 
-STORES = ("embedded", "redis")
-# Each event is in one lane, and each lane has a trigger. Redis reads every event once for each trigger.
-LANES = {"embedded": 100, "redis": 5}
+KAFKA_SERVERS = os.environ.get("TEST_KAFKA_SERVERS", "")
+"""The user's Kafka cluster. Empty if the run uses librdkafka's mock."""
+
+STORES = ("embedded", "redis", "kafka")
 # This many consecutive events go to one broker, so a batch never spans two.
 BLOCK = 20
-# Of each 50,000 events, these have 3 MiB: for each broker, one binary, one structured and one in a batch.
-_LARGE, _LARGE_PERIOD, _LARGE_BYTES = {403, 824, 1217, 1623, 2004, 2437}, 50_000, 3 * 2**20
-# Each store also has a broker with a small cap. These are the numbers of the events that may fill it.
+# The brokers take blocks in this order. Kafka's share is small, because it has to fit into the mock.
+_TURNS = ("embedded", "redis") * 3 + ("kafka",)
+KAFKA_SHARE = _TURNS.count("kafka") / len(_TURNS)
+# Each event is in one lane, and each lane has a trigger. Redis and Kafka read an event once for each trigger.
+LANES = {"embedded": 100, "redis": 5, "kafka": 4}
+# Kafka has more lanes, each with one event in a period. Their triggers rest after a quiet minute, and the
+# period takes longer than that. The places are dense at its start, so that a short run wakes some too.
+_RARE_PERIOD = 30_000
+_RARE_LANE_AT = {17 * (each + 1) ** 3: LANES["kafka"] + each for each in range(12)}
+RARE_LANES = tuple(_RARE_LANE_AT.values())
+# In each period, these have 3 MiB: for each broker, one binary, one structured and one in a batch.
+_LARGE = {423, 844, 1277, 1703, 2124, 2557, 2923, 3344, 3777}
+_LARGE_PERIOD = 350 * BLOCK * len(_TURNS)
+_LARGE_BYTES = 3 * 2**20
+# These brokers have a small cap. With each are the numbers of the events that may fill it.
 SMALL_BROKERS = {
     "small-embedded": range(10**9, 10**9 + 5000),
     "small-redis": range(2 * 10**9, 2 * 10**9 + 5000),
@@ -25,13 +39,20 @@ def is_filler(number: int) -> bool:
 def broker_of(number: int) -> str:
     if is_filler(number):
         return next(name for name, numbers in SMALL_BROKERS.items() if number in numbers)
-    return STORES[number // BLOCK % len(STORES)]
+    return _TURNS[number // BLOCK % len(_TURNS)]
 
 
 def lane_of(number: int) -> int:
     """Return the event's lane, counting only the events of its broker so that every lane gets some."""
-    position = number // (BLOCK * len(STORES)) * BLOCK + number % BLOCK
-    return position % LANES.get(broker_of(number), 1)
+    if is_filler(number):
+        return 0
+    broker = broker_of(number)
+    cycles, turn = divmod(number // BLOCK, len(_TURNS))
+    earlier_blocks = cycles * _TURNS.count(broker) + _TURNS[:turn].count(broker)
+    position = earlier_blocks * BLOCK + number % BLOCK
+    if broker == "kafka" and position % _RARE_PERIOD in _RARE_LANE_AT:
+        return _RARE_LANE_AT[position % _RARE_PERIOD]
+    return position % LANES[broker]
 
 
 def attributes_of(number: int) -> dict[str, str]:
@@ -39,7 +60,10 @@ def attributes_of(number: int) -> dict[str, str]:
 
 
 def is_large(number: int) -> bool:
-    return number % _LARGE_PERIOD in _LARGE and not is_filler(number)
+    if number % _LARGE_PERIOD not in _LARGE or is_filler(number):
+        return False
+    # Two large events would overflow a partition of the mock.
+    return broker_of(number) != "kafka" or bool(KAFKA_SERVERS)
 
 
 def data_of(number: int) -> bytes:

@@ -20,7 +20,7 @@ async def fill(mesh: Mesh, ledger: Ledger, subscriber: Subscriber, broker: str, 
 
     The events go straight to the broker's address, so that the refusal is the broker's own.
     """
-    url = f"http://127.0.0.1:{mesh.broker_port}/default/{broker}"
+    url = mesh.address_of(broker)
     ledger.store_full[broker] = 0
     subscriber.stalled.add(broker)
     left = _EVENTS_AFTERWARDS

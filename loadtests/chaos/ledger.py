@@ -31,7 +31,8 @@ class Ledger:
     """For each broker that was to be filled, how often it refused an event as full."""
     duplicated: int = 0
     altered: int = 0
-    timed_out: bool = False
+    problems: list[str] = field(default_factory=list)
+    """Why the run itself went wrong, whatever became of the events."""
     answers: Counter[int | str] = field(default_factory=Counter)
 
     def arrived(
@@ -52,9 +53,12 @@ class Ledger:
     def audit(self) -> tuple[dict[str, int], list[str]]:
         """Return the totals of the run, and a line for each failure."""
         wrong: Counter[str] = Counter()
-        failures = ["the time ran out, so events that still wait count as lost"] if self.timed_out else []
+        failures = list(self.problems)
+        accepted: defaultdict[str, set[int]] = defaultdict(set)
+        for number in self.accepted:
+            accepted[events.broker_of(number)].add(number)
         for trigger in TRIGGERS.values():
-            for what, numbers in self._wrong_at(trigger).items():
+            for what, numbers in self._wrong_at(trigger, accepted[trigger.broker]).items():
                 wrong[what] += len(numbers)
                 if numbers:
                     failures.append(f"{trigger.name}: {len(numbers):,} {what}, such as {min(numbers)}")
@@ -66,6 +70,7 @@ class Ledger:
             "large events accepted": sum(map(events.is_large, self.accepted)),
             "delivered": self._delivered_to(Role.MAIN),
             "delivered by lane": self._delivered_to(Role.LANE),
+            "delivered by rare lane": self._delivered_to(Role.RARE),
             "delivered after the outage": self._delivered_to(Role.OUTAGE),
             "replies delivered": self._delivered_to(Role.REPLIES),
             "duplicated": self.duplicated,
@@ -75,13 +80,28 @@ class Ledger:
             "internal errors": self.answers[500],
             **wrong,
         }
+        for store in events.STORES:
+            totals |= self._totals_of(store, accepted[store])
+            if not self.accounts[store].delivered:
+                failures.append(f"{store}: delivered no event, so the run shows nothing about this store")
         failures += [f"{totals[what]:,} {what}" for what in ("altered", "internal errors") if totals[what]]
         failures += [
             f"{name}: never got 503 store_full" for name, count in self.store_full.items() if not count
         ]
         return totals, failures
 
-    def _wrong_at(self, trigger: Trigger) -> dict[str, set[int]]:
+    def _totals_of(self, store: str, accepted: set[int]) -> dict[str, int]:
+        main = self.accounts[store]
+        return {
+            f"{store} accepted": len(accepted),
+            f"{store} large events": sum(map(events.is_large, accepted)),
+            f"{store} delivered": len(main.delivered),
+            f"{store} dead-lettered": len(main.dead_lettered),
+            f"{store} parked": len(main.parked),
+            f"{store} replies delivered": len(self.accounts[f"{store}-replies"].delivered),
+        }
+
+    def _wrong_at(self, trigger: Trigger, accepted_by_its_broker: set[int]) -> dict[str, set[int]]:
         account = self.accounts[trigger.name]
         finished = account.delivered | account.given_up
         if trigger.role is Role.REPLIES:
@@ -90,7 +110,7 @@ class Ledger:
             allowed = origin.replied_to
             due = allowed - origin.given_up
         else:
-            allowed = due = set(filter(trigger.matches, self.accepted))
+            allowed = due = set(filter(trigger.rule, accepted_by_its_broker))
         return {
             "lost": due - finished,
             "misrouted": finished - allowed,

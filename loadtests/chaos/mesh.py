@@ -1,9 +1,10 @@
-"""The processes under test: an edge, in front of an instance with brokers on SQLite and on Redis."""
+"""The processes under test: an edge, in front of an instance with brokers on SQLite, Redis and Kafka."""
 
 import json
+import secrets
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,10 @@ from loadtests.chaos.events import SMALL_BROKERS, STORES
 from loadtests.chaos.triggers import TRIGGERS, Role, Trigger
 from tests.rigs import manifests
 from tests.rigs.programs import GATEWAY, free_port, running
-from tests.rigs.stores import redis_server
 
 USER = "shop"
+# Kafka's topics and groups are named after the namespace, so no run meets those of an earlier one.
+NAMESPACE = f"chaos-{secrets.token_hex(4)}"
 _HASTY_GATEWAY = (sys.executable, "-m", "loadtests.chaos.hasty_gateway")
 _SMALL_CAP = {"cloudevents-gateway/max-size": "64KiB"}
 _UNTIL_DELIVERED = {"retry": 1000, "backoffPolicy": "constant", "backoffDelay": "PT0.5S", "timeout": "PT1S"}
@@ -23,9 +25,17 @@ Process = subprocess.Popen[bytes]
 
 
 class Mesh(ExitStack):
-    def __init__(self, work: Path, subscriber_url: str, acknowledge_early: bool) -> None:
+    def __init__(
+        self,
+        work: Path,
+        subscriber_url: str,
+        store_configs: Mapping[str, Mapping[str, str]],
+        acknowledge_early: bool,
+    ) -> None:
+        """`store_configs` has, for each store, the data of its brokers' ConfigMap."""
         super().__init__()
-        self.port, self.admin_port, self.broker_port, self._redis_port = (free_port() for _ in range(4))
+        self.port, self.admin_port, self.broker_port = (free_port() for _ in range(3))
+        self._store_configs = store_configs
         self.password, self.retries = "first", 6
         self.processes: dict[str, Process] = {}
         self._work, self._subscriber_url = work, subscriber_url
@@ -35,9 +45,7 @@ class Mesh(ExitStack):
             *("serve", "-f", work / "broker.yaml", "--data-dir", work / "data", "--port", free_port()),
             *("--internal-port", self.broker_port, "--admin-port", self.admin_port),
         )
-        durable = ("--appendonly", "yes", "--appendfsync", "always")
         self._starters: dict[str, Callable[[], AbstractContextManager[Process]]] = {
-            "redis": lambda: redis_server(work / "redis", self._redis_port, *durable),
             "broker": lambda: running(broker, self.broker_port, work / "broker.log"),
             "edge": lambda: running(edge, self.port, work / "edge.log"),
         }
@@ -50,17 +58,22 @@ class Mesh(ExitStack):
     def start(self, name: str) -> None:
         self.processes[name] = self.enter_context(self._starters[name]())
 
+    def address_of(self, broker: str) -> str:
+        return f"http://127.0.0.1:{self.broker_port}/{NAMESPACE}/{broker}"
+
     def write_manifests(self) -> None:
-        redis = {"redis.address": f"127.0.0.1:{self._redis_port}", "redis.processing-timeout": "3s"}
         sources, brokers = [], []
         for store in STORES:
-            address = f"http://127.0.0.1:{self.broker_port}/default/{store}"
-            sources += manifests.source(store, address, {USER: self.password}, path=f"/{store}")
-            brokers += manifests.broker(store, store.title(), redis if store == "redis" else None)
+            sources += manifests.source(
+                store, self.address_of(store), {USER: self.password}, path=f"/{store}"
+            )
+            brokers += manifests.broker(store, store.title(), self._store_configs[store])
         for name in SMALL_BROKERS:
             store = name.removeprefix("small-")
-            brokers += manifests.broker(name, store.title(), _SMALL_CAP | (redis if store == "redis" else {}))
+            brokers += manifests.broker(name, store.title(), {**_SMALL_CAP, **self._store_configs[store]})
         brokers += map(self._manifest_of, TRIGGERS.values())
+        for manifest in brokers:
+            manifest["metadata"]["namespace"] = NAMESPACE
         manifests.write(self._work / "edge.yaml", sources)
         manifests.write(self._work / "broker.yaml", brokers)
 
@@ -83,5 +96,6 @@ class Mesh(ExitStack):
         command = [*GATEWAY, "parked", "list", "-o", "json", f"--admin-port={self.admin_port}"]
         lines = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.splitlines()
         return [
-            (each["trigger"].removeprefix("default/"), int(each["id"])) for each in map(json.loads, lines)
+            (each["trigger"].removeprefix(f"{NAMESPACE}/"), int(each["id"]))
+            for each in map(json.loads, lines)
         ]

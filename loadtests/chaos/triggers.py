@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from loadtests.chaos.events import LANES, SMALL_BROKERS, STORES, broker_of, lane_of
+from loadtests.chaos.events import LANES, RARE_LANES, SMALL_BROKERS, STORES, lane_of
 
 
 class Role(Enum):
@@ -14,6 +14,8 @@ class Role(Enum):
     """Gets every numbered event, and has a few retries and a dead-letter sink."""
     LANE = auto()
     """Gets the events of one lane."""
+    RARE = auto()
+    """Gets the events of a lane that has so few that the trigger rests in between, with no Kafka consumer."""
     OUTAGE = auto()
     """Has no `delivery`, and its subscriber is down for a long time."""
     STALLED = auto()
@@ -29,14 +31,12 @@ class Trigger:
     role: Role
     filters: list[dict[str, dict[str, str]]]
     rule: Callable[[int], bool] = lambda _number: True
-
-    def matches(self, number: int) -> bool:
-        return broker_of(number) == self.broker and self.rule(number)
+    """Whether the trigger gets this event of its broker."""
 
 
-def _lane(broker: str, lane: int) -> Trigger:
+def _lane(broker: str, lane: int, role: Role) -> Trigger:
     filters = [{"exact": {"lane": str(lane)}}]
-    return Trigger(f"{broker}-lane-{lane}", broker, Role.LANE, filters, lambda n: lane_of(n) == lane)
+    return Trigger(f"{broker}-lane-{lane}", broker, role, filters, lambda n: lane_of(n) == lane)
 
 
 def _replies(broker: str) -> Trigger:
@@ -50,7 +50,8 @@ def _triggers() -> Iterator[Trigger]:
         yield _replies(broker)
         tenth = [numbered, {"suffix": {"id": "7"}}]
         yield Trigger(f"{broker}-outage", broker, Role.OUTAGE, tenth, lambda n: n % 10 == 7)
-        yield from (_lane(broker, lane) for lane in range(LANES[broker]))
+        yield from (_lane(broker, lane, Role.LANE) for lane in range(LANES[broker]))
+    yield from (_lane("kafka", lane, Role.RARE) for lane in RARE_LANES)
     for broker in SMALL_BROKERS:
         yield Trigger(broker, broker, Role.STALLED, [numbered])
         yield _replies(broker)
