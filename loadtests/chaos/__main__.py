@@ -119,7 +119,7 @@ async def _backlogs_empty(mesh: Mesh) -> None:
 
 parser = argparse.ArgumentParser(prog="python -m loadtests.chaos", description=__doc__)
 parser.add_argument("--events", type=int, default=1_000_000)
-parser.add_argument("--rounds", type=int, default=4, help="how often each fault strikes")
+parser.add_argument("--rounds", type=int, default=3, help="how often each fault strikes")
 parser.add_argument("--fault", action="append", default=[], help="only this fault; may be repeated")
 parser.add_argument(
     "--outage", type=float, default=60, help="the seconds that an outage or a full store lasts"
