@@ -224,4 +224,4 @@ async def _do_nothing():
 
 
 async def _write_nothing():
-    return Written([], [], 0)
+    return Written([], [], set())

@@ -106,6 +106,26 @@ def test_a_failover_through_sentinel_loses_nothing(serve, sink, started, tmp_pat
     assert_nothing_is_lost(traffic, sink, pair)
 
 
+def test_a_failover_brings_no_false_report_of_a_loss(serve, sink, started, pair):
+    address = f"127.0.0.1:{started(closing(OneAddress(pair))).port}"
+    config = {"redis.address": address, "cloudevents-gateway/retention": "1s"}
+    gateway = serve([*broker("b", "Redis", config), trigger("t", "b", sink.url)])
+    replica = redis.Redis(port=pair.ports[1])
+    with steady_traffic(gateway.internal_port, "/default/b") as traffic:
+        # A full copy brings the group's count of reads to the replica, where it then stands still.
+        eventually(lambda: redis.Redis(port=pair.ports[0]).xinfo_groups("default.b")[0]["entries-read"])
+        pair.replica.kill()
+        pair.replica.wait()
+        pair.start(pair.ports[1])
+        eventually(lambda: replica.info()["master_link_status"] == "up")
+        traffic.flows(100)
+        pair.promote_the_replica()
+        pair.demote_the_old_primary()
+        traffic.flows(100)
+    eventually(lambda: replica.xlen("default.b") == 0 and traffic.accepted <= set(sink.ids))
+    assert not gateway.logged("events lost")
+
+
 def test_writes_go_on_without_a_replica_that_hangs(serve, sink, pair):
     gateway = serve(broker("b", "Redis", {"redis.address": f"127.0.0.1:{pair.ports[0]}"}))
     assert gateway.post_inside("/default/b").status == 202

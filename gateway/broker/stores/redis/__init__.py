@@ -8,7 +8,8 @@ trigger has a `queue`, which reads the `stream`, keeps each event's state as `pe
 that in batches through `claims`. `parked` is a second stream, and `stranded` lists the backlogs of removed
 triggers.
 
-Each second, `groups` surveys the stream. Then `maintenance` runs `removals`, `trimming` and `measuring`.
+Each second, `groups` surveys the stream, and `missed_entries` reports what others have trimmed. Then
+`maintenance` runs `removals`, `trimming` and `measuring`.
 
 All of them share one `client`, which translates Redis's errors. `connection` keeps that client out of denied
 networks and limits the size of a reply. `entries` has the fields and ids of a stream's entries.

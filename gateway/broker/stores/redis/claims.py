@@ -19,8 +19,8 @@ Pending = dict[str, Any]
 class Written(NamedTuple):
     finished: list[bytes]
     put_back: list[bytes]
-    trimmed: int
-    """How many of those put back someone else had removed from the stream."""
+    not_pending: set[bytes]
+    """Those put back that Redis no longer had as pending."""
 
 
 class Claims:
@@ -83,8 +83,8 @@ class Claims:
             if not (self._finished or self._put_back or self._kept):
                 self.has_changes.clear()
             # XCLAIM drops a pending entry whose record is gone, and only leaves it out of its reply.
-            trimmed = len(put_back) - sum(map(len, replies[: len(alike)]))
-            return Written(finished, [entry_id for entry_id, _, _ in put_back], trimmed)
+            ids = [entry_id for entry_id, _, _ in put_back]
+            return Written(finished, ids, set(ids).difference(*replies[: len(alike)]))
 
     async def claim(self, ids: Sequence[bytes], least_idle: int) -> set[bytes]:
         """Claim entries, and return those that we got. Another replica's claim resets the idle time."""

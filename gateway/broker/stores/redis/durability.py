@@ -46,6 +46,11 @@ class Durability:
         self._check_at = -math.inf
         self._checked_generation = -1
 
+    @property
+    def server(self) -> str:
+        """Changes after a failover or a restart. Without INFO, any reconnect counts as one."""
+        return self.replication_id or str(self._checked_generation)
+
     async def check(self) -> None:
         """Ask the server again, if the client has reconnected or the last response is old."""
         if self._checked_generation != self._client.primary.generation or monotonic() >= self._check_at:

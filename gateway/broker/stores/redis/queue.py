@@ -81,14 +81,21 @@ class RedisQueue:
         self._poll_seconds = _POLL_SECONDS
         self._waiting_at_survey = 0
         self._seemed_empty = False
+        self._not_pending: set[bytes] = set()
+        self._read_from_former_server: set[bytes] = set()
         self._is_starting = True
         self._last_pending_at_start: EntryId | None = None
 
     def appended(self) -> None:
         self._has_unread.set()
 
+    def server_changed(self) -> None:
+        """The new server may not know of the latest reads. It hands those entries out again."""
+        self._read_from_former_server = self._claims.ids | self._not_pending
+
     def surveyed(self, group: Group) -> None:
         """Learn of work that other replicas or programs have left."""
+        self._report_not_pending()
         waiting = group.pending.get(pending.WAITING, 0)
         if waiting and (waiting != self._waiting_at_survey or self._seemed_empty):
             self._on_waiting()
@@ -181,6 +188,7 @@ class RedisQueue:
             await self._write()
             await self._claims.abandon()
         self._size.in_hand.clear()
+        self._report_not_pending()
 
     async def _write(self) -> None:
         written = await self._claims.write()
@@ -188,7 +196,12 @@ class RedisQueue:
         self._size.add(
             len(written.put_back), sum(self._size.in_hand.pop(each, 0) for each in written.put_back)
         )
-        self._report_trimmed(written.trimmed)
+        self._not_pending |= written.not_pending
+
+    def _report_not_pending(self) -> None:
+        """This waits for a survey, which first finds out whether the server has changed."""
+        self._report_trimmed(len(self._not_pending - self._read_from_former_server))
+        self._not_pending.clear()
 
     def _report_trimmed(self, events: int) -> None:
         if events:

@@ -18,6 +18,7 @@ from gateway.broker.stores.redis.entries import EntryId, fields_for, parse_id
 from gateway.broker.stores.redis.group_setup import GroupSetup
 from gateway.broker.stores.redis.groups import Survey, survey
 from gateway.broker.stores.redis.maintenance import Maintenance
+from gateway.broker.stores.redis.missed_entries import MissedEntries
 from gateway.broker.stores.redis.parked import RedisParked
 from gateway.broker.stores.redis.queue import RedisQueue
 from gateway.broker.stores.redis.removals import Removals
@@ -68,7 +69,8 @@ class RedisStore:
         self._groups = Registration(self._register)
         self._queues: dict[str, RedisQueue] = {}
         self._appends: Batcher[bytes] = Batcher(self._write)
-        self._missed: dict[str, int] = {}
+        self._missed = MissedEntries(self.stream, on_loss)
+        self._server: str | None = None
         self._last_id = 0, 0
 
     def configure(self, capacity: Capacity, triggers: Sequence[TriggerPlan]) -> None:
@@ -99,7 +101,6 @@ class RedisStore:
         with translated():
             await self._client.primary.check()
         await self._groups.ensure()
-        await self._durability.check()
         try:
             with translated():
                 found = await self._survey()
@@ -187,11 +188,14 @@ class RedisStore:
             await self._survey()
 
     async def _survey(self) -> Survey:
+        await self._durability.check()
+        server = self._durability.server
+        if self._server not in (None, server):
+            await self._missed.reset_counts(self._groups.wanted)
+            for queue in self._queues.values():
+                queue.server_changed()
+        self._server = server
         found = await survey(self.redis, self.config.stream, dict(self._setup.starts))
-        for group in found.groups:
-            more = group.missed - self._missed.get(group.name, 0)
-            if group.name in self._groups.wanted and more > 0:
-                self.on_loss(more, f"entries were trimmed by someone else before {group.name} read them")
+        self._missed.report(found, self._groups.wanted)
         self._last_id = max(self._last_id, found.last_id)
-        self._missed = {group.name: group.missed for group in found.groups}
         return found
