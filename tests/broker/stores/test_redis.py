@@ -195,10 +195,13 @@ def test_a_trigger_that_is_added_over_maxmemory_waits_alone(serve, sink, redis_p
 
     sink.reset()
     eventually(lambda: gateway.metric("gateway_trigger_events_total", trigger="default/old") == 1)
+    consumers = client.xinfo_consumers("default.b", "default.removed")
     client.config_set("maxmemory", 0)
     assert gateway.post_inside(PATH, BINARY | {"ce-id": "after"}).status == 202
     eventually(lambda: ids_at(sink, "/new") == ["after"] and gateway.logged("trigger reads again"))
     assert not gateway.logged("store is down")
+    # Without this mark, the removed trigger's backlog could never be listed or dropped.
+    assert any(each["name"].startswith(b"removed-at-") for each in consumers)
 
 
 def test_a_trigger_whose_group_is_refused_misses_nothing_across_a_restart(serve, sink, redis_port):

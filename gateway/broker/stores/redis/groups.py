@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from gateway.broker.stores.errors import NotPermitted, StoreFull
-from gateway.broker.stores.redis.client import translated
 from gateway.broker.stores.redis.entries import EntryId, id_after, id_text, parse_id
 
 # The user may have only this one key, so the time of a trigger's removal is kept as a consumer's name.
@@ -68,18 +66,13 @@ async def survey(redis: Any, stream: str, future_groups: Mapping[str, EntryId]) 
     )
 
 
-async def mark_removed(redis: Any, stream: str, group: Group, now: float | None) -> bool:
-    """Set the time of a group's removal if it has none, or clear it with None. False if Redis refuses."""
-    try:
-        with translated():
-            if now is not None and group.removed_at is None:
-                await redis.xgroup_createconsumer(stream, group.raw_name, _REMOVED + b"%d" % now)
-            elif now is None and group.removed_at is not None:
-                await redis.xgroup_delconsumer(stream, group.raw_name, _REMOVED + b"%d" % group.removed_at)
-    except (StoreFull, NotPermitted):
-        # The trimming that follows must still run, since it is what frees memory.
-        return False
-    return True
+async def mark_removed(redis: Any, stream: str, group: Group, now: float | None) -> None:
+    """Set the time of a group's removal if it has none, or clear it with None."""
+    if now is not None and group.removed_at is None:
+        # This reads nothing and creates the consumer. XGROUP CREATECONSUMER is refused over maxmemory.
+        await redis.xreadgroup(group.raw_name, _REMOVED + b"%d" % now, {stream: "0"}, noack=True)
+    elif now is None and group.removed_at is not None:
+        await redis.xgroup_delconsumer(stream, group.raw_name, _REMOVED + b"%d" % group.removed_at)
 
 
 def _group(

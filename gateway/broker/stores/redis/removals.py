@@ -61,12 +61,10 @@ class Removals:
             removals[group.name] = self._by_group[group.name] = removal or _Removal()
         for group in groups:
             removal = removals.get(group.name)
-            is_marked = await mark_removed(
-                self._stream.redis, self._stream.key, group, now if removal else None
-            )
+            await mark_removed(self._stream.redis, self._stream.key, group, now if removal else None)
             if removal is None:
                 continue
-            removal.was_marked = is_marked
+            removal.was_marked = True
             if group.removed_at is None:
                 removal.backlog_end = removal.backlog_end or id_after(last_id)
             elif not removal.is_collected and now > group.removed_at + 1:
