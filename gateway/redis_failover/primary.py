@@ -8,8 +8,8 @@ import asyncio
 from typing import Any
 
 from redis.asyncio.connection import Connection
+from redis.exceptions import AuthenticationError, MasterDownError, ReadOnlyError, RedisError, ResponseError
 from redis.exceptions import ConnectionError as RedisConnectionError
-from redis.exceptions import MasterDownError, ReadOnlyError, RedisError, ResponseError
 from redis.exceptions import TimeoutError as RedisTimeoutError
 
 from gateway.redis_failover.sentinels import Address, Sentinels
@@ -31,6 +31,8 @@ class Primary:
 
     def __init__(self, sentinels: Sentinels | None) -> None:
         self.generation = 0
+        self.lacks_sentinels = False
+        """Whether the last known primary is in use because no Sentinel names one."""
         self._sentinels = sentinels
         self._address: Address | None = None
         self._asked_in_generation = -1
@@ -71,6 +73,9 @@ class Primary:
                 raise
             # The primary may be well while every Sentinel is down.
             address = self._address
+            self.lacks_sentinels = True
+        else:
+            self.lacks_sentinels = False
         if self._address not in (None, address):
             self.reconnect()
         self._address = address
@@ -97,8 +102,8 @@ class _PrimaryConnection(Connection):
         await self.send_command("HELLO", check_health=False)
         try:
             hello = await self.read_response()
-        except ResponseError:
-            return  # A proxy may not know the command.
+        except (ResponseError, AuthenticationError):
+            return  # A proxy may not know the command, and the next one tells of a missing login more clearly.
         if isinstance(hello, list) and b"replica" in hello:
             raise NotThePrimary(self.host, self.port)
 

@@ -24,7 +24,7 @@ class _Answer(NamedTuple):
 
 
 class Sentinels:
-    """Asks all Sentinels at once, and believes the one that knows of the latest failover.
+    """Asks all Sentinels at once, and believes those that know of the latest failover, or most of those.
 
     The client's own Sentinel class believes the first that responds, which may be cut off from the others.
     """
@@ -67,7 +67,7 @@ class Sentinels:
 
     def _choose(self, answers: Sequence[_Answer]) -> _Answer:
         """Never go back to an earlier failover, unless the Sentinels have been set up anew."""
-        best = max(answers)
+        best = max(answers, key=lambda each: (each.epoch, answers.count(each), each == self._latest))
         were_rebuilt = (
             len(answers) > len(self._clients) / 2
             and monotonic() - self._latest_heard_at > _EPOCH_MEMORY_SECONDS

@@ -19,7 +19,11 @@ def pool_for(url: str) -> tuple[Any, Primary]:
     """Return a pool that connects on first use, and the primary that it follows. Raises ConfigError."""
     try:
         sentinels = None
-        if urlsplit(url).scheme.endswith(_SENTINEL_SUFFIX):
+        parts = urlsplit(url)
+        # A part of the password would otherwise be taken for the host, and be logged as that.
+        if parts.scheme != "unix" and "@" in parts.path + parts.fragment:
+            raise ValueError("a password has a / or a # in it")
+        if parts.scheme.endswith(_SENTINEL_SUFFIX):
             url, sentinels = _split_off_sentinels(url)
         pool: Any = BlockingConnectionPool.from_url(url, max_connections=32, protocol=2)
         # Only a connection notices an unknown option. Making one does no I/O.
@@ -28,7 +32,7 @@ def pool_for(url: str) -> tuple[Any, Primary]:
         raise ConfigError(
             "--shared-state needs a URL such as redis://HOST:6379/0 or "
             "redis+sentinel://HOST1:26379,HOST2:26379/MASTER/0. For TLS, write rediss in place of redis. "
-            "Check the names of any options after the ?."
+            "Percent-encode / ? # and & in a password, and check the names of any options."
         ) from None
     primary = Primary(sentinels)
     # A Unix socket has no failover.
@@ -45,7 +49,7 @@ def _split_off_sentinels(text: str) -> tuple[str, Sentinels]:
     master_name, _, database = url.path.strip("/").partition("/")
     if not master_name or not (database or "0").isdecimal():
         raise ValueError(url.path)
-    options = dict(parse_qsl(url.query))
+    options = dict(parse_qsl(url.query.replace("+", "%2B")))
     sentinel_login = {name: options.pop(f"sentinel_{name}", None) for name in ("username", "password")}
     clients = []
     for host, port in (host_and_port(each, _SENTINEL_PORT) for each in hosts.split(",")):

@@ -150,6 +150,7 @@ def test_sentinels_have_their_own_login_and_may_go_down(serve, sink, started, tm
     redis.Redis(port=pair.ports[0]).client_kill_filter(_type="normal")
     with steady_traffic(gateway.port):
         assert_back_in_time(gateway, sink, pair)
+    eventually(lambda: any("No Sentinel names a primary" in each for each in gateway.status()["alerts"]))
     assert "s3cr" not in gateway.log.read_text()
 
 
@@ -194,6 +195,7 @@ def test_a_primary_in_a_denied_network_is_refused_when_a_sentinel_names_it(serve
     [
         "redis+sentinel://:s3cret@a:26379",
         "redis+sentinel://a b/m",
+        "redis://:12/s3cret@host",
         "redis+sentinel://a/m/x",
         "redis+sentinel://a/m?sentinel_pasword=s3cret",
     ],

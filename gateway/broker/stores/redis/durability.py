@@ -87,10 +87,15 @@ class Durability:
             wants_to_wait = self._config.waits_for_replicas and not self._config.is_cluster
             may_wait = wants_to_wait and (not live or await self._is_wait_permitted())
         self.warnings = _warnings_about(info)
-        if wants_to_wait and not may_wait:
+        # Without INFO, only the Sentinels show that there are replicas.
+        if wants_to_wait and (not may_wait or (self._config.sentinel and not info)):
             self.warnings.append(
-                "Redis refuses the command WAIT, so a failover can lose accepted events. "
-                "Add +wait to the user's ACL, or set redis.wait-for-replicas to false."
+                "Redis refuses the command INFO or WAIT, so a failover can lose accepted events. "
+                "Add +info +wait to the user's ACL, or set redis.wait-for-replicas to false."
+            )
+        if self._client.primary.lacks_sentinels:
+            self.warnings.append(
+                "No Sentinel names a primary, so the gateway cannot follow a failover. Check the Sentinels."
             )
         if self.replication_id != info.get("master_replid") or not may_wait:
             self.replication_id = info.get("master_replid")

@@ -84,7 +84,7 @@ class RedisClass(StoreClass[RedisConfig]):
 
     def exclusive_names(self, config: RedisConfig, in_cluster: bool) -> list[str]:
         # In a cluster one server has many names, so different addresses prove nothing.
-        host, port = config.addresses[0]
+        host, port = min(config.addresses)
         master = f"/{config.sentinel.master_name}" if config.sentinel else ""
         where = "" if in_cluster else f" at {host}:{port}{master}/{config.database}"
         return [f"the stream {config.stream}{suffix}{where}" for suffix in ("", ".parked")]
@@ -140,10 +140,10 @@ def _address_key(settings: TextSettings) -> str:
 
 
 def _sentinel(settings: TextSettings) -> SentinelConfig | None:
-    master_name = settings.text("redis.sentinel-master")
+    master_name = settings.parsed("redis.sentinel-master", str.strip, "")
     if bool(master_name) != bool(settings.text("redis.sentinel-addresses")):
         raise settings.fault("redis.sentinel-addresses and redis.sentinel-master need each other")
-    if master_name is None:
+    if not master_name:
         return None
     return SentinelConfig(
         master_name, settings.text("redis.sentinel-username"), settings.text("redis.sentinel-password")
