@@ -103,7 +103,7 @@ class _PrimaryConnection(Connection):
         try:
             hello = await self.read_response()
         except (ResponseError, AuthenticationError):
-            return  # A proxy may not know the command, and the next one tells of a missing login more clearly.
+            return  # A proxy may not know the command, and the next tells of a missing login more clearly.
         if isinstance(hello, list) and b"replica" in hello:
             raise NotThePrimary(self.host, self.port)
 

@@ -114,9 +114,8 @@ def test_a_failover_brings_no_false_report_of_a_loss(serve, sink, started, pair)
     with steady_traffic(gateway.internal_port, "/default/b") as traffic:
         # A full copy brings the group's count of reads to the replica, where it then stands still.
         eventually(lambda: redis.Redis(port=pair.ports[0]).xinfo_groups("default.b")[0]["entries-read"])
-        pair.replica.kill()
-        pair.replica.wait()
-        pair.start(pair.ports[1])
+        replica.replicaof("no", "one")
+        replica.replicaof("127.0.0.1", pair.ports[0])
         eventually(lambda: replica.info()["master_link_status"] == "up")
         traffic.flows(100)
         pair.promote_the_replica()
