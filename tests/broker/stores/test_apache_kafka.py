@@ -20,7 +20,7 @@ from confluent_kafka.admin import (
 )
 
 from tests.rigs.manifests import resource
-from tests.support.brokers import Kit, ids_at
+from tests.support.brokers import Kit, ids_at, of_type
 from tests.support.waiting import eventually
 
 SERVERS = {"bootstrap.servers": os.environ.get("TEST_KAFKA_SERVERS")}
@@ -135,6 +135,20 @@ def test_a_consumer_with_another_assignor_is_named_until_it_leaves(serve, sink, 
         )
     eventually(lambda: sink.ids and gateway.logged("trigger reads again"))
     assert sink.ids == ["kept"]
+
+
+@pytest.mark.parametrize("quiet_triggers", [0, 20])
+def test_a_topic_that_is_deleted_and_made_again_is_read_from_its_start(
+    serve, sink, kit, admin, quiet_triggers
+):
+    quiet = [kit.trigger(f"q{number}", sink.url, **of_type("nobody")) for number in range(quiet_triggers)]
+    gateway = serve([*kit.broker({"default.topic.partitions": "1"}), kit.trigger("t", sink.url), *quiet])
+    assert kit.post_batch(gateway, range(5)) == 202
+    sink.wait_for(5)
+    result_of(admin.delete_topics([kit.topic]))
+    ids = [f"new{number}" for number in range(30)]
+    eventually(lambda: kit.post_batch(gateway, ids) == 202)
+    eventually(lambda: set(ids) <= set(sink.ids))
 
 
 def test_the_parked_topic_inherits_the_size_limit_and_the_replicas_in_sync(serve, sink, kit, admin):

@@ -17,7 +17,9 @@ from tests.support.waiting import eventually
 from tests.support.wire import BINARY, STRUCTURED, envelope
 
 PRODUCE = 0
+JOIN_GROUP = 11
 MESSAGE_TOO_LARGE = 10
+INCONSISTENT_GROUP_PROTOCOL = 23
 INVALID_RECORD = 87
 
 
@@ -136,11 +138,37 @@ def test_quiet_triggers_take_no_threads_and_wake_for_their_events(serve, sink, k
     eventually(lambda: psutil.Process(gateway.process.pid).num_threads() < len(names) / 2)
 
 
+def quiet_triggers(kit, sink):
+    return [kit.trigger(f"t{number}", sink.url, **of_type(f"t{number}")) for number in range(20)]
+
+
+def test_what_passed_while_a_trigger_rested_is_no_backlog_when_it_wakes(request, serve, sink, mock_kafka):
+    kit = Kit(request, "Kafka", {"bootstrap.servers": mock_kafka.servers})
+    gateway = serve([*kit.broker(), *quiet_triggers(kit, sink)])
+    assert kit.post_batch(gateway, range(100), type="nobody") == 202
+    mock_kafka.fail_next(JOIN_GROUP, INCONSISTENT_GROUP_PROTOCOL, times=1000)
+    assert kit.post(gateway, "wakes it", type="t3") == 202
+    assert kit.post_batch(gateway, range(100), type="nobody") == 202
+    eventually(lambda: gateway.logged("trigger cannot read") and kit.held(gateway, "t3") == (1, 0))
+
+
+def test_an_edited_filter_gets_nothing_that_passed_while_the_trigger_rested(serve, sink, kit):
+    triggers = quiet_triggers(kit, sink)
+    gateway = serve([*kit.broker(), *triggers])
+    assert kit.post(gateway, "old", type="later", partitionkey="k") == 202
+    # The lookout has passed the first event once it has seen this one.
+    assert kit.post(gateway, "marker", type="t1", partitionkey="k") == 202
+    sink.wait_for(1)
+    gateway.reload(
+        [*kit.broker(), kit.trigger("t0", sink.url, ordered=True, **of_type("later")), *triggers[1:]]
+    )
+    assert kit.post(gateway, "new", type="later", partitionkey="k") == 202
+    sink.wait_for(2)
+    assert sink.ids == ["marker", "new"]
+
+
 def test_a_resting_trigger_gets_what_arrived_while_the_gateway_was_down(serve, sink, kit, kafka_servers):
-    resources = [
-        *kit.broker(),
-        *(kit.trigger(f"t{number}", sink.url, **of_type(f"t{number}")) for number in range(20)),
-    ]
+    resources = [*kit.broker(), *quiet_triggers(kit, sink)]
     gateway = serve(resources)
     assert kit.post(gateway, "first", type="nobody") == 202
     gateway.terminate()

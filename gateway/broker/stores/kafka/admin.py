@@ -10,7 +10,14 @@ from contextlib import suppress
 from time import monotonic
 from typing import Any, NamedTuple
 
-from confluent_kafka import OFFSET_INVALID, IsolationLevel, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import (
+    OFFSET_INVALID,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec  # type: ignore[attr-defined]
 
 from gateway.broker.stores.errors import NotPermitted, StoreUnavailable
@@ -20,7 +27,7 @@ from gateway.broker.stores.kafka.discovery import KnownBrokers
 from gateway.broker.stores.kafka.errors import store_error, translated
 
 _REQUEST_SECONDS = TIMEOUT_SECONDS / 2
-_SETTINGS_SECONDS = 1
+_OPTIONAL_REQUEST_SECONDS = 1
 # A partition has no leader for a moment after its topic is made, and whenever a broker restarts.
 _WAIT_FOR_LEADERS_SECONDS = 3
 _RETRY_SECONDS = 0.1
@@ -89,10 +96,20 @@ class KafkaAdmin:
             raise NotPermitted("Kafka names no controller, and so tells no settings")
         with translated("DescribeConfigs", topic):
             futures = self._admin.describe_configs(
-                [ConfigResource("topic", topic)], request_timeout=_SETTINGS_SECONDS
+                [ConfigResource("topic", topic)], request_timeout=_OPTIONAL_REQUEST_SECONDS
             )
             (entries,) = (await _results(futures)).values()
         return {name: entry.value for name, entry in entries.items() if entry.value}
+
+    async def id_of(self, topic: Topic) -> str | None:
+        """Return what tells the topic from an earlier one of the same name, if Kafka says."""
+        if self._has_controller:
+            with suppress(StoreUnavailable), translated():
+                futures = self._admin.describe_topics(
+                    TopicCollection([topic.name]), request_timeout=_OPTIONAL_REQUEST_SECONDS
+                )
+                return str((await _results(futures))[topic.name].topic_id)
+        return None
 
     async def starts(self, topic: Topic) -> Offsets:
         return await self._offsets(topic, OffsetSpec.earliest())  # type: ignore[no-untyped-call]

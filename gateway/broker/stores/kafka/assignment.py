@@ -1,6 +1,5 @@
 """The partitions that one trigger's consumer has been given, and the unfinished events in each."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from confluent_kafka import OFFSET_STORED
@@ -34,9 +33,6 @@ class Partition:
 
 class Assignment(dict[int, Partition]):
     """The assigned partitions, by number."""
-
-    def __init__(self, numbers: Iterable[int] = ()) -> None:
-        super().__init__((number, Partition(number)) for number in numbers)
 
     @property
     def positions(self) -> dict[int, Position]:

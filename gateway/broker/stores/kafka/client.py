@@ -25,7 +25,8 @@ class LastError:
 
     def __call__(self, error: Any) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
-            self.text = error.str()
+            # The timings would make each repeat of one fault look like a new fault.
+            self.text = error.str().partition(" (after ")[0]
 
 
 def properties(client: dict[str, str], **more: Any) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections.abc import Callable
 from contextlib import suppress
 
 from gateway.broker.stores.errors import StoreError, StoreUnavailable
@@ -19,12 +20,16 @@ class KafkaCluster:
     consumer, and closes that consumer when the event is cleared.
     """
 
-    def __init__(self, config: KafkaConfig, guard: NetworkGuard) -> None:
+    def __init__(
+        self, config: KafkaConfig, guard: NetworkGuard, on_topic_replaced: Callable[[], None]
+    ) -> None:
         self.config = config
         self.is_connected = asyncio.Event()
         self.up_since = math.inf
         """When the store's measurements began to succeed, or infinite if the last one failed."""
         self._guard = guard
+        self._on_topic_replaced = on_topic_replaced
+        self._topic_id: str | None = None
         self._clients: tuple[KafkaAdmin, KafkaWriter] | None = None
         self._browsers: list[TopicBrowser] = []
 
@@ -70,9 +75,14 @@ class KafkaCluster:
             await self._check_hosts(admin)
         if topic is None and config.is_external:
             raise StoreUnavailable(f"Kafka has no topic {config.topic}. Create it")
-        return topic or await admin.create(
+        topic = topic or await admin.create(
             config.topic, config.partitions, config.replicas, config.topic_config
         )
+        topic_id = await admin.id_of(topic) or self._topic_id
+        if self._topic_id not in (None, topic_id):
+            self._on_topic_replaced()
+        self._topic_id = topic_id
+        return topic
 
     async def size_limit(self) -> int | None:
         """Return the topic's limit for a record as it is now, if the user may read it."""

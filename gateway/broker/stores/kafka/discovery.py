@@ -20,6 +20,7 @@ from gateway.broker.stores.kafka.errors import translated
 _POLL_MILLISECONDS = 10
 # librdkafka waits half of this, and at most a second, before it picks another broker to dial.
 _BACKOFF_MILLISECONDS = 2000
+_NO_ANSWER = "no bootstrap server answered in time. Check the address, and whether it needs TLS or a login"
 _UNREADABLE = "Kafka: its list of brokers cannot be read"
 
 
@@ -73,4 +74,4 @@ def advertised_hosts(config: KafkaConfig) -> frozenset[str]:
     finally:
         # An exception's traceback would keep the client alive.
         del client
-    raise StoreUnavailable(f"Kafka: {last_error.text or 'no bootstrap server answered in time'}")
+    raise StoreUnavailable(f"Kafka: {last_error.text or _NO_ANSWER}")

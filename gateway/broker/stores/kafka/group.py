@@ -7,6 +7,7 @@ from time import monotonic
 from gateway.broker.stores.kafka.admin import Offsets
 from gateway.broker.stores.kafka.assignment import Assignment
 from gateway.broker.stores.kafka.position import Position
+from gateway.broker.stores.kafka.watch import Watch
 from gateway.broker.stores.usage import Backlog
 
 _SILENCE_WORTH_TELLING_SECONDS = 30
@@ -22,8 +23,10 @@ class Group:
         self.stored: dict[int, Position] = {}
         """The positions that Kafka has, as far as is known. Until it has any, where the trigger begins."""
         self.assignment = Assignment()
-        self.no_match_up_to: Offsets = {}
-        """While the trigger rests, the lookout's own position, which moves on. Otherwise empty."""
+        self.watch: Watch | None = None
+        self.is_resting = False
+        self.must_rewind = False
+        """Whether the next assignment starts at the topic's beginning, whatever offsets Kafka has."""
         self.problem: str | None = None
         """Why Kafka refuses the group, with the fix."""
         self._unanswered_since: float | None = None
@@ -32,20 +35,30 @@ class Group:
     def positions(self) -> Mapping[int, Position]:
         return self.stored | self.assignment.positions
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether nothing is under way for which the trigger has to be in its group."""
+        return not (self.problem or self.must_rewind or self._unanswered_since)
+
     def backlog(self, starts: Offsets, ends: Offsets) -> Backlog:
         positions = self.positions
-        events = sum(
-            positions.get(each, Position.at(0)).backlog(
-                max(starts[each], self.no_match_up_to.get(each, 0)), end
-            )
-            for each, end in ends.items()
-        )
+        ruled_out = (self.watch.skippable, self.watch.ruled_out_lately) if self.watch else ()
+        events = 0
+        for partition, end in ends.items():
+            ranges = [each[partition] for each in ruled_out if partition in each]
+            events += positions.get(partition, Position.at(0)).backlog(starts[partition], end, ranges)
         return Backlog(events, self.assignment.oldest)
 
     def learn(self, stored: Mapping[int, Position]) -> None:
-        """Take in Kafka's response to a request for the group's offsets."""
-        self.stored = dict(stored)
+        """Take in Kafka's offsets for the group. One that Kafka has dropped stays as it was last known."""
+        self.stored |= stored
         self.answered()
+
+    def topic_was_replaced(self) -> None:
+        """Forget every position. A consumer may even have committed one of the old topic's for the new."""
+        self.stored = {}
+        self.assignment = Assignment()
+        self.must_rewind = True
 
     def answered(self) -> None:
         self._unanswered_since = None
@@ -54,8 +67,11 @@ class Group:
         self._unanswered_since = self._unanswered_since or monotonic()
 
     def why_it_cannot_read(self, kafka_up_since: float, lookout_problem: str | None) -> str | None:
-        is_resting = bool(self.no_match_up_to)
-        if problem := self.problem or self.assignment.problem or (lookout_problem if is_resting else None):
+        if (
+            problem := self.problem
+            or self.assignment.problem
+            or (lookout_problem if self.is_resting else None)
+        ):
             return f"{problem}."
         since = self._unanswered_since
         if since and monotonic() - max(since, kafka_up_since) > _SILENCE_WORTH_TELLING_SECONDS:

@@ -96,6 +96,8 @@ class GroupSetup:
                 firsts = {partition: min(end, since.get(partition, end)) for partition, end in ends.items()}
                 group.stored = stored = {partition: Position.at(first) for partition, first in firsts.items()}
                 await offsets.commit(firsts)
+            # Not what was assumed for a new group, which would skip a partition that has no offset yet.
+            group.stored = {}
             group.learn(stored)
 
 

@@ -63,17 +63,23 @@ class Lookout:
         If the lookout has lost its place or the partitions have changed, it starts again at `ends`.
         """
         wanted = ends if triggers > _MOST_TRIGGERS_WITHOUT_A_LOOKOUT else {}
-        if wanted.keys() == self.position.keys() and not (self._task and self._task.done()):
-            return
+        if wanted.keys() != self.position.keys() or (self._task and self._task.done()):
+            self._restart_at(wanted)
+
+    def stop(self) -> None:
+        """Wake every trigger. The next `update` starts the lookout again."""
+        self._restart_at({})
+
+    def _restart_at(self, position: Offsets) -> None:
         if self._task:
             self._task.cancel()
-        self._task = asyncio.create_task(self._run(), name="look out on Kafka") if wanted else None
+        self._task = asyncio.create_task(self._run(), name="look out on Kafka") if position else None
         if self._task:
             self._tasks.add(self._task)
             self._task.add_done_callback(self._tasks.discard)
         self.problem = None
         self.position.clear()
-        self.position.update(wanted)
+        self.position.update(position)
         for watch in self._watches:
             watch.start_over()
 

@@ -6,9 +6,10 @@ An offset is committed only up to the first unfinished event.
 from collections import deque
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from time import monotonic
 from typing import Any
 
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, KafkaException
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_STORED, KafkaError, KafkaException
 
 from gateway.broker.stores.kafka.assignment import Assignment, Partition
 from gateway.broker.stores.kafka.config import KafkaConfig
@@ -18,6 +19,7 @@ from gateway.broker.stores.kafka.records import from_kafka
 from gateway.broker.stores.store import Entry, OnLoss
 
 _ASK_FOR_OFFSETS_SECONDS = 1
+_LONGEST_JOIN_SECONDS = 25
 
 
 class GroupMember:
@@ -38,14 +40,32 @@ class GroupMember:
         on_rebalance: Callable[[], None],
     ) -> None:
         """`skippable` has, by partition, offsets that are known not to match the trigger."""
-        self.has_joined = False
         self.is_paused = False
+        self._unjoined_since: float | None = monotonic()
+        self._knows_other_positions = False
         self._group = group
         self._fetched = fetched
         self._skippable = skippable
         self._on_loss = on_loss
         self._on_rebalance = on_rebalance
         self._is_leaving = False
+
+    @property
+    def needs_replacing(self) -> bool:
+        if self._unjoined_since is None:
+            return self._group.must_rewind
+        # After Kafka has frozen, the client can stop trying to join, and tells of no error.
+        return monotonic() - self._unjoined_since > _LONGEST_JOIN_SECONDS
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it has learned where the group stands in every partition, and has no unfinished event."""
+        assignment = self._group.assignment
+        return (
+            self._knows_other_positions
+            and self._group.is_settled
+            and all(each.read_up_to is not None and not each.unfinished for each in assignment.values())
+        )
 
     async def open(self, config: KafkaConfig, read_ahead: int) -> None:
         """Ask to join the group. Raises StoreError."""
@@ -93,15 +113,14 @@ class GroupMember:
     async def learn_the_other_positions(self) -> None:
         """Ask Kafka how far other replicas have got in their partitions."""
         group = self._group
-        if not self.has_joined:
+        if self._unjoined_since is not None:
             # The coordinator would respond only after the join, and the wait would hold the join up.
             group.unanswered()
             return
-        if group.assignment.keys() >= set(group.partitions):
-            group.answered()
-            return
+        others = [each for each in group.partitions if each not in group.assignment]
         try:
-            group.learn(await self._consumer.committed(group.partitions, _ASK_FOR_OFFSETS_SECONDS))
+            group.learn(await self._consumer.committed(others, _ASK_FOR_OFFSETS_SECONDS) if others else {})
+            self._knows_other_positions = True
         except KafkaException:
             group.unanswered()
 
@@ -131,7 +150,6 @@ class GroupMember:
             self._group.problem = partition.problem = None
             partition.pass_to(message.offset())
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
-            # A partition that was added later has no offset yet, and has lost nothing.
             self._start_over(partition, is_out_of_range="out of range" in error.str().lower())
         else:
             partition.problem = (
@@ -140,14 +158,18 @@ class GroupMember:
             )
 
     def _start_over(self, partition: Partition, *, is_out_of_range: bool) -> None:
-        """Go on from the first record that the partition still has."""
+        """Go on in a partition for which the group has no offset, or one that is out of range."""
         number = partition.number
         stored = self._group.stored.get(number)
         skippable = self._skippable.get(number, range(0))
         if is_out_of_range and partition.read_up_to is None and stored and stored.offset in skippable:
             # Retention has passed the offset while the trigger rested, and took nothing that it wants.
             partition.pass_to(skippable.stop)
+        elif stored and not is_out_of_range:
+            # The group was deleted, or its offsets expired, while it had no member.
+            partition.pass_to(stored.offset)
         else:
+            # A partition that was added later has no offset yet, and has lost nothing.
             self._group.assignment[number] = Partition(number, first_offset=OFFSET_BEGINNING)
             if is_out_of_range:
                 self._on_loss(
@@ -167,7 +189,8 @@ class GroupMember:
     def _give_up_partitions(self) -> None:
         self._group.stored |= self._group.assignment.positions
         self._group.assignment = Assignment()
-        self.has_joined = False
+        self._unjoined_since = self._unjoined_since or monotonic()
+        self._knows_other_positions = False
         self._fetched.clear()
         self._on_rebalance()
 
@@ -178,9 +201,13 @@ class GroupMember:
 
     def _on_assign(self, _client: Any, partitions: list[Any]) -> None:
         if not self._is_leaving:
-            self.has_joined = True
+            self._unjoined_since = None
             self._group.answered()
-            self._group.assignment = Assignment(each.partition for each in partitions)
+            first_offset = OFFSET_BEGINNING if self._group.must_rewind else OFFSET_STORED
+            self._group.must_rewind = False
+            self._group.assignment = Assignment(
+                {each.partition: Partition(each.partition, first_offset) for each in partitions}
+            )
             self._fetch_from_the_assignment()
             if not partitions:
                 self._group.problem = None

@@ -38,7 +38,7 @@ class KafkaStore:
         clock: Callable[[], float] = time.time,
     ) -> None:
         """`buffer_bytes` says how much each trigger may read ahead, and how much may wait for a retry."""
-        self._cluster = cluster = KafkaCluster(config, NetworkGuard(config, denied))
+        self._cluster = cluster = KafkaCluster(config, NetworkGuard(config, denied), self._start_over)
         offsets = OffsetsAccess(cluster)
         self.shared_log = None
         self.parked = KafkaParked(cluster, self._ready)
@@ -58,6 +58,7 @@ class KafkaStore:
         self._size = BacklogSize(self._typical)
         self._groups: dict[str, Group] = {}
         self._trigger_names: dict[str, str] = {}
+        self._longest_backlog = 0
 
     def configure(self, capacity: Capacity, triggers: Sequence[TriggerPlan]) -> None:
         names = {trigger.group: trigger.name for trigger in triggers}
@@ -109,8 +110,8 @@ class KafkaStore:
         backlogs = {group.name: group.backlog(starts, ends) for group in known}
         parked = await self.parked.measure()
         # No filter has seen most of a backlog, so at a cap all of it counts against every event.
-        longest = max((each.events for each in backlogs.values()), default=0)
-        total = sum(parked.values(), self._size.measure(longest))
+        self._longest_backlog = max((each.events for each in backlogs.values()), default=0)
+        total = sum(parked.values(), self._size.measure(self._longest_backlog))
         return Usage(
             total=total,
             unread=total,
@@ -155,6 +156,14 @@ class KafkaStore:
         for group in self._groups.values():
             group.partitions = topic.partitions
         return ends
+
+    def _start_over(self) -> None:
+        """Read the topic from its beginning, because it was deleted and made again."""
+        self._for_readers.on_loss(self._longest_backlog, "the Kafka topic was deleted with its backlog")
+        for group in self._groups.values():
+            group.topic_was_replaced()
+        self.stranded.forget_all()
+        self._lookout.stop()
 
     async def _check_sizes_first(self, records: Sequence[KafkaRecord]) -> None:
         """Raise RecordTooLarge if one of several records is over the limit, so that none is stored."""

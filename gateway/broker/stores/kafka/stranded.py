@@ -74,8 +74,7 @@ class KafkaStranded:
 
     def add(self, group: Group, trigger: str, now: float) -> None:
         if group.stored:
-            removed = self._removed[group.name] = _Removed(group, trigger, now)
-            removed.starts = dict(group.no_match_up_to)
+            self._removed[group.name] = _Removed(group, trigger, now)
         if len(self._removed) > _MOST_TRIGGERS:
             del self._removed[next(iter(self._removed))]
 
@@ -83,6 +82,9 @@ class KafkaStranded:
         """Stop treating a group as removed, and return what is known about it."""
         removed = self._removed.pop(name, None)
         return removed.group if removed else None
+
+    def forget_all(self) -> None:
+        self._removed.clear()
 
     async def measure(self, starts: Offsets, ends: Offsets, asked_at: float) -> dict[str, RemovedTrigger]:
         """Count each backlog. `asked_at` is when Kafka was asked for the topic's `starts` and `ends`."""

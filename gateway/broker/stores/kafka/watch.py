@@ -26,6 +26,11 @@ class Watch:
         self._no_match_from = dict(position)
         self._matched_at = -math.inf
 
+    @property
+    def ruled_out_lately(self) -> dict[int, range]:
+        """By partition, the offsets since the last match or the last wake. None of them matches."""
+        return {each: range(self._no_match_from[each], offset) for each, offset in self._position.items()}
+
     def may_rest(self, positions: Mapping[int, Position]) -> bool:
         """Whether the group has finished all that may match, and nothing has matched for a while."""
         return (
@@ -44,8 +49,7 @@ class Watch:
     def wake(self) -> None:
         """End the rest. The next can begin only when the group's offsets have caught up with the lookout."""
         if not self.is_woken.is_set():
-            for partition, offset in self._position.items():
-                self.skippable[partition] = range(self._no_match_from[partition], offset)
+            self.skippable.update(self.ruled_out_lately)
             self._no_match_from = dict(self._position)
             self.is_woken.set()
 
