@@ -1,7 +1,7 @@
 """Replaces all of a client's connections when their server may no longer be the primary.
 
 A failover demotes the old primary and leaves its connections open. Writes on them fail, and reads give stale
-data. The connections below override redis-py's `_connect` and `on_connect_check_health`.
+data. The connections below override redis-py's `_connect`, `can_read` and `on_connect_check_health`.
 """
 
 import asyncio
@@ -114,10 +114,20 @@ class _PrimaryConnection(Connection):
             self._give_up_on_the_server()
             await self.disconnect(nowait=True)
             raise NotThePrimary(self.host, self.port) from None
-        except RedisTimeoutError:
-            # Otherwise each open connection would have to time out by itself.
+        except (RedisTimeoutError, RedisConnectionError):
+            # Otherwise each open connection would have to fail by itself.
             self._give_up_on_the_server()
             raise
+
+    async def can_read(self) -> bool:
+        """The pool asks this to find a connection that the server has closed, and then reconnects."""
+        is_closed = True
+        try:
+            is_closed = bool(await super().can_read())
+        finally:
+            if is_closed:
+                self._give_up_on_the_server()
+        return is_closed
 
     async def _connect(self) -> None:
         self.host, self.port = await self.primary.address() or (self.host, self.port)

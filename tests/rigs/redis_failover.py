@@ -130,7 +130,11 @@ class OneAddress:
         with suppress(OSError):
             while True:
                 client = self._listener.accept()[0]
-                server = socket.create_connection(("127.0.0.1", self._pair.ports[0]))
+                try:
+                    server = socket.create_connection(("127.0.0.1", self._pair.ports[0]))
+                except ConnectionRefusedError:
+                    client.close()
+                    continue
                 for ends in ((client, server), (server, client)):
                     threading.Thread(target=_copy, args=ends, daemon=True).start()
 

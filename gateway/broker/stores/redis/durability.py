@@ -51,9 +51,14 @@ class Durability:
         """Changes after a failover or a restart. Without INFO, any reconnect counts as one."""
         return self.replication_id or str(self._checked_generation)
 
+    @property
+    def is_current(self) -> bool:
+        """False if the client has reconnected since the last check."""
+        return self._checked_generation == self._client.primary.generation
+
     async def check(self) -> None:
         """Ask the server again, if the client has reconnected or the last response is old."""
-        if self._checked_generation != self._client.primary.generation or monotonic() >= self._check_at:
+        if not self.is_current or monotonic() >= self._check_at:
             await self._refresh()
 
     async def wait_for_replicas_or_failover(self, replication_id: str | None) -> None:

@@ -93,9 +93,13 @@ class RedisQueue:
         """The new server may not know of the latest reads. It hands those entries out again."""
         self._read_from_former_server = self._claims.ids | self._not_pending
 
+    def report_missing(self) -> None:
+        """Count entries that were gone when they were put back. Call `server_changed` first, if it has."""
+        self._report_trimmed(len(self._not_pending - self._read_from_former_server))
+        self._not_pending.clear()
+
     def surveyed(self, group: Group) -> None:
         """Learn of work that other replicas or programs have left."""
-        self._report_not_pending()
         waiting = group.pending.get(pending.WAITING, 0)
         if waiting and (waiting != self._waiting_at_survey or self._seemed_empty):
             self._on_waiting()
@@ -188,7 +192,7 @@ class RedisQueue:
             await self._write()
             await self._claims.abandon()
         self._size.in_hand.clear()
-        self._report_not_pending()
+        self.report_missing()
 
     async def _write(self) -> None:
         written = await self._claims.write()
@@ -197,11 +201,6 @@ class RedisQueue:
             len(written.put_back), sum(self._size.in_hand.pop(each, 0) for each in written.put_back)
         )
         self._not_pending |= written.not_pending
-
-    def _report_not_pending(self) -> None:
-        """This waits for a survey, which first finds out whether the server has changed."""
-        self._report_trimmed(len(self._not_pending - self._read_from_former_server))
-        self._not_pending.clear()
 
     def _report_trimmed(self, events: int) -> None:
         if events:

@@ -196,6 +196,10 @@ class RedisStore:
                 queue.server_changed()
         self._server = server
         found = await survey(self.redis, self.config.stream, dict(self._setup.starts))
-        self._missed.report(found, self._groups.wanted)
+        # If a connection was lost meanwhile, the next survey first finds out whether the server is new.
+        if self._durability.is_current:
+            self._missed.report(found, self._groups.wanted)
+            for queue in self._queues.values():
+                queue.report_missing()
         self._last_id = max(self._last_id, found.last_id)
         return found
