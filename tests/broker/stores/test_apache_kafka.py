@@ -20,7 +20,7 @@ from confluent_kafka.admin import (
 )
 
 from tests.rigs.manifests import resource
-from tests.support.brokers import Kit, ids_at, of_type
+from tests.support.brokers import NO_ADDRESS, Kit, ids_at, of_type
 from tests.support.waiting import eventually
 
 SERVERS = {"bootstrap.servers": os.environ.get("TEST_KAFKA_SERVERS")}
@@ -149,6 +149,17 @@ def test_a_topic_that_is_deleted_and_made_again_is_read_from_its_start(
     ids = [f"new{number}" for number in range(30)]
     eventually(lambda: kit.post_batch(gateway, ids) == 202)
     eventually(lambda: set(ids) <= set(sink.ids))
+
+
+def test_a_paused_trigger_gets_a_new_topics_events_after_a_restart(serve, sink, kit, admin):
+    gateway = serve([*kit.broker(), kit.trigger("t", NO_ADDRESS)])
+    assert kit.post(gateway, "old") == 202
+    eventually(lambda: kit.held(gateway, "t") == (1, 0))
+    result_of(admin.delete_topics([kit.topic]))
+    eventually(lambda: gateway.metric("gateway_lost_events_total") == 1 and kit.post(gateway, "new") == 202)
+    gateway.terminate()
+    serve([*kit.broker(), kit.trigger("t", sink.url)])
+    eventually(lambda: "new" in sink.ids)
 
 
 def test_the_parked_topic_inherits_the_size_limit_and_the_replicas_in_sync(serve, sink, kit, admin):

@@ -152,19 +152,26 @@ def test_what_passed_while_a_trigger_rested_is_no_backlog_when_it_wakes(request,
     eventually(lambda: gateway.logged("trigger cannot read") and kit.held(gateway, "t3") == (1, 0))
 
 
-def test_an_edited_filter_gets_nothing_that_passed_while_the_trigger_rested(serve, sink, kit):
+def test_a_resting_trigger_gets_what_its_edited_filter_matches(serve, sink, kit):
     triggers = quiet_triggers(kit, sink)
     gateway = serve([*kit.broker(), *triggers])
-    assert kit.post(gateway, "old", type="later", partitionkey="k") == 202
-    # The lookout has passed the first event once it has seen this one.
-    assert kit.post(gateway, "marker", type="t1", partitionkey="k") == 202
+    assert kit.post(gateway, "first", type="nobody") == 202
+    gateway.reload([*kit.broker(), kit.trigger("t0", sink.url, **of_type("later")), *triggers[1:]])
+    assert [kit.post(gateway, name, type=name) for name in ("t0", "later")] == [202, 202]
+    eventually(lambda: sink.ids and gateway.metric("gateway_trigger_backlog_events") == 0)
+    assert sink.ids == ["later"]
+
+
+def test_a_resting_trigger_commits_when_the_gateway_stops(serve, sink, kit, kafka_servers):
+    gateway = serve([*kit.broker(), *quiet_triggers(kit, sink)])
+    assert kit.post_batch(gateway, range(9), type="nobody", partitionkey="k") == 202
+    # Its delivery shows that the lookout has passed the others.
+    assert kit.post(gateway, "last", type="t1", partitionkey="k") == 202
     sink.wait_for(1)
-    gateway.reload(
-        [*kit.broker(), kit.trigger("t0", sink.url, ordered=True, **of_type("later")), *triggers[1:]]
-    )
-    assert kit.post(gateway, "new", type="later", partitionkey="k") == 202
-    sink.wait_for(2)
-    assert sink.ids == ["marker", "new"]
+    gateway.terminate()
+    with closing(Consumer({"bootstrap.servers": kafka_servers, "group.id": kit.group("t0")})) as observer:
+        offsets = observer.committed([TopicPartition(kit.topic, number) for number in range(4)], 30)
+    assert sum(each.offset for each in offsets) == 10
 
 
 def test_a_resting_trigger_gets_what_arrived_while_the_gateway_was_down(serve, sink, kit, kafka_servers):

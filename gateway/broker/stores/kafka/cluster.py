@@ -2,7 +2,7 @@
 
 import asyncio
 import math
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from gateway.broker.stores.errors import StoreError, StoreUnavailable
@@ -21,7 +21,7 @@ class KafkaCluster:
     """
 
     def __init__(
-        self, config: KafkaConfig, guard: NetworkGuard, on_topic_replaced: Callable[[], None]
+        self, config: KafkaConfig, guard: NetworkGuard, on_topic_replaced: Callable[[], Awaitable[None]]
     ) -> None:
         self.config = config
         self.is_connected = asyncio.Event()
@@ -79,9 +79,10 @@ class KafkaCluster:
             config.topic, config.partitions, config.replicas, config.topic_config
         )
         topic_id = await admin.id_of(topic) or self._topic_id
-        if self._topic_id not in (None, topic_id):
-            self._on_topic_replaced()
+        was_replaced = self._topic_id not in (None, topic_id)
         self._topic_id = topic_id
+        if was_replaced:
+            await self._on_topic_replaced()
         return topic
 
     async def size_limit(self) -> int | None:

@@ -14,8 +14,9 @@ _SILENCE_WORTH_TELLING_SECONDS = 30
 
 
 class Group:
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, watch: Watch) -> None:
         self.name = name
+        self.watch = watch
         self.has_offsets = asyncio.Event()
         """Set once Kafka has offsets for the group. The trigger reads only from then on."""
         self.partitions: Sequence[int] = ()
@@ -23,7 +24,6 @@ class Group:
         self.stored: dict[int, Position] = {}
         """The positions that Kafka has, as far as is known. Until it has any, where the trigger begins."""
         self.assignment = Assignment()
-        self.watch: Watch | None = None
         self.is_resting = False
         self.must_rewind = False
         """Whether the next assignment starts at the topic's beginning, whatever offsets Kafka has."""
@@ -36,13 +36,13 @@ class Group:
         return self.stored | self.assignment.positions
 
     @property
-    def is_settled(self) -> bool:
-        """Whether nothing is under way for which the trigger has to be in its group."""
-        return not (self.problem or self.must_rewind or self._unanswered_since)
+    def may_rest(self) -> bool:
+        is_settled = not (self.problem or self.must_rewind or self._unanswered_since)
+        return is_settled and self.watch.may_rest(self.positions)
 
     def backlog(self, starts: Offsets, ends: Offsets) -> Backlog:
         positions = self.positions
-        ruled_out = (self.watch.skippable, self.watch.ruled_out_lately) if self.watch else ()
+        ruled_out = self.watch.skippable, self.watch.ruled_out_lately
         events = 0
         for partition, end in ends.items():
             ranges = [each[partition] for each in ruled_out if partition in each]

@@ -50,6 +50,11 @@ class GroupSetup:
                 if not self._is_waiting(group):
                     self._notes.remove(group.name)
 
+    async def note_new_topic(self, wanted: Mapping[str, Start]) -> None:
+        """Kafka drops the offsets with a topic. A restart must not take its triggers for new ones."""
+        for group, planned in wanted.items():
+            await self._notes.add(group, planned, Start(time=0))
+
     def forget(self, group: Group) -> None:
         self._notes.remove(group.name)
         group.has_offsets.clear()

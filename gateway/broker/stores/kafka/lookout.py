@@ -9,8 +9,8 @@ skips what the lookout has ruled out. It also wakes every few minutes, to move t
 """
 
 import asyncio
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from time import monotonic
 from typing import Any
 
@@ -51,8 +51,8 @@ class Lookout:
         self.problem: str | None = None
         """Why it cannot read, and so why no resting trigger can."""
         self._cluster = cluster
-        self._watches: set[Watch] = set()
-        self._index: FilterIndex[Watch] | None = None
+        self._watches: Mapping[Watch, Sequence[FilterData]] = {}
+        self._index: FilterIndex[Watch] = FilterIndex(())
         self._task: asyncio.Task[None] | None = None
         self._tasks: set[asyncio.Task[None]] = set()
         self._next_turn_at = 0.0
@@ -83,16 +83,17 @@ class Lookout:
         for watch in self._watches:
             watch.start_over()
 
-    @contextmanager
-    def watching(self, filters: Sequence[FilterData]) -> Iterator[Watch]:
-        watch = Watch(filters, self.position)
-        self._watches.add(watch)
-        self._index = None
-        try:
-            yield watch
-        finally:
-            self._watches.discard(watch)
-            self._index = None
+    def new_watch(self) -> Watch:
+        return Watch(self.position)
+
+    def look_for(self, wanted: Mapping[Watch, Sequence[FilterData]]) -> None:
+        """Keep these watches, each with its filters, and no others."""
+        for watch, filters in wanted.items():
+            # After an edit, nothing stays ruled out: another replica may have had the new filter earlier.
+            if self._watches.get(watch) != filters:
+                watch.start_over()
+        self._watches = wanted
+        self._index = FilterIndex(wanted.items())
 
     async def rest(self, watch: Watch) -> None:
         """Return when the trigger has an event, or its offsets should be moved on."""
@@ -158,7 +159,6 @@ class Lookout:
         return True
 
     def _matching(self, record: bytes) -> Iterable[Watch]:
-        self._index = self._index or FilterIndex((watch, watch.filters) for watch in self._watches)
         try:
             return self._index.matching(records.unpack(record)[0])
         except Exception:

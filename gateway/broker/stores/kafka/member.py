@@ -4,7 +4,7 @@ An offset is committed only up to the first unfinished event.
 """
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from time import monotonic
 from typing import Any
@@ -35,17 +35,14 @@ class GroupMember:
         self,
         group: Group,
         fetched: deque[Entry],
-        skippable: Mapping[int, range],
         on_loss: OnLoss,
         on_rebalance: Callable[[], None],
     ) -> None:
-        """`skippable` has, by partition, offsets that are known not to match the trigger."""
         self.is_paused = False
         self._unjoined_since: float | None = monotonic()
         self._knows_other_positions = False
         self._group = group
         self._fetched = fetched
-        self._skippable = skippable
         self._on_loss = on_loss
         self._on_rebalance = on_rebalance
         self._is_leaving = False
@@ -61,10 +58,8 @@ class GroupMember:
     def is_idle(self) -> bool:
         """Whether it has learned where the group stands in every partition, and has no unfinished event."""
         assignment = self._group.assignment
-        return (
-            self._knows_other_positions
-            and self._group.is_settled
-            and all(each.read_up_to is not None and not each.unfinished for each in assignment.values())
+        return self._knows_other_positions and all(
+            each.read_up_to is not None and not each.unfinished for each in assignment.values()
         )
 
     async def open(self, config: KafkaConfig, read_ahead: int) -> None:
@@ -130,7 +125,7 @@ class GroupMember:
         self._group.problem = partition.problem = None
         if offset < (partition.read_up_to or 0):
             return 0
-        if offset in (skippable := self._skippable.get(partition.number, range(0))):
+        if offset in (skippable := self._group.watch.skippable.get(partition.number, range(0))):
             partition.pass_to(skippable.stop)
             self._consumer.client.seek(self._consumer.at(partition.number, skippable.stop))
             return 0
@@ -161,7 +156,7 @@ class GroupMember:
         """Go on in a partition for which the group has no offset, or one that is out of range."""
         number = partition.number
         stored = self._group.stored.get(number)
-        skippable = self._skippable.get(number, range(0))
+        skippable = self._group.watch.skippable.get(number, range(0))
         if is_out_of_range and partition.read_up_to is None and stored and stored.offset in skippable:
             # Retention has passed the offset while the trigger rested, and took nothing that it wants.
             partition.pass_to(skippable.stop)

@@ -2,21 +2,24 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Iterable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from time import monotonic
 from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException
 
+from gateway.broker.stores.errors import StoreError
 from gateway.broker.stores.kafka.client import TIMEOUT_SECONDS
 from gateway.broker.stores.kafka.cluster import KafkaCluster
 from gateway.broker.stores.kafka.consumer import IDLE_POLL_SECONDS, KafkaConsumer
 from gateway.broker.stores.kafka.errors import translated
-from gateway.broker.stores.kafka.position import Position
+from gateway.broker.stores.kafka.group import Group
+from gateway.broker.stores.kafka.position import Position, moved_past
 
 _GROUPS_AT_ONCE = 8
 _FIRST_TRY_SECONDS = 0.25
 _LONGEST_TRY_SECONDS = 4
+_LAST_COMMITS_SECONDS = 5
 _DENIED = (KafkaError.GROUP_AUTHORIZATION_FAILED, KafkaError.TOPIC_AUTHORIZATION_FAILED)
 
 
@@ -82,3 +85,17 @@ class OffsetsAccess:
                     yield GroupOffsets(consumer, results)
             finally:
                 await consumer.close()
+
+    async def commit_past_ruled_out(self, groups: Iterable[Group]) -> None:
+        """Move the offsets of resting triggers on, so that the next start finds no backlog. Never raises."""
+        behind = [group for group in groups if moved_past(group.watch.ruled_out_lately, group.stored)]
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LAST_COMMITS_SECONDS):
+                await asyncio.gather(*map(self._commit_past_ruled_out, behind))
+
+    async def _commit_past_ruled_out(self, group: Group) -> None:
+        # Kafka refuses this if another replica is in the group, and that one moves the offsets itself.
+        with suppress(StoreError):
+            async with self.of(group.name) as offsets:
+                if moved := moved_past(group.watch.ruled_out_lately, await offsets.read(group.partitions)):
+                    await offsets.commit({partition: each.offset for partition, each in moved.items()})

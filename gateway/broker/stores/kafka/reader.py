@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
@@ -16,14 +16,11 @@ from gateway.broker.stores.kafka.group import Group
 from gateway.broker.stores.kafka.lookout import Lookout
 from gateway.broker.stores.kafka.member import GroupMember
 from gateway.broker.stores.kafka.offsets import OffsetsAccess
-from gateway.broker.stores.kafka.position import moved_past
-from gateway.broker.stores.kafka.watch import Watch
 from gateway.broker.stores.store import Entry, OnLoss
 from gateway.plan.model import TriggerPlan
 
 _COMMIT_SECONDS = 0.2
 _OTHER_POSITIONS_SECONDS = 0.5
-_LAST_COMMIT_SECONDS = 5
 _PAUSE_AFTER_SECONDS = 1
 _FIRST_RETRY_SECONDS = 0.25
 _LONGEST_RETRY_SECONDS = 4
@@ -57,7 +54,6 @@ class KafkaReader:
         self._group = group
         self._services = services
         self._member: GroupMember | None = None
-        self._ruled_out: Mapping[int, range] = {}
         self._fetched: deque[Entry] = deque()
         self._has_entries = asyncio.Event()
         self._wants_entries = asyncio.Event()
@@ -89,45 +85,23 @@ class KafkaReader:
         if not self._trigger.ready:
             await self._follow_while_paused()
         retry_seconds = _FIRST_RETRY_SECONDS
-        with self._services.lookout.watching(self._trigger.filters) as watch:
-            self._group.watch = watch
-            while True:
-                if not self._group.problem:
-                    await self._rest_if_quiet(watch)
-                await self._services.lookout.wait_for_a_turn(watch)
-                try:
-                    await self._read_as_a_member(watch)
-                except StoreError as error:
-                    retry_seconds = retry_seconds if self._group.problem else _FIRST_RETRY_SECONDS
-                    self._group.problem = str(error)
-                await self._leave()
-                if self._group.problem:
-                    await asyncio.sleep(retry_seconds)
-                    retry_seconds = min(retry_seconds * 2, _LONGEST_RETRY_SECONDS)
+        while True:
+            await self._rest_if_quiet()
+            await self._services.lookout.wait_for_a_turn(self._group.watch)
+            try:
+                await self._read_as_a_member()
+            except StoreError as error:
+                retry_seconds = retry_seconds if self._group.problem else _FIRST_RETRY_SECONDS
+                self._group.problem = str(error)
+            await self.close()
+            if self._group.problem:
+                await asyncio.sleep(retry_seconds)
+                retry_seconds = min(retry_seconds * 2, _LONGEST_RETRY_SECONDS)
 
     async def close(self) -> None:
-        self._group.watch = None
-        await self._leave()
-        await self._commit_what_was_ruled_out()
-
-    async def _leave(self) -> None:
         member, self._member = self._member, None
         if member:
             await member.leave()
-
-    async def _commit_what_was_ruled_out(self) -> None:
-        """Commit past the records of an interrupted rest, so that the next reader does not get them."""
-        group = self._group
-        if not (any(self._ruled_out.values()) and self._services.cluster.is_up):
-            return
-        # Kafka refuses this if another replica is in the group, and that one has moved the offsets itself.
-        with suppress(StoreError, TimeoutError):
-            async with (
-                asyncio.timeout(_LAST_COMMIT_SECONDS),
-                self._services.offsets.of(group.name) as offsets,
-            ):
-                if moved := moved_past(self._ruled_out, await offsets.read(group.partitions)):
-                    await offsets.commit({partition: each.offset for partition, each in moved.items()})
 
     async def _follow_while_paused(self) -> None:
         """Never join the group, so that its offsets stay. Another replica or an operator may move them."""
@@ -140,33 +114,27 @@ class KafkaReader:
                 async with self._services.offsets.of(group.name) as offsets:
                     group.learn(await offsets.read(group.partitions))
 
-    async def _rest_if_quiet(self, watch: Watch) -> None:
-        group, lookout = self._group, self._services.lookout
-        if group.is_settled and watch.may_rest(group.positions):
+    async def _rest_if_quiet(self) -> None:
+        group = self._group
+        if group.may_rest:
             group.is_resting = True
             try:
-                await lookout.rest(watch)
-            except asyncio.CancelledError:
-                self._ruled_out = watch.ruled_out_lately
-                group.stored |= moved_past(self._ruled_out, group.stored)
-                raise
+                await self._services.lookout.rest(group.watch)
             finally:
                 group.is_resting = False
 
-    async def _read_as_a_member(self, watch: Watch) -> None:
+    async def _read_as_a_member(self) -> None:
         """Return when the trigger may rest, or needs a new member. Raises StoreError."""
         group, cluster = self._group, self._services.cluster
         await cluster.is_connected.wait()
-        member = GroupMember(
-            group, self._fetched, watch.skippable, self._services.on_loss, self._on_rebalance
-        )
+        member = GroupMember(group, self._fetched, self._services.on_loss, self._on_rebalance)
         with translated("Read", cluster.config.topic, group.name):
             await member.open(cluster.config, self._services.buffer_bytes())
             self._member = member
             committed_at = asked_at = emptied_at = monotonic()
             while cluster.is_connected.is_set():
                 now = monotonic()
-                if member.needs_replacing or (member.is_idle and watch.may_rest(group.positions)):
+                if member.needs_replacing or (member.is_idle and group.may_rest):
                     return
                 if not self._fetched:
                     emptied_at = now

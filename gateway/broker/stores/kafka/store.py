@@ -67,7 +67,8 @@ class KafkaStore:
             self._setup.forget(group)
             self.stranded.add(group, self._trigger_names[name], self._clock())
         for name in names.keys() - self._groups.keys():
-            self._groups[name] = self.stranded.restore(name) or Group(name)
+            self._groups[name] = self.stranded.restore(name) or Group(name, self._lookout.new_watch())
+        self._lookout.look_for({self._groups[each.group].watch: each.filters for each in triggers})
         self._trigger_names = names
         wanted = {trigger.group: trigger.start for trigger in triggers}
         if wanted != self._registration.wanted:
@@ -131,6 +132,8 @@ class KafkaStore:
         await self._registration.close()
         await self._setup.close()
         await self._lookout.close()
+        if self._cluster.is_up:
+            await self._for_readers.offsets.commit_past_ruled_out(self._groups.values())
         await self.stranded.close()
         await self._cluster.disconnect()
 
@@ -157,13 +160,14 @@ class KafkaStore:
             group.partitions = topic.partitions
         return ends
 
-    def _start_over(self) -> None:
+    async def _start_over(self) -> None:
         """Read the topic from its beginning, because it was deleted and made again."""
         self._for_readers.on_loss(self._longest_backlog, "the Kafka topic was deleted with its backlog")
         for group in self._groups.values():
             group.topic_was_replaced()
         self.stranded.forget_all()
         self._lookout.stop()
+        await self._setup.note_new_topic(self._registration.wanted)
 
     async def _check_sizes_first(self, records: Sequence[KafkaRecord]) -> None:
         """Raise RecordTooLarge if one of several records is over the limit, so that none is stored."""

@@ -18,7 +18,7 @@ from gateway.broker.stores.kafka.admin import Offsets
 from gateway.broker.stores.kafka.cluster import KafkaCluster
 from gateway.broker.stores.kafka.group import Group
 from gateway.broker.stores.kafka.offsets import OffsetsAccess
-from gateway.broker.stores.kafka.position import Position
+from gateway.broker.stores.kafka.position import Position, moved_past
 from gateway.broker.stores.kafka.records import from_kafka
 from gateway.broker.stores.usage import Backlog, RemovedTrigger
 
@@ -73,8 +73,11 @@ class KafkaStranded:
         self._syncing: asyncio.Task[None] | None = None
 
     def add(self, group: Group, trigger: str, now: float) -> None:
+        """Call it while the lookout still keeps the group's watch."""
         if group.stored:
-            self._removed[group.name] = _Removed(group, trigger, now)
+            removed = self._removed[group.name] = _Removed(group, trigger, now)
+            moved = moved_past(group.watch.ruled_out_lately, group.positions)
+            removed.starts = {partition: position.offset for partition, position in moved.items()}
         if len(self._removed) > _MOST_TRIGGERS:
             del self._removed[next(iter(self._removed))]
 

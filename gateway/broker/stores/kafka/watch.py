@@ -2,12 +2,11 @@
 
 import asyncio
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from time import monotonic
 
 from gateway.broker.stores.kafka.admin import Offsets
 from gateway.broker.stores.kafka.position import Position
-from gateway.filters.dialects import FilterData
 
 _QUIET_SECONDS = 60
 
@@ -15,9 +14,8 @@ _QUIET_SECONDS = 60
 class Watch:
     """Knows, for each partition, since which offset the lookout has seen no record for the trigger."""
 
-    def __init__(self, filters: Sequence[FilterData], position: Offsets) -> None:
+    def __init__(self, position: Offsets) -> None:
         """`position` is the lookout's own, which moves on. It is empty while the lookout is off."""
-        self.filters = filters
         self.is_woken = asyncio.Event()
         self.has_new_match = False
         self.skippable: dict[int, range] = {}
@@ -61,7 +59,7 @@ class Watch:
         self._no_match_from[partition] = offset + 1
 
     def start_over(self) -> None:
-        """Forget what was seen, because the lookout has stopped, or started again at another position."""
+        """Forget what was seen, because the filters or the lookout's position have changed."""
         self._no_match_from = dict(self._position)
         self.skippable.clear()
         self.is_woken.set()
