@@ -7,8 +7,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 run: .venv/has-gateway
 	$(BIN)/gateway demo
 
+# Many tests mostly wait, so a third worker helps even on two cores.
 test: .venv/has-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadgroup --quiet $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadgroup --quiet $(ARGS)
 
 test-tools:
 	scripts/install-test-tools
