@@ -41,7 +41,7 @@ class KafkaConsumer:
         topic: str,
         group: str | None,
         read_ahead: int = _MOST_READ_AHEAD_BYTES,
-        on_commit: Callable[[Any, list[Any]], None] | None = None,
+        on_commit: Callable[[Any], None] | None = None,
     ) -> "KafkaConsumer":
         """Make a consumer that reads nothing until it subscribes or is assigned. Raises StoreError."""
         read_ahead = min(read_ahead, _MOST_READ_AHEAD_BYTES)
@@ -66,7 +66,7 @@ class KafkaConsumer:
             topic_metadata_refresh_interval_ms=30_000,
         )
         if on_commit:
-            settings["on_commit"] = on_commit
+            settings["on_commit"] = lambda error, partitions: on_commit(error or _first_error(partitions))
         with translated():
             # Loading the certificates for TLS takes long.
             return cls(await on_thread(lambda: Consumer(settings)), topic)
@@ -75,7 +75,7 @@ class KafkaConsumer:
         return TopicPartition(self._topic, partition, offset)
 
     def commit(self, positions: Mapping[int, Position]) -> None:
-        """Start a commit. A later `poll` brings its result to `on_commit`."""
+        """Start a commit. A later `poll` calls `on_commit` with its error, or with None."""
         self.client.commit(
             offsets=[
                 TopicPartition(self._topic, partition, position.offset, position.metadata)
@@ -115,3 +115,7 @@ class KafkaConsumer:
         with suppress(TimeoutError):
             async with asyncio.timeout(_WAIT_FOR_CLOSING_SECONDS):
                 await self.on_thread(commit_and_close)
+
+
+def _first_error(partitions: Iterable[Any]) -> Any:
+    return next((each.error for each in partitions if each.error), None)

@@ -189,8 +189,8 @@ class GroupMember:
         self._fetched.clear()
         self._on_rebalance()
 
-    def _on_commit(self, error: Any, partitions: list[Any]) -> None:
-        if not self._is_leaving and (error or any(each.error for each in partitions)):
+    def _on_commit(self, error: Any) -> None:
+        if not self._is_leaving and error:
             for partition in self._group.assignment.values():
                 partition.committed = None
 

@@ -73,13 +73,9 @@ class OffsetsAccess:
         """Raises StoreError, also for the calls inside the block."""
         config = self._cluster.config
         results: list[Any] = []
-
-        def on_commit(error: Any, partitions: list[Any]) -> None:
-            results.append(error or next((each.error for each in partitions if each.error), None))
-
         async with self._turns:
             await self._cluster.is_connected.wait()
-            consumer = await KafkaConsumer.open(config, config.topic, group, on_commit=on_commit)
+            consumer = await KafkaConsumer.open(config, config.topic, group, on_commit=results.append)
             try:
                 with translated("Read", config.topic, group):
                     yield GroupOffsets(consumer, results)
