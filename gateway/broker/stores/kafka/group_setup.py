@@ -36,7 +36,6 @@ class GroupSetup:
         now = Start(time=self._clock())
         first_tries = {group: asyncio.Event() for group in wanted.keys() - self._tasks.keys()}
         for group, has_tried in first_tries.items():
-            group.partitions = topic.partitions
             group.stored = group.stored or {partition: Position.at(end) for partition, end in ends.items()}
             start = self._notes.start_of(group.name, wanted[group])
             self._tasks[group] = asyncio.create_task(

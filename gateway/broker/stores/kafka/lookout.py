@@ -57,12 +57,12 @@ class Lookout:
         self._tasks: set[asyncio.Task[None]] = set()
         self._next_turn_at = 0.0
 
-    def update(self, triggers: int, ends: Offsets) -> None:
+    def update(self, ends: Offsets) -> None:
         """Start or stop as the number of triggers asks.
 
         If the lookout has lost its place or the partitions have changed, it starts again at `ends`.
         """
-        wanted = ends if triggers > _MOST_TRIGGERS_WITHOUT_A_LOOKOUT else {}
+        wanted = ends if len(self._watches) > _MOST_TRIGGERS_WITHOUT_A_LOOKOUT else {}
         if wanted.keys() != self.position.keys() or (self._task and self._task.done()):
             self._restart_at(wanted)
 
@@ -88,6 +88,8 @@ class Lookout:
 
     def look_for(self, wanted: Mapping[Watch, Sequence[FilterData]]) -> None:
         """Keep these watches, each with its filters, and no others."""
+        if wanted == self._watches:
+            return
         for watch, filters in wanted.items():
             # After an edit, nothing stays ruled out: another replica may have had the new filter earlier.
             if self._watches.get(watch) != filters:

@@ -155,7 +155,7 @@ class KafkaStore:
     async def _ends(self, topic: Topic) -> Offsets:
         """Ask where the topic ends, and pass that on to the parts that follow its partitions."""
         ends = await self._cluster.admin.ends(topic)
-        self._lookout.update(len(self._groups), ends)
+        self._lookout.update(ends)
         for group in self._groups.values():
             group.partitions = topic.partitions
         return ends
