@@ -16,6 +16,7 @@ from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
 from gateway.plan.model import Delivery
 from gateway.server.limits import MIB, Limits
+from gateway.server.problems import STATUS
 from gateway.sinks.connection import SMALL_BODY_BYTES, SinkResponse
 from gateway.sinks.errors import NoResponse
 from gateway.sinks.retry_after import seconds_to_wait
@@ -25,11 +26,7 @@ from gateway.sinks.sink import Sink
 ERROR_BYTES = 768
 _ENCODERS = {"json": forced.encode_structured, "binary": forced.encode_binary}
 _STORE_REASONS = (Reason.STORE_FULL, Reason.STORE_UNAVAILABLE)
-_STATUS_OF_A_BROKERS_REFUSAL = {
-    Reason.BODY_TOO_LARGE: 413,
-    Reason.MISSING_PARTITION_KEY: 400,
-    Reason.SINK_REFUSED: 400,
-}
+_REASONS_ABOUT_THE_EVENT = (Reason.BODY_TOO_LARGE, Reason.MISSING_PARTITION_KEY, Reason.SINK_REFUSED)
 # Beside the response itself: the decoded reply, and its record.
 _COPIES_OF_A_REPLY = 2
 _OWN_REPLY_BYTES = 2 * MIB
@@ -127,7 +124,7 @@ class Sender:
 
 
 def _without_response(error: NoResponse) -> FailedAttempt:
-    status = _STATUS_OF_A_BROKERS_REFUSAL.get(error.reason)
+    status = STATUS[error.reason] if error.reason in _REASONS_ABOUT_THE_EVENT else None
     return FailedAttempt(
         Failure(f"{error.reason}: {error}", status),
         cause=error.reason,
