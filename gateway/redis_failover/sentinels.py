@@ -46,7 +46,7 @@ class Sentinels:
                 answers.append(await self._ask(client))
             except (RedisError, OSError) as error:
                 problem = str(error).rpartition(" caused error: ")[2]
-            except (KeyError, TypeError, ValueError):
+            except (AttributeError, LookupError, TypeError, ValueError):
                 problem = "the response is not a Sentinel's"
             else:
                 if len(answers) == 1 and not patience.expired():
