@@ -1,7 +1,8 @@
 """Remembers where a trigger begins while a shared store refuses to create its group.
 
 The broker goes on accepting events meanwhile. Without a note, a restart would take the trigger for a new one,
-and skip those events. A trigger in a cluster needs no note, since it begins at its creation time.
+and skip those events. The same holds after a Kafka topic was deleted, and its groups' offsets with it.
+A trigger in a cluster needs no note, since it begins at its creation time.
 """
 
 import asyncio

@@ -48,7 +48,7 @@ class Durability:
 
     @property
     def server(self) -> str:
-        """Changes after a failover or a restart. Without INFO, any reconnect counts as one."""
+        """A name for the server that changes with a failover or restart; without INFO, with any reconnect."""
         return self.replication_id or str(self._checked_generation)
 
     @property

@@ -31,7 +31,10 @@ class MissedEntries:
         self._reported = {group.name: group.missed for group in survey.groups}
 
     async def reset_counts(self, wanted: Collection[str]) -> None:
-        """If a group reads in between the two commands, it gets those few entries twice."""
+        """Make Redis forget how many entries each trigger's group has read.
+
+        A group that reads between the two commands gets those few entries twice.
+        """
         redis, key = self._stream.redis, self._stream.key
         with suppress(NotPermitted), translated():
             pipeline = redis.pipeline(transaction=False)
