@@ -106,6 +106,18 @@ def test_kafkas_readers_see_plain_text_and_a_subscriber_what_was_sent(serve, sin
     assert {"ce_subject": "Köln".encode(), "ce_path": b"/a%2Fb"}.items() <= dict(first.headers()).items()
 
 
+def test_a_header_that_was_stored_with_its_escapes_is_delivered_with_them(serve, sink, kit, kafka_servers):
+    """That is how version 1 of the layout, as released, holds such a value."""
+    gateway = serve([*kit.broker(), kit.trigger("t", sink.url)])
+    assert kit.post(gateway, "first") == 202
+    producer = Producer({"bootstrap.servers": kafka_servers})
+    attributes = BINARY | {"ce-id": "old", "ce-subject": "K%C3%B6ln"}
+    producer.produce(kit.topic, b"", headers={name.replace("-", "_"): v for name, v in attributes.items()})
+    assert producer.flush(30) == 0
+    sink.wait_for(2)
+    assert [each.headers["ce-subject"] for each in sink.received if each.id == "old"] == ["K%C3%B6ln"]
+
+
 def test_finished_events_fill_no_cap_of_either_replica(serve, sink, kit):
     sink.answer = lambda received: 503 if received.id.startswith("stuck") else 202
     resources = [
