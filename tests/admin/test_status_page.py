@@ -96,7 +96,7 @@ def test_the_json_has_the_same_and_no_payload_or_secret(gateway):
     )
 
     gateway.file.write_text("kind: [")
-    eventually(lambda: "not in force" in "".join(json.loads(gateway.admin("/status.json").body)["alerts"]))
+    eventually(lambda: "not in force" in "".join(gateway.status()["alerts"]))
 
 
 def test_it_is_for_loopback_callers_and_names_only(gateway):

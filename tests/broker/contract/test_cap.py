@@ -3,8 +3,6 @@
 Kafka is left out, because its backlog stays in the topic under Kafka's own retention.
 """
 
-import json
-
 from tests.support.brokers import (
     NO_ADDRESS,
     RETRY_IN_AN_HOUR,
@@ -75,7 +73,7 @@ def test_the_trigger_that_fills_the_store_is_named(serve, sink, kit):
     assert (dead in named, healthy in named) == (True, False)
     eventually(lambda: gateway.metric("gateway_trigger_backed_up", trigger=dead) == 1)
     assert gateway.metric("gateway_trigger_backed_up", trigger=healthy) == 0
-    status = json.loads(gateway.admin("/status.json").body)
+    status = gateway.status()
     assert [row["name"] for row in status["triggers"] if row.get("backed_up")] == [dead]
     assert any(dead in alert for alert in status["alerts"])
 

@@ -1,6 +1,5 @@
 """A store's server gets no connection at an address in a denied network. Every address here is loopback."""
 
-import json
 import select
 import socket
 from contextlib import closing
@@ -46,7 +45,7 @@ def second_address(started):
 
 
 def store_problems(gateway):
-    return " ".join(each["problem"] for each in json.loads(gateway.admin("/status.json").body)["stores_down"])
+    return " ".join(each["problem"] for each in gateway.status()["stores_down"])
 
 
 def assert_refused(gateway, cause=DENIED):

@@ -1,6 +1,5 @@
 """A quota's count outlasts the process, and the Plan that it began under."""
 
-import json
 import re
 import sqlite3
 import time
@@ -50,7 +49,7 @@ def saved(file):
 
 
 def alerts(gateway):
-    return json.loads(gateway.admin("/status.json").body)["alerts"]
+    return gateway.status()["alerts"]
 
 
 def test_a_quota_goes_on_after_a_restart(serve, resources):
