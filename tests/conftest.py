@@ -8,6 +8,7 @@ from hypothesis import settings
 pytest.register_assert_rewrite("tests.support")
 
 from tests.rigs.programs import free_port  # noqa: E402
+from tests.rigs.redis_failover import RedisPair  # noqa: E402
 from tests.rigs.stores import MockKafka, redis_server  # noqa: E402
 from tests.support import needs  # noqa: E402
 from tests.support.process import start_gateway  # noqa: E402
@@ -49,6 +50,14 @@ def redis_port(started, tmp_path):
     needs.program("redis-server")
     started(redis_server(tmp_path / "redis", port := free_port()))
     return port
+
+
+@pytest.fixture
+def redis_pair(started, tmp_path):
+    needs.program("redis-server")
+    pair = started(RedisPair(tmp_path))
+    pair.start_both()
+    return pair
 
 
 @pytest.fixture

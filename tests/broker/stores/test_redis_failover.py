@@ -11,8 +11,7 @@ from gateway.edge.limits.shared_state_url import pool_for
 from gateway.errors import ConfigError
 from tests.rigs.manifests import broker, reference_to, resource, source, trigger
 from tests.rigs.programs import free_port
-from tests.rigs.redis_failover import MASTER_NAME, OneAddress, RedisPair, Sentinel
-from tests.support import needs
+from tests.rigs.redis_failover import MASTER_NAME, OneAddress, Sentinel
 from tests.support.traffic import steady_traffic
 from tests.support.waiting import eventually
 from tests.support.wire import BINARY
@@ -20,16 +19,8 @@ from tests.support.wire import BINARY
 PROMISED_SECONDS = 10
 
 
-@pytest.fixture
-def pair(started, tmp_path):
-    needs.program("redis-server")
-    pair = started(RedisPair(tmp_path))
-    pair.start_both()
-    return pair
-
-
-def start_sentinel(started, tmp_path, pair, lines=()):
-    sentinel = started(Sentinel(tmp_path, pair, down_after=1, lines=lines))
+def start_sentinel(started, tmp_path, redis_pair, lines=()):
+    sentinel = started(Sentinel(tmp_path, redis_pair, down_after=1, lines=lines))
     sentinel.start()
     return sentinel
 
@@ -49,9 +40,9 @@ def serve_on(serve, sink, config, shared_state, *more):
     return gateway
 
 
-def assert_back_in_time(gateway, sink, pair):
+def assert_back_in_time(gateway, sink, redis_pair):
     """Ingest, delivery and the shared state all use the new primary."""
-    primary = redis.Redis(port=pair.ports[0])
+    primary = redis.Redis(port=redis_pair.ports[0])
     digests = len(primary.keys("gateway:seen:*"))
 
     def is_back():
@@ -61,83 +52,83 @@ def assert_back_in_time(gateway, sink, pair):
     eventually(is_back, PROMISED_SECONDS)
 
 
-def assert_nothing_is_lost(traffic, sink, pair):
+def assert_nothing_is_lost(traffic, sink, redis_pair):
     # An event that only the old primary had may have been delivered from there, by luck.
-    entries = redis.Redis(port=pair.ports[0]).xrange("default.b")
+    entries = redis.Redis(port=redis_pair.ports[0]).xrange("default.b")
     assert traffic.accepted <= {records.split(fields[b"record"])[0]["ce-id"] for _, fields in entries}
     eventually(lambda: traffic.accepted <= set(sink.ids))
 
 
-def test_a_failover_behind_one_address_loses_nothing(serve, sink, started, pair):
-    address = f"127.0.0.1:{started(closing(OneAddress(pair))).port}"
+def test_a_failover_behind_one_address_loses_nothing(serve, sink, started, redis_pair):
+    address = f"127.0.0.1:{started(closing(OneAddress(redis_pair))).port}"
     gateway = serve_on(serve, sink, {"redis.address": address}, f"redis://{address}")
     with steady_traffic(gateway.port) as traffic:
-        pair.promote_the_replica()
+        redis_pair.promote_the_replica()
         # The old primary still takes writes, which its demotion then discards.
         traffic.flows()
-        pair.demote_the_old_primary()
-        assert_back_in_time(gateway, sink, pair)
-    assert_nothing_is_lost(traffic, sink, pair)
+        redis_pair.demote_the_old_primary()
+        assert_back_in_time(gateway, sink, redis_pair)
+    assert_nothing_is_lost(traffic, sink, redis_pair)
     assert not traffic.failures
 
 
-def test_connections_to_a_demoted_primary_are_replaced(serve, sink, started, pair):
-    address = f"127.0.0.1:{started(closing(OneAddress(pair))).port}"
+def test_connections_to_a_demoted_primary_are_replaced(serve, sink, started, redis_pair):
+    address = f"127.0.0.1:{started(closing(OneAddress(redis_pair))).port}"
     config = {"redis.address": address, "redis.wait-for-replicas": "false"}
     gateway = serve_on(serve, sink, config, f"redis://{address}")
-    pair.promote_the_replica()
-    pair.demote_the_old_primary()
+    redis_pair.promote_the_replica()
+    redis_pair.demote_the_old_primary()
     with steady_traffic(gateway.port) as traffic:
-        assert_back_in_time(gateway, sink, pair)
+        assert_back_in_time(gateway, sink, redis_pair)
     assert not traffic.failures
 
 
 @pytest.mark.parametrize("cause", ["a crash", "an order"])
-def test_a_failover_through_sentinel_loses_nothing(serve, sink, started, tmp_path, pair, cause):
-    sentinel = start_sentinel(started, tmp_path, pair)
+def test_a_failover_through_sentinel_loses_nothing(serve, sink, started, tmp_path, redis_pair, cause):
+    sentinel = start_sentinel(started, tmp_path, redis_pair)
     gateway = serve_on(serve, sink, *through(free_port(), sentinel.port))
     with steady_traffic(gateway.port) as traffic:
         if cause == "a crash":
-            pair.primary.kill()
+            redis_pair.primary.kill()
         else:
             sentinel.order_a_failover()
         sentinel.wait_for_the_failover()
-        assert_back_in_time(gateway, sink, pair)
-    assert_nothing_is_lost(traffic, sink, pair)
+        assert_back_in_time(gateway, sink, redis_pair)
+    assert_nothing_is_lost(traffic, sink, redis_pair)
 
 
-def test_a_failover_brings_no_false_report_of_a_loss(serve, sink, started, pair):
-    address = f"127.0.0.1:{started(closing(OneAddress(pair))).port}"
+def test_a_failover_brings_no_false_report_of_a_loss(serve, sink, started, redis_pair):
+    address = f"127.0.0.1:{started(closing(OneAddress(redis_pair))).port}"
     config = {"redis.address": address, "cloudevents-gateway/retention": "1s"}
     gateway = serve([*broker("b", "Redis", config), trigger("t", "b", sink.url)])
-    replica = redis.Redis(port=pair.ports[1])
+    replica = redis.Redis(port=redis_pair.ports[1])
     with steady_traffic(gateway.internal_port, "/default/b") as traffic:
         # A full copy brings the group's count of reads to the replica, where it then stands still.
-        eventually(lambda: redis.Redis(port=pair.ports[0]).xinfo_groups("default.b")[0]["entries-read"])
+        eventually(lambda: redis.Redis(port=redis_pair.ports[0]).xinfo_groups("default.b")[0]["entries-read"])
         replica.replicaof("no", "one")
-        replica.replicaof("127.0.0.1", pair.ports[0])
+        replica.replicaof("127.0.0.1", redis_pair.ports[0])
         eventually(lambda: replica.info()["master_link_status"] == "up")
         traffic.flows(100)
-        pair.promote_the_replica()
-        pair.demote_the_old_primary()
+        redis_pair.promote_the_replica()
+        redis_pair.demote_the_old_primary()
         traffic.flows(100)
     eventually(lambda: replica.xlen("default.b") == 0 and traffic.accepted <= set(sink.ids))
     assert not gateway.logged("events lost")
 
 
-def test_writes_go_on_without_a_replica_that_hangs(serve, sink, pair):
-    gateway = serve(broker("b", "Redis", {"redis.address": f"127.0.0.1:{pair.ports[0]}"}))
+def test_writes_go_on_without_a_replica_that_hangs(serve, sink, redis_pair):
+    gateway = serve(broker("b", "Redis", {"redis.address": f"127.0.0.1:{redis_pair.ports[0]}"}))
     assert gateway.post_inside("/default/b").status == 202
-    pair.replica.send_signal(signal.SIGSTOP)
+    redis_pair.replica.send_signal(signal.SIGSTOP)
     try:
         assert [gateway.post_inside("/default/b").status for _ in range(2)] == [202, 202]
     finally:
-        pair.replica.send_signal(signal.SIGCONT)
-    assert redis.Redis(port=pair.ports[0]).xlen("default.b") == 3
+        redis_pair.replica.send_signal(signal.SIGCONT)
+    assert redis.Redis(port=redis_pair.ports[0]).xlen("default.b") == 3
 
 
-def test_sentinels_have_their_own_login_and_may_go_down(serve, sink, started, tmp_path, pair):
-    sentinel = start_sentinel(started, tmp_path, pair, ["user watcher on >s3cr@t +@all"])
+def test_sentinels_have_their_own_login_and_may_go_down(serve, sink, started, tmp_path, redis_pair):
+    sentinel = start_sentinel(started, tmp_path, redis_pair, ["user watcher on >s3cr@t +@all"])
     redis.Redis(port=sentinel.port, protocol=2).execute_command("ACL", "SETUSER", "default", "off")
     config, url = through(sentinel.port)
     secret = resource(
@@ -146,17 +137,17 @@ def test_sentinels_have_their_own_login_and_may_go_down(serve, sink, started, tm
     login = "?sentinel_username=watcher&sentinel_password=s3cr%40t"
     gateway = serve_on(serve, sink, config | {"auth.secret.ref.name": "a"}, url + login, secret)
     sentinel.process.kill()
-    redis.Redis(port=pair.ports[0]).client_kill_filter(_type="normal")
+    redis.Redis(port=redis_pair.ports[0]).client_kill_filter(_type="normal")
     with steady_traffic(gateway.port):
-        assert_back_in_time(gateway, sink, pair)
+        assert_back_in_time(gateway, sink, redis_pair)
     eventually(lambda: any("No Sentinel names a primary" in each for each in gateway.status()["alerts"]))
     assert "s3cr" not in gateway.log.read_text()
 
 
-async def test_a_sentinel_that_missed_a_failover_does_not_lead_back(started, tmp_path, pair):
+async def test_a_sentinel_that_missed_a_failover_does_not_lead_back(started, tmp_path, redis_pair):
     (tmp_path / "stale").mkdir()
-    informed = start_sentinel(started, tmp_path, pair, [f"sentinel config-epoch {MASTER_NAME} 7"])
-    stale = start_sentinel(started, tmp_path / "stale", pair)
+    informed = start_sentinel(started, tmp_path, redis_pair, [f"sentinel config-epoch {MASTER_NAME} 7"])
+    stale = start_sentinel(started, tmp_path / "stale", redis_pair)
     with redis.Redis(port=stale.port, protocol=2) as client:
         client.execute_command("SENTINEL", "REMOVE", MASTER_NAME)
         client.execute_command("SENTINEL", "MONITOR", MASTER_NAME, "127.0.0.1", free_port(), 2)
@@ -165,21 +156,23 @@ async def test_a_sentinel_that_missed_a_failover_does_not_lead_back(started, tmp
     informed.process.kill()
     informed.process.wait()
     await primary.check()
-    assert await primary.address() == ("127.0.0.1", pair.ports[0])
+    assert await primary.address() == ("127.0.0.1", redis_pair.ports[0])
     await primary.close()
 
 
-def test_an_unknown_master_name_is_named(serve, started, tmp_path, pair):
-    config, _ = through(start_sentinel(started, tmp_path, pair).port)
+def test_an_unknown_master_name_is_named(serve, started, tmp_path, redis_pair):
+    config, _ = through(start_sentinel(started, tmp_path, redis_pair).port)
     gateway = serve(broker("b", "Redis", config | {"redis.sentinel-master": "typo"}))
     problem = eventually(lambda: gateway.logged("store is down"))[0]["problem"]
     assert "no Sentinel names a primary for typo: No such master" in problem
 
 
-def test_a_primary_in_a_denied_network_is_refused_when_a_sentinel_names_it(serve, started, tmp_path, pair):
-    sentinel = start_sentinel(started, tmp_path, pair)
+def test_a_primary_in_a_denied_network_is_refused_when_a_sentinel_names_it(
+    serve, started, tmp_path, redis_pair
+):
+    sentinel = start_sentinel(started, tmp_path, redis_pair)
     redis.Redis(port=sentinel.port, protocol=2).execute_command(
-        "SENTINEL", "MONITOR", "denied", "127.0.0.2", pair.ports[0], 1
+        "SENTINEL", "MONITOR", "denied", "127.0.0.2", redis_pair.ports[0], 1
     )
     config = through(sentinel.port)[0] | {"redis.sentinel-master": "denied"}
     gateway = serve(broker("b", "Redis", config), "--deny-sink-network", "127.0.0.2/32")
