@@ -88,9 +88,9 @@ class Durability:
         generation = self._client.primary.generation
         with translated():
             info = await self._info()
-            live = len(_live_replicas(info))
+            online = len(_online_replicas(info))
             wants_to_wait = self._config.waits_for_replicas and not self._config.is_cluster
-            may_wait = wants_to_wait and (not live or await self._is_wait_permitted())
+            may_wait = wants_to_wait and (not online or await self._is_wait_permitted())
         self.warnings = _warnings_about(info)
         # Without INFO, only the Sentinels show that there are replicas.
         if wants_to_wait and (not may_wait or (self._config.sentinel and not info)):
@@ -102,13 +102,23 @@ class Durability:
             self.warnings.append(
                 "No Sentinel names a primary, so the gateway cannot follow a failover. Check the Sentinels."
             )
-        if self.replication_id != info.get("master_replid") or not may_wait:
-            self.replication_id = info.get("master_replid")
+        if self.replication_id != info.get("master_replid"):
+            self._adopt_server(info)
+        if not may_wait:
             self.required_replicas = 0
-        self._require(live if may_wait else 0)
+        self._require(len(_live_replicas(info)) if may_wait else 0)
         self._checked_generation = generation
         self._check_at = monotonic() + (_CHECK_SECONDS if info else _CHECK_SECONDS_IF_FORBIDDEN)
         return info
+
+    def _adopt_server(self, info: Info) -> None:
+        if self.replication_id is not None:
+            # Idle connections may still lead to the old primary, which would take writes and then lose them.
+            self._client.primary.reconnect()
+        self.replication_id = info.get("master_replid")
+        # A replica whose report is late gets the same few seconds as at any other time.
+        self.required_replicas = len(_online_replicas(info))
+        self._missing_since = None
 
     def _require(self, live: int) -> None:
         """Require more replicas at once, and fewer only when one has been missing for some seconds."""
@@ -147,13 +157,13 @@ def _unless_forbidden() -> Iterator[None]:
             raise
 
 
-def _live_replicas(info: Info) -> list[Info]:
+def _online_replicas(info: Info) -> list[Info]:
     listed = (info.get(f"slave{number}") for number in range(info.get("connected_slaves", 0)))
-    return [
-        replica
-        for replica in listed
-        if replica and replica["state"] == "online" and replica["lag"] <= _LIVE_REPLICA_LAG_SECONDS
-    ]
+    return [replica for replica in listed if replica and replica["state"] == "online"]
+
+
+def _live_replicas(info: Info) -> list[Info]:
+    return [replica for replica in _online_replicas(info) if replica["lag"] <= _LIVE_REPLICA_LAG_SECONDS]
 
 
 def _warnings_about(info: Info) -> list[str]:

@@ -1,0 +1,80 @@
+"""One write at each awkward moment of a failover. The store runs alone, so the test decides the order."""
+
+import signal
+from contextlib import closing
+
+import pytest
+import redis
+
+from gateway.broker.stores import records
+from gateway.broker.stores.redis.config import RedisConfig
+from gateway.broker.stores.redis.store import RedisStore
+from gateway.broker.stores.start_notes import StartNotes
+from gateway.plan.model import Capacity, TriggerPlan
+from tests.rigs.redis_failover import OneAddress
+from tests.support.in_process import event, until
+
+RECORD = records.pack(event("1"), {})
+
+
+@pytest.fixture
+def losses():
+    return []
+
+
+@pytest.fixture
+async def store(started, tmp_path, redis_pair, losses):
+    """It connects at its first call, through an address that follows the primary."""
+    config = RedisConfig((("127.0.0.1", started(closing(OneAddress(redis_pair))).port),), "s")
+    store = RedisStore(config, "me", (), StartNotes(tmp_path, "s"), lambda _, cause: losses.append(cause))
+    store.configure(Capacity(), [TriggerPlan("t", "g")])
+    yield store
+    await store.close()
+
+
+def records_for_the_trigger(pair):
+    with redis.Redis(port=pair.ports[0], protocol=2) as primary:
+        found = primary.xreadgroup("g", "test", {"s": ">"})
+    return [fields[b"record"] for _, entries in found for _, fields in entries]
+
+
+async def test_a_write_that_reaches_the_demoted_primary_goes_to_the_new_one(store, redis_pair):
+    await store.maintain()
+    redis_pair.wait_until_either_may_die()
+    redis_pair.promote_the_replica()
+    redis_pair.demote_the_old_primary()
+    await store.append([RECORD])
+    assert records_for_the_trigger(redis_pair) == [RECORD]
+
+
+async def test_an_idle_connection_to_the_old_primary_takes_no_write(store, redis_pair):
+    await store.maintain()
+    redis_pair.wait_until_either_may_die()
+    pool = store.redis.connection_pool
+    busy = [await pool.get_connection() for _ in list(pool._available_connections)]
+    old_server = store._server
+    redis_pair.promote_the_replica()
+
+    async def has_met_the_new_primary():
+        await store.maintain()
+        return store._server != old_server
+
+    # While those are busy, the pool makes a new connection, which reaches the new primary.
+    await until(has_met_the_new_primary)
+    for connection in busy:
+        await pool.release(connection)
+    await store.append([RECORD])
+    assert records_for_the_trigger(redis_pair) == [RECORD]
+
+
+async def test_a_replica_that_is_late_when_the_store_connects_still_counts(store, redis_pair):
+    primary = redis.Redis(port=redis_pair.ports[0])
+    redis_pair.replica.send_signal(signal.SIGSTOP)
+    try:
+        await until(lambda: primary.info()["slave0"]["lag"] > 1)
+        await store.maintain()
+    finally:
+        redis_pair.replica.send_signal(signal.SIGCONT)
+    redis_pair.promote_the_replica()
+    await store.append([RECORD])
+    assert records_for_the_trigger(redis_pair) == [RECORD]
