@@ -67,6 +67,18 @@ async def test_an_idle_connection_to_the_old_primary_takes_no_write(store, redis
     assert records_for_the_trigger(redis_pair) == [RECORD]
 
 
+async def test_a_write_is_taken_by_a_replica_that_was_promoted_before_it_had_the_stream(
+    store, redis_pair, losses
+):
+    await store.maintain()
+    redis_pair.promote_the_replica()
+    redis.Redis(port=redis_pair.ports[0]).delete("s")
+    redis_pair.demote_the_old_primary()
+    await store.append([RECORD])
+    assert records_for_the_trigger(redis_pair) == [RECORD]
+    assert losses == ["the group g is gone from Redis, with whatever it had not delivered"]
+
+
 async def test_a_replica_that_is_late_when_the_store_connects_still_counts(store, redis_pair):
     primary = redis.Redis(port=redis_pair.ports[0])
     redis_pair.replica.send_signal(signal.SIGSTOP)

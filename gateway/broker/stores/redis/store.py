@@ -5,6 +5,7 @@ It needs only stream commands, and no key but the stream and its parked twin, so
 
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from gateway.bounded_dict import BoundedDict
@@ -36,6 +37,8 @@ _COMMANDS_AT_ONCE = 512
 _BYTES_AT_ONCE = 4 * 1024 * 1024
 _PARKING_HEADROOM = 4
 _FAILURES_REMEMBERED = 2000
+# One to find the new primary, and one in case it was promoted before it had the stream.
+_WRITE_RETRIES = 2
 
 
 class RedisStore:
@@ -147,14 +150,18 @@ class RedisStore:
     async def _write(self, records: list[bytes]) -> None:
         for part in in_parts(records, _COMMANDS_AT_ONCE, _BYTES_AT_ONCE):
             self.stream.seen.largest = max(self.stream.seen.largest, *map(len, part))
-            try:
-                last_id = await self._add_entries(part)
-            except PrimaryChanged:
-                last_id = await self._add_entries(part)
+            last_id = await self._add_entries_through_a_failover(part)
             self._last_id = max(self._last_id, last_id)
             self._maintenance.meter.appended(len(part), sum(map(len, part)))
             for queue in self._queues.values():
                 queue.appended()
+
+    async def _add_entries_through_a_failover(self, records: list[bytes]) -> EntryId:
+        """Write again if the primary has changed or lacks the stream, since it does not have the records."""
+        for _ in range(_WRITE_RETRIES):
+            with suppress(PrimaryChanged, StreamOrGroupGone):
+                return await self._add_entries(records)
+        return await self._add_entries(records)
 
     async def _add_entries(self, records: list[bytes]) -> EntryId:
         """Return the last entry's id, once the primary and its replicas have them all."""
