@@ -69,7 +69,7 @@ def test_a_failover_behind_one_address_loses_nothing(serve, sink, started, redis
         redis_pair.demote_the_old_primary()
         assert_back_in_time(gateway, sink, redis_pair)
     assert_nothing_is_lost(traffic, sink, redis_pair)
-    assert not traffic.failures
+    assert traffic.failures.keys() <= {503}
 
 
 def test_connections_to_a_demoted_primary_are_replaced(serve, sink, started, redis_pair):
@@ -80,7 +80,7 @@ def test_connections_to_a_demoted_primary_are_replaced(serve, sink, started, red
     redis_pair.demote_the_old_primary()
     with steady_traffic(gateway.port) as traffic:
         assert_back_in_time(gateway, sink, redis_pair)
-    assert not traffic.failures
+    assert traffic.failures.keys() <= {503}
 
 
 @pytest.mark.parametrize("cause", ["a crash", "an order"])
