@@ -21,13 +21,17 @@ from gateway.server.listener import Bind
 _MAX_CONNECTIONS = 64
 
 
-class _PathsOnly(Http):
-    """Refuses a target that is not a path. Sanic would log a traceback, and send a 500 or nothing."""
+class _QuietHttp(Http):
+    """Keeps odd requests from filling the log with Sanic's errors."""
 
     async def http1_request_header(self) -> None:
         await super().http1_request_header()  # type: ignore[no-untyped-call]
+        # Sanic would log a traceback, and send a 500 or nothing.
         if not (self.url or "").startswith("/"):
             raise BadRequest("The target must be a path.")
+        # Sanic takes `Content-Length: 0` for a body, and logs an error when a GET does not read it.
+        if "transfer-encoding" not in self.request.headers and not self.request_bytes_left:
+            self.request_body = None
 
     def create_empty_request(self) -> None:
         self.url = None
@@ -37,7 +41,7 @@ class _PathsOnly(Http):
 class _BoundedProtocol(HttpProtocol):
     """Limits the number of connections to the admin port."""
 
-    HTTP_CLASS = _PathsOnly
+    HTTP_CLASS = _QuietHttp
 
     def connection_made(self, transport: Any) -> None:
         if len(self.connections) >= _MAX_CONNECTIONS:

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from gateway.telemetry.logs import LogThrottle
 from tests.rigs.manifests import source
 from tests.support import needs
-from tests.support.wire import BATCH, BINARY, STRUCTURED, basic, batch_of, envelope
+from tests.support.wire import BATCH, BINARY, STRUCTURED, Wire, basic, batch_of, envelope
 
 
 def test_metrics_count_by_source_status_and_reason_and_take_no_label_from_a_client(serve, sink):
@@ -37,6 +37,14 @@ def test_the_admin_port_takes_no_events(serve, sink):
     gateway = serve(source("s", sink.url))
     assert gateway.admin("/", headers=BINARY, method="POST").status == 405
     assert [gateway.admin(target).status for target in ("http://x", "foo")] == [400, 400]
+
+
+def test_a_scrape_that_declares_an_empty_body_logs_no_error(serve, sink):
+    gateway = serve(source("s", sink.url))
+    with Wire(gateway.admin_port) as wire:
+        # The second response shows that the server is done with the first request.
+        assert [wire.post("/metrics", {"content-length": 0}, method="GET").status for _ in "12"] == [200, 200]
+    assert '"level": "error"' not in gateway.log.read_text()
 
 
 def test_the_admin_port_outlasts_held_connections(serve, sink):
