@@ -19,7 +19,7 @@ _TIMESTAMP = re.compile(
 _NONCHARACTERS = "\ufdd0-\ufdef" + "".join(
     chr(plane << 16 | end) for plane in range(17) for end in (0xFFFE, 0xFFFF)
 )
-_FORBIDDEN = re.compile(f"[\x00-\x1f\x7f-\x9f\ud800-\udfff{_NONCHARACTERS}]")
+FORBIDDEN_CHARACTER = re.compile(f"[\x00-\x1f\x7f-\x9f\ud800-\udfff{_NONCHARACTERS}]")
 
 
 def invalid(name: str, fault: str) -> InvalidEvent:
@@ -56,7 +56,7 @@ def check_attribute(name: str, value: str) -> None:
         raise invalid(name, "has a reserved name. Send the data as the body")
     if not (name.isascii() and name.isalnum()):
         raise invalid(name, "has an illegal name. Use only the letters a to z and digits")
-    if found := _FORBIDDEN.search(value):
+    if found := FORBIDDEN_CHARACTER.search(value):
         if "\ud800" <= found[0] <= "\udfff":
             raise invalid(name, "is not valid UTF-8. Send it as UTF-8, raw or percent-encoded")
         raise invalid(name, f"holds the control character or noncharacter U+{ord(found[0]):04X}. Remove it")

@@ -78,6 +78,7 @@ def test_kcat_reads_our_records_and_we_deliver_its(serve, sink, kit, kafka_serve
         ("ce-subject", "Köln%20Hbf", "Köln%20Hbf"),
         ("ce-subject", "K%F6ln", "K%F6ln"),
         ("ce-subject", "a%0Ab", "a%0Ab"),
+        ("ce-subject", "a%EF%BF%BEb", "a%EF%BF%BEb"),
         ("ce-source", "/a%20b", "/a%20b"),
         ("ce-source", "/K%C3%B6ln", "/K%C3%B6ln"),
         ("ce-source", "/a%2520b", "/a%20b"),
