@@ -9,7 +9,8 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -19,14 +20,25 @@ TOOLS = Path(__file__).parents[2] / ".tools" / "bin"
 # No test sends these, so they mean that native code has crashed.
 _CRASH_SIGNALS = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGILL, signal.SIGFPE)
 
-# Below the range that the kernel hands out, and a block for each process, so that no port is taken
-# between the check and its use.
-_FIRST_PORT = 10_000 + os.getpid() % 100 * 200
-_ports = itertools.cycle(range(_FIRST_PORT, _FIRST_PORT + 200))
+# Below the range that the kernel hands out.
+_PORTS = range(10_000, 30_000)
+_PORTS_FOR_A_PROCESS = 200
+
+
+@cache
+def _own_ports() -> Iterator[int]:
+    """Claim a block of ports, so that no other test process takes one between the check and its use."""
+    for first in _PORTS[::_PORTS_FOR_A_PROCESS]:
+        with socket.socket() as claim, suppress(OSError):
+            claim.bind(("127.0.0.1", first))
+            # The block's first port stays bound until this process ends.
+            claim.detach()
+            return itertools.cycle(range(first + 1, first + _PORTS_FOR_A_PROCESS))
+    raise RuntimeError("no free block of ports")
 
 
 def free_port() -> int:
-    for port in itertools.islice(_ports, 200):
+    for port in itertools.islice(_own_ports(), _PORTS_FOR_A_PROCESS):
         with socket.socket() as probe:
             probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             try:
