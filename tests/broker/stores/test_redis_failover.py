@@ -1,5 +1,6 @@
 """The store and the shared state through failovers of real Redis servers."""
 
+import asyncio
 import signal
 from contextlib import closing
 
@@ -196,3 +197,18 @@ def test_a_wrong_sentinel_url_is_refused_with_the_right_form(url):
     with pytest.raises(ConfigError, match="HOST1:26379,HOST2:26379/MASTER/0") as caught:
         pool_for(url)
     assert "s3cret" not in str(caught.value)
+
+
+@pytest.mark.parametrize("response", [b"+OK\r\n", b"*0\r\n", b"*-1\r\n", b":1\r\n"])
+async def test_a_server_that_is_no_sentinel_is_named_as_the_cause(response):
+    async def respond_to_each_command(reader, writer):
+        with closing(writer):
+            while line := await reader.readline():
+                if line.startswith(b"*"):
+                    writer.write(response)
+
+    async with await asyncio.start_server(respond_to_each_command, "127.0.0.1", port := free_port()):
+        _, primary = pool_for(through(port)[1])
+        with pytest.raises(redis.RedisError, match="the response is not a Sentinel's"):
+            await primary.check()
+        await primary.close()
