@@ -7,11 +7,14 @@ with a due time, and *parked* when only an operator can move it on. A removed tr
 `brokers` keeps one `broker` running for each in the Plan. A broker is a sink: `admission` applies the rules
 of its `cap`, and the event is appended to one of the `stores`.
 
-The `dispatcher` reads each event once, and offers it to the triggers that match it. Each trigger has a
-`trigger_runner`, which holds a bounded `window` of events in hand and lets the others wait. Its `intake`
-brings events from the store, and its `workers` deliver them. `trigger_delivery` makes one `attempt` and
-decides what follows: nothing, a retry after a `backoff`, the dead-letter sink, or parking. `pace` slows a
-trigger down while its subscriber fails. All brokers share one bound on `memory`.
+The `dispatcher` keeps a `trigger_runner` for each trigger, which a `trigger_task` starts and stops. On SQLite
+the dispatcher also reads each event once, and offers it to the runners that match it. On Redis and Kafka each
+trigger reads the log for itself.
+
+A runner holds a bounded `window` of events in hand and lets the others wait. Its `intake` brings events from
+the store, and its `workers` deliver them. `trigger_delivery` makes one `attempt` and decides what follows:
+nothing, a retry after a `backoff`, the dead-letter sink, or parking. `pace` slows a trigger down while its
+subscriber fails. All brokers share one bound on `memory`.
 
 `monitor` measures the store, and updates the cap and the metrics. `snapshot` feeds the status page, and
 `parked` implements `gateway parked`.

@@ -25,7 +25,7 @@ def has_retries_left(delivery: Delivery, attempts: int, seconds_since_first_fail
 def wait_before(
     retry: int, delivery: Delivery, retry_after: float | None, chance: float, *, is_outage: bool = False
 ) -> float:
-    """Return the seconds before a retry, which counts from 1. `chance` lies between 0 and 1.
+    """Return the seconds before retry number `retry`, from 1. `chance`, from 0 to 1, sets the jitter.
 
     In an outage the waits stay short, so that every event is due soon after the subscriber's return.
     """

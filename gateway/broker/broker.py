@@ -102,7 +102,10 @@ class Broker:
         )
 
     def retire(self) -> None:
-        """Take no more events, and treat every trigger as removed, but never drop a backlog."""
+        """Treat every trigger as removed, and keep their backlogs past the usual seven days.
+
+        An append that is still under way fails, so that its sender tries the new store.
+        """
         self.update(structs.replace(self.plan, triggers=()), lambda _: None)
         self._is_retired = self.monitor.keeps_removed_backlogs = True
 
@@ -141,7 +144,7 @@ class Broker:
         headers.pop("prefer", None)
         record = records.join(headers, body)
         if "ce-id" not in headers:
-            # A trigger's `format` may have made it structured, which is not how a record is kept.
+            # A trigger's `format` may have forced structured mode. A record is binary wherever it can be.
             record = records.pack(*records.unpack(record))
         try:
             await self._append([record], is_reply=True)

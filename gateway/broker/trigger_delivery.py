@@ -54,7 +54,7 @@ class TriggerDelivery:
     ) -> None:
         self.pace = Pace()
         self.waits_for_room = False
-        """Whether its last attempt failed because a broker had no room for what the trigger handed on."""
+        """Whether the last attempt failed because a broker was full, or refused a record as too large."""
         self._trigger = trigger
         self._delivery = trigger.plan.delivery
         self._sender = sender

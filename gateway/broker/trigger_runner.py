@@ -42,7 +42,7 @@ class TriggerRunner:
         self.may_refill = asyncio.Event()
         """Set whenever `seconds_until_refill` may have become smaller."""
         self.due_at = -math.inf
-        """When the queue may next have a due event. It is infinite only if the queue is empty."""
+        """When the queue may next have a due event. Infinite if it is empty, and as a refill begins."""
         self.is_refilling = False
         self.resets = 0
         """Grows whenever jobs go back from the window to the store. If it changes during a refill, the intake

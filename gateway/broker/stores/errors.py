@@ -6,7 +6,7 @@ from gateway.errors import MISSING_PARTITION_KEY_DETAIL, Reason
 
 
 class StoreError(Exception):
-    """A call to a store failed, and a later call may succeed. The message tells the operator why."""
+    """A call to a store failed. The message says why, and the subclass whether a later call may succeed."""
 
     reason: ClassVar[Reason]
     """The name of this kind of failure in logs and metrics."""

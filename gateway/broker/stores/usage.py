@@ -38,7 +38,7 @@ class Usage:
     total: Amount
     """All unfinished and parked events, which is what the cap counts."""
     unread: Amount
-    """The part of the total that has not been through every filter."""
+    """The part of the total that has not been through every filter. SQLite leaves out triggers' gaps."""
     backlogs: Mapping[str, Backlog]
     """Of the configured triggers, by group."""
     removed: Mapping[str, RemovedTrigger]

@@ -9,6 +9,7 @@ the `shelves` of parked and stranded events. They collect changes in memory, and
 one transaction with the reader's position. So the database always shows one consistent moment.
 
 On the store's `thread`, since SQLite blocks: `database` joins the tables `chunks`, `waiting` and `triggers`,
-and `totals` counts what is in them. `schema` creates the tables, `migration` brings a file of format 1 up to
-date, and `salvage` rebuilds a damaged file. `ballast` reserves disk space, to drain a full disk with.
+`totals` counts what is in them, and `trimming` removes finished events. `schema` defines the tables,
+`migration` brings a file of format 1 up to date, and `salvage` rebuilds a damaged file. `ballast` reserves
+disk space, which is given up so that a full disk can be drained.
 """

@@ -17,7 +17,7 @@ from gateway.broker.stores.usage import Amount, Backlog, RemovedTrigger, Usage
 from gateway.plan.model import Capacity, Start
 
 READ_AT_ONCE = 256
-# A tenth more is trimmed than is needed, so that trimming does not run for every request.
+# Finished events are trimmed early once the whole log is over this fraction of the cap.
 _TRIM_DOWN_TO = 0.9
 _FREE_BYTES_KEPT = 8 * 1024 * 1024
 _BYTES_RETURNED_AT_ONCE = 32 * 1024 * 1024

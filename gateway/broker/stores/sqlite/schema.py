@@ -7,8 +7,8 @@ from pathlib import Path
 
 FORMAT = 2
 
-# A row holds the records of one write. Each row costs the thread a turn of the GIL, so a row for each
-# record would take far longer than the disk does.
+# A row holds many records of one write. The thread has to reacquire the GIL after each row, so a row for
+# each record would take far longer than the disk does.
 CHUNKS_TABLE = """CREATE TABLE chunks (
     first INTEGER PRIMARY KEY, count INTEGER, size INTEGER, stored_at REAL, records BLOB, checksums BLOB)"""
 

@@ -29,7 +29,7 @@ class DatabaseThread:
         self.trigger_names: Collection[str] = ()
         """A rebuild needs them, since their table may be what is damaged."""
         self.openings = 0
-        """It grows with each rebuild, after which triggers may have gaps."""
+        """How often the database has been opened. A rebuild reopens it, and may give the triggers gaps."""
         self._folder = folder
         self._on_loss = on_loss
         self._executor = ThreadPoolExecutor(1, thread_name_prefix="sqlite")
