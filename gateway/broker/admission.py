@@ -43,21 +43,23 @@ class Admission:
             if is_reply and monitor.usage and monitor.usage.backlogs_stay_unread:
                 # There only a delivery frees room, and this reply is what lets one finish.
                 return
-            if is_reply and self._ends_gridlock(blockers):
+            if is_reply and self._raise_limit_if_gridlocked(blockers):
                 continue
-            is_brief = not blockers and (is_reply or not cap.is_unread_the_cause)
-            is_out_of_time = monotonic() - began >= (_WAIT_FOR_THE_READER_SECONDS if is_brief else patience)
+            waits_for_the_reader = not blockers and (is_reply or not cap.is_unread_the_cause)
+            is_out_of_time = monotonic() - began >= (
+                _WAIT_FOR_THE_READER_SECONDS if waits_for_the_reader else patience
+            )
             is_fresh = monitor.measured_at >= began - _FRESH_SECONDS
             if (
                 is_out_of_time
                 and is_fresh
-                and not (blockers and await self._drops_a_removed_backlog(events, size))
+                and not (blockers and await self._try_to_drop_a_backlog(events, size))
             ):
                 cap.refused()
                 raise StoreFull(self._explain(blockers))
             await monitor.measure_again()
 
-    def _ends_gridlock(self, blockers: Collection[str]) -> bool:
+    def _raise_limit_if_gridlocked(self, blockers: Collection[str]) -> bool:
         """Raise the limit for replies if no delivery can free room. Raises RepliesMultiply at its top."""
         cap, runners, usage = self._cap, self._dispatcher.runners, self._monitor.usage
         backlogs = usage.backlogs if usage else {}
@@ -76,7 +78,7 @@ class Admission:
             )
         return False
 
-    async def _drops_a_removed_backlog(self, events: int, size: int) -> bool:
+    async def _try_to_drop_a_backlog(self, events: int, size: int) -> bool:
         """Drop a removed trigger's backlog, but only if those backlogs are what leaves no room."""
         usage = self._monitor.usage
         assert usage

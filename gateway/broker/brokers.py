@@ -16,7 +16,7 @@ from gateway.telemetry.broker_recorder import BrokerRecorder
 from gateway.telemetry.logs import LogThrottle, log
 from gateway.telemetry.metrics import Metrics
 
-_REMOVAL_SECONDS = 5
+_STOP_GRACE_SECONDS = 5
 _FORMER_STORE_CHECK_SECONDS = 1
 _FORMER_STORE_DOWN_SECONDS = 600
 
@@ -175,7 +175,7 @@ class Brokers:
         """Stop a broker and close its store. If a `reason` is given, log the events that remain in it."""
         if reason and broker.is_durable:
             broker.monitor.recorder.left_behind(broker.monitor.trigger_states(), reason)
-        broker.stop(_REMOVAL_SECONDS)
+        broker.stop(_STOP_GRACE_SECONDS)
         broker.close()
 
 

@@ -18,7 +18,7 @@ from gateway.plan.model import Capacity
 _SHARE_BEYOND_THE_CAP = 0.25
 _CAPS_FOR_REPLIES = 2
 MOST_CAPS_FOR_REPLIES = 4
-_NEARLY = 0.95
+_FULL_MARGIN = 0.95
 
 
 class Cap:
@@ -77,7 +77,7 @@ class Cap:
             if self._fraction_of_cap(amount.events, amount.size) > share
         }
         level = self._fraction_of_cap(usage.total.events, usage.total.size)
-        self.is_full = level > 0 and level >= self._full_from * _NEARLY
+        self.is_full = level > 0 and level >= self._full_from * _FULL_MARGIN
         if not self.is_full:
             self._full_from = 1
         if level < 1:

@@ -8,7 +8,7 @@ from time import monotonic
 
 from gateway.broker.stores.errors import StoreError, StoreUnavailable
 
-_SECONDS = 1
+_INTERVAL_SECONDS = 1
 _SHORTEST_PAUSE_SECONDS = 0.02
 # However often it is asked, measuring takes at most a quarter of the time.
 _PAUSE_TO_DURATION = 3
@@ -45,11 +45,12 @@ class MeasuringLoop:
                 if this_round:
                     this_round.set_result(failure)
                 pause = min(
-                    max((monotonic() - began) * _PAUSE_TO_DURATION, _SHORTEST_PAUSE_SECONDS), _SECONDS
+                    max((monotonic() - began) * _PAUSE_TO_DURATION, _SHORTEST_PAUSE_SECONDS),
+                    _INTERVAL_SECONDS,
                 )
                 await asyncio.sleep(pause)
                 with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(_SECONDS - pause):
+                    async with asyncio.timeout(_INTERVAL_SECONDS - pause):
                         await self._is_wanted.wait()
         finally:
             self._has_ended = True

@@ -34,7 +34,7 @@ class _Selection:
     until: float
 
     def __contains__(self, parked: Parked) -> bool:
-        is_named = self.trigger is None or _names(self.trigger, parked.trigger)
+        is_named = self.trigger is None or _is_name_of(self.trigger, parked.trigger)
         return is_named and self.since <= parked.parked_at < self.until
 
 
@@ -103,7 +103,7 @@ class ParkedEvents:
             for runner in each.dispatcher.runners.values():
                 trigger = runner.trigger
                 if (
-                    _names(named, trigger.plan.name)
+                    _is_name_of(named, trigger.plan.name)
                     if named
                     else each is own and trigger.plan.name == parked.trigger
                 ):
@@ -140,7 +140,7 @@ async def _next_page(broker: Broker, after: str | None) -> tuple[Shelf, str, lis
     return store.stranded, _STRANDED, await store.stranded.page(None)
 
 
-def _names(written: str, trigger: str) -> bool:
+def _is_name_of(written: str, trigger: str) -> bool:
     """A bare name is in `default`, or has no namespace, as in `memory-broker` and `redis-broker`."""
     return trigger in (written, f"default/{written}")
 

@@ -77,7 +77,7 @@ class TriggerDelivery:
                 self._succeeded()
                 self._recorder.delivered()
                 return None
-            if retry := self._retry_after(failed, progress):
+            if retry := self._count_failure(failed, progress):
                 return retry
             failure, progress = failed.failure, Progress()
         if trigger.dead_letter is None:
@@ -89,7 +89,7 @@ class TriggerDelivery:
             self._succeeded()
             self._recorder.dead_lettered(failure.reason)
             return None
-        return self._retry_after(failed, structs.replace(progress, last_failure=failure)) or Park(
+        return self._count_failure(failed, structs.replace(progress, last_failure=failure)) or Park(
             f"{failure.reason}; at the dead-letter sink, {failed.failure.reason}"
         )
 
@@ -97,7 +97,7 @@ class TriggerDelivery:
         self.waits_for_room = False
         self.pace.worked(self._clock.monotonic())
 
-    def _retry_after(self, failed: FailedAttempt, progress: Progress) -> Retry | None:
+    def _count_failure(self, failed: FailedAttempt, progress: Progress) -> Retry | None:
         """Count a failure, and return the retry that follows it, if there is one."""
         delivery, pace, now = self._delivery, self.pace, self._clock.monotonic()
         self.waits_for_room = failed.cause in (Reason.STORE_FULL, Reason.BODY_TOO_LARGE)
@@ -107,8 +107,8 @@ class TriggerDelivery:
             return Retry(progress, _PAUSE_AFTER_OUR_FAULT_SECONDS)
 
         self._recorder.failed(failed.failure.reason)
-        may_pass = is_retried(failed.failure.status)
-        if may_pass and delivery.outlasts_outages:
+        is_retryable = is_retried(failed.failure.status)
+        if is_retryable and delivery.outlasts_outages:
             retry_after = min(failed.retry_after or 0, delivery.retry_after_max)
             pace.failed(now, is_new=not progress.attempts, retry_after=retry_after)
         else:
@@ -117,7 +117,7 @@ class TriggerDelivery:
         unix_time = self._clock.unix_time()
         first_failed_at = progress.first_failed_at or unix_time
         attempts = progress.attempts + 1
-        if not (may_pass and has_retries_left(delivery, attempts, unix_time - first_failed_at)):
+        if not (is_retryable and has_retries_left(delivery, attempts, unix_time - first_failed_at)):
             return None
         seconds = wait_before(
             attempts, delivery, failed.retry_after, random.random(), is_outage=pace.is_outage(now)

@@ -15,14 +15,13 @@ class SqliteReader:
     """Reads the log once for all triggers. Recent appends come from memory, and older ones from SQLite."""
 
     def __init__(
-        self, thread: DatabaseThread, settle: Callable[[], Awaitable[None]], on_loss: OnLoss
+        self, thread: DatabaseThread, save_before_reading: Callable[[], Awaitable[None]], on_loss: OnLoss
     ) -> None:
-        """`settle` saves what has to be saved before a read."""
         self.starts: Mapping[str, int] = {}
         self.cursor: int | None = None
         """The position after the last entry that was passed. None until the database has told it."""
         self._thread = thread
-        self._settle = settle
+        self._save_before_reading = save_before_reading
         self._on_loss = on_loss
         self._appended = asyncio.Event()
         self._fresh: deque[tuple[int, Sequence[bytes], int]] = deque()
@@ -46,7 +45,7 @@ class SqliteReader:
             await self._appended.wait()
 
     async def read(self, size: int) -> list[Entry]:
-        await self._settle()
+        await self._save_before_reading()
         assert self.cursor is not None
         start = self.cursor
         if fresh := self._take_fresh(start):
@@ -54,7 +53,7 @@ class SqliteReader:
         found, after = await self._thread.call(
             lambda database: database.chunks.read(start, database.end, READ_AT_ONCE, size)
         )
-        await self._settle()
+        await self._save_before_reading()
         first = found[0][0] if found else after
         if first > start:
             self._on_loss(first - start, "a part of the store could not be read")

@@ -40,7 +40,7 @@ class SqliteStore:
         self.on_loss = on_loss
         self.clock = clock
         self._thread = DatabaseThread(folder, on_loss)
-        self.shared_log = SqliteReader(self._thread, self._settle, on_loss)
+        self.shared_log = SqliteReader(self._thread, self._save_before_reading, on_loss)
         self.parked = SqliteShelf(self, is_of_removed_triggers=False)
         self.stranded = SqliteShelf(self, is_of_removed_triggers=True)
         self._capacity = Capacity()
@@ -141,7 +141,7 @@ class SqliteStore:
                 if rows:
                     queue.saved(rows)
 
-    async def _settle(self) -> None:
+    async def _save_before_reading(self) -> None:
         """Save a change of the triggers, or a great many rows, before the reader goes on."""
         self._reads += 1
         if self._reads % _READS_BETWEEN_COUNTS == 0 and self._unsaved_rows() > _MOST_UNSAVED_ROWS:
