@@ -23,6 +23,8 @@ class RepliesMultiply(StoreError):
 
 
 class Admission:
+    """Makes an append that does not fit under the cap wait, and then lets it through or refuses it."""
+
     def __init__(self, cap: Cap, dispatcher: Dispatcher, monitor: Monitor) -> None:
         self._cap = cap
         self._dispatcher = dispatcher
@@ -41,10 +43,11 @@ class Admission:
             if not blockers and cap.fits_beyond_the_cap(events, size):
                 return
             if is_reply and monitor.usage and monitor.usage.backlogs_stay_unread:
-                # There only a delivery frees room, and this reply is what lets one finish.
+                # In such a store only a delivery frees room, and this reply is what lets one finish.
                 return
             if is_reply and self._raise_limit_if_gridlocked(blockers):
                 continue
+            # With no blocker, there is room again once the filters have seen the unread events.
             waits_for_the_reader = not blockers and (is_reply or not cap.is_unread_the_cause)
             is_out_of_time = monotonic() - began >= (
                 _WAIT_FOR_THE_READER_SECONDS if waits_for_the_reader else patience
@@ -60,7 +63,11 @@ class Admission:
             await monitor.measure_again()
 
     def _raise_limit_if_gridlocked(self, blockers: Collection[str]) -> bool:
-        """Raise the limit for replies if no delivery can free room. Raises RepliesMultiply at its top."""
+        """Let replies use one more cap if no delivery can free room, and return whether the limit rose.
+
+        `blockers` are the backed-up triggers that match the reply. Raises RepliesMultiply once the limit can
+        rise no further.
+        """
         cap, runners, usage = self._cap, self._dispatcher.runners, self._monitor.usage
         backlogs = usage.backlogs if usage else {}
         with_backlog = {

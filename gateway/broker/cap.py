@@ -18,6 +18,7 @@ from gateway.plan.model import Capacity
 _SHARE_BEYOND_THE_CAP = 0.25
 _CAPS_FOR_REPLIES = 2
 MOST_CAPS_FOR_REPLIES = 4
+# A store counts as full from this fraction of the level at which it refuses events.
 _FULL_MARGIN = 0.95
 
 
@@ -58,15 +59,21 @@ class Cap:
         self._added_size += size
 
     def stored(self, events: int, size: int) -> None:
+        """Note that the store has confirmed these admitted events."""
         self._stored_events += events
         self._stored_size += size
 
     def withdraw(self, events: int, size: int) -> None:
+        """Stop counting admitted events, because their append failed or a measurement includes them."""
         self._added_events -= events
         self._added_size -= size
 
     def measured(self, usage: Usage, included: Amount, held: Mapping[str, Amount]) -> None:
-        """`held` has what each configured trigger holds, its parked events included, by group."""
+        """Take in a measurement, and decide whether the store is full and which triggers are backed up.
+
+        `included` is `confirmed_since_measurement` from when the measurement began. `held` has what each
+        configured trigger holds, its parked events included, by group.
+        """
         self._total, self._unread = usage.total, usage.unread
         self.withdraw(included.events, included.size)
         self.stored(-included.events, -included.size)
@@ -89,6 +96,7 @@ class Cap:
         self._full_from = min(self._fraction_of_cap(self._total.events, self._total.size), 1)
 
     def could_ever_fit(self, events: int, size: int, caps: float) -> bool:
+        """Whether these events alone stay within this many times the cap."""
         return self._fraction_of_cap(events, size) <= caps
 
     def fits(self, events: int, size: int, caps: float) -> bool:
@@ -111,6 +119,7 @@ class Cap:
 
     @property
     def is_unread_the_cause(self) -> bool:
+        """Whether the events that the filters have yet to see take more than a quarter of the cap."""
         return self._fraction_of_cap(self._unread.events, self._unread.size) > _SHARE_BEYOND_THE_CAP
 
     def _fraction_of_cap(self, events: int, size: int) -> float:

@@ -1,4 +1,4 @@
-"""Has a broker's store measured every second, and sooner on request."""
+"""The loop that measures a broker's store every second, and sooner on request."""
 
 import asyncio
 import contextlib
@@ -10,7 +10,7 @@ from gateway.broker.stores.errors import StoreError, StoreUnavailable
 
 _INTERVAL_SECONDS = 1
 _SHORTEST_PAUSE_SECONDS = 0.02
-# However often it is asked, measuring takes at most a quarter of the time.
+# However often it is asked, measuring takes at most a quarter of the time, until the pause reaches a second.
 _PAUSE_TO_DURATION = 3
 
 
@@ -18,6 +18,7 @@ class MeasuringLoop:
     def __init__(self, measure: Callable[[], Awaitable[None]]) -> None:
         """`measure` does one round, and raises only StoreError."""
         self.has_tried = asyncio.Event()
+        """Set once the first round has ended, even if it failed."""
         self._measure = measure
         self._is_wanted = asyncio.Event()
         self._next_round: asyncio.Future[StoreError | None] | None = None

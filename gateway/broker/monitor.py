@@ -19,7 +19,7 @@ _REPORT_SECONDS = 0.5
 
 
 class Monitor:
-    """Passes each measurement to the cap and to the operator, and ends the backlogs of removed triggers."""
+    """Passes each measurement to the cap and to the operator, and drops the backlogs of removed triggers."""
 
     def __init__(
         self, plan: BrokerPlan, store: Store, cap: Cap, services: BrokerServices, recorder: BrokerRecorder
@@ -108,7 +108,7 @@ class Monitor:
             self.recorder.store_is_down(str(error))
             raise
         except Exception:
-            # A store's server is its user's. What it answers must not end the other brokers of this process.
+            # Users choose a store's server, so no response from it may end this process's other brokers.
             self.recorder.crashed("the upkeep of the store")
             self.recorder.store_is_down("its answer is not understood")
             raise StoreUnavailable("its answer is not understood") from None
@@ -130,6 +130,7 @@ class Monitor:
                 await self._drop(group, "seven days have passed")
 
     async def _drop(self, group: str, why: str) -> bool:
+        """Drop a removed trigger's backlog and count it as lost. Return whether the backlog is gone."""
         async with self._using_the_store:
             removed = self.usage.removed.get(group) if self.usage else None
             if removed is None or group in self._dropped:
