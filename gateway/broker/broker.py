@@ -65,7 +65,7 @@ class Broker:
         self.is_durable = is_durable
         self.dispatcher = Dispatcher(store, services, recorder)
         self.idle = asyncio.Event()
-        """Set once it delivers no more."""
+        """Set once the broker has stopped delivering."""
         self._services = services
         self._cap = cap = Cap()
         self.dispatcher.is_store_full = lambda: cap.is_full
@@ -82,6 +82,8 @@ class Broker:
         self._is_retired = False
 
     def update(self, plan: BrokerPlan, sink_at: Callable[[Endpoint], Sink | None]) -> None:
+        """Apply a Plan's cap and triggers. A trigger is paused if `sink_at` lacks one of its sinks."""
+
         def bind(trigger: TriggerPlan) -> BoundTrigger:
             endpoints = trigger.subscriber, trigger.reply, trigger.delivery.dead_letter
             subscriber, reply, dead_letter = sinks = [sink_at(each) if each else None for each in endpoints]
@@ -115,7 +117,7 @@ class Broker:
     async def send_batch(self, events: Iterable[Event], context: Mapping[str, str]) -> BatchResult:
         """Store all of the events or none.
 
-        Each record has a copy of the tracing headers, so they can be far larger than the request was.
+        Each record has a copy of the tracing headers, so the records can be far larger than the request was.
         """
         packed = []
         size = own = 0
@@ -177,6 +179,7 @@ class Broker:
             await self.store.close()
 
     def stop(self, seconds: float) -> None:
+        """Begin to stop delivering, and allow this long for it. `idle` is set when that is done."""
         self._deadline = monotonic() + seconds
         self._stopping.set()
 

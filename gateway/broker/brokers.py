@@ -48,7 +48,10 @@ class Brokers:
         sink_at: Callable[[Endpoint], Sink | None],
         tasks: asyncio.TaskGroup,
     ) -> None:
-        """Raises ConfigError only for the first Plan. Later, a broker that cannot run answers 503."""
+        """Start, update, pause, retire and end brokers, so that they match these plans.
+
+        Raises ConfigError only for the first Plan. Later, a broker that cannot run responds with 503.
+        """
         wanted = {plan.name: plan for plan in plans}
         for label, broker in list(self.former.items()):
             if broker.plan.name not in wanted:
@@ -76,10 +79,12 @@ class Brokers:
         self._is_first_plan = False
 
     async def drain(self, seconds: float) -> None:
+        """Stop every broker, allowing this long in all for deliveries, and then close the stores."""
         deadline = monotonic() + seconds
         brokers = [*self.running.values(), *self.former.values()]
         self.former = {}
-        # Memory goes last, since the others' replies may still reach it. Its brokers may feed each other.
+        # Memory brokers stop last, since the others' replies may still reach them. They stop together,
+        # since they may feed each other.
         volatile = [broker for broker in brokers if not broker.is_durable]
         for group in ([broker for broker in brokers if broker.is_durable], volatile):
             while group is volatile and monotonic() < deadline and await _any_deliveries_left(volatile):
@@ -112,6 +117,7 @@ class Brokers:
             self._open_stores_left_behind(plan, tasks)
 
     def _open_stores_left_behind(self, plan: BrokerPlan, tasks: asyncio.TaskGroup) -> None:
+        """Open, as former stores, those that this broker used before the process started."""
         for store_class in STORE_CLASSES:
             config = store_class.left_behind(plan.name, self._environment)
             if config in (None, plan.store):
@@ -141,7 +147,7 @@ class Brokers:
     async def _run(self, broker: Broker, predecessor: asyncio.Task[None] | None) -> None:
         assert broker.plan.store
         if predecessor and not class_of(broker.plan.store).is_shared:
-            # It may have the same file open.
+            # The predecessor may have the same file open.
             await asyncio.wait([predecessor])
         await broker.run(predecessor)
         name, recorder = broker.plan.name, broker.monitor.recorder
@@ -160,6 +166,7 @@ class Brokers:
         tasks.create_task(self._end_when_unneeded(label, broker), name=label)
 
     async def _end_when_unneeded(self, label: str, broker: Broker) -> None:
+        """Close a former store once it is empty, is in use elsewhere, or has been down for too long."""
         monitor, retired_at = broker.monitor, monotonic()
         while self.former.get(label) is broker:
             usage = monitor.usage if monitor.measured_at > retired_at else None

@@ -44,7 +44,7 @@ class ParkedEvents:
         self._services = services
 
     def broker_names(self) -> list[str]:
-        """Name the brokers, and the former stores that answer."""
+        """Name the brokers, and the former stores that are not down."""
         former = [
             label for label, each in self._brokers.former.items() if not each.monitor.recorder.store_problem
         ]
@@ -141,7 +141,10 @@ async def _next_page(broker: Broker, after: str | None) -> tuple[Shelf, str, lis
 
 
 def _is_name_of(written: str, trigger: str) -> bool:
-    """A bare name is in `default`, or has no namespace, as in `memory-broker` and `redis-broker`."""
+    """Whether a name that the operator wrote means this trigger.
+
+    A bare name is in `default`, or has no namespace, as in `memory-broker` and `redis-broker`.
+    """
     return trigger in (written, f"default/{written}")
 
 

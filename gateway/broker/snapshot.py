@@ -9,7 +9,7 @@ _MOST_SHOWN = 200
 
 
 def describe_triggers(brokers: Iterable[Broker], wanted: str) -> dict[str, Any]:
-    """List the triggers, with those that most need an operator first."""
+    """List the triggers whose name or broker contains `wanted`, those that most need an operator first."""
     rows: list[dict[str, Any]] = []
     stores = []
     for broker in brokers:
