@@ -54,7 +54,7 @@ class Sender:
     async def attempt(
         self, sink: Sink, reply_to: Sink | None, message: Message, hops: int
     ) -> FailedAttempt | None:
-        """Send the event, and pass its replies on. None means that both are done."""
+        """Send the event, and pass its replies on. Return the failure, or None if both succeeded."""
         if self._encode:
             headers, body = self._encode(message.event)
             headers.update(message.context)

@@ -5,7 +5,7 @@ from gateway.plan.model import Delivery
 _RETRIED = frozenset({404, 408, 409, 425, 429})
 _JITTER = 0.1
 _DAY_SECONDS = 24 * 3600
-# These three are for a delivery that outlasts outages.
+# These three apply with `outlasts_outages`, where the user set no `retry` and no dead-letter sink.
 _SHORTEST_SECONDS = 0.1
 _LONGEST_SECONDS = 300
 _LONGEST_SECONDS_IN_AN_OUTAGE = 10

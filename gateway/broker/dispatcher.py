@@ -39,7 +39,7 @@ class Dispatcher:
         self._recorder = recorder
         self._reads = Reads(services.memory.large_reads)
         self._index: FilterIndex[TriggerRunner] = FilterIndex(())
-        # The latest task of each group, until it ends. A removed trigger's stays for its grace.
+        # The latest task of each group, until it ends. A removed trigger's task stays for its grace period.
         self._tasks: dict[str, TriggerTask] = {}
         self._unstarted: asyncio.Queue[TriggerTask] = asyncio.Queue()
         self._history = FilterHistory()
@@ -79,7 +79,7 @@ class Dispatcher:
         return groups
 
     async def run(self) -> None:
-        """Run until cancelled. Call `stop` first, so that attempts in flight can finish."""
+        """Run the triggers until cancelled. Call `stop` first, so that attempts in flight can finish."""
         async with asyncio.TaskGroup() as tasks:
             if log := self._store.shared_log:
                 tasks.create_task(self._follow(log), name="read the log")
@@ -117,7 +117,7 @@ class Dispatcher:
         self._index = FilterIndex((runner, runner.trigger.plan.filters) for runner in self.runners.values())
 
     def _is_urgent(self, message: Message) -> bool:
-        """In a full store, replies go before the events that would bring more of them."""
+        """Whether this is a reply in a full store. It goes before the events that would bring others."""
         return HOPS_HEADER in message.headers and self.is_store_full()
 
     async def _supervise(self, task: TriggerTask) -> None:
@@ -156,6 +156,7 @@ class Dispatcher:
             if yielder.should_yield():
                 await yielder.yield_now()
                 if self._index is not index:
+                    # The triggers have changed, so the other entries must be read again.
                     return
 
     def _offer(self, entry: Entry, starts: Mapping[str, int]) -> None:

@@ -40,4 +40,5 @@ class FilterHistory:
         return earlier is not None and earlier.matches(event)
 
     def _in_force_for(self, group: str, entry: Entry) -> _EarlierFilter | None:
+        """Return the filter under which the entry was stored, or None if that is the present filter."""
         return next((each for each in self._by_group.get(group, ()) if each.was_stored_by_then(entry)), None)

@@ -46,6 +46,7 @@ class Intake:
         self._matches = compile_all(runner.trigger.plan.filters)
         # One loop at a time has entries in hand, or an ordered trigger could get them out of order.
         self._handing_out = asyncio.Lock()
+        # The size of the next waiting record. It is a guess until the store reports a larger one.
         self._next_size = _SMALL_EVENT_BYTES
 
     async def read_new(self) -> None:
@@ -55,6 +56,7 @@ class Intake:
                 await self._reads.run(self._read_and_offer)
 
     async def refill(self) -> None:
+        """Move due events from the queue into the window as room and memory allow, until cancelled."""
         runner = self._runner
         try:
             while True:
@@ -90,6 +92,7 @@ class Intake:
     async def _take_and_resume(self, memory: int) -> bool:
         """Move due events that fit in this much memory into the window. Return False if the store failed."""
         runner = self._runner
+        # About half of the memory is for each event's fixed cost, and the rest for the records' bytes.
         count = 1 if runner.pace.is_probing else (memory - cost_of(self._next_size)) // (2 * cost_of(0)) + 1
         count = min(count, _TAKEN_AT_ONCE)
         size = max(record_bytes_for(memory - count * cost_of(0)), self._next_size)

@@ -30,6 +30,7 @@ class Pace:
         self.last_probe_was_new = False
 
     def is_outage(self, now: float) -> bool:
+        """Whether the subscriber seems down: the trigger is probing, or nothing has worked lately."""
         return self.is_probing or now - self._worked_at > _RECENT_SECONDS
 
     def worked(self, now: float) -> None:

@@ -107,7 +107,10 @@ class TriggerRunner:
         self._start(Job(entry, message, entry.progress or UNTRIED, cost))
 
     def try_newest(self) -> bool:
-        """Start the event that was saved for a probe, if it is its turn. Call it when a refill is due."""
+        """Start the new event that was saved for a probe, if it is its turn, and return whether it started.
+
+        Call this when a refill is due.
+        """
         now = self._clock.monotonic()
         if self._newest is None or (
             self.pace.is_probing and self.pace.last_probe_was_new and self.due_at <= now
@@ -119,15 +122,18 @@ class TriggerRunner:
         return True
 
     def put_back(self, entry: Entry, progress: Progress | None, seconds: float) -> None:
+        """Let an event wait in the store for this long. `progress` is None until a filter has matched it."""
         self.queue.put_back(entry, progress, seconds)
         self.expect_waiting(seconds)
 
     def expect_waiting(self, seconds: float) -> None:
+        """Note that a waiting event is due in this many seconds. Wake the intake if that is the earliest."""
         if (due_at := self._clock.monotonic() + seconds) < self.due_at:
             self.due_at = due_at
             self.may_refill.set()
 
     def seconds_until_refill(self) -> float:
+        """Return how long the intake should sleep. Infinity means until `may_refill` is set."""
         now = self._clock.monotonic()
         if not self._is_delivering or len(self._window) >= _REFILL_BELOW:
             return math.inf
@@ -139,7 +145,7 @@ class TriggerRunner:
         return max(seconds, self.pace.seconds_until_probe(now))
 
     async def park(self, entry: Entry, reason: str) -> Retry | None:
-        """Park an event. If the store refuses, return the retry that takes the place of that."""
+        """Park an event. If the store refuses, return a retry for the caller to schedule instead."""
         try:
             await self.queue.park(entry, reason)
         except Exception as error:
@@ -167,6 +173,7 @@ class TriggerRunner:
         self._workers.start_one()
 
     def _save_for_a_probe(self, job: Job | None) -> None:
+        """Keep this job, or none, as the newest event to probe with. Put back the job kept before."""
         if self._newest:
             self._put_job_back(self._newest)
         self._newest = job

@@ -61,7 +61,7 @@ class TriggerTask:
                 self.has_ended.set()
 
     async def _restart_attempts_after_an_edit(self) -> None:
-        """A new subscriber or `delivery` gets every waiting event at once, with all of its retries."""
+        """If the subscriber or `delivery` was edited, make every waiting event due, with all its retries."""
         trigger, before = self.runner.trigger, self._counted_for
         if trigger.is_paused or self._stopping.is_set():
             return

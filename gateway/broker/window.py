@@ -44,7 +44,7 @@ class Window:
             self.startable.append(job)
 
     def ended(self, job: Job) -> None:
-        """Let the next job in the lane of one that was in flight start."""
+        """Note that this job's attempt has ended, so that the next job in its lane may start."""
         if self._is_ordered:
             if behind := self._behind[job.entry.lane]:
                 self.startable.append(behind.popleft())
@@ -52,7 +52,7 @@ class Window:
                 del self._behind[job.entry.lane]
 
     def remove(self, is_unwanted: Callable[[Job], bool]) -> list[Job]:
-        """Remove jobs and return them. In an ordered trigger, the test must treat a whole lane alike."""
+        """Remove jobs and return them. If ordered, `is_unwanted` must treat a whole lane alike."""
         removed = [job for job in self.startable if is_unwanted(job)]
         self.startable = deque(job for job in self.startable if not is_unwanted(job))
         idle_lanes = {job.entry.lane for job in removed}

@@ -14,7 +14,7 @@ class Workers:
     """Up to `most` tasks, each with a slot from the process's budget. A worker does one job after another."""
 
     owner: asyncio.TaskGroup
-    """Set it before the first job."""
+    """The group in which the workers run. Set it before the first job."""
 
     def __init__(
         self,

@@ -83,6 +83,7 @@ class Account:
             self._budget.wake_first_in_queue()
 
     def _settle(self) -> None:
+        """Record what the account uses beyond its share as a loan from the pool."""
         borrowed = max(self.used - self._budget.share, 0)
         self._budget.lent += borrowed - self._borrowed
         self._borrowed = borrowed

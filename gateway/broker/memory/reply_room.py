@@ -38,5 +38,6 @@ class ReplyRoom:
     def _to_grow(self) -> list[Claim]:
         self._claims = self._claims or [budget.claim() for budget in self._budgets]
         shared = self._claims[-1]
-        # Every other reply may be waiting for the one that overdraws the shared budget, which must not wait.
+        # Every other reply may be waiting for the reply that overdraws the shared budget. So that reply
+        # skips the trigger's own budget, where it could wait for them in turn.
         return [shared] if shared.is_overdrawn else self._claims
