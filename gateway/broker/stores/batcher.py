@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 class Batcher(Generic[T]):
-    """Writes what has gathered during one write in the next, so that the cost of a write is shared."""
+    """Makes one write at a time. All items that are submitted during a write go together in the next."""
 
     def __init__(self, write: Callable[[list[T]], Awaitable[None]]) -> None:
         self._write = write

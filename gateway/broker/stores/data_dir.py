@@ -14,7 +14,7 @@ class DataDir:
         self._guard = threading.Lock()
 
     def claim(self) -> None:
-        """Raises OSError. The lock ends with the process, however that ends."""
+        """Lock the folder for this process, or raise OSError. Even a killed process loses the lock."""
         with self._guard:
             if self._lock_file is None:
                 self._path.mkdir(0o700, parents=True, exist_ok=True)

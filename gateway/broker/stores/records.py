@@ -24,7 +24,7 @@ _decode_message = msgspec.msgpack.Decoder(tuple[dict[str, str], bytes]).decode
 
 
 class Unreadable(Exception):
-    pass
+    """A record is damaged, is no event, or has a format that this version does not know."""
 
 
 class Parked(Struct, frozen=True):
@@ -35,6 +35,7 @@ class Parked(Struct, frozen=True):
 
 
 def pack(event: Event, context: Mapping[str, str]) -> bytes:
+    """Return the record of an event and its context headers. A value not in printable ASCII is left out."""
     headers, body = http.encode(event)
     for name, value in context.items():
         if value.isascii() and value.isprintable():
@@ -43,7 +44,10 @@ def pack(event: Event, context: Mapping[str, str]) -> bytes:
 
 
 def unpack(record: bytes) -> tuple[Event, dict[str, str]]:
-    """Raises Unreadable. Others can write to a store too, so a record is validated as a request is."""
+    """Return a record's event and its context headers. Raises Unreadable.
+
+    Other programs can write to a store too, so a record is validated as a request is.
+    """
     headers, body = split(record)
     context = {
         name: headers[name] for name in CONTEXT_HEADERS if name in headers and headers[name].isprintable()
@@ -74,7 +78,7 @@ def split(record: bytes) -> tuple[dict[str, str], bytes]:
 
 
 def foreign(raw: bytes) -> bytes:
-    """What another program wrote and that is no event, kept as it is so that it can be parked."""
+    """Mark bytes that another program wrote and that are no event, so that they can be parked unchanged."""
     return _FOREIGN + raw
 
 

@@ -1,4 +1,4 @@
-"""A shared store takes no event until its server knows every trigger's group."""
+"""Creates every trigger's group on a shared store's server, before the store takes an event."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping

@@ -18,13 +18,14 @@ class Entry(Struct, gc=False):
     """One stored event, as a store hands it out."""
 
     position: Any
+    """Its place in the log, in the store's own form. In a shared log it is an integer."""
     record: bytes
     progress: Progress | None = None
     """How far its delivery has got. None until the trigger's filter has matched it."""
     lane: int = 0
     """Order matters only within a lane, such as a Kafka partition."""
     extensions: dict[str, str] | None = None
-    """To add on delivery."""
+    """Extension attributes to add to the event when it is delivered."""
 
 
 class NextEntryTooLarge(Exception):
@@ -51,7 +52,7 @@ class SharedLog(Protocol):
         """
 
     def passed(self, entry: Entry, /) -> None:
-        """Move on. Each trigger that matches the entry must have called `keep` or `put_back` for it."""
+        """Move past the entry. Each trigger that matches it must have called `keep` or `put_back` for it."""
 
 
 class TriggerQueue(Protocol):
@@ -78,7 +79,8 @@ class TriggerQueue(Protocol):
     def keep(self, entry: Entry, /) -> None:
         """Note that the trigger matches this entry, and has it in memory."""
 
-    def finish(self, entry: Entry, /) -> None: ...
+    def finish(self, entry: Entry, /) -> None:
+        """Note that the trigger needs the entry no more: it was delivered, or does not match."""
 
     def put_back(self, entry: Entry, progress: Progress | None, seconds: float, /) -> None:
         """Let the entry wait in the store for this long."""
@@ -108,6 +110,8 @@ class Shelf(Protocol):
 
 
 class Store(Protocol):
+    """One broker's log of events, with a queue for each trigger and shelves for the operator."""
+
     @property
     def shared_log(self) -> SharedLog | None:
         """None where each trigger reads the log for itself, through its queue."""
@@ -120,10 +124,13 @@ class Store(Protocol):
         """The backlogs of removed triggers."""
 
     def configure(self, capacity: Capacity, triggers: Sequence[TriggerPlan]) -> None:
-        """No later append succeeds before each of these triggers has a position. All others are removed."""
+        """Set the cap and the triggers. Every other trigger that the store knows becomes a removed one.
+
+        No later append succeeds before each of these triggers has a position.
+        """
 
     def append(self, records: Sequence[bytes], *, is_reply: bool = False) -> Awaitable[None]:
-        """Return once the store has them all. The caller enforces the cap.
+        """Add the records to the log, and return once the store has them all. The caller enforces the cap.
 
         A reply lets a delivery finish, so it may use room that the store holds in reserve.
         """
@@ -141,6 +148,6 @@ class Store(Protocol):
         """Trim finished events, and measure the others. It is called every second, and sooner at the cap."""
 
     async def drop_backlog(self, group: str) -> bool:
-        """Forget a removed trigger and its backlog, unless another replica may still run it."""
+        """Forget a removed trigger and its backlog. Return False if it is, or may still be, in use."""
 
     async def close(self) -> None: ...
