@@ -24,6 +24,8 @@ _decode = msgspec.msgpack.Decoder(list[bytes]).decode
 
 
 class Chunk(NamedTuple):
+    """One row of the log, without its records: `length` records of `size` bytes in all, from `first` on."""
+
     first: int
     length: int
     size: int
@@ -80,7 +82,10 @@ class Chunks:
         ]
 
     def read(self, start: int, end: int, count: int, size: int) -> tuple[list[tuple[int, bytes]], int]:
-        """Return records with their positions, and the position after them. Raises NextEntryTooLarge."""
+        """Return records with their positions, and the position after them. Raises NextEntryTooLarge.
+
+        Rows are read whole, so the last row may take the result past `count`, but never past `size`.
+        """
         found: list[tuple[int, bytes]] = []
         for chunk in self.between(start, end):
             if chunk.size > size and not found:

@@ -37,7 +37,7 @@ class Changes(NamedTuple):
 
 class Database:
     def __init__(self, path: Path | None, lowest_end: int) -> None:
-        """Open, create or migrate it. Positions before `lowest_end` are not given out again."""
+        """Open, create or migrate the database. Positions before `lowest_end` are not given out again."""
         self._db = db = schema.connect(path)
         self.chunks = Chunks(db)
         self.waiting = Waiting(db)
@@ -70,7 +70,7 @@ class Database:
         """Store the records, and return the position of the first."""
         first = end = self.end
         rows = list(in_rows(records))
-        # One statement is a transaction by itself, and each further one costs a turn of the GIL.
+        # One statement is a transaction by itself, and each further one has to reacquire the GIL.
         with schema.transaction(self._db) if len(rows) > 1 else nullcontext():
             for row in rows:
                 self.chunks.insert(end, row, now)

@@ -17,7 +17,7 @@ from gateway.broker.stores.sqlite.waiting import Row, Waiting
 
 
 def migrate(db: sqlite3.Connection) -> None:
-    """Call it in one transaction, so that a kill leaves format 1 whole."""
+    """Convert the tables. Call this in one transaction, so that a kill leaves format 1 whole."""
     db.execute("ALTER TABLE chunks ADD COLUMN checksums BLOB")
     for statement in DELIVERY_TABLES:
         db.execute(statement)
@@ -54,7 +54,7 @@ def _move_parked_events(db: sqlite3.Connection) -> None:
         number, trigger, entry = found
         parked = records.unpack_parked(entry)
         position = number - last - 1
-        # First, so that the copy reuses the pages.
+        # Delete first, so that the copy reuses the pages.
         db.execute("DELETE FROM parked WHERE id = ?", (number,))
         chunks.insert(position, [parked.record], parked.parked_at or time.time())
         row = Row(position, len(parked.record), None, UNTRIED, parked.parked_at, parked.reason)

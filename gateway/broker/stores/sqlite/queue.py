@@ -46,7 +46,8 @@ class SqliteQueue:
         """By position, the rows to write. None deletes one."""
         self._store = store
         self._group = group
-        # The events in the trigger's hands: the sizes of those that have no row yet, and the others.
+        # The events in the trigger's hands, by position. One with no row in `waiting` yet has its size here,
+        # so that the next save can write its row.
         self._without_row: dict[int, int] = {}
         self._with_row: set[int] = set()
         self._may_have_gap = asyncio.Event()
@@ -67,6 +68,7 @@ class SqliteQueue:
         return dict(self.changes)
 
     def saved(self, changes: dict[int, Row | None]) -> None:
+        """Forget the changes that a save has written, but keep any that were replaced during the save."""
         self.changes = {
             position: row
             for position, row in self.changes.items()
@@ -77,7 +79,7 @@ class SqliteQueue:
         await self._may_have_gap.wait()
 
     async def read(self, size: int) -> list[Entry]:
-        """Read on in the trigger's first gap."""
+        """Return the next events of the trigger's first gap: a part of the log that the reader passed."""
         now = self._store.clock()
         found = await self._store.call(lambda database: database.read_gap(self._group, size, now))
         if found is None:
@@ -134,7 +136,7 @@ class SqliteQueue:
         await self._store.call(lambda database: database.waiting.restart_attempts(self._group, now))
 
     async def keep_up(self) -> None:
-        """Save a count of attempts soon. Finished events can wait for the store's own save each second."""
+        """Save soon after an event is put back or parked. Finished events wait for the save each second."""
         while await self._has_urgent_changes.wait():
             await asyncio.sleep(_SAVE_SECONDS)
             if self._has_urgent_changes.is_set():
@@ -161,6 +163,10 @@ class SqliteQueue:
         size: int,
         now: float,
     ) -> tuple[list[tuple[Row, bytes | None]], float]:
+        """Return the due rows with their records, and the seconds until it is worth asking again.
+
+        The rows come from `unsaved` and from the table. A record is None if it is gone from the log.
+        """
         rows = unsaved + database.waiting.first(
             self._group, count + 1, in_order=self.is_ordered, excluded=excluded
         )

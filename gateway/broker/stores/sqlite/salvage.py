@@ -19,13 +19,16 @@ _HIGHEST_KEY = 2**48
 
 
 class BookkeepingDamaged(sqlite3.DatabaseError):
-    """The table of unfinished events disagrees with its indexes."""
+    """The table `waiting` or `triggers` disagrees with its indexes."""
 
     sqlite_errorcode = sqlite3.SQLITE_CORRUPT
 
 
 def check_bookkeeping(db: sqlite3.Connection) -> None:
-    """Raise BookkeepingDamaged. These rows have no checksum, but their indexes hold a second copy."""
+    """Check the tables `waiting` and `triggers` against their indexes. Raises BookkeepingDamaged.
+
+    Their rows have no checksum, but the indexes hold a second copy.
+    """
     for table in ("waiting", "triggers"):
         if (result := db.execute(f"PRAGMA integrity_check({table})").fetchone()[0]) != "ok":
             raise BookkeepingDamaged(result.strip()[:200])

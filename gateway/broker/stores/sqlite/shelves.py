@@ -14,7 +14,7 @@ _PAGE_BYTES = 4 * 1024 * 1024
 
 
 class SqliteShelf:
-    """Lists and removes one of the two kinds. An id is `PARKED_AT:POSITION:TRIGGER`."""
+    """Lists and removes either parked or stranded events. An id is `PARKED_AT:POSITION:TRIGGER`."""
 
     def __init__(self, store: QueueOwner, *, is_of_removed_triggers: bool) -> None:
         self._store = store

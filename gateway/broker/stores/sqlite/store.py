@@ -26,11 +26,10 @@ _READS_BETWEEN_COUNTS = 8
 
 
 class SqliteStore:
-    """The store as the event loop sees it. `save` writes the reader's cursor and every queue's changes in
-    one transaction.
+    """The store as the event loop sees it.
 
-    A change of the triggers is saved before anything else is read or written, so it falls at one exact
-    position of the log.
+    `save` writes the reader's cursor and every queue's changes in one transaction. A change of the triggers
+    is saved before anything else is read or written, so it falls at one exact position of the log.
     """
 
     def __init__(
@@ -132,7 +131,7 @@ class SqliteStore:
                 return database.cursor, database.end, database.triggers.starts_after(database.cursor)
 
             cursor, end, self.shared_log.starts = await self._thread.call(write)
-            # It may be further than any append has told: at the start, or after one that timed out.
+            # The log may reach further than any append has reported: at the start, or after a time-out.
             self.shared_log.log_reaches(end)
             if self.shared_log.cursor is None:
                 self.shared_log.cursor = cursor

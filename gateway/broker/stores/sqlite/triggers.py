@@ -14,6 +14,8 @@ from gateway.plan.model import Start
 
 
 class Gap(NamedTuple):
+    """The positions from `start` up to `end` that a trigger has still to read. `number` is the rowid."""
+
     number: int
     trigger: str
     start: int
@@ -44,7 +46,10 @@ class Triggers:
         self._db.execute("INSERT OR IGNORE INTO triggers VALUES (?, ?, NULL)", (name, first))
 
     def remove(self, name: str, cursor: int, end: int, now: float) -> None:
-        """Turn all that the trigger has not seen before `end` into rows, so that an operator can list it."""
+        """Mark a trigger as removed, and keep the log from `end` on in case it is restored.
+
+        Each earlier event that it has not seen gets a row in `waiting`, so that an operator can list it.
+        """
         (first,) = self._db.execute("SELECT first FROM triggers WHERE name = ?", (name,)).fetchone()
         unseen = [(gap.start, gap.end) for gap in self.gaps() if gap.trigger == name]
         for start, stop in [*unseen, (max(first, cursor), end)]:
@@ -71,7 +76,7 @@ class Triggers:
     def add_gap(self, name: str, start: int, end: int) -> None:
         if start < end:
             self._db.execute("INSERT INTO gaps VALUES (?, ?, ?)", (name, start, end))
-            # Before `swept`, a record goes as soon as no row refers to it.
+            # Before `swept`, a record is deleted as soon as no row refers to it, so no gap may lie there.
             self._db.execute("UPDATE log_state SET swept = min(swept, ?)", (start,))
 
     def gaps(self) -> list[Gap]:

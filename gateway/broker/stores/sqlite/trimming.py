@@ -23,9 +23,9 @@ class Trimmer:
         self._waiting = Waiting(db)
 
     def sweep(self, end: int, stored_before: float, excess: Amount) -> bool:
-        """Remove finished events before `end` that are old, and then younger ones as far as `excess`.
+        """Remove the finished events before `end` that were stored before `stored_before`.
 
-        Return whether it got any further.
+        Younger ones go too, until the sweep has covered `excess`. Return whether the sweep moved on.
         """
         swept = start = self._swept()
         events = size = 0
@@ -56,6 +56,7 @@ class Trimmer:
                     self._compact([chunk], self._waiting.positions_between(chunk.first, chunk.end))
 
     def _compact(self, chunks: Iterable[Chunk], needed: dict[int, int]) -> None:
+        """Delete or shrink rows, keeping the records in `needed`, which has their sizes by position."""
         for chunk in chunks:
             kept = {at: needed[at] for at in range(chunk.first, chunk.end) if at in needed} if needed else {}
             if not kept:

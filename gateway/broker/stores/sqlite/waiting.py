@@ -17,6 +17,7 @@ class Row(NamedTuple):
     due: float | None
     """None for a parked event."""
     progress: Progress | None
+    """None until the trigger's filter has matched the event."""
     parked_at: float | None = None
     reason: str | None = None
 
