@@ -65,11 +65,13 @@ class Intake:
                     runner.memory.leave_queue()
                     await self._sleep(seconds)
                     continue
-                if runner.try_newest():
+                if not runner.is_a_waiting_events_turn() and runner.try_newest():
                     continue
                 reserved = max(min(runner.memory.room, _MEMORY_FOR_A_REFILL), cost_of(self._next_size))
                 if not runner.memory.take_or_queue(reserved, runner.may_refill.set):
-                    await self._sleep(math.inf)
+                    # The newest event may be what holds the memory, and only its attempt would free that.
+                    if not runner.try_newest():
+                        await self._sleep(math.inf)
                     continue
                 try:
                     async with self._handing_out:

@@ -106,18 +106,20 @@ class TriggerRunner:
         self.queue.keep(entry)
         self._start(Job(entry, message, entry.progress or UNTRIED, cost))
 
-    def try_newest(self) -> bool:
-        """Start the new event that was saved for a probe, if it is its turn, and return whether it started.
+    def is_a_waiting_events_turn(self) -> bool:
+        """Whether the next probe should be an event from the queue, rather than the newest one."""
+        pace = self.pace
+        return pace.is_probing and pace.last_probe_was_new and self.due_at <= self._clock.monotonic()
 
-        Call this when a refill is due.
+    def try_newest(self) -> bool:
+        """Start the new event that was saved for a probe, and return whether there was one.
+
+        Call this only when a refill is due.
         """
-        now = self._clock.monotonic()
-        if self._newest is None or (
-            self.pace.is_probing and self.pace.last_probe_was_new and self.due_at <= now
-        ):
+        if self._newest is None:
             return False
         job, self._newest = self._newest, None
-        self.pace.probed(now, is_new=True)
+        self.pace.probed(self._clock.monotonic(), is_new=True)
         self._start(job)
         return True
 
