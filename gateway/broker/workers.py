@@ -86,4 +86,6 @@ class Workers:
             self._dismissal = None
         self._slots.give_back(len(self._idle))
         while self._idle:
-            self._idle.pop().set_result(None)
+            # A crash of the trigger cancels its workers, and with them what they wait for.
+            if not (wakeup := self._idle.pop()).cancelled():
+                wakeup.set_result(None)

@@ -1,5 +1,7 @@
 """A crash, an edit or a shortage of memory that falls between two steps of a delivery."""
 
+import asyncio
+
 import pytest
 
 from gateway.broker.memory.fair_budget import Account
@@ -49,3 +51,21 @@ async def test_a_trigger_goes_on_probing_when_its_newest_event_holds_all_its_mem
     attempts = record_attempts(rig, lambda _: 202)
     await until(lambda: is_drained(rig))
     assert len(set(attempts)) == 101
+
+
+async def test_an_event_in_flight_is_delivered_after_its_trigger_crashes_with_an_idle_worker(rig):
+    attempts = record_attempts(rig, lambda name: asyncio.Event().wait() if attempts == ["slow"] else 202)
+    rig.configure(rig.trigger("t"))
+    runner = runner_of(rig, "t")
+    await rig.send("slow")
+    await until(lambda: attempts)
+    await rig.send("fast")
+    await until(lambda: runner._workers._idle)
+
+    def crash():
+        raise RuntimeError
+
+    runner.seconds_until_refill = crash
+    runner.may_refill.set()
+    await until(lambda: is_drained(rig))
+    assert (attempts, runner.memory.used, rig.crashes.pop()) == (["slow", "fast", "slow"], 0, "the trigger t")
