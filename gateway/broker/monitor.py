@@ -126,7 +126,7 @@ class Monitor:
     async def _drop_expired_backlogs(self, usage: Usage) -> None:
         now = self._services.clock.unix_time()
         for group, removed in usage.removed.items():
-            if now - removed.removed_at > _KEEP_REMOVED_SECONDS and not self.keeps_removed_backlogs:
+            if now - removed.removed_at > _KEEP_REMOVED_SECONDS:
                 await self._drop(group, "seven days have passed")
 
     async def _drop(self, group: str, why: str) -> bool:
@@ -136,7 +136,7 @@ class Monitor:
             if removed is None or group in self._dropped:
                 # Another request got here first, so the room may be there already.
                 return True
-            if not await self._store.drop_backlog(group):
+            if self.keeps_removed_backlogs or not await self._store.drop_backlog(group):
                 return False
             self._dropped.add(group)
         name = self.full_name(removed.trigger)

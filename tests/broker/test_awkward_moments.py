@@ -4,7 +4,14 @@ import asyncio
 
 import pytest
 
+from gateway.broker.brokers import Brokers
 from gateway.broker.memory.fair_budget import Account
+from gateway.broker.stores.data_dir import DataDir
+from gateway.broker.stores.sqlite.store_class import SqliteConfig
+from gateway.broker.stores.store_class import StoreEnvironment
+from gateway.plan.model import BrokerPlan
+from gateway.telemetry.logs import LogThrottle
+from gateway.telemetry.metrics import Metrics
 from tests.support.in_process import event, until
 
 pytestmark = pytest.mark.parametrize("rig", ["Embedded"], indirect=True)
@@ -69,3 +76,35 @@ async def test_an_event_in_flight_is_delivered_after_its_trigger_crashes_with_an
     runner.may_refill.set()
     await until(lambda: is_drained(rig))
     assert (attempts, runner.memory.used, rig.crashes.pop()) == (["slow", "fast", "slow"], 0, "the trigger t")
+
+
+async def test_a_store_that_is_replaced_twice_in_a_second_stays_open_with_its_events(rig, tmp_path):
+    record_attempts(rig, lambda _: 503)
+    environment = StoreEnvironment(
+        data_dir=DataDir(tmp_path / "data"),
+        instance_name="me",
+        denied_networks=(),
+        bytes_for_each_trigger=lambda: 1,
+    )
+    brokers = Brokers(environment, rig.services, Metrics(), LogThrottle())
+    async with asyncio.TaskGroup() as tasks:
+
+        async def use_store(*, in_memory):
+            plan = BrokerPlan(
+                "b", SqliteConfig(in_memory=in_memory), triggers=(rig.trigger("t", reply=None),)
+            )
+            brokers.apply([plan], rig._sink_at, tasks)
+            await asyncio.sleep(0)
+            return brokers.running["b"]
+
+        first = await use_store(in_memory=True)
+        await first.send(event("e"), {})
+        await use_store(in_memory=False)
+        await use_store(in_memory=True)
+        await first.monitor.measure_again()
+        await use_store(in_memory=False)
+        # The first replacement's check of the former store comes after a second.
+        await asyncio.sleep(1.1)
+        is_open = first in brokers.former.values()
+        await brokers.drain(0)
+    assert is_open
