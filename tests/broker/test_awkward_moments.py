@@ -108,3 +108,22 @@ async def test_a_store_that_is_replaced_twice_in_a_second_stays_open_with_its_ev
         is_open = first in brokers.former.values()
         await brokers.drain(0)
     assert is_open
+
+
+async def test_adding_a_trigger_does_not_repeat_the_event_that_another_has_in_flight(rig):
+    gate = asyncio.Event()
+
+    async def respond(_name):
+        await gate.wait()
+        return 202
+
+    attempts = record_attempts(rig, respond)
+    rig.configure(busy := rig.trigger("t"))
+    runner = runner_of(rig, "t")
+    await rig.usage()
+    await rig.send("e")
+    await until(lambda: attempts)
+    rig.configure(busy, rig.trigger("new"))
+    entries, _ = await runner.queue.take(10, 10_000)
+    gate.set()
+    assert entries == []

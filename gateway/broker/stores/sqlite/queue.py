@@ -31,6 +31,8 @@ class QueueOwner(Protocol):
 
     async def save(self) -> None: ...
 
+    async def register_triggers(self) -> None: ...
+
 
 class SqliteQueue:
     """Collects the trigger's changes in memory, until the store saves those of all triggers at once.
@@ -89,6 +91,8 @@ class SqliteQueue:
         return [Entry(position, record) for position, record in found]
 
     async def take(self, count: int, size: int) -> tuple[list[Entry], float]:
+        # A save gives the events in hand a row. None may come between the lists below and the query.
+        await self._store.register_triggers()
         unsaved = [
             row
             for at, row in self.changes.items()

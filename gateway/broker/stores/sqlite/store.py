@@ -111,9 +111,13 @@ class SqliteStore:
 
     async def call(self, work: Callable[[Database], T]) -> T:
         """Run work on the database's thread, once the triggers are registered. Raises StoreError."""
+        await self.register_triggers()
+        return await self._thread.call(work)
+
+    async def register_triggers(self) -> None:
+        """Save a change of the triggers, if there is one. Raises StoreError."""
         while self._registered is not self._wanted:
             await self.save()
-        return await self._thread.call(work)
 
     async def save(self) -> None:
         async with self._saving:
@@ -147,8 +151,7 @@ class SqliteStore:
             # If this fails, the next read counts again.
             self._reads -= 1
             await self.save()
-        while self._registered is not self._wanted:
-            await self.save()
+        await self.register_triggers()
 
     def _unsaved_rows(self) -> int:
         return sum(len(queue.changes) for queue in self._queues.values())
