@@ -127,3 +127,20 @@ async def test_adding_a_trigger_does_not_repeat_the_event_that_another_has_in_fl
     entries, _ = await runner.queue.take(10, 10_000)
     gate.set()
     assert entries == []
+
+
+async def test_a_removed_triggers_events_are_listed_after_the_files_first_page_was_destroyed(rig):
+    rig.configure(rig.trigger("t", ready=False))
+    await rig.usage()
+    thread = rig.broker.store._thread
+
+    def destroy_the_first_page(_database):
+        thread._close_database()
+        with thread._path.open("r+b") as file:
+            file.write(bytes([255]) * 4096)
+
+    await thread.call(destroy_the_first_page)
+    await rig.send("e")
+    rig.configure()
+    await rig.usage()
+    assert [each[:2] for each in await rig.on_shelf("stranded")] == [("t", "e")]

@@ -46,8 +46,7 @@ class Database:
         try:
             if (version := schema.version_of(db)) == 0:
                 with schema.transaction(db):
-                    for statement in (schema.CHUNKS_TABLE, *schema.DELIVERY_TABLES):
-                        db.execute(statement)
+                    schema.create_tables(db)
             elif version == 1:
                 with schema.transaction(db):
                     migrate(db)

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from gateway.broker.stores.sqlite.chunks import Chunks
-from gateway.broker.stores.sqlite.schema import FORMAT, connect, transaction, version_of
+from gateway.broker.stores.sqlite.schema import FORMAT, connect, create_tables, transaction, version_of
 from gateway.broker.stores.sqlite.triggers import Triggers
 
 _LOWEST_KEY = -(2**48)
@@ -60,6 +60,9 @@ def rebuild(path: Path, triggers: Collection[str]) -> bool:
                 if not is_damage(error):
                     raise
                 # Without its first page, nothing says where the tables are.
+                create_tables(new)
+                for name in triggers:
+                    Triggers(new).add(name, 1)
                 is_uncounted = True
             else:
                 new.execute(f"PRAGMA user_version = {version}")

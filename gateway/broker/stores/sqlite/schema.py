@@ -49,6 +49,11 @@ def connect(path: Path | None) -> sqlite3.Connection:
     return db
 
 
+def create_tables(db: sqlite3.Connection) -> None:
+    for statement in (CHUNKS_TABLE, *DELIVERY_TABLES):
+        db.execute(statement)
+
+
 def version_of(db: sqlite3.Connection) -> int:
     return int(db.execute("PRAGMA user_version").fetchone()[0])
 
