@@ -1,12 +1,14 @@
 """A crash, an edit or a shortage of memory that falls between two steps of a delivery."""
 
 import asyncio
+import sqlite3
 
 import pytest
 
 from gateway.broker.brokers import Brokers
 from gateway.broker.memory.fair_budget import Account
 from gateway.broker.stores.data_dir import DataDir
+from gateway.broker.stores.sqlite.database import Database
 from gateway.broker.stores.sqlite.store_class import SqliteConfig
 from gateway.broker.stores.store_class import StoreEnvironment
 from gateway.plan.model import BrokerPlan
@@ -144,3 +146,24 @@ async def test_a_removed_triggers_events_are_listed_after_the_files_first_page_w
     rig.configure()
     await rig.usage()
     assert [each[:2] for each in await rig.on_shelf("stranded")] == [("t", "e")]
+
+
+async def test_a_restored_trigger_gets_the_events_of_a_read_that_timed_out_but_took_effect(rig, monkeypatch):
+    attempts, read_gap = record_attempts(rig, lambda _: 202), Database.read_gap
+
+    reads = []
+
+    def read_and_fail(*arguments):
+        reads.append(None)
+        # The first has no effect, so that the trigger has looked for waiting events before the second.
+        if len(reads) == 1 or read_gap(*arguments):
+            raise sqlite3.OperationalError("too late")
+
+    rig.configure(trigger := rig.trigger("t"))
+    await rig.usage()
+    rig.configure()
+    await rig.send("e")
+    await until(lambda: rig.broker.store.shared_log.cursor > 1)
+    monkeypatch.setattr(Database, "read_gap", read_and_fail)
+    rig.configure(trigger)
+    assert await until(lambda: attempts, 10) == ["e"]

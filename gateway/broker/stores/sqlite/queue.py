@@ -83,7 +83,12 @@ class SqliteQueue:
     async def read(self, size: int) -> list[Entry]:
         """Return the next events of the trigger's first gap: a part of the log that the reader passed."""
         now = self._store.clock()
-        found = await self._store.call(lambda database: database.read_gap(self._group, size, now))
+        try:
+            found = await self._store.call(lambda database: database.read_gap(self._group, size, now))
+        except StoreError:
+            # A call that timed out may still have made rows for those events.
+            self.on_waiting()
+            raise
         if found is None:
             self._may_have_gap.clear()
             return []
