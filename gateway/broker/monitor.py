@@ -15,6 +15,8 @@ from gateway.telemetry.broker_recorder import BrokerRecorder
 from gateway.telemetry.trigger_recorder import TriggerState
 
 _KEEP_REMOVED_SECONDS = 7 * 24 * 3600
+# Time for an operator to replay the backlog after a rename. A refused producer can send again.
+_KEEP_REMOVED_AT_THE_CAP_SECONDS = 3600
 _REPORT_SECONDS = 0.5
 
 
@@ -76,9 +78,12 @@ class Monitor:
         }
 
     async def drop_a_removed_backlog(self) -> bool:
-        """Free the room of the trigger that was removed first. Return whether there was one."""
+        """Drop the oldest backlog of a trigger removed over an hour ago. Return whether there was one."""
         removed = self.usage.removed if self.usage else {}
+        latest = self._services.clock.unix_time() - _KEEP_REMOVED_AT_THE_CAP_SECONDS
         for group in sorted(removed, key=lambda group: removed[group].removed_at):
+            if removed[group].removed_at > latest:
+                break
             if removed[group].backlog.events and await self._drop(group, "the cap needed the room"):
                 return True
         return False

@@ -196,11 +196,28 @@ async def test_a_removed_triggers_backlog_goes_only_when_another_trigger_would_b
     await until(lambda: _has_read_all(rig))
     rig.configure(rig.trigger("new", ready=False))
     await rig.usage()
-    await rig.advance(62)
+    await rig.advance(HOUR + 2)
     for number in range(15):
         assert rig.losses == [] or number > 5
         await rig.send(number)
     assert [events for events, _ in rig.losses] == [20]
+
+
+@DURABLE
+async def test_in_the_first_hour_producers_are_refused_rather_than_a_removed_backlog_dropped(rig):
+    rig.capacity = Capacity(max_events=20)
+    rig.configure(rig.trigger("gone", ready=False))
+    await rig.broker.send_batch(map(event, range(20)), {})
+    await until(lambda: _has_read_all(rig))
+    rig.configure(rig.trigger("new", ready=False))
+    for _ in range(3):
+        await rig.usage()
+        await rig.advance(HOUR / 4)
+    with pytest.raises(Refusal):  # noqa: PT012
+        for number in range(15):
+            await rig.send(number)
+            await rig.usage()
+    assert (len(await rig.on_shelf("stranded")), rig.losses) == (20, [])
 
 
 @DURABLE
@@ -249,7 +266,7 @@ async def test_a_removed_triggers_backlog_stays_if_dropping_it_would_make_no_roo
     rig.configure(live)
     for _ in range(3):
         await rig.usage()
-        await rig.advance(62)
+        await rig.advance(HOUR + 2)
     with pytest.raises(Refusal):
         await rig.send("one too many")
     assert (len(await rig.on_shelf("stranded")), rig.losses) == (20, [])
