@@ -6,6 +6,7 @@ _FAILURES_BEFORE_PROBING = 5
 _NEW_EVENTS_TRIED_AT_ONCE = 10
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 5
+_WAIT_FOR_AN_ATTEMPT_SECONDS = 5
 _RECENT_SECONDS = 300
 
 
@@ -49,8 +50,10 @@ class Pace:
             self._probe_at = now + self._pause
         self.tries_new_events_at_once = self._new_events_failed < _NEW_EVENTS_TRIED_AT_ONCE
 
-    def seconds_until_probe(self, now: float) -> float:
-        return max(self._probe_at - now, self._retry_after_ends - now, 0)
+    def seconds_until_probe(self, now: float, *, is_busy: bool) -> float:
+        """`is_busy` says that an attempt is in flight. It may hang, so it delays the probe only a little."""
+        probe_at = self._probe_at + (_WAIT_FOR_AN_ATTEMPT_SECONDS if is_busy else 0)
+        return max(probe_at - now, self._retry_after_ends - now, 0)
 
     def probed(self, now: float, *, is_new: bool) -> None:
         self.last_probe_was_new = is_new

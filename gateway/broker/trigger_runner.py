@@ -142,9 +142,9 @@ class TriggerRunner:
         seconds = 0 if self._newest else self.due_at - now
         if not self.pace.is_probing:
             return seconds
-        if self._workers.jobs or self._window:
+        if self._window:
             return math.inf
-        return max(seconds, self.pace.seconds_until_probe(now))
+        return max(seconds, self.pace.seconds_until_probe(now, is_busy=bool(self._workers.jobs)))
 
     async def park(self, entry: Entry, reason: str) -> Retry | None:
         """Park an event. If the store refuses, return a retry for the caller to schedule instead."""

@@ -340,3 +340,25 @@ async def test_small_events_for_others_do_not_hide_a_backlog_of_large_ones(rig):
             await rig.broker.send_batch(map(event, range(100)), {})
             await rig.usage()
     assert number >= 15
+
+
+async def test_a_probe_that_hangs_does_not_hold_up_the_next(rig):
+    log = Log(rig, 503)
+    rig.configure(rig.trigger("t"))
+    await rig.broker.send_batch(map(event, range(20)), {})
+    (runner,) = rig.broker.dispatcher.runners.values()
+    await until(lambda: runner.pace.is_probing)
+    for _ in range(6):
+        await log.next_attempt_after(30)
+    gate = asyncio.Event()
+
+    async def hang():
+        await gate.wait()
+        return 503
+
+    log.status = lambda _: hang()
+    await log.next_attempt_after(30)
+    log.status = 202
+    await rig.advance(10)
+    assert await until(lambda: log.delivered)
+    gate.set()

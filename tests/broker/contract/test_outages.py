@@ -1,6 +1,7 @@
 """What a broker does while a subscriber fails, and what counts as an attempt."""
 
 import threading
+import time
 
 import pytest
 
@@ -45,11 +46,13 @@ def test_a_subscriber_that_is_down_is_probed_with_one_event_until_it_returns(ser
     eventually(lambda: 10 <= failed_attempts(gateway, trigger=kit.label("t")) == len(sink.at("/t")))
     # Once a back-off has passed, no first attempt is still on its way.
     eventually(lambda: len(ids_at(sink, "/t")) > len(set(ids_at(sink, "/t"))) or len(sink.at("/clock")) > 5)
+    began = time.monotonic()
     is_hanging.set()
     eventually(lambda: probes)
     ticks = len(sink.at("/clock"))
     eventually(lambda: len(sink.at("/clock")) >= ticks + 3)
-    assert len(probes) == 1
+    # A probe that hangs is followed by the next after five seconds or more.
+    assert len(probes) <= 1 + (time.monotonic() - began) // 5
 
     released.set()
     eventually(lambda: finished(gateway, outcome="delivered") == 20)
