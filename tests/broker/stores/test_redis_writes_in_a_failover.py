@@ -1,4 +1,4 @@
-"""One write at each awkward moment of a failover. The store runs alone, so the test decides the order."""
+"""One write or trim at each awkward moment of a failover. The store runs alone, so the test decides the order."""
 
 import signal
 from contextlib import closing
@@ -24,7 +24,7 @@ def losses():
 
 @pytest.fixture
 async def store(started, tmp_path, redis_pair, losses):
-    """It connects at its first call, through an address that follows the primary."""
+    """It connects at its first call, through an address that leads to the first of the pair's ports."""
     config = RedisConfig((("127.0.0.1", started(closing(OneAddress(redis_pair))).port),), "s")
     store = RedisStore(config, "me", (), StartNotes(tmp_path, "s"), lambda _, cause: losses.append(cause))
     store.configure(Capacity(), [TriggerPlan("t", "g")])
@@ -90,3 +90,10 @@ async def test_a_replica_that_is_late_when_the_store_connects_still_counts(store
     redis_pair.promote_the_replica()
     await store.append([RECORD])
     assert records_for_the_trigger(redis_pair) == [RECORD]
+
+
+async def test_an_event_that_is_parked_after_a_promotion_is_parked_on_the_new_primary(store, redis_pair):
+    await store.maintain()
+    redis_pair.promote_the_replica()
+    await store.parked.add(records.Parked("t", "it failed", 0, RECORD))
+    assert redis.Redis(port=redis_pair.ports[0]).xlen("s.parked") == 1

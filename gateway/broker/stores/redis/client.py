@@ -2,9 +2,9 @@
 
 import os
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from typing import Any
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, TypeVar
 
 from redis.asyncio import Redis, RedisCluster
 from redis.asyncio.cluster import ClusterNode
@@ -26,9 +26,13 @@ from gateway.redis_failover.primary import NotThePrimary, Primary
 from gateway.redis_failover.sentinels import Address, Sentinels
 from gateway.sinks.networks import Network
 
+T = TypeVar("T")
+
 TIMEOUT_SECONDS = 5
 # A trigger uses a few connections at most, so the number of triggers is the real bound.
 _MAX_CONNECTIONS = 10_000
+# One to find the new primary, and one in case it was promoted before it had the stream.
+_WRITE_RETRIES = 2
 
 
 class StreamOrGroupGone(StoreUnavailable):
@@ -92,6 +96,14 @@ class RedisClient:
         for node in cluster.nodes_manager.startup_nodes.values():
             node.connection_class = self._connection_class
         return cluster
+
+
+async def retried_after_a_failover(write: Callable[[], Awaitable[T]]) -> T:
+    """Repeat a write if the primary has changed or lacks the stream, since it then does not have it."""
+    for _ in range(_WRITE_RETRIES):
+        with suppress(PrimaryChanged, StreamOrGroupGone):
+            return await write()
+    return await write()
 
 
 @contextmanager

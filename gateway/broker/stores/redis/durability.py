@@ -7,7 +7,7 @@ for a few seconds more. By then they have found the new primary, or they go on w
 
 import asyncio
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from time import monotonic
 from typing import Any
@@ -18,8 +18,10 @@ from gateway.broker.stores.errors import StoreUnavailable
 from gateway.broker.stores.redis.client import PrimaryChanged, RedisClient, translated
 from gateway.broker.stores.redis.config import RedisConfig
 
-WAIT_MILLISECONDS = 250
+WRITES_AT_ONCE = 512
+BYTES_AT_ONCE = 4 * 1024 * 1024
 
+_WAIT_MILLISECONDS = 250
 _CHECK_SECONDS = 0.5
 _CHECK_SECONDS_IF_FORBIDDEN = 30
 _MISSING_REPLICA_SECONDS = 4
@@ -33,12 +35,12 @@ Info = Mapping[str, Any]
 
 
 class Durability:
-    """Tracks how many replicas must confirm a write. Its methods raise StoreError."""
+    """Makes the writes that must not be lost, and tracks how many replicas confirm them. Raises StoreError."""
 
     def __init__(self, client: RedisClient, config: RedisConfig) -> None:
         self.warnings: list[str] = []
-        self.required_replicas = 0
-        self.replication_id: str | None = None
+        self._required_replicas = 0
+        self._replication_id: str | None = None
         """The primary's. A promoted replica has a new one."""
         self._client = client
         self._config = config
@@ -49,7 +51,7 @@ class Durability:
     @property
     def server(self) -> str:
         """A name for the server that changes with a failover or restart; without INFO, with any reconnect."""
-        return self.replication_id or str(self._checked_generation)
+        return self._replication_id or str(self._checked_generation)
 
     @property
     def is_current(self) -> bool:
@@ -61,7 +63,25 @@ class Durability:
         if not self.is_current or monotonic() >= self._check_at:
             await self._refresh()
 
-    async def wait_for_replicas_or_failover(self, replication_id: str | None) -> None:
+    async def write(self, commands: Iterable[Sequence[object]]) -> list[Any]:
+        """Run the commands, and return their replies once the primary and its replicas have their effects.
+
+        Raises PrimaryChanged if they must be repeated.
+        """
+        await self.check()
+        replicas, replication_id = self._required_replicas, self._replication_id
+        pipeline = self._client.redis.pipeline(transaction=False)
+        for command in commands:
+            pipeline.execute_command(*command)
+        if replicas:
+            pipeline.wait(replicas, _WAIT_MILLISECONDS)
+        with translated():
+            replies: list[Any] = await pipeline.execute()
+        if replicas and replies.pop() < replicas:
+            await self._wait_for_replicas_or_failover(replication_id)
+        return replies
+
+    async def _wait_for_replicas_or_failover(self, replication_id: str | None) -> None:
         """Return once a write that too few replicas confirmed is as safe as it can be.
 
         The id is that of the server which took the write. Raises PrimaryChanged if it must be repeated.
@@ -70,10 +90,10 @@ class Durability:
         written = None
         while monotonic() < give_up:
             info = await self._refresh()
-            if self.replication_id != replication_id:
+            if self._replication_id != replication_id:
                 raise PrimaryChanged("Redis: the primary changed during a write")
             written = written or info.get("master_repl_offset", 0)
-            if sum(each["offset"] >= written for each in _live_replicas(info)) >= self.required_replicas:
+            if sum(each["offset"] >= written for each in _live_replicas(info)) >= self._required_replicas:
                 return
             await asyncio.sleep(_POLL_SECONDS)
         raise StoreUnavailable(
@@ -102,31 +122,31 @@ class Durability:
             self.warnings.append(
                 "No Sentinel names a primary, so the gateway cannot follow a failover. Check the Sentinels."
             )
-        if self.replication_id != info.get("master_replid"):
+        if self._replication_id != info.get("master_replid"):
             self._adopt_server(info)
         if not may_wait:
-            self.required_replicas = 0
+            self._required_replicas = 0
         self._require(len(_live_replicas(info)) if may_wait else 0)
         self._checked_generation = generation
         self._check_at = monotonic() + (_CHECK_SECONDS if info else _CHECK_SECONDS_IF_FORBIDDEN)
         return info
 
     def _adopt_server(self, info: Info) -> None:
-        if self.replication_id is not None:
+        if self._replication_id is not None:
             # Idle connections may still lead to the old primary, which would take writes and then lose them.
             self._client.primary.reconnect()
-        self.replication_id = info.get("master_replid")
+        self._replication_id = info.get("master_replid")
         # A replica whose report is late gets the same few seconds as at any other time.
-        self.required_replicas = len(_online_replicas(info))
+        self._required_replicas = len(_online_replicas(info))
         self._missing_since = None
 
     def _require(self, live: int) -> None:
         """Require more replicas at once, and fewer only when one has been missing for some seconds."""
-        if live < self.required_replicas:
+        if live < self._required_replicas:
             self._missing_since = self._missing_since or monotonic()
             if monotonic() - self._missing_since < _MISSING_REPLICA_SECONDS:
                 return
-        self.required_replicas = live
+        self._required_replicas = live
         self._missing_since = None
 
     async def _info(self) -> Info:

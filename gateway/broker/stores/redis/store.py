@@ -5,16 +5,21 @@ It needs only stream commands, and no key but the stream and its parked twin, so
 
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from gateway.bounded_dict import BoundedDict
 from gateway.broker.stores.batcher import Batcher, in_parts
 from gateway.broker.stores.errors import StoreError, StoreFull, StoreUnavailable
 from gateway.broker.stores.progress import Failure
-from gateway.broker.stores.redis.client import PrimaryChanged, RedisClient, StreamOrGroupGone, translated
+from gateway.broker.stores.redis.client import (
+    RedisClient,
+    StreamOrGroupGone,
+    retried_after_a_failover,
+    translated,
+)
 from gateway.broker.stores.redis.config import RedisConfig
-from gateway.broker.stores.redis.durability import WAIT_MILLISECONDS, Durability
+from gateway.broker.stores.redis.durability import BYTES_AT_ONCE, WRITES_AT_ONCE, Durability
 from gateway.broker.stores.redis.entries import EntryId, fields_for, parse_id
 from gateway.broker.stores.redis.group_setup import GroupSetup
 from gateway.broker.stores.redis.groups import Survey, survey
@@ -33,12 +38,8 @@ from gateway.broker.stores.usage import Usage
 from gateway.plan.model import Capacity, Start, TriggerPlan
 from gateway.sinks.networks import Network
 
-_COMMANDS_AT_ONCE = 512
-_BYTES_AT_ONCE = 4 * 1024 * 1024
 _PARKING_HEADROOM = 4
 _FAILURES_REMEMBERED = 2000
-# One to find the new primary, and one in case it was promoted before it had the stream.
-_WRITE_RETRIES = 2
 
 
 class RedisStore:
@@ -62,7 +63,7 @@ class RedisStore:
         self._durability = Durability(self._client, config)
         self.stream = Stream(self.redis, config.stream, SeenSizes())
         self._trimmer = Trimmer(self.stream)
-        self.parked = RedisParked(self.redis, config.stream)
+        self.parked = RedisParked(self.redis, config.stream, self._durability)
         self.stranded = RedisStranded(self.stream, clock, self.acknowledged)
         self._removals = Removals(self.stream)
         self._maintenance = Maintenance(
@@ -131,6 +132,7 @@ class RedisStore:
 
     async def close(self) -> None:
         await self._appends.finish()
+        await self.parked.finish()
         await self._groups.close()
         await self._client.close()
 
@@ -148,45 +150,28 @@ class RedisStore:
             self._groups.done = None
 
     async def _write(self, records: list[bytes]) -> None:
-        for part in in_parts(records, _COMMANDS_AT_ONCE, _BYTES_AT_ONCE):
+        for part in in_parts(records, WRITES_AT_ONCE, BYTES_AT_ONCE):
             self.stream.seen.largest = max(self.stream.seen.largest, *map(len, part))
-            last_id = await self._add_entries_through_a_failover(part)
+            last_id = await retried_after_a_failover(partial(self._add_entries, part))
             self._last_id = max(self._last_id, last_id)
             self._maintenance.meter.appended(len(part), sum(map(len, part)))
             for queue in self._queues.values():
                 queue.appended()
 
-    async def _add_entries_through_a_failover(self, records: list[bytes]) -> EntryId:
-        """Write again if the primary has changed or lacks the stream, since it does not have the records."""
-        for _ in range(_WRITE_RETRIES):
-            with suppress(PrimaryChanged, StreamOrGroupGone):
-                return await self._add_entries(records)
-        return await self._add_entries(records)
-
     async def _add_entries(self, records: list[bytes]) -> EntryId:
         """Return the last entry's id, once the primary and its replicas have them all."""
         await self._groups.ensure()
-        await self._durability.check()
-        replicas = self._durability.required_replicas
-        replication_id = self._durability.replication_id
-        pipeline = self.redis.pipeline(transaction=False)
-        for record in records:
-            # In a stream made by the write, there would be no group to deliver the event.
-            pipeline.execute_command("XADD", self.stream.key, b"NOMKSTREAM", b"*", *fields_for(record))
-        if replicas:
-            pipeline.wait(replicas, WAIT_MILLISECONDS)
+        # In a stream made by the write, there would be no group to deliver the event.
+        command = "XADD", self.stream.key, b"NOMKSTREAM", b"*"
         try:
-            with translated():
-                replies = await pipeline.execute()
+            ids = await self._durability.write((*command, *fields_for(record)) for record in records)
         except StoreError as error:
             self._maintenance.is_out_of_memory = isinstance(error, StoreFull)
             raise
-        if None in replies:
+        if None in ids:
             self._groups.done = None
             raise StreamOrGroupGone("the stream is gone from Redis")
-        if replicas and replies.pop() < replicas:
-            await self._durability.wait_for_replicas_or_failover(replication_id)
-        return parse_id(replies[-1])
+        return parse_id(ids[-1])
 
     async def _register(self, groups: Mapping[str, Start]) -> None:
         await self._setup.run(groups)
