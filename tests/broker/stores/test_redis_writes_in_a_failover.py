@@ -7,6 +7,7 @@ import pytest
 import redis
 
 from gateway.broker.stores import records
+from gateway.broker.stores.errors import StoreUnavailable
 from gateway.broker.stores.redis.config import RedisConfig
 from gateway.broker.stores.redis.store import RedisStore
 from gateway.broker.stores.start_notes import StartNotes
@@ -97,3 +98,14 @@ async def test_an_event_that_is_parked_after_a_promotion_is_parked_on_the_new_pr
     redis_pair.promote_the_replica()
     await store.parked.add(records.Parked("t", "it failed", 0, RECORD))
     assert redis.Redis(port=redis_pair.ports[0]).xlen("s.parked") == 1
+
+
+async def test_a_connection_that_leads_back_to_the_old_primary_takes_no_write(store, redis_pair):
+    await store.maintain()
+    redis_pair.promote_the_replica()
+    await store.append([RECORD])
+    # As when one of several DNS caches still has the old address.
+    redis_pair.ports.reverse()
+    store._client.primary.reconnect()
+    with pytest.raises(StoreUnavailable, match="has been replaced"):
+        await store.append([RECORD])

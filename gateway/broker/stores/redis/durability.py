@@ -15,7 +15,7 @@ from typing import Any
 from redis.exceptions import ResponseError
 
 from gateway.broker.stores.errors import StoreUnavailable
-from gateway.broker.stores.redis.client import PrimaryChanged, RedisClient, translated
+from gateway.broker.stores.redis.client import TIMEOUT_SECONDS, PrimaryChanged, RedisClient, translated
 from gateway.broker.stores.redis.config import RedisConfig
 
 WRITES_AT_ONCE = 512
@@ -29,6 +29,8 @@ _MISSING_REPLICA_SECONDS = 4
 _LIVE_REPLICA_LAG_SECONDS = 1
 _LONGEST_WAIT_SECONDS = 10
 _POLL_SECONDS = 0.2
+# Longer than a response can be late.
+_REPLACED_PRIMARY_SECONDS = 2 * TIMEOUT_SECONDS
 
 Info = Mapping[str, Any]
 """The fields of Redis's INFO. Empty if the server does not let us read them."""
@@ -44,6 +46,7 @@ class Durability:
         """The primary's. A promoted replica has a new one."""
         self._client = client
         self._config = config
+        self._replaced: tuple[str | None, float] = None, -math.inf
         self._missing_since: float | None = None
         self._check_at = -math.inf
         self._checked_generation = -1
@@ -111,6 +114,7 @@ class Durability:
             online = len(_online_replicas(info))
             wants_to_wait = self._config.waits_for_replicas and not self._config.is_cluster
             may_wait = wants_to_wait and (not online or await self._is_wait_permitted())
+        self._refuse_a_replaced_primary(info)
         self.warnings = _warnings_about(info)
         # Without INFO, only the Sentinels show that there are replicas.
         if wants_to_wait and (not may_wait or (self._config.sentinel and not info)):
@@ -130,6 +134,17 @@ class Durability:
         self._checked_generation = generation
         self._check_at = monotonic() + (_CHECK_SECONDS if info else _CHECK_SECONDS_IF_FORBIDDEN)
         return info
+
+    def _refuse_a_replaced_primary(self, info: Info) -> None:
+        """Raise PrimaryChanged for a late response of the old primary, or a connection that still leads there.
+
+        A promoted replica names its old primary. If the new one stays away, the old one is good again.
+        """
+        replaced, until = self._replaced
+        if replaced and info.get("master_replid") == replaced and monotonic() < until:
+            self._client.primary.reconnect()
+            raise PrimaryChanged("Redis: the address still leads to a primary that has been replaced")
+        self._replaced = info.get("master_replid2"), monotonic() + _REPLACED_PRIMARY_SECONDS
 
     def _adopt_server(self, info: Info) -> None:
         if self._replication_id is not None:
