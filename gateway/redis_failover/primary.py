@@ -5,6 +5,10 @@ data. The connections below override redis-py's `_connect`, `can_read` and `on_c
 """
 
 import asyncio
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
 from redis.asyncio.connection import Connection
@@ -14,12 +18,25 @@ from redis.exceptions import TimeoutError as RedisTimeoutError
 
 from gateway.redis_failover.sentinels import Address, Sentinels
 
+_expected_run_id: ContextVar[str | None] = ContextVar("expected_run_id", default=None)
+
 
 class NotThePrimary(RedisConnectionError):
-    """The server is a replica. A new connection may reach the primary."""
+    """The server is a replica, or not the one that was expected. A new connection may reach the primary."""
 
-    def __init__(self, host: str, port: int) -> None:
-        super().__init__(f"{host}:{port} is a replica, and only the primary takes writes")
+
+@contextmanager
+def only_on_server(run_id: str | None) -> Iterator[None]:
+    """Make this task's commands raise NotThePrimary, rather than run on a server with another `run_id`.
+
+    A pool can have connections to an old and a new primary at once, and what was read from one is not true
+    of the other. With None, any server will do.
+    """
+    token = _expected_run_id.set(run_id)
+    try:
+        yield
+    finally:
+        _expected_run_id.reset(token)
 
 
 class Primary:
@@ -85,6 +102,7 @@ class Primary:
 class _PrimaryConnection(Connection):
     primary: Primary
     _generation = 0
+    _run_id: str | None = None
 
     async def connect(self) -> None:
         """The pool calls this each time that it hands the connection out."""
@@ -92,6 +110,8 @@ class _PrimaryConnection(Connection):
             await self.disconnect(nowait=True)
         try:
             await super().connect()  # type: ignore[no-untyped-call]
+            if _expected_run_id.get() not in (None, self._run_id):
+                raise NotThePrimary(f"{self.host}:{self.port} now leads to another server")
         except RedisError:
             self._give_up_on_the_server()
             raise
@@ -99,13 +119,12 @@ class _PrimaryConnection(Connection):
     async def on_connect_check_health(self, check_health: bool = True) -> None:
         await super().on_connect_check_health(check_health)
         # Unlike ROLE and INFO, HELLO is open to every user.
-        await self.send_command("HELLO", check_health=False)
-        try:
-            hello = await self.read_response()
-        except (ResponseError, AuthenticationError):
-            return  # A proxy may not know the command, and the next tells of a missing login more clearly.
+        hello = await self._ask_if_permitted("HELLO")
         if isinstance(hello, list) and b"replica" in hello:
-            raise NotThePrimary(self.host, self.port)
+            raise self._replica_error()
+        info = await self._ask_if_permitted("INFO", "server")
+        found = isinstance(info, bytes) and re.search(rb"\brun_id:(\w+)", info)
+        self._run_id = found[1].decode() if found else None
 
     async def read_response(self, *arguments: Any, **options: Any) -> Any:
         try:
@@ -113,7 +132,7 @@ class _PrimaryConnection(Connection):
         except (ReadOnlyError, MasterDownError):
             self._give_up_on_the_server()
             await self.disconnect(nowait=True)
-            raise NotThePrimary(self.host, self.port) from None
+            raise self._replica_error() from None
         except (RedisTimeoutError, RedisConnectionError):
             # Otherwise each open connection would have to fail by itself.
             self._give_up_on_the_server()
@@ -133,6 +152,17 @@ class _PrimaryConnection(Connection):
         self.host, self.port = await self.primary.address() or (self.host, self.port)
         self._generation = self.primary.generation
         await super()._connect()  # type: ignore[no-untyped-call]
+
+    async def _ask_if_permitted(self, *command: str) -> Any:
+        await self.send_command(*command, check_health=False)
+        try:
+            return await self.read_response()
+        except (ResponseError, AuthenticationError):
+            # A proxy may not know the command, and the next tells of a missing login more clearly.
+            return None
+
+    def _replica_error(self) -> NotThePrimary:
+        return NotThePrimary(f"{self.host}:{self.port} is a replica, and only the primary takes writes")
 
     def _give_up_on_the_server(self) -> None:
         if self._generation == self.primary.generation:

@@ -1,7 +1,7 @@
-"""One write or trim at each awkward moment of a failover. The store runs alone, so the test decides the order."""
+"""Writes and trims at awkward moments of a failover. The store runs alone, so a test decides the order."""
 
 import signal
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 import redis
@@ -109,3 +109,25 @@ async def test_a_connection_that_leads_back_to_the_old_primary_takes_no_write(st
     store._client.primary.reconnect()
     with pytest.raises(StoreUnavailable, match="has been replaced"):
         await store.append([RECORD])
+
+
+async def test_what_was_surveyed_on_the_old_primary_is_not_trimmed_on_the_new_one(store, redis_pair):
+    store.configure(Capacity(retention=0), [TriggerPlan("t", "g")])
+    await store.maintain()
+    redis_pair.wait_until_either_may_die()
+    redis_pair.promote_the_replica()
+    new, old = (redis.Redis(port=port, protocol=2) for port in redis_pair.ports)
+    new.xadd("s", {"record": RECORD}, "1-0")
+    # A later entry, which only the old primary has, is finished there.
+    old.xadd("s", {"record": RECORD}, "2-0")
+    old.xreadgroup("g", "test", {"s": ">"}, noack=True)
+    act_on_the_survey = store._maintenance.run
+
+    def reconnect_first(*arguments):
+        store._client.primary.reconnect()
+        return act_on_the_survey(*arguments)
+
+    store._maintenance.run = reconnect_first
+    with suppress(StoreUnavailable):
+        await store.maintain()
+    assert records_for_the_trigger(redis_pair) == [RECORD]

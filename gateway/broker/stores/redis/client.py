@@ -44,7 +44,7 @@ class GroupExists(StoreUnavailable):
 
 
 class PrimaryChanged(StoreUnavailable):
-    """A write reached a server that is no longer the primary. The next one may reach the new primary."""
+    """A call reached a server that is no longer the primary. The next one may reach the new primary."""
 
 
 class RedisClient:

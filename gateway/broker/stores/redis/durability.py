@@ -7,8 +7,8 @@ for a few seconds more. By then they have found the new primary, or they go on w
 
 import asyncio
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from time import monotonic
 from typing import Any
 
@@ -17,6 +17,7 @@ from redis.exceptions import ResponseError
 from gateway.broker.stores.errors import StoreUnavailable
 from gateway.broker.stores.redis.client import TIMEOUT_SECONDS, PrimaryChanged, RedisClient, translated
 from gateway.broker.stores.redis.config import RedisConfig
+from gateway.redis_failover.primary import only_on_server
 
 WRITES_AT_ONCE = 512
 BYTES_AT_ONCE = 4 * 1024 * 1024
@@ -37,13 +38,14 @@ Info = Mapping[str, Any]
 
 
 class Durability:
-    """Makes the writes that must not be lost, and tracks how many replicas confirm them. Raises StoreError."""
+    """Makes the writes that must not be lost, and tracks who must confirm them. Raises StoreError."""
 
     def __init__(self, client: RedisClient, config: RedisConfig) -> None:
         self.warnings: list[str] = []
         self._required_replicas = 0
         self._replication_id: str | None = None
         """The primary's. A promoted replica has a new one."""
+        self._run_id: str | None = None
         self._client = client
         self._config = config
         self._replaced: tuple[str | None, float] = None, -math.inf
@@ -61,24 +63,26 @@ class Durability:
         """False if the client has reconnected since the last check."""
         return self._checked_generation == self._client.primary.generation
 
-    async def check(self) -> None:
-        """Ask the server again, if the client has reconnected or the last response is old."""
+    @asynccontextmanager
+    async def one_server(self) -> AsyncIterator[None]:
+        """Check the server if that is due, and make commands inside raise PrimaryChanged on any other."""
         if not self.is_current or monotonic() >= self._check_at:
             await self._refresh()
+        with translated(), only_on_server(self._run_id):
+            yield
 
     async def write(self, commands: Iterable[Sequence[object]]) -> list[Any]:
         """Run the commands, and return their replies once the primary and its replicas have their effects.
 
         Raises PrimaryChanged if they must be repeated.
         """
-        await self.check()
-        replicas, replication_id = self._required_replicas, self._replication_id
-        pipeline = self._client.redis.pipeline(transaction=False)
-        for command in commands:
-            pipeline.execute_command(*command)
-        if replicas:
-            pipeline.wait(replicas, _WAIT_MILLISECONDS)
-        with translated():
+        async with self.one_server():
+            replicas, replication_id = self._required_replicas, self._replication_id
+            pipeline = self._client.redis.pipeline(transaction=False)
+            for command in commands:
+                pipeline.execute_command(*command)
+            if replicas:
+                pipeline.wait(replicas, _WAIT_MILLISECONDS)
             replies: list[Any] = await pipeline.execute()
         if replicas and replies.pop() < replicas:
             await self._wait_for_replicas_or_failover(replication_id)
@@ -131,12 +135,13 @@ class Durability:
         if not may_wait:
             self._required_replicas = 0
         self._require(len(_live_replicas(info)) if may_wait else 0)
+        self._run_id = info.get("run_id")
         self._checked_generation = generation
         self._check_at = monotonic() + (_CHECK_SECONDS if info else _CHECK_SECONDS_IF_FORBIDDEN)
         return info
 
     def _refuse_a_replaced_primary(self, info: Info) -> None:
-        """Raise PrimaryChanged for a late response of the old primary, or a connection that still leads there.
+        """Raise PrimaryChanged if this INFO is the old primary's: it came late, or by a stale address.
 
         A promoted replica names its old primary. If the new one stays away, the old one is good again.
         """

@@ -106,7 +106,7 @@ class RedisStore:
             await self._client.primary.check()
         await self._groups.ensure()
         try:
-            with translated():
+            async with self._durability.one_server():
                 found = await self._survey()
                 # After the survey, so that a trigger restored meanwhile keeps every entry in it.
                 wanted = self._groups.wanted
@@ -174,13 +174,13 @@ class RedisStore:
         return parse_id(ids[-1])
 
     async def _register(self, groups: Mapping[str, Start]) -> None:
-        await self._setup.run(groups)
-        with translated():
+        async with self._durability.one_server():
+            await self._setup.run(groups)
+        async with self._durability.one_server():
             # Before any read, which would hide that entries were trimmed unread.
             await self._survey()
 
     async def _survey(self) -> Survey:
-        await self._durability.check()
         server = self._durability.server
         if self._server not in (None, server):
             await self._missed.reset_counts(self._groups.wanted)
