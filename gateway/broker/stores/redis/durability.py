@@ -7,7 +7,7 @@ for a few seconds more. By then they have found the new primary, or they go on w
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from time import monotonic
 from typing import Any
@@ -17,6 +17,7 @@ from redis.exceptions import ResponseError
 from gateway.broker.stores.errors import StoreUnavailable
 from gateway.broker.stores.redis.client import TIMEOUT_SECONDS, PrimaryChanged, RedisClient, translated
 from gateway.broker.stores.redis.config import RedisConfig
+from gateway.broker.stores.redis.server_info import Info, live_replicas, online_replicas, warnings_about
 from gateway.redis_failover.primary import only_on_server
 
 WRITES_AT_ONCE = 512
@@ -26,15 +27,10 @@ _WAIT_MILLISECONDS = 250
 _CHECK_SECONDS = 0.5
 _CHECK_SECONDS_IF_FORBIDDEN = 30
 _MISSING_REPLICA_SECONDS = 4
-# A replica reports each second, and INFO gives the whole seconds since then.
-_LIVE_REPLICA_LAG_SECONDS = 1
 _LONGEST_WAIT_SECONDS = 10
 _POLL_SECONDS = 0.2
 # Longer than a response can be late.
 _REPLACED_PRIMARY_SECONDS = 2 * TIMEOUT_SECONDS
-
-Info = Mapping[str, Any]
-"""The fields of Redis's INFO. Empty if the server does not let us read them."""
 
 
 class Durability:
@@ -100,7 +96,7 @@ class Durability:
             if self._replication_id != replication_id:
                 raise PrimaryChanged("Redis: the primary changed during a write")
             written = written or info.get("master_repl_offset", 0)
-            if sum(each["offset"] >= written for each in _live_replicas(info)) >= self._required_replicas:
+            if sum(each["offset"] >= written for each in live_replicas(info)) >= self._required_replicas:
                 return
             await asyncio.sleep(_POLL_SECONDS)
         raise StoreUnavailable(
@@ -115,11 +111,11 @@ class Durability:
         generation = self._client.primary.generation
         with translated():
             info = await self._info()
-            online = len(_online_replicas(info))
+            online = len(online_replicas(info))
             wants_to_wait = self._config.waits_for_replicas and not self._config.is_cluster
             may_wait = wants_to_wait and (not online or await self._is_wait_permitted())
         self._refuse_a_replaced_primary(info)
-        self.warnings = _warnings_about(info)
+        self.warnings = warnings_about(info)
         # Without INFO, only the Sentinels show that there are replicas.
         if wants_to_wait and (not may_wait or (self._config.sentinel and not info)):
             self.warnings.append(
@@ -134,7 +130,7 @@ class Durability:
             self._adopt_server(info)
         if not may_wait:
             self._required_replicas = 0
-        self._require(len(_live_replicas(info)) if may_wait else 0)
+        self._require(len(live_replicas(info)) if may_wait else 0)
         self._run_id = info.get("run_id")
         self._checked_generation = generation
         self._check_at = monotonic() + (_CHECK_SECONDS if info else _CHECK_SECONDS_IF_FORBIDDEN)
@@ -157,7 +153,7 @@ class Durability:
             self._client.primary.reconnect()
         self._replication_id = info.get("master_replid")
         # A replica whose report is late gets the same few seconds as at any other time.
-        self._required_replicas = len(_online_replicas(info))
+        self._required_replicas = len(online_replicas(info))
         self._missing_since = None
 
     def _require(self, live: int) -> None:
@@ -195,29 +191,3 @@ def _unless_forbidden() -> Iterator[None]:
         # A server that is busy with a script refuses every command for that moment.
         if str(error).startswith("BUSY"):
             raise
-
-
-def _online_replicas(info: Info) -> list[Info]:
-    listed = (info.get(f"slave{number}") for number in range(info.get("connected_slaves", 0)))
-    return [replica for replica in listed if replica and replica["state"] == "online"]
-
-
-def _live_replicas(info: Info) -> list[Info]:
-    return [replica for replica in _online_replicas(info) if replica["lag"] <= _LIVE_REPLICA_LAG_SECONDS]
-
-
-def _warnings_about(info: Info) -> list[str]:
-    warnings = []
-    policy = str(info.get("maxmemory_policy"))
-    # The other policies evict only keys that expire, and ours never do.
-    if policy.startswith("allkeys") and info.get("maxmemory") != 0:
-        warnings.append(
-            f"Redis has maxmemory-policy {policy[:32]}, so it can evict the stream with all its events. "
-            "Set maxmemory-policy noeviction."
-        )
-    if info.get("aof_enabled") == 0:
-        warnings.append(
-            "Redis has no append-only file, so a restart of Redis can lose accepted events. "
-            "Set appendonly yes."
-        )
-    return warnings
