@@ -52,6 +52,7 @@ class Primary:
         """Whether the last known primary is in use because no Sentinel names one."""
         self._sentinels = sentinels
         self._address: Address | None = None
+        self._last_run_id: str | None = None
         self._asked_in_generation = -1
         self._asking = asyncio.Lock()
 
@@ -62,6 +63,11 @@ class Primary:
 
     def reconnect(self) -> None:
         self.generation += 1
+
+    def is_new_server(self, run_id: str | None) -> bool:
+        """Note the server that a new connection has reached, and return whether the last reached another."""
+        before, self._last_run_id = self._last_run_id, run_id
+        return before not in (None, run_id)
 
     async def check(self) -> None:
         """Reconnect if the Sentinels name another primary. Raises RedisError if they never named one."""
@@ -125,6 +131,10 @@ class _PrimaryConnection(Connection):
         info = await self._ask_if_permitted("INFO", "server")
         found = isinstance(info, bytes) and re.search(rb"\brun_id:(\w+)", info)
         self._run_id = found[1].decode() if found else None
+        if self.primary.is_new_server(self._run_id):
+            # The idle connections may lead to an old primary, which would take writes and then lose them.
+            self.primary.reconnect()
+            self._generation = self.primary.generation
 
     async def read_response(self, *arguments: Any, **options: Any) -> Any:
         try:

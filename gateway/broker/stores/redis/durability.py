@@ -148,9 +148,6 @@ class Durability:
         self._replaced = info.get("master_replid2"), monotonic() + _REPLACED_PRIMARY_SECONDS
 
     def _adopt_server(self, info: Info) -> None:
-        if self._replication_id is not None:
-            # Idle connections may still lead to the old primary, which would take writes and then lose them.
-            self._client.primary.reconnect()
         self._replication_id = info.get("master_replid")
         # A replica whose report is late gets the same few seconds as at any other time.
         self._required_replicas = len(online_replicas(info))
