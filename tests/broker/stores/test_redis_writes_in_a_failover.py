@@ -1,5 +1,6 @@
 """Writes and trims at awkward moments of a failover. The store runs alone, so a test decides the order."""
 
+import asyncio
 import signal
 from contextlib import closing, suppress
 
@@ -131,3 +132,18 @@ async def test_what_was_surveyed_on_the_old_primary_is_not_trimmed_on_the_new_on
     with suppress(StoreUnavailable):
         await store.maintain()
     assert records_for_the_trigger(redis_pair) == [RECORD]
+
+
+async def test_a_late_read_from_the_old_primary_is_not_reported_as_a_loss(store, redis_pair, losses):
+    queue = store.queue(TriggerPlan("t", "g"), on_waiting=lambda: None)
+    assert await queue.read(2**20) == []
+    await store.append([RECORD])
+    reading = asyncio.create_task(queue.read(2**20))
+    await asyncio.sleep(0)
+    queue.server_changed()
+    (entry,) = await reading
+    # A new primary would not have the entry as pending.
+    redis.Redis(port=redis_pair.ports[0]).xack("s", "g", entry.position)
+    queue.put_back(entry, None, 0)
+    await queue.close()
+    assert losses == []

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from time import monotonic
 from typing import Protocol
 
@@ -83,6 +83,7 @@ class RedisQueue:
         self._seemed_empty = False
         self._not_pending: set[bytes] = set()
         self._read_from_former_server: set[bytes] = set()
+        self._server_changes = 0
         self._is_starting = True
         self._last_pending_at_start: EntryId | None = None
 
@@ -92,6 +93,7 @@ class RedisQueue:
     def server_changed(self) -> None:
         """The new server may not know of the latest reads. It hands those entries out again."""
         self._read_from_former_server = self._claims.ids | self._not_pending
+        self._server_changes += 1
 
     def report_missing(self) -> None:
         """Count entries that were gone when they were put back. Call `server_changed` first, if it has."""
@@ -117,7 +119,8 @@ class RedisQueue:
         self._has_unread.clear()
         try:
             await self._store.ready(self._trigger.group)
-            return await self._take_over(size) if self._may_have_abandoned else await self._read_new(size)
+            with self._reading():
+                return await self._take_over(size) if self._may_have_abandoned else await self._read_new(size)
         except StoreError as error:
             # The reply may be lost, and then its entries are pending under our name.
             self._may_have_abandoned = True
@@ -130,7 +133,8 @@ class RedisQueue:
             return [], _POLL_SECONDS
         await self._write()
         due, seconds = await (self._due_in_order(count) if self._trigger.ordered else self._due(count))
-        entries, handled = await self._claim(due, pending.DUE_IDLE_MILLISECONDS, size)
+        with self._reading():
+            entries, handled = await self._claim(due, pending.DUE_IDLE_MILLISECONDS, size)
         self._size.add(-len(entries), -sum(len(entry.record) for entry in entries))
         if handled:
             self._last_taken = due[handled - 1]["message_id"]
@@ -193,6 +197,14 @@ class RedisQueue:
             await self._claims.abandon()
         self._size.in_hand.clear()
         self.report_missing()
+
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        """If the server changes during a read, its late reply may still be the former server's."""
+        changes = self._server_changes
+        yield
+        if self._server_changes != changes:
+            self._read_from_former_server |= self._claims.ids
 
     async def _write(self) -> None:
         written = await self._claims.write()
