@@ -21,8 +21,11 @@ _TIME_FORMS = "a time with a zone, such as 2031-02-03T04:05:06Z, or an age, such
 
 def _moment(text: str) -> float:
     """Turn a time or an age into Unix seconds. Raises ValueError."""
-    with suppress(ValueError):
-        return time.time() - quantities.seconds(text.strip().removesuffix(" ago").rstrip())
+    age = text.strip().removesuffix(" ago").rstrip()
+    # A number with no unit may be meant as a date, a year or Unix seconds.
+    if age[-1:].isalpha():
+        with suppress(ValueError):
+            return time.time() - quantities.seconds(age)
     with suppress(ValueError):
         if (moment := datetime.fromisoformat(text)).tzinfo:
             return moment.timestamp()

@@ -96,7 +96,7 @@ def test_an_age_may_end_in_ago_as_the_help_says(gateway):
     assert "Parked: 0." in parked(gateway, "list", "--until", "2h ago").stderr
 
 
-@pytest.mark.parametrize("text", ["yesterday", "2031-02-03T04:05:06", ""])
+@pytest.mark.parametrize("text", ["yesterday", "2031-02-03T04:05:06", "20310203", "2031", ""])
 def test_a_bad_time_is_told_the_forms_that_work(text):
     result = run("parked", "list", "--since", text, "--admin-port", free_port())
     assert result.returncode == 2
