@@ -3,9 +3,11 @@
 import asyncio
 import math
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from time import monotonic
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from msgspec import structs
 
@@ -42,6 +44,8 @@ class ParkedEvents:
     def __init__(self, brokers: Brokers, services: BrokerServices) -> None:
         self._brokers = brokers
         self._services = services
+        # Two replays of one page would each send every event on it.
+        self._replaying: WeakKeyDictionary[Broker, asyncio.Lock] = WeakKeyDictionary()
 
     def broker_names(self) -> list[str]:
         """Name the brokers, and the former stores that are not down."""
@@ -70,6 +74,12 @@ class ParkedEvents:
             return {"events": [], "next": None}
         if broker is None:
             raise KeyError(label)
+        async with (
+            self._replaying.setdefault(broker, asyncio.Lock()) if action == "replay" else nullcontext()
+        ):
+            return await self._handle_a_page(broker, action, query)
+
+    async def _handle_a_page(self, broker: Broker, action: str, query: Mapping[str, str]) -> dict[str, Any]:
         selection = _Selection(
             query.get("trigger"), float(query.get("since", 0)), float(query.get("until", math.inf))
         )
