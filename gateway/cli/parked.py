@@ -161,8 +161,13 @@ def _events(method: str, flags: dict[str, Any]) -> Iterator[dict[str, Any]]:
                     problems.append(f"For {broker}, {url} {_answer_in(error)}")
     except httpx.HTTPStatusError as error:
         problems.append(f"{url} {_answer_in(error)}")
-    except httpx.HTTPError as error:
+    except httpx.ConnectError as error:
         problems.append(f"No instance answers at {url}: {error}. For a pod, use kubectl port-forward.")
+    except httpx.HTTPError as error:
+        problems.append(
+            f"The response from {url} broke off: {str(error).rstrip('.')}. More events may have been handled "
+            "than are shown. `gateway parked list` shows those that are left."
+        )
     if problems:
         sys.exit("\n".join(problems))
 

@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from tests.rigs.manifests import broker, trigger
 from tests.rigs.programs import free_port, running
 from tests.support.process import Gateway, run
 from tests.support.waiting import eventually
+from tests.support.wire import Wire, request
 
 BOTH = ["default/payments", "shop/payments"]
 
@@ -101,3 +103,23 @@ def test_a_bad_time_is_told_the_forms_that_work(text):
     result = run("parked", "list", "--since", text, "--admin-port", free_port())
     assert result.returncode == 2
     assert "2031-02-03T04:05:06Z, or an age, such as 2h or '2h ago'" in result.stderr
+
+
+def test_two_replays_at_once_send_an_event_once(gateway, sink):
+    sink.gate.clear()
+    with Wire(gateway.admin_port) as first, Wire(gateway.admin_port) as second:
+        for wire in (first, second):
+            wire.send(request("/parked?broker=broker/shop/b", {"host": "localhost"}, method="PUT"))
+        sink.wait_for(1)
+        sink.gate.set()
+        handled = [len(json.loads(wire.answer().body)["events"]) for wire in (first, second)]
+    assert (sorted(handled), len(sink.received)) == ([0, 1], 1)
+
+
+def test_an_interrupted_replay_says_how_to_find_what_is_left(gateway, sink):
+    sink.gate.clear()
+    with ThreadPoolExecutor(1) as pool:
+        replay = pool.submit(parked, gateway, "replay")
+        sink.wait_for(1)
+        gateway.kill()
+    assert (replay.result().returncode, "`gateway parked list`" in replay.result().stderr) == (1, True)
