@@ -62,7 +62,10 @@ class Brokers:
             elif wanted[name].store is None:
                 broker.pause()
             elif _place(wanted[name]) != _place(broker.plan):
-                self._retire(self.running.pop(name), tasks)
+                del self.running[name]
+                # First, since the two stores may share one label as former stores.
+                self._resume_former_store(wanted[name])
+                self._retire(broker, tasks)
             elif wanted[name].store != broker.plan.store:
                 if _groups(broker.plan).isdisjoint(_groups(wanted[name])):
                     # As after an edit of `redis.group`. Marked as removed, the old groups stay in sight.
@@ -102,19 +105,29 @@ class Brokers:
         is_new = plan.name not in self._recorders
         if is_new:
             self._recorders[plan.name] = self._new_recorder(plan.name)
-        former = self.former.get(_former_label(plan))
-        if former and _place(former.plan) == _place(plan):
-            del self.former[_former_label(plan)]
-            if former.plan.store == plan.store:
-                former.monitor.recorder.forget()
-                former.monitor.recorder = self._recorders[plan.name]
-                self.running[plan.name] = former
-                return
-            self._end(former, None)
+        if self._resume_former_store(plan):
+            return
         if broker := self._open(plan, tasks, must_work=self._is_first_plan):
             self.running[plan.name] = broker
         if is_new:
             self._open_stores_left_behind(plan, tasks)
+
+    def _resume_former_store(self, plan: BrokerPlan) -> bool:
+        """Run a former store again if the Plan goes back to it, and return whether it runs.
+
+        If its settings have changed meanwhile, it is closed, to be opened anew.
+        """
+        former = self.former.get(_former_label(plan))
+        if not former or _place(former.plan) != _place(plan):
+            return False
+        del self.former[_former_label(plan)]
+        if former.plan.store != plan.store:
+            self._end(former, None)
+            return False
+        former.monitor.recorder.forget()
+        former.monitor.recorder = self._recorders[plan.name]
+        self.running[plan.name] = former
+        return True
 
     def _open_stores_left_behind(self, plan: BrokerPlan, tasks: asyncio.TaskGroup) -> None:
         """Open, as former stores, those that this broker used before the process started."""
@@ -158,9 +171,10 @@ class Brokers:
 
     def _retire(self, broker: Broker, tasks: asyncio.TaskGroup) -> None:
         label = _former_label(broker.plan)
-        if label in self.former:
-            self._end(self.former.pop(label), "a later store of its class was replaced too")
-        broker.monitor.recorder = self._new_recorder(label)
+        if earlier := self.former.pop(label, None):
+            self._end(earlier, "a later store of its class was replaced too")
+        # A new recorder would not know of the earlier store's metrics, and so would never remove them.
+        broker.monitor.recorder = earlier.monitor.recorder if earlier else self._new_recorder(label)
         broker.retire()
         self.former[label] = broker
         tasks.create_task(self._end_when_unneeded(label, broker), name=label)
