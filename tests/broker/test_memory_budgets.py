@@ -33,6 +33,18 @@ def test_large_items_get_their_memory_in_order_of_arrival():
     assert list(budget.queue) == [third, first]
 
 
+def test_small_loans_pass_a_large_one_that_waits_but_cannot_starve_it():
+    budget, (stalled, large, *small) = accounts(40, capacity=1600)
+    assert stalled.take_or_queue(500, print)
+    assert not large.take_or_queue(500, print)
+    assert [each.take_or_queue(40, print) for each in small[:3]] == [True, True, False]
+    small[0].give_back(40)
+    assert small[2].take_or_queue(40, print)
+    stalled.give_back(500)
+    assert large.take_or_queue(500, print)
+    assert not budget.queue
+
+
 async def test_claims_that_together_fill_the_budget_still_all_finish():
     budget, peak = ByteBudget(100), []
 

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 
+_POOL_FOR_OVERTAKING = 1 / 8
+
 
 class FairBudget:
     """Half of the capacity is divided equally among the accounts, and the other half is lent.
 
     An account may borrow freely while under half of the lending pool is out. The rest of the pool is for
-    items too large for a share, and goes to the accounts that wait for it, in order of arrival.
+    items too large for a share, and goes to the accounts that wait for it, in order of arrival. Smaller
+    items may overtake, with so little of the pool in all that they cannot starve a large one.
     """
 
     def __init__(self, capacity: int, smallest_share: int) -> None:
@@ -15,10 +18,22 @@ class FairBudget:
         self.lent = 0
         self.queue: dict[Account, Callable[[], None]] = {}
         """The accounts that wait for a large loan, with the callback that tells each to ask again."""
+        self.overtakers: dict[Account, int] = {}
+        """The accounts whose present loan passed the queue, with the amount that each asked for."""
         self._smallest_share = smallest_share
 
     def divide_among(self, accounts: int) -> None:
         self.share = max(self.pool // max(accounts, 1), self._smallest_share)
+
+    def grants(self, account: "Account", amount: int) -> bool:
+        """Decide whether an account in the queue gets its loan now."""
+        fits = self.lent + amount <= self.pool
+        if next(iter(self.queue)) is account:
+            return fits or self.lent <= self.pool // 2
+        if fits and sum(self.overtakers.values()) + amount <= self.pool * _POOL_FOR_OVERTAKING:
+            self.overtakers[account] = amount
+            return True
+        return False
 
     def wake_first_in_queue(self) -> None:
         if self.queue:
@@ -60,8 +75,7 @@ class Account:
                 self.leave_queue()
                 return False
             budget.queue[self] = wake
-            fits = budget.lent + amount <= budget.pool or budget.lent <= budget.pool // 2
-            if not fits or next(iter(budget.queue)) is not self:
+            if not budget.grants(self, amount):
                 return False
             self.take(amount)
         self.leave_queue()
@@ -87,3 +101,5 @@ class Account:
         borrowed = max(self.used - self._budget.share, 0)
         self._budget.lent += borrowed - self._borrowed
         self._borrowed = borrowed
+        if not borrowed:
+            self._budget.overtakers.pop(self, None)
