@@ -42,7 +42,7 @@ class TriggerRunner:
         self.may_refill = asyncio.Event()
         """Set whenever `seconds_until_refill` may have become smaller."""
         self.due_at = -math.inf
-        """When the queue may next have a due event. Infinite if it is empty, and as a refill begins."""
+        """When the queue may next have a due event. Infinite if it has none, or until a refill finds out."""
         self.is_refilling = False
         self.resets = 0
         """Grows whenever jobs go back from the window to the store. If it changes during a refill, the intake
@@ -142,7 +142,7 @@ class TriggerRunner:
         seconds = 0 if self._newest else self.due_at - now
         if not self.pace.is_probing:
             return seconds
-        if self._window:
+        if self._window or self._workers.are_all_busy:
             return math.inf
         return max(seconds, self.pace.seconds_until_probe(now, is_busy=bool(self._workers.jobs)))
 

@@ -34,6 +34,10 @@ class Workers:
         self._idle: list[asyncio.Future[Job | None]] = []
         self._dismissal: asyncio.TimerHandle | None = None
 
+    @property
+    def are_all_busy(self) -> bool:
+        return not (self._idle or (self._slots.used < self._most and self._slots.room))
+
     def start_one(self) -> bool:
         """Start the next job, and return True, if there is one and a worker for it."""
         if not (self._idle or (self._slots.used < self._most and self._slots.try_to_take(1))):

@@ -362,3 +362,30 @@ async def test_a_probe_that_hangs_does_not_hold_up_the_next(rig):
     await rig.advance(10)
     assert await until(lambda: log.delivered)
     gate.set()
+
+
+@NOT_KAFKA
+async def test_the_newest_event_keeps_its_turn_while_a_probe_hangs_in_the_only_worker(rig):
+    log = Log(rig, lambda event_id: 202 if event_id == "good" else 503)
+    rig.configure(rig.trigger("t", max_concurrency=1))
+    await rig.broker.send_batch(map(event, range(20)), {})
+    (runner,) = rig.broker.dispatcher.runners.values()
+    await until(lambda: not runner.pace.tries_new_events_at_once)
+    gate = asyncio.Event()
+
+    async def hang():
+        await gate.wait()
+        return 503
+
+    while not runner.pace.last_probe_was_new:
+        await log.next_attempt_after(30)
+    log.status = lambda event_id: 202 if event_id == "good" else hang()
+    await log.next_attempt_after(30)
+    await rig.send("good")
+    await until(lambda: runner._newest)
+    await rig.advance(30)
+    await rig.usage()
+    gate.set()
+    await until(lambda: not runner._workers.jobs or log.delivered)
+    await rig.advance(30)
+    assert await until(lambda: log.delivered) == ["good"]
