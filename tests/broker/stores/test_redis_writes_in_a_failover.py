@@ -9,6 +9,7 @@ import redis
 
 from gateway.broker.stores import records
 from gateway.broker.stores.errors import StoreUnavailable
+from gateway.broker.stores.redis import durability
 from gateway.broker.stores.redis.config import RedisConfig
 from gateway.broker.stores.redis.store import RedisStore
 from gateway.broker.stores.start_notes import StartNotes
@@ -147,3 +148,26 @@ async def test_a_late_read_from_the_old_primary_is_not_reported_as_a_loss(store,
     queue.put_back(entry, None, 0)
     await queue.close()
     assert losses == []
+
+
+async def test_a_parked_copy_that_a_lagging_replica_does_not_confirm_is_taken_back(
+    store, redis_pair, monkeypatch
+):
+    monkeypatch.setattr(durability, "_LONGEST_WAIT_SECONDS", 0.1)
+    await store.maintain()
+    redis_pair.replica.send_signal(signal.SIGSTOP)
+    try:
+        with pytest.raises(StoreUnavailable, match="a replica is over"):
+            await store.parked.add(records.Parked("t", "it failed", 0, RECORD))
+    finally:
+        redis_pair.replica.send_signal(signal.SIGCONT)
+    assert redis.Redis(port=redis_pair.ports[0]).xlen("s.parked") == 0
+
+
+async def test_at_maxmemory_only_the_events_that_count_as_parked_have_a_copy(store, redis_pair):
+    await store.maintain()
+    primary = redis.Redis(port=redis_pair.ports[0])
+    primary.config_set("maxmemory", primary.info()["used_memory"] + 2_000_000)
+    parked = records.Parked("t", "it failed", 0, bytes(100_000))
+    results = await asyncio.gather(*(store.parked.add(parked) for _ in range(60)), return_exceptions=True)
+    assert results.count(None) == primary.xlen("s.parked") < 60

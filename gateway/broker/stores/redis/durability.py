@@ -20,9 +20,6 @@ from gateway.broker.stores.redis.config import RedisConfig
 from gateway.broker.stores.redis.server_info import Info, live_replicas, online_replicas, warnings_about
 from gateway.redis_failover.primary import only_on_server
 
-WRITES_AT_ONCE = 512
-BYTES_AT_ONCE = 4 * 1024 * 1024
-
 _WAIT_MILLISECONDS = 250
 _CHECK_SECONDS = 0.5
 _CHECK_SECONDS_IF_FORBIDDEN = 30
@@ -31,6 +28,20 @@ _LONGEST_WAIT_SECONDS = 10
 _POLL_SECONDS = 0.2
 # Longer than a response can be late.
 _REPLACED_PRIMARY_SECONDS = 2 * TIMEOUT_SECONDS
+
+
+class ReplicaBehind(StoreUnavailable):
+    """The primary has a write, whose replies these are, but a live replica did not confirm it in time."""
+
+    def __init__(self, replies: Sequence[Any]) -> None:
+        super().__init__(replies)
+        self.replies = replies
+
+    def __str__(self) -> str:
+        return (
+            f"Redis: a replica is over {_LONGEST_WAIT_SECONDS} s behind. "
+            "Repair or remove it, or set redis.wait-for-replicas to false"
+        )
 
 
 class Durability:
@@ -80,12 +91,13 @@ class Durability:
             if replicas:
                 pipeline.wait(replicas, _WAIT_MILLISECONDS)
             replies: list[Any] = await pipeline.execute()
-        if replicas and replies.pop() < replicas:
-            await self._wait_for_replicas_or_failover(replication_id)
+        is_confirmed = not replicas or replies.pop() >= replicas
+        if not (is_confirmed or await self._wait_for_replicas_or_failover(replication_id)):
+            raise ReplicaBehind(replies)
         return replies
 
-    async def _wait_for_replicas_or_failover(self, replication_id: str | None) -> None:
-        """Return once a write that too few replicas confirmed is as safe as it can be.
+    async def _wait_for_replicas_or_failover(self, replication_id: str | None) -> bool:
+        """Wait until a write that too few replicas confirmed is as safe as it can be. False is a time-out.
 
         The id is that of the server which took the write. Raises PrimaryChanged if it must be repeated.
         """
@@ -97,12 +109,9 @@ class Durability:
                 raise PrimaryChanged("Redis: the primary changed during a write")
             written = written or info.get("master_repl_offset", 0)
             if sum(each["offset"] >= written for each in live_replicas(info)) >= self._required_replicas:
-                return
+                return True
             await asyncio.sleep(_POLL_SECONDS)
-        raise StoreUnavailable(
-            f"Redis: a replica is over {_LONGEST_WAIT_SECONDS} s behind. "
-            "Repair or remove it, or set redis.wait-for-replicas to false"
-        )
+        return False
 
     async def _refresh(self) -> Info:
         if self._missing_since is not None:

@@ -1,20 +1,22 @@
 """Parked events on Redis, in a second stream."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from functools import partial
 from time import monotonic
 from typing import Any
 
 from gateway.broker.stores import records
-from gateway.broker.stores.batcher import Batcher, in_parts
 from gateway.broker.stores.errors import NotPermitted, StoreFull
 from gateway.broker.stores.redis.client import retried_after_a_failover, translated
-from gateway.broker.stores.redis.durability import BYTES_AT_ONCE, WRITES_AT_ONCE, Durability
+from gateway.broker.stores.redis.durability import Durability, ReplicaBehind
 from gateway.broker.stores.redis.entries import FIELD, fields_for, id_text, is_intact, parse_id
 from gateway.broker.stores.redis.stream import Fields, SeenSizes, Stream
 from gateway.broker.stores.usage import Amount
 
 _COUNTING_SECONDS = 0.1
+# Each write that waits for a missing replica keeps opening connections to look for a new primary.
+_WRITES_AT_ONCE = 8
 
 
 class RedisParked:
@@ -25,7 +27,7 @@ class RedisParked:
         """Each trigger parks a copy of its own, so one event could otherwise take any amount of room."""
         self.stream = Stream(redis, f"{stream}.parked", SeenSizes())
         self._durability = durability
-        self._additions: Batcher[bytes] = Batcher(self._write)
+        self._writing = asyncio.Semaphore(_WRITES_AT_ONCE)
         self._counted: dict[str, Amount] = {}
         self._shown = self._counted
         self._counted_up_to: str | None = None
@@ -36,11 +38,17 @@ class RedisParked:
         if self._size + len(parked.record) > self.most_bytes:
             raise StoreFull("parked events take several times the cap; replay or drop them")
         self._size += len(parked.record)
-        await self._additions.submit([records.pack_parked(parked)])
-
-    async def finish(self) -> None:
-        """Wait for the write that is under way."""
-        await self._additions.finish()
+        key = self.stream.key
+        try:
+            async with self._writing:
+                command = "XADD", key, b"*", *fields_for(records.pack_parked(parked))
+                await retried_after_a_failover(partial(self._durability.write, [command]))
+        except NotPermitted:
+            raise NotPermitted(f"the Redis user may not write {key}; add ~{key} to its ACL") from None
+        except ReplicaBehind as error:
+            # The event stays unfinished, and each further try would leave one more copy.
+            await self.remove(error.replies)
+            raise
 
     async def page(self, after: str | None) -> list[tuple[str, records.Parked]]:
         try:
@@ -71,15 +79,6 @@ class RedisParked:
             self._counted_up_to = None
         self._size = sum(amount.size for amount in self._shown.values())
         return dict(self._shown)
-
-    async def _write(self, packed: list[bytes]) -> None:
-        key = self.stream.key
-        try:
-            for part in in_parts(packed, WRITES_AT_ONCE, BYTES_AT_ONCE):
-                commands = [("XADD", key, b"*", *fields_for(each)) for each in part]
-                await retried_after_a_failover(partial(self._durability.write, commands))
-        except NotPermitted:
-            raise NotPermitted(f"the Redis user may not write {key}; add ~{key} to its ACL") from None
 
     async def _count_a_page(self) -> bool:
         page = await self.page(self._counted_up_to)

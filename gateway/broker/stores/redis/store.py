@@ -19,7 +19,7 @@ from gateway.broker.stores.redis.client import (
     translated,
 )
 from gateway.broker.stores.redis.config import RedisConfig
-from gateway.broker.stores.redis.durability import BYTES_AT_ONCE, WRITES_AT_ONCE, Durability
+from gateway.broker.stores.redis.durability import Durability
 from gateway.broker.stores.redis.entries import EntryId, fields_for, parse_id
 from gateway.broker.stores.redis.group_setup import GroupSetup
 from gateway.broker.stores.redis.groups import Survey, survey
@@ -38,6 +38,8 @@ from gateway.broker.stores.usage import Usage
 from gateway.plan.model import Capacity, Start, TriggerPlan
 from gateway.sinks.networks import Network
 
+_COMMANDS_AT_ONCE = 512
+_BYTES_AT_ONCE = 4 * 1024 * 1024
 _PARKING_HEADROOM = 4
 _FAILURES_REMEMBERED = 2000
 
@@ -132,7 +134,6 @@ class RedisStore:
 
     async def close(self) -> None:
         await self._appends.finish()
-        await self.parked.finish()
         await self._groups.close()
         await self._client.close()
 
@@ -150,7 +151,7 @@ class RedisStore:
             self._groups.done = None
 
     async def _write(self, records: list[bytes]) -> None:
-        for part in in_parts(records, WRITES_AT_ONCE, BYTES_AT_ONCE):
+        for part in in_parts(records, _COMMANDS_AT_ONCE, _BYTES_AT_ONCE):
             self.stream.seen.largest = max(self.stream.seen.largest, *map(len, part))
             last_id = await retried_after_a_failover(partial(self._add_entries, part))
             self._last_id = max(self._last_id, last_id)
