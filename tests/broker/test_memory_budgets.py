@@ -33,16 +33,25 @@ def test_large_items_get_their_memory_in_order_of_arrival():
     assert list(budget.queue) == [third, first]
 
 
-def test_small_loans_pass_a_large_one_that_waits_but_cannot_starve_it():
-    budget, (stalled, large, *small) = accounts(40, capacity=1600)
-    assert stalled.take_or_queue(500, print)
-    assert not large.take_or_queue(500, print)
-    assert [each.take_or_queue(40, print) for each in small[:3]] == [True, True, False]
-    small[0].give_back(40)
-    assert small[2].take_or_queue(40, print)
-    stalled.give_back(500)
-    assert large.take_or_queue(500, print)
-    assert not budget.queue
+def test_a_few_small_loans_overtake_a_large_one_and_the_next_is_woken_for_its_turn():
+    _, (stalled, large, first, second, third) = accounts(5, capacity=1600)
+    for each in (first, second, third):
+        each.take(160)
+    woken = []
+    assert stalled.take_or_queue(660, print)
+    assert not large.take_or_queue(660, print)
+    granted = [each.take_or_queue(40, lambda: woken.append("small")) for each in (first, second, third)]
+    assert granted == [True, True, False]
+    first.give_back(40)
+    assert (woken, third.take_or_queue(40, print)) == (["small"], True)
+
+
+def test_loans_that_overtook_do_not_keep_a_large_one_waiting():
+    _, (stalled, ending, large, small, *_) = accounts(80, capacity=1600)
+    assert (stalled.take_or_queue(400, print), ending.take_or_queue(200, print)) == (True, True)
+    assert (large.take_or_queue(600, print), small.take_or_queue(90, print)) == (False, True)
+    ending.give_back(200)
+    assert large.take_or_queue(600, print)
 
 
 async def test_claims_that_together_fill_the_budget_still_all_finish():

@@ -10,14 +10,14 @@ class FairBudget:
 
     An account may borrow freely while under half of the lending pool is out. The rest of the pool is for
     items too large for a share, and goes to the accounts that wait for it, in order of arrival. Smaller
-    items may overtake, with so little of the pool in all that they cannot starve a large one.
+    items may overtake that queue, with up to an eighth of the pool. Their loans never delay the first in it.
     """
 
     def __init__(self, capacity: int, smallest_share: int) -> None:
         self.share = self.pool = capacity // 2
         self.lent = 0
-        self.queue: dict[Account, Callable[[], None]] = {}
-        """The accounts that wait for a large loan, with the callback that tells each to ask again."""
+        self.queue: dict[Account, tuple[int, Callable[[], None]]] = {}
+        """The accounts that wait for a large loan, with its size and the callback that says to ask again."""
         self.overtakers: dict[Account, int] = {}
         """The accounts whose present loan passed the queue, with the amount that each asked for."""
         self._smallest_share = smallest_share
@@ -27,17 +27,26 @@ class FairBudget:
 
     def grants(self, account: "Account", amount: int) -> bool:
         """Decide whether an account in the queue gets its loan now."""
-        fits = self.lent + amount <= self.pool
         if next(iter(self.queue)) is account:
-            return fits or self.lent <= self.pool // 2
-        if fits and sum(self.overtakers.values()) + amount <= self.pool * _POOL_FOR_OVERTAKING:
-            self.overtakers[account] = amount
-            return True
-        return False
+            lent_in_turn = self.lent - sum(self.overtakers.values())
+            return self.lent + amount <= self.pool or lent_in_turn <= self.pool // 2
+        if amount > self._room_for_overtaking():
+            return False
+        self.overtakers[account] = amount
+        return True
 
-    def wake_first_in_queue(self) -> None:
-        if self.queue:
-            next(iter(self.queue.values()))()
+    def wake_those_whose_turn_it_may_be(self) -> None:
+        """Wake the first account in the queue, and as many as could overtake it."""
+        room = self._room_for_overtaking()
+        for place, (amount, wake) in enumerate(self.queue.values()):
+            if place == 0:
+                wake()
+            elif amount <= room:
+                room -= amount
+                wake()
+
+    def _room_for_overtaking(self) -> float:
+        return min(self.pool - self.lent, self.pool * _POOL_FOR_OVERTAKING - sum(self.overtakers.values()))
 
 
 class Account:
@@ -74,7 +83,7 @@ class Account:
             if self._borrowed:
                 self.leave_queue()
                 return False
-            budget.queue[self] = wake
+            budget.queue[self] = amount, wake
             if not budget.grants(self, amount):
                 return False
             self.take(amount)
@@ -83,7 +92,7 @@ class Account:
 
     def leave_queue(self) -> None:
         if self._budget.queue.pop(self, None):
-            self._budget.wake_first_in_queue()
+            self._budget.wake_those_whose_turn_it_may_be()
 
     def take(self, amount: int) -> None:
         """Take an amount whether or not it fits, for something that is already in memory."""
@@ -94,7 +103,7 @@ class Account:
         self.used -= amount
         if self._borrowed:
             self._settle()
-            self._budget.wake_first_in_queue()
+            self._budget.wake_those_whose_turn_it_may_be()
 
     def _settle(self) -> None:
         """Record what the account uses beyond its share as a loan from the pool."""
