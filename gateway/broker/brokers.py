@@ -63,7 +63,7 @@ class Brokers:
                 broker.pause()
             elif _place(wanted[name]) != _place(broker.plan):
                 del self.running[name]
-                # First, since the two stores may share one label as former stores.
+                # Resume first: retiring a store closes the former store of the same class.
                 self._resume_former_store(wanted[name])
                 self._retire(broker, tasks)
             elif wanted[name].store != broker.plan.store:
@@ -121,10 +121,10 @@ class Brokers:
         if not former or _place(former.plan) != _place(plan):
             return False
         del self.former[_former_label(plan)]
+        former.monitor.recorder.forget()
         if former.plan.store != plan.store:
             self._end(former, None)
             return False
-        former.monitor.recorder.forget()
         former.monitor.recorder = self._recorders[plan.name]
         self.running[plan.name] = former
         return True

@@ -1,5 +1,7 @@
 """No edit and no stop makes events go, or strands them, in silence."""
 
+import pytest
+
 from tests.rigs import manifests
 from tests.rigs.programs import free_port
 from tests.support.brokers import NO_ADDRESS, RETRY_FOR_EVER, RETRY_IN_AN_HOUR, finished, of_type, on_stores
@@ -116,13 +118,14 @@ def test_the_backlog_under_an_earlier_group_prefix_is_named_and_comes_back_with_
 
 
 @on_stores("Redis")
-def test_a_mistyped_address_that_is_corrected_leaves_no_backlog_in_the_metrics(serve, sink, kit):
+@pytest.mark.parametrize("other_edit", [{}, {"redis.processing-timeout": "1m"}])
+def test_a_mistyped_address_that_is_corrected_leaves_no_backlog_in_the_metrics(serve, sink, kit, other_edit):
     gateway = serve_with_events_left(serve, sink, kit)
     trigger = kit.trigger("old", sink.url, delivery=RETRY_IN_AN_HOUR)
     former = f"broker/default/{kit.name} (former Redis)"
     gateway.reload([*kit.broker({"redis.address": f"127.0.0.1:{free_port()}"}), trigger])
     eventually(lambda: gateway.metric("gateway_trigger_parked_events", broker=former) == 1)
-    gateway.reload([*kit.broker(), trigger])
+    gateway.reload([*kit.broker(other_edit), trigger])
     assert gateway.metric("gateway_trigger_parked_events", broker=former) == 0
     assert not gateway.logged("events stay in a closed store")
     eventually(lambda: kit.held(gateway, "old") == (1, 1))
