@@ -5,6 +5,7 @@ import sqlite3
 
 import pytest
 
+from gateway.broker import workers
 from gateway.broker.brokers import Brokers
 from gateway.broker.memory.fair_budget import Account
 from gateway.broker.stores.data_dir import DataDir
@@ -62,7 +63,10 @@ async def test_a_trigger_goes_on_probing_when_its_newest_event_holds_all_its_mem
     assert len(set(attempts)) == 101
 
 
-async def test_an_event_in_flight_is_delivered_after_its_trigger_crashes_with_an_idle_worker(rig):
+async def test_an_event_in_flight_is_delivered_after_its_trigger_crashes_with_an_idle_worker(
+    rig, monkeypatch
+):
+    monkeypatch.setattr(workers, "_IDLE_SECONDS", 3600)
     attempts = record_attempts(rig, lambda name: asyncio.Event().wait() if attempts == ["slow"] else 202)
     rig.configure(rig.trigger("t"))
     runner = runner_of(rig, "t")
