@@ -78,7 +78,7 @@ class Monitor:
         }
 
     async def drop_a_removed_backlog(self) -> bool:
-        """Drop the oldest backlog of a trigger removed over an hour ago. Return whether there was one."""
+        """Drop the backlog of the trigger that was removed first, if an hour has passed. True if it did."""
         removed = self.usage.removed if self.usage else {}
         latest = self._services.clock.unix_time() - _KEEP_REMOVED_AT_THE_CAP_SECONDS
         for group in sorted(removed, key=lambda group: removed[group].removed_at):

@@ -65,7 +65,7 @@ class Primary:
         self.generation += 1
 
     def is_new_server(self, run_id: str | None) -> bool:
-        """Note the server that a new connection has reached, and return whether the last reached another."""
+        """Note a new connection's server, and return whether the connection before it had another."""
         before, self._last_run_id = self._last_run_id, run_id
         return before not in (None, run_id)
 
@@ -168,7 +168,7 @@ class _PrimaryConnection(Connection):
         try:
             return await self.read_response()
         except (ResponseError, AuthenticationError):
-            # A proxy may not know the command, and the next tells of a missing login more clearly.
+            # A proxy may not know the command, and a missing login fails later, with a clearer error.
             return None
 
     def _replica_error(self) -> NotThePrimary:

@@ -26,7 +26,7 @@ _CHECK_SECONDS_IF_FORBIDDEN = 30
 _MISSING_REPLICA_SECONDS = 4
 _LONGEST_WAIT_SECONDS = 10
 _POLL_SECONDS = 0.2
-# Longer than a response can be late.
+# For this long the old primary is refused. Any response that it had yet to send has timed out by then.
 _REPLACED_PRIMARY_SECONDS = 2 * TIMEOUT_SECONDS
 
 
@@ -55,7 +55,8 @@ class Durability:
         self._run_id: str | None = None
         self._client = client
         self._config = config
-        self._replaced: tuple[str | None, float] = None, -math.inf
+        self._replaced_id: str | None = None
+        self._refuse_replaced_until = -math.inf
         self._missing_since: float | None = None
         self._check_at = -math.inf
         self._checked_generation = -1
@@ -148,13 +149,15 @@ class Durability:
     def _refuse_a_replaced_primary(self, info: Info) -> None:
         """Raise PrimaryChanged if this INFO is the old primary's: it came late, or by a stale address.
 
-        A promoted replica names its old primary. If the new one stays away, the old one is good again.
+        A promoted replica has its old primary's id in `master_replid2`. If the new primary stays away, the
+        old one is accepted again.
         """
-        replaced, until = self._replaced
-        if replaced and info.get("master_replid") == replaced and monotonic() < until:
+        is_replaced = self._replaced_id and info.get("master_replid") == self._replaced_id
+        if is_replaced and monotonic() < self._refuse_replaced_until:
             self._client.primary.reconnect()
             raise PrimaryChanged("Redis: the address still leads to a primary that has been replaced")
-        self._replaced = info.get("master_replid2"), monotonic() + _REPLACED_PRIMARY_SECONDS
+        self._replaced_id = info.get("master_replid2")
+        self._refuse_replaced_until = monotonic() + _REPLACED_PRIMARY_SECONDS
 
     def _adopt_server(self, info: Info) -> None:
         self._replication_id = info.get("master_replid")

@@ -96,7 +96,7 @@ class SqliteQueue:
         return [Entry(position, record) for position, record in found]
 
     async def take(self, count: int, size: int) -> tuple[list[Entry], float]:
-        # A save gives the events in hand a row. None may come between the lists below and the query.
+        # A save gives the events in hand a row, so it must not come between the lists below and the query.
         await self._store.register_triggers()
         unsaved = [
             row
