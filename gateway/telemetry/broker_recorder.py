@@ -16,8 +16,8 @@ class BrokerRecorder:
         self.warnings: Sequence[str] = ()
         self.backed_up: list[str] = []
         """The triggers that fill the store, while it is full."""
-        self.removed: set[str] = set()
-        """The removed triggers that still have events."""
+        self.removed: dict[str, tuple[int, int]] = {}
+        """The removed triggers that still have events, with the backlog and parked events last logged."""
         self._pinned_by: set[str] = set()
         self._metrics = metrics
         self._throttle = throttle
@@ -36,7 +36,20 @@ class BrokerRecorder:
             self._metrics.forget(broker=self.label, trigger=name)
         for name, state in states.items():
             self.trigger(name).measured(state)
-            if state.is_removed and name not in self.removed:
+        self._log_removed({name: state for name, state in states.items() if state.is_removed})
+        backed_up = sorted(name for name, state in states.items() if state.is_backed_up)
+        if backed_up and backed_up != self.backed_up and self._throttle.allows((self.label, "full")):
+            log.error("store is full", broker=self.label, triggers=backed_up[:_MOST_NAMED])
+        self.backed_up = backed_up
+
+    def _log_removed(self, states: Mapping[str, TriggerState]) -> None:
+        """Log each trigger again if its counts grow. The first measurement after a removal can miss some."""
+        self.removed = {name: counts for name, counts in self.removed.items() if name in states}
+        for name, state in states.items():
+            logged = self.removed.get(name)
+            has_grown = logged and (state.backlog > logged[0] or state.parked > logged[1])
+            if not logged or (has_grown and self._throttle.allows((self.label, "removed"))):
+                self.removed[name] = state.backlog, state.parked
                 log.warning(
                     "a removed trigger has events",
                     broker=self.label,
@@ -45,11 +58,6 @@ class BrokerRecorder:
                     parked=state.parked,
                     fix="Restore it, or run `gateway parked replay --trigger OLD --to NEW`, or drop them.",
                 )
-        self.removed = {name for name, state in states.items() if state.is_removed}
-        backed_up = sorted(name for name, state in states.items() if state.is_backed_up)
-        if backed_up and backed_up != self.backed_up and self._throttle.allows((self.label, "full")):
-            log.error("store is full", broker=self.label, triggers=backed_up[:_MOST_NAMED])
-        self.backed_up = backed_up
 
     def warn(self, warnings: Sequence[str]) -> None:
         """Show the store's warnings on the page, and log those that are new."""

@@ -3,7 +3,12 @@ import pty
 import subprocess
 from contextlib import ExitStack
 
+from structlog.testing import capture_logs
+
+from gateway.telemetry.broker_recorder import BrokerRecorder
 from gateway.telemetry.logs import LogThrottle
+from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.trigger_recorder import TriggerState
 from tests.rigs.manifests import source
 from tests.support import needs
 from tests.support.wire import BATCH, BINARY, STRUCTURED, Wire, basic, batch_of, envelope
@@ -89,3 +94,12 @@ def test_the_throttle_opens_again_in_the_next_window():
     assert sum(throttle.allows(key) for key in range(500)) == 97
     now = 10
     assert throttle.allows("one")
+
+
+def test_a_removed_trigger_is_logged_again_when_more_of_its_events_are_found():
+    recorder = BrokerRecorder("b", Metrics(), LogThrottle())
+    with capture_logs() as lines:
+        for backlog in (0, 0, 5, 5, 3):
+            state = TriggerState(backlog, None, 1, is_backed_up=False, is_removed=True, read_problem=None)
+            recorder.measured({"t": state})
+    assert [line["backlog"] for line in lines] == [0, 5]

@@ -26,7 +26,8 @@ def wait_until_named(gateway, kit):
         return [
             line
             for line in gateway.logged("a removed trigger has events")
-            if (line["trigger"], line["backlog"], line["parked"]) == (kit.label("old"), 1, 1)
+            # For a moment, a shared store can count the parked event in the backlog too.
+            if (line["trigger"], line["parked"]) == (kit.label("old"), 1) and line["backlog"] in (1, 2)
         ]
 
     eventually(lambda: lines() and kit.held(gateway, "old") == (1, 1))
@@ -111,8 +112,12 @@ def test_the_backlog_under_an_earlier_group_prefix_is_named_and_comes_back_with_
     gateway = serve_with_events_left(serve, sink, kit)
     trigger = kit.trigger("old", f"{sink.url}/new")
     gateway.reload([*kit.broker({"redis.group": "other"}), trigger])
-    (line,) = eventually(lambda: gateway.logged("a removed trigger has events"))[:1]
-    assert (line["trigger"], line["backlog"]) == (kit.label("old").replace("/", "/default."), 1)
+    named = eventually(
+        lambda: [
+            each["trigger"] for each in gateway.logged("a removed trigger has events") if each["backlog"]
+        ]
+    )
+    assert named[0] == kit.label("old").replace("/", "/default.")
     gateway.reload([*kit.broker(), kit.trigger("old", NO_ADDRESS)])
     eventually(lambda: kit.held(gateway, "old") == (1, 1))
 
