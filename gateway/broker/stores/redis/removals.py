@@ -4,7 +4,8 @@
 2. Once the mark has stayed, the entries that the group had not read at the removal are made pending. Its
    pending entries are now its whole backlog.
 3. When the stream is crowded, the group is moved to the end, so that it keeps no later entry from trimming.
-4. After a minute, the broker may drop the group.
+4. After an hour or more, the broker may drop the group. A replica that still had the trigger is gone by then,
+   or has taken the mark off.
 """
 
 from collections.abc import Collection, Sequence
@@ -18,8 +19,6 @@ from gateway.broker.stores.redis.stream import Stream
 
 # A replica that still has the trigger takes the mark off within this time.
 SETTLING_SECONDS = 5
-# Long enough for such a replica to restart first.
-_SURELY_REMOVED_SECONDS = 60
 _COLLECTING_SECONDS = 0.1
 # It lacks our prefix, so a trigger that is restored takes its entries over at once.
 _CONSUMER = b"stranded"
@@ -85,10 +84,10 @@ class Removals:
                 removal.is_displaced = True
         return names
 
-    async def drop(self, group: str, seconds_since_removal: float) -> bool:
+    async def drop(self, group: str) -> bool:
         """Do step 4 if it is safe, and return whether the group was dropped."""
         removal = self._by_group.get(group)
-        if not (removal and removal.is_collected and seconds_since_removal > _SURELY_REMOVED_SECONDS):
+        if not (removal and removal.is_collected):
             return False
         with translated():
             return bool(

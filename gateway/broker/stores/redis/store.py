@@ -124,10 +124,9 @@ class RedisStore:
         return replace(usage, read_problems=dict(self._setup.problems), warnings=self._durability.warnings)
 
     async def drop_backlog(self, group: str) -> bool:
-        removed = self.stranded.removed.get(group)
-        if removed is None or group in self._groups.wanted:
+        if group not in self.stranded.removed or group in self._groups.wanted:
             return False
-        is_dropped = await self._removals.drop(group, self.clock() - removed.removed_at)
+        is_dropped = await self._removals.drop(group)
         if is_dropped:
             self._trimmer.start_over()
         return is_dropped
