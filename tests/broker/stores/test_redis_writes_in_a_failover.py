@@ -59,7 +59,9 @@ async def test_an_idle_connection_to_the_old_primary_takes_no_write(store, redis
     redis_pair.promote_the_replica()
 
     async def has_met_the_new_primary():
-        await store.maintain()
+        # A round that began on the old primary is refused on the new one.
+        with suppress(StoreUnavailable):
+            await store.maintain()
         return store._server != old_server
 
     # While those are busy, the pool makes a new connection, which reaches the new primary.
