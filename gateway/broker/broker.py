@@ -66,8 +66,6 @@ class Broker:
         self.dispatcher = Dispatcher(store, services, recorder)
         self.idle = asyncio.Event()
         """Set once the broker has stopped delivering."""
-        self.retired_at: float | None = None
-        """When its store was replaced. None while the store is in use."""
         self._services = services
         self._cap = cap = Cap()
         self.dispatcher.is_store_full = lambda: cap.is_full
@@ -92,8 +90,7 @@ class Broker:
             is_paused = not (trigger.ready and has_all)
             return BoundTrigger(trigger, is_paused, subscriber, reply, dead_letter, plan.max_hops)
 
-        self.retired_at = None
-        self.monitor.keeps_removed_backlogs = False
+        self.monitor.retired_at = None
         self.plan = self.monitor.plan = plan
         self._cap.capacity = plan.capacity
         self.store.configure(plan.capacity, plan.triggers)
@@ -111,8 +108,7 @@ class Broker:
         An append that is still under way fails, so that its sender tries the new store.
         """
         self.update(structs.replace(self.plan, triggers=()), lambda _: None)
-        self.retired_at = monotonic()
-        self.monitor.keeps_removed_backlogs = True
+        self.monitor.retired_at = monotonic()
 
     def send(self, event: Event, context: Mapping[str, str]) -> Coroutine[None, None, int]:
         return self._accept([records.pack(event, context)])
@@ -170,7 +166,7 @@ class Broker:
             await self.dispatcher.stop(max(self._deadline - monotonic(), 0))
             self.idle.set()
             await self._closing.wait()
-            if self.retired_at is not None or not self.is_durable:
+            if self.monitor.retired_at is not None or not self.is_durable:
                 # A shared store marks removed triggers when it is measured.
                 with contextlib.suppress(StoreError):
                     await self.monitor.measure_again()
@@ -233,7 +229,7 @@ class Broker:
             cap.withdraw(events, size)
             raise
         cap.stored(events, size)
-        if self.retired_at is not None:
+        if self.monitor.retired_at is not None:
             # No trigger reads this store any more, so the sender must try the new one.
             raise StoreUnavailable("the broker has just moved to another store")
 

@@ -181,9 +181,9 @@ class Brokers:
 
     async def _end_when_unneeded(self, label: str, broker: Broker) -> None:
         """Close a former store once it is empty, is in use elsewhere, or has been down for too long."""
-        monitor, retired_at = broker.monitor, broker.retired_at
+        monitor, retired_at = broker.monitor, broker.monitor.retired_at
         # A store that was resumed and replaced again has a later task, which ignores earlier measurements.
-        while self.former.get(label) is broker and retired_at and broker.retired_at == retired_at:
+        while self.former.get(label) is broker and retired_at and monitor.retired_at == retired_at:
             usage = monitor.usage if monitor.measured_at > retired_at else None
             is_empty = broker.dispatcher.is_idle and not monitor.trigger_states()
             if usage and (is_empty or usage.has_other_users):

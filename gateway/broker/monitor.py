@@ -28,7 +28,8 @@ class Monitor:
     ) -> None:
         self.plan = plan
         self.recorder = recorder
-        self.keeps_removed_backlogs = False
+        self.retired_at: float | None = None
+        """When the store was replaced, or None while it is in use. A replaced store drops no backlog."""
         self.usage: Usage | None = None
         self.measured_at = -math.inf
         """When the last successful measurement began."""
@@ -141,7 +142,7 @@ class Monitor:
             if removed is None or group in self._dropped:
                 # Another request got here first, so the room may be there already.
                 return True
-            if self.keeps_removed_backlogs or not await self._store.drop_backlog(group):
+            if self.retired_at is not None or not await self._store.drop_backlog(group):
                 return False
             self._dropped.add(group)
         name = self.full_name(removed.trigger)
