@@ -15,21 +15,9 @@ from gateway.broker.stores.store_class import StoreEnvironment
 from gateway.plan.model import BrokerPlan
 from gateway.telemetry.logs import LogThrottle
 from gateway.telemetry.metrics import Metrics
-from tests.support.in_process import event, until
+from tests.support.in_process import Log, event, until
 
 pytestmark = pytest.mark.parametrize("rig", ["Embedded"], indirect=True)
-
-
-def record_attempts(rig, respond):
-    """Return a list that gets the id of each attempt. `respond` gets that id too."""
-    attempts = []
-
-    def answer(_url, headers, _body):
-        attempts.append(headers["ce-id"])
-        return respond(headers["ce-id"])
-
-    rig.answer = answer
-    return attempts
 
 
 def runner_of(rig, name):
@@ -42,7 +30,7 @@ async def is_drained(rig):
 
 
 async def test_a_trigger_goes_on_probing_when_its_newest_event_holds_all_its_memory(rig):
-    record_attempts(rig, lambda _: 503)
+    Log(rig, 503)
     rig.configure(rig.trigger("t"))
     rig.services.memory.divide_among(1000)
     runner = runner_of(rig, "t")
@@ -58,20 +46,20 @@ async def test_a_trigger_goes_on_probing_when_its_newest_event_holds_all_its_mem
     await rig.usage()
 
     others.give_back(borrowed)
-    attempts = record_attempts(rig, lambda _: 202)
+    log = Log(rig, 202)
     await until(lambda: is_drained(rig))
-    assert len(set(attempts)) == 101
+    assert len(set(log.ids)) == 101
 
 
 async def test_an_event_in_flight_is_delivered_after_its_trigger_crashes_with_an_idle_worker(
     rig, monkeypatch
 ):
     monkeypatch.setattr(workers, "_IDLE_SECONDS", 3600)
-    attempts = record_attempts(rig, lambda name: asyncio.Event().wait() if attempts == ["slow"] else 202)
+    log = Log(rig, lambda _: asyncio.Event().wait() if log.ids == ["slow"] else 202)
     rig.configure(rig.trigger("t"))
     runner = runner_of(rig, "t")
     await rig.send("slow")
-    await until(lambda: attempts)
+    await until(lambda: log.attempts)
     await rig.send("fast")
     await until(lambda: runner._workers._idle)
 
@@ -81,11 +69,11 @@ async def test_an_event_in_flight_is_delivered_after_its_trigger_crashes_with_an
     runner.seconds_until_refill = crash
     runner.may_refill.set()
     await until(lambda: is_drained(rig))
-    assert (attempts, runner.memory.used, rig.crashes.pop()) == (["slow", "fast", "slow"], 0, "the trigger t")
+    assert (log.ids, runner.memory.used, rig.crashes.pop()) == (["slow", "fast", "slow"], 0, "the trigger t")
 
 
 async def test_a_store_that_is_replaced_twice_in_a_second_stays_open_with_its_events(rig, tmp_path):
-    record_attempts(rig, lambda _: 503)
+    Log(rig, 503)
     environment = StoreEnvironment(
         data_dir=DataDir(tmp_path / "data"),
         instance_name="me",
@@ -123,12 +111,12 @@ async def test_adding_a_trigger_does_not_repeat_the_event_that_another_has_in_fl
         await gate.wait()
         return 202
 
-    attempts = record_attempts(rig, respond)
+    log = Log(rig, respond)
     rig.configure(busy := rig.trigger("t"))
     runner = runner_of(rig, "t")
     await rig.usage()
     await rig.send("e")
-    await until(lambda: attempts)
+    await until(lambda: log.attempts)
     rig.configure(busy, rig.trigger("new"))
     entries, _ = await runner.queue.take(10, 10_000)
     gate.set()
@@ -153,9 +141,7 @@ async def test_a_removed_triggers_events_are_listed_after_the_files_first_page_w
 
 
 async def test_a_restored_trigger_gets_the_events_of_a_read_that_timed_out_but_took_effect(rig, monkeypatch):
-    attempts, read_gap = record_attempts(rig, lambda _: 202), Database.read_gap
-
-    reads = []
+    log, read_gap, reads = Log(rig, 202), Database.read_gap, []
 
     def read_and_fail(*arguments):
         reads.append(None)
@@ -170,4 +156,4 @@ async def test_a_restored_trigger_gets_the_events_of_a_read_that_timed_out_but_t
     await until(lambda: rig.broker.store.shared_log.cursor > 1)
     monkeypatch.setattr(Database, "read_gap", read_and_fail)
     rig.configure(trigger)
-    assert await until(lambda: attempts, 10) == ["e"]
+    assert await until(lambda: log.ids) == ["e"]

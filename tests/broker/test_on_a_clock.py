@@ -8,37 +8,11 @@ import pytest
 from gateway.broker.stores import records
 from gateway.errors import Refusal
 from gateway.plan.model import Capacity, Delivery, Endpoint
-from tests.support.in_process import event, until
+from tests.support.in_process import Log, event, until
 
 HOUR = 3600
 NOT_KAFKA = pytest.mark.parametrize("rig", ["Embedded", "Memory", "Redis"], indirect=True)
 DURABLE = pytest.mark.parametrize("rig", ["Embedded", "Redis"], indirect=True)
-
-
-class Log:
-    """Answers with `status`, or what that gives for an id, and keeps the time and id of each attempt."""
-
-    def __init__(self, rig, status):
-        self.attempts, self.delivered, self.status, self._rig = [], [], status, rig
-        rig.answer = self._answer
-
-    def _answer(self, _url, headers, _body):
-        self.attempts.append((self._rig.clock.elapsed, headers["ce-id"]))
-        status = self.status(headers["ce-id"]) if callable(self.status) else self.status
-        if status == 202:
-            self.delivered.append(headers["ce-id"])
-        return status
-
-    async def next_attempt_after(self, seconds):
-        """Move the clock on once the broker is at rest, and wait for the attempt that must then be due."""
-        await until(self._is_at_rest)
-        before = len(self.attempts)
-        await self._rig.advance(seconds)
-        await until(lambda: len(self.attempts) > before)
-
-    def _is_at_rest(self):
-        runners = self._rig.broker.dispatcher.runners.values()
-        return not any(runner.is_refilling or runner._workers.jobs or runner._window for runner in runners)
 
 
 async def test_an_event_is_retried_for_a_day_at_most_five_minutes_apart_and_only_then_parked(rig):
@@ -190,11 +164,7 @@ async def test_a_removed_triggers_backlog_is_kept_for_seven_days(rig):
 
 @NOT_KAFKA
 async def test_a_removed_triggers_backlog_goes_only_when_another_trigger_would_be_refused(rig):
-    rig.capacity = Capacity(max_events=20)
-    rig.configure(rig.trigger("gone", ready=False))
-    await rig.broker.send_batch(map(event, range(20)), {})
-    await until(lambda: _has_read_all(rig))
-    rig.configure(rig.trigger("new", ready=False))
+    await _rename_the_trigger_of_a_full_store(rig)
     await rig.usage()
     await rig.advance(HOUR + 2)
     for number in range(15):
@@ -205,11 +175,7 @@ async def test_a_removed_triggers_backlog_goes_only_when_another_trigger_would_b
 
 @DURABLE
 async def test_in_the_first_hour_producers_are_refused_rather_than_a_removed_backlog_dropped(rig):
-    rig.capacity = Capacity(max_events=20)
-    rig.configure(rig.trigger("gone", ready=False))
-    await rig.broker.send_batch(map(event, range(20)), {})
-    await until(lambda: _has_read_all(rig))
-    rig.configure(rig.trigger("new", ready=False))
+    await _rename_the_trigger_of_a_full_store(rig)
     for _ in range(3):
         await rig.usage()
         await rig.advance(HOUR / 4)
@@ -233,6 +199,14 @@ async def test_a_dead_letter_that_is_retried_after_a_restart_keeps_its_status(ri
     await rig.advance(1)
     await until(lambda: len(letters) == 2)
     assert (letters[1]["url"], letters[1]["ce-knativeerrorcode"]) == ("dead", "418")
+
+
+async def _rename_the_trigger_of_a_full_store(rig):
+    rig.capacity = Capacity(max_events=20)
+    rig.configure(rig.trigger("gone", ready=False))
+    await rig.broker.send_batch(map(event, range(20)), {})
+    await until(lambda: _has_read_all(rig))
+    rig.configure(rig.trigger("new", ready=False))
 
 
 async def _has_read_all(rig):

@@ -205,6 +205,36 @@ class Rig:
         return SqliteStore((lambda: self._folder) if self.store_name == "Embedded" else None, *hooks)
 
 
+class Log:
+    """Answers with `status`, or what that gives for an id, and keeps the time and id of each attempt."""
+
+    def __init__(self, rig, status):
+        self.attempts, self.delivered, self.status, self._rig = [], [], status, rig
+        rig.answer = self._answer
+
+    def _answer(self, _url, headers, _body):
+        self.attempts.append((self._rig.clock.elapsed, headers["ce-id"]))
+        status = self.status(headers["ce-id"]) if callable(self.status) else self.status
+        if status == 202:
+            self.delivered.append(headers["ce-id"])
+        return status
+
+    @property
+    def ids(self):
+        return [event_id for _, event_id in self.attempts]
+
+    async def next_attempt_after(self, seconds):
+        """Move the clock on once the broker is at rest, and wait for the attempt that must then be due."""
+        await until(self._is_at_rest)
+        before = len(self.attempts)
+        await self._rig.advance(seconds)
+        await until(lambda: len(self.attempts) > before)
+
+    def _is_at_rest(self):
+        runners = self._rig.broker.dispatcher.runners.values()
+        return not any(runner.is_refilling or runner._workers.jobs or runner._window for runner in runners)
+
+
 def event(event_id, data=b"", **attributes):
     return Event({"specversion": "1.0", "id": str(event_id), "source": "s", "type": "t", **attributes}, data)
 
