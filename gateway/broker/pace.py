@@ -51,7 +51,10 @@ class Pace:
         self.tries_new_events_at_once = self._new_events_failed < _NEW_EVENTS_TRIED_AT_ONCE
 
     def seconds_until_probe(self, now: float, *, is_busy: bool) -> float:
-        """`is_busy` says that an attempt is in flight. It may hang, so it delays the probe only a little."""
+        """Return the seconds until the next probe is due.
+
+        `is_busy` says that an attempt is in flight. That attempt may hang, so it adds only a short delay.
+        """
         probe_at = self._probe_at + (_WAIT_FOR_AN_ATTEMPT_SECONDS if is_busy else 0)
         return max(probe_at - now, self._retry_after_ends - now, 0)
 

@@ -43,7 +43,7 @@ class BrokerRecorder:
         self.backed_up = backed_up
 
     def _log_removed(self, states: Mapping[str, TriggerState]) -> None:
-        """Log each trigger again if its counts grow. The first measurement after a removal can miss some."""
+        """Log each removed trigger, and again if its counts grow: a first measurement can miss events."""
         self.removed = {name: counts for name, counts in self.removed.items() if name in states}
         for name, state in states.items():
             logged = self.removed.get(name)

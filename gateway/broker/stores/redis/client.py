@@ -99,7 +99,7 @@ class RedisClient:
 
 
 async def retried_after_a_failover(write: Callable[[], Awaitable[T]]) -> T:
-    """Repeat a write if the primary has changed or lacks the stream, since it then does not have it."""
+    """Make a write, and repeat it if the primary has changed or lacks the stream, and so lacks the write."""
     for _ in range(_WRITE_RETRIES):
         with suppress(PrimaryChanged, StreamOrGroupGone):
             return await write()

@@ -31,7 +31,7 @@ _REPLACED_PRIMARY_SECONDS = 2 * TIMEOUT_SECONDS
 
 
 class ReplicaBehind(StoreUnavailable):
-    """The primary has a write, whose replies these are, but a live replica did not confirm it in time."""
+    """The primary took a write, but a live replica did not confirm it in time. `replies` is its result."""
 
     def __init__(self, replies: Sequence[Any]) -> None:
         super().__init__(replies)

@@ -200,7 +200,7 @@ class RedisQueue:
 
     @contextlib.contextmanager
     def _reading(self) -> Iterator[None]:
-        """If the server changes during a read, its late reply may still be the former server's."""
+        """Count the entries in hand as the former server's, if the server changes during this read."""
         changes = self._server_changes
         yield
         if self._server_changes != changes:
