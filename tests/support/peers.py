@@ -1,0 +1,48 @@
+"""Runs the scripts in tests/interop/peers, which use SDKs that `make test-tools` installs."""
+
+import json
+import os
+import subprocess
+
+import pytest
+
+from tests.rigs.programs import TOOLS
+from tests.support import needs
+
+SCRIPTS = needs.ROOT / "tests" / "interop" / "peers"
+
+
+def installed(language):
+    """The folder with the SDKs of "node" or "python"."""
+    folder = TOOLS.parent / language
+    if not (folder / "installed").exists():
+        pytest.skip(f"{needs.PROGRAM_IS_MISSING}s in .tools/{language}")
+    return folder
+
+
+def command(script, *arguments):
+    """The command that runs a .cjs or .py script with its SDKs. Pass it `environment()`."""
+    if script.endswith(".py"):
+        return [installed("python") / "bin" / "python", SCRIPTS / script, *map(str, arguments)]
+    installed("node")
+    return [needs.program("node"), SCRIPTS / script, *map(str, arguments)]
+
+
+def environment():
+    """The variables with which a script finds its SDKs, and sends to loopback with no proxy."""
+    direct = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+    return direct | {"NODE_PATH": str(TOOLS.parent / "node" / "node_modules")}
+
+
+def ask(script, question):
+    """Run a script that reads one JSON document and prints another, and return that."""
+    result = subprocess.run(
+        command(script),
+        input=json.dumps(question),
+        env=environment(),
+        capture_output=True,
+        text=True,
+        timeout=120,
+    )
+    assert result.returncode == 0, result.stderr
+    return json.loads(result.stdout)
