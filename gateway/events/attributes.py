@@ -5,7 +5,7 @@ import re
 from urllib.parse import unquote
 
 from gateway.errors import quoted
-from gateway.events.errors import InvalidEvent
+from gateway.events.errors import InvalidEvent, NotUtf8
 
 REQUIRED = ("specversion", "id", "source", "type")
 STANDARD = frozenset({*REQUIRED, "subject", "time", "dataschema", "datacontenttype"})
@@ -58,7 +58,7 @@ def check_attribute(name: str, value: str) -> None:
         raise invalid(name, "has an illegal name. Use only the letters a to z and digits")
     if found := FORBIDDEN_CHARACTER.search(value):
         if "\ud800" <= found[0] <= "\udfff":
-            raise invalid(name, "is not valid UTF-8. Send it as UTF-8, raw or percent-encoded")
+            raise NotUtf8(f"The attribute {quoted(name)} is not valid UTF-8. Write it as UTF-8.")
         raise invalid(name, f"holds the control character or noncharacter U+{ord(found[0]):04X}. Remove it")
 
 

@@ -2,9 +2,12 @@
 
 from collections.abc import Collection, Mapping
 
+from msgspec import structs
+
 from gateway.events import media_types
 from gateway.events.attributes import check_attribute, invalid, repeated, validate
 from gateway.events.event import Event
+from gateway.events.header_text import in_latin1, texts_of
 
 # Servers commonly stop at 8 KiB of headers or 100 of them, and a request has others besides these.
 _MAX_HEADER_CHARACTERS = 6 * 1024
@@ -36,10 +39,23 @@ def decode(headers: Mapping[str, str], body: bytes, conflicting: Collection[str]
     return Event(attributes, body)
 
 
+def decode_with_latin1(headers: Mapping[str, str], body: bytes, conflicting: Collection[str]) -> Event | None:
+    """Decode headers for which `decode` raised NotUtf8. Each value that is not UTF-8 is read as Latin-1."""
+    texts, names = texts_of(headers)
+    event = decode(texts, body, conflicting)
+    latin1 = {name[3:] for name in names if name[:3] == "ce-"}
+    if "content-type" in names:
+        latin1.add("datacontenttype")
+    return event and structs.replace(event, latin1=frozenset(latin1))
+
+
 def headers_of(event: Event) -> dict[str, str]:
+    """Return the event's headers as parsed values, which `header_text` describes."""
+    values = event.attributes
+    if event.latin1:
+        values = values | {name: in_latin1(values[name]) for name in event.latin1}
     return {
-        "content-type" if name == "datacontenttype" else f"ce-{name}": value
-        for name, value in event.attributes.items()
+        "content-type" if name == "datacontenttype" else f"ce-{name}": value for name, value in values.items()
     }
 
 

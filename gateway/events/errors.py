@@ -5,6 +5,10 @@ class InvalidEvent(Exception):
     """The input is not a valid CloudEvent. The message gives the cause and the fix, and is safe to show."""
 
 
+class NotUtf8(InvalidEvent):
+    """An attribute's value holds surrogates, as a parsed header does if its bytes are not UTF-8."""
+
+
 class UnsupportedFormat(InvalidEvent):
     """The message is not a CloudEvent in any content mode or format that we read."""
 

@@ -4,6 +4,8 @@ A parsed value is the header's bytes decoded as UTF-8 with `surrogateescape`. En
 gives those bytes back, but it may hold surrogates, which no other encoder takes.
 """
 
+from collections.abc import Mapping
+
 
 def text_of(value: str) -> str:
     """Return the text of a parsed header value: its bytes read as UTF-8, or else all of them as Latin-1."""
@@ -14,3 +16,15 @@ def text_of(value: str) -> str:
         return raw.decode()
     except UnicodeDecodeError:
         return raw.decode("latin-1")
+
+
+def in_latin1(text: str) -> str:
+    """Return the parsed value that has this text in Latin-1, or `text` if none would read back as it."""
+    value = text.encode("latin-1", errors="replace").decode(errors="surrogateescape")
+    return value if text_of(value) == text else text
+
+
+def texts_of(headers: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
+    """Return the text of each parsed value, and the names of the headers that are in Latin-1."""
+    texts = {name: text_of(value) for name, value in headers.items()}
+    return texts, [name for name, text in texts.items() if text != headers[name]]

@@ -7,7 +7,7 @@ import msgspec
 from gateway.errors import quoted
 from gateway.events import binary, media_types, raw_json, structured
 from gateway.events.batch import Batch
-from gateway.events.errors import InvalidEvent, UnsupportedFormat
+from gateway.events.errors import InvalidEvent, NotUtf8, UnsupportedFormat
 from gateway.events.event import Event
 
 
@@ -20,7 +20,10 @@ def decode(
     """
     content_type = headers.get("content-type", "")
     if not media_types.is_envelope(content_type):
-        event = binary.decode(headers, body, conflicting)
+        try:
+            event = binary.decode(headers, body, conflicting)
+        except NotUtf8:
+            event = binary.decode_with_latin1(headers, body, conflicting)
         if event is None:
             raise _not_an_event(body)
         return event

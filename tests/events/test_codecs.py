@@ -13,7 +13,7 @@ from gateway.events.attributes import STANDARD
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
 from gateway.server.problems import refusal_of_invalid
-from tests.support.wire import ATTRIBUTES, BATCH, BINARY, STRUCTURED, batch_of, envelope
+from tests.support.wire import ATTRIBUTES, BATCH, BINARY, STRUCTURED, batch_of, envelope, latin1
 
 names = st.from_regex(r"[a-z][a-z0-9]{0,15}", fullmatch=True).filter(lambda n: n not in {*STANDARD, "data"})
 texts = st.text(st.characters(exclude_categories=["Cc", "Cs", "Cn"]))
@@ -216,7 +216,9 @@ def test_a_bad_envelope_is_refused_by_the_name_of_its_attribute(attributes, more
         (BINARY | {"ce-datacontenttype": "application/cloudevents+json"}, b"", "'datacontenttype'"),
         (STRUCTURED, envelope(data={"cut": "\ud83d"}), "half of a character"),
         (STRUCTURED, envelope(',"x":', data="😀"), "not valid JSON"),
-        (BINARY | {"ce-subject": "K\udcf6ln"}, b"", "UTF-8"),
+        (BINARY | {"ce-subject": latin1("Köln\x85")}, b"", "U+0085"),
+        (BINARY | {"ce-subject": latin1("Köln"), "ce-zone": "a\tb"}, b"", "U+0009"),
+        (BINARY | {"content-type": latin1("a/b; c=\x9b")}, b"", "U+009B"),
         ({"ce-id": "1"}, b"", "'specversion'"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

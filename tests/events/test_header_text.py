@@ -1,10 +1,7 @@
 import pytest
 
 from gateway.events.header_text import text_of
-
-
-def parsed(raw):
-    return raw.decode(errors="surrogateescape")
+from tests.support.wire import parsed
 
 
 @pytest.mark.parametrize(

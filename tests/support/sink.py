@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support.waiting import eventually
+from tests.support.wire import parsed
 
 
 @dataclass
@@ -28,7 +29,7 @@ class _Handler(BaseHTTPRequestHandler):
         if len(body) < length:
             self.close_connection = True
             return
-        headers = {name.lower(): value.encode("latin-1").decode() for name, value in self.headers.items()}
+        headers = {name.lower(): parsed(value.encode("latin-1")) for name, value in self.headers.items()}
         assert len(headers) == len(self.headers)
         received = Received(self.path, headers, body)
         self.server.received.append(received)

@@ -21,6 +21,15 @@ def batch_of(*ids):
     return b"[" + b",".join(envelope(id=str(each)) for each in ids) + b"]"
 
 
+def parsed(raw):
+    """A header's bytes in the form that `request` sends unchanged, and that a RecordingSink records."""
+    return raw.decode(errors="surrogateescape")
+
+
+def latin1(text):
+    return parsed(text.encode("latin-1"))
+
+
 def basic(login):
     return {"authorization": "Basic " + base64.b64encode(login.encode()).decode()}
 

@@ -12,10 +12,13 @@ from gateway.events import http
 from gateway.events.context import CONTEXT_HEADERS
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
+from gateway.events.header_text import in_latin1, texts_of
 
 _FORMAT = b"\x01"
 _FOREIGN = b"\x00"
 _DAMAGED = b"\xff"
+# MessagePack's strings are UTF-8. A header in Latin-1 is stored as its text, and this entry lists its name.
+_IN_LATIN1 = "gateway-latin1"
 
 STRANDED_REASON = "its trigger was removed, or moved to another store, before it was delivered"
 
@@ -67,14 +70,22 @@ def event_in(headers: dict[str, str], body: bytes) -> Event:
 
 
 def join(headers: dict[str, str], body: bytes) -> bytes:
-    return _FORMAT + _encode((headers, body))
+    try:
+        return _FORMAT + _encode((headers, body))
+    except UnicodeEncodeError:
+        texts, names = texts_of(headers)
+        return _FORMAT + _encode((texts | {_IN_LATIN1: " ".join(names)}, body))
 
 
 def split(record: bytes) -> tuple[dict[str, str], bytes]:
     try:
-        return _decode_message(_payload(record))
+        headers, body = _decode_message(_payload(record))
     except (msgspec.DecodeError, UnicodeDecodeError):
         raise Unreadable("The record is damaged.") from None
+    if _IN_LATIN1 in headers:
+        names = headers.pop(_IN_LATIN1).split()
+        headers |= {name: in_latin1(headers[name]) for name in names if name in headers}
+    return headers, body
 
 
 def foreign(raw: bytes) -> bytes:

@@ -8,7 +8,7 @@ from tests.rigs.manifests import reference_to, source
 from tests.rigs.programs import free_port
 from tests.support.brokers import finished, of_type, reply
 from tests.support.waiting import eventually
-from tests.support.wire import ATTRIBUTES, BATCH, BINARY, STRUCTURED, batch_of, envelope
+from tests.support.wire import ATTRIBUTES, BATCH, BINARY, STRUCTURED, batch_of, envelope, latin1
 
 QUICKLY = {"retry": 2, "backoffDelay": "PT0.01S"}
 
@@ -25,10 +25,12 @@ def test_a_subscriber_gets_the_bytes_that_a_direct_sink_gets(serve, sink, kit):
         (STRUCTURED, envelope(',"data":{"p": 1.10},"n":7', id="3")),
         (STRUCTURED, envelope(',"data":{"p": 1.10},"n":7', id="4", subject="Köln")),
         (BATCH, batch_of(5, 6)),
+        (BINARY | {"ce-id": "7", "ce-subject": latin1("Köln"), "ce-city": "Köln"}, b""),
+        (BINARY | {"ce-id": "8", "content-type": latin1("text/plain; name=é")}, b""),
     ]
     for path in ("/direct", "/through"):
         assert {gateway.post(path, *request).status for request in requests} == {202}
-    sink.wait_for(14)
+    sink.wait_for(18)
 
     def seen(target):
         ours = ("prefer", "gateway-hops")
@@ -42,7 +44,7 @@ def test_a_subscriber_gets_the_bytes_that_a_direct_sink_gets(serve, sink, kit):
     assert sink.received[-1].target == "/"
     eventually(
         lambda: (
-            finished(gateway, outcome="delivered") == 7
+            finished(gateway, outcome="delivered") == 9
             and not gateway.metric("gateway_trigger_backlog_events")
         )
     )

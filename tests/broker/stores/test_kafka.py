@@ -14,7 +14,7 @@ from tests.rigs.manifests import source
 from tests.support import needs
 from tests.support.brokers import RETRY_IN_AN_HOUR, Kit, finished, of_type
 from tests.support.waiting import eventually
-from tests.support.wire import BINARY, STRUCTURED, envelope
+from tests.support.wire import BINARY, STRUCTURED, envelope, latin1
 
 PRODUCE = 0
 JOIN_GROUP = 11
@@ -89,9 +89,10 @@ def test_a_header_is_decoded_only_if_an_encoder_would_have_written_it(header, se
     assert plain_text(header, sent) == plain
 
 
-def test_kafkas_readers_see_plain_text_and_a_subscriber_what_was_sent(serve, sink, kit, kafka_servers):
+@pytest.mark.parametrize("city", ["K%C3%B6ln", latin1("Köln")], ids=["escapes", "latin1"])
+def test_kafkas_readers_see_plain_text_and_a_subscriber_what_was_sent(serve, sink, kit, kafka_servers, city):
     gateway = serve([*kit.broker(), kit.trigger("t", sink.url, ordered=True)])
-    sent = {"ce-subject": "K%C3%B6ln", "ce-partitionkey": "K%C3%B6ln", "ce-path": "/a%2Fb"}
+    sent = {"ce-subject": city, "ce-partitionkey": city, "ce-path": "/a%2Fb"}
     structured = envelope("", id="structured", subject="Köln", partitionkey="Köln")
     assert gateway.post_inside(kit.path, BINARY | sent).status == 202
     assert gateway.post_inside(kit.path, STRUCTURED, structured).status == 202
@@ -105,6 +106,7 @@ def test_kafkas_readers_see_plain_text_and_a_subscriber_what_was_sent(serve, sin
     assert (first.key(), first.partition()) == ("Köln".encode(), second.partition())
     assert second.key() == first.key()
     assert {"ce_subject": "Köln".encode(), "ce_path": b"/a%2Fb"}.items() <= dict(first.headers()).items()
+    assert all(value.decode().isprintable() for _, value in first.headers())
 
 
 def test_a_header_that_was_stored_with_its_escapes_is_delivered_with_them(serve, sink, kit, kafka_servers):

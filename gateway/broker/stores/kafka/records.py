@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 from gateway.broker.stores import records
 from gateway.broker.stores.kafka.escapes import plain_text
 from gateway.events.context import CONTEXT_HEADERS
+from gateway.events.header_text import in_latin1, text_of
 
 # Begins the name of a header with a value as the producer sent it, so that a subscriber gets the same bytes.
 _AS_SENT = "gateway_http_"
+# The same for a value sent in Latin-1. It holds the text, because readers expect UTF-8 in any header.
+_IN_LATIN1 = "gateway_latin1_"
 
 # For a name that is not UTF-8, the client's `headers` sets an error and still returns a half-made list.
 # Called this way, that raises SystemError. Python optimises that check out of a plain call, and then crashes.
@@ -32,6 +35,9 @@ def to_kafka(record: bytes) -> KafkaRecord:
     fields = []
     key = None
     for name, value in headers.items():
+        if not value.isascii() and (read := text_of(value)) != value:
+            fields.append((_IN_LATIN1 + name, read.encode()))
+            value = read
         text = plain_text(name, value)
         fields.append((f"ce_{name[3:]}" if name[:3] == "ce-" else name, text.encode()))
         if text != value:
@@ -48,6 +54,7 @@ def from_kafka(message: Any) -> bytes:
     value = message.value() or b""
     headers = {}
     as_sent = {}
+    sent_in_latin1 = {}
     try:
         for name, text in _headers_of(message) or ():
             name = name.lower()
@@ -57,12 +64,17 @@ def from_kafka(message: Any) -> bytes:
                 headers[name] = (text or b"").decode()
             elif name.startswith(_AS_SENT):
                 as_sent[f"ce-{name.removeprefix(_AS_SENT)}"] = (text or b"").decode()
+            elif name.startswith(_IN_LATIN1):
+                sent_in_latin1[name.removeprefix(_IN_LATIN1)] = (text or b"").decode()
     except (UnicodeDecodeError, SystemError):
         return records.foreign(
             f"offset {message.offset()} of partition {message.partition()}\n".encode() + value
         )
+    # A stream processor may have copied the headers and changed the attribute.
     for name, sent in as_sent.items():
-        # A stream processor may have copied the headers and changed the attribute.
         if plain_text(name, sent) == headers.get(name):
             headers[name] = sent
+    for name, sent in sent_in_latin1.items():
+        if sent == headers.get(name):
+            headers[name] = in_latin1(sent)
     return records.join(headers, value)
