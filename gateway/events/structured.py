@@ -1,6 +1,7 @@
 """Structured mode: one JSON envelope holds the attributes and the data."""
 
 import base64
+import re
 
 import msgspec
 from msgspec import Raw
@@ -11,6 +12,7 @@ from gateway.events.event import Event
 
 _NULL = Raw(b"null")
 _INT32 = range(-(2**31), 2**31)
+_LONG_INTEGER = re.compile(rb"-?[0-9]{10,}")
 _decode_scalar = msgspec.json.Decoder(str | bool | int | None).decode
 _decode_string = msgspec.json.Decoder(str).decode
 
@@ -25,7 +27,11 @@ def decode(text: bytes | Raw) -> Event:
         if name in ("data", "data_base64"):
             if payloads.setdefault(name, raw) != raw:
                 raise repeated(name)
-        elif (value := _string_form(name, raw)) is not None:
+            continue
+        if name not in STANDARD and _is_beyond_int32(raw):
+            # The specification has no such number, and Go's SDK refuses one. As a string it is valid.
+            raw = Raw(b'"%b"' % raw)
+        if (value := _string_form(name, raw)) is not None:
             if attributes.setdefault(name, value) != value:
                 raise repeated(name)
             envelope[name] = raw
@@ -50,6 +56,12 @@ def decode(text: bytes | Raw) -> Event:
     return Event(attributes, _inline_data(inline, content_type), envelope)
 
 
+def _is_beyond_int32(raw: Raw) -> bool:
+    found = _LONG_INTEGER.fullmatch(raw)
+    # Twelve characters are enough to tell, and `int` refuses thousands.
+    return found is not None and int(found[0][:12]) not in _INT32
+
+
 def _string_form(name: str, raw: Raw) -> str | None:
     """Return an attribute's JSON value as the text that a header would hold, or None for null."""
     try:
@@ -59,9 +71,9 @@ def _string_form(name: str, raw: Raw) -> str | None:
     else:
         if value is None or isinstance(value, str):
             return value
-        if name not in STANDARD and value in _INT32:
+        if name not in STANDARD:
             return str(value).lower()
-    kinds = "a string" if name in STANDARD else "a string, a boolean or a 32-bit integer"
+    kinds = "a string" if name in STANDARD else "a string, a boolean or an integer in plain digits"
     raise invalid(name, f"must be {kinds}")
 
 

@@ -8,10 +8,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.errors import Reason
-from gateway.events import http
+from gateway.events import forced, http
 from gateway.events.attributes import STANDARD
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
+from gateway.filters.dialects import compile_cesql
 from gateway.server.problems import refusal_of_invalid
 from tests.support.wire import ATTRIBUTES, BATCH, BINARY, STRUCTURED, batch_of, envelope, latin1
 
@@ -65,7 +66,7 @@ def test_the_sdk_reads_back_what_an_envelope_held(extensions, text):
     assert event.get_data() == f"x{text}"
 
 
-@given(st.dictionaries(names, texts | st.booleans() | st.integers(-(2**31), 2**31 - 1)), json_values)
+@given(st.dictionaries(names, texts | st.booleans() | st.integers()), json_values)
 def test_a_second_hop_changes_nothing(extensions, data):
     first = relayed(**extensions, data=data)
     assert http.encode(decode(*first)) == first
@@ -142,6 +143,23 @@ def test_members_become_headers_and_data(more, headers, data):
     assert relayed(more) == (BINARY | headers, data)
 
 
+@pytest.mark.parametrize(
+    "digits",
+    ["2147483648", "-2147483649", "1900000000000", str(-(2**64)), "9" * 5000],
+    ids=lambda text: text[:24],
+)
+def test_an_integer_beyond_32_bits_goes_on_as_a_string_of_its_digits(digits):
+    event = decode(STRUCTURED, envelope(f',"n": {digits} '))
+    assert forced.encode_binary(event)[0]["ce-n"] == digits
+    assert json.loads(forced.encode_structured(event)[1])["n"] == digits
+    assert compile_cesql(f"LENGTH(n) = {len(digits)}")(event)
+
+
+@pytest.mark.parametrize("number", [2**31 - 1, -(2**31)])
+def test_an_integer_of_32_bits_stays_a_number(number):
+    assert json.loads(relayed(n=number, subject="Köln")[1])["n"] == number
+
+
 @pytest.mark.parametrize("header", ["content-type", "ce-datacontenttype"])
 def test_a_content_type_is_passed_on_from_either_header(header):
     value = "text/plain;\tcharset=utf-8" if header == "content-type" else "text/plain"
@@ -176,8 +194,8 @@ def test_time_keeps_its_text(time):
         ({"a_b": "x"}, "", "a_b"),
         ({"": "x"}, "", ""),
         ({"\u212a": "x"}, "", "\u212a"),
-        ({"n": 2**31}, "", "n"),
-        ({"n": 10**30}, "", "n"),
+        ({"id": 2**31}, "", "id"),
+        ({"n": 1e21}, "", "n"),
         ({"n": 1.0}, "", "n"),
         ({"n": {}}, "", "n"),
         ({"subject": "a\r\nx-injected: 1"}, "", "subject"),
