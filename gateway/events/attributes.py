@@ -46,7 +46,7 @@ def validate(attributes: dict[str, str], from_headers: bool = False) -> None:
             check_attribute(name, value)
 
     time = attributes.get("time")
-    if time is not None and not (_is_timestamp(time) or (from_headers and _is_timestamp(unquote(time)))):
+    if time is not None and not (is_timestamp(time) or (from_headers and is_timestamp(unquote(time)))):
         raise invalid("time", "must be an RFC 3339 time with its zone, such as 2031-02-03T04:05:06Z")
 
 
@@ -62,7 +62,8 @@ def check_attribute(name: str, value: str) -> None:
         raise invalid(name, f"holds the control character or noncharacter U+{ord(found[0]):04X}. Remove it")
 
 
-def _is_timestamp(text: str) -> bool:
+def is_timestamp(text: str) -> bool:
+    """Whether the text is an RFC 3339 time with its zone."""
     match = _TIMESTAMP.fullmatch(text)
     if match is None:
         return False

@@ -13,8 +13,14 @@ _SAFE_IN_HEADERS = "".join(chr(code) for code in range(0x21, 0x7F) if chr(code) 
 
 
 def encode_structured(event: Event) -> tuple[dict[str, str], bytes]:
-    envelope = event.envelope or {**event.attributes, **_data_member(event)}
-    return {"content-type": media_types.STRUCTURED}, msgspec.json.encode(envelope)
+    return {"content-type": media_types.STRUCTURED}, msgspec.json.encode(with_envelope(event).envelope)
+
+
+def with_envelope(event: Event) -> Event:
+    """Return the event as if it had come in structured mode, so that it can leave in that mode."""
+    if event.envelope:
+        return event
+    return Event(event.attributes, event.data, {**event.attributes, **_data_member(event)})
 
 
 def encode_binary(event: Event) -> tuple[dict[str, str], bytes]:

@@ -104,6 +104,29 @@ class Endpoint(Part, frozen=True):
         return redacted(self.url)
 
 
+class Lookup(Part, frozen=True):
+    """Where a webhook has the value of one attribute."""
+
+    place: str
+    """A header's name in lower case, or a JSON Pointer into the body."""
+    prefix: str = ""
+
+
+class WebhookPlan(Part, frozen=True):
+    """How a source makes events from plain webhooks."""
+
+    default_type: str
+    default_source: str
+    has_fixed_source: bool = False
+    """Whether `default_source` also holds where the provider would find a source."""
+    provider: str | None = None
+    attributes: dict[str, Lookup] = field(default_factory=dict)
+    extensions_from: tuple[str, ...] = ()
+    """The parts of a request that become extensions."""
+    health_path: str | None = None
+    """Where a GET is a health check, and no event."""
+
+
 class SourcePlan(Part, frozen=True):
     """An address that takes events: a source, or a broker's own address."""
 
@@ -128,6 +151,12 @@ class SourcePlan(Part, frozen=True):
     """Seconds for which deduplication remembers an event. 0 turns it off."""
     schemas: dict[str, str] = field(default_factory=dict)
     """JSON text, by event type."""
+    webhook: WebhookPlan | None = None
+    """None for a source that takes CloudEvents."""
+    success_status: int | None = None
+    """None passes on the sink's own 2xx."""
+    cors_origin: str | None = None
+    """The origin whose pages may read the responses, or *."""
     url: str | None = None
     """The source's address, for the status page."""
     problem: str | None = None

@@ -1,0 +1,9 @@
+"""Plain webhooks: how they are signed, and how one becomes an event. Nothing here does I/O.
+
+`WebhookDecoder` makes the event. It fills each attribute from the first of its `templates` that finds a value
+in the headers or, through `json_pointers`, in the body. `extensions` adds what TriggerMesh's WebhookSource
+takes from the request, and `forms` reads bodies that are forms.
+
+A `Provider` is a preset for one vendor: its templates, its `signing` scheme and its handshake. Each is one
+module under `providers`.
+"""

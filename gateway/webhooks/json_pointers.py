@@ -1,0 +1,108 @@
+"""Finds a few values in a JSON document, by their JSON Pointers (RFC 6901).
+
+Everything else in the document is skipped and never built, so a large body takes no further memory.
+"""
+
+import codecs
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from contextlib import suppress
+
+import msgspec
+from msgspec import Raw
+
+_MOST_STEPS = 8
+_INDEX = re.compile("0|[1-9][0-9]?")
+_SURROGATE_ESCAPE = re.compile(rb"(?<!\\)\\u[dD][89a-fA-F]..")
+_decode_string = msgspec.json.Decoder(str).decode
+
+
+def steps_of(pointer: str) -> list[str]:
+    """Return the names that a pointer leads through. Raises ValueError."""
+    if not pointer.startswith("/") or re.search("~(?![01])", pointer):
+        raise ValueError(
+            "must be a JSON Pointer, such as /order/id; write ~1 for a / in a name, and ~0 for ~"
+        )
+    if '"' in pointer or "\\" in pointer or not pointer.isprintable():
+        raise ValueError("cannot hold a quote, a backslash or a control character")
+    if pointer.count("/") > _MOST_STEPS:
+        raise ValueError(f"may have {_MOST_STEPS} steps at most")
+    return [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
+
+
+class PointerSet:
+    """Looks several pointers up together. In an array, the first hundred elements can be reached."""
+
+    def __init__(self, pointers: Iterable[str], longest_value: int) -> None:
+        self._root = _Level([(steps_of(pointer), pointer) for pointer in set(pointers)], longest_value)
+
+    def find(self, document: bytes) -> dict[str, str]:
+        """Return the text of each string, number or boolean that a pointer leads to, by pointer.
+
+        A document that is not JSON has no values.
+        """
+        document = document.removeprefix(codecs.BOM_UTF8)
+        found: dict[str, str] = {}
+        with suppress(msgspec.DecodeError, RecursionError):
+            try:
+                self._root.collect(document, found)
+            except msgspec.DecodeError:
+                # Half of an emoji in someone's message must not hide the id. The parser refuses such an
+                # escape even where it skips it, so each becomes U+0000, which no attribute may hold.
+                self._root.collect(_SURROGATE_ESCAPE.sub(rb"\\u0000", document), found)
+        return found
+
+
+class _Level:
+    """The wanted members of one object or array, each with the level below it."""
+
+    def __init__(self, paths: list[tuple[list[str], str]], longest_value: int) -> None:
+        # An escape takes up to twelve bytes for one character.
+        self._most_bytes = 12 * longest_value + 2
+        self._pointer = next((pointer for steps, pointer in paths if not steps), None)
+        below = defaultdict(list)
+        for steps, pointer in paths:
+            if steps:
+                below[steps[0]].append((steps[1:], pointer))
+        levels = {name: _Level(rest, longest_value) for name, rest in below.items()}
+        self._members = list(levels.values())
+        self._decode_object = _decoder(list(levels), is_array=False).decode
+        length = max((int(name) + 1 for name in levels if _INDEX.fullmatch(name)), default=0)
+        self._elements = [levels.get(str(index)) for index in range(length)]
+        self._decode_array = _decoder([str(index) for index in range(length)], is_array=True).decode
+
+    def collect(self, value: bytes | Raw, found: dict[str, str]) -> None:
+        if self._pointer and len(value) <= self._most_bytes and (text := _text_of(bytes(value))):
+            found[self._pointer] = text
+        if self._members:
+            for level, raw in self._inside(value):
+                if level and raw:
+                    level.collect(raw, found)
+
+    def _inside(self, value: bytes | Raw) -> Iterable[tuple["_Level | None", Raw]]:
+        try:
+            return zip(self._members, msgspec.structs.astuple(self._decode_object(value)), strict=True)
+        except msgspec.ValidationError:
+            pass
+        try:
+            return zip(self._elements, msgspec.structs.astuple(self._decode_array(value)), strict=True)
+        except msgspec.ValidationError:
+            return ()
+
+
+def _decoder(names: list[str], is_array: bool) -> msgspec.json.Decoder[msgspec.Struct]:
+    """Return a decoder that cuts out these members, and gives an empty Raw for each that is missing."""
+    renamed = {f"member{index}": name for index, name in enumerate(names)}
+    fields = [(field, Raw, Raw()) for field in renamed]
+    return msgspec.json.Decoder(msgspec.defstruct("Members", fields, rename=renamed, array_like=is_array))
+
+
+def _text_of(value: bytes) -> str | None:
+    """Return a string's text, or a number or boolean as it is written."""
+    if value.startswith(b'"'):
+        try:
+            return _decode_string(value)
+        except UnicodeDecodeError:
+            return None
+    return None if value.startswith((b"{", b"[", b"null")) else value.decode()

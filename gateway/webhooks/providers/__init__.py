@@ -1,0 +1,1 @@
+"""The providers, one to a module. `table` lists them, and `gateway.webhooks.provider` explains each field."""

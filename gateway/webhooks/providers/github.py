@@ -1,0 +1,29 @@
+"""GitHub's webhooks."""
+
+from gateway.webhooks.provider import Provider, Sample
+from gateway.webhooks.signing import Scheme
+
+
+def _sample(delivery_id: str, name: str | None) -> Sample:
+    event, _, action = (name or "issues.opened").partition(".")
+    body = {"repository": {"html_url": "https://github.example/acme/shop"}, "issue": {"number": 42}}
+    headers = {"x-github-delivery": delivery_id, "x-github-event": event}
+    return Sample(headers, {"action": action, **body} if action else body)
+
+
+GITHUB = Provider(
+    name="github",
+    title="GitHub",
+    schemes=(Scheme("x-hub-signature-256", prefix="sha256="),),
+    attributes={
+        "id": ("{x-github-delivery}",),
+        "type": ("com.github.{x-github-event}.{/action}", "com.github.{x-github-event}"),
+        # Not `url`, which is the web address in some events and the API's in others.
+        "source": ("{/repository/html_url}",),
+        "subject": ("{/pull_request/number}", "{/issue/number}", "{/release/tag_name}", "{/ref}"),
+    },
+    unknown_type="com.github.unknown",
+    retries=False,
+    sends_large_bodies=True,
+    sample=_sample,
+)

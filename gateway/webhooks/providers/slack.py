@@ -1,0 +1,48 @@
+"""Slack's Events API, its slash commands and its interactions."""
+
+from collections.abc import Mapping
+
+import msgspec
+
+from gateway.webhooks.provider import Provider, Sample
+from gateway.webhooks.signing import Scheme
+
+
+def _handshake(members: Mapping[str, str]) -> bytes | None:
+    if members.get("/type") == "url_verification":
+        return msgspec.json.encode({"challenge": members.get("/challenge", "")})
+    return b"" if members.get("/ssl_check") == "1" else None
+
+
+def _sample(delivery_id: str, name: str | None) -> Sample:
+    callback = {"type": "event_callback", "event_id": delivery_id, "event_time": 1_900_000_000}
+    return Sample(
+        {}, {**callback, "team_id": "T42", "event": {"type": name or "app_mention", "channel": "C42"}}
+    )
+
+
+SLACK = Provider(
+    name="slack",
+    title="Slack",
+    schemes=(
+        Scheme(
+            "x-slack-signature",
+            prefix="v0=",
+            before_body="v0:{timestamp}:",
+            timestamp_header="x-slack-request-timestamp",
+        ),
+    ),
+    attributes={
+        "id": ("{/event_id}",),
+        "type": ("com.slack.{/event/type}", "com.slack.{/type}", "com.slack.command{/command}"),
+        "source": ("{/team_id}", "{/team/id}"),
+        "subject": ("{/event/channel}", "{/channel/id}", "{/channel_id}"),
+        "time": ("{/event_time}",),
+    },
+    unknown_type="com.slack.unknown",
+    has_slashes_in_types=True,
+    has_unique_signed_ids=True,
+    handshake=_handshake,
+    handshake_pointers=("/type", "/challenge", "/ssl_check"),
+    sample=_sample,
+)

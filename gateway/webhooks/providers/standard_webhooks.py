@@ -1,0 +1,52 @@
+"""Senders that follow Standard Webhooks, such as those on Svix, which has its own names for the headers."""
+
+import base64
+import hmac
+from collections.abc import Mapping
+
+from gateway.webhooks.provider import Provider, Sample
+from gateway.webhooks.signing import Scheme
+
+
+def _scheme(brand: str) -> Scheme:
+    return Scheme(
+        f"{brand}-signature",
+        encoding="base64",
+        prefix="v1,",
+        before_body="{id}.{timestamp}.",
+        id_header=f"{brand}-id",
+        timestamp_header=f"{brand}-timestamp",
+        has_base64_secret=True,
+    )
+
+
+def _answer_challenge(headers: Mapping[str, str], key: bytes) -> dict[str, str]:
+    challenge = headers.get("webhook-challenge")
+    if not challenge:
+        return {}
+    # Anyone may ask. The proof has a key of its own, so it is never a valid signature of a webhook.
+    proof_key = hmac.digest(key, b"wev-v1", "sha256")
+    proof = hmac.digest(proof_key, challenge.encode(errors="surrogateescape"), "sha256")
+    return {"webhook-challenge-response": f"v1,{base64.b64encode(proof).decode()}"}
+
+
+def _sample(_delivery_id: str, name: str | None) -> Sample:
+    return Sample(
+        {}, {"type": name or "user.created", "timestamp": "2030-03-17T17:46:40Z", "data": {"id": 42}}
+    )
+
+
+STANDARD_WEBHOOKS = Provider(
+    name="standardWebhooks",
+    title="Standard Webhooks",
+    schemes=(_scheme("webhook"), _scheme("svix")),
+    attributes={
+        "id": ("{webhook-id}", "{svix-id}"),
+        "type": ("{/type}",),
+        # Not webhook-timestamp, which is new for each attempt.
+        "time": ("{/timestamp}",),
+    },
+    unknown_type="com.standardwebhooks.unknown",
+    answer_challenge=_answer_challenge,
+    sample=_sample,
+)

@@ -1,0 +1,39 @@
+"""Templates, which say how an attribute's value is put together from a request's headers and body."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from gateway.events.attributes import FORBIDDEN_CHARACTER
+from gateway.events.header_text import text_of
+
+LONGEST_VALUE = 1024
+
+
+class Template(NamedTuple):
+    """Fixed text with places in it. A place is a header's name in lower case, or a JSON Pointer."""
+
+    parts: tuple[tuple[str, str], ...]
+    """Each place, with the fixed text before it."""
+    dots_for_slashes: bool = False
+
+    @classmethod
+    def parse(cls, text: str, dots_for_slashes: bool = False) -> "Template":
+        """Read a template that ends with a place, such as `com.github.{x-github-event}.{/action}`."""
+        return cls(tuple(re.findall(r"([^{]*)\{([^}]*)\}", text)), dots_for_slashes)
+
+    @property
+    def pointers(self) -> list[str]:
+        return [place for _, place in self.parts if place.startswith("/")]
+
+    def fill(self, headers: Mapping[str, str], members: Mapping[str, str]) -> str | None:
+        """Return the text, or None if a place has no value that an attribute can hold."""
+        text = ""
+        for before, place in self.parts:
+            value = members.get(place) if place[0] == "/" else headers.get(place)
+            if not value or len(value) > LONGEST_VALUE or value.isspace():
+                return None
+            text += before + text_of(value)
+        if self.dots_for_slashes:
+            text = text.replace("/", ".")
+        return text if text.isprintable() or not FORBIDDEN_CHARACTER.search(text) else None
