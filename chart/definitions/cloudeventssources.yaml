@@ -353,6 +353,10 @@ spec:
                               description: Where the value is kept.
                           x-kubernetes-preserve-unknown-fields: true
                           description: The token, which is sent as a Bearer token or as access_token in the query.
+                        header:
+                          type: string
+                          description: A header that carries the token in place of those two, such as X-Api-Key.
+                          nullable: true
                       x-kubernetes-preserve-unknown-fields: true
                     description: Producers that send a fixed token.
                     nullable: true
@@ -603,12 +607,41 @@ spec:
                               x-kubernetes-preserve-unknown-fields: true
                               description: Where the value is kept.
                           x-kubernetes-preserve-unknown-fields: true
-                          description: 'The Standard Webhooks secret: base64, usually after whsec_.'
+                          description: The secret, as the sender has it. For Standard Webhooks that is base64, usually
+                            after whsec_.
                         tolerance:
                           type: string
-                          description: How far webhook-timestamp may be from the time now.
+                          description: How far a signed timestamp may be from the time now.
+                        hmac:
+                          type: object
+                          required:
+                          - header
+                          properties:
+                            header:
+                              type: string
+                              description: The header that holds the signature.
+                            algorithm:
+                              type: string
+                              enum:
+                              - sha1
+                              - sha256
+                              - sha512
+                            encoding:
+                              type: string
+                              enum:
+                              - hex
+                              - base64
+                              - base64url
+                            prefix:
+                              type: string
+                              description: The text before the signature, such as sha256=.
+                              maxLength: 64
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: A signature of the body alone, in place of Standard Webhooks.
+                          nullable: true
                       x-kubernetes-preserve-unknown-fields: true
-                    description: Producers that sign each request, as Standard Webhooks says.
+                    description: 'Producers that sign each request: as Standard Webhooks, their provider or `hmac`
+                      says.'
                     nullable: true
                 x-kubernetes-preserve-unknown-fields: true
                 nullable: true
@@ -720,8 +753,941 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 description: What the data of each event type must look like.
                 nullable: true
+              successStatus:
+                type: integer
+                enum:
+                - 200
+                - 202
+                - 204
+                description: The status of every success, for a producer that accepts only one.
+                nullable: true
+              corsAllowOrigin:
+                type: string
+                description: The origin whose web pages may send, such as https://shop.example.com, or * for all.
+                nullable: true
             x-kubernetes-preserve-unknown-fields: true
             description: An HTTP endpoint that accepts CloudEvents and forwards them to a sink.
+          status:
+            type: object
+            description: What the controller has observed.
+            properties:
+              observedGeneration:
+                type: integer
+                format: int64
+                description: The generation that this is about.
+              conditions:
+                type: array
+                description: The state, with what to fix.
+                items:
+                  type: object
+                  description: One aspect of the state. Ready sums up the others.
+                  properties:
+                    type: &id005
+                      type: string
+                    status:
+                      type: string
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                    severity: *id005
+                    reason:
+                      type: string
+                      description: The cause, in one word.
+                    message:
+                      type: string
+                      description: What to fix.
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+              address:
+                type: object
+                description: Where events are taken.
+                properties:
+                  url:
+                    type: string
+                    description: The whole URL.
+              sinkUri:
+                type: string
+                description: Where events are sent, without any credentials.
+              ceAttributes:
+                type: array
+                description: The events that this source emits.
+                items:
+                  type: object
+                  description: A type and a source.
+                  properties:
+                    type:
+                      type: string
+                    source:
+                      type: string
+        x-kubernetes-preserve-unknown-fields: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: webhooksources.sources.triggermesh.io
+  labels:
+    eventing.knative.dev/source: 'true'
+    duck.knative.dev/source: 'true'
+    duck.knative.dev/addressable: 'true'
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  group: sources.triggermesh.io
+  scope: Namespaced
+  names:
+    kind: WebhookSource
+    plural: webhooksources
+    categories:
+    - all
+    - knative
+    - eventing
+    - sources
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=='Ready')].status
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=='Ready')].reason
+    - name: URL
+      type: string
+      jsonPath: .status.address.url
+    - name: Sink
+      type: string
+      jsonPath: .status.sinkUri
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: An HTTP endpoint that turns plain webhooks into CloudEvents and forwards them to a sink.
+        properties:
+          spec:
+            type: object
+            required:
+            - sink
+            properties:
+              sink:
+                type: object
+                properties:
+                  ref:
+                    type: object
+                    required:
+                    - apiVersion
+                    - kind
+                    - name
+                    properties:
+                      apiVersion:
+                        type: string
+                        description: API version of the object, such as eventing.knative.dev/v1.
+                        minLength: 1
+                      kind:
+                        type: string
+                        description: Kind of the object, such as Broker or Service.
+                        minLength: 1
+                      name:
+                        type: string
+                        description: Name of the object.
+                        minLength: 1
+                      namespace:
+                        type: string
+                        description: Namespace of the object. The default is that of the resource that refers to
+                          it.
+                        nullable: true
+                      address:
+                        type: string
+                        description: Name of the entry in the object's status.addresses. The default is the first.
+                        nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: A Service, or any object that has a status.address.
+                    nullable: true
+                  uri:
+                    type: string
+                    description: An http or https URL. Beside ref, a relative URI that is resolved against the object's
+                      address.
+                    nullable: true
+                  CACerts:
+                    type: string
+                    description: PEM certificates of the authorities to trust, in place of the system's.
+                    nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+                description: Where events are forwarded.
+              credentials:
+                type: object
+                description: Who may send events. Without this block, anyone may.
+                properties:
+                  basicAuths:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                      - username
+                      - password
+                      properties:
+                        allow:
+                          type: array
+                          minItems: 1
+                          items:
+                            type: object
+                            properties:
+                              exact:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                  minLength: 1
+                                description: Attributes that must have these values.
+                                nullable: true
+                              prefix:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                  minLength: 1
+                                description: Attributes that must start with these values.
+                                nullable: true
+                              suffix:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                  minLength: 1
+                                description: Attributes that must end with these values.
+                                nullable: true
+                              all:
+                                type: array
+                                minItems: 1
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                description: Filters that must all match.
+                                nullable: true
+                              any:
+                                type: array
+                                minItems: 1
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                description: Filters of which one must match.
+                                nullable: true
+                              not:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                description: A filter that must not match.
+                                nullable: true
+                              cesql:
+                                type: string
+                                minLength: 1
+                                description: A CloudEvents SQL expression that must be true.
+                                nullable: true
+                              sql:
+                                type: string
+                                minLength: 1
+                                description: The same as cesql.
+                                nullable: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: Filters that each of this producer's events must match.
+                          nullable: true
+                        rateLimiter:
+                          type: object
+                          required: &id001
+                          - requestsPerSecond
+                          properties:
+                            requestsPerSecond:
+                              type: integer
+                              description: Events a second that each instance admits. 0 means no limit.
+                              minimum: 0
+                              maximum: 1000000000
+                            burst:
+                              type: integer
+                              minimum: 1
+                              maximum: 1000000000
+                              description: Events admitted at once after a pause. The default is one second's worth.
+                              nullable: true
+                            retryAfter:
+                              type: string
+                              description: Form of Retry-After. unixNanos serves producers that were written for
+                                TriggerMesh's.
+                              enum: &id002
+                              - seconds
+                              - unixNanos
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: This producer's own token bucket, in each instance.
+                          nullable: true
+                        quota:
+                          type: string
+                          description: Events in a period, such as 100000/day. Replicas share it through --shared-state.
+                          nullable: true
+                        username:
+                          type: string
+                          description: The user's name, and so the producer's. It may appear twice, to rotate a
+                            password.
+                          minLength: 1
+                        password:
+                          type: object
+                          required: &id003
+                          - valueFromSecret
+                          properties:
+                            valueFromSecret:
+                              type: object
+                              required: &id004
+                              - name
+                              - key
+                              properties:
+                                name:
+                                  type: string
+                                  description: Name of a Secret in the source's namespace.
+                                  minLength: 1
+                                key:
+                                  type: string
+                                  description: Key in that Secret.
+                                  minLength: 1
+                              x-kubernetes-preserve-unknown-fields: true
+                              description: Where the value is kept.
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: The password, or a bcrypt, argon2, SHA-crypt or apr1 hash of it.
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: Producers that use HTTP Basic authentication.
+                    nullable: true
+                  bearerTokens:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                      - name
+                      - token
+                      properties:
+                        allow:
+                          type: array
+                          minItems: 1
+                          items:
+                            type: object
+                            properties:
+                              exact:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                  minLength: 1
+                                description: Attributes that must have these values.
+                                nullable: true
+                              prefix:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                  minLength: 1
+                                description: Attributes that must start with these values.
+                                nullable: true
+                              suffix:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                  minLength: 1
+                                description: Attributes that must end with these values.
+                                nullable: true
+                              all:
+                                type: array
+                                minItems: 1
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                description: Filters that must all match.
+                                nullable: true
+                              any:
+                                type: array
+                                minItems: 1
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                description: Filters of which one must match.
+                                nullable: true
+                              not:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                description: A filter that must not match.
+                                nullable: true
+                              cesql:
+                                type: string
+                                minLength: 1
+                                description: A CloudEvents SQL expression that must be true.
+                                nullable: true
+                              sql:
+                                type: string
+                                minLength: 1
+                                description: The same as cesql.
+                                nullable: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: Filters that each of this producer's events must match.
+                          nullable: true
+                        rateLimiter:
+                          type: object
+                          required: *id001
+                          properties:
+                            requestsPerSecond:
+                              type: integer
+                              description: Events a second that each instance admits. 0 means no limit.
+                              minimum: 0
+                              maximum: 1000000000
+                            burst:
+                              type: integer
+                              minimum: 1
+                              maximum: 1000000000
+                              description: Events admitted at once after a pause. The default is one second's worth.
+                              nullable: true
+                            retryAfter:
+                              type: string
+                              description: Form of Retry-After. unixNanos serves producers that were written for
+                                TriggerMesh's.
+                              enum: *id002
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: This producer's own token bucket, in each instance.
+                          nullable: true
+                        quota:
+                          type: string
+                          description: Events in a period, such as 100000/day. Replicas share it through --shared-state.
+                          nullable: true
+                        name:
+                          type: string
+                          description: The producer. Entries with one name are one producer, which allows rotation.
+                          minLength: 1
+                        token:
+                          type: object
+                          required: *id003
+                          properties:
+                            valueFromSecret:
+                              type: object
+                              required: *id004
+                              properties:
+                                name:
+                                  type: string
+                                  description: Name of a Secret in the source's namespace.
+                                  minLength: 1
+                                key:
+                                  type: string
+                                  description: Key in that Secret.
+                                  minLength: 1
+                              x-kubernetes-preserve-unknown-fields: true
+                              description: Where the value is kept.
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: The token, which is sent as a Bearer token or as access_token in the query.
+                        header:
+                          type: string
+                          description: A header that carries the token in place of those two, such as X-Api-Key.
+                          nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: Producers that send a fixed token.
+                    nullable: true
+                  jwts:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                      - name
+                      - issuer
+                      - audience
+                      properties:
+                        allow:
+                          type: array
+                          minItems: 1
+                          items:
+                            type: object
+                            properties:
+                              exact:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                  minLength: 1
+                                description: Attributes that must have these values.
+                                nullable: true
+                              prefix:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                  minLength: 1
+                                description: Attributes that must start with these values.
+                                nullable: true
+                              suffix:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                  minLength: 1
+                                description: Attributes that must end with these values.
+                                nullable: true
+                              all:
+                                type: array
+                                minItems: 1
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                description: Filters that must all match.
+                                nullable: true
+                              any:
+                                type: array
+                                minItems: 1
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                description: Filters of which one must match.
+                                nullable: true
+                              not:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                description: A filter that must not match.
+                                nullable: true
+                              cesql:
+                                type: string
+                                minLength: 1
+                                description: A CloudEvents SQL expression that must be true.
+                                nullable: true
+                              sql:
+                                type: string
+                                minLength: 1
+                                description: The same as cesql.
+                                nullable: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: Filters that each of this producer's events must match.
+                          nullable: true
+                        rateLimiter:
+                          type: object
+                          required: *id001
+                          properties:
+                            requestsPerSecond:
+                              type: integer
+                              description: Events a second that each instance admits. 0 means no limit.
+                              minimum: 0
+                              maximum: 1000000000
+                            burst:
+                              type: integer
+                              minimum: 1
+                              maximum: 1000000000
+                              description: Events admitted at once after a pause. The default is one second's worth.
+                              nullable: true
+                            retryAfter:
+                              type: string
+                              description: Form of Retry-After. unixNanos serves producers that were written for
+                                TriggerMesh's.
+                              enum: *id002
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: This producer's own token bucket, in each instance.
+                          nullable: true
+                        quota:
+                          type: string
+                          description: Events in a period, such as 100000/day. Replicas share it through --shared-state.
+                          nullable: true
+                        name:
+                          type: string
+                          description: The producer. Entries with one name are one producer, which allows rotation.
+                          minLength: 1
+                        issuer:
+                          type: string
+                          description: The token's iss. Its keys are found by OpenID discovery, unless jwksUri is
+                            given.
+                          minLength: 1
+                        audience:
+                          type: string
+                          description: Must be in the token's aud.
+                          minLength: 1
+                        claims:
+                          type: object
+                          additionalProperties:
+                            x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
+                          description: Claims that must have these values, or be a list that has them.
+                          nullable: true
+                        jwksUri:
+                          type: string
+                          description: Where the issuer's keys are.
+                          nullable: true
+                        CACerts:
+                          type: string
+                          description: PEM certificates of the authorities to trust for fetching the keys.
+                          nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: Producers that send a JWT from an issuer.
+                    nullable: true
+                  signatures:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                      - name
+                      - secret
+                      properties:
+                        allow:
+                          type: array
+                          minItems: 1
+                          items:
+                            type: object
+                            properties:
+                              exact:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                  minLength: 1
+                                description: Attributes that must have these values.
+                                nullable: true
+                              prefix:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                  minLength: 1
+                                description: Attributes that must start with these values.
+                                nullable: true
+                              suffix:
+                                type: object
+                                additionalProperties:
+                                  type: string
+                                  minLength: 1
+                                description: Attributes that must end with these values.
+                                nullable: true
+                              all:
+                                type: array
+                                minItems: 1
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                description: Filters that must all match.
+                                nullable: true
+                              any:
+                                type: array
+                                minItems: 1
+                                items:
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                                description: Filters of which one must match.
+                                nullable: true
+                              not:
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                                description: A filter that must not match.
+                                nullable: true
+                              cesql:
+                                type: string
+                                minLength: 1
+                                description: A CloudEvents SQL expression that must be true.
+                                nullable: true
+                              sql:
+                                type: string
+                                minLength: 1
+                                description: The same as cesql.
+                                nullable: true
+                            x-kubernetes-preserve-unknown-fields: true
+                          description: Filters that each of this producer's events must match.
+                          nullable: true
+                        rateLimiter:
+                          type: object
+                          required: *id001
+                          properties:
+                            requestsPerSecond:
+                              type: integer
+                              description: Events a second that each instance admits. 0 means no limit.
+                              minimum: 0
+                              maximum: 1000000000
+                            burst:
+                              type: integer
+                              minimum: 1
+                              maximum: 1000000000
+                              description: Events admitted at once after a pause. The default is one second's worth.
+                              nullable: true
+                            retryAfter:
+                              type: string
+                              description: Form of Retry-After. unixNanos serves producers that were written for
+                                TriggerMesh's.
+                              enum: *id002
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: This producer's own token bucket, in each instance.
+                          nullable: true
+                        quota:
+                          type: string
+                          description: Events in a period, such as 100000/day. Replicas share it through --shared-state.
+                          nullable: true
+                        name:
+                          type: string
+                          description: The producer. Entries with one name are one producer, which allows rotation.
+                          minLength: 1
+                        secret:
+                          type: object
+                          required: *id003
+                          properties:
+                            valueFromSecret:
+                              type: object
+                              required: *id004
+                              properties:
+                                name:
+                                  type: string
+                                  description: Name of a Secret in the source's namespace.
+                                  minLength: 1
+                                key:
+                                  type: string
+                                  description: Key in that Secret.
+                                  minLength: 1
+                              x-kubernetes-preserve-unknown-fields: true
+                              description: Where the value is kept.
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: The secret, as the sender has it. For Standard Webhooks that is base64, usually
+                            after whsec_.
+                        tolerance:
+                          type: string
+                          description: How far a signed timestamp may be from the time now.
+                        hmac:
+                          type: object
+                          required:
+                          - header
+                          properties:
+                            header:
+                              type: string
+                              description: The header that holds the signature.
+                            algorithm:
+                              type: string
+                              enum:
+                              - sha1
+                              - sha256
+                              - sha512
+                            encoding:
+                              type: string
+                              enum:
+                              - hex
+                              - base64
+                              - base64url
+                            prefix:
+                              type: string
+                              description: The text before the signature, such as sha256=.
+                              maxLength: 64
+                          x-kubernetes-preserve-unknown-fields: true
+                          description: A signature of the body alone, in place of Standard Webhooks.
+                          nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                    description: 'Producers that sign each request: as Standard Webhooks, their provider or `hmac`
+                      says.'
+                    nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+                nullable: true
+              path:
+                type: string
+                maxLength: 1024
+                description: /p matches exactly that path, and /p/ its subtree. The default is any path.
+                nullable: true
+              rateLimiter:
+                type: object
+                required: *id001
+                properties:
+                  requestsPerSecond:
+                    type: integer
+                    description: Events a second that each instance admits. 0 means no limit.
+                    minimum: 0
+                    maximum: 1000000000
+                  burst:
+                    type: integer
+                    minimum: 1
+                    maximum: 1000000000
+                    description: Events admitted at once after a pause. The default is one second's worth.
+                    nullable: true
+                  retryAfter:
+                    type: string
+                    description: Form of Retry-After. unixNanos serves producers that were written for TriggerMesh's.
+                    enum: *id002
+                x-kubernetes-preserve-unknown-fields: true
+                description: A token bucket for each instance.
+                nullable: true
+              ceOverrides:
+                type: object
+                required:
+                - extensions
+                properties:
+                  extensions:
+                    type: object
+                    description: 'Attributes to set on every event: extensions, or type, source and subject.'
+                    additionalProperties:
+                      type: string
+                x-kubernetes-preserve-unknown-fields: true
+                description: Changes to every event's attributes.
+                nullable: true
+              adapterOverrides:
+                type: object
+                properties:
+                  public:
+                    type: boolean
+                    description: With false, the source is served on the internal port only.
+                    nullable: true
+                  annotations:
+                    description: Not applied.
+                    x-kubernetes-preserve-unknown-fields: true
+                  labels:
+                    description: Not applied.
+                    x-kubernetes-preserve-unknown-fields: true
+                  env:
+                    description: Not applied.
+                    x-kubernetes-preserve-unknown-fields: true
+                  resources:
+                    description: Not applied.
+                    x-kubernetes-preserve-unknown-fields: true
+                  tolerations:
+                    description: Not applied.
+                    x-kubernetes-preserve-unknown-fields: true
+                  nodeSelector:
+                    description: Not applied.
+                    x-kubernetes-preserve-unknown-fields: true
+                  affinity:
+                    description: Not applied.
+                    x-kubernetes-preserve-unknown-fields: true
+                x-kubernetes-preserve-unknown-fields: true
+                description: TriggerMesh's pod settings. Shared pods serve all sources here, so only `public` is
+                  applied.
+                nullable: true
+              stampIdentity:
+                type: boolean
+                description: 'true sets authtype and authid on each event, and false passes on what the producer
+                  sent.
+
+                  By default, they are set only on an event that claims an identity, in place of the claim.'
+                nullable: true
+              deduplication:
+                type: object
+                properties:
+                  window:
+                    type: string
+                    description: How long an event is remembered after the sink took it, up to a day.
+                x-kubernetes-preserve-unknown-fields: true
+                description: Gives a duplicate event a 2xx, and does not forward it.
+                nullable: true
+              schemas:
+                type: array
+                minItems: 1
+                items:
+                  type: object
+                  required:
+                  - type
+                  - schema
+                  properties:
+                    type:
+                      type: string
+                      description: The event type whose data is checked.
+                      minLength: 1
+                    schema:
+                      type: object
+                      description: A JSON Schema. It may refer only to its own parts.
+                      x-kubernetes-preserve-unknown-fields: true
+                  x-kubernetes-preserve-unknown-fields: true
+                description: What the data of each event type must look like.
+                nullable: true
+              successStatus:
+                type: integer
+                enum:
+                - 200
+                - 202
+                - 204
+                description: The status of every success, for a producer that accepts only one.
+                nullable: true
+              corsAllowOrigin:
+                type: string
+                description: The origin whose web pages may send, such as https://shop.example.com, or * for all.
+                nullable: true
+              provider:
+                type: string
+                enum:
+                - github
+                - gitlab
+                - stripe
+                - slack
+                - shopify
+                - standardWebhooks
+                description: The vendor that sends. It decides the signature's scheme, the handshake and the attributes.
+                nullable: true
+              eventType:
+                type: string
+                minLength: 1
+                maxLength: 1024
+                description: The type of each event, unless `attributes` or the provider finds one.
+                nullable: true
+              eventSource:
+                type: string
+                minLength: 1
+                maxLength: 1024
+                description: The source of each event, unless `attributes` finds one. The default is NAMESPACE.NAME.
+                nullable: true
+              attributes:
+                type: object
+                additionalProperties:
+                  type: object
+                  properties:
+                    header:
+                      type: string
+                      description: The header that holds the value.
+                      nullable: true
+                    json:
+                      type: string
+                      maxLength: 1024
+                      description: A JSON Pointer to the value in the body, such as /order/id.
+                      nullable: true
+                    prefix:
+                      type: string
+                      minLength: 1
+                      maxLength: 1024
+                      description: Text to put before the value.
+                      nullable: true
+                  x-kubernetes-preserve-unknown-fields: true
+                description: Where a request has the id, type, source, subject, time or an extension.
+                nullable: true
+              eventExtensionAttributes:
+                type: object
+                required:
+                - from
+                properties:
+                  from:
+                    type: array
+                    description: Any of method, path, host, queries and headers.
+                    items:
+                      type: string
+                      enum:
+                      - method
+                      - path
+                      - host
+                      - queries
+                      - headers
+                x-kubernetes-preserve-unknown-fields: true
+                description: The parts of each request that become extensions. Credentials, cookies and signatures
+                  never do.
+                nullable: true
+              basicAuthUsername:
+                type: string
+                minLength: 1
+                description: A user for HTTP Basic authentication, who also needs basicAuthPassword.
+                nullable: true
+              basicAuthPassword:
+                type: object
+                properties:
+                  value:
+                    type: string
+                    minLength: 1
+                    description: The password itself. Whoever can read the source can read it.
+                    nullable: true
+                  valueFromSecret:
+                    type: object
+                    required: *id004
+                    properties:
+                      name:
+                        type: string
+                        description: Name of a Secret in the source's namespace.
+                        minLength: 1
+                      key:
+                        type: string
+                        description: Key in that Secret.
+                        minLength: 1
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: Where the password is kept.
+                    nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+                description: That user's password.
+                nullable: true
+            x-kubernetes-preserve-unknown-fields: true
+            description: An HTTP endpoint that turns plain webhooks into CloudEvents and forwards them to a sink.
           status:
             type: object
             description: What the controller has observed.

@@ -3,6 +3,10 @@ cloudeventssources.sources.triggermesh.io:
   group: sources.triggermesh.io
   plural: cloudeventssources
   servedWith: edge
+webhooksources.sources.triggermesh.io:
+  group: sources.triggermesh.io
+  plural: webhooksources
+  servedWith: edge
 brokers.eventing.knative.dev:
   group: eventing.knative.dev
   plural: brokers

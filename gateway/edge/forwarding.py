@@ -1,30 +1,19 @@
 """The last step of a request: send its events to the sink, and account for those that the sink took."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from time import monotonic
 
 from gateway.edge.limits.deduplication import digest_of
 from gateway.edge.producer import Caller
 from gateway.edge.source import Source
+from gateway.edge.turns import in_turns
 from gateway.errors import BatchOutcome, BatchRefusal
 from gateway.events.batch import Batch
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
 from gateway.server.problems import RequestStopped, refusal_of_invalid, refusal_of_stopped
 from gateway.sinks.sink import BatchResult
-
-_TURN_SECONDS = 0.002
-
-
-async def in_turns(batch: Iterable[Event]) -> AsyncIterator[tuple[int, Event]]:
-    """Yield each event with its index, and let other requests run every few milliseconds."""
-    turn_began = monotonic()
-    for pair in enumerate(batch):
-        yield pair
-        if monotonic() - turn_began > _TURN_SECONDS:
-            await asyncio.sleep(0)
-            turn_began = monotonic()
 
 
 async def forward(source: Source, caller: Caller, load: Event | Batch, context: Mapping[str, str]) -> int:
@@ -50,7 +39,7 @@ async def forward_counted(
     deduplicator = source.deduplicator
     digests: list[bytes] = []
     if deduplicator:
-        events = [load] if isinstance(load, Event) else load
+        events = [source.lasting_part(load)] if isinstance(load, Event) else load
         digests = [digest_of(source.name, producer.name, event) async for _, event in in_turns(events)]
         seen = await deduplicator.find(digests)
         if seen:

@@ -1,23 +1,27 @@
 """The path of an event from socket to sink."""
 
+from gateway.edge import cors
 from gateway.edge.auth.authenticator import Authenticator
 from gateway.edge.auth.logins import LoginRefusal
-from gateway.edge.forwarding import forward, forward_counted, in_turns
+from gateway.edge.forwarding import forward, forward_counted
 from gateway.edge.producer import Caller, Producer
 from gateway.edge.routes import RouteTable
 from gateway.edge.source import Source
-from gateway.edge.webhook import validation_response
+from gateway.edge.turns import in_turns
+from gateway.edge.validation_request import validation_response
 from gateway.errors import BatchOutcome, BatchRefusal, Reason, Refusal
 from gateway.events import http
 from gateway.events.batch import Batch
 from gateway.events.context import CONTEXT_HEADERS, TRACING_HEADERS
 from gateway.events.errors import InvalidEvent
+from gateway.events.event import Event
 from gateway.server.http1.body import BodyReader
 from gateway.server.http1.head import host_of, path_of
 from gateway.server.messages import Request, Response
 from gateway.server.problems import refusal_of_invalid
 from gateway.sinks.batch_sender import BROKER_HEADER
 
+_EVENT_METHODS = ("POST", "PUT")
 _SUCCESS = {status: Response(status) for status in range(200, 300)}
 # The header tells a gateway in front of a broker that it may send batches whole.
 _BROKER_SUCCESS = {status: Response(status, dict([BROKER_HEADER])) for status in _SUCCESS}
@@ -37,13 +41,14 @@ class Pipeline:
     async def handle(self, request: Request) -> Response:
         """Route, authenticate, limit, read, decode, authorise and forward one request. Raises Refusal."""
         source = self._route(request)
-        if request.method not in ("POST", "PUT"):
-            return _other_method(request, source)
         headers = request.headers
         authenticator = source.authenticator
         caller = source.anonymous
         body = None
         try:
+            may_be_no_event = source.webhooks or request.method not in _EVENT_METHODS
+            if may_be_no_event and (response := _response_if_no_event(request, source)):
+                return response
             if authenticator:
                 caller = authenticator.recognise(request) or await authenticator.authenticate(request)
                 if caller is None:
@@ -54,7 +59,12 @@ class Pipeline:
 
             if body is None:
                 body = await self._bodies.read(request, source.name)
-            load = http.decode(headers, body, self._max_batch, request.conflicting)
+            if source.webhooks:
+                load: Event | Batch | Response = await source.webhooks.read(request, body)
+                if isinstance(load, Response):
+                    return load
+            else:
+                load = http.decode(headers, body, self._max_batch, request.conflicting)
             if isinstance(load, Batch):
                 await _inspect_batch(request, source, producer, load)
             else:
@@ -68,7 +78,8 @@ class Pipeline:
             context = {name: headers[name] for name in passed if name in headers}
             send = forward_counted if source.deduplicator or producer.quota else forward
             responses = _BROKER_SUCCESS if source.plan.is_ingress else _SUCCESS
-            return responses[await send(source, caller, load, context)]
+            status = await send(source, caller, load, context)
+            return responses[source.plan.success_status or status]
         except InvalidEvent as error:
             request.producer = caller.producer.name if caller else None
             raise refusal_of_invalid(error) from None
@@ -84,6 +95,7 @@ class Pipeline:
             self._bodies.release(request, source.name)
             if caller and caller.producer.has_limits:
                 request.response_headers += caller.producer.limit_headers()
+            request.response_headers += source.cors_lines
 
     async def _read_signed(
         self, request: Request, source: str, authenticator: Authenticator
@@ -115,10 +127,19 @@ class Pipeline:
         return source
 
 
-def _other_method(request: Request, source: Source) -> Response:
-    if request.method != "OPTIONS":
-        raise Refusal(Reason.METHOD_NOT_ALLOWED, "Send events with POST or PUT.")
-    return validation_response(request, source.plan.rate_limit)
+def _response_if_no_event(request: Request, source: Source) -> Response | None:
+    """Respond to a request that needs no credentials, or refuse its method. Return None for an event."""
+    webhooks = source.webhooks
+    if webhooks and (response := webhooks.open_response(request)):
+        return response
+    if source.cors_lines and cors.is_preflight(request):
+        return cors.preflight_response(request)
+    if request.method == "OPTIONS":
+        return validation_response(request, source.plan.rate_limit)
+    # As in TriggerMesh, a WebhookSource without a provider makes an event of any other method.
+    if request.method in _EVENT_METHODS or (webhooks and not webhooks.provider):
+        return None
+    raise Refusal(Reason.METHOD_NOT_ALLOWED, "Send events with POST or PUT.")
 
 
 async def _inspect_batch(request: Request, source: Source, producer: Producer, batch: Batch) -> None:

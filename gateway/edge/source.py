@@ -5,6 +5,7 @@ from time import monotonic
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
 
+from gateway.edge import cors
 from gateway.edge.auth.authenticator import Authenticator
 from gateway.edge.auth.method import AuthServices, SourceIdentity
 from gateway.edge.limits.deduplication import Deduplicator
@@ -12,6 +13,7 @@ from gateway.edge.limits.quota import QuotaCounter
 from gateway.edge.limits.quota_ledger import Count, QuotaLedger
 from gateway.edge.limits.rate_limit import RateLimiter
 from gateway.edge.producer import Caller, Producer
+from gateway.edge.webhook_reader import WebhookReader
 from gateway.errors import Reason, Refusal
 from gateway.events.event import Event
 from gateway.filters.schemas import compile_schema
@@ -78,11 +80,15 @@ class Source:
             if policy.quota:
                 quota = QuotaCounter(plan.name, name, policy.quota, services.quotas, services.shared)
             self.producers[name] = Producer(name, policy, quota, earlier.get(name))
-        self.authenticator = (
-            None
-            if access is None
-            else Authenticator(SourceIdentity(plan.name, password_key), access, self.producers, services.auth)
-        )
+        self.authenticator: Authenticator | None = None
+        if access:
+            identity = SourceIdentity(plan.name, password_key)
+            self.authenticator = Authenticator(
+                identity, access, self.producers, services.auth, takes_webhooks=plan.webhook is not None
+            )
+        secret_headers = self.authenticator.own_headers if self.authenticator else ()
+        self.webhooks = WebhookReader(plan, secret_headers) if plan.webhook else None
+        self.cors_lines = cors.header_lines(plan.cors_origin) if plan.cors_origin else ""
         self.anonymous = None if access else Caller(self.producers[""], "unauthenticated")
 
     def admit(self, producer: Producer) -> None:
@@ -141,6 +147,10 @@ class Source:
             for event_type in {written, unquote(written), self.plan.overrides.get("type", written)}:
                 if schema := self._schemas.get(event_type):
                     schema.check(event)
+
+    def lasting_part(self, event: Event) -> Event:
+        """Return the part of an event that deduplication compares. Of a CloudEvent, that is all of it."""
+        return self.webhooks.decoder.lasting_part(event) if self.webhooks else event
 
     def stamped(self, caller: Caller, event: Event) -> Event:
         """Return the event as the sink gets it: with the overrides, and with no unverified identity."""

@@ -85,7 +85,10 @@ def _credential(
     """Resolve one entry with the value from its Secret. Raises Unresolved."""
     wanted = entry.secret_key
     if wanted is None:
-        return method.resolve(entry, None, source)
+        try:
+            return method.resolve(entry, entry.inline_secret, source)
+        except ValueError as error:
+            raise Unresolved("UnusablePassword", f"The password in the manifest {error}.") from None
     where = f"Secret {namespace}/{wanted.name}"
     secret = scope.catalog.secret(namespace, wanted.name)
     if secret is None:

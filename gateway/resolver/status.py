@@ -48,6 +48,9 @@ class Status:
     dead_letter_url: str | None = None
     problems: tuple[Problem, ...] = ()
     notes: tuple[str, ...] = ()
+    event_type: str | None = None
+    event_source: str | None = None
+    """For a source that makes its own events, their type and source, or `*` where those vary."""
 
     @property
     def ready(self) -> bool:

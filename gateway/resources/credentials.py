@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, create_model, model_validator
 from pydantic.alias_generators import to_camel, to_snake
 
-from gateway.edge.auth.method import CredentialMethod
+from gateway.edge.auth.method import CredentialEntry, CredentialMethod
 from gateway.edge.auth.methods.table import METHODS
 from gateway.resources.filters import Filter
 from gateway.values.fields import Model, not_blank, parses_with
@@ -66,6 +66,12 @@ class Credentials(_EntryLists):
     def entries(self) -> Iterator[Any]:
         for method in METHODS:
             yield from self.entries_of(method)
+
+    def with_entry(self, method: CredentialMethod[Any, Any], entry: CredentialEntry) -> "Credentials":
+        """Return a copy with one more entry, which must also have the fields of ProducerRules."""
+        lists = {name: getattr(self, name) for name in type(self).model_fields}
+        added = {to_snake(method.yaml_key): [*self.entries_of(method), entry]}
+        return Credentials.model_construct(None, **(lists | added))
 
     @cached_property
     def rules(self) -> dict[str, ProducerRules]:

@@ -66,7 +66,7 @@ class _KeyChecker(RequestChecker):
         return request.headers.get("x-api-key")
 
     async def check(self, offered: str, request: Request, body: bytes) -> Proof:
-        name, password_key = self._source
+        name, password_key = self._source.name, self._source.password_key
         digest = passwords.token_verifier(offered.encode(errors="surrogateescape"), password_key, name)
         # This counts the guess against the client's limit.
         if key := self._logins.check_token(self._keys, digest, name, request.client):

@@ -32,7 +32,9 @@ class Authenticator:
         access: Access,
         producers: Mapping[str, Producer],
         services: AuthServices,
+        takes_webhooks: bool,
     ) -> None:
+        self._takes_webhooks = takes_webhooks
         self._source = source.name
         self._logins = services.logins
         self._in_use = [
@@ -46,11 +48,16 @@ class Authenticator:
         methods = [each.method for each in self._in_use]
         self.needs_some_bodies = any(method.needs_body for method in methods)
         self.challenge = ", ".join(dict.fromkeys(method.challenge for method in methods))
-        self._asks_for = ", or ".join(dict.fromkeys(method.asks_for for method in methods))
+        self._cacheable = [each for each in self._in_use if not each.method.needs_body]
+        wanted = (text for method, listed in _methods_of(access) for text in method.requirements(listed))
+        self._asks_for = ", or ".join(dict.fromkeys(wanted))
+        self.own_headers = {
+            name for method, listed in _methods_of(access) for name in method.own_headers(listed)
+        }
 
     def recognise(self, request: Request) -> Caller | None:
         """Return the caller, if the credential has logged in from this client and is still in the Plan."""
-        for _, checker, callers in self._in_use:
+        for _, checker, callers in self._cacheable:
             offered = checker.offered(request)
             if offered and (
                 caller := callers.get(self._logins.recall(self._source, request.client, offered))
@@ -66,7 +73,9 @@ class Authenticator:
         in_use, offered = self._choose(request)
         if in_use.method.needs_body:
             in_use.checker.check_before_body(request)
-            _require_a_provable_body(request.headers)
+            if not self._takes_webhooks:
+                _require_an_envelope(request.headers)
+            _refuse_compression(request.headers)
             return None
         proof = await in_use.checker.check(offered, request, b"")
         self._logins.remember(self._source, request.client, offered, proof.credential, proof.seconds)
@@ -89,13 +98,16 @@ class Authenticator:
         return (sure or candidates)[0]
 
 
-def _require_a_provable_body(headers: Mapping[str, str]) -> None:
-    """Raise Refusal unless the bytes that were sent hold the whole event, so that a proof can cover it."""
+def _require_an_envelope(headers: Mapping[str, str]) -> None:
+    """Raise Refusal unless the body holds the whole CloudEvent, so that a proof can cover it."""
     if not media_types.is_envelope(headers.get("content-type", "")):
         detail = (
             f"A signature covers only the body, so the event must be all in it: use {media_types.STRUCTURED}."
         )
         raise Refusal(Reason.UNSUPPORTED_FORMAT, detail)
+
+
+def _refuse_compression(headers: Mapping[str, str]) -> None:
     if headers.get("content-encoding", "").lower() not in ("", "identity"):
         detail = "A signed body is not inflated, since it cannot be trusted until then. Send it uncompressed."
         raise Refusal(Reason.UNSUPPORTED_FORMAT, detail)

@@ -17,6 +17,7 @@ from gateway.edge.auth.logins import LoginChecks
 from gateway.plan.model import Credential
 from gateway.server.messages import Request
 from gateway.values.fields import Model, SecretKey, Text
+from gateway.webhooks.provider import Provider
 
 
 class CredentialEntry(Model):
@@ -30,6 +31,16 @@ class CredentialEntry(Model):
     @property
     def secret_key(self) -> SecretKey | None:
         """Where the entry's password, token or key is kept, if it has one."""
+        return None
+
+    @property
+    def inline_secret(self) -> bytes | None:
+        """The entry's password, if the manifest itself holds it."""
+        return None
+
+    @property
+    def own_header(self) -> str | None:
+        """The header that the operator has named for this credential, in lower case."""
         return None
 
 
@@ -49,10 +60,12 @@ class NamedEntry(CredentialEntry):
 
 
 class SourceIdentity(NamedTuple):
-    """What ties the digest of a password or token to one source."""
+    """What a method knows of a source. The name and the key tie the digest of a password or token to it."""
 
     name: str
     password_key: bytes
+    provider: Provider | None = None
+    """The vendor that sends to it, which decides where its credentials are."""
 
 
 @dataclass(frozen=True)
@@ -141,6 +154,14 @@ class CredentialMethod(ABC, Generic[E, C]):
         self, credentials: Sequence[C], source: SourceIdentity, services: AuthServices
     ) -> RequestChecker:
         """Prepare to check requests against one source's credentials."""
+
+    def requirements(self, credentials: Sequence[C]) -> Iterable[str]:
+        """Say what a request needs for these credentials, where that is more exact than `asks_for`."""
+        return (self.asks_for,)
+
+    def own_headers(self, credentials: Sequence[C]) -> Iterable[str]:
+        """Name the headers besides Authorization that carry these credentials. They never reach a sink."""
+        return ()
 
     def problems(self, credentials: Sequence[C]) -> Iterable[tuple[str, str]]:
         """Give a reason and a message for each fault that makes the source not Ready."""

@@ -17,8 +17,15 @@ from gateway.resolver.status_fields import ADDRESS, SINK_URI, StatusField, objec
 from gateway.resources.kinds.source import MAX_PATH_LENGTH, CloudEventsSource, HttpSource, SourceSpec
 from gateway.resources.model import ObjectKey, Rejected
 from gateway.values import quantities
+from gateway.webhooks.provider import Provider
 
 S = TypeVar("S", bound=HttpSource)
+
+
+def default_source(key: ObjectKey) -> str:
+    """Return the attribute `source` that TriggerMesh gives a source's events."""
+    return f"{key.namespace}.{key.name}"
+
 
 _EMITTED_EVENTS = StatusField(
     "ceAttributes",
@@ -27,7 +34,9 @@ _EMITTED_EVENTS = StatusField(
         "description": "The events that this source emits.",
         "items": object_schema("A type and a source.", type={"type": "string"}, source={"type": "string"}),
     },
-    lambda status: [{"type": "*", "source": f"{status.key.namespace}.{status.key.name}"}],
+    lambda status: [
+        {"type": status.event_type or "*", "source": status.event_source or default_source(status.key)}
+    ],
 )
 
 
@@ -47,8 +56,8 @@ class HttpSourceKind(Kind[S]):
     def references(self, resource: S, scope: Scope) -> Iterator[ObjectKey]:
         namespace = resource.metadata.namespace
         yield from sink_keys(namespace, resource.spec.sink)
-        if resource.spec.credentials:
-            yield from secrets_of(resource.spec.credentials, namespace)
+        if credentials := resource.spec.all_credentials:
+            yield from secrets_of(credentials, namespace)
 
     def closed_route(self, resource: S | Rejected, scope: Scope) -> SourcePlan:
         """Claim the source's routes. An invalid source keeps its last, or gets those it seems to want."""
@@ -76,9 +85,9 @@ class HttpSourceKind(Kind[S]):
             problems.append(problem)
             sink = None
         producers = ResolvedAccess(access=None, problems=[], notes=[])
-        if spec.credentials:
-            identity = SourceIdentity(name, scope.settings.password_key)
-            producers = resolve_access(spec.credentials, key.namespace, identity, scope)
+        if credentials := spec.all_credentials:
+            identity = SourceIdentity(name, scope.settings.password_key, self.provider_of(resource))
+            producers = resolve_access(credentials, key.namespace, identity, scope)
 
         status = Status(
             key,
@@ -99,10 +108,16 @@ class HttpSourceKind(Kind[S]):
             passes_claimed_identity=spec.stamp_identity is False,
             deduplication_window=quantities.seconds(spec.deduplication.window) if spec.deduplication else 0,
             schemas={each.type: each.text for each in spec.schemas or ()},
+            success_status=spec.success_status,
+            cors_origin=spec.cors_allow_origin or None,
             url=status.url,
             problem=status.summary,
         )
         return Outcome(status, PlanParts(source=source))
+
+    def provider_of(self, resource: S) -> Provider | None:
+        """Return the vendor that decides where the source's credentials are in a request, if there is one."""
+        return None
 
 
 class CloudEventsSourceKind(HttpSourceKind[CloudEventsSource]):
@@ -134,7 +149,7 @@ def _sink(
 
 
 def _notes(spec: SourceSpec) -> Iterator[str]:
-    if spec.credentials is None:
+    if spec.all_credentials is None:
         yield "This source is open: it has no credentials, so anyone who reaches it can send events."
     if spec.adapter_overrides and (ignored := spec.adapter_overrides.not_applied):
         yield f"These adapterOverrides are not applied: {', '.join(ignored)}."

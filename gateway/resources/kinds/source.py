@@ -1,9 +1,9 @@
 """TriggerMesh's CloudEventsSource."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from gateway.events.attributes import STANDARD, check_attribute
 from gateway.events.errors import InvalidEvent
@@ -14,6 +14,7 @@ from gateway.resources.dropped_nulls import with_dropped_nulls
 from gateway.resources.model import ServedObject
 from gateway.values import quantities
 from gateway.values.fields import Model, PositiveDuration, Text, not_blank
+from gateway.values.headers import as_browsers_send_it
 
 # TriggerMesh's CRD names these three under `extensions`.
 _OVERRIDABLE = {"type", "source", "subject"}
@@ -127,6 +128,10 @@ class SourceSpec(Model):
     """Gives a duplicate event a 2xx, and does not forward it."""
     schemas: Annotated[Annotated[list[TypeSchema], Field(min_length=1)] | None, not_blank()] = None
     """What the data of each event type must look like."""
+    success_status: Literal[200, 202, 204] | None = None
+    """The status of every success, for a producer that accepts only one."""
+    cors_allow_origin: Annotated[str, AfterValidator(as_browsers_send_it)] | None = None
+    """The origin whose web pages may send, such as https://shop.example.com, or * for all."""
 
     @field_validator("schemas")
     @classmethod
@@ -143,6 +148,11 @@ class SourceSpec(Model):
                 "must be a path alone, with no query, fragment, control character or outer space"
             )
         return path
+
+    @property
+    def all_credentials(self) -> Credentials | None:
+        """Every credential of the source, including those that a kind has other keys for."""
+        return self.credentials
 
     @property
     def public(self) -> bool:

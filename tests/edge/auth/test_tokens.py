@@ -212,11 +212,11 @@ def test_signatures(serve, sink):
     for headers, sent, status, words in (
         (signed(body, age=301), body, 401, "from the time here"),
         (signed(body, age=-400), body, 401, "from the time here"),
-        (signed(body, key=KEY[::-1]), body, 401, "No v1 signature"),
-        (signed(body), envelope(id="other"), 401, "No v1 signature"),
-        (signed(body) | {"webhook-id": "m2"}, body, 401, "No v1 signature"),
+        (signed(body, key=KEY[::-1]), body, 401, "No signature in webhook-signature matches"),
+        (signed(body), envelope(id="other"), 401, "No signature"),
+        (signed(body) | {"webhook-id": "m2"}, body, 401, "No signature"),
         (signed(body) | {"webhook-timestamp": "now"}, body, 401, "Unix seconds"),
-        (STRUCTURED, body, 401, "needs a Standard Webhooks signature"),
+        (STRUCTURED, body, 401, "needs a signature in webhook-signature"),
         (signed(b"data", BINARY), b"data", 415, "covers only the body"),
         (signed(body) | {"content-encoding": "gzip"}, body, 415, "uncompressed"),
         (signed(envelope(type="other")), envelope(type="other"), 403, "allow[0]"),
@@ -243,4 +243,4 @@ def test_a_signature_that_openssl_made():
         "webhook-timestamp": "1700000000",
         "webhook-signature": "v1,rb9ThM9BuMIboyQlg4t5XQb58lvpWgSJSnRaspdQnVw=",
     }
-    assert verify([Signer("cdc", KEY, 300)], headers, b"{}").name == "cdc"
+    assert verify([Signer("cdc", KEY, 300)], headers, b"{}", 1700000000).name == "cdc"

@@ -1,8 +1,7 @@
 """HTTP Basic authentication: `basicAuths`."""
 
 from collections.abc import Sequence
-
-from pydantic import field_validator
+from typing import Annotated
 
 from gateway.edge.auth import passwords
 from gateway.edge.auth.logins import LoginChecks
@@ -16,21 +15,22 @@ from gateway.edge.auth.method import (
 )
 from gateway.edge.auth.users import Login, Users
 from gateway.server.messages import Request
-from gateway.values.fields import SecretKey, SecretValue, Text
+from gateway.values.fields import SecretKey, SecretValue, Text, parses_with
+
+
+def _check_username(text: str) -> None:
+    if ":" in text or not text.isprintable():
+        raise ValueError("cannot hold a colon or a control character, which Basic auth cannot carry")
+
+
+Username = Annotated[Text, parses_with(_check_username)]
 
 
 class BasicAuth(CredentialEntry):
-    username: Text
+    username: Username
     """The user's name, and so the producer's. It may appear twice, to rotate a password."""
     password: SecretValue
     """The password, or a bcrypt, argon2, SHA-crypt or apr1 hash of it."""
-
-    @field_validator("username")
-    @classmethod
-    def _can_be_sent(cls, username: str) -> str:
-        if ":" in username or not username.isprintable():
-            raise ValueError("cannot hold a colon or a control character, which Basic auth cannot carry")
-        return username
 
     @property
     def producer(self) -> str:

@@ -1,7 +1,8 @@
 """Fixed tokens: `bearerTokens`."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from typing import Annotated
 from urllib.parse import unquote
 
 from gateway.edge.auth import passwords
@@ -17,12 +18,19 @@ from gateway.edge.auth.method import (
 from gateway.errors import Reason, Refusal
 from gateway.plan.model import Credential
 from gateway.server.messages import Request
-from gateway.values.fields import SecretKey, SecretValue
+from gateway.values.fields import SecretKey, SecretValue, not_blank
+from gateway.values.headers import CredentialHeader
 
 
 class BearerToken(NamedEntry):
     token: SecretValue
     """The token, which is sent as a Bearer token or as access_token in the query."""
+    header: Annotated[CredentialHeader | None, not_blank()] = None
+    """A header that carries the token in place of those two, such as X-Api-Key."""
+
+    @property
+    def own_header(self) -> str | None:
+        return self.header
 
     @property
     def secret_key(self) -> SecretKey:
@@ -32,6 +40,8 @@ class BearerToken(NamedEntry):
 class Token(Credential, frozen=True):
     verifier: str | None = None
     """An HMAC of the token. None while its Secret cannot be used."""
+    header: str | None = None
+    """None for a Bearer token."""
 
     @property
     def is_usable(self) -> bool:
@@ -50,13 +60,21 @@ class BearerMethod(CredentialMethod[BearerToken, Token]):
     asks_for = "a Bearer token"
 
     def resolve(self, entry: BearerToken, secret: bytes | None, source: SourceIdentity) -> Token:
+        header = entry.header or (source.provider.token_header if source.provider else None)
         if secret is None:
-            return Token(entry.name)
-        return Token(entry.name, passwords.token_verifier_for(secret, source.password_key, source.name))
+            return Token(entry.name, None, header)
+        return Token(
+            entry.name, passwords.token_verifier_for(secret, source.password_key, source.name), header
+        )
+
+    def requirements(self, credentials: Sequence[Token]) -> list[str]:
+        return [f"a token in {token.header}" if token.header else self.asks_for for token in credentials]
+
+    def own_headers(self, credentials: Sequence[Token]) -> list[str]:
+        return [token.header for token in credentials if token.header]
 
     def problems(self, credentials: Sequence[Token]) -> Iterator[tuple[str, str]]:
-        unshared = _by_verifier(credentials)
-        if any(token.is_usable and token.verifier not in unshared for token in credentials):
+        if _shared_verifiers(credentials):
             yield "SharedToken", "Two producers have one token, so it admits neither."
 
     def checker(
@@ -79,14 +97,31 @@ def bearer_token_of(request: Request) -> str | None:
 
 
 class _TokenChecker(RequestChecker):
+    """Checks tokens. The text that a request offers is the token's header, a colon and the token.
+
+    So a token counts only in its own header, in the login cache too. A Bearer token's header is empty.
+    """
+
     def __init__(self, tokens: Sequence[Token], source: SourceIdentity, logins: LoginChecks) -> None:
-        self._tokens = _by_verifier(tokens)
-        self._all_are_usable = all(token.verifier in self._tokens for token in tokens)
+        shared = _shared_verifiers(tokens)
+        usable = [token for token in tokens if token.verifier and token.verifier not in shared]
+        self._tokens = {f"{token.header or ''}:{token.verifier}": token for token in usable}
+        self._all_are_usable = len(usable) == len(tokens)
+        self._headers = list(dict.fromkeys(token.header for token in tokens if token.header))
+        self._takes_bearer = any(token.header is None for token in tokens)
         self._source = source
         self._logins = logins
 
     def offered(self, request: Request) -> str | None:
-        return bearer_token_of(request)
+        headers = request.headers
+        # No token has a space, so a word before it, such as Bearer or Token, is no part of it.
+        offers = [f"{name}:{headers[name].rpartition(' ')[2]}" for name in self._headers if name in headers]
+        if self._takes_bearer and (token := bearer_token_of(request)) is not None:
+            offers.append(f":{token}")
+        if len(offers) > 1:
+            # One of them may be meant for a proxy in front.
+            return next(filter(self.is_surely_for_this_method, offers), offers[0])
+        return offers[0] if offers else None
 
     def is_surely_for_this_method(self, offered: str) -> bool:
         return self._digest(offered) in self._tokens
@@ -101,11 +136,15 @@ class _TokenChecker(RequestChecker):
         raise Refusal(Reason.WRONG_CREDENTIALS, "The token is wrong.")
 
     def _digest(self, offered: str) -> str:
-        token = offered.encode(errors="surrogateescape")
-        return passwords.token_verifier(token, self._source.password_key, self._source.name)
+        header, _, token = offered.partition(":")
+        raw = token.encode(errors="surrogateescape")
+        return f"{header}:{passwords.token_verifier(raw, self._source.password_key, self._source.name)}"
 
 
-def _by_verifier(tokens: Sequence[Token]) -> dict[str, Token]:
-    """Index the usable tokens, leaving out any that two producers share."""
-    holders = Counter(token.verifier for token in set(tokens))
-    return {token.verifier: token for token in tokens if token.verifier and holders[token.verifier] == 1}
+def _shared_verifiers(tokens: Sequence[Token]) -> set[str]:
+    """Return the verifiers of the tokens that several producers have."""
+    holders = defaultdict(set)
+    for token in tokens:
+        if token.verifier:
+            holders[token.verifier].add(token.name)
+    return {verifier for verifier, names in holders.items() if len(names) > 1}

@@ -1,9 +1,10 @@
-"""Standard Webhooks, an HMAC of a request's id, time and body: `signatures`."""
+"""An HMAC of the request's body: `signatures`. `gateway.webhooks.signing` has the schemes."""
 
-import base64
-import hmac
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, NamedTuple, Self
+
+from pydantic import Field, model_validator
 
 from gateway.edge.auth.logins import unavailable
 from gateway.edge.auth.method import (
@@ -18,26 +19,59 @@ from gateway.errors import Reason, Refusal
 from gateway.plan.model import Credential
 from gateway.server.messages import Request
 from gateway.values import quantities
-from gateway.values.fields import PositiveDuration, SecretKey, SecretValue
+from gateway.values.fields import Model, PositiveDuration, SecretKey, SecretValue, not_blank, parses_with
+from gateway.values.headers import CredentialHeader
+from gateway.webhooks.providers.standard_webhooks import STANDARD_WEBHOOKS
+from gateway.webhooks.signing import SHORTEST_GOOD_KEY, Algorithm, Encoding, Scheme, Stamp
 
-HEADER = "webhook-signature"
+
+def _check_prefix(text: str) -> None:
+    if not (text.isascii() and text.isprintable()) or text.startswith(" "):
+        raise ValueError("must be ASCII text that a header can start with, such as sha256=")
+
+
+class BodyHmac(Model):
+    header: CredentialHeader
+    """The header that holds the signature."""
+    algorithm: Algorithm = "sha256"
+    encoding: Encoding = "hex"
+    prefix: Annotated[str, Field(max_length=64), parses_with(_check_prefix)] = ""
+    """The text before the signature, such as sha256=."""
 
 
 class Signature(NamedEntry):
     secret: SecretValue
-    """The Standard Webhooks secret: base64, usually after whsec_."""
+    """The secret, as the sender has it. For Standard Webhooks that is base64, usually after whsec_."""
     tolerance: PositiveDuration = "PT5M"
-    """How far webhook-timestamp may be from the time now."""
+    """How far a signed timestamp may be from the time now."""
+    hmac: Annotated[BodyHmac | None, not_blank()] = None
+    """A signature of the body alone, in place of Standard Webhooks."""
+
+    @model_validator(mode="after")
+    def _has_no_idle_tolerance(self) -> Self:
+        if self.hmac and self.sets_tolerance:
+            raise ValueError("has a tolerance, but an hmac signs no timestamp; remove the tolerance")
+        return self
+
+    @property
+    def sets_tolerance(self) -> bool:
+        return "tolerance" in self.model_fields_set
 
     @property
     def secret_key(self) -> SecretKey:
         return self.secret.value_from_secret
+
+    @property
+    def own_header(self) -> str | None:
+        return self.hmac.header if self.hmac else None
 
 
 class Signer(Credential, frozen=True):
     key: bytes | None
     """None while its Secret cannot be used."""
     tolerance: float
+    schemes: tuple[Scheme, ...] = STANDARD_WEBHOOKS.schemes
+    """A request may use any of them. They all read the secret in one way."""
 
     @property
     def is_usable(self) -> bool:
@@ -46,18 +80,36 @@ class Signer(Credential, frozen=True):
 
 class SignatureMethod(CredentialMethod[Signature, Signer]):
     yaml_key = "signatures"
-    description = "Producers that sign each request, as Standard Webhooks says."
+    description = "Producers that sign each request: as Standard Webhooks, their provider or `hmac` says."
     entry_type = Signature
     plan_key = "signers"
     credential_type = Signer
     needs_body = True
     authtype = "api_key"
     challenge = 'Signature realm="restricted"'
-    asks_for = "a Standard Webhooks signature"
+    asks_for = "a signature"
 
     def resolve(self, entry: Signature, secret: bytes | None, source: SourceIdentity) -> Signer:
-        key = None if secret is None else _signing_key(secret)
-        return Signer(entry.name, key, quantities.seconds(entry.tolerance))
+        schemes = (source.provider or STANDARD_WEBHOOKS).schemes
+        if entry.hmac:
+            schemes = (Scheme(**entry.hmac.model_dump()),)
+        key = None if secret is None else schemes[0].key_from(secret)
+        return Signer(entry.name, key, quantities.seconds(entry.tolerance), schemes)
+
+    def requirements(self, credentials: Sequence[Signer]) -> list[str]:
+        return [f"a signature in {signer.schemes[0].header}" for signer in credentials]
+
+    def own_headers(self, credentials: Sequence[Signer]) -> list[str]:
+        return _signature_headers(credentials)
+
+    def notes(self, credentials: Sequence[Signer]) -> Iterator[str]:
+        for name in sorted(
+            {each.name for each in credentials if each.key and len(each.key) < SHORTEST_GOOD_KEY}
+        ):
+            yield (
+                f"The signing secret of {name!r} is under {SHORTEST_GOOD_KEY} bytes, so it could be guessed. "
+                "Use a long random one."
+            )
 
     def checker(
         self, credentials: Sequence[Signer], source: SourceIdentity, services: AuthServices
@@ -68,60 +120,70 @@ class SignatureMethod(CredentialMethod[Signature, Signer]):
 class _SignatureChecker(RequestChecker):
     def __init__(self, signers: Sequence[Signer]) -> None:
         self._signers = signers
+        self._headers = _signature_headers(signers)
 
     def offered(self, request: Request) -> str | None:
-        return request.headers.get(HEADER)
+        for name in self._headers:
+            if name in request.headers:
+                return request.headers[name]
+        return None
 
     def check_before_body(self, request: Request) -> None:
-        _timely_signers(self._signers, request.headers, time.time())
+        _candidates(self._signers, request.headers, time.time())
 
     async def check(self, offered: str, request: Request, body: bytes) -> Proof:
-        signers = _timely_signers(self._signers, request.headers, time.time())
-        return Proof(verify(signers, request.headers, body))
+        return Proof(verify(self._signers, request.headers, body, time.time()))
 
 
-def _signing_key(stored: bytes) -> bytes:
-    text = stored.strip().removeprefix(b"whsec_")
-    try:
-        key = base64.b64decode(text + b"=" * (-len(text) % 4), validate=True)
-    except ValueError:
-        key = b""
-    # Anyone who sees one signed request can test guesses at the key without limit.
-    if len(key) < 16:
-        raise ValueError("is not whsec_ and then at least 16 bytes in base64")
-    return key
+class _Candidate(NamedTuple):
+    """One way in which a request may have been signed."""
+
+    signer: Signer
+    scheme: Scheme
+    stamp: Stamp
 
 
-def _timely_signers(signers: Sequence[Signer], headers: Mapping[str, str], now: float) -> list[Signer]:
-    """Return the signers whose tolerance the request's time is within. Raises Refusal for bad headers."""
-    timestamp = headers.get("webhook-timestamp", "")
-    if not (
-        headers.get("webhook-id") and timestamp.isascii() and timestamp.isdigit() and len(timestamp) < 20
-    ):
-        raise _wrong("A signed request needs webhook-id, and webhook-timestamp in Unix seconds.")
-    offset = abs(now - int(timestamp))
-    timely = [signer for signer in signers if offset <= signer.tolerance]
-    if not timely:
-        raise _wrong(
-            f"webhook-timestamp is {offset:.0f} s from the time here. Sign anew, and check the clock."
-        )
-    return timely
-
-
-def verify(signers: Sequence[Signer], headers: Mapping[str, str], body: bytes) -> Signer:
+def verify(signers: Sequence[Signer], headers: Mapping[str, str], body: bytes, now: float) -> Signer:
     """Return the signer whose key made one of the request's signatures. Raises Refusal."""
-    prefix = f"{headers['webhook-id']}.{headers['webhook-timestamp']}.".encode(errors="surrogateescape")
-    offered = headers[HEADER].encode(errors="surrogateescape").split()
-    for signer in signers:
-        if signer.key:
-            signing = hmac.new(signer.key, prefix, "sha256")
-            signing.update(body)
-            expected = b"v1," + base64.b64encode(signing.digest())
-            if any(hmac.compare_digest(expected, each) for each in offered):
-                return signer
-    if not all(signer.key for signer in signers):
+    candidates = _candidates(signers, headers, now)
+    for signer, scheme, stamp in candidates:
+        if signer.key and scheme.verifies(signer.key, stamp, headers, body):
+            return signer
+    if not all(each.signer.key for each in candidates):
         raise unavailable(None)
-    raise _wrong("No v1 signature matches. Sign id.timestamp.body with the secret's base64-decoded bytes.")
+    scheme = candidates[0].scheme
+    raise _wrong(f"No signature in {scheme.header} matches. Check the secret. It must be {scheme.recipe}.")
+
+
+def _candidates(signers: Sequence[Signer], headers: Mapping[str, str], now: float) -> list[_Candidate]:
+    """Return each signer whose header the request has, with a timely timestamp. Raises Refusal if none."""
+    candidates = []
+    fault = "The request has no signature."
+    for signer in signers:
+        for scheme in signer.schemes:
+            if scheme.header in headers:
+                try:
+                    candidates.append(_Candidate(signer, scheme, _timely_stamp(signer, scheme, headers, now)))
+                except ValueError as error:
+                    fault = str(error)
+    if not candidates:
+        raise _wrong(fault)
+    return candidates
+
+
+def _timely_stamp(signer: Signer, scheme: Scheme, headers: Mapping[str, str], now: float) -> Stamp:
+    """Return what the request signed besides its body. Raises ValueError, with a message for the producer."""
+    stamp = scheme.stamp_in(headers)
+    if stamp.timestamp and (offset := abs(now - int(stamp.timestamp))) > signer.tolerance:
+        raise ValueError(
+            f"The time in {scheme.timestamp_header} is {offset:.0f} s from the time here. "
+            "Sign anew, and check the clock."
+        )
+    return stamp
+
+
+def _signature_headers(signers: Sequence[Signer]) -> list[str]:
+    return list(dict.fromkeys(scheme.header for signer in signers for scheme in signer.schemes))
 
 
 def _wrong(detail: str) -> Refusal:

@@ -1,0 +1,52 @@
+"""The steps of the pipeline that are particular to a WebhookSource: its handshakes, and its decoder."""
+
+from collections.abc import Collection
+
+from gateway.edge.auth.methods.signature import SignatureMethod, Signer
+from gateway.edge.turns import in_turns
+from gateway.events.event import Event
+from gateway.plan.model import SourcePlan
+from gateway.server.http1.head import path_of
+from gateway.server.messages import Request, Response
+from gateway.webhooks import forms
+from gateway.webhooks.decoder import Handshake, Webhook, WebhookDecoder
+
+_HEALTHY = Response(200)
+_JSON = {"Content-Type": "application/json", "X-Content-Type-Options": "nosniff"}
+
+
+class WebhookReader:
+    """Reads the requests to one WebhookSource."""
+
+    def __init__(self, plan: SourcePlan, secret_headers: Collection[str]) -> None:
+        assert plan.webhook
+        self.decoder = WebhookDecoder(
+            plan.webhook, secret_headers, deduplicates=bool(plan.deduplication_window)
+        )
+        self.provider = self.decoder.provider
+        self._health_path = plan.webhook.health_path
+        signers = plan.access.credentials.get(SignatureMethod.plan_key, ()) if plan.access else ()
+        self._first_key = next((each.key for each in signers if isinstance(each, Signer) and each.key), None)
+
+    def open_response(self, request: Request) -> Response | None:
+        """Respond to a request that anyone may make: a health check, or a challenge to prove the secret."""
+        if request.method in ("GET", "HEAD") and path_of(request) == self._health_path:
+            return _HEALTHY
+        provider = self.provider
+        if provider and provider.answer_challenge and self._first_key:
+            # A signed body is an event, whatever else the request has.
+            is_event = request.length != 0 and any(name in request.headers for name in provider.own_headers)
+            if not is_event and (headers := provider.answer_challenge(request.headers, self._first_key)):
+                return Response(204, headers)
+        return None
+
+    async def read(self, request: Request, body: bytes) -> Event | Response:
+        """Return a verified request's event, or the response to its handshake. Raises InvalidEvent."""
+        webhook = Webhook(request.method, request.target, request.headers, body)
+        if self.provider and forms.is_form(request.headers, body) and (pieces := forms.payload_in(body)):
+            payload = b"".join([piece async for _, piece in in_turns(pieces)])
+            webhook = webhook._replace(data=payload, is_payload_field=True)
+        decoded = self.decoder.decode(webhook)
+        if isinstance(decoded, Handshake):
+            return Response(200, _JSON if decoded.body else None, decoded.body)
+        return decoded
