@@ -11,6 +11,7 @@ from sanic.http.http1 import HTTP_CONTINUE
 
 from gateway.errors import Reason, Refusal
 from gateway.server.http1.head import parse_head
+from gateway.server.http1.other_protocols import refuse_other_protocols
 from gateway.server.limits import MIB, Limits
 from gateway.server.messages import Request, Response
 from gateway.server.port import Port
@@ -84,12 +85,15 @@ class Exchange(Http):
                 self.stage = Stage.REQUEST
         searched = 0
         while (end := buffer.find(b"\r\n\r\n", searched)) == -1 and len(buffer) <= limit:
+            refuse_other_protocols(buffer)
+            if buffer.find(b"\n\n", searched) != -1:
+                raise Refusal(Reason.MALFORMED_REQUEST, "The lines of an HTTP request must end with CR LF.")
             if searched == 0:
-                _refuse_other_protocols(buffer)
                 connection.await_headers()
             searched = max(1, len(buffer) - 3)
             await connection.receive_more()
         if not 0 <= end <= limit:
+            refuse_other_protocols(buffer)
             raise Refusal(Reason.HEADERS_TOO_LARGE, f"The headers are over the limit of {limit} bytes.")
 
         self.request = request = parse_head(buffer[: end + 2])
@@ -208,12 +212,3 @@ class Exchange(Http):
         # While this is set, Sanic's loop skips the rest of the body.
         self.request_body = self.keep_alive
         self.protocol.has_unread_input = not self.keep_alive
-
-
-def _refuse_other_protocols(start: bytearray) -> None:
-    if not start[:1].isalpha():
-        raise Refusal(
-            Reason.MALFORMED_REQUEST, "This is not HTTP/1.1. If it is TLS, use http:// on this port."
-        )
-    if b"\n\n" in start:
-        raise Refusal(Reason.MALFORMED_REQUEST, "The lines of an HTTP request must end with CR LF.")

@@ -4,6 +4,7 @@ import re
 from urllib.parse import unquote, urlsplit
 
 from gateway.errors import Reason, Refusal, quoted
+from gateway.server.http1.other_protocols import refuse_other_protocols
 from gateway.server.messages import Request
 
 _TOKEN = r"[!#$%&'*+.^_`|~0-9A-Za-z-]+"
@@ -18,6 +19,7 @@ def parse_head(head: bytes | bytearray) -> Request:
     text = head.decode(errors="surrogateescape")
     match = _HEAD.fullmatch(text)
     if match is None:
+        refuse_other_protocols(head)
         raise _explain(text)
     method, target, minor_version = match.groups()
 
