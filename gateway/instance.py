@@ -60,6 +60,8 @@ class InstanceSettings:
     limits: Limits = field(default_factory=Limits)
     sinks: SinkSettings = field(default_factory=SinkSettings)
     trusted_proxies: tuple[Network, ...] = ()
+    proxy_protocol: bool = False
+    """Whether each connection to the public port must begin with a PROXY header."""
     tls_files: tuple[Path, Path] | None = None
     drain_seconds: float = 35
     data_dir: Path = field(default_factory=default_data_dir)
@@ -113,7 +115,7 @@ class Instance:
 
         shared = Recorder("", telemetry), limits, table, ClientResolver(settings.trusted_proxies)
         handler = settings.wrap_public_handler(edge.public.handle)
-        self._public = Listener(handler, *shared, self._certificate)
+        self._public = Listener(handler, *shared, self._certificate, settings.proxy_protocol)
         self._internal = Listener(edge.internal.handle, *shared)
 
     async def run(self, feed: Feed, stop: asyncio.Event) -> None:

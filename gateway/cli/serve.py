@@ -62,7 +62,12 @@ _listener_options = together(
     ),
     option("--tls-cert", type=click.Path(path_type=Path), help="A PEM chain for the public port; reloaded."),
     option("--tls-key", type=click.Path(path_type=Path), help="Its PEM key."),
-    _networks("--trusted-proxy", "Proxies whose X-Forwarded-For is believed."),
+    _networks("--trusted-proxy", "Proxies whose X-Forwarded-For or PROXY header is believed."),
+    option(
+        "--proxy-protocol",
+        is_flag=True,
+        help="Require a PROXY header, version 1 or 2, on the public port. It needs --trusted-proxy.",
+    ),
     _networks("--deny-sink-network", "Addresses that no sink may have, besides link-local ones."),
 )
 
@@ -131,6 +136,11 @@ def _serve_plan_secret(flags: dict[str, Any], settings: InstanceSettings) -> Non
 def _instance_settings(flags: dict[str, Any]) -> InstanceSettings:
     if bool(flags["tls_cert"]) != bool(flags["tls_key"]):
         raise click.UsageError("--tls-cert and --tls-key go together.")
+    if flags["proxy_protocol"] and not flags["trusted_proxy"]:
+        raise click.UsageError(
+            "--proxy-protocol would refuse every connection, because no proxy is trusted. "
+            "Name the load balancer's network with --trusted-proxy CIDR."
+        )
     if flags["max_body"] > flags["body_budget"]:
         raise click.UsageError("--body-budget must be at least --max-body.")
     return InstanceSettings(
@@ -149,6 +159,7 @@ def _instance_settings(flags: dict[str, Any]) -> InstanceSettings:
         ),
         sinks=SinkSettings(flags["sink_timeout"], flags["sink_connections"], flags["deny_sink_network"]),
         trusted_proxies=flags["trusted_proxy"],
+        proxy_protocol=flags["proxy_protocol"],
         tls_files=(flags["tls_cert"], flags["tls_key"]) if flags["tls_cert"] else None,
         drain_seconds=flags["drain_timeout"],
         data_dir=flags["data_dir"] or default_data_dir(),

@@ -10,12 +10,12 @@ from typing import Any
 from gateway.errors import ConfigError
 from gateway.server.admission.clients import ClientResolver
 from gateway.server.admission.connection_table import ConnectionTable
+from gateway.server.handshake import Handshake
 from gateway.server.http1.connection import Connection
 from gateway.server.limits import Limits
 from gateway.server.messages import Handler
 from gateway.server.port import Port
 from gateway.server.tls.certificate import Certificate
-from gateway.server.tls.handshake import Handshake
 from gateway.telemetry.recorder import Recorder
 
 _BACKLOG = 4096
@@ -60,6 +60,7 @@ class Listener:
         table: ConnectionTable,
         clients: ClientResolver,
         certificate: Certificate | None = None,
+        proxy_protocol: bool = False,
     ) -> None:
         self._port = Port(
             handler=handler,
@@ -69,14 +70,16 @@ class Listener:
             clients=clients,
             is_tls=certificate is not None,
         )
-        self._certificate = certificate
+        self._protocol = (
+            partial(Handshake, self._port, certificate, proxy_protocol)
+            if certificate or proxy_protocol
+            else partial(Connection, self._port)
+        )
         self._server: asyncio.Server | None = None
 
     async def open(self, bind: Bind) -> Bind:
         """Start listening, unless already open. Returns the address, with the port that 0 has picked."""
-        port, certificate = self._port, self._certificate
-        protocol = partial(Handshake, port, certificate) if certificate else partial(Connection, port)
-        self._server = self._server or await bind.listen(protocol)
+        self._server = self._server or await bind.listen(self._protocol)
         return Bind(bind.host, self._server.sockets[0].getsockname()[1])
 
     def close(self) -> None:

@@ -2,14 +2,19 @@
 
 from dataclasses import dataclass, field
 
+from gateway.errors import Reason, Refusal
 from gateway.server.admission.clients import ClientResolver
 from gateway.server.admission.connection_table import ConnectionTable, Stoppable
 from gateway.server.admission.pacer import LoopPacer
 from gateway.server.limits import Limits
 from gateway.server.messages import Handler
+from gateway.server.problems import problem_response
 from gateway.telemetry.recorder import Recorder
+from gateway.telemetry.refusals import RefusedRequest
 
 _REFUSALS_PER_TURN = 8
+# Long enough for the request to arrive, so that closing does not reset the response.
+TURN_AWAY_SECONDS = 0.05
 
 
 @dataclass(slots=True, kw_only=True)
@@ -30,3 +35,13 @@ class Port:
     discards: LoopPacer = field(default_factory=lambda: LoopPacer(1))
     """Paces the reading of input that is only thrown away."""
     draining: bool = False
+
+    def turn_away(self, refusal: Refusal, client: str) -> bytes:
+        """Record that a whole connection is refused, and return the response to write on it."""
+        response = problem_response(refusal)
+        self.recorder.refused(refusal, response.status, RefusedRequest(client))
+        return response.head + b"Connection: close\r\n\r\n" + response.body
+
+
+def no_free_connection() -> Refusal:
+    return Refusal(Reason.OVERLOADED, "Every connection of this instance is busy. Send again later.")

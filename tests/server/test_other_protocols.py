@@ -1,5 +1,6 @@
 """A connection that speaks HTTP/2 or the PROXY protocol, to a port that expects neither."""
 
+import re
 from unittest.mock import AsyncMock, Mock
 
 import pytest
@@ -9,7 +10,7 @@ from gateway.server.http1.exchange import Exchange
 from gateway.server.limits import Limits
 from tests.rigs.manifests import source
 from tests.server.proxy_headers import v1, v2
-from tests.server.test_tls import issue
+from tests.server.test_tls import issue, tls_flags
 from tests.support.waiting import eventually
 from tests.support.wire import request
 
@@ -64,3 +65,15 @@ def test_the_client_and_the_log_get_the_refusal(serve, sink):
     assert ["--proxy-protocol" in detail for detail in details] == [False, True, True]
     eventually(lambda: [line["detail"] for line in gateway.logged("request refused")] == details)
     assert sink.received == []
+
+
+def test_on_a_port_with_tls_the_log_names_the_fix(serve, sink, tmp_path):
+    issue(tmp_path)
+    gateway = serve(source("s", sink.url), *tls_flags(tmp_path))
+    for text in (PREFACE, v1("192.0.2.1"), v2("192.0.2.1")):
+        with gateway.connect() as wire:
+            wire.send(text).socket.recv(100)
+    eventually(lambda: len(gateway.logged("request refused")) == 3)
+    assert all(
+        re.search(f"{PROXY_HINT}.*HTTP/2", line["detail"]) for line in gateway.logged("request refused")
+    )

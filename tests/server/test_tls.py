@@ -19,10 +19,14 @@ def issue(folder):
     return context
 
 
+def tls_flags(folder):
+    return "--tls-cert", folder / "tls.crt", "--tls-key", folder / "tls.key"
+
+
 @pytest.fixture
 def secured(serve, sink, tmp_path):
     trust = issue(tmp_path)
-    flags = ("--tls-cert", tmp_path / "tls.crt", "--tls-key", tmp_path / "tls.key", "--header-timeout", "2s")
+    flags = (*tls_flags(tmp_path), "--header-timeout", "2s")
     return serve(source("s", sink.url), *flags), trust
 
 
@@ -53,7 +57,7 @@ def test_a_handshake_that_arrives_with_the_connection_is_not_lost(secured):
 
 def test_handshakes_count_as_connections(serve, sink, tmp_path):
     trust = issue(tmp_path)
-    flags = ("--tls-cert", tmp_path / "tls.crt", "--tls-key", tmp_path / "tls.key", "--max-connections", "5")
+    flags = (*tls_flags(tmp_path), "--max-connections", "5")
     gateway = serve(source("s", sink.url), *flags, "--header-timeout", "1h")
     files = gateway.metric("process_open_fds")
     with ExitStack() as stack:

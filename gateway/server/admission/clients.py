@@ -6,8 +6,17 @@ A client is an IPv4 address or an IPv6 /64, since one customer holds a whole /64
 from collections.abc import Sequence
 from functools import lru_cache
 from ipaddress import IPv4Network, IPv6Address, IPv6Network, ip_address
+from typing import NamedTuple
 
 _MAX_HOPS = 16
+
+
+class Peer(NamedTuple):
+    """Who is at an address."""
+
+    client: str
+    """Empty for an invalid address."""
+    is_trusted_proxy: bool
 
 
 class ClientResolver:
@@ -28,8 +37,7 @@ class ClientResolver:
                 break
         return client
 
-    def _identify(self, text: str) -> tuple[str, bool]:
-        """Return the client, or an empty string for an invalid address, and whether it is a trusted proxy."""
+    def _identify(self, text: str) -> Peer:
         # Some proxies add the port: 192.0.2.1:4711 or [2001:db8::1]:4711.
         if text.startswith("["):
             text = text[1:].partition("]")[0]
@@ -38,8 +46,8 @@ class ClientResolver:
         try:
             address = ip_address(text)
         except ValueError:
-            return "", False
+            return Peer("", is_trusted_proxy=False)
         if isinstance(address, IPv6Address):
             address = address.ipv4_mapped or address
         client = IPv6Network((int(address), 64), strict=False) if address.version == 6 else address
-        return str(client), any(address in network for network in self._trusted_proxies)
+        return Peer(str(client), any(address in network for network in self._trusted_proxies))

@@ -36,13 +36,12 @@ from sanic.http import Stage
 from sanic.server.protocols.http_protocol import HttpProtocol
 
 from gateway.errors import Reason, Refusal
+from gateway.server.admission.clients import Peer
 from gateway.server.admission.connection_table import Stoppable
 from gateway.server.http1.exchange import Exchange
 from gateway.server.limits import KIB
 from gateway.server.messages import Request
-from gateway.server.port import Port
-from gateway.server.problems import problem_response
-from gateway.telemetry.refusals import RefusedRequest
+from gateway.server.port import TURN_AWAY_SECONDS, Port, no_free_connection
 
 _READ_AHEAD_BYTES = 64 * KIB
 
@@ -58,6 +57,7 @@ class Connection(HttpProtocol):
 
     __slots__ = (
         "_awaits_body",
+        "_client",
         "_deadline",
         "_ended",
         "_exchange",
@@ -76,11 +76,15 @@ class Connection(HttpProtocol):
 
     transport: Any
 
-    def __init__(self, port: Port, replaces: Stoppable | None = None) -> None:
-        """`replaces` is the TLS handshake whose place in the connection table this connection takes."""
+    def __init__(self, port: Port, replaces: Stoppable | None = None, client: Peer | None = None) -> None:
+        """Make a connection, which may follow a handshake.
+
+        It then `replaces` the handshake in the connection table, and serves the `client` found there.
+        """
         super().__init__(loop=asyncio.get_running_loop(), app=_sanic_app(), connections=port.connections)
         self.port = port
         self._replaces = replaces
+        self._client = client
         self.limits = port.limits
         self.request_max_size = float("inf")  # BodyReader has the limit.
         self.has_unread_input = False
@@ -96,7 +100,7 @@ class Connection(HttpProtocol):
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)  # type: ignore[no-untyped-call]
         address = transport.get_extra_info("peername") or ("",)
-        self.peer, self._via_proxy = self.port.clients.identify(address[0])
+        self.peer, self._via_proxy = self._client or self.port.clients.identify(address[0])
         self._exchange = Exchange(self)
         self.request_handler = self._exchange.handle
 
@@ -106,9 +110,8 @@ class Connection(HttpProtocol):
             if self._replaces:
                 self.port.table.remove(self._replaces)
             if not self.port.table.admit(self, monotonic()):
-                self._turn_away()
-                # Long enough for the request to arrive, so that closing does not reset the response.
-                await asyncio.sleep(0.05)
+                self.transport.write(self.port.turn_away(no_free_connection(), self.peer))
+                await asyncio.sleep(TURN_AWAY_SECONDS)
                 return
             self._check_deadline()
             await self._exchange.http1()  # type: ignore[no-untyped-call]
@@ -210,12 +213,6 @@ class Connection(HttpProtocol):
     def resume_writing(self) -> None:
         self.write_paused = False
         super().resume_writing()  # type: ignore[no-untyped-call]
-
-    def _turn_away(self) -> None:
-        refusal = Refusal(Reason.OVERLOADED, "Every connection of this instance is busy. Send again later.")
-        response = problem_response(refusal)
-        self.port.recorder.refused(refusal, response.status, RefusedRequest(self.peer))
-        self.transport.write(response.head + b"Connection: close\r\n\r\n" + response.body)
 
     def _pause_reading(self) -> None:
         """Stop reading from the socket until the next `receive_more`."""
