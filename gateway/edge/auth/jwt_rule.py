@@ -1,5 +1,6 @@
 """What a JWT must hold to log in as one producer."""
 
+from gateway.edge.auth.jwt_claims import ClaimPath, ClaimValue
 from gateway.edge.auth.key_sets import KeySource
 from gateway.plan.model import Credential
 
@@ -7,4 +8,4 @@ from gateway.plan.model import Credential
 class JwtRule(Credential, frozen=True):
     keys: KeySource
     audience: str
-    claims: tuple[tuple[str, bool | int | str], ...] = ()
+    claims: tuple[tuple[ClaimPath, ClaimValue], ...] = ()

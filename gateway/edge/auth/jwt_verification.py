@@ -6,6 +6,7 @@ from typing import Any
 
 import jwt
 
+from gateway.edge.auth.jwt_claims import has_claim, names_in
 from gateway.edge.auth.jwt_rule import JwtRule
 from gateway.edge.auth.key_sets import Jwk, KeySet
 from gateway.errors import Reason, Refusal, quoted
@@ -68,16 +69,12 @@ def _fault(rule: JwtRule, claims: dict[str, Any], now: float) -> str | None:
         return "has expired"
     if starts > now + _CLOCK_SKEW_SECONDS:
         return "is not valid yet"
-    for name, wanted in (("aud", rule.audience), *rule.claims):
-        found = claims.get(name)
-        if not any(
-            type(each) is type(wanted) and each == wanted
-            for each in (found if isinstance(found, list) else [found])
-        ):
+    for path, wanted in (("aud", rule.audience), *rule.claims):
+        if not has_claim(claims, path, wanted):
             return (
                 "is for another audience"
-                if name == "aud"
-                else f"has a claim {quoted(name)} that no producer here has"
+                if path == "aud"
+                else f"has a claim {quoted('.'.join(names_in(path)))} that no producer here has"
             )
     return None
 

@@ -6,6 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
+from gateway.edge.auth.jwt_claims import WrittenClaim, flattened
 from gateway.edge.auth.jwt_rule import JwtRule
 from gateway.edge.auth.key_sets import KeySet, KeySource
 from gateway.edge.auth.method import (
@@ -31,8 +32,8 @@ class Jwt(NamedEntry):
     """The token's iss. Its keys are found by OpenID discovery, unless jwksUri is given."""
     audience: Text
     """Must be in the token's aud."""
-    claims: dict[str, bool | int | str] | None = None
-    """Claims that must have these values, or be a list that has them."""
+    claims: dict[str, WrittenClaim] | None = None
+    """Claims that must have these values, or be a list that has them. A mapping holds nested claims."""
     jwks_uri: Annotated[str, parses_with(key_url)] | None = None
     """Where the issuer's keys are."""
     ca_certs: str | None = Field(None, alias="CACerts")
@@ -63,7 +64,7 @@ class JwtMethod(CredentialMethod[Jwt, JwtRule]):
 
     def resolve(self, entry: Jwt, secret: bytes | None, source: SourceIdentity) -> JwtRule:
         keys = KeySource(entry.issuer, entry.jwks_uri, entry.ca_certs or None)
-        return JwtRule(entry.name, keys, entry.audience, tuple(sorted((entry.claims or {}).items())))
+        return JwtRule(entry.name, keys, entry.audience, tuple(flattened(entry.claims or {})))
 
     def problems(self, credentials: Sequence[JwtRule]) -> Iterator[tuple[str, str]]:
         for rule in credentials:
