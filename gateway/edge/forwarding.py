@@ -8,7 +8,7 @@ from gateway.edge.limits.deduplication import digest_of
 from gateway.edge.producer import Caller
 from gateway.edge.source import Source
 from gateway.edge.turns import in_turns
-from gateway.errors import BatchOutcome, BatchRefusal
+from gateway.errors import BatchOutcome, BatchRefusal, Refusal
 from gateway.events.batch import Batch
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
@@ -77,12 +77,17 @@ async def _send_batch(
     source: Source, caller: Caller, batch: Batch, context: Mapping[str, str]
 ) -> BatchResult:
     assert source.sink
-    source.charge_for_batch(caller.producer, len(batch))
+    charge = source.charge_for_batch(caller.producer, len(batch))
     started = monotonic()
     try:
         result = await source.sink.send_batch(_stamped_events(source, caller, batch), context)
+    except Refusal:
+        charge.settle(sent=0)
+        raise
     finally:
         source.recorder.sink_seconds.observe(monotonic() - started)
+    # The event that was refused counts, as it does alone. After a hang-up, so do all those in doubt.
+    charge.settle(sent=result.taken + (result.in_doubt if result.cancelled else 1))
     if result.taken == len(batch):
         source.recorder.events.inc(result.taken)
         caller.producer.usage.events += result.taken

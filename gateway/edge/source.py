@@ -8,6 +8,7 @@ from urllib.parse import unquote
 from gateway.edge import cors
 from gateway.edge.auth.authenticator import Authenticator
 from gateway.edge.auth.method import AuthServices, SourceIdentity
+from gateway.edge.limits.batch_charge import BatchCharge
 from gateway.edge.limits.deduplication import Deduplicator
 from gateway.edge.limits.quota import QuotaCounter
 from gateway.edge.limits.quota_ledger import Count, QuotaLedger
@@ -123,19 +124,9 @@ class Source:
                 self._limiter.bucket.charge(-1, monotonic())
             raise
 
-    def charge_for_batch(self, producer: Producer, events: int) -> None:
-        """Charge the rate limits for a batch. The token that admitted it has paid for its first event.
-
-        If the batch exceeds the producer's limit, only that producer has to wait for the excess.
-        """
-        now = monotonic()
-        owed = max(events - 1, 0)
-        if producer.limiter:
-            within_its_limit = max(int(producer.limiter.bucket.tokens(now)), 0)
-            producer.limiter.bucket.charge(owed, now)
-            owed = min(owed, within_its_limit)
-        if self._limiter:
-            self._limiter.bucket.charge(owed, now)
+    def charge_for_batch(self, producer: Producer, events: int) -> BatchCharge:
+        """Charge the rate limits for a whole batch, before it is sent."""
+        return BatchCharge(producer.limiter, self._limiter, events)
 
     def inspect(self, producer: Producer, event: Event) -> None:
         """Raise Refusal for an event that the producer may not send, or whose data breaks its schema."""
