@@ -3,10 +3,12 @@
 import json
 import os
 import subprocess
+from contextlib import contextmanager
 
+import psutil
 import pytest
 
-from tests.rigs.programs import TOOLS
+from tests.rigs.programs import TOOLS, free_port, running
 from tests.support import needs
 
 SCRIPTS = needs.ROOT / "tests" / "interop" / "peers"
@@ -46,3 +48,14 @@ def ask(script, question):
     )
     assert result.returncode == 0, result.stderr
     return json.loads(result.stdout)
+
+
+@contextmanager
+def serving(script, folder):
+    """Run a script that listens on loopback at the port in its argument, and yield its URL."""
+    port = free_port()
+    variables = environment() | {"HOME": str(folder)}
+    with running(command(script, port), port, folder / f"{script}.log", env=variables, cwd=folder) as process:
+        sockets = psutil.Process(process.pid).net_connections()
+        assert {each.laddr.ip for each in sockets if each.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
+        yield f"http://127.0.0.1:{port}"
