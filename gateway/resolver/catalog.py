@@ -11,7 +11,7 @@ from gateway.resources.destination import Addressable, addressable_from
 from gateway.resources.kinds.config_map import ConfigMap
 from gateway.resources.kinds.event_policy import EventPolicy
 from gateway.resources.kinds.secret import Secret
-from gateway.resources.model import Object, ObjectKey, ObjectWithStatus
+from gateway.resources.model import Object, ObjectKey, ObjectWithStatus, ServedObject
 
 T = TypeVar("T")
 
@@ -35,6 +35,10 @@ class Unread(NamedTuple):
     """Whether nothing has failed, and the first list is still on its way."""
 
 
+UnreadKinds = Mapping[tuple[type[ServedObject], str], Unread]
+"""By model and namespace, the edge's kinds that could not be read."""
+
+
 class Catalog:
     """The resolver's input: objects by key, oldest first. Those with no timestamp come last, in order."""
 
@@ -45,21 +49,29 @@ class Catalog:
         sinks: Iterable[Addressable] = (),
         unread_sinks: Mapping[ObjectKey, Unread] = MappingProxyType({}),
         unread_namespaces: Mapping[tuple[Pods, str], Unread] = MappingProxyType({}),
+        unread_kinds: UnreadKinds = MappingProxyType({}),
     ) -> None:
         self.objects = {found.key: found for found in sorted(objects, key=_created)}
         # Kept apart, because an object of our own kinds can be a sink too.
         self._sinks = {found.key: found for found in sinks}
         self.unread_sinks = unread_sinks
         self._unread_namespaces = unread_namespaces
+        self._unread_kinds = unread_kinds
         self._event_policies: dict[str, list[EventPolicy]] = defaultdict(list)
         for found in self.objects.values():
             if isinstance(found, EventPolicy):
                 self._event_policies[found.metadata.namespace].append(found)
 
-    def unread(self, pods: Pods, namespace: str) -> Unread | None:
-        """Return why the namespace's resources for these pods could not be read, or None if they were."""
-        unread = self._unread_namespaces
-        return unread.get((pods, namespace)) or unread.get((pods, ALL_NAMESPACES))
+    def unread(self, pods: Pods, namespace: str, model: type[ServedObject] | None = None) -> Unread | None:
+        """Return why the namespace's resources for these pods, or of this model, could not be read.
+
+        None means that they were read. Of several reasons, one that closes the resources comes first.
+        """
+        places = (namespace, ALL_NAMESPACES)
+        reasons = [self._unread_namespaces.get((pods, place)) for place in places]
+        if model:
+            reasons += (self._unread_kinds.get((model, place)) for place in places)
+        return min(filter(None, reasons), key=lambda reason: reason.may_pass, default=None)
 
     def secret(self, namespace: str, name: str) -> Secret | None:
         return self._find(Secret, ObjectKey("", "Secret", namespace, name))

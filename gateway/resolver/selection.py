@@ -30,7 +30,7 @@ def select(scope: Scope, boundary: Boundary) -> Selection:
     candidates = [
         Resource(kind, found)
         for key, found in catalog.objects.items()
-        if (kind := kind_of(found)) and not catalog.unread(kind.served_with.pods, key.namespace)
+        if (kind := kind_of(found)) and not catalog.unread(kind.served_with.pods, key.namespace, kind.model)
     ]
     parent_of: dict[ObjectKey, ObjectKey] = {}
     hubs: dict[ObjectKey, Hub] = {}
