@@ -14,6 +14,11 @@ watch:
   namespaces: []
   allNamespaces: false
 
+# Which of TriggerMesh's kinds are served, such as {WebhookSource: true, CloudEventsSource: false}.
+# Left out, CloudEventsSource is served. Any other kind is served only if crds.install is on and Helm sees that its
+# CRD is absent or this release's, which Argo CD and `helm template` cannot see. Turning a kind off keeps its CRD.
+kinds: {}
+
 # Each source's URL, before its path, such as https://events.example.com/{namespace}/{name}.
 # With more than one namespace it needs {namespace}. The default is the address of the Service.
 addressTemplate: ""

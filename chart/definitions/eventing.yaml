@@ -19,6 +19,7 @@ spec:
     - all
     - knative
     - eventing
+    - cloudevents-gateway
   versions:
   - name: v1
     served: true
@@ -271,6 +272,7 @@ spec:
     - all
     - knative
     - eventing
+    - cloudevents-gateway
   versions:
   - name: v1
     served: true
@@ -623,6 +625,7 @@ spec:
     - all
     - knative
     - messaging
+    - cloudevents-gateway
   versions:
   - name: v1
     served: true
@@ -870,6 +873,7 @@ spec:
     - all
     - knative
     - messaging
+    - cloudevents-gateway
   versions:
   - name: v1
     served: true
@@ -1093,6 +1097,7 @@ spec:
     - all
     - knative
     - messaging
+    - cloudevents-gateway
   versions:
   - name: v1
     served: true
@@ -1432,6 +1437,7 @@ spec:
     - all
     - knative
     - sources
+    - cloudevents-gateway
   versions:
   - name: v1
     served: true
@@ -1625,6 +1631,7 @@ spec:
     - all
     - knative
     - sources
+    - cloudevents-gateway
   versions:
   - name: v1alpha1
     served: true

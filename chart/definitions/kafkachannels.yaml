@@ -19,6 +19,7 @@ spec:
     - all
     - knative
     - messaging
+    - cloudevents-gateway
   versions:
   - name: v1beta1
     served: true

@@ -3,10 +3,16 @@ cloudeventssources.sources.triggermesh.io:
   group: sources.triggermesh.io
   plural: cloudeventssources
   servedWith: edge
+  name: CloudEventsSource
+  isDefault: true
+  isHttpSource: true
 webhooksources.sources.triggermesh.io:
   group: sources.triggermesh.io
   plural: webhooksources
   servedWith: edge
+  name: WebhookSource
+  isDefault: false
+  isHttpSource: true
 brokers.eventing.knative.dev:
   group: eventing.knative.dev
   plural: brokers

@@ -1,16 +1,15 @@
 {{/* The rows of definitions/kinds.yaml that the controller serves, as JSON. Takes $. */}}
 {{- define "gateway.servedKinds" -}}
-{{- $broker := .Values.broker -}}
-{{- include "gateway.kinds" (list . (dict "edge" true "brokers" $broker.enabled "standalone" $broker.standalone)) -}}
+{{- include "gateway.kinds" (list . true) -}}
 {{- end -}}
 
 {{/*
-The rows of the edge's kinds, and of Knative's kinds whose CRDs this release installs, as JSON. Takes $.
+The rows of the optional kinds that are served, and of Knative's kinds whose CRDs this release installs, as JSON. Takes $.
 Someone else's CRD has keys that the gateway does not know, and its own roles.
 */}}
 {{- define "gateway.ownKinds" -}}
 {{- $eventing := and .Values.crds.install .Values.crds.eventing .Values.broker.standalone -}}
-{{- $rows := include "gateway.kinds" (list . (dict "edge" true "brokers" $eventing "standalone" $eventing)) | fromJson -}}
+{{- $rows := include "gateway.kinds" (list . $eventing) | fromJson -}}
 {{- if not (include "gateway.installsKafkaChannel" .) -}}
 {{- $_ := unset $rows "kafkachannels.messaging.knative.dev" -}}
 {{- end -}}
@@ -22,19 +21,43 @@ Someone else's CRD has keys that the gateway does not know, and its own roles.
 {{- $crds := .Values.crds -}}
 {{- if and $crds.install $crds.eventing .Values.broker.standalone (include "gateway.isOn" (list $crds "kafkaChannel")) -}}
 {{- $found := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "kafkachannels.messaging.knative.dev" -}}
-{{- $name := dig "metadata" "annotations" "meta.helm.sh/release-name" "" $found -}}
-{{- $namespace := dig "metadata" "annotations" "meta.helm.sh/release-namespace" "" $found -}}
-{{- if or (not $found) (and (eq $name .Release.Name) (eq $namespace .Release.Namespace)) }}true{{ end -}}
+{{- if or (not $found) (include "gateway.isOfRelease" (list . $found)) }}true{{ end -}}
 {{- end -}}
 {{- end -}}
 
-{{/* Takes (list $ wanted), where wanted maps each servedWith to true or false. */}}
+{{/* "true" if Helm has marked the object as this release's. Takes (list $ object). */}}
+{{- define "gateway.isOfRelease" -}}
+{{- $release := (first .).Release -}}
+{{- $name := dig "metadata" "annotations" "meta.helm.sh/release-name" "" (last .) -}}
+{{- $namespace := dig "metadata" "annotations" "meta.helm.sh/release-namespace" "" (last .) -}}
+{{- if and (eq $name $release.Name) (eq $namespace $release.Namespace) }}true{{ end -}}
+{{- end -}}
+
+{{/* "true" if this release has the pods that a row's kind needs. Takes (list $ row). */}}
+{{- define "gateway.hasPodsFor" -}}
+{{- $broker := (first .).Values.broker -}}
+{{- if get (dict "edge" true "brokers" $broker.enabled "standalone" $broker.standalone) (last .).servedWith }}true{{ end -}}
+{{- end -}}
+
+{{/* The rows of the served kinds, as JSON. Takes (list $ withKnativesKinds). */}}
 {{- define "gateway.kinds" -}}
+{{- $root := first . -}}
+{{- $choices := include "gateway.kindChoices" $root | fromJson -}}
 {{- $rows := dict -}}
-{{- range $name, $kind := (first .).Files.Get "definitions/kinds.yaml" | fromYaml -}}
-{{- if get (last $) $kind.servedWith -}}
-{{- $_ := set $rows $name $kind -}}
+{{- range $crd, $row := $root.Files.Get "definitions/kinds.yaml" | fromYaml -}}
+{{- if $row.name -}}
+{{- if (get $choices $row.name).isServed }}{{ $_ := set $rows $crd $row }}{{ end -}}
+{{- else if and (last $) (include "gateway.hasPodsFor" (list $root $row)) -}}
+{{- $_ := set $rows $crd $row -}}
 {{- end -}}
 {{- end -}}
 {{- toJson $rows -}}
+{{- end -}}
+
+{{/* The name of a served kind of HTTP source, for `helm test` and the notes. Empty if there is none. Takes $. */}}
+{{- define "gateway.sampleKind" -}}
+{{- $choices := include "gateway.kindChoices" . | fromJson -}}
+{{- if $choices.CloudEventsSource.isServed }}CloudEventsSource
+{{- else if dig "WebhookSource" "isServed" false $choices }}WebhookSource
+{{- end -}}
 {{- end -}}

@@ -1,7 +1,7 @@
 {{- /* Refuses a misspelt key when it is applied. Otherwise the controller would find it, and close a live route. */ -}}
-{{- if include "gateway.isOn" (list .Values.admissionPolicy "enabled") }}
-{{- $rules := .Files.Get "definitions/admission.yaml" | fromYaml }}
 {{- $kinds := include "gateway.ownKinds" . | fromJson }}
+{{- if and $kinds (include "gateway.isOn" (list .Values.admissionPolicy "enabled")) }}
+{{- $rules := .Files.Get "definitions/admission.yaml" | fromYaml }}
 {{- /* As gateway.globalName, but these kinds allow no colon. */}}
 {{- $name := printf "%s.%s" .Release.Namespace (include "gateway.name" .) }}
 apiVersion: admissionregistration.k8s.io/v1

@@ -37,6 +37,9 @@
 {{- if and .Values.broker.standalone (not .Values.broker.enabled) -}}
 {{- fail "broker.standalone needs broker.enabled." -}}
 {{- end -}}
+{{- if not (include "gateway.servedKinds" . | fromJson) -}}
+{{- fail "The release would serve nothing. Set a kind in kinds to true, or set broker.enabled." -}}
+{{- end -}}
 {{- $labels := dict "commonLabels" .Values.commonLabels -}}
 {{- range $component := list "edge" "controller" "broker" "test" -}}
 {{- $_ := set $labels (print $component ".podLabels") (get $.Values $component | default dict).podLabels -}}

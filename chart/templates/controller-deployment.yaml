@@ -27,6 +27,9 @@ spec:
         {{- range include "gateway.namespaces" . | splitList " " | compact }}
         - --namespace={{ . }}
         {{- end }}
+        {{- range $name, $choice := include "gateway.kindChoices" . | fromJson }}
+        - --{{ ternary "serve" "skip" $choice.isServed }}-kind={{ $name }}
+        {{- end }}
         {{- range .Values.allowSinkNamespaces }}
         - {{ print "--allow-sink-namespace=" . | quote }}
         {{- end }}

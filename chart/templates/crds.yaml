@@ -1,5 +1,10 @@
 {{- if .Values.crds.install }}
-{{ .Files.Get "definitions/cloudeventssources.yaml" }}
+{{- range include "gateway.servedKinds" . | fromJson }}
+{{- if .name }}
+---
+{{ $.Files.Get (printf "definitions/%s.yaml" .plural) }}
+{{- end }}
+{{- end }}
 {{- if and .Values.broker.standalone .Values.crds.eventing }}
 ---
 {{ .Files.Get "definitions/eventing.yaml" }}

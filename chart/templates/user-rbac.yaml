@@ -1,6 +1,6 @@
 {{- /* Adds the kinds that this release installs to Kubernetes' roles admin, edit and view. */ -}}
-{{- if and .Values.crds.install (include "gateway.isOn" (list .Values.rbac "aggregateToUsers")) }}
 {{- $kinds := include "gateway.ownKinds" . | fromJson }}
+{{- if and $kinds .Values.crds.install (include "gateway.isOn" (list .Values.rbac "aggregateToUsers")) }}
 {{- /* Neither role writes a status: an address there decides where other resources send events. */}}
 {{- $read := list "get" "list" "watch" }}
 {{- $verbs := dict "view" $read "edit" (concat $read (list "create" "update" "patch" "delete" "deletecollection")) }}

@@ -8,6 +8,7 @@ import click
 from gateway.cli import values
 from gateway.cli.options import PORT, address_options, log_options, option, plan_settings, resolve_option
 from gateway.cli.running import run_until_signal
+from gateway.controller.optional_kinds import DEFAULT_KINDS, OPTIONAL_KINDS
 from gateway.controller.running import run_controller
 from gateway.controller.settings import ControllerSettings
 from gateway.resolver.kafka_patterns import NamePattern
@@ -24,6 +25,14 @@ from gateway.telemetry import logs
 @option(
     "--namespace", "-n", multiple=True, type=values.namespace, metavar="NAME",
     help="A namespace to watch; repeatable. The default is all.",
+)  # fmt: skip
+@option(
+    "--serve-kind", multiple=True, type=click.Choice(list(OPTIONAL_KINDS)),
+    help=f"One of TriggerMesh's kinds to serve, besides {', '.join(sorted(DEFAULT_KINDS))}. Repeatable.",
+)  # fmt: skip
+@option(
+    "--skip-kind", multiple=True, type=click.Choice(list(OPTIONAL_KINDS)),
+    help="One to leave to another controller. Repeatable.",
 )  # fmt: skip
 @option(
     "--allow-sink-namespace", multiple=True, metavar="NAME",
@@ -71,6 +80,8 @@ def controller(**flags: Any) -> None:
     logs.configure(flags["log_level"], flags["log_format"])
     if flags["standalone"] and not flags["broker_plan_secret"]:
         raise click.UsageError("--standalone needs --broker-plan-secret.")
+    if both := set(flags["serve_kind"]) & set(flags["skip_kind"]):
+        raise click.UsageError(f"--serve-kind and --skip-kind both name {min(both)}. Remove one.")
     policy = ClusterPolicy(
         frozenset(flags["allow_sink_namespace"]),
         standalone=flags["standalone"],
@@ -87,5 +98,8 @@ def controller(**flags: Any) -> None:
         lease_seconds=flags["lease_duration"],
         broker_secret=flags["broker_plan_secret"],
         reads_default_kafka_config=flags["default_kafka_config"],
+        chosen_kinds=DEFAULT_KINDS.union(flags["serve_kind"]).difference(flags["skip_kind"]),
     )
+    if not settings.kinds:
+        raise click.UsageError("--skip-kind leaves nothing to serve. Add --serve-kind, or serve brokers.")
     run_until_signal(lambda stop: run_controller(settings, Bind(flags["host"], flags["admin_port"]), stop))

@@ -12,12 +12,13 @@ from gateway.controller.statuses import StatusWriter
 from gateway.controller.view import ClusterView, Snapshot
 from gateway.kube.api import Api, ApiError
 from gateway.kube.lease import Lease
+from gateway.resolver.catalog import UnreadKinds
 from gateway.resolver.driver import Resolution, resolve
 from gateway.telemetry.logs import LogThrottle, log
 
 _SETTLE_SECONDS = 0.05
 _RETRY_SECONDS = 0.5
-# How long the very first Plan waits for a namespace that cannot be read.
+# How long the very first Plan waits for a namespace or a kind that cannot be read.
 _FIRST_PLAN_SECONDS = 30
 
 
@@ -38,6 +39,7 @@ class Reconciler:
         self._started = monotonic()
         self._is_candidate = False
         self._unread: dict[str, bool] = {}
+        self._unread_kinds: UnreadKinds = {}
         self._changed = asyncio.Event()
         changed = self._changed.set
         self.lease = Lease(api, *settings.plan_secret, settings.lease_seconds, changed)
@@ -88,11 +90,13 @@ class Reconciler:
     async def _reconcile(self) -> bool:
         snapshot = await self._view.snapshot()
         self._report_unread_namespaces(snapshot)
+        self._report_unread_kinds(snapshot)
+        may_pass = any(self._unread.values()) or any(each.may_pass for each in snapshot.unread_kinds.values())
         previous = self._publisher.previous_plan()
         if previous:
             # Keep the published key. With a key of its own, each new leader would change every HMAC.
             self._settings = replace(self._settings, password_key=previous.password_key)
-        elif any(self._unread.values()) and monotonic() - self._started < _FIRST_PLAN_SECONDS:
+        elif may_pass and monotonic() - self._started < _FIRST_PLAN_SECONDS:
             return False
         if not self._is_candidate:
             # Only now, so that a replica that cannot publish never holds the Lease.
@@ -122,6 +126,16 @@ class Reconciler:
             self._metrics.namespace_unreadable.remove(namespace)
             log.info("namespace is readable again", namespace=namespace)
         self._unread = may_pass
+
+    def _report_unread_kinds(self, snapshot: Snapshot) -> None:
+        # Where the whole namespace is unread, that has been reported instead.
+        unread = {key: why for key, why in snapshot.unread_kinds.items() if key[1] not in self._unread}
+        for (model, namespace), why in unread.items() - self._unread_kinds.items():
+            result = "its sources stay as they were" if why.may_pass else "its sources are closed"
+            log.error(
+                "cannot read a kind", kind=model.KIND, namespace=namespace, problem=why.message, result=result
+            )
+        self._unread_kinds = unread
 
     def _count(self, resolution: Resolution) -> None:
         counts = Counter((status.key.kind, str(status.ready).lower()) for status in resolution.statuses)

@@ -23,7 +23,12 @@ async def run_controller(settings: ControllerSettings, admin: Bind, stop: asynci
             async with asyncio.TaskGroup() as tasks:
                 reconciler = Reconciler(api, settings, metrics, tasks)
                 async with admin_server(admin, metrics.registry, reconciler.why_not_ready):
-                    log.info("watching", version=__version__, namespaces=list(settings.namespaces) or "all")
+                    log.info(
+                        "watching",
+                        version=__version__,
+                        namespaces=list(settings.namespaces) or "all",
+                        kinds=[kind.model.KIND for kind in settings.kinds],
+                    )
                     await stop.wait()
                 raise _Stop
         except* _Stop:

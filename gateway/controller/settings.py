@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
+from gateway.controller.optional_kinds import DEFAULT_KINDS, OPTIONAL_KINDS
 from gateway.kube.informer import Name
 from gateway.resolver.kind import Kind, ServedWith
 from gateway.resolver.kinds.table import KINDS
@@ -18,6 +19,8 @@ class ControllerSettings:
     lease_seconds: float = 15
     broker_secret: Name | None = None
     reads_default_kafka_config: bool = False
+    chosen_kinds: frozenset[str] = DEFAULT_KINDS
+    """The names of the optional kinds that are turned on."""
 
     @property
     def kinds(self) -> list[Kind[Any]]:
@@ -27,4 +30,5 @@ class ControllerSettings:
             ServedWith.BROKERS: self.broker_secret is not None,
             ServedWith.STANDALONE: self.resolver.cluster is not None and self.resolver.cluster.standalone,
         }
-        return [kind for kind in KINDS if has[kind.served_with]]
+        turned_off = [kind for name, kind in OPTIONAL_KINDS.items() if name not in self.chosen_kinds]
+        return [kind for kind in KINDS if has[kind.served_with] and kind not in turned_off]

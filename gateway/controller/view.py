@@ -6,13 +6,14 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from gateway.broker.stores.classes import STORE_CLASSES
+from gateway.controller.optional_kinds import ForeignDefinition, needs_own_definition, require_own_definition
 from gateway.controller.referenced import ReferencedObjects
 from gateway.controller.settings import ControllerSettings
 from gateway.controller.sink_kinds import SinkKinds
 from gateway.controller.watched import WatchedResource, collection_of, watched_resource
 from gateway.kube.api import SECRETS, Api, Collection
 from gateway.kube.informer import Informer, Name
-from gateway.resolver.catalog import ALL_NAMESPACES, Catalog, Pods, Unread
+from gateway.resolver.catalog import ALL_NAMESPACES, Catalog, Pods, Unread, UnreadKinds
 from gateway.resolver.kafka_channel_store import CHANNEL_CONFIG_MAP
 from gateway.resolver.scope import Scope
 from gateway.resolver.selection import References, references
@@ -20,7 +21,7 @@ from gateway.resources.faults import validated
 from gateway.resources.kinds.config_map import ConfigMap
 from gateway.resources.kinds.event_policy import EventPolicy
 from gateway.resources.kinds.secret import Secret
-from gateway.resources.model import Object, ObjectKey
+from gateway.resources.model import Object, ObjectKey, ServedObject
 
 _CONFIG_MAPS = Collection("v1", "configmaps")
 _EVENT_POLICIES = Collection(EventPolicy.API_VERSION, EventPolicy.PLURAL)
@@ -36,12 +37,16 @@ class Snapshot(NamedTuple):
     catalog: Catalog
     watched: dict[ObjectKey, WatchedResource]
     unread_namespaces: dict[tuple[Pods, str], Unread]
+    unread_kinds: UnreadKinds
     needs_retry: bool
     """A fetch failed, and no watch will tell when it can succeed."""
 
 
 class ClusterView:
-    """Watches each kind in each namespace. If a watch fails, only its own namespace counts as unread."""
+    """Watches each kind in each namespace. If a watch fails, only its own namespace counts as unread.
+
+    The edge's kinds do not depend on each other, so there it is only that kind in that namespace.
+    """
 
     def __init__(
         self, api: Api, settings: ControllerSettings, changed: Callable[[], None], tasks: asyncio.TaskGroup
@@ -59,12 +64,14 @@ class ClusterView:
             for each in for_brokers
         ]
         self._resources: list[Informer[WatchedResource]] = []
+        self._of_edge: list[tuple[type[ServedObject], Informer[WatchedResource]]] = []
         self._needed_by: dict[Pods, list[Informer[Any]]] = {
             Pods.EDGE: [*self._secrets.informers],
             Pods.BROKER: [*self._secrets.informers, *self._config_maps.informers, *self._policies],
         }
         for kind in settings.kinds:
             pods = kind.served_with.pods
+            check = partial(require_own_definition, api, kind.model) if needs_own_definition(kind) else None
             for namespace in watched:
                 keep = partial(watched_resource, kind.model)
                 informer = Informer(
@@ -74,10 +81,19 @@ class ClusterView:
                     keep,
                     changed,
                     may_be_absent=pods is Pods.BROKER,
+                    check=check,
                 )
                 self._resources.append(informer)
-                self._needed_by[pods].append(informer)
-        self.informers = list(dict.fromkeys(each for listed in self._needed_by.values() for each in listed))
+                if pods is Pods.EDGE:
+                    self._of_edge.append((kind.model, informer))
+                else:
+                    self._needed_by[pods].append(informer)
+        self.informers: list[Informer[Any]] = [
+            *self._secrets.informers,
+            *self._config_maps.informers,
+            *self._policies,
+            *self._resources,
+        ]
 
     async def snapshot(self) -> Snapshot:
         """Return the watched objects as they are now, with the Secrets, ConfigMaps and sinks they name."""
@@ -91,9 +107,15 @@ class ClusterView:
         objects += (policy for informer in self._policies for policy in informer.objects.values())
         # The watches are checked before and after each fetch, so that a failure in between is not missed.
         unread = self._failing_watches()
+        unread_kinds = {
+            (model, informer.namespace or ALL_NAMESPACES): _why_unread(model, informer)
+            for model, informer in self._of_edge
+            if not informer.current
+        }
 
         def named_by_resources() -> References:
-            return references(Scope(Catalog(objects, unread_namespaces=unread), self._settings))
+            so_far = Catalog(objects, unread_namespaces=unread, unread_kinds=unread_kinds)
+            return references(Scope(so_far, self._settings))
 
         # ConfigMaps come first, because they name Secrets.
         objects += await self._config_maps.fetch(_names(named_by_resources(), "ConfigMap"))
@@ -105,8 +127,14 @@ class ClusterView:
         unread = failed_fetches | self._failing_watches() | unread
         unread = _waiting_for_shared_config(named, unread) | unread
 
-        catalog = Catalog(objects, sinks=sinks, unread_sinks=unread_sinks, unread_namespaces=unread)
-        return Snapshot(catalog, watched, unread, needs_retry=bool(failed_fetches))
+        catalog = Catalog(
+            objects,
+            sinks=sinks,
+            unread_sinks=unread_sinks,
+            unread_namespaces=unread,
+            unread_kinds=unread_kinds,
+        )
+        return Snapshot(catalog, watched, unread, unread_kinds, needs_retry=bool(failed_fetches))
 
     def _failing_watches(self) -> dict[tuple[Pods, str], Unread]:
         unread = {}
@@ -125,6 +153,18 @@ class ClusterView:
                 for pods in needed_by:
                     unread[pods, namespace] = _DENIED if denial.is_deliberate else _FAILING
         return unread
+
+
+def _why_unread(model: type[ServedObject], informer: Informer[WatchedResource]) -> Unread:
+    if isinstance(informer.error, ForeignDefinition):
+        return Unread(str(informer.error), may_pass=False)
+    if informer.error and informer.error.status == 404:
+        fix = f"Install the chart's, or set its kinds.{model.KIND} to false."
+        return Unread(f"The cluster has no CRD for {model.KIND}. {fix}", may_pass=False)
+    if informer.is_denied:
+        fix = "Restore its Role with helm upgrade."
+        return Unread(f"The controller may not read {model.KIND} in this namespace. {fix}", may_pass=False)
+    return Unread(f"The controller cannot read {model.KIND} now.", may_pass=True)
 
 
 def _shared_config_namespaces(settings: ControllerSettings) -> set[str]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import random
-from collections.abc import AsyncGenerator, Callable, Coroutine
+from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine
 from contextlib import aclosing
 from time import monotonic
 from typing import Any, Generic, TypeVar
@@ -25,6 +25,9 @@ class Informer(Generic[T]):
 
     `keep` turns each object into what is stored of it, so that the rest is never held. `changed` is called
     whenever the objects or the informer's own state change.
+
+    `check` raises ApiError while the objects cannot be trusted. It runs after each list and before each
+    watch. That is often enough to notice a changed CRD, because the change ends the kind's watches.
     """
 
     # The server ends each watch after this time. A watch that outlasts the grace has gone silent.
@@ -42,6 +45,7 @@ class Informer(Generic[T]):
         name: str | None = None,
         metadata_only: bool = False,
         may_be_absent: bool = False,
+        check: Callable[[], Awaitable[None]] | None = None,
     ) -> None:
         self.namespace = namespace
         self.objects: dict[Name, T] = {}
@@ -53,6 +57,7 @@ class Informer(Generic[T]):
         self._path = collection.path(namespace)
         self._keep = keep
         self._may_be_absent = may_be_absent
+        self._check = check
         self._changed = changed
         self._query = {"fieldSelector": f"metadata.name={name}"} if name else {}
         self._accept = _METADATA if metadata_only else "application/json"
@@ -100,6 +105,8 @@ class Informer(Generic[T]):
             query["continue"] = page["metadata"].get("continue")
             if not query["continue"]:
                 break
+        if self._check:
+            await self._check()
         self._replace(objects)
         return str(page["metadata"]["resourceVersion"])
 
@@ -110,6 +117,8 @@ class Informer(Generic[T]):
         self._set_error(None)
 
     async def _watch(self, version: str) -> str:
+        if self._check:
+            await self._check()
         query = self._query | {
             "watch": "true",
             "resourceVersion": version,

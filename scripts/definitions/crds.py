@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gateway.controller.optional_kinds import OWN_CATEGORY
 from gateway.resolver.kind import Kind
 from gateway.resolver.status_fields import Schema, object_schema, text_schema
 
@@ -69,7 +70,7 @@ def crd_of(kind: Kind[Any]) -> Schema:
             "names": {
                 "kind": model.KIND,
                 "plural": model.PLURAL,
-                "categories": ["all", "knative", *kind.categories],
+                "categories": ["all", "knative", *kind.categories, OWN_CATEGORY],
             },
             "versions": [
                 {

@@ -1,5 +1,13 @@
-"""The kinds that the gateway runs, as a table from which the chart makes its roles and policies."""
+"""The kinds that the gateway runs, as a table from which the chart makes its roles and policies.
 
+Only a kind that the value `kinds` turns on or off has a `name`, which is its key there.
+"""
+
+from typing import Any
+
+from gateway.controller.optional_kinds import DEFAULT_KINDS, OPTIONAL_KINDS
+from gateway.resolver.kind import Kind
+from gateway.resolver.kinds.sources import HttpSourceKind
 from gateway.resolver.kinds.table import KINDS
 from gateway.resources.model import ServedObject, group_of
 
@@ -9,16 +17,25 @@ def served_kinds() -> list[tuple[type[ServedObject], str]]:
     return [(kind.model, kind.served_with.value) for kind in KINDS]
 
 
-def kinds_table() -> dict[str, dict[str, str]]:
+def kinds_table() -> dict[str, dict[str, Any]]:
     """A row for each kind, under the name of its CRD."""
-    return {
-        crd_name(model): {
-            "group": group_of(model.API_VERSION),
-            "plural": model.PLURAL,
-            "servedWith": served_with,
-        }
-        for model, served_with in served_kinds()
+    return {crd_name(kind.model): _row_of(kind) for kind in KINDS}
+
+
+def _row_of(kind: Kind[Any]) -> dict[str, Any]:
+    model = kind.model
+    row: dict[str, Any] = {
+        "group": group_of(model.API_VERSION),
+        "plural": model.PLURAL,
+        "servedWith": kind.served_with.value,
     }
+    if kind in OPTIONAL_KINDS.values():
+        row |= {
+            "name": model.KIND,
+            "isDefault": model.KIND in DEFAULT_KINDS,
+            "isHttpSource": isinstance(kind, HttpSourceKind),
+        }
+    return row
 
 
 def crd_name(model: type[ServedObject]) -> str:

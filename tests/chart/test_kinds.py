@@ -51,7 +51,7 @@ def test_the_controller_may_write_the_status_of_only_what_it_serves(broker, serv
 
 def test_a_new_kind_needs_no_edit_of_a_template(tmp_path):
     chart = shutil.copytree(CHART, tmp_path / "chart")
-    row = {"group": "example.test", "plural": "taps", "servedWith": "edge"}
+    row = {"group": "example.test", "plural": "taps", "servedWith": "edge", "name": "Tap", "isDefault": True}
     with (chart / "definitions" / "kinds.yaml").open("a") as file:
         yaml.safe_dump({"taps.example.test": row}, file)
     objects = rendered({}, chart=chart)

@@ -15,7 +15,8 @@ from tests.support.helm import EVERYTHING, SERVICE_SPEC, helm, rendered
 
 
 def test_the_charts_crds_and_version_are_current():
-    assert {path: path.read_text() for path in CHART.glob("definitions/*")} == generated(), "run `make crds`"
+    files = [*CHART.glob("definitions/*"), CHART / "values.schema.json"]
+    assert {path: path.read_text() for path in files} == generated(), "run `make crds`"
     assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == __version__
 
 

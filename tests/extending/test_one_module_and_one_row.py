@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from tests.rigs.manifests import broker, reference_to, resource, trigger, write
+from tests.support.helm import helm, rendered
 from tests.support.needs import ROOT
 from tests.support.producers import from_secret, guarded
 from tests.support.waiting import eventually
@@ -93,15 +94,35 @@ def test_the_examples_travel_in_the_plan_secret(extended, manifests, tmp_path):
     ]
 
 
-def test_the_charts_generated_files_take_them_up(extended):
+@pytest.fixture(scope="module")
+def chart(extended):
     subprocess.run([sys.executable, "-m", "scripts.write_crds"], check=True, **extended)
-    texts = {file.name: file.read_text() for file in extended["cwd"].glob("chart/definitions/*")}
+    return extended["cwd"] / "chart"
+
+
+def test_the_charts_generated_files_take_them_up(chart):
+    texts = {file.name: file.read_text() for file in chart.glob("definitions/*")}
     assert {name for name, text in texts.items() if "heartbeats" in text} == {
         "admission.yaml",
-        "eventing.yaml",
+        "heartbeats.yaml",
         "kinds.yaml",
     }
-    assert {name for name, text in texts.items() if "apiKeys" in text} == {
+    assert {name for name, text in texts.items() if "apiKeys" in text} >= {
         "admission.yaml",
         "cloudeventssources.yaml",
+        "formsources.yaml",
     }
+
+
+def test_the_chart_serves_a_new_kind_only_when_asked_to(chart):
+    crd = ("CustomResourceDefinition", "formsources.example.test")
+    assert crd not in rendered({}, chart=chart)
+    objects = rendered({"kinds": {"FormSource": True}}, chart=chart)
+    assert crd in objects
+    assert "--serve-kind=FormSource" in str(objects["Deployment", "gateway-controller"])
+
+
+def test_a_new_kind_that_runs_on_broker_pods_cannot_be_served_without_them(chart):
+    values = {"kinds": {"Heartbeat": True}}
+    result = helm("template", "gateway", values=values, chart=chart)
+    assert "kinds.Heartbeat needs broker.standalone" in result.stderr

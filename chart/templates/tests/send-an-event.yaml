@@ -1,4 +1,6 @@
 {{- /* One event through the edge pods and back into the test pod, on a source that is not public. */ -}}
+{{- $kind := include "gateway.sampleKind" . }}
+{{- if $kind }}
 {{- $name := printf "%s-test" (include "gateway.name" .) }}
 {{- $namespace := include "gateway.namespaces" . | splitList " " | first | default .Release.Namespace }}
 {{- $test := .Values.test | default dict }}
@@ -22,9 +24,12 @@ spec:
   - {port: 80, targetPort: 8888}
 ---
 apiVersion: sources.triggermesh.io/v1alpha1
-kind: CloudEventsSource
+kind: {{ $kind }}
 metadata: {{ toJson $first }}
 spec:
+  {{- if eq $kind "WebhookSource" }}
+  eventType: helm.test
+  {{- end }}
   path: /helm-test
   adapterOverrides: {public: false}
   credentials:
@@ -65,3 +70,4 @@ spec:
       requests: {cpu: 50m, memory: 128Mi}
       limits: {memory: 256Mi}
     {{- end }}
+{{- end }}

@@ -1,0 +1,44 @@
+"""The kinds that an operator turns on or off by name, because another controller may be running them."""
+
+from typing import Any
+
+from gateway.kube.api import Api, ApiError
+from gateway.resolver.kind import Kind
+from gateway.resolver.kinds.table import KINDS
+from gateway.resources.kinds.source import CloudEventsSource
+from gateway.resources.model import ServedObject, group_of
+
+# Knative's kinds follow the broker's settings instead. Any other new row of the table is off until asked for.
+OPTIONAL_KINDS: dict[str, Kind[Any]] = {
+    kind.model.KIND: kind for kind in KINDS if not group_of(kind.model.API_VERSION).endswith(".knative.dev")
+}
+DEFAULT_KINDS = frozenset({CloudEventsSource.KIND})
+
+# The chart's CRDs have this category. Discovery shows it to anyone, while reading a CRD needs a ClusterRole.
+OWN_CATEGORY = "cloudevents-gateway"
+
+
+class ForeignDefinition(ApiError):
+    """The cluster's CRD for a kind is not the chart's."""
+
+
+def needs_own_definition(kind: Kind[Any]) -> bool:
+    """Whether the kind is served only under the chart's CRD. A default kind is served under any."""
+    return kind in OPTIONAL_KINDS.values() and kind.model.KIND not in DEFAULT_KINDS
+
+
+async def require_own_definition(api: Api, model: type[ServedObject]) -> None:
+    """Raise ForeignDefinition if the kind's CRD is someone else's, or ApiError if that is not known yet.
+
+    Such a CRD drops the keys that it does not know. A source that lost `credentials` would be open.
+    """
+    resources = (await api.get(f"/apis/{model.API_VERSION}"))["resources"]
+    found = next((each for each in resources if each["name"] == model.PLURAL), None)
+    if found is None:
+        raise ApiError(404, f"The API server does not list {model.KIND} among its kinds.")
+    if OWN_CATEGORY not in found.get("categories", ()):
+        raise ForeignDefinition(
+            412,
+            f"The CRD for {model.KIND} is not the gateway's, so it may drop keys such as credentials. "
+            f"Take it over as docs/triggermesh.md describes, or set the chart's kinds.{model.KIND} to false.",
+        )
