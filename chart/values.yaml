@@ -32,8 +32,11 @@ commonLabels: {}
 edge:
   # Ignored with autoscaling. Rate limits are for each replica.
   replicas: 2
-  # Networks of the proxies whose X-Forwarded-For is believed. Required with ingress or httpRoute.
+  # Networks of the proxies whose X-Forwarded-For or PROXY header is believed. Required with ingress or httpRoute.
   trustedProxies: []
+  # For a TCP load balancer: the public port then takes only connections from trustedProxies with a PROXY header.
+  # It needs addressTemplate, and rules out ingress and httpRoute.
+  proxyProtocol: false
   # Besides link-local addresses. Loopback would reach the pod's own admin and internal ports.
   denySinkNetworks: [127.0.0.0/8, "::1/128"]
   # A kubernetes.io/tls Secret, to end TLS in the pods. It is reloaded.

@@ -9,6 +9,17 @@
 {{- if and (or .Values.ingress.enabled .Values.httpRoute.enabled) (not .Values.edge.trustedProxies) -}}
 {{- fail "An Ingress or HTTPRoute needs edge.trustedProxies, the networks of its pods. Otherwise all clients share one address, and one guesser can lock a user out." -}}
 {{- end -}}
+{{- if .Values.edge.proxyProtocol -}}
+{{- if not .Values.edge.trustedProxies -}}
+{{- fail "edge.proxyProtocol needs edge.trustedProxies, the networks from which the load balancer connects." -}}
+{{- end -}}
+{{- if or .Values.ingress.enabled .Values.httpRoute.enabled -}}
+{{- fail "An Ingress or HTTPRoute sends no PROXY header to the pods. Turn edge.proxyProtocol off, and set the PROXY protocol up between the load balancer and that proxy." -}}
+{{- end -}}
+{{- if not .Values.addressTemplate -}}
+{{- fail "edge.proxyProtocol needs addressTemplate, with the load balancer's address. The default is the Service's own address, where a client would be refused for its lack of a PROXY header." -}}
+{{- end -}}
+{{- end -}}
 {{- if and .Values.ingress.enabled (not .Values.ingress.hosts) -}}
 {{- fail "ingress.enabled needs ingress.hosts." -}}
 {{- end -}}

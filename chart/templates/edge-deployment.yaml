@@ -22,6 +22,9 @@ spec:
         {{- range $edge.trustedProxies }}
         - {{ print "--trusted-proxy=" . | quote }}
         {{- end }}
+        {{- if $edge.proxyProtocol }}
+        - --proxy-protocol
+        {{- end }}
         {{- if $edge.tlsSecret }}
         - --tls-cert=/tls/tls.crt
         - --tls-key=/tls/tls.key

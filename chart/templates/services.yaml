@@ -27,7 +27,8 @@ spec:
   - name: public
     port: {{ ternary 443 80 $tls }}
     targetPort: public
-    appProtocol: {{ ternary "https" "http" $tls }}
+    {{- /* A mesh or a balancer that took the port for HTTP would fail on the PROXY header. */}}
+    appProtocol: {{ empty .Values.edge.proxyProtocol | ternary (ternary "https" "http" $tls) "tcp" }}
     {{- with $service.nodePort }}
     nodePort: {{ . }}
     {{- end }}

@@ -13,6 +13,8 @@ from tests.rigs.release import CHART
 from tests.support import needs
 from tests.support.helm import EVERYTHING, SERVICE_SPEC, helm, rendered
 
+BEHIND_A_BALANCER = {"proxyProtocol": True, "trustedProxies": ["10.0.0.0/24"]}
+
 
 def test_the_charts_crds_and_version_are_current():
     files = [*CHART.glob("definitions/*"), CHART / "values.schema.json"]
@@ -89,6 +91,17 @@ def test_the_other_services_take_only_the_ip_families(everything, name):
     }
 
 
+def test_the_proxy_protocol_is_asked_for_on_the_edges_public_port_only():
+    values = {"edge": BEHIND_A_BALANCER, "addressTemplate": "https://a.test", "broker": {"enabled": True}}
+    objects = rendered(values)
+    assert [key for key, each in objects.items() if "--proxy-protocol" in json.dumps(each)] == [
+        ("Deployment", "gateway-edge")
+    ]
+    assert objects["Service", "gateway"]["spec"]["ports"][0]["appProtocol"] == "tcp"
+    url = objects["Pod", "gateway-test"]["spec"]["containers"][0]["env"][0]["value"]
+    assert url.startswith("http://gateway-internal.")
+
+
 def test_whatever_holds_data_is_marked_to_survive_pruning(everything):
     kinds = {"CustomResourceDefinition", "PersistentVolumeClaim"}
     holders = [each for (kind, _), each in everything.items() if kind in kinds]
@@ -116,6 +129,16 @@ def test_the_same_values_render_the_same_objects_so_that_a_sync_sees_no_drift():
         ),
         ({"ingress": {"enabled": True, "hosts": ["a.test"]}}, "needs edge.trustedProxies"),
         ({"httpRoute": {"enabled": True, "parentRefs": [{"name": "a"}]}}, "needs edge.trustedProxies"),
+        ({"edge": {"proxyProtocol": True}}, "proxyProtocol needs edge.trustedProxies"),
+        ({"edge": BEHIND_A_BALANCER}, "proxyProtocol needs addressTemplate"),
+        (
+            {"edge": BEHIND_A_BALANCER, "ingress": {"enabled": True, "hosts": ["a.test"]}},
+            "sends no PROXY header",
+        ),
+        (
+            {"edge": BEHIND_A_BALANCER, "httpRoute": {"enabled": True, "parentRefs": [{"name": "a"}]}},
+            "sends no PROXY header",
+        ),
         ({"edge": {"resources": {"limits": {"memory": "0.5Gi"}}}}, "at least 896Mi"),
         (
             {"networkPolicy": {"enabled": True}, "monitoring": {"serviceMonitor": True}},
