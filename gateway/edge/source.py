@@ -21,6 +21,7 @@ from gateway.filters.schemas import compile_schema
 from gateway.plan.model import ProducerPlan, SourcePlan
 from gateway.sinks.sink import Sink
 from gateway.telemetry.recorder import Recorder
+from gateway.webhooks.providers.table import provider_of
 
 if TYPE_CHECKING:
     from gateway.edge.limits.shared_state import SharedState
@@ -81,9 +82,10 @@ class Source:
             if policy.quota:
                 quota = QuotaCounter(plan.name, name, policy.quota, services.quotas, services.shared)
             self.producers[name] = Producer(name, policy, quota, earlier.get(name))
+        provider = provider_of(plan.webhook)
         self.authenticator: Authenticator | None = None
         if access:
-            identity = SourceIdentity(plan.name, password_key)
+            identity = SourceIdentity(plan.name, password_key, provider)
             self.authenticator = Authenticator(
                 identity, access, self.producers, services.auth, takes_webhooks=plan.webhook is not None
             )

@@ -18,7 +18,7 @@ from gateway.webhooks import forms
 from gateway.webhooks.extensions import HEADER_MARK, extensions_from, query_of
 from gateway.webhooks.json_pointers import PointerSet
 from gateway.webhooks.provider import Provider
-from gateway.webhooks.providers.table import PROVIDERS
+from gateway.webhooks.providers.table import provider_of
 from gateway.webhooks.templates import LONGEST_VALUE, Template
 
 _CONTENT_TYPE = Template.parse("{content-type}")
@@ -54,7 +54,7 @@ class WebhookDecoder:
 
     def __init__(self, plan: WebhookPlan, secret_headers: Collection[str], deduplicates: bool) -> None:
         """`secret_headers` are those from which the source reads credentials."""
-        self.provider = provider = PROVIDERS[plan.provider] if plan.provider else None
+        self.provider = provider = provider_of(plan)
         self._plan = plan
         self._secret_headers = secret_headers
         self._deduplicates = deduplicates

@@ -114,12 +114,13 @@ class SignatureMethod(CredentialMethod[Signature, Signer]):
     def checker(
         self, credentials: Sequence[Signer], source: SourceIdentity, services: AuthServices
     ) -> RequestChecker:
-        return _SignatureChecker(credentials)
+        return _SignatureChecker(credentials, has_provider=source.provider is not None)
 
 
 class _SignatureChecker(RequestChecker):
-    def __init__(self, signers: Sequence[Signer]) -> None:
+    def __init__(self, signers: Sequence[Signer], has_provider: bool) -> None:
         self._signers = signers
+        self._has_provider = has_provider
         self._headers = _signature_headers(signers)
 
     def offered(self, request: Request) -> str | None:
@@ -127,6 +128,10 @@ class _SignatureChecker(RequestChecker):
             if name in request.headers:
                 return request.headers[name]
         return None
+
+    def is_surely_for_this_method(self, offered: str) -> bool:
+        # GitLab sends a hook's token beside its signature, even if the source lists only the signature.
+        return self._has_provider
 
     def check_before_body(self, request: Request) -> None:
         _candidates(self._signers, request.headers, time.time())
