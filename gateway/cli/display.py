@@ -32,7 +32,7 @@ def printing_listener(render: Callable[[Event], str]) -> Listener:
         if request.method not in ("POST", "PUT"):
             raise Refusal(Reason.METHOD_NOT_ALLOWED, "Send events with POST or PUT.")
         try:
-            body = await bodies.read(request, "")
+            body = await bodies.read(request, "", may_be_large=True)
             decoded = http.decode(request.headers, body, limits.batch_events, request.conflicting)
             for event in [decoded] if isinstance(decoded, Event) else list(decoded):
                 click.echo(render(event))

@@ -72,7 +72,13 @@ _listener_options = together(
 )
 
 _limit_options = together(
-    _size("--max-body", _LIMITS.body_bytes, "The largest body, after inflating."),
+    option(
+        "--max-body",
+        type=values.size,
+        metavar="SIZE",
+        help=f"The largest body, after inflating. The default is {_LIMITS.body_bytes // MIB}MiB, "
+        f"and {_LIMITS.large_body_bytes // MIB}MiB from GitHub or GitLab and to a broker.",
+    ),
     _count("--max-batch", _LIMITS.batch_events, 50_000, "The most events in a batch."),
     _size("--max-headers", _LIMITS.header_bytes, "The largest request line and headers."),
     _size("--body-budget", _LIMITS.held_bytes, "All bodies held at once."),
@@ -141,14 +147,17 @@ def _instance_settings(flags: dict[str, Any]) -> InstanceSettings:
             "--proxy-protocol would refuse every connection, because no proxy is trusted. "
             "Name the load balancer's network with --trusted-proxy CIDR."
         )
-    if flags["max_body"] > flags["body_budget"]:
+    max_body = _LIMITS.body_bytes if flags["max_body"] is None else flags["max_body"]
+    max_large_body = _LIMITS.large_body_bytes if flags["max_body"] is None else max_body
+    if max_body > flags["body_budget"]:
         raise click.UsageError("--body-budget must be at least --max-body.")
     return InstanceSettings(
         public=Bind(flags["host"], flags["port"]),
         internal=Bind(flags["internal_host"], flags["internal_port"]),
         admin=Bind(flags["host"], flags["admin_port"]),
         limits=Limits(
-            body_bytes=flags["max_body"],
+            body_bytes=max_body,
+            large_body_bytes=min(max_large_body, flags["body_budget"]),
             batch_events=flags["max_batch"],
             header_bytes=flags["max_headers"],
             held_bytes=flags["body_budget"],

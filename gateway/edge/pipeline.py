@@ -52,13 +52,13 @@ class Pipeline:
             if authenticator:
                 caller = authenticator.recognise(request) or await authenticator.authenticate(request)
                 if caller is None:
-                    caller, body = await self._read_signed(request, source.name, authenticator)
+                    caller, body = await self._read_signed(request, source, authenticator)
             assert caller
             producer = caller.producer
             source.admit(producer)
 
             if body is None:
-                body = await self._bodies.read(request, source.name)
+                body = await self._bodies.read(request, source.name, source.takes_large_bodies)
             if source.webhooks:
                 load: Event | Batch | Response = await source.webhooks.read(request, body)
                 if isinstance(load, Response):
@@ -98,18 +98,18 @@ class Pipeline:
             request.response_headers += source.cors_lines
 
     async def _read_signed(
-        self, request: Request, source: str, authenticator: Authenticator
+        self, request: Request, source: Source, authenticator: Authenticator
     ) -> tuple[Caller, bytes]:
         """Read a body and check its signature.
 
         Anyone can send such a body, so it is charged to the source's memory budget only once it is verified.
         """
         try:
-            body = await self._bodies.read(request, _UNVERIFIED)
+            body = await self._bodies.read(request, _UNVERIFIED, source.takes_large_bodies)
             caller = await authenticator.authenticate_body(request, body)
         finally:
             self._bodies.release(request, _UNVERIFIED)
-        self._bodies.hold(request, source, len(body))
+        self._bodies.hold(request, source.name, len(body))
         return caller, body
 
     def _route(self, request: Request) -> Source:

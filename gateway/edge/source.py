@@ -91,6 +91,7 @@ class Source:
             )
         secret_headers = self.authenticator.own_headers if self.authenticator else ()
         self.webhooks = WebhookReader(plan, secret_headers) if plan.webhook else None
+        self.takes_large_bodies = plan.is_ingress or bool(provider and provider.sends_large_bodies)
         self.cors_lines = cors.header_lines(plan.cors_origin) if plan.cors_origin else ""
         self.anonymous = None if access else Caller(self.producers[""], "unauthenticated")
 

@@ -9,6 +9,8 @@ MIB = 1024 * KIB
 @dataclass(frozen=True, slots=True)
 class Limits:
     body_bytes: int = 10 * MIB
+    large_body_bytes: int = 25 * MIB
+    """The limit for vendors that send this much and never retry, and for the brokers behind them."""
     batch_events: int = 5000
     header_bytes: int = 16 * KIB
     held_bytes: int = 256 * MIB

@@ -24,18 +24,19 @@ class BodyReader:
     """
 
     def __init__(self, limits: Limits) -> None:
-        self._limit = limits.body_bytes
+        self._limits = limits
         self._steps: WeakValueDictionary[str, LoopPacer] = WeakValueDictionary()
-        self.budget = Budget(limits.held_bytes, smallest_share=limits.body_bytes)
+        self.budget = Budget(limits.held_bytes, smallest_share=limits.large_body_bytes)
 
-    async def read(self, request: Request, owner: str) -> bytes:
+    async def read(self, request: Request, owner: str, may_be_large: bool) -> bytes:
         """Return the body, inflated. It is charged to the owner until `release`, even if this raises."""
         inflater = _inflater_for(request) if "content-encoding" in request.headers else None
         if request.length == 0:
             return b""
+        limit = self._limits.large_body_bytes if may_be_large else self._limits.body_bytes
         # Bytes are counted as they arrive, since announcing them costs a client nothing.
-        if (request.length or 0) > self._limit:
-            raise self._too_large()
+        if (request.length or 0) > limit:
+            raise _too_large(limit)
         # A large body starts only if it would fit now. Otherwise new bodies would take each byte that is
         # freed, and none of them would finish.
         if (request.length or 0) > _STEP_BYTES and self.budget.room_for(owner) < (request.length or 0):
@@ -52,7 +53,10 @@ class BodyReader:
                     self.hold(request, owner, received)
                     return chunk  # type: ignore[no-any-return]
                 for piece in inflater.inflate(chunk) if inflater else (chunk,):
-                    self.hold(request, owner, max(received, len(body) + len(piece)))
+                    size = max(received, len(body) + len(piece))
+                    if size > limit:
+                        raise _too_large(limit)
+                    self.hold(request, owner, size)
                     body += piece
                     chunks += 1
                     # Buffered input never suspends, so a bomb or a run of tiny chunks would hold the loop.
@@ -72,16 +76,10 @@ class BodyReader:
 
     def hold(self, request: Request, owner: str, size: int) -> None:
         """Raise this request's charge to `size` bytes. Raises Refusal if that does not fit."""
-        if size > self._limit:
-            raise self._too_large()
         if size > request.held_bytes:
             if not self.budget.take(owner, size - request.held_bytes):
                 raise _no_room()
             request.held_bytes = size
-
-    def _too_large(self) -> Refusal:
-        detail = f"The body is over the limit of {self._limit} bytes, counted after inflating. Send less."
-        return Refusal(Reason.BODY_TOO_LARGE, detail)
 
 
 class _Inflater:
@@ -120,6 +118,11 @@ def _inflater_for(request: Request) -> _Inflater | None:
         return None
     detail = f"The content coding {quoted(coding)} is not supported. Use gzip, or none."
     raise Refusal(Reason.UNSUPPORTED_FORMAT, detail)
+
+
+def _too_large(limit: int) -> Refusal:
+    detail = f"The body is over the limit of {limit} bytes, counted after inflating. Send less."
+    return Refusal(Reason.BODY_TOO_LARGE, detail)
 
 
 def _no_room() -> Refusal:

@@ -1,0 +1,40 @@
+"""GitHub sends up to 25 MB, and never sends a refused delivery again."""
+
+from urllib.parse import quote_plus
+
+from gateway.server.limits import MIB
+from tests.rigs.manifests import broker, reference_to, trigger
+from tests.support.webhooks import FORM, as_json, from_github, github_source, keys, webhook_source
+
+LARGEST = as_json({"commits": "x" * 25_000_000, "ref": "refs/heads/main"})
+
+
+def test_25_mb_from_github_pass_through_a_broker_in_another_process(serve, sink):
+    brokers = serve([*broker("b"), trigger("t", "b", sink.url)])
+    edge = serve([github_source("github", f"http://127.0.0.1:{brokers.internal_port}/default/b"), keys()])
+    assert edge.post("/github", from_github(LARGEST), LARGEST).status == 200
+    sink.wait_for(1)
+    assert (sink.only.headers["ce-subject"], sink.only.body == LARGEST) == ("refs/heads/main", True)
+
+
+def test_only_the_vendors_that_need_it_get_the_larger_limit(serve, sink):
+    store = broker("b", "Memory")
+    github = github_source("github", {"ref": reference_to(store[0])})
+    gateway = serve([github, webhook_source("other", sink.url, eventType="t"), keys(), *store])
+    assert gateway.post("/github", from_github(LARGEST), LARGEST).status == 200
+    assert gateway.post("/other", {}, LARGEST).outcome == (413, "body_too_large")
+    too_large = bytes(25 * MIB + 1)
+    assert gateway.post("/github", from_github(too_large), too_large).outcome == (413, "body_too_large")
+
+
+def test_a_limit_that_the_operator_sets_holds_for_github_too(serve, sink):
+    gateway = serve([github_source("github", sink.url), keys()], "--max-body=1KiB")
+    assert gateway.post("/github", from_github(bytes(1025)), bytes(1025)).outcome == (413, "body_too_large")
+
+
+def test_a_form_of_many_pieces_gives_its_payload_unchanged(serve, sink):
+    gateway = serve([github_source("github", sink.url), keys()])
+    payload = ('{"commits": "' + "100% größer + mehr & " * 20_000 + '", "ref": "main"}').encode()
+    form = b"payload=" + quote_plus(payload).encode()
+    assert gateway.post("/github", from_github(form) | FORM, form).status == 200
+    assert (sink.only.headers["ce-subject"], sink.only.body == payload) == ("main", True)
