@@ -15,7 +15,7 @@ from gateway.events.batch import Batch
 from gateway.events.context import CONTEXT_HEADERS, TRACING_HEADERS
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
-from gateway.server.http1.body import BodyReader
+from gateway.server.http1.body import UNVERIFIED, BodyReader
 from gateway.server.http1.head import host_of, path_of
 from gateway.server.messages import Request, Response
 from gateway.server.problems import refusal_of_invalid
@@ -26,8 +26,6 @@ _SUCCESS = {status: Response(status) for status in range(200, 300)}
 # The header tells a gateway in front of a broker that it may send batches whole.
 _BROKER_SUCCESS = {status: Response(status, dict([BROKER_HEADER])) for status in _SUCCESS}
 _UNAUTHENTICATED = (Reason.MISSING_CREDENTIALS, Reason.WRONG_CREDENTIALS)
-# The owner in the memory budget of bodies whose signature has not been checked yet.
-_UNVERIFIED = "signed bodies of all sources"
 
 
 class Pipeline:
@@ -105,10 +103,10 @@ class Pipeline:
         Anyone can send such a body, so it is charged to the source's memory budget only once it is verified.
         """
         try:
-            body = await self._bodies.read(request, _UNVERIFIED, source.takes_large_bodies)
+            body = await self._bodies.read(request, UNVERIFIED, source.takes_large_bodies)
             caller = await authenticator.authenticate_body(request, body)
         finally:
-            self._bodies.release(request, _UNVERIFIED)
+            self._bodies.release(request, UNVERIFIED)
         self._bodies.hold(request, source.name, len(body))
         return caller, body
 

@@ -2,9 +2,11 @@
 
 from urllib.parse import quote_plus
 
-from gateway.server.limits import MIB
+from gateway.server.limits import KIB, MIB
 from tests.rigs.manifests import broker, reference_to, trigger
+from tests.support.waiting import eventually
 from tests.support.webhooks import FORM, as_json, from_github, github_source, keys, webhook_source
+from tests.support.wire import request
 
 LARGEST = as_json({"commits": "x" * 25_000_000, "ref": "refs/heads/main"})
 
@@ -38,3 +40,27 @@ def test_a_form_of_many_pieces_gives_its_payload_unchanged(serve, sink):
     form = b"payload=" + quote_plus(payload).encode()
     assert gateway.post("/github", from_github(form) | FORM, form).status == 200
     assert (sink.only.headers["ce-subject"], sink.only.body == payload) == ("main", True)
+
+
+def test_stalled_bodies_with_made_up_signatures_give_way_to_a_real_delivery(serve, sink, started):
+    resources = [github_source("github", sink.url), github_source("other", sink.url), keys()]
+    gateway = serve(resources, "--max-body=512KiB", "--body-budget=2MiB")
+    stalled = started(gateway.connect())
+    stalled.send(request("/other", from_github(b""), bytes(512 * KIB))[:-1])
+    eventually(lambda: gateway.metric("gateway_body_bytes") == 512 * KIB - 1)
+
+    body = bytes(300 * KIB)
+    assert gateway.post("/github", from_github(body), body).status == 200
+    assert stalled.answer().outcome == (503, "overloaded")
+    assert gateway.metric("gateway_body_bytes") == 0
+
+
+def test_announcing_a_body_pushes_no_other_out(serve, sink, started):
+    gateway = serve([github_source("github", sink.url), keys()], "--max-body=512KiB", "--body-budget=2MiB")
+    body = bytes(512 * KIB)
+    slow = started(gateway.connect()).send(request("/github", from_github(body), body)[:-1])
+    eventually(lambda: gateway.metric("gateway_body_bytes") == len(body) - 1)
+
+    announcement = from_github(b"") | {"content-length": len(body), "expect": "100-continue"}
+    assert started(gateway.connect()).post("/github", announcement).status == 100
+    assert slow.send(body[-1:]).answer().status == 200

@@ -12,6 +12,9 @@ from gateway.server.admission.pacer import LoopPacer
 from gateway.server.limits import KIB, Limits
 from gateway.server.messages import Request
 
+UNVERIFIED = "signed bodies of all sources"
+"""The owner of the bodies whose signature has not been checked yet."""
+
 _STEP_BYTES = 256 * KIB
 _MAX_GZIP_MEMBERS = 1024
 _CHUNKS_PER_TURN = 256
@@ -21,11 +24,17 @@ class BodyReader:
     """Reads request bodies, and charges their bytes to a budget until they are released.
 
     Each body is charged to an owner, usually its source, so that one source cannot take all the memory.
+
+    Anyone can send an unverified body and then stall. So when those have no room left, the one that has been
+    arriving for longest is stopped. Refusing the newcomer would let two idle connections shut out every
+    signed delivery.
     """
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
         self._steps: WeakValueDictionary[str, LoopPacer] = WeakValueDictionary()
+        self._unverified: dict[int, Request] = {}
+        """The requests that hold bytes as UNVERIFIED, oldest first."""
         self.budget = Budget(limits.held_bytes, smallest_share=limits.large_body_bytes)
 
     async def read(self, request: Request, owner: str, may_be_large: bool) -> bytes:
@@ -39,7 +48,8 @@ class BodyReader:
             raise _too_large(limit)
         # A large body starts only if it would fit now. Otherwise new bodies would take each byte that is
         # freed, and none of them would finish.
-        if (request.length or 0) > _STEP_BYTES and self.budget.room_for(owner) < (request.length or 0):
+        is_large = (request.length or 0) > _STEP_BYTES
+        if is_large and owner != UNVERIFIED and self.budget.room_for(owner) < (request.length or 0):
             raise _no_room()
         read = request.stream.read_chunk if request.length is None else request.stream.read
         body = bytearray()
@@ -73,13 +83,27 @@ class BodyReader:
     def release(self, request: Request, owner: str) -> None:
         self.budget.give_back(owner, request.held_bytes)
         request.held_bytes = 0
+        if owner == UNVERIFIED:
+            self._unverified.pop(id(request), None)
 
     def hold(self, request: Request, owner: str, size: int) -> None:
         """Raise this request's charge to `size` bytes. Raises Refusal if that does not fit."""
         if size > request.held_bytes:
+            if owner == UNVERIFIED:
+                self._make_room_for(request, size - request.held_bytes)
             if not self.budget.take(owner, size - request.held_bytes):
                 raise _no_room()
             request.held_bytes = size
+
+    def _make_room_for(self, request: Request, size: int) -> None:
+        """Stop unverified requests that are older than this one, until `size` more bytes fit."""
+        self._unverified[id(request)] = request
+        while self.budget.room_for(UNVERIFIED) < size:
+            oldest = next(iter(self._unverified.values()))
+            if oldest is request:
+                return
+            self.release(oldest, UNVERIFIED)
+            oldest.stream.protocol.stop()
 
 
 class _Inflater:
