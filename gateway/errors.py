@@ -12,6 +12,7 @@ class Reason(StrEnum):
     HEADERS_TOO_LARGE = auto()
     REQUEST_TIMEOUT = auto()
     CLIENT_GONE = auto()
+    NOT_VIA_PROXY = auto()
     NO_ROUTE = auto()
     METHOD_NOT_ALLOWED = auto()
     MISSING_CREDENTIALS = auto()

@@ -36,6 +36,7 @@ STATUS = {
     Reason.SINK_FAILED: 502,
     Reason.CREDENTIAL_UNAVAILABLE: 503,
     Reason.SOURCE_NOT_READY: 503,
+    Reason.NOT_VIA_PROXY: 503,
     Reason.OVERLOADED: 503,
     Reason.SINK_UNREACHABLE: 503,
     Reason.STORE_FULL: 503,

@@ -105,9 +105,9 @@ def test_the_internal_port_takes_no_header(gateway):
 @pytest.mark.parametrize(
     ("peer", "header", "outcome", "hint"),
     [
-        (STRANGER, v1("192.0.2.1"), (403, "not_allowed"), "--trusted-proxy"),
-        (STRANGER, b"", (403, "not_allowed"), "--trusted-proxy"),
-        ("127.0.0.1", b"", (400, "malformed_request"), "no PROXY header"),
+        (STRANGER, v1("192.0.2.1"), (503, "not_via_proxy"), "--trusted-proxy"),
+        (STRANGER, b"", (503, "not_via_proxy"), "--trusted-proxy"),
+        ("127.0.0.1", b"", (503, "not_via_proxy"), "no PROXY header"),
         ("127.0.0.1", v1("192.0.2"), (400, "malformed_request"), "not IPv4"),
     ],
     ids=["untrusted", "untrusted and no header", "no header", "malformed"],

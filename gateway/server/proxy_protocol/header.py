@@ -43,7 +43,7 @@ def parse_header(start: bytes) -> ProxyHeader | None:
     if V2_SIGNATURE.startswith(start) or _V1_SIGNATURE.startswith(start):
         return None
     raise Refusal(
-        Reason.MALFORMED_REQUEST,
+        Reason.NOT_VIA_PROXY,
         "This port runs with --proxy-protocol, but the connection began with no PROXY header. "
         "Turn the PROXY protocol on at the load balancer, and connect through it.",
     )

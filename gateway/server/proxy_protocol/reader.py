@@ -24,7 +24,7 @@ async def read_client(
     on_begun()
     if not proxy.is_trusted_proxy:
         raise Refusal(
-            Reason.NOT_ALLOWED,
+            Reason.NOT_VIA_PROXY,
             "This port runs with --proxy-protocol, so it serves only trusted proxies. "
             "Connect through the load balancer, or add its network with --trusted-proxy.",
         )
