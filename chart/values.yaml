@@ -20,6 +20,7 @@ watch:
 kinds: {}
 
 # Each source's URL, before its path, such as https://events.example.com/{namespace}/{name}.
+# It may also hold {kind}, which is cloudeventssource or webhooksource.
 # With more than one namespace it needs {namespace}. The default is the address of the Service.
 addressTemplate: ""
 # Namespaces whose sinks every resource may use, or ["*"]. Otherwise a sink must be in the resource's own.
@@ -205,7 +206,7 @@ ingress:
   enabled: false
   className: ""
   annotations: {}
-  # Such as events.example.com or "*.shop.example.com".
+  # Such as events.example.com or "*.shop.example.com". A host with {kind} is repeated for each served kind of source.
   hosts: []
   # The certificate for those hosts.
   tlsSecret: ""
@@ -214,6 +215,7 @@ httpRoute:
   enabled: false
   # The Gateways to attach to.
   parentRefs: []
+  # As ingress.hosts.
   hostnames: []
 
 autoscaling:

@@ -50,3 +50,22 @@ labels:
 http://{{ include "gateway.name" . }}-internal.{{ .Release.Namespace }}.svc.{{ .Values.clusterDomain }}
 {{- if contains "{" .Values.addressTemplate }}/{namespace}/{name}{{ end -}}
 {{- end -}}
+
+{{/* The hosts of a route as JSON, with {kind} filled in for each served kind of HTTP source. Takes (list $ hosts). */}}
+{{- define "gateway.hosts" -}}
+{{- $kinds := include "gateway.servedKinds" (first .) | fromJson -}}
+{{- $hosts := list -}}
+{{- range $host := last . -}}
+{{- if replace "{kind}" "" $host | regexMatch "[{}]" -}}
+{{- fail (printf "The host %s may hold only {kind} in braces. For names and namespaces, use a wildcard such as *.shop.example.com." $host) -}}
+{{- end -}}
+{{- range $kinds -}}
+{{- if .isHttpSource }}{{ $hosts = append $hosts (replace "{kind}" (lower .name) $host) }}{{ end -}}
+{{- end -}}
+{{- end -}}
+{{- /* A route with no hosts would match every host. */ -}}
+{{- if not $hosts -}}
+{{- fail "An Ingress or HTTPRoute needs a kind of source to route to. Set one in kinds to true." -}}
+{{- end -}}
+{{- uniq $hosts | toJson -}}
+{{- end -}}

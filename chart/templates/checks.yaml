@@ -6,6 +6,9 @@
 {{- if and (or $watch.allNamespaces (gt (len (uniq $watch.namespaces)) 1)) (not (contains "{namespace}" .Values.addressTemplate)) -}}
 {{- fail "With more than one namespace, addressTemplate needs {namespace}, or one team could take another's route. For example: https://events.example.com/{namespace}/{name}" -}}
 {{- end -}}
+{{- if regexReplaceAll "\\{(kind|namespace|name)\\}" .Values.addressTemplate "" | regexMatch "[{}]" -}}
+{{- fail "addressTemplate may hold only {kind}, {name} and {namespace} in braces." -}}
+{{- end -}}
 {{- if and (or .Values.ingress.enabled .Values.httpRoute.enabled) (not .Values.edge.trustedProxies) -}}
 {{- fail "An Ingress or HTTPRoute needs edge.trustedProxies, the networks of its pods. Otherwise all clients share one address, and one guesser can lock a user out." -}}
 {{- end -}}

@@ -6,7 +6,7 @@ metadata:
 spec:
   parentRefs: {{ toJson .Values.httpRoute.parentRefs }}
   {{- with .Values.httpRoute.hostnames }}
-  hostnames: {{ toJson . }}
+  hostnames: {{ include "gateway.hosts" (list $ .) }}
   {{- end }}
   rules:
   - backendRefs:

@@ -1,5 +1,6 @@
 {{- with .Values.ingress }}
 {{- if .enabled }}
+{{- $hosts := include "gateway.hosts" (list $ .hosts) | fromJsonArray }}
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
@@ -13,10 +14,10 @@ spec:
   {{- end }}
   {{- if .tlsSecret }}
   tls:
-  - {hosts: {{ toJson .hosts }}, secretName: {{ quote .tlsSecret }}}
+  - {hosts: {{ toJson $hosts }}, secretName: {{ quote .tlsSecret }}}
   {{- end }}
   rules:
-  {{- range .hosts }}
+  {{- range $hosts }}
   - host: {{ quote . }}
     http:
       paths:

@@ -66,7 +66,7 @@ file_options = together(
 address_options = together(
     option(
         "--address-template", metavar="URL",
-        help="Each source's public URL, before its path. It may hold {namespace} and {name}.",
+        help="Each source's public URL, before its path. It may hold {kind}, {namespace} and {name}.",
     ),
     option("--internal-address-template", metavar="URL", help="The same, for sources that are not public."),
     option("--cluster-domain", default="cluster.local", help="The end of a Service's DNS name."),

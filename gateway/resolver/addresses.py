@@ -6,21 +6,22 @@ from urllib.parse import quote, unquote, urlsplit
 
 from gateway.errors import ConfigError
 from gateway.plan.model import Route
+from gateway.resources.model import ObjectKey
 from gateway.values.urls import http_url
 
-_PLACEHOLDER = re.compile(r"\{(name|namespace)\}")
+_PLACEHOLDER = re.compile(r"\{(kind|name|namespace)\}")
 
 
 @dataclass(frozen=True)
 class AddressTemplate:
-    """A URL that may hold {namespace} and {name}. Making one from any other text raises ConfigError."""
+    """A URL that may hold {kind}, {namespace} and {name}. Any other text raises ConfigError."""
 
     text: str
 
     def __post_init__(self) -> None:
-        sample = self._base("namespace", "name")
+        sample = self._base(ObjectKey("", "kind", "namespace", "name"))
         if "{" in sample or "}" in sample:
-            raise ConfigError("An address template may hold only the placeholders {name} and {namespace}.")
+            raise ConfigError("An address template may hold only {kind}, {name} and {namespace} in braces.")
         try:
             url = http_url(sample)
         except ValueError as error:
@@ -32,12 +33,12 @@ class AddressTemplate:
     def has_placeholders(self) -> bool:
         return _PLACEHOLDER.search(self.text) is not None
 
-    def url(self, namespace: str, name: str, path: str | None) -> str:
-        return self._base(namespace, name) + quote(_absolute(path), safe="/:@!$&'()*+,;=")
+    def url(self, source: ObjectKey, path: str | None) -> str:
+        return self._base(source) + quote(_absolute(path), safe="/:@!$&'()*+,;=")
 
-    def routes(self, namespace: str, name: str, path: str | None) -> tuple[Route, ...]:
+    def routes(self, source: ObjectKey, path: str | None) -> tuple[Route, ...]:
         """Return the routes of a source. The host counts only if the template has a placeholder in it."""
-        base = urlsplit(self._base(namespace, name))
+        base = urlsplit(self._base(source))
         host = (base.hostname or "").rstrip(".") if "{" in urlsplit(self.text).netloc else ""
         prefix = unquote(base.path)
         if path:
@@ -45,8 +46,9 @@ class AddressTemplate:
         subtree = Route(f"{prefix}/", host)
         return (Route(prefix, host), subtree) if prefix else (subtree,)
 
-    def _base(self, namespace: str, name: str) -> str:
-        return self.text.replace("{namespace}", namespace).replace("{name}", name).rstrip("/")
+    def _base(self, source: ObjectKey) -> str:
+        values = {"kind": source.kind.lower(), "namespace": source.namespace, "name": source.name}
+        return _PLACEHOLDER.sub(lambda found: values[found[1]], self.text).rstrip("/")
 
 
 def _absolute(path: str | None) -> str:

@@ -85,6 +85,10 @@ def _take_routes(
 def _route_conflict(source: SourcePlan, holder: str) -> Unresolved:
     if source.is_ingress:
         return _name_conflict(holder, ExclusiveName(f"the address {source.routes[0].path}"))
+    if holder.split("/")[-2:] == source.name.split("/")[-2:]:
+        fix = "Rename this source, or give it another spec.path."
+        message = f"A source of another kind with this name came first and has the same route. {fix}"
+        return Unresolved("RouteConflict", message)
     message = f"{holder} came first and has the same route. Give this source another spec.path."
     return Unresolved("RouteConflict", message)
 

@@ -91,7 +91,7 @@ class HttpSourceKind(Kind[S]):
 
         status = Status(
             key,
-            url=_template(spec.public, scope).url(key.namespace, key.name, spec.path),
+            url=_template(spec.public, scope).url(key, spec.path),
             sink_url=sink.shown if sink else None,
             problems=(*problems, *producers.problems),
             notes=(*producers.notes, *_notes(spec)),
@@ -133,7 +133,7 @@ def _template(public: bool, scope: Scope) -> AddressTemplate:
 
 
 def _routes(key: ObjectKey, path: str | None, public: bool, scope: Scope) -> tuple[Route, ...]:
-    return _template(public, scope).routes(key.namespace, key.name, path)
+    return _template(public, scope).routes(key, path)
 
 
 def _sink(
