@@ -27,8 +27,8 @@ _TIMEOUT_SECONDS = 35
 @click.command()
 @option(
     "--to", "-r", required=True, metavar="TARGET",
-    help="A URL, or a reference: source:NAME, broker:NAME, channel:NAME, ksvc:NAME, svc:NAME, "
-    "GROUP/VERSION/PLURAL:NAME or KIND:APIVERSION:NAME, each with an optional :NAMESPACE.",
+    help="A URL, or a reference: source:NAME, webhooksource:NAME, broker:NAME, channel:NAME, ksvc:NAME, "
+    "svc:NAME, GROUP/VERSION/PLURAL:NAME or KIND:APIVERSION:NAME, each with an optional :NAMESPACE.",
 )  # fmt: skip
 @option("--namespace", "-n", help="The namespace of a reference.")
 @option(

@@ -27,6 +27,7 @@ _SHORT_NAMES = {
     "ksvc": ("serving.knative.dev/v1", "Service"),
     "svc": ("v1", "Service"),
     "source": ("sources.triggermesh.io/v1alpha1", "CloudEventsSource"),
+    "webhooksource": ("sources.triggermesh.io/v1alpha1", "WebhookSource"),
 }
 _NAME = r"(?P<name>[a-z0-9][-.a-z0-9]*)(?::(?P<namespace>[a-z0-9][-a-z0-9]*))?"
 _VERSION = r"(?P<version>(?:[-.a-z0-9]+/)?v\d\w*)"

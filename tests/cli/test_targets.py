@@ -10,6 +10,7 @@ from tests.support.process import run
     ("text", "parts"),
     [
         ("broker:b", ("eventing.knative.dev/v1", "Broker", "b", None)),
+        ("webhooksource:github", ("sources.triggermesh.io/v1alpha1", "WebhookSource", "github", None)),
         ("svc:web:team", ("v1", "Service", "web", "team")),
         ("web", ("serving.knative.dev/v1", "Service", "web", None)),
         (
