@@ -1,12 +1,14 @@
 """What the chart makes from its table of kinds."""
 
+import json
 import shutil
 
 import pytest
 import yaml
 
 from tests.rigs.release import CHART
-from tests.support.helm import rendered
+from tests.support.helm import helm, rendered
+from tests.support.plans import resolved
 
 STANDALONE = {"enabled": True, "standalone": True}
 OF_BROKERS = {"brokers", "triggers"}
@@ -92,3 +94,71 @@ def test_releases_of_one_name_in_two_namespaces_share_no_object():
         return {(*key, each["metadata"].get("namespace")) for key, each in objects.items()}
 
     assert {kind for kind, _, _ in identities("one") & identities("two")} == {"CustomResourceDefinition"}
+
+
+@pytest.mark.parametrize(
+    ("kinds", "served"),
+    [
+        ({}, {"CloudEventsSource"}),
+        ({"WebhookSource": True}, {"CloudEventsSource", "WebhookSource"}),
+        ({"WebhookSource": True, "CloudEventsSource": False}, {"WebhookSource"}),
+        ({"WebhookSource": False, "CloudEventsSource": False}, set()),
+    ],
+    ids=["no-cluster-to-ask", "both", "webhooks", "only-brokers"],
+)
+def test_only_a_served_kind_has_a_crd_rights_and_an_admission_rule(kinds, served):
+    objects = rendered({"kinds": kinds, "broker": {"enabled": True}})
+    arguments = objects["Deployment", "gateway-controller"]["spec"]["template"]["spec"]["containers"][0][
+        "args"
+    ]
+    for kind in ("CloudEventsSource", "WebhookSource"):
+        plural, is_served = f"{kind.lower()}s", kind in served
+        found = [
+            ("CustomResourceDefinition", f"{plural}.sources.triggermesh.io") in objects,
+            plural in json.dumps(objects["Role", "events:gateway:watch"]),
+            plural in json.dumps(objects.get(("ClusterRole", "events:gateway:edit"))),
+            plural in checked(objects),
+            f"--serve-kind={kind}" in arguments,
+            f"--skip-kind={kind}" not in arguments,
+        ]
+        assert found == [is_served] * len(found)
+    # `helm test` must not make a source that another controller would run.
+    assert len({kind for kind, _ in objects} & served) == bool(served)
+    assert not {kind for kind, _ in objects} & ({"CloudEventsSource", "WebhookSource"} - served)
+    # The API server refuses a policy that matches nothing.
+    assert (("ValidatingAdmissionPolicy", "events.gateway") in objects) is bool(served)
+
+
+def test_the_source_of_helm_test_is_ready_as_a_webhook_source_too():
+    objects = rendered({"kinds": {"WebhookSource": True, "CloudEventsSource": False}})
+    manifests = [objects[kind, "gateway-test"] for kind in ("WebhookSource", "Secret")]
+    assert [status.ready for status in resolved(manifests).statuses] == [True]
+
+
+@pytest.mark.parametrize(
+    ("values", "line"),
+    [
+        ({}, "WebhookSource is not served. Helm could not ask the cluster"),
+        ({"crds": {"install": False}}, "WebhookSource is not served. crds.install is off"),
+        ({"crds": {"install": False}, "kinds": {"WebhookSource": True}}, "WebhookSource is served."),
+    ],
+)
+def test_the_notes_say_whether_a_kind_is_served(values, line):
+    assert line in helm("install", "gateway", "--dry-run=client", values=values).stdout
+
+
+def test_a_host_with_a_kind_is_repeated_for_each_kind_of_source():
+    written = ["{kind}.a.test", "b.test"]
+    objects = rendered(
+        {
+            "kinds": {"WebhookSource": True},
+            "broker": {"enabled": True},
+            "edge": {"trustedProxies": ["10.0.0.0/8"]},
+            "ingress": {"enabled": True, "hosts": written, "tlsSecret": "tls"},
+            "httpRoute": {"enabled": True, "parentRefs": [{"name": "a"}], "hostnames": written},
+        }
+    )
+    hosts = ["cloudeventssource.a.test", "webhooksource.a.test", "b.test"]
+    ingress = objects["Ingress", "gateway"]["spec"]
+    assert [rule["host"] for rule in ingress["rules"]] == ingress["tls"][0]["hosts"] == hosts
+    assert objects["HTTPRoute", "gateway"]["spec"]["hostnames"] == hosts

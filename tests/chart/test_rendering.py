@@ -139,6 +139,16 @@ def test_the_same_values_render_the_same_objects_so_that_a_sync_sees_no_drift():
             {"edge": BEHIND_A_BALANCER, "httpRoute": {"enabled": True, "parentRefs": [{"name": "a"}]}},
             "sends no PROXY header",
         ),
+        ({"addressTemplate": "https://{Kind}.test"}, "may hold only {kind}, {name} and {namespace}"),
+        (
+            {
+                "edge": {"trustedProxies": ["10.0.0.0/8"]},
+                "ingress": {"enabled": True, "hosts": ["{name}.test"]},
+            },
+            "use a wildcard",
+        ),
+        ({"kinds": {"Webhooksource": True}}, "Webhooksource"),
+        ({"kinds": {"CloudEventsSource": False}}, "would serve nothing"),
         ({"edge": {"resources": {"limits": {"memory": "0.5Gi"}}}}, "at least 896Mi"),
         (
             {"networkPolicy": {"enabled": True}, "monitoring": {"serviceMonitor": True}},

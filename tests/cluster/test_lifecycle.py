@@ -1,7 +1,5 @@
 """Installing, upgrading and uninstalling, and taking over from TriggerMesh."""
 
-import re
-
 import pytest
 import yaml
 
@@ -11,6 +9,7 @@ from tests.rigs.release import Release
 from tests.support import needs
 from tests.support.cluster import pod, remove_all_crds, settled
 from tests.support.helm import EVERYTHING
+from tests.support.triggermesh import commands_under
 from tests.support.waiting import eventually
 from tests.support.wire import BINARY
 
@@ -28,6 +27,7 @@ def test_the_whole_chart_installs_restricted_upgrades_and_leaves_only_its_crds(c
     printed = release.install({})
     assert "Warning" not in printed
     assert "edge.sharedStateSecret" in printed
+    assert "WebhookSource is served. The cluster had no CRD" in printed
 
     (manifest,) = source("s", sink.url)
     cluster.apply(here, manifest)
@@ -50,7 +50,9 @@ def test_the_whole_chart_installs_restricted_upgrades_and_leaves_only_its_crds(c
 
     secret = f"/api/v1/namespaces/{here}/secrets/gateway-plan"
     plan = cluster.call("GET", secret)["data"]
-    assert "Warning" not in release.install(EVERYTHING)
+    printed = release.install(EVERYTHING)
+    assert "Warning" not in printed
+    assert "WebhookSource is served. Its CRD is this release's" in printed
     assert cluster.call("GET", secret)["data"] == plan
 
     cluster.shell(f"helm uninstall gateway -n {here}")
@@ -76,10 +78,7 @@ def test_an_install_that_watches_a_missing_namespace_fails_before_it_creates_any
 @pytest.mark.parametrize("installed_with", ["kubectl apply", "kubectl create"])
 def test_the_guides_commands_take_over_from_triggermesh_and_go_back(cluster, sink, tmp_path, installed_with):
     original = needs.shared("data/triggermesh-crd/cloudeventssource.yaml")
-    guide = (needs.ROOT / "docs" / "triggermesh.md").read_text()
-    take_over, go_back = re.findall(
-        r"```sh\n(.*?)```", guide.partition("## Sources in a cluster")[2], re.DOTALL
-    )[:2]
+    take_over, go_back = commands_under("Take over CloudEventsSources")
     team, release = cluster.new_namespace(), Release(cluster, cluster.new_namespace())
     (tmp_path / "chart").symlink_to(needs.ROOT / "chart")
 

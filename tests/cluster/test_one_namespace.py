@@ -12,13 +12,15 @@ import yaml
 
 from tests.rigs.cluster import path_of
 from tests.rigs.manifests import loose_crd, source
-from tests.rigs.release import LOOPBACK_SINKS
+from tests.rigs.release import CHART, LOOPBACK_SINKS
 from tests.support import needs
 from tests.support.cluster import pod, ready_condition, settled
 from tests.support.process import run
 from tests.support.producers import bearer, from_secret, guarded, user
 from tests.support.sink import RecordingSink
+from tests.support.triggermesh import WEBHOOK_CRD
 from tests.support.waiting import eventually
+from tests.support.webhooks import from_github, github_source, keys
 
 
 @pytest.fixture(scope="module")
@@ -317,3 +319,26 @@ def test_an_idle_cluster_gets_no_writes_but_the_leases(cluster, here, controller
     assert ours
     assert ours.items() <= writes().items()
     assert controller.metric("gateway_controller_writes_total") == counted
+
+
+def test_a_signed_github_delivery_reaches_the_sink(cluster, here, edge, sink):
+    manifest, body = github_source("github", sink.url), b'{"action": "opened"}'
+    cluster.apply(here, keys(), manifest)
+    settled(cluster, here, manifest)
+    eventually(lambda: edge.post("/github", from_github(body, "issues"), body).status == 200)
+    assert edge.post("/github", from_github(body, "issues"), body + b" ").status == 401
+    assert (sink.only.headers["ce-type"], sink.only.body) == ("com.github.issues.opened", body)
+
+
+def test_a_missing_crd_stops_only_its_own_kind_and_is_reported(cluster, here, controller, edge, sink):
+    cluster.call("DELETE", WEBHOOK_CRD)
+    try:
+        eventually(
+            lambda: any("no CRD" in line["problem"] for line in controller.logged("cannot read a kind"))
+        )
+        cluster.apply(here, *source("meanwhile", sink.url, {"only": "p"}, path="/meanwhile"))
+        eventually(lambda: edge.post("/meanwhile", login="only:p").status == 202)
+        assert controller.metric("gateway_controller_behind") == 1
+    finally:
+        cluster.install_crds(yaml.safe_load((CHART / "definitions" / "webhooksources.yaml").read_text()))
+    eventually(lambda: controller.metric("gateway_controller_behind") == 0)

@@ -5,12 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from tests.rigs.manifests import source
+from tests.rigs.manifests import reference_to, source
 from tests.rigs.release import LOOPBACK_SINKS
 from tests.support.cluster import pod, settled
 from tests.support.earlier import export_earlier_version
 from tests.support.service import Service
 from tests.support.traffic import steady_traffic
+from tests.support.triggermesh import add_their_webhook_source, crd_and_source
 from tests.support.waiting import eventually
 
 PRODUCERS = 3
@@ -37,7 +38,7 @@ def stop_with_requests_in_flight(edge, sink, traffic):
     assert edge.process.wait(60) == 0
 
 
-def test_an_upgrade_from_the_earlier_version_drops_no_request(
+def test_an_upgrade_beside_triggermesh_drops_no_request_and_takes_nothing(
     cluster, release, tmp_path, sink, started, start
 ):
     here, earlier = release.namespace, replace(release, root=export_earlier_version(tmp_path / "earlier"))
@@ -49,15 +50,20 @@ def test_an_upgrade_from_the_earlier_version_drops_no_request(
         cluster.apply(here, *source(name, sink.url, {"u": "p"}, path=f"/{name}"))
         eventually(lambda: all(edge.post(f"/{name}", login="u:p").status == 202 for edge in edges))
 
-    earlier.install(LOOPBACK_SINKS | {"broker": {"enabled": True}})
-    cluster.apply(here, *orders, rotating, password)
+    theirs = add_their_webhook_source(cluster, here, sink.url, address=f"{sink.url}/their-adapter")
+    before = crd_and_source(cluster, here, theirs)
+    (to_theirs,) = source("to-theirs", {"ref": reference_to(theirs)}, path="/to-theirs")
+    as_sinks = {"sinkRules": [{"apiGroups": ["sources.triggermesh.io"], "resources": ["webhooksources"]}]}
+
+    earlier.install(LOOPBACK_SINKS | {"broker": {"enabled": True}, "rbac": as_sinks})
+    cluster.apply(here, *orders, rotating, password, to_theirs)
     old_controller, old_edges = start(earlier, "controller"), [start(earlier, "edge") for _ in range(2)]
     publishes_to(old_edges, "before")
     service = started(Service(*(edge.port for edge in old_edges)))
 
     with steady_traffic(service.port, "/orders", PRODUCERS, pause=0.05, login="shop:steady") as traffic:
         # The earlier chart's defaults are kept, so each value that is new since then is absent.
-        release.install({}, "--reuse-values")
+        assert "WebhookSource is not served" in release.install({}, "--reuse-values")
 
         # The edge starts to roll first, so a new pod reads the old controller's Plan.
         new_edge = start(release, "edge")
@@ -85,3 +91,5 @@ def test_an_upgrade_from_the_earlier_version_drops_no_request(
     assert not traffic.failures
     assert sorted(each.id for each in sink.at("/orders")) == sorted(traffic.accepted)
     settled(cluster, here, orders[0])
+    assert (new_edge.post("/to-theirs").status, len(sink.at("/their-adapter"))) == (202, 1)
+    assert crd_and_source(cluster, here, theirs) == before
