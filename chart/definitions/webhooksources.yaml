@@ -476,7 +476,8 @@ spec:
                           additionalProperties:
                             x-kubernetes-preserve-unknown-fields: true
                             nullable: true
-                          description: Claims that must have these values, or be a list that has them.
+                          description: Claims that must have these values, or be a list that has them. A mapping
+                            holds nested claims.
                           nullable: true
                         jwksUri:
                           type: string
