@@ -1,11 +1,13 @@
 """`gateway send`: posts one event."""
 
 import json
+import os
 import ssl
 import sys
+import time
 import uuid
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urljoin
 
 import click
@@ -18,10 +20,22 @@ from cloudevents.core.v1.event import CloudEvent
 from gateway import __version__
 from gateway.cli.fields import data_from
 from gateway.cli.options import PORT, address_options, option, plan_settings, resolve_option
+from gateway.cli.sample_delivery import sample_delivery
 from gateway.errors import ConfigError
 from gateway.values.urls import http_url, redacted
+from gateway.webhooks.providers.table import PROVIDERS
+from gateway.webhooks.secret_names import is_secret
+from gateway.webhooks.signing import Stamp
 
 _TIMEOUT_SECONDS = 35
+_DEFAULT_TYPE = "dev.knative.cli.plugin.event.generic"
+
+
+class _Message(NamedTuple):
+    headers: dict[str, str]
+    body: bytes
+    as_json: bytes
+    """What --output prints: the event's envelope, or a sample delivery's body."""
 
 
 @click.command()
@@ -39,12 +53,19 @@ _TIMEOUT_SECONDS = 35
 @resolve_option
 @address_options
 @option("--addressable-uri", default="", metavar="URI", help="A relative URI, resolved against that address.")
-@option("--type", "-t", default="dev.knative.cli.plugin.event.generic", help="The event's type.")
+@option(
+    "--type", "-t", help=f"The event's type. The default is {_DEFAULT_TYPE}, or a provider's usual event."
+)
 @option("--id", "-i", help="The event's id. The default is a UUID.")
 @option("--source", "-s", default=f"gateway/{__version__}", help="The event's source.")
 @option("--field", "-f", multiple=True, metavar="A.B=VALUE", help="A member of the JSON data. Repeatable.")
 @option("--raw-field", multiple=True, metavar="A.B=VALUE", help="The same, but always a string.")
 @option("--user", "-u", metavar="USER[:PASSWORD]", help="Basic credentials. A missing password is asked for.")
+@option(
+    "--provider", type=click.Choice(list(PROVIDERS)),
+    help="Send this vendor's signed sample webhook to a WebhookSource, in place of a CloudEvent.",
+)  # fmt: skip
+@option("--secret", help="The signing secret or token for --provider. If it is missing, it is asked for.")
 @option("--cacert", type=click.Path(exists=True, dir_okay=False), help="PEM authorities to trust for https.")
 @option(
     "--output", "-o", type=click.Choice(["human", "json", "yaml"]), default="human", help="What to print."
@@ -56,8 +77,9 @@ def send(**flags: Any) -> None:
     The exit status is 1 if the event is not accepted.
 
     \b
-    Example:
+    Examples:
       gateway send --to http://127.0.0.1:8080/events -u user:pw -t order.created -f order.id=42
+      gateway send --to http://127.0.0.1:8080/github --provider github -t push
     """
     # -f is kn's flag for a field, and ours for a file.
     files = [text for text in flags["field"] if "=" not in text]
@@ -65,15 +87,17 @@ def send(**flags: Any) -> None:
         raise click.UsageError(f"The field {files[0]!r} is not NAME=VALUE.")
     flags["file"] += tuple(files)
     flags["field"] = [text for text in flags["field"] if "=" in text]
-    url, event = _address(flags), _event(flags)
-    message = to_binary_event(event)
+    flags["id"] = flags["id"] or str(uuid.uuid4())
+    url = _address(flags)
+    message = _sample_webhook(flags) if flags["provider"] else _cloud_event(flags)
     if flags["verbose"]:
-        headers = "".join(f"{name}: {value}\n" for name, value in message.headers.items())
+        shown = {name: "(hidden)" if is_secret(name) else value for name, value in message.headers.items()}
+        headers = "".join(f"{name}: {value}\n" for name, value in shown.items())
         click.echo(f"POST {redacted(url)}\n{headers}\n{message.body.decode()}", err=True)
     try:
         response = httpx.post(
             url,
-            headers=message.headers,
+            headers={name.encode(): os.fsencode(value) for name, value in message.headers.items()},
             content=message.body,
             auth=_credentials(flags["user"]),
             verify=ssl.create_default_context(cafile=flags["cacert"]),
@@ -87,11 +111,11 @@ def send(**flags: Any) -> None:
         sys.exit(f"{redacted(url)} answered {response.status_code}: {_explanation(response)}")
 
     if flags["output"] == "human":
-        click.echo(f"Event {event.get_id()} was accepted with {response.status_code}.")
+        click.echo(f"Event {flags['id']} was accepted with {response.status_code}.")
     elif flags["output"] == "json":
-        click.echo(to_structured_event(event).body)
+        click.echo(message.as_json)
     else:
-        yaml.safe_dump(json.loads(to_structured_event(event).body), sys.stdout)
+        yaml.safe_dump(json.loads(message.as_json), sys.stdout)
 
 
 def _address(flags: dict[str, Any]) -> str:
@@ -117,13 +141,28 @@ def _look_up(flags: dict[str, Any]) -> str:
     return targets.address_in_cluster(target, settings)
 
 
-def _event(flags: dict[str, Any]) -> CloudEvent:
-    attributes = {name: flags[name] for name in ("type", "source")}
-    attributes |= {"id": flags["id"] or str(uuid.uuid4()), "datacontenttype": "application/json"}
+def _cloud_event(flags: dict[str, Any]) -> _Message:
+    attributes = {name: flags[name] for name in ("id", "source")}
+    event_type = _DEFAULT_TYPE if flags["type"] is None else flags["type"]
+    attributes |= {"type": event_type, "datacontenttype": "application/json"}
     try:
-        return CloudEvent(attributes, data_from(flags["field"], flags["raw_field"]))
+        event = CloudEvent(attributes, data_from(flags["field"], flags["raw_field"]))
     except CloudEventValidationError as error:
         raise ConfigError(str(error)) from None
+    binary = to_binary_event(event)
+    return _Message(binary.headers, binary.body, to_structured_event(event).body)
+
+
+def _sample_webhook(flags: dict[str, Any]) -> _Message:
+    secret = flags["secret"] or click.prompt("Secret", hide_input=True, err=True)
+    headers, body = sample_delivery(
+        PROVIDERS[flags["provider"]],
+        secret,
+        Stamp(flags["id"], str(int(time.time()))),
+        flags["type"],
+        data_from(flags["field"], flags["raw_field"]),
+    )
+    return _Message(headers, body, as_json=body)
 
 
 def _credentials(user: str | None) -> tuple[str, str] | None:

@@ -7,7 +7,7 @@ from gateway.webhooks.signing import Scheme
 def _sample(delivery_id: str, name: str | None) -> Sample:
     headers = {
         "x-shopify-webhook-id": delivery_id,
-        "x-shopify-topic": name or "orders/create",
+        "x-shopify-topic": (name or "orders/create").replace(".", "/"),
         "x-shopify-shop-domain": "shop.example",
     }
     return Sample(headers, {"id": 42})
