@@ -24,7 +24,8 @@ from gateway.webhooks.templates import LONGEST_VALUE, Template
 _CONTENT_TYPE = Template.parse("{content-type}")
 # With `headers` among the extensions, TriggerMesh lets the sender choose these two.
 _FROM_CE_HEADERS = {"id": ("{ce-id}",), "subject": ("{ce-subject}",)}
-_UNIX_TIME = re.compile(r"([0-9]{1,10})(?:[0-9]{3}|\.[0-9]+)?")
+# Ten digits cover the years 2001 to 2286. A number of another length is more likely a date.
+_UNIX_TIME = re.compile(r"([0-9]{10})(?:[0-9]{3}|\.[0-9]+)?")
 _pointer_set = lru_cache(maxsize=1024)(PointerSet)
 
 
@@ -140,8 +141,7 @@ def _templates_of(plan: WebhookPlan, provider: Provider | None) -> dict[str, lis
 def _as_timestamp(text: str) -> str | None:
     """Return an RFC 3339 time as it is, and Unix seconds or milliseconds in that form, to the second."""
     if unix := _UNIX_TIME.fullmatch(text):
-        is_ambiguous = len(unix[0]) in (11, 12) and unix[0].isdigit()
-        return None if is_ambiguous else f"{datetime.fromtimestamp(int(unix[1]), UTC):%Y-%m-%dT%H:%M:%SZ}"
+        return f"{datetime.fromtimestamp(int(unix[1]), UTC):%Y-%m-%dT%H:%M:%SZ}"
     return text if is_timestamp(text) else None
 
 
