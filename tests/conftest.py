@@ -76,6 +76,49 @@ def serve(started, tmp_path):
     return lambda *args, **kwargs: started(start_gateway(tmp_path, *args, **kwargs))
 
 
+@pytest.fixture
+def page():
+    """A page in Chromium."""
+    # Imported here, so that the other tests do not wait for it.
+    from playwright.sync_api import expect, sync_playwright
+
+    flags = [
+        "--disable-gpu",
+        "--disable-quic",
+        "--disable-background-networking",
+        "--disable-component-update",
+    ]
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=needs.program("chromium"), args=flags, chromium_sandbox=os.geteuid() != 0
+        )
+        expect.set_options(timeout=60_000)
+        yield browser.new_page()
+        browser.close()
+
+
+@pytest.fixture(scope="module")
+def _gateway_of_the_module(request, tmp_path_factory):
+    folder, flags = tmp_path_factory.mktemp("shared"), getattr(request.module, "SHARED_FLAGS", ())
+    with (
+        RecordingSink() as sink,
+        start_gateway(folder, request.module.shared_resources(sink.url), *flags) as gateway,
+    ):
+        gateway.sink = sink
+        yield gateway
+
+
+@pytest.fixture
+def shared(_gateway_of_the_module):
+    """One gateway for all tests of a module.
+
+    The module defines `shared_resources(sink_url)`, and may define SHARED_FLAGS. The gateway's `sink` is
+    empty at the start of each test.
+    """
+    _gateway_of_the_module.sink.reset()
+    return _gateway_of_the_module
+
+
 def lacks_program(skip_report):
     return needs.PROGRAM_IS_MISSING in skip_report.longrepr[2]
 

@@ -1,12 +1,10 @@
 import json
-import os
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from gateway.telemetry.activity import Activity
 from tests.rigs.manifests import broker, source, trigger
-from tests.support import needs
 from tests.support.producers import guarded, user
 from tests.support.traffic import steady_traffic
 from tests.support.waiting import eventually
@@ -25,23 +23,6 @@ def gateway(serve, sink):
         sink.url.replace("//", "//me:s3cret@"), {"basicAuths": [shop, user("idle")]}, name="orders"
     )
     return serve([*resources, *unresolved, *broker("b"), trigger("refusing", "b", f"{sink.url}/refuses")])
-
-
-@pytest.fixture
-def page():
-    flags = [
-        "--disable-gpu",
-        "--disable-quic",
-        "--disable-background-networking",
-        "--disable-component-update",
-    ]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=needs.program("chromium"), args=flags, chromium_sandbox=os.geteuid() != 0
-        )
-        expect.set_options(timeout=60_000)
-        yield browser.new_page()
-        browser.close()
 
 
 def test_the_page_updates_and_shows_markup_as_text(gateway, sink, page):

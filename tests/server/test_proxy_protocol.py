@@ -20,28 +20,21 @@ from gateway.server.proxy_protocol.reader import read_client
 from tests.rigs.manifests import broker, source
 from tests.server.proxy_headers import field, raw_v2, v1, v2
 from tests.server.test_tls import issue, tls_flags
-from tests.support.process import run, start_gateway
-from tests.support.sink import RecordingSink
+from tests.support.process import run
 from tests.support.waiting import eventually
 from tests.support.wire import BINARY, Wire, request
 
-FLAGS = ("--proxy-protocol", "--trusted-proxy", "127.0.0.1", "--trusted-proxy", "198.51.100.0/24")
+SHARED_FLAGS = ("--proxy-protocol", "--trusted-proxy", "127.0.0.1", "--trusted-proxy", "198.51.100.0/24")
 STRANGER = "127.0.0.2"
 
 
-@pytest.fixture(scope="module")
-def shared_gateway(tmp_path_factory):
-    with RecordingSink() as sink:
-        resources = source("open", sink.url) + source("locked", sink.url, {"u": "p"}, path="/locked")
-        with start_gateway(tmp_path_factory.mktemp("proxy"), resources + broker("b"), *FLAGS) as gateway:
-            gateway.sink = sink
-            yield gateway
+def shared_resources(sink_url):
+    return [*source("open", sink_url), *source("locked", sink_url, {"u": "p"}, path="/locked"), *broker("b")]
 
 
 @pytest.fixture
-def gateway(shared_gateway):
-    shared_gateway.sink.reset()
-    return shared_gateway
+def gateway(shared):
+    return shared
 
 
 def latest_refusal(gateway):
@@ -165,7 +158,7 @@ async def test_the_reader_takes_the_header_and_no_more_in_pieces_of_any_size(hea
 def test_the_header_may_share_a_packet_with_the_start_of_tls(serve, sink, tmp_path):
     incoming, outgoing = ssl.MemoryBIO(), ssl.MemoryBIO()
     tls = issue(tmp_path).wrap_bio(incoming, outgoing, server_hostname="127.0.0.1")
-    gateway = serve(source("s", sink.url, {"u": "p"}), *FLAGS, *tls_flags(tmp_path))
+    gateway = serve(source("s", sink.url, {"u": "p"}), *SHARED_FLAGS, *tls_flags(tmp_path))
     with gateway.connect() as wire:
 
         def complete(step):
@@ -184,7 +177,7 @@ def test_the_header_may_share_a_packet_with_the_start_of_tls(serve, sink, tmp_pa
 
 
 def test_the_header_timeout_ends_each_wait_before_http(serve, sink):
-    gateway = serve(source("s", sink.url), *FLAGS, "--header-timeout", "1s")
+    gateway = serve(source("s", sink.url), *SHARED_FLAGS, "--header-timeout", "1s")
     with gateway.connect() as silent, gateway.connect() as dripping:
         # At this pace, the announced header would take longer than a test may.
         dripping.send(raw_v2(0x20, 0x00, bytes(4000))[:16])
@@ -200,7 +193,7 @@ def test_the_header_timeout_ends_each_wait_before_http(serve, sink):
 
 @pytest.fixture
 def cramped(serve, sink):
-    return serve(source("s", sink.url), *FLAGS, "--max-connections", "2", "--header-timeout", "1h")
+    return serve(source("s", sink.url), *SHARED_FLAGS, "--max-connections", "2", "--header-timeout", "1h")
 
 
 def test_connections_that_wait_for_their_header_are_evicted(cramped):
