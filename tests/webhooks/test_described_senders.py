@@ -1,0 +1,153 @@
+"""A sender that is described in YAML: its signature, and where its attributes are."""
+
+import base64
+import gzip
+import hmac
+
+import pytest
+
+from tests.support.webhooks import FORM, JSON, SECRET, as_json, event_in, keys, signed_with, webhook_source
+
+ATTRIBUTES = {
+    "id": {"header": "X-Delivery"},
+    "type": {"json": "/kind", "prefix": "com.example."},
+    "source": {"json": "/shop/url"},
+    "subject": {"json": "/lines/1/sku"},
+    "time": {"json": "/at"},
+    "Region": {"json": "/a~1b/c~0d"},
+    "authid": {"header": "X-User"},
+}
+ENCODERS = {
+    "hex": lambda digest: digest.hex().upper(),
+    "base64": lambda digest: base64.b64encode(digest).decode(),
+    "base64url": lambda digest: base64.urlsafe_b64encode(digest).decode().rstrip("="),
+}
+SCHEMES = [("sha256", "hex", "sha256="), ("sha1", "base64", ""), ("sha512", "base64url", "HMAC v1,")]
+
+
+def shared_resources(sink_url):
+    signed = [
+        webhook_source(
+            algorithm,
+            sink_url,
+            eventType="t",
+            credentials=signed_with(
+                "secret",
+                hmac={"header": "X-Sig", "algorithm": algorithm, "encoding": encoding, "prefix": prefix},
+            ),
+        )
+        for algorithm, encoding, prefix in SCHEMES
+    ]
+    return [webhook_source("erp", sink_url, eventType="unknown", attributes=ATTRIBUTES), *signed, keys()]
+
+
+def attributes_for(gateway, body, headers=JSON):
+    assert gateway.post("/erp", headers, body).status == 204
+    event = event_in(gateway.sink.only)
+    assert event.data == body
+    return event.attributes
+
+
+@pytest.mark.parametrize(("algorithm", "encoding", "prefix"), SCHEMES)
+def test_an_hmac_admits_its_body_and_no_other(shared, algorithm, encoding, prefix):
+    headers = {"x-sig": prefix + ENCODERS[encoding](hmac.digest(SECRET.encode(), b"body", algorithm))}
+    assert [shared.post(f"/{algorithm}", headers, body).status for body in (b"body", b"body ")] == [204, 401]
+    assert shared.sink.only.body == b"body"
+
+
+def test_a_signature_without_its_prefix_is_told_the_right_form(shared):
+    answer = shared.post("/sha256", {"x-sig": hmac.digest(SECRET.encode(), b"", "sha256").hex()})
+    assert answer.status == 401
+    assert "'sha256=' and then the HMAC-SHA256 of BODY in hex" in answer.detail
+
+
+def test_a_compressed_body_is_not_inflated_before_its_signature_is_checked(shared):
+    headers = {"x-sig": "sha256=00", "content-encoding": "gzip"}
+    assert shared.post("/sha256", headers, gzip.compress(b"x")).outcome == (415, "unsupported_format")
+
+
+def test_attributes_come_from_headers_and_from_the_body(shared):
+    body = b'{"kind": "paid", "shop": {"url": "/de"}, "lines": [{}, {"sku": 1.10}], "a/b": {"c~d": true}}'
+    assert attributes_for(shared, body, JSON | {"x-delivery": "d1"}) == {
+        "specversion": "1.0",
+        "id": "d1",
+        "type": "com.example.paid",
+        "source": "/de",
+        "subject": "1.10",
+        "region": "true",
+        "datacontenttype": "application/json",
+    }
+
+
+@pytest.mark.parametrize(
+    ("body", "headers"),
+    [
+        (b'\xef\xbb\xbf\r\n {"kind": "paid"}', JSON),
+        (b'{"kind": "paid"}', FORM),
+        (b'{"kind": "paid"}', {}),
+        (b'{"\\u006bind": "p\\u0061id"}', JSON),
+        (b'{"text": "half an emoji \\ud83d", "kind": "paid"}', JSON),
+        (b'{"text": "K\xf6ln", "kind": "paid"}', JSON),
+        (b"a=1&kind=p%61id", FORM),
+    ],
+    ids=["BOM", "curl -d", "no content type", "escapes", "half a character", "Latin-1 elsewhere", "form"],
+)
+def test_a_body_as_people_really_send_it_gives_the_same_type(shared, body, headers):
+    assert attributes_for(shared, body, headers)["type"] == "com.example.paid"
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        b"null",
+        b'""',
+        b'" "',
+        b"{}",
+        b'["a"]',
+        b'"a\\r\\nx: y"',
+        b'"\\ud83d"',
+        b'"\xff"',
+        b'"\\uffff"',
+        as_json("x" * 1025),
+    ],
+    ids=lambda odd: repr(odd[:12]),
+)
+def test_a_value_that_no_attribute_can_hold_gives_way_to_the_default(shared, odd):
+    body = b'{"kind": %b, "shop": {"url": %b}, "lines": [0, {"sku": %b}], "at": %b}' % ((odd,) * 4)
+    attributes = attributes_for(shared, body, {})
+    assert attributes.pop("id")
+    assert attributes == {"specversion": "1.0", "type": "unknown", "source": "default.erp"}
+
+
+@pytest.mark.parametrize("body", [b"", b"<xml/>", b'{"kind": "paid"', b"[" * 100_000, b'"kind"'], ids=len)
+def test_a_body_with_no_json_object_is_still_an_event(shared, body):
+    assert attributes_for(shared, body)["type"] == "unknown"
+
+
+@pytest.mark.parametrize("text", ["Köln", "50%20", '"quoted"', " padded"])
+def test_text_that_headers_could_change_reaches_the_sink_in_an_envelope(shared, text):
+    assert attributes_for(shared, as_json({"lines": [0, {"sku": text}]}) + b"\n")["subject"] == text
+    assert shared.sink.only.headers["content-type"] == "application/cloudevents+json"
+
+
+@pytest.mark.parametrize(
+    ("written", "time"),
+    [
+        ("2031-02-03T04:05:06.789+01:00", "2031-02-03T04:05:06.789+01:00"),
+        (1700000000, "2023-11-14T22:13:20Z"),
+        ("1700000000.000200", "2023-11-14T22:13:20Z"),
+        (1700000000123, "2023-11-14T22:13:20Z"),
+        (20310203, None),
+        (20310203040506, None),
+        (-1, None),
+        ("2031-02-03 04:05:06", None),
+        ("2031-02-30T04:05:06Z", None),
+    ],
+)
+def test_a_time_is_taken_only_if_it_is_unambiguous(shared, written, time):
+    assert attributes_for(shared, as_json({"at": written})).get("time") == time
+
+
+def test_a_header_cannot_claim_an_identity(shared):
+    attributes = attributes_for(shared, b"", {"x-user": "admin"})
+    assert (attributes.get("authid"), attributes["authtype"]) == (None, "unauthenticated")

@@ -1,0 +1,147 @@
+"""What `check` says about a WebhookSource."""
+
+import pytest
+
+from gateway.feeds.plan_secret import decode_plan
+from gateway.plan import codec
+from gateway.resolver.kinds.table import parse
+from gateway.resolver.kinds.webhook_sources import WebhookSourceKind
+from gateway.resources.faults import InvalidManifest
+from tests.resources.test_blank_guards import as_kubectl_applies
+from tests.rigs.manifests import broker, reference_to, source
+from tests.support.plans import resolved
+from tests.support.producers import from_secret
+from tests.support.webhooks import github_source, keys, signed_with, webhook_source
+
+FIELDS = {field.name: field for field in WebhookSourceKind.status_fields}
+SINK = "http://sink.test"
+PLAIN = {"eventType": "t"}
+GITHUB = {"provider": "github", "credentials": signed_with("secret")}
+PASSWORD = {"basicAuthPassword": {"value": "hunter2"}}
+
+
+def token_in(header):
+    return {
+        "credentials": {"bearerTokens": [{"name": "t", "header": header, "token": from_secret("secret")}]}
+    }
+
+
+def notes_on(*manifests):
+    return " ".join(resolved([*manifests, keys()]).statuses[0].notes)
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        ({}, "needs an eventType or a provider"),
+        (PLAIN | PASSWORD, "both basicAuthUsername and basicAuthPassword"),
+        (PLAIN | {"basicAuthUsername": "u"}, "both basicAuthUsername and basicAuthPassword"),
+        (PLAIN | PASSWORD | {"basicAuthUsername": ""}, "basicAuthUsername cannot be empty"),
+        (PLAIN | {"basicAuthUsername": "u", "basicAuthPassword": {"value": ""}}, "value cannot be empty"),
+        (PLAIN | {"basicAuthUsername": "u", "basicAuthPassword": {}}, "either value or valueFromSecret"),
+        ({"eventType": "a\nb"}, "eventType cannot hold a control character"),
+        ({"provider": "github"}, "needs credentials.signatures"),
+        (GITHUB | {"provider": "GitHub"}, "provider must be 'github', 'gitlab'"),
+        (GITHUB | token_in("X-Key"), "bearerTokens, which GitHub does not send"),
+        (GITHUB | PASSWORD | {"basicAuthUsername": "u"}, "basicAuths, which GitHub does not send"),
+        (GITHUB | {"credentials": signed_with("secret", tolerance="PT1M")}, "GitHub signs no timestamp"),
+        (GITHUB | {"credentials": signed_with("secret", hmac={"header": "X-Sig"})}, "remove the hmac"),
+        (
+            PLAIN | {"credentials": signed_with("secret", hmac={"header": "X"}, tolerance="PT1M")},
+            "signs no timestamp",
+        ),
+        (
+            PLAIN | {"credentials": signed_with("secret", hmac={"header": "X", "algorithm": "md5"})},
+            "must be 'sha1'",
+        ),
+        (PLAIN | token_in("X-Key: "), "a header's name alone"),
+        (PLAIN | token_in("X-Request-Id"), "a header that the sink gets"),
+        (PLAIN | token_in("Ce-Key"), "a header that the sink gets"),
+        (PLAIN | token_in("X-Key") | {"attributes": {"k": {"header": "x-key"}}}, "pass a credential"),
+        (PLAIN | {"attributes": {"k": {"header": "Authorization"}}}, "pass a credential"),
+        (PLAIN | {"attributes": {"k": {"header": "X-Gitlab-Token"}}}, "pass a credential"),
+        (PLAIN | {"attributes": {"id": {"json": "$.order.id"}}}, "must be a JSON Pointer, such as /order/id"),
+        (PLAIN | {"attributes": {"id": {"json": "/a", "header": "b"}}}, "either header or json"),
+        (PLAIN | {"attributes": {"id": {"heder": "b"}}}, "did you mean 'header'"),
+        (PLAIN | {"attributes": {"order-id": {"json": "/a"}}}, "illegal name 'order-id'"),
+        (PLAIN | {"attributes": {"datacontenttype": {"json": "/a"}}}, "cannot set 'datacontenttype'"),
+        (PLAIN | {"eventExtensionAttributes": {"from": ["header"]}}, "must be 'method'"),
+        (PLAIN | {"successStatus": 201}, "must be 200, 202 or 204"),
+        (PLAIN | {"corsAllowOrigin": "shop.example"}, "one origin"),
+        (PLAIN | {"corsAllowOrigin": "https://a.example, https://b.example"}, "one origin"),
+        (PLAIN | {"corsAllowOrigin": "https://a.example\r\nSet-Cookie: a"}, "one origin"),
+    ],
+)
+def test_a_fault_is_told_with_its_fix_and_without_the_password(spec, message):
+    with pytest.raises(InvalidManifest) as raised:
+        parse(webhook_source("s", SINK, **spec))
+    assert (message in str(raised.value), "hunter2" in str(raised.value)) == (True, False), raised.value
+
+
+@pytest.mark.parametrize("stored", [dict, as_kubectl_applies])
+@pytest.mark.parametrize("blank", [["provider"], ["basicAuthUsername", "basicAuthPassword"]])
+def test_a_blank_guard_does_not_open_the_source(blank, stored):
+    manifest = webhook_source("s", SINK, **PLAIN)
+    manifest["spec"] |= dict.fromkeys(blank)
+    with pytest.raises(InvalidManifest, match=f"{blank[0]} is empty"):
+        parse(stored(manifest))
+
+
+def test_the_empty_strings_of_triggermeshs_optional_keys_mean_nothing():
+    (plan,) = resolved([webhook_source("s", SINK, **PLAIN, eventSource="", corsAllowOrigin="")]).plan.sources
+    assert (plan.webhook.default_source, plan.cors_origin) == ("default.s", None)
+
+
+@pytest.mark.parametrize("provider", ["github", "gitlab"])
+def test_a_vendor_that_never_retries_gets_a_warning_unless_the_sink_is_a_broker(provider):
+    store = broker("b")
+    spec = GITHUB | {"provider": provider}
+    assert "Make the sink a Broker" in notes_on(webhook_source("s", SINK, **spec))
+    assert notes_on(webhook_source("s", {"ref": reference_to(store[0])}, **spec), *store) == ""
+
+
+def test_a_vendor_that_never_retries_gets_a_warning_for_a_limit():
+    assert "over a rate limit" in notes_on(github_source("s", SINK, rateLimiter={"requestsPerSecond": 5}))
+
+
+def test_a_vendor_that_retries_gets_no_warning():
+    assert notes_on(webhook_source("s", SINK, **GITHUB | {"provider": "stripe"})) == ""
+
+
+def test_a_short_signing_secret_works_with_a_warning():
+    (status,) = resolved([github_source("s", SINK), keys(secret="s3cret")]).statuses
+    assert (status.ready, "could be guessed" in status.notes[0]) == (True, True)
+
+
+@pytest.mark.parametrize("secret", ["", "\n"])
+def test_an_empty_signing_secret_admits_nobody(secret):
+    resolution = resolved([github_source("s", SINK), keys(secret=secret)])
+    assert (resolution.plan.can_serve, "is empty" in resolution.statuses[0].summary) == (False, True)
+
+
+def test_the_plan_survives_serialising_and_holds_no_inline_password():
+    described = PLAIN | PASSWORD | {"basicAuthUsername": "u", "attributes": {"id": {"json": "/id"}}}
+    plan = resolved([github_source("a", SINK), webhook_source("b", SINK, **described), keys()]).plan
+    assert decode_plan(codec.encode(plan)) == plan
+    assert "hunter2" not in repr([source.access.credentials for source in plan.sources])
+
+
+def test_both_kinds_of_source_can_have_one_name():
+    resolution = resolved([*source("s", SINK, path="/events"), webhook_source("s", SINK, **PLAIN)])
+    assert [each.name for each in resolution.plan.sources] == ["default/s", "webhooksource/default/s"]
+
+
+@pytest.mark.parametrize(
+    ("spec", "emitted"),
+    [
+        (PLAIN, {"type": "t", "source": "default.s"}),
+        (
+            PLAIN | {"attributes": {"type": {"json": "/a"}}, "eventSource": "/erp"},
+            {"type": "*", "source": "/erp"},
+        ),
+        (GITHUB, {"type": "*", "source": "*"}),
+    ],
+)
+def test_the_status_has_the_type_and_source_where_they_are_constant(spec, emitted):
+    (status,) = resolved([webhook_source("s", SINK, **spec), keys()]).statuses
+    assert FIELDS["ceAttributes"].value_in(status) == [emitted]
