@@ -204,3 +204,38 @@ metadata: {name: older, namespace: shop}
 spec:
   data: tock
   sink: {apiVersion: eventing.knative.dev/v1, kind: Broker, name: default}
+---
+apiVersion: sources.triggermesh.io/v1alpha1
+kind: WebhookSource
+metadata: {name: gitlab, namespace: shop}
+spec:
+  path: /gitlab
+  provider: gitlab
+  credentials:
+    bearerTokens:
+    - {name: gitlab, token: {valueFromSecret: {name: keys, key: token}}}
+    signatures:
+    - {name: gitlab, secret: {valueFromSecret: {name: keys, key: signing}}}
+  sink: {uri: "https://hooks.example.com"}
+---
+apiVersion: sources.triggermesh.io/v1alpha1
+kind: WebhookSource
+metadata: {name: erp, namespace: shop}
+spec:
+  path: /erp
+  eventType: com.example.unknown
+  eventSource: /erp
+  attributes:
+    id: {header: X-Delivery}
+    type: {json: /kind, prefix: com.example.}
+  eventExtensionAttributes: {from: [path, queries]}
+  basicAuthUsername: erp
+  basicAuthPassword: {value: change-me}
+  credentials:
+    signatures:
+    - name: signer
+      secret: {valueFromSecret: {name: keys, key: signing}}
+      hmac: {header: X-Signature, algorithm: sha512, encoding: base64, prefix: "sha512="}
+  successStatus: 202
+  corsAllowOrigin: https://shop.example.com
+  sink: {uri: "https://hooks.example.com"}

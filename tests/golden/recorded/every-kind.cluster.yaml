@@ -218,6 +218,47 @@ plan secret:
       routes:
       - {path: /shop/lost/}
       url: https://events.example.com/shop/lost/
+    - access:
+        signers:
+        - key: MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3
+          name: gitlab
+          schemes:
+          - {before_body: '{id}.{timestamp}.', encoding: base64, has_base64_secret: true, header: webhook-signature,
+            id_header: webhook-id, prefix: 'v1,', timestamp_header: webhook-timestamp}
+          tolerance: 300.0
+        tokens:
+        - {header: x-gitlab-token, name: gitlab, verifier: 'hmac:cfaddaafe6b6307c61f2b834e75039e0'}
+      name: webhooksource/shop/gitlab
+      routes:
+      - {path: /shop/gitlab}
+      sink: {lookup: hooks.example.com., url: 'https://hooks.example.com'}
+      success_status: 200
+      url: https://events.example.com/shop/gitlab
+      webhook: {default_source: shop.gitlab, default_type: com.gitlab.unknown, provider: gitlab}
+    - access:
+        logins:
+        - {name: erp, verifier: 'hmac:d2b95e83e5b7348c54fb876bb50dcf6e'}
+        signers:
+        - key: d2hzZWNfTURFeU16UTFOamM0T1dGaVkyUmxaakF4TWpNME5UWTM=
+          name: signer
+          schemes:
+          - {algorithm: sha512, encoding: base64, header: x-signature, prefix: sha512=}
+          tolerance: 300.0
+      cors_origin: https://shop.example.com
+      name: webhooksource/shop/erp
+      routes:
+      - {path: /shop/erp}
+      sink: {lookup: hooks.example.com., url: 'https://hooks.example.com'}
+      success_status: 202
+      url: https://events.example.com/shop/erp
+      webhook:
+        attributes:
+          id: {place: x-delivery}
+          type: {place: /kind, prefix: com.example.}
+        default_source: /erp
+        default_type: com.example.unknown
+        extensions_from: [path, queries]
+        has_fixed_source: true
 statuses:
   Broker shop/default:
     address: {url: 'http://127.0.0.1:8081/shop/default'}
@@ -406,3 +447,26 @@ statuses:
     deadLetterSinkUri: http://127.0.0.1:8081/shop/failures
     observedGeneration: 1
     subscriberUri: http://payments
+  WebhookSource shop/erp:
+    address: {url: 'https://events.example.com/shop/erp'}
+    ceAttributes:
+    - {source: /erp, type: '*'}
+    conditions:
+    - {lastTransitionTime: now, status: 'True', type: Ready}
+    - {lastTransitionTime: now, status: 'True', type: Deployed}
+    - {lastTransitionTime: now, status: 'True', type: SinkProvided}
+    - {lastTransitionTime: now, status: 'True', type: CredentialsResolved}
+    observedGeneration: 1
+    sinkUri: https://hooks.example.com
+  WebhookSource shop/gitlab:
+    address: {url: 'https://events.example.com/shop/gitlab'}
+    ceAttributes:
+    - {source: '*', type: '*'}
+    conditions:
+    - {lastTransitionTime: now, message: 'GitLab never sends a refused delivery again, so events are lost while
+        this sink is down or slow. Make the sink a Broker.', status: 'True', type: Ready}
+    - {lastTransitionTime: now, status: 'True', type: Deployed}
+    - {lastTransitionTime: now, status: 'True', type: SinkProvided}
+    - {lastTransitionTime: now, status: 'True', type: CredentialsResolved}
+    observedGeneration: 1
+    sinkUri: https://hooks.example.com
