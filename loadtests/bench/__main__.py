@@ -24,6 +24,8 @@ BENCHMARKS = {
     for benchmark in (
         edge.peers,
         edge.variety,
+        edge.webhooks,
+        edge.regression,
         edge.shapes,
         edge.limiter,
         scaling.tenfold,
@@ -49,6 +51,7 @@ parser = argparse.ArgumentParser(prog="python -m loadtests.bench")
 parser.add_argument("names", nargs="*", help=f"some of: {', '.join(BENCHMARKS)}; the default is all")
 parser.add_argument("--seconds", type=int, default=5)
 parser.add_argument("--rounds", type=int, default=3)
+parser.add_argument("--baseline", type=Path, help="a checkout of an earlier version, for `regression`")
 flags = parser.parse_args()
 if unknown := set(flags.names) - BENCHMARKS.keys():
     parser.error(f"no such benchmark: {', '.join(unknown)}")
@@ -58,7 +61,7 @@ print(
     f"{servers.SERVER_CORE}; wrk and the sink are on core {servers.LOAD_CORE}."
 )
 with tempfile.TemporaryDirectory() as work, servers.sink(Path(work)) as sink:
-    bench = Bench(Path(work), sink, flags.seconds, flags.rounds)
+    bench = Bench(Path(work), sink, flags.seconds, flags.rounds, flags.baseline)
     for name in flags.names or BENCHMARKS:
         BENCHMARKS[name](bench)
 if bench.missed:

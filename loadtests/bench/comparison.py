@@ -24,6 +24,8 @@ class Bench:
     sink: Server
     seconds: int
     rounds: int
+    baseline: Path | None = None
+    """A checkout of the version to compare this one with."""
     missed: list[str] = field(default_factory=list)
 
     def compare(self, title: str, contenders: Mapping[str, tuple[Server, Load]]) -> dict[str, Figures]:

@@ -6,6 +6,7 @@ import time
 from loadtests.bench import arrivals, load, servers
 from loadtests.bench.comparison import Bench
 from tests.rigs.issuer import running_issuer
+from tests.support.webhooks import github_source, keys
 
 
 def peers(bench: Bench) -> None:
@@ -60,6 +61,40 @@ def variety(bench: Bench) -> None:
     for name, target in targets.items():
         ratio = found[name].events_per_second / found["plain"].events_per_second
         bench.report(f"events/s, {name} to plain", ratio, at_least=target)
+
+
+def webhooks(bench: Bench) -> None:
+    work, url = bench.work, bench.sink.url
+    # The same limiter as the plain source has.
+    source = github_source("events", url, rateLimiter={"requestsPerSecond": 1_000_000})
+    with (
+        servers.gateway(work, servers.source("events", url)) as plain,
+        servers.gateway(work, [source, keys()]) as github,
+    ):
+        contenders = {"plain": (plain, load.binary()), "signed by GitHub": (github, load.github_delivery())}
+        plains, signed = bench.compare("1 KiB events", contenders).values()
+    bench.report(
+        "events/s, GitHub to plain", signed.events_per_second / plains.events_per_second, at_least=0.7
+    )
+
+
+def regression(bench: Bench) -> None:
+    """Plain events, beside the version in --baseline."""
+    if bench.baseline is None:
+        print("\nNo --baseline, so there is no version to compare this one with.")
+        return
+    if not (bench.baseline / "gateway").is_dir():
+        raise SystemExit(f"{bench.baseline} is no checkout of the gateway.")
+    resources = servers.source("events", bench.sink.url)
+    with (
+        servers.gateway(bench.work, resources) as ours,
+        servers.gateway(bench.work, resources, checkout=bench.baseline) as earlier,
+    ):
+        contenders = {"this version": (ours, load.binary()), "baseline": (earlier, load.binary())}
+        now, before = bench.compare("1 KiB binary events", contenders).values()
+    bench.report(
+        "events/s, this version to baseline", now.events_per_second / before.events_per_second, at_least=0.97
+    )
 
 
 def shapes(bench: Bench) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from loadtests.bench.servers import LOAD_CORE, PASSWORD, USER, Server, on_core
 from tests.rigs.programs import program
+from tests.support.webhooks import from_github
 
 CONNECTIONS = 64
 ATTRIBUTES = {
@@ -48,11 +49,11 @@ def _data(size: int) -> dict[str, str]:
     return {"orderId": "x" * (size - len('{"orderId": ""}'))}
 
 
-def _request(headers: dict[str, str], content: object) -> bytes:
+def _request(headers: dict[str, str | None], content: object) -> bytes:
     body = json.dumps(content)
     login = base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
     usual = {"Host": "127.0.0.1", "Authorization": f"Basic {login}", "Content-Length": str(len(body))}
-    lines = "".join(f"{name}: {value}\r\n" for name, value in (usual | headers).items())
+    lines = "".join(f"{name}: {value}\r\n" for name, value in (usual | headers).items() if value)
     return f"POST /events HTTP/1.1\r\n{lines}\r\n{body}".encode()
 
 
@@ -70,6 +71,25 @@ def of_types(event_types: Sequence[str]) -> Load:
 def structured(size: int = 1024) -> Load:
     envelope = {**ATTRIBUTES, "datacontenttype": "application/json", "data": _data(size)}
     return Load(_request({"Content-Type": "application/cloudevents+json"}, envelope))
+
+
+def github_delivery(size: int = 1024) -> Load:
+    """Return a signed delivery with all the headers that GitHub sends, and a body of many small members."""
+    repository = {"id": 1, "html_url": "https://github.com/acme/shop", **{f"field{n}": n for n in range(20)}}
+    issue = {"number": 42, "labels": [{"id": n, "name": "bug"} for n in range(5)], "body": ""}
+    content = {"action": "opened", "issue": issue, "repository": repository, "sender": {"login": "ada"}}
+    issue["body"] = "x" * (size - len(json.dumps(content)))
+    headers = {
+        **from_github(json.dumps(content).encode(), "issues", ATTRIBUTES["id"]),
+        "Authorization": None,
+        "Accept": "*/*",
+        "User-Agent": "GitHub-Hookshot/0a1b2c3",
+        "X-GitHub-Hook-ID": "123456789",
+        "X-GitHub-Hook-Installation-Target-ID": "12345678",
+        "X-GitHub-Hook-Installation-Target-Type": "repository",
+        "X-Hub-Signature": f"sha1={'0' * 40}",
+    }
+    return Load(_request(headers, content))
 
 
 def batch(events: int, size: int = 1024, **other_headers: str) -> Load:

@@ -175,12 +175,15 @@ def source(name: str, sink: str | Manifest, rate: int = 1_000_000, **spec: objec
 
 
 @contextmanager
-def gateway(work: Path, resources: list[Manifest], flags: Sequence[object] = ()) -> Iterator[Server]:
+def gateway(
+    work: Path, resources: list[Manifest], flags: Sequence[object] = (), checkout: Path | None = None
+) -> Iterator[Server]:
+    """`checkout` is a folder with another version of the gateway, to run in place of this one."""
     port, admin_port, internal_port = free_port(), free_port(), free_port()
     file = manifests.write(work / f"gateway-{port}.yaml", resources)
     ports = ("--port", port, "--admin-port", admin_port, "--internal-port", internal_port)
     command = on_core(
         SERVER_CORE, *GATEWAY, "serve", "-f", file, *ports, f"--data-dir={work}/data-{port}", *flags
     )
-    with running(command, port, work / "gateway.log") as process:
+    with running(command, port, work / "gateway.log", cwd=checkout) as process:
         yield Server(port, process, admin_port, internal_port)
