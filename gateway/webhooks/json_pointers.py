@@ -7,14 +7,14 @@ import codecs
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from contextlib import suppress
 
 import msgspec
 from msgspec import Raw
+from msgspec.structs import astuple
 
 _MOST_STEPS = 8
 _INDEX = re.compile("0|[1-9][0-9]?")
-_SURROGATE_ESCAPE = re.compile(rb"(?<!\\)\\u[dD][89a-fA-F]..")
+_SURROGATE_ESCAPE = re.compile(rb"\\u(?<!\\\\u)[dD][89a-fA-F]..")
 _decode_string = msgspec.json.Decoder(str).decode
 
 
@@ -44,13 +44,10 @@ class PointerSet:
         """
         document = document.removeprefix(codecs.BOM_UTF8)
         found: dict[str, str] = {}
-        with suppress(msgspec.DecodeError, RecursionError):
-            try:
-                self._root.collect(document, found)
-            except msgspec.DecodeError:
-                # Half of an emoji in someone's message must not hide the id. The parser refuses such an
-                # escape even where it skips it, so each becomes U+0000, which no attribute may hold.
-                self._root.collect(_SURROGATE_ESCAPE.sub(rb"\\u0000", document), found)
+        if not self._root.collect(document, found):
+            # Half of an emoji in someone's message must not hide the id. The parser refuses such an escape
+            # even where it skips it, so each becomes U+0000, which no attribute may hold.
+            self._root.collect(_SURROGATE_ESCAPE.sub(rb"\\u0000", document), found)
         return found
 
 
@@ -66,29 +63,30 @@ class _Level:
             if steps:
                 below[steps[0]].append((steps[1:], pointer))
         levels = {name: _Level(rest, longest_value) for name, rest in below.items()}
-        self._members = list(levels.values())
+        self._members: list[_Level | None] = list(levels.values())
         self._decode_object = _decoder(list(levels), is_array=False).decode
         length = max((int(name) + 1 for name in levels if _INDEX.fullmatch(name)), default=0)
         self._elements = [levels.get(str(index)) for index in range(length)]
         self._decode_array = _decoder([str(index) for index in range(length)], is_array=True).decode
 
-    def collect(self, value: bytes | Raw, found: dict[str, str]) -> None:
-        if self._pointer and len(value) <= self._most_bytes and (text := _text_of(bytes(value))):
-            found[self._pointer] = text
-        if self._members:
-            for level, raw in self._inside(value):
-                if level and raw:
-                    level.collect(raw, found)
-
-    def _inside(self, value: bytes | Raw) -> Iterable[tuple["_Level | None", Raw]]:
+    def collect(self, container: bytes | Raw, found: dict[str, str]) -> bool:
+        """Add the wanted values in an object or array to `found`. Return False if it is not valid JSON."""
         try:
-            return zip(self._members, msgspec.structs.astuple(self._decode_object(value)), strict=True)
+            try:
+                levels, values = self._members, self._decode_object(container)
+            except msgspec.ValidationError:
+                levels, values = self._elements, self._decode_array(container)
         except msgspec.ValidationError:
-            pass
-        try:
-            return zip(self._elements, msgspec.structs.astuple(self._decode_array(value)), strict=True)
-        except msgspec.ValidationError:
-            return ()
+            return True
+        except (msgspec.DecodeError, RecursionError):
+            return False
+        for level, value in zip(levels, astuple(values), strict=True):
+            if value and level:
+                if level._pointer and len(value) <= self._most_bytes and (text := _text_of(bytes(value))):
+                    found[level._pointer] = text
+                if level._members:
+                    level.collect(value, found)
+        return True
 
 
 def _decoder(names: list[str], is_array: bool) -> msgspec.json.Decoder[msgspec.Struct]:

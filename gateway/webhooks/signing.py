@@ -30,6 +30,9 @@ class Stamp(NamedTuple):
     """Unix seconds."""
 
 
+_NO_STAMP = Stamp()
+
+
 class Scheme(Part, frozen=True):
     """Where a signature is, how it is written, and what it covers. Header names are in lower case."""
 
@@ -60,7 +63,7 @@ class Scheme(Part, frozen=True):
     def stamp_in(self, headers: Mapping[str, str]) -> Stamp:
         """Return the request's id and timestamp. Raises ValueError if one is needed and missing."""
         if not self.timestamp_header:
-            return Stamp()
+            return _NO_STAMP
         timestamps = _items_after(self.timestamp_prefix).findall(headers.get(self.timestamp_header, ""))
         if len(timestamps) != 1 or not re.fullmatch("[0-9]{1,19}", timestamps[0]):
             place = f"{self.timestamp_prefix} in " if self.timestamp_prefix else ""
@@ -98,10 +101,18 @@ class Scheme(Part, frozen=True):
         return f"{start}the HMAC-{self.algorithm.upper()} of {signed} in {self.encoding}, keyed with {key}"
 
     def _signature(self, key: bytes, stamp: Stamp, body: bytes) -> bytes:
-        before = self.before_body.format(id=stamp.id, timestamp=stamp.timestamp)
-        signing = hmac.new(key, before.encode(errors="surrogateescape"), self.algorithm)
+        signing = _keyed(key, self.algorithm).copy()
+        if self.before_body:
+            before = self.before_body.format(id=stamp.id, timestamp=stamp.timestamp)
+            signing.update(before.encode(errors="surrogateescape"))
         signing.update(body)
         return _ENCODERS[self.encoding](signing.digest())
+
+
+@lru_cache(maxsize=1024)
+def _keyed(key: bytes, algorithm: str) -> hmac.HMAC:
+    """Return an HMAC to copy. Setting one up takes longer than signing a small body."""
+    return hmac.new(key, digestmod=algorithm)
 
 
 @lru_cache(maxsize=1024)

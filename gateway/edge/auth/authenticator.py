@@ -89,13 +89,16 @@ class Authenticator:
 
     def _choose(self, request: Request) -> tuple[_MethodInUse, str]:
         """Pick the one method that checks this request, with the text that the request offers to it."""
-        candidates = [
-            (each, offered) for each in self._in_use if (offered := each.checker.offered(request)) is not None
-        ]
-        if not candidates:
+        first = None
+        for each in self._in_use:
+            offered = each.checker.offered(request)
+            if offered is not None:
+                if each.checker.is_surely_for_this_method(offered):
+                    return each, offered
+                first = first or (each, offered)
+        if first is None:
             raise Refusal(Reason.MISSING_CREDENTIALS, f"This source needs {self._asks_for}.")
-        sure = [pair for pair in candidates if pair[0].checker.is_surely_for_this_method(pair[1])]
-        return (sure or candidates)[0]
+        return first
 
 
 def _require_an_envelope(headers: Mapping[str, str]) -> None:

@@ -121,6 +121,7 @@ class _SignatureChecker(RequestChecker):
     def __init__(self, signers: Sequence[Signer], has_provider: bool) -> None:
         self._signers = signers
         self._has_provider = has_provider
+        self._has_timestamps = any(scheme.timestamp_header for each in signers for scheme in each.schemes)
         self._headers = _signature_headers(signers)
 
     def offered(self, request: Request) -> str | None:
@@ -134,7 +135,8 @@ class _SignatureChecker(RequestChecker):
         return self._has_provider
 
     def check_before_body(self, request: Request) -> None:
-        _candidates(self._signers, request.headers, time.time())
+        if self._has_timestamps:
+            _candidates(self._signers, request.headers, time.time())
 
     async def check(self, offered: str, request: Request, body: bytes) -> Proof:
         return Proof(verify(self._signers, request.headers, body, time.time()))
