@@ -101,6 +101,6 @@ def _text_of(value: bytes) -> str | None:
     if value.startswith(b'"'):
         try:
             return _decode_string(value)
-        except UnicodeDecodeError:
+        except (msgspec.DecodeError, UnicodeDecodeError):
             return None
     return None if value.startswith((b"{", b"[", b"null")) else value.decode()

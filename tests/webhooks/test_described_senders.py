@@ -119,6 +119,11 @@ def test_a_value_that_no_attribute_can_hold_gives_way_to_the_default(shared, odd
     assert attributes == {"specversion": "1.0", "type": "unknown", "source": "default.erp"}
 
 
+def test_one_odd_value_hides_no_other(shared):
+    body = b'{"kind": "\xff", "shop": "\xff", "lines": [0, {"sku": "\xff"}], "at": 1700000000, "a/b": {"c~d": "x"}}'
+    assert attributes_for(shared, body).keys() >= {"time", "region"}
+
+
 @pytest.mark.parametrize("body", [b"", b"<xml/>", b'{"kind": "paid"', b"[" * 100_000, b'"kind"'], ids=len)
 def test_a_body_with_no_json_object_is_still_an_event(shared, body):
     assert attributes_for(shared, body)["type"] == "unknown"
