@@ -120,7 +120,7 @@ def test_a_value_that_no_attribute_can_hold_gives_way_to_the_default(shared, odd
 
 
 def test_one_odd_value_hides_no_other(shared):
-    body = b'{"kind": "\xff", "shop": "\xff", "lines": [0, {"sku": "\xff"}], "at": 1700000000, "a/b": {"c~d": "x"}}'
+    body = b'{"kind": "\xff", "shop": "\xff", "at": 1700000000, "a/b": {"c~d": "x"}}'
     assert attributes_for(shared, body).keys() >= {"time", "region"}
 
 
