@@ -1,13 +1,13 @@
 """The config file of TriggerMesh's brokers."""
 
-from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import AfterValidator, AwareDatetime, Field, model_validator
+from pydantic import AfterValidator, Field
 
 from gateway.resources.delivery import BackoffPolicy, Retries
 from gateway.resources.filters import Filter
-from gateway.values.fields import Duration, Model
+from gateway.resources.triggermesh_rules import AnyCaseModel, Bounds
+from gateway.values.fields import Duration
 from gateway.values.urls import http_url
 
 
@@ -18,63 +18,32 @@ def _is_url_or_empty(text: str) -> str:
 
 
 _Url = Annotated[str, AfterValidator(_is_url_or_empty)]
-_EntryId = Annotated[
-    str, Field(pattern=r"^[0-9]{1,18}(-[0-9]{1,18})?$", strict=False, coerce_numbers_to_str=True)
-]
-_Date = Annotated[datetime, AwareDatetime, Field(strict=False)]
 
 
-class _AnyCase(Model):
-    """A model whose keys ignore case, as the original's do. `deadLetterUrl` and `byID` are in use."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _in_our_case(cls, value: Any) -> Any:
-        if not isinstance(value, dict):
-            return value
-        ours = {str(field.alias).lower(): field.alias for field in cls.model_fields.values()}
-        return {ours.get(str(key).lower(), key): inner for key, inner in value.items()}
-
-
-class DeliveryOptions(_AnyCase):
+class DeliveryOptions(AnyCaseModel):
     retry: Retries | None = None
     backoff_policy: BackoffPolicy | None = None
     backoff_delay: Duration | None = None
     dead_letter_url: _Url | None = Field(None, alias="deadLetterURL")
 
 
-class TargetConfig(_AnyCase):
+class TargetConfig(AnyCaseModel):
     url: _Url | None = None
     delivery_options: DeliveryOptions | None = None
 
 
-class IdBounds(_AnyCase):
-    start: _EntryId | None = None
-    end: _EntryId | None = None
-
-
-class DateBounds(_AnyCase):
-    start: _Date | None = None
-    end: _Date | None = None
-
-
-class Bounds(_AnyCase):
-    by_id: IdBounds | None = None
-    by_date: DateBounds | None = None
-
-
-class TriggerConfig(_AnyCase):
+class TriggerConfig(AnyCaseModel):
     filters: list[Filter] | None = None
     target: TargetConfig | None = None
     delivery_options: DeliveryOptions | None = None
     bounds: Bounds | None = None
 
 
-class Ingest(_AnyCase):
+class Ingest(AnyCaseModel):
     user: str | None = None
     password: str | None = Field(None, repr=False)
 
 
-class BrokerConfig(_AnyCase):
+class BrokerConfig(AnyCaseModel):
     ingest: Ingest | None = None
     triggers: dict[str, TriggerConfig | None] | None = None

@@ -18,15 +18,10 @@ from gateway.plan.model import (
     Start,
     TriggerPlan,
 )
-from gateway.triggermesh.config import (
-    Bounds,
-    BrokerConfig,
-    DeliveryOptions,
-    Ingest,
-    TargetConfig,
-    TriggerConfig,
-)
-from gateway.values import quantities
+from gateway.resolver.kinds.triggers import planned_delivery
+from gateway.resources.destination import Destination
+from gateway.resources.triggermesh_rules import delivery_spec
+from gateway.triggermesh.config import BrokerConfig, DeliveryOptions, Ingest, TargetConfig, TriggerConfig
 
 
 def plan_for(config: BrokerConfig, broker: BrokerPlan, password_key: bytes) -> tuple[Plan, list[str]]:
@@ -72,28 +67,14 @@ def _trigger(name: str, config: TriggerConfig, broker: BrokerPlan, itself: Endpo
         filters=tuple(each.plain() for each in config.filters or ()),
         filters_while_paused=not ready,
         delivery=delivery,
-        start=_start(config.bounds) if redis and config.bounds else Start(),
+        start=config.bounds.applied_to(Start()) if redis and config.bounds else Start(),
     )
 
 
 def _delivery(options: DeliveryOptions | None) -> Delivery:
     if options is None:
-        return Delivery(outlasts_outages=True)
-    outlasts_outages = options.retry is None and not options.dead_letter_url
-    return Delivery(
-        retries=options.retry or 0,
-        # At a constant 0.2 s, a day of retries would be 400,000 attempts at one event.
-        policy=options.backoff_policy or ("exponential" if outlasts_outages else "constant"),
-        delay=quantities.seconds(options.backoff_delay or "PT0.2S"),
-        dead_letter=Endpoint(options.dead_letter_url) if options.dead_letter_url else None,
-        outlasts_outages=outlasts_outages,
-    )
-
-
-def _start(bounds: Bounds) -> Start:
-    """Turn bounds into Redis ids, which begin with a time in milliseconds. An id wins over a date."""
-    ends = []
-    for end in ("start", "end"):
-        date = getattr(bounds.by_date, end, None)
-        ends.append(getattr(bounds.by_id, end, None) or (date and str(max(int(date.timestamp() * 1000), 0))))
-    return Start(after_id=ends[0], before_id=ends[1])
+        return planned_delivery(None, None)
+    url = options.dead_letter_url
+    dead_letter = Destination.model_construct(uri=url) if url else None
+    spec = delivery_spec(options.retry, options.backoff_policy, options.backoff_delay, dead_letter)
+    return planned_delivery(spec, Endpoint(url) if url else None)

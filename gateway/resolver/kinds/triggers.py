@@ -77,6 +77,11 @@ class HubReaderKind(Kind[T]):
         """Return the filters that an event must all match. With none, the trigger takes every event."""
         return ()
 
+    def start(self, resource: T | Rejected, hub: Hub, scope: Scope) -> Start:
+        """Return where the trigger begins if it is new to the store. In a cluster, that is its creation."""
+        created = resource.metadata.creation_timestamp if scope.settings.cluster else None
+        return Start(created.timestamp() if created else None)
+
     def default_order(self, hub: Hub) -> str:
         return "unordered"
 
@@ -143,7 +148,7 @@ class HubReaderKind(Kind[T]):
                 subscriber=routing.subscriber,
                 reply=routing.reply,
                 filters_while_paused=False,
-                delivery=_delivery(delivery, dead_letter),
+                delivery=planned_delivery(delivery, dead_letter),
                 ordered=order == "ordered",
                 max_concurrency=limits.max_concurrency,
                 max_rate=limits.max_rate,
@@ -162,10 +167,7 @@ class HubReaderKind(Kind[T]):
             group = self.kafka_group(resource, hub, scope).text
         elif hub.store_class and hub.plan:
             group = hub.store_class.group_name(hub.plan.store, key.namespace, key.name)
-        created = resource.metadata.creation_timestamp if scope.settings.cluster else None
-        trigger = TriggerPlan(
-            self.plan_name(key), group, start=Start(created.timestamp() if created else None)
-        )
+        trigger = TriggerPlan(self.plan_name(key), group, start=self.start(resource, hub, scope))
         filters = (
             _last_filters(trigger, hub, scope) if isinstance(resource, Rejected) else self.filters(resource)
         )
@@ -282,7 +284,7 @@ def _stops_delivery(problem: Problem) -> bool:
     return problem.condition != DEAD_LETTER_SINK_RESOLVED or problem.is_provisional
 
 
-def _delivery(spec: DeliverySpec | None, dead_letter: Endpoint | None) -> Delivery:
+def planned_delivery(spec: DeliverySpec | None, dead_letter: Endpoint | None) -> Delivery:
     if spec is None or not spec.model_fields_set:
         return Delivery(outlasts_outages=True)
     return Delivery(
