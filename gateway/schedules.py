@@ -7,6 +7,8 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from msgspec import structs
+
 from gateway.errors import Reason, Refusal
 from gateway.events.event import Event
 from gateway.plan.model import Endpoint, SchedulePlan
@@ -49,7 +51,11 @@ class Schedules:
         tasks: asyncio.TaskGroup,
     ) -> None:
         """Start new schedules, restart changed ones and stop the rest."""
-        wanted = {plan.name: (plan, sink) for plan in plans if (sink := sink_at(plan.sink))}
+        wanted = {
+            plan.name: (structs.replace(plan, sink=plan.sink.without_secrets()), sink)
+            for plan in plans
+            if (sink := sink_at(plan.sink))
+        }
         for name, (running, task) in list(self._running.items()):
             if running != wanted.get(name):
                 task.cancel()

@@ -26,6 +26,7 @@ from gateway.sinks.sink import Sink
 ERROR_BYTES = 768
 _ENCODERS = {"json": forced.encode_structured, "binary": forced.encode_binary}
 _STORE_REASONS = (Reason.STORE_FULL, Reason.STORE_UNAVAILABLE)
+_OUR_FAULTS = (Reason.OVERLOADED, Reason.CREDENTIAL_UNAVAILABLE)
 _REASONS_ABOUT_THE_EVENT = (Reason.BODY_TOO_LARGE, Reason.MISSING_PARTITION_KEY, Reason.SINK_REFUSED)
 # Beside the response itself: the decoded reply, and its record.
 _COPIES_OF_A_REPLY = 2
@@ -128,7 +129,7 @@ def _without_response(error: NoResponse) -> FailedAttempt:
     return FailedAttempt(
         Failure(f"{error.reason}: {error}", status),
         cause=error.reason,
-        is_our_fault=error.reason is Reason.OVERLOADED,
+        is_our_fault=error.reason in _OUR_FAULTS,
     )
 
 

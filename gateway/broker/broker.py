@@ -88,7 +88,9 @@ class Broker:
             subscriber, reply, dead_letter = sinks = [sink_at(each) if each else None for each in endpoints]
             has_all = all(sink or not each for sink, each in zip(sinks, endpoints, strict=True))
             is_paused = not (trigger.ready and has_all)
-            return BoundTrigger(trigger, is_paused, subscriber, reply, dead_letter, plan.max_hops)
+            return BoundTrigger(
+                trigger.without_secrets(), is_paused, subscriber, reply, dead_letter, plan.max_hops
+            )
 
         self.monitor.retired_at = None
         self.plan = self.monitor.plan = plan

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from gateway.values.urls import redacted
 
@@ -88,6 +88,34 @@ class Access:
         return any(each.is_usable for listed in self.credentials.values() for each in listed)
 
 
+class OAuth2Client(Part, frozen=True):
+    """What an instance needs to fetch access tokens with OAuth2's client credentials."""
+
+    token_endpoint: "Endpoint"
+    client_id: str
+    client_secret: bytes
+    parameters: tuple[tuple[str, str], ...] = ()
+    """The form's fields besides grant_type, such as scope."""
+
+
+class SinkLogin(Part, frozen=True):
+    """The credentials that go with each request to a sink."""
+
+    name: str
+    """Whose credentials they are, as kind/namespace/name. It stays the same when they are rotated."""
+    header: str = "authorization"
+    value: str | None = None
+    """The header's whole value, unless that comes from `oauth2`."""
+    expires: float | None = None
+    """The Unix time from which `value` is useless."""
+    oauth2: OAuth2Client | None = None
+    signing_key: bytes | None = None
+    """A key with which each request is signed, as Standard Webhooks says."""
+
+    def __repr__(self) -> str:
+        return f"SinkLogin({self.name!r})"
+
+
 class Endpoint(Part, frozen=True):
     """A place to send events."""
 
@@ -97,6 +125,11 @@ class Endpoint(Part, frozen=True):
     """The name to look up, where that differs from the URL's host."""
     broker: str | None = None
     """The name of a broker in the same Plan, which takes events without HTTP."""
+    login: SinkLogin | None = None
+
+    def without_secrets(self) -> "Endpoint":
+        """Return what stays equal when the credentials are rotated. What runs is kept while this is equal."""
+        return structs.replace(self, login=SinkLogin(self.login.name)) if self.login else self
 
     @property
     def shown(self) -> str:
@@ -223,6 +256,18 @@ class TriggerPlan(Part, frozen=True):
     """Attempts a second."""
     filters_while_paused: bool = False
     """Whether `filters` holds though the trigger is not ready. If not, it keeps every event until it is."""
+
+    def without_secrets(self) -> "TriggerPlan":
+        """Return what stays equal when its sinks' credentials are rotated."""
+        dead_letter = self.delivery.dead_letter
+        return structs.replace(
+            self,
+            subscriber=self.subscriber and self.subscriber.without_secrets(),
+            reply=self.reply and self.reply.without_secrets(),
+            delivery=structs.replace(
+                self.delivery, dead_letter=dead_letter and dead_letter.without_secrets()
+            ),
+        )
 
 
 class StoreConfig:

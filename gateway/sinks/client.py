@@ -3,12 +3,18 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from gateway.plan.model import Endpoint
+from gateway.errors import Reason
+from gateway.plan.model import Endpoint, OAuth2Client, SinkLogin
+from gateway.sinks.auth.login import Login
+from gateway.sinks.auth.oauth2 import OAuth2Tokens
+from gateway.sinks.auth.token_requests import TokenRequests
+from gateway.sinks.connection import SinkResponse
 from gateway.sinks.dialer import Dialer, Origin
-from gateway.sinks.http_sink import HttpSink
+from gateway.sinks.errors import FetchFailed, NoResponse
+from gateway.sinks.http_sink import FETCH_SECONDS, HttpSink
 from gateway.sinks.networks import ALWAYS_DENIED, Network
 from gateway.sinks.pool import IdleAllowance, Pool
-from gateway.values.urls import http_url
+from gateway.values.urls import basic_credentials_in, http_url
 
 _MAX_DOCUMENT_BYTES = 256 * 1024
 
@@ -29,12 +35,17 @@ class SinkClient:
         self._share = max(producer_connections // 4, 1)
         self._idle_allowance = IdleAllowance(self._share)
         self._sinks: dict[Endpoint, tuple[HttpSink, Pool]] = {}
+        self._tokens: dict[OAuth2Client, OAuth2Tokens] = {}
 
     def sink(self, endpoint: Endpoint) -> HttpSink:
-        if endpoint not in self._sinks:
+        """Return the endpoint's sink. It stays the same one if only its credentials have changed."""
+        key = endpoint.without_secrets()
+        if key not in self._sinks:
             # A pool for each URL, not each host: one stalled broker must not use up its neighbours'.
-            self._sinks[endpoint] = self._open(endpoint)
-        return self._sinks[endpoint][0]
+            self._sinks[key] = self._open(endpoint)
+        sink = self._sinks[key][0]
+        sink.login = self._login_for(endpoint)
+        return sink
 
     async def fetch(self, endpoint: Endpoint) -> bytes:
         """Fetch a small document, such as a key set. Raises FetchFailed.
@@ -49,8 +60,34 @@ class SinkClient:
 
     def keep_only(self, endpoints: Collection[Endpoint]) -> None:
         """Close the sinks of all other endpoints. Their requests in flight still finish."""
-        for endpoint in self._sinks.keys() - endpoints:
+        for endpoint in self._sinks.keys() - {each.without_secrets() for each in endpoints}:
             self._sinks.pop(endpoint)[1].close()
+        for client in self._tokens.keys() - {each.login.oauth2 for each in endpoints if each.login}:
+            del self._tokens[client]
+
+    def _login_for(self, endpoint: Endpoint) -> Login | None:
+        login = endpoint.login
+        if login is None:
+            basic = basic_credentials_in(http_url(endpoint.url))
+            return Login(SinkLogin(endpoint.shown, value=basic), None) if basic else None
+        client = login.oauth2
+        if client and client not in self._tokens:
+            fetch = TokenRequests(client, self._post_form).fetch
+            self._tokens[client] = OAuth2Tokens(fetch, client.token_endpoint.shown, self._share)
+        return Login(login, self._tokens[client] if client else None)
+
+    async def _post_form(self, endpoint: Endpoint, headers: dict[str, str], form: bytes) -> SinkResponse:
+        """Post to a token URL, which may not be in a denied network either. Raises FetchFailed."""
+        sink, pool = self._open(endpoint)
+        try:
+            return await sink.exchange(
+                headers, form, min(FETCH_SECONDS, self._settings.timeout), _MAX_DOCUMENT_BYTES
+            )
+        except NoResponse as error:
+            is_late = error.reason is Reason.SINK_TIMEOUT
+            raise FetchFailed("it did not answer in time" if is_late else str(error)) from None
+        finally:
+            pool.close()
 
     def _open(self, endpoint: Endpoint) -> tuple[HttpSink, Pool]:
         settings = self._settings

@@ -1,14 +1,15 @@
 """A sink at a URL. It builds the requests, and turns the sink's failures into refusals for the producer."""
 
-import base64
 import time
 from collections.abc import Iterable, Mapping
-from urllib.parse import SplitResult, quote, unquote_to_bytes
+from functools import partial
+from urllib.parse import SplitResult, quote
 
 from gateway import __version__
 from gateway.errors import MISSING_PARTITION_KEY_DETAIL, MISSING_PARTITION_KEY_HEADER, Reason, Refusal
 from gateway.events import http, media_types
 from gateway.events.event import Event
+from gateway.sinks.auth.login import Login
 from gateway.sinks.batch_sender import BROKER_HEADER, BatchSender, Receipt
 from gateway.sinks.connection import BadResponse, Room, SinkResponse
 from gateway.sinks.dialer import OutOfDescriptors
@@ -16,14 +17,16 @@ from gateway.sinks.errors import FetchFailed, NoResponse
 from gateway.sinks.pool import Pool, PoolFull
 from gateway.sinks.retry_after import seconds_to_wait
 from gateway.sinks.sink import BatchResult
+from gateway.values.urls import basic_credentials_in
 
-_GET_SECONDS = 10
+FETCH_SECONDS = 10
 # These statuses blame the event, so the producer gets them as they are.
 _ABOUT_THE_EVENT = (400, 413, 415, 422)
 _WITHOUT_A_RESPONSE = {
     Reason.OVERLOADED: "Too many requests are waiting for the sink. Send again later.",
     Reason.SINK_TIMEOUT: "The sink did not answer in {seconds:g} s, and may have the event. Send it again.",
     Reason.SINK_FAILED: "The sink gave no valid answer. Send again later.",
+    Reason.CREDENTIAL_UNAVAILABLE: "The gateway has no valid token for the sink. Send again later.",
     Reason.SINK_UNREACHABLE: "The sink cannot be reached. Send again later.",
 }
 _URL_PUNCTUATION = "/%:@!$&'()*+,;=?[]"
@@ -37,6 +40,8 @@ class HttpSink:
     def __init__(self, url: SplitResult, pool: Pool, timeout: float) -> None:
         self.is_broker = False
         """Whether the last response to a producer's events came from one of our own brokers."""
+        self.login: Login | None = None
+        """The credentials for `exchange`. They can be replaced at any time."""
         self._pool = pool
         self._timeout = timeout
         self._authority = _authority(url)
@@ -45,15 +50,17 @@ class HttpSink:
             f" {target} HTTP/1.1\r\nhost: {self._authority}\r\n"
             f"user-agent: cloudevents-gateway/{__version__}\r\n"
         )
-        if url.username or url.password:
-            login = unquote_to_bytes(f"{url.username}:{url.password or ''}")
-            self._head += f"authorization: Basic {base64.b64encode(login).decode()}\r\n"
+        self._head_of_a_get = self._head
+        if basic := basic_credentials_in(url):
+            self._head_of_a_get += f"authorization: {basic}\r\n"
 
     async def send(self, event: Event, context: Mapping[str, str]) -> int:
         headers, body = http.encode(event)
         headers.update(context)
         try:
-            response = await self.exchange(headers, body, None, 0)
+            # Without a login, `exchange` would only add a call to the path of each event.
+            post = self.exchange if self.login else self._post
+            response = await post(headers, body, None, 0, None)
         except NoResponse as error:
             raise self._refusal_without_response(error) from None
         if response.status >= 300:
@@ -63,6 +70,14 @@ class HttpSink:
 
     async def exchange(
         self, headers: dict[str, str], body: bytes, timeout: float | None, keep: int, room: Room | None = None
+    ) -> SinkResponse:
+        if self.login:
+            post = partial(self._post, timeout=timeout, keep=keep, room=room)
+            return await self.login.exchange(headers, body, post)
+        return await self._post(headers, body, timeout, keep, room)
+
+    async def _post(
+        self, headers: dict[str, str], body: bytes, timeout: float | None, keep: int, room: Room | None
     ) -> SinkResponse:
         # No value holds a line end: events are validated, and so is the context wherever it is read.
         fields = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
@@ -74,9 +89,9 @@ class HttpSink:
 
     async def get(self, at_most: int) -> bytes:
         """Fetch the URL, and return the body of a 200 of up to `at_most` bytes. Raises FetchFailed."""
-        head = f"GET{self._head}accept: application/json\r\n\r\n".encode()
+        head = f"GET{self._head_of_a_get}accept: application/json\r\n\r\n".encode()
         try:
-            response = await self._pool.post(head, b"", _GET_SECONDS, at_most)
+            response = await self._pool.post(head, b"", FETCH_SECONDS, at_most)
         except (OSError, BadResponse, PoolFull) as error:
             raise FetchFailed(str(self._no_response(error))) from None
         if response.status != 200:

@@ -48,7 +48,7 @@ PositiveDuration = Annotated[str, parses_with(quantities.positive_seconds)]
 
 class SecretKey(Model):
     name: Text
-    """Name of a Secret in the source's namespace."""
+    """Name of a Secret in the same namespace."""
     key: Text
     """Key in that Secret."""
 

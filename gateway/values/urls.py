@@ -1,7 +1,10 @@
 """Checks the URL of a sink or an issuer, and hides its credentials for display."""
 
+import base64
 import re
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult, unquote_to_bytes, urlsplit
+
+LOOPBACK_HOSTS = ("localhost", "127.0.0.1", "::1")
 
 _HOST = re.compile(r"[a-z0-9._:-]+")
 
@@ -22,6 +25,18 @@ def http_url(text: str) -> SplitResult:
     return url
 
 
+def basic_credentials(user_and_password: bytes) -> str:
+    """Return the value of an Authorization header, from `user:password`."""
+    return f"Basic {base64.b64encode(user_and_password).decode()}"
+
+
+def basic_credentials_in(url: SplitResult) -> str | None:
+    """Return the user and password in a URL as the value of an Authorization header, if it has them."""
+    if not (url.username or url.password):
+        return None
+    return basic_credentials(unquote_to_bytes(f"{url.username}:{url.password or ''}"))
+
+
 def redacted(text: str) -> str:
     """Return the URL without its user, its password and its query, where tokens travel."""
     url = urlsplit(text)
@@ -35,6 +50,6 @@ def key_url(text: str) -> SplitResult:
     Whoever could change the keys in transit could log in.
     """
     url = http_url(text)
-    if url.scheme != "https" and url.hostname not in ("localhost", "127.0.0.1", "::1"):
+    if url.scheme != "https" and url.hostname not in LOOPBACK_HOSTS:
         raise ValueError("needs an https URL for its keys")
     return url
