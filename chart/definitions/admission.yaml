@@ -2,6 +2,7 @@
 roots:
   cloudeventssources.sources.triggermesh.io: CloudEventsSource
   webhooksources.sources.triggermesh.io: WebhookSource
+  cloudeventstargets.targets.triggermesh.io: CloudEventsTarget
   brokers.eventing.knative.dev: Broker
   triggers.eventing.knative.dev: Trigger
   channels.messaging.knative.dev: Channel
@@ -158,6 +159,38 @@ keys:
   Password:
     value: ''
     valueFromSecret: SecretKey
+  CloudEventsTarget:
+    apiVersion: ''
+    kind: ''
+    metadata: ServedMetadata
+    status: ''
+    spec: TargetSpec
+  TargetSpec:
+    endpoint: ''
+    path: ''
+    credentials: TargetCredentials
+    CACerts: ''
+    adapterOverrides: AdapterOverrides
+  TargetCredentials:
+    basicAuth: TargetBasicAuth
+    bearerToken: TargetToken
+    oauth2: TargetOAuth2
+    signature: TargetSignature
+  TargetBasicAuth:
+    username: ''
+    password: SecretValue
+  TargetToken:
+    token: SecretValue
+    header: ''
+  TargetOAuth2:
+    tokenURL: ''
+    clientID: ''
+    clientSecret: SecretValue
+    scopes: ''
+    parameters: ''
+    CACerts: ''
+  TargetSignature:
+    secret: SecretValue
   Broker:
     apiVersion: ''
     kind: ''

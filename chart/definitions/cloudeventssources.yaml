@@ -221,7 +221,7 @@ spec:
                               properties:
                                 name:
                                   type: string
-                                  description: Name of a Secret in the source's namespace.
+                                  description: Name of a Secret in the same namespace.
                                   minLength: 1
                                 key:
                                   type: string
@@ -344,7 +344,7 @@ spec:
                               properties:
                                 name:
                                   type: string
-                                  description: Name of a Secret in the source's namespace.
+                                  description: Name of a Secret in the same namespace.
                                   minLength: 1
                                 key:
                                   type: string
@@ -600,7 +600,7 @@ spec:
                               properties:
                                 name:
                                   type: string
-                                  description: Name of a Secret in the source's namespace.
+                                  description: Name of a Secret in the same namespace.
                                   minLength: 1
                                 key:
                                   type: string

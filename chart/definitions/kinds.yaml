@@ -13,6 +13,13 @@ webhooksources.sources.triggermesh.io:
   name: WebhookSource
   isDefault: false
   isHttpSource: true
+cloudeventstargets.targets.triggermesh.io:
+  group: targets.triggermesh.io
+  plural: cloudeventstargets
+  servedWith: edge
+  name: CloudEventsTarget
+  isDefault: false
+  isHttpSource: false
 brokers.eventing.knative.dev:
   group: eventing.knative.dev
   plural: brokers

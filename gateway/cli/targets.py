@@ -95,6 +95,11 @@ def address_in_cluster(target: Target, settings: Settings) -> str:
 
 def _address(reference: Reference, namespace: str, catalog: Catalog, settings: Settings) -> str:
     try:
-        return address_of(reference, namespace, Scope(catalog, settings)).url
+        endpoint = address_of(reference, namespace, Scope(catalog, settings))
     except Unresolved as error:
         raise ConfigError(str(error)) from None
+    if endpoint.login:
+        raise ConfigError(
+            "`send` does not use a target's credentials. Send to a source or broker that has it as sink."
+        )
+    return endpoint.url

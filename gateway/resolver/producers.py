@@ -9,6 +9,7 @@ from gateway.edge.auth.method import CredentialEntry, CredentialMethod, SourceId
 from gateway.edge.auth.methods.table import METHODS
 from gateway.plan.model import Access, Credential, ProducerPlan, Quota, RateLimit
 from gateway.resolver.scope import Scope
+from gateway.resolver.secrets import read_secret
 from gateway.resolver.shared_state import lacks_shared_state
 from gateway.resolver.status import Problem, Unresolved
 from gateway.resources.credentials import Credentials, ProducerRules, RateLimiterSpec
@@ -89,14 +90,4 @@ def _credential(
             return method.resolve(entry, entry.inline_secret, source)
         except ValueError as error:
             raise Unresolved("UnusablePassword", f"The password in the manifest {error}.") from None
-    where = f"Secret {namespace}/{wanted.name}"
-    secret = scope.catalog.secret(namespace, wanted.name)
-    if secret is None:
-        raise Unresolved("SecretNotFound", f"{where} is missing. Add it, with the key {wanted.key!r}.")
-    stored = secret.value(wanted.key)
-    if stored is None:
-        raise Unresolved("SecretKeyNotFound", f"{where} has no key {wanted.key!r}. Add that key.")
-    try:
-        return method.resolve(entry, stored, source)
-    except ValueError as error:
-        raise Unresolved("UnusablePassword", f"The key {wanted.key!r} of {where} {error}.") from None
+    return read_secret(wanted, namespace, scope.catalog, lambda stored: method.resolve(entry, stored, source))

@@ -4,13 +4,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from urllib.parse import urljoin
 
+from msgspec import structs
+
 from gateway.plan.model import Endpoint
+from gateway.resolver.catalog import Pods, Unread
 from gateway.resolver.scope import Scope
 from gateway.resolver.settings import Settings
 from gateway.resolver.status import Problem, Unresolved
-from gateway.resolver.tenancy import Tenancy
+from gateway.resolver.target_endpoints import endpoint_of, is_a_target, login_of, runs_here
+from gateway.resolver.tenancy import endpoint_at, is_below, tenancy_of
 from gateway.resources.destination import Destination, Reference
-from gateway.resources.model import ObjectKey
+from gateway.resources.kinds.target import CloudEventsTarget
+from gateway.resources.model import ObjectKey, Rejected
 from gateway.values.certificates import is_pem
 from gateway.values.urls import http_url
 
@@ -55,25 +60,35 @@ def sink_keys(namespace: str, *sinks: Destination | None) -> Iterator[ObjectKey]
 
 def resolve_sink(sink: Destination, namespace: str, scope: Scope) -> Endpoint:
     """Resolve a sink for a resource in this namespace. Raises Unresolved."""
-    policy = scope.settings.cluster
-    tenancy = policy and Tenancy(namespace, policy.allowed_sink_namespaces, scope.settings.cluster_domain)
+    tenancy = tenancy_of(namespace, scope.settings)
     uri = sink.uri or ""
     ca_certs = sink.ca_certs or None
     if sink.ref is None:
-        endpoint = tenancy.endpoint_for_uri(uri, ca_certs) if tenancy else Endpoint(uri, ca_certs)
+        endpoint = endpoint_at(uri, ca_certs, namespace, scope.settings)
     else:
         if tenancy:
             tenancy.check_namespace(sink.ref.namespace or namespace)
-        target = address_of(sink.ref, namespace, scope, tls=bool(ca_certs))
-        if target.broker and not uri:
-            return target
+        address = address_of(sink.ref, namespace, scope, tls=bool(ca_certs))
+        if address.broker and not uri:
+            return address
+        if address.login and ca_certs:
+            message = (
+                "Only a CloudEventsTarget decides who is trusted with its credentials. Move CACerts there."
+            )
+            raise Unresolved("InvalidSink", message)
         try:
-            endpoint = Endpoint(urljoin(target.url, uri), ca_certs or target.ca_certs or None)
-            http_url(endpoint.url)
+            url = urljoin(address.url, uri)
+            http_url(url)
         except ValueError as error:
             raise Unresolved("InvalidSink", f"The sink {error}.") from None
+        endpoint = structs.replace(
+            address, url=url, ca_certs=ca_certs or address.ca_certs or None, broker=None
+        )
         if tenancy and uri:
-            tenancy.check_relative_uri(target.url, endpoint.url)
+            tenancy.check_relative_uri(address.url, endpoint.url)
+        if address.login and uri and not is_below(endpoint.url, address.url):
+            message = "The sink's uri leaves the CloudEventsTarget's path. Keep it below that path."
+            raise Unresolved("InvalidSink", message)
     if endpoint.ca_certs and not is_pem(endpoint.ca_certs):
         raise Unresolved("InvalidSink", "The sink's CACerts is not PEM certificates in ASCII.")
     return endpoint
@@ -95,10 +110,9 @@ def address_of(ref: Reference, namespace: str, scope: Scope, tls: bool = False) 
         if hub.address is None:
             raise Unresolved("SinkNotFound", f"{key} is not Ready. Fix that first.")
         return hub.address
-    if unread := scope.catalog.unread_sinks.get(key):
-        if unread.may_pass:
-            raise SinkNotRead("SinkNotRead", unread.message, is_provisional=unread.is_first_listing)
-        raise Unresolved("SinkNotFound", unread.message)
+    if is_a_target(key) and (endpoint := _own_target(key, scope)):
+        return endpoint
+    _refuse_if_unread(scope.catalog.unread_sinks.get(key))
     target = scope.catalog.addressable(key)
     if target and (address := target.address(ref.address)) and address.url:
         return Endpoint(address.url, address.ca_certs)
@@ -106,6 +120,30 @@ def address_of(ref: Reference, namespace: str, scope: Scope, tls: bool = False) 
         scheme = "https" if tls else "http"
         return Endpoint(f"{scheme}://{key.name}.{key.namespace}.svc.{settings.cluster_domain}")
     raise Unresolved("SinkNotFound", _how_to_fix(key, ref.address, target is not None, settings))
+
+
+def _own_target(key: ObjectKey, scope: Scope) -> Endpoint | None:
+    """Return a CloudEventsTarget with its credentials, or None unless it runs here. Raises Unresolved.
+
+    A target of ours that cannot be resolved never falls back to an address in its status.
+    """
+    _refuse_if_unread(scope.catalog.unread(Pods.EDGE, key.namespace, CloudEventsTarget))
+    target = scope.catalog.objects.get(key)
+    if isinstance(target, Rejected):
+        raise Unresolved("SinkNotFound", f"{key} is not Ready. Fix that first.")
+    if not (isinstance(target, CloudEventsTarget) and runs_here(target, scope)):
+        return None
+    try:
+        return structs.replace(endpoint_of(target, scope), login=login_of(target, scope))
+    except Unresolved as error:
+        raise Unresolved("SinkNotFound", f"{key} is not Ready. {error}") from None
+
+
+def _refuse_if_unread(unread: Unread | None) -> None:
+    if unread and unread.may_pass:
+        raise SinkNotRead("SinkNotRead", unread.message, is_provisional=unread.is_first_listing)
+    if unread:
+        raise Unresolved("SinkNotFound", unread.message)
 
 
 def _how_to_fix(key: ObjectKey, entry: str | None, exists: bool, settings: Settings) -> str:

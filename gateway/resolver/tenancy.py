@@ -5,6 +5,7 @@ from collections.abc import Collection
 from urllib.parse import SplitResult, unquote, urlsplit
 
 from gateway.plan.model import Endpoint
+from gateway.resolver.settings import Settings
 from gateway.resolver.status import Unresolved
 
 
@@ -44,9 +45,11 @@ class Tenancy:
         Brokers of all namespaces share one host, so such a URI could climb from one to another.
         """
         base = urlsplit(address)
-        path = unquote(urlsplit(joined).path)
-        stays_below = f"{path}/".startswith(base.path.rstrip("/") + "/") and ".." not in path.split("/")
-        if not stays_below and base.path.strip("/") and (namespace := self._namespace_in(_host(base))):
+        if (
+            not is_below(joined, address)
+            and base.path.strip("/")
+            and (namespace := self._namespace_in(_host(base)))
+        ):
             self.check_namespace(namespace)
 
     def _allows(self, namespace: str) -> bool:
@@ -59,6 +62,26 @@ class Tenancy:
         # No top-level domain has a digit or a hyphen, except in punycode.
         last = host.rpartition(".")[2]
         return None if last.isalpha() or last.startswith("xn--") else last
+
+
+def tenancy_of(namespace: str, settings: Settings) -> Tenancy | None:
+    """Return a namespace's checks. Files have one author, and so none."""
+    policy = settings.cluster
+    return Tenancy(namespace, policy.allowed_sink_namespaces, settings.cluster_domain) if policy else None
+
+
+def endpoint_at(url: str, ca_certs: str | None, namespace: str, settings: Settings) -> Endpoint:
+    """Return the endpoint for a URL that a resource in this namespace has written. Raises Unresolved."""
+    tenancy = tenancy_of(namespace, settings)
+    return tenancy.endpoint_for_uri(url, ca_certs) if tenancy else Endpoint(url, ca_certs)
+
+
+def is_below(url: str, base: str) -> bool:
+    """Whether a URL has the path of `base`, or one below that."""
+    path = unquote(urlsplit(url).path)
+    return f"{path}/".startswith(unquote(urlsplit(base).path).rstrip("/") + "/") and ".." not in path.split(
+        "/"
+    )
 
 
 def _host(url: SplitResult) -> str:

@@ -90,6 +90,8 @@ class ServedObject(ObjectWithStatus):
     OLDER_VERSIONS: ClassVar[tuple[str, ...]] = ()
     KIND: ClassVar[str]
     PLURAL: ClassVar[str]
+    MAY_BE_ONLY_AN_ADDRESS: ClassVar[bool] = False
+    """Whether a manifest with a status.address and no spec stands for an object that runs elsewhere."""
 
     metadata: ServedMetadata
 

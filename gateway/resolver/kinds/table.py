@@ -8,6 +8,7 @@ from gateway.resolver.kinds.channels import ChannelKind, InMemoryChannelKind, Ka
 from gateway.resolver.kinds.hubs import BrokerKind
 from gateway.resolver.kinds.schedules import CronJobSourceKind, PingSourceKind
 from gateway.resolver.kinds.sources import CloudEventsSourceKind
+from gateway.resolver.kinds.targets import CloudEventsTargetKind
 from gateway.resolver.kinds.triggers import SubscriptionKind, TriggerKind
 from gateway.resolver.kinds.webhook_sources import WebhookSourceKind
 from gateway.resources.model import Object, Rejected, ServedObject, group_of
@@ -16,6 +17,7 @@ from gateway.resources.parsing.manifests import parse_manifest
 KINDS: tuple[Kind[Any], ...] = (
     CloudEventsSourceKind(),
     WebhookSourceKind(),
+    CloudEventsTargetKind(),
     BrokerKind(),
     TriggerKind(),
     ChannelKind(),

@@ -127,6 +127,14 @@ class HubReaderKind(Kind[T]):
             problems.append(
                 Problem(DEPLOYED, INVALID_SPEC, f"{ORDER_ANNOTATION} must be ordered or unordered.")
             )
+        signed = [
+            each
+            for each in (routing.subscriber, dead_letter)
+            if each and each.login and each.login.signing_key
+        ]
+        if signed and delivery and delivery.format == "binary":
+            message = "A signature needs structured mode. Remove delivery.format, or the target's signature."
+            problems.append(Problem(DEPLOYED, INVALID_SPEC, message))
         limits = TriggerLimits()
         try:
             limits = limits_of(resource.metadata)

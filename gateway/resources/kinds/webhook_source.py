@@ -123,6 +123,7 @@ class WebhookSource(HttpSource):
     API_VERSION = "sources.triggermesh.io/v1alpha1"
     KIND = "WebhookSource"
     PLURAL = "webhooksources"
+    MAY_BE_ONLY_AN_ADDRESS = True
 
     spec: WebhookSpec
     """An HTTP endpoint that turns plain webhooks into CloudEvents and forwards them to a sink."""

@@ -29,7 +29,10 @@ def parse_manifest(manifest: Mapping[str, Any], models: Sequence[type[ServedObje
     if model := model_meant_by(api_version, kind, models):
         _refuse_a_near_miss(api_version, kind, model)
         _refuse_misspelt_metadata(manifest)
-        return validated(model, manifest)
+        is_only_an_address = (
+            issubclass(model, ServedObject) and model.MAY_BE_ONLY_AN_ADDRESS and not manifest.get("spec")
+        )
+        return (is_only_an_address and addressable_from(manifest)) or validated(model, manifest)
     if core_kind := core_kind_meant_by(api_version, kind):
         if kind != core_kind:
             raise _unknown_kind(core_kind)
