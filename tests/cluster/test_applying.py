@@ -77,6 +77,8 @@ def test_the_policy_names_the_same_keys_as_the_models_wherever_they_are(cluster,
         for mapping in list(mappings_in([manifest.get("spec")])):
             mapping["oops"] = "x"
         manifest["oops"] = "x"
+        # Any key may stand here, and the CRD's schema would refuse this value before the policy sees it.
+        manifest.get("spec", {}).get("attributes", {}).pop("oops", None)
         with pytest.raises(ValueError, match="oops") as caught:
             MODELS[manifest["kind"]].model_validate(manifest)
         places = [error["loc"] for error in caught.value.errors() if error["type"] == "extra_forbidden"]
