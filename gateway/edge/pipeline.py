@@ -15,7 +15,7 @@ from gateway.events.batch import Batch
 from gateway.events.context import CONTEXT_HEADERS, TRACING_HEADERS
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
-from gateway.server.http1.body import UNVERIFIED, BodyReader
+from gateway.server.http1.body import BodyReader
 from gateway.server.http1.head import host_of, path_of
 from gateway.server.messages import Request, Response
 from gateway.server.problems import refusal_of_invalid
@@ -103,11 +103,12 @@ class Pipeline:
         Anyone can send such a body, so it is charged to the source's memory budget only once it is verified.
         """
         try:
-            body = await self._bodies.read(request, UNVERIFIED, source.takes_large_bodies)
+            body = await self._bodies.read(request, None, source.takes_large_bodies)
             caller = await authenticator.authenticate_body(request, body)
-        finally:
-            self._bodies.release(request, UNVERIFIED)
-        self._bodies.hold(request, source.name, len(body))
+            await self._bodies.unverified.hand_over(request, source.name)
+        except BaseException:
+            self._bodies.unverified.release(request)
+            raise
         return caller, body
 
     def _route(self, request: Request) -> Source:

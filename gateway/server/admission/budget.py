@@ -10,24 +10,31 @@ class Budget:
     def __init__(self, capacity: int, smallest_share: int = 1) -> None:
         self.used = 0
         self.share = capacity
-        self._capacity = capacity
+        self.capacity = capacity
         self._smallest_share = smallest_share
         self._used_by: dict[str, int] = {}
 
     def divide_among(self, owners: int) -> None:
-        self.share = max(self._capacity // 4, self._smallest_share) if owners > 1 else self._capacity
+        self.share = max(self.capacity // 4, self._smallest_share) if owners > 1 else self.capacity
 
     def room_for(self, owner: str) -> int:
-        return min(self.share - self._used_by.get(owner, 0), self._capacity - self.used)
+        return min(self.share - self._used_by.get(owner, 0), self.capacity - self.used)
 
-    def take(self, owner: str, amount: int) -> bool:
-        """Charge the amount to the owner, or return False if it does not fit."""
+    def take(self, owner: str, amount: int, share: int | None = None) -> bool:
+        """Charge the amount to the owner, or return False if it does not fit. `share` replaces the usual."""
         used_by_owner = self._used_by.get(owner, 0) + amount
-        if used_by_owner > self.share or self.used + amount > self._capacity:
+        if used_by_owner > (share or self.share) or self.used + amount > self.capacity:
             return False
         self._used_by[owner] = used_by_owner
         self.used += amount
         return True
+
+    def move(self, owner: str, new_owner: str, amount: int) -> bool:
+        """Charge an amount to another owner instead, or return False if it does not fit in its share."""
+        if self._used_by.get(new_owner, 0) + amount > self.share:
+            return False
+        self.give_back(owner, amount)
+        return self.take(new_owner, amount)
 
     def give_back(self, owner: str, amount: int) -> None:
         self.used -= amount

@@ -9,11 +9,9 @@ from sanic.exceptions import BadRequest
 from gateway.errors import Reason, Refusal, quoted
 from gateway.server.admission.budget import Budget
 from gateway.server.admission.pacer import LoopPacer
+from gateway.server.http1.unverified import UnverifiedBodies, no_room
 from gateway.server.limits import KIB, Limits
 from gateway.server.messages import Request
-
-UNVERIFIED = "signed bodies of all sources"
-"""The owner of the bodies whose signature has not been checked yet."""
 
 _STEP_BYTES = 256 * KIB
 _MAX_GZIP_MEMBERS = 1024
@@ -24,21 +22,20 @@ class BodyReader:
     """Reads request bodies, and charges their bytes to a budget until they are released.
 
     Each body is charged to an owner, usually its source, so that one source cannot take all the memory.
-
-    Anyone can send an unverified body and then stall. So when those have no room left, the one that has been
-    arriving for longest is stopped. Refusing the newcomer would let two idle connections shut out every
-    signed delivery.
+    A signed body has no owner until it is verified, and `unverified` holds it meanwhile.
     """
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
-        self._steps: WeakValueDictionary[str, LoopPacer] = WeakValueDictionary()
-        self._unverified: dict[int, Request] = {}
-        """The requests that hold bytes as UNVERIFIED, oldest first."""
+        self._steps: WeakValueDictionary[str | None, LoopPacer] = WeakValueDictionary()
         self.budget = Budget(limits.held_bytes, smallest_share=limits.large_body_bytes)
+        self.unverified = UnverifiedBodies(self.budget, limits.large_body_bytes)
 
-    async def read(self, request: Request, owner: str, may_be_large: bool) -> bytes:
-        """Return the body, inflated. It is charged to the owner until `release`, even if this raises."""
+    async def read(self, request: Request, owner: str | None, may_be_large: bool) -> bytes:
+        """Return the body, inflated. It is charged to the owner until `release`, even if this raises.
+
+        With no owner it is charged to `unverified`, and has to be released there.
+        """
         inflater = _inflater_for(request) if "content-encoding" in request.headers else None
         if request.length == 0:
             return b""
@@ -49,8 +46,8 @@ class BodyReader:
         # A large body starts only if it would fit now. Otherwise new bodies would take each byte that is
         # freed, and none of them would finish.
         is_large = (request.length or 0) > _STEP_BYTES
-        if is_large and owner != UNVERIFIED and self.budget.room_for(owner) < (request.length or 0):
-            raise _no_room()
+        if is_large and owner is not None and self.budget.room_for(owner) < (request.length or 0):
+            raise no_room()
         read = request.stream.read_chunk if request.length is None else request.stream.read
         body = bytearray()
         received = 0
@@ -60,13 +57,19 @@ class BodyReader:
             while chunk := await read():
                 received += len(chunk)
                 if inflater is None and received == request.length == len(chunk):
-                    self.hold(request, owner, received)
+                    if owner is None:
+                        await self.unverified.hold(request, received)
+                    else:
+                        self._hold(request, owner, received)
                     return chunk  # type: ignore[no-any-return]
                 for piece in inflater.inflate(chunk) if inflater else (chunk,):
                     size = max(received, len(body) + len(piece))
                     if size > limit:
                         raise _too_large(limit)
-                    self.hold(request, owner, size)
+                    if owner is None:
+                        await self.unverified.hold(request, size)
+                    else:
+                        self._hold(request, owner, size)
                     body += piece
                     chunks += 1
                     # Buffered input never suspends, so a bomb or a run of tiny chunks would hold the loop.
@@ -83,27 +86,12 @@ class BodyReader:
     def release(self, request: Request, owner: str) -> None:
         self.budget.give_back(owner, request.held_bytes)
         request.held_bytes = 0
-        if owner == UNVERIFIED:
-            self._unverified.pop(id(request), None)
 
-    def hold(self, request: Request, owner: str, size: int) -> None:
+    def _hold(self, request: Request, owner: str, size: int) -> None:
         """Raise this request's charge to `size` bytes. Raises Refusal if that does not fit."""
-        if size > request.held_bytes:
-            if owner == UNVERIFIED:
-                self._make_room_for(request, size - request.held_bytes)
-            if not self.budget.take(owner, size - request.held_bytes):
-                raise _no_room()
-            request.held_bytes = size
-
-    def _make_room_for(self, request: Request, size: int) -> None:
-        """Stop unverified requests that are older than this one, until `size` more bytes fit."""
-        self._unverified[id(request)] = request
-        while self.budget.room_for(UNVERIFIED) < size:
-            oldest = next(iter(self._unverified.values()))
-            if oldest is request:
-                return
-            self.release(oldest, UNVERIFIED)
-            oldest.stream.protocol.stop()
+        if not self.budget.take(owner, size - request.held_bytes):
+            raise no_room()
+        request.held_bytes = size
 
 
 class _Inflater:
@@ -147,10 +135,6 @@ def _inflater_for(request: Request) -> _Inflater | None:
 def _too_large(limit: int) -> Refusal:
     detail = f"The body is over the limit of {limit} bytes, counted after inflating. Send less."
     return Refusal(Reason.BODY_TOO_LARGE, detail)
-
-
-def _no_room() -> Refusal:
-    return Refusal(Reason.OVERLOADED, "The gateway holds all the bodies that it can. Send again later.")
 
 
 def _bad_gzip(fault: str) -> Refusal:
