@@ -13,6 +13,7 @@ from urllib.parse import urljoin
 import click
 import httpx
 import yaml
+from click.core import ParameterSource
 from cloudevents.core.bindings.http import to_binary_event, to_structured_event
 from cloudevents.core.exceptions import CloudEventValidationError
 from cloudevents.core.v1.event import CloudEvent
@@ -87,6 +88,12 @@ def send(**flags: Any) -> None:
         raise click.UsageError(f"The field {files[0]!r} is not NAME=VALUE.")
     flags["file"] += tuple(files)
     flags["field"] = [text for text in flags["field"] if "=" in text]
+    context = click.get_current_context()
+    idle_flag = "source" if flags["provider"] else "secret"
+    if context.get_parameter_source(idle_flag) is ParameterSource.COMMANDLINE:
+        raise click.UsageError(
+            f"--{idle_flag} has no effect {'with' if flags['provider'] else 'without'} --provider."
+        )
     flags["id"] = flags["id"] or str(uuid.uuid4())
     url = _address(flags)
     message = _sample_webhook(flags) if flags["provider"] else _cloud_event(flags)

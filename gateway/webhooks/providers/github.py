@@ -6,9 +6,9 @@ from gateway.webhooks.signing import Scheme
 
 def _sample(delivery_id: str, name: str | None) -> Sample:
     event, _, action = (name or "issues.opened").partition(".")
-    body = {"repository": {"html_url": "https://github.example/acme/shop"}, "issue": {"number": 42}}
+    subject = {"action": action, "issue": {"number": 42}} if action else {"ref": "refs/heads/main"}
     headers = {"x-github-delivery": delivery_id, "x-github-event": event}
-    return Sample(headers, {"action": action, **body} if action else body)
+    return Sample(headers, {**subject, "repository": {"html_url": "https://github.example/acme/shop"}})
 
 
 GITHUB = Provider(
