@@ -63,21 +63,27 @@ def _retell(model: type[BaseModel], error: ErrorDetails) -> Fault:
         return Fault(location, "must be a Kubernetes name, of lower-case letters, digits and '-'")
     if error["type"] == "value_error":
         return Fault(location, str(error["ctx"]["error"]))
+    if error["type"] == "model_type" and location and (keys := _inner_models(_model_at(model, location))):
+        return Fault(location, f"must be a mapping, with keys from: {', '.join(keys)}")
     return Fault(location, _WORDING.get(error["type"], error["msg"].replace("Input should", "must")))
 
 
 def _hint(model: type[BaseModel], location: Location) -> str:
     """Suggest a fix for an unknown key: the nearest right key, or else the right place for this one."""
-    *parents, key = (step for step in location if isinstance(step, str))
-    holder = model
-    for parent in parents:
-        holder = _inner_models(holder).get(parent) or holder
-    siblings = list(_inner_models(holder))
+    key = str(location[-1])
+    siblings = list(_inner_models(_model_at(model, location[:-1])))
     if nearest := difflib.get_close_matches(key, siblings, n=1):
         return f"did you mean {nearest[0]!r}?"
     if home := next((path[:-1] for path in _key_paths(model) if path[-1] == key and len(path) > 1), None):
         return f"it belongs under {'.'.join(home)}, so check the indentation"
     return f"the keys here are {', '.join(siblings)}"
+
+
+def _model_at(model: type[BaseModel], location: Location) -> type[BaseModel]:
+    """Return the model of the mapping at this place. Indexes and the names in a free mapping are skipped."""
+    for step in location:
+        model = _inner_models(model).get(str(step)) or model
+    return model
 
 
 def _inner_models(model: type[BaseModel]) -> dict[str, type[BaseModel] | None]:

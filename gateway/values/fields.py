@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 from gateway.values import quantities
@@ -56,3 +56,10 @@ class SecretKey(Model):
 class SecretValue(Model):
     value_from_secret: SecretKey
     """Where the value is kept."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _is_not_in_the_manifest(cls, written: object) -> object:
+        if isinstance(written, str) or (isinstance(written, dict) and "value" in written):
+            raise ValueError("must be in a Secret; write valueFromSecret, with its name and key")
+        return written
