@@ -151,6 +151,7 @@ keys:
   AttributeLookup:
     header: ''
     json: ''
+    query: ''
     prefix: ''
   MapOfAttributeLookup:
     '*': AttributeLookup

@@ -804,6 +804,12 @@ spec:
                       maxLength: 1024
                       description: A JSON Pointer to the value in the body, such as /order/id.
                       nullable: true
+                    query:
+                      type: string
+                      minLength: 1
+                      maxLength: 1024
+                      description: The parameter of the query that holds the value.
+                      nullable: true
                     prefix:
                       type: string
                       minLength: 1

@@ -39,7 +39,7 @@ async def forward_counted(
     deduplicator = source.deduplicator
     digests: list[bytes] = []
     if deduplicator:
-        events = [source.lasting_part(load)] if isinstance(load, Event) else load
+        events = [load] if isinstance(load, Event) else load
         digests = [digest_of(source.name, producer.name, event) async for _, event in in_turns(events)]
         seen = await deduplicator.find(digests)
         if seen:

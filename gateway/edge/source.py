@@ -142,10 +142,6 @@ class Source:
                 if schema := self._schemas.get(event_type):
                     schema.check(event)
 
-    def lasting_part(self, event: Event) -> Event:
-        """Return the part of an event that deduplication compares. Of a CloudEvent, that is all of it."""
-        return self.webhooks.decoder.lasting_part(event) if self.webhooks else event
-
     def stamped(self, caller: Caller, event: Event) -> Event:
         """Return the event as the sink gets it: with the overrides, and with no unverified identity."""
         plan = self.plan

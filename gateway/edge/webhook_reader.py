@@ -9,7 +9,8 @@ from gateway.plan.model import SourcePlan
 from gateway.server.http1.head import path_of
 from gateway.server.messages import Request, Response
 from gateway.webhooks import forms
-from gateway.webhooks.decoder import Handshake, Webhook, WebhookDecoder
+from gateway.webhooks.decoder import Handshake, WebhookDecoder
+from gateway.webhooks.webhook import Webhook
 
 _HEALTHY = Response(200)
 _JSON = {"Content-Type": "application/json", "X-Content-Type-Options": "nosniff"}
@@ -42,10 +43,10 @@ class WebhookReader:
 
     async def read(self, request: Request, body: bytes) -> Event | Response:
         """Return a verified request's event, or the response to its handshake. Raises InvalidEvent."""
-        webhook = Webhook(request.method, request.target, request.headers, body)
+        webhook = Webhook(request.method, request.target, request.headers, body, request.signed_id)
         if self.provider and forms.is_form(request.headers, body) and (pieces := forms.payload_in(body)):
             payload = b"".join([piece async for _, piece in in_turns(pieces)])
-            webhook = webhook._replace(data=payload, is_payload_field=True)
+            webhook = webhook._replace(payload=payload)
         decoded = self.decoder.decode(webhook)
         if isinstance(decoded, Handshake):
             return Response(200, _JSON if decoded.body else None, decoded.body)

@@ -61,17 +61,16 @@ def headers_of(event: Event) -> dict[str, str]:
 
 def can_carry(attributes: Mapping[str, str]) -> bool:
     """Whether every SDK would read these same values back from headers."""
-    if len(attributes) > _MAX_HEADERS:
-        return False
-    size = 0
     for name, value in attributes.items():
-        size += len(name) + len(value)
         if not value.isascii() or value != value.strip():
             return False
-        if name == "datacontenttype":
-            # As a Content-Type, this would make the sink take the data for the event.
-            if media_types.is_envelope(value):
-                return False
-        elif "%" in value or '"' in value:
+        if ("%" in value or '"' in value) and name != "datacontenttype":
             return False
-    return size <= _MAX_HEADER_CHARACTERS
+    return fits_in_headers(attributes)
+
+
+def fits_in_headers(attributes: Mapping[str, str]) -> bool:
+    """Whether a server would take these attributes as headers, and the body as the event's data."""
+    size = len("".join(attributes)) + len("".join(attributes.values()))
+    is_small = len(attributes) <= _MAX_HEADERS and size <= _MAX_HEADER_CHARACTERS
+    return is_small and not media_types.is_envelope(attributes.get("datacontenttype", ""))

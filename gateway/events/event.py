@@ -17,6 +17,8 @@ class Event(Struct, frozen=True, gc=False):
     data: bytes
     envelope: dict[str, Raw | str] | None = None
     latin1: frozenset[str] = frozenset()
+    duplicate_key: bytes | None = None
+    """What deduplication compares, where that is not the whole event. A change to the event drops it."""
 
     def with_attributes(self, changes: Mapping[str, str]) -> "Event":
         envelope = None if self.envelope is None else {**self.envelope, **changes}

@@ -1,6 +1,7 @@
 """Encodes an event in the content mode that a trigger's `delivery.format` asks for."""
 
 import base64
+from collections.abc import Mapping
 from urllib.parse import quote
 
 import msgspec
@@ -30,23 +31,38 @@ def encode_binary(event: Event) -> tuple[dict[str, str], bytes]:
     """
     if media_types.is_envelope(event.attributes.get("datacontenttype", "")):
         return encode_structured(event)
-    headers = binary.headers_of(event)
     if event.envelope is not None and not binary.can_carry(event.attributes):
-        headers |= {
-            name: quote(value, _SAFE_IN_HEADERS) for name, value in headers.items() if name != "content-type"
-        }
-    return headers, event.data
+        event = Event(percent_encoded(event.attributes), event.data)
+    return binary.headers_of(event), event.data
+
+
+def percent_encoded(attributes: Mapping[str, str]) -> dict[str, str]:
+    """Return the attributes as the HTTP binding writes them in headers."""
+    return {
+        name: value if name == "datacontenttype" else quote(value, _SAFE_IN_HEADERS)
+        for name, value in attributes.items()
+    }
+
+
+def needs_base64(event: Event) -> bool:
+    """Whether an envelope could hold the event's data unchanged only as base64."""
+    return bool(event.data) and _as_raw_json(event) is None
 
 
 def _data_member(event: Event) -> dict[str, Raw | str]:
-    data = event.data
-    if not data:
+    if not event.data:
         return {}
+    raw = _as_raw_json(event)
+    return {"data_base64": base64.b64encode(event.data).decode()} if raw is None else {"data": raw}
+
+
+def _as_raw_json(event: Event) -> Raw | None:
+    data = event.data
     # An envelope would lose the white space around a JSON value.
     if media_types.is_json(event.attributes.get("datacontenttype", "")) and data == data.strip():
         try:
             data.decode()
-            return {"data": msgspec.json.decode(data, type=Raw)}
+            return msgspec.json.decode(data, type=Raw)
         except (ValueError, msgspec.DecodeError, RecursionError):
             pass
-    return {"data_base64": base64.b64encode(data).decode()}
+    return None

@@ -141,7 +141,7 @@ class Lookup(Part, frozen=True):
     """Where a webhook has the value of one attribute."""
 
     place: str
-    """A header's name in lower case, or a JSON Pointer into the body."""
+    """A header's name in lower case, a JSON Pointer into the body, or ? and a query parameter's name."""
     prefix: str = ""
 
 

@@ -10,7 +10,9 @@ from gateway.values.fields import Model, Text, parses_with
 from gateway.values.headers import HeaderName
 from gateway.webhooks.extensions import RequestPart
 from gateway.webhooks.json_pointers import steps_of
-from gateway.webhooks.templates import LONGEST_VALUE
+from gateway.webhooks.secret_names import OWN_PARAMETER
+from gateway.webhooks.templates import LONGEST_VALUE, QUERY_MARK
+from gateway.webhooks.value_forms import as_uri_reference
 
 _FOUND_IN_A_REQUEST = ("id", "type", "source", "subject", "time")
 _MOST_ATTRIBUTES = 32
@@ -21,10 +23,22 @@ def _check_text(text: str) -> None:
         raise ValueError("cannot hold a control character, or a space at either end")
 
 
+def _check_parameter(name: str) -> None:
+    if name == OWN_PARAMETER:
+        raise ValueError("would pass a credential to the sink; remove that")
+
+
+def _as_source(text: str | None) -> str | None:
+    if text and not (text := as_uri_reference(text)):
+        raise ValueError("must be a URI reference, such as /erp or https://erp.example.com")
+    return text
+
+
 AttributeText = Annotated[Text, Field(max_length=LONGEST_VALUE), parses_with(_check_text)]
 AttributeTextOrNone = Annotated[
     AttributeText | None, BeforeValidator(lambda text: None if text == "" else text)
 ]
+EventSource = Annotated[AttributeTextOrNone, AfterValidator(_as_source)]
 
 
 class AttributeLookup(Model):
@@ -34,18 +48,20 @@ class AttributeLookup(Model):
         None, alias="json"
     )
     """A JSON Pointer to the value in the body, such as /order/id."""
+    query: Annotated[Text, Field(max_length=LONGEST_VALUE), parses_with(_check_parameter)] | None = None
+    """The parameter of the query that holds the value."""
     prefix: AttributeTextOrNone = None
     """Text to put before the value."""
 
     @model_validator(mode="after")
     def _has_one_place(self) -> Self:
-        if (self.header is None) == (self.pointer is None):
-            raise ValueError("needs either header or json")
+        if [self.header, self.pointer, self.query].count(None) != 2:
+            raise ValueError("needs one of header, json and query")
         return self
 
     @property
     def plan(self) -> Lookup:
-        return Lookup(self.header or self.pointer or "", self.prefix or "")
+        return Lookup(self.header or self.pointer or f"{QUERY_MARK}{self.query}", self.prefix or "")
 
 
 def _with_legal_names(lookups: dict[str, AttributeLookup]) -> dict[str, AttributeLookup]:

@@ -29,6 +29,8 @@ class Request(Struct):
     producer: str | None = None
     refused_event: Mapping[str, str] | None = None
     """A handler that refuses sets these two if it can, for the log and the status page."""
+    signed_id: str | None = None
+    """Set once a signature with a timestamp is verified: the id that it covers, or "" if it covers none."""
     held_bytes: int = 0
     """How much of the body is charged to the memory budget."""
     response_headers: str = ""

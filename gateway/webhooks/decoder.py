@@ -1,43 +1,30 @@
 """Turns a plain webhook into a CloudEvent."""
 
-import hashlib
-import re
 import uuid
 from collections.abc import Collection, Mapping
-from datetime import UTC, datetime
 from functools import lru_cache
 from typing import NamedTuple
+from urllib.parse import parse_qsl
 
-import msgspec
+from msgspec import structs
 
 from gateway.events import binary, forced
-from gateway.events.attributes import is_timestamp
 from gateway.events.event import Event
 from gateway.plan.model import WebhookPlan
 from gateway.webhooks import forms
-from gateway.webhooks.extensions import HEADER_MARK, extensions_from, query_of
+from gateway.webhooks.extensions import HEADER_MARK, extensions_from
 from gateway.webhooks.json_pointers import PointerSet
 from gateway.webhooks.provider import Provider
 from gateway.webhooks.providers.table import provider_of
-from gateway.webhooks.templates import LONGEST_VALUE, Template
+from gateway.webhooks.redelivery import duplicate_key, may_show_key
+from gateway.webhooks.templates import LONGEST_VALUE, QUERY_MARK, SIGNED_ID, Template
+from gateway.webhooks.value_forms import FORMS
+from gateway.webhooks.webhook import Webhook
 
 _CONTENT_TYPE = Template.parse("{content-type}")
 # With `headers` among the extensions, TriggerMesh lets the sender choose these two.
 _FROM_CE_HEADERS = {"id": ("{ce-id}",), "subject": ("{ce-subject}",)}
-# Ten digits cover the years 2001 to 2286. A number of another length is more likely a date.
-_UNIX_TIME = re.compile(r"([0-9]{10})(?:[0-9]{3}|\.[0-9]+)?")
 _pointer_set = lru_cache(maxsize=1024)(PointerSet)
-
-
-class Webhook(NamedTuple):
-    """A request that has passed its source's credentials."""
-
-    method: str
-    target: str
-    headers: Mapping[str, str]
-    data: bytes
-    is_payload_field: bool = False
-    """Whether `data` is the JSON out of a form's field `payload`. Otherwise it is the whole body."""
 
 
 class Handshake(NamedTuple):
@@ -60,11 +47,12 @@ class WebhookDecoder:
         self._secret_headers = secret_headers
         self._deduplicates = deduplicates
         self._templates = _templates_of(plan, provider)
-        pointers = {
-            place for listed in self._templates.values() for each in listed for place in each.pointers
-        }
+        places = {place for listed in self._templates.values() for each in listed for _, place in each.parts}
+        pointers = {place for place in places if place.startswith("/")}
         pointers.update(provider.handshake_pointers if provider else ())
         self._pointers = _pointer_set(frozenset(pointers), LONGEST_VALUE) if pointers else None
+        self._reads_the_query = any(place.startswith(QUERY_MARK) for place in places)
+        self._id_is_enough = bool(provider and provider.has_unique_signed_ids and "id" not in plan.attributes)
         self._defaults = {"specversion": "1.0", "type": plan.default_type, "source": plan.default_source}
 
     def decode(self, webhook: Webhook) -> Event | Handshake:
@@ -73,81 +61,87 @@ class WebhookDecoder:
         provider = self.provider
         if provider and provider.handshake and (body := provider.handshake(members)) is not None:
             return Handshake(body)
-        attributes = self._defaults | self._extensions_of(webhook) | self._found(webhook.headers, members)
-        if webhook.is_payload_field:
+        attributes = self._defaults | self._extensions_of(webhook) | self._found(webhook, members)
+        key = (
+            duplicate_key(webhook, self._lasting(attributes), self._id_is_enough)
+            if self._deduplicates
+            else None
+        )
+        if "id" not in attributes:
+            attributes["id"] = key.hex() if key and may_show_key(webhook) else str(uuid.uuid4())
+        if webhook.payload is not None:
             attributes["datacontenttype"] = "application/json"
         elif content_type := _CONTENT_TYPE.fill(webhook.headers, members):
             attributes["datacontenttype"] = content_type
-        if "id" not in attributes:
-            attributes["id"] = (
-                _id_from_content(webhook, attributes) if self._deduplicates else str(uuid.uuid4())
-            )
-        event = Event(attributes, webhook.data)
-        return event if binary.can_carry(attributes) else forced.with_envelope(event)
-
-    def lasting_part(self, event: Event) -> Event:
-        """Return the part of an event that is the same in each redelivery, for deduplication to compare.
-
-        Headers such as a count of retries change, and so can the body of an event that has a unique id.
-        """
-        lasting = {
-            name: value
-            for name, value in event.attributes.items()
-            if not name.startswith(HEADER_MARK) or name == "host" or name in self._templates
-        }
-        # No signature covers it, so it must not make a captured request look new.
-        lasting.pop("datacontenttype", None)
-        id_is_enough = (
-            self.provider and self.provider.has_unique_signed_ids and "id" not in self._plan.attributes
+        event = _ready_to_send(
+            Event(attributes, webhook.body if webhook.payload is None else webhook.payload)
         )
-        return Event(lasting, b"" if id_is_enough else event.data)
+        return structs.replace(event, duplicate_key=key) if key else event
 
     def _members_of(self, webhook: Webhook) -> Mapping[str, str]:
+        """Return the values in the body that the templates or the handshake need, by pointer."""
         if self._pointers is None:
             return {}
-        is_form = not webhook.is_payload_field and forms.is_form(webhook.headers, webhook.data)
-        return self._pointers.find(forms.fields_as_json(webhook.data) if is_form else webhook.data)
+        if webhook.payload is not None:
+            return self._pointers.find(webhook.payload)
+        is_form = forms.is_form(webhook.headers, webhook.body)
+        return self._pointers.find(forms.fields_as_json(webhook.body) if is_form else webhook.body)
 
     def _extensions_of(self, webhook: Webhook) -> dict[str, str]:
-        if not (parts := self._plan.extensions_from):
-            return {}
-        return extensions_from(parts, webhook.method, webhook.target, webhook.headers, self._secret_headers)
+        parts = self._plan.extensions_from
+        return extensions_from(parts, webhook, self._secret_headers) if parts else {}
 
-    def _found(self, headers: Mapping[str, str], members: Mapping[str, str]) -> dict[str, str]:
+    def _found(self, webhook: Webhook, members: Mapping[str, str]) -> dict[str, str]:
         """Return each attribute for which a template finds a value."""
+        outside = webhook.headers
+        if webhook.signed_id:
+            outside = {**outside, SIGNED_ID: webhook.signed_id}
+        if self._reads_the_query:
+            pairs = parse_qsl(webhook.target.partition("?")[2], errors="surrogateescape")
+            outside = {**outside, **{QUERY_MARK + name: value for name, value in reversed(pairs)}}
         found = {}
         for name, templates in self._templates.items():
             for template in templates:
-                value = template.fill(headers, members)
-                if value and (name != "time" or (value := _as_timestamp(value))):
+                value = template.fill(outside, members)
+                if value and name in FORMS:
+                    value = FORMS[name](value)
+                if value:
                     found[name] = value
                     break
         return found
 
+    def _lasting(self, attributes: dict[str, str]) -> dict[str, str]:
+        """Leave out the extensions from headers, unless there is no id and they may be all that differs."""
+        if "id" not in attributes:
+            return attributes
+        return {
+            name: value
+            for name, value in attributes.items()
+            if not name.startswith(HEADER_MARK) or name == "host" or name in self._templates
+        }
+
 
 def _templates_of(plan: WebhookPlan, provider: Provider | None) -> dict[str, list[Template]]:
-    """Return the templates for each attribute: first the source's own, and then the preset."""
+    """Return the templates for each attribute: the source's own, then a signed id, and then the preset."""
     templates = {name: [Template(((each.prefix, each.place),))] for name, each in plan.attributes.items()}
-    preset = (
-        provider.attributes if provider else _FROM_CE_HEADERS if "headers" in plan.extensions_from else {}
-    )
-    for name, texts in preset.items():
+    templates.setdefault("id", []).append(Template((("", SIGNED_ID),)))
+    preset: Mapping[str, tuple[str, ...]] = _FROM_CE_HEADERS if "headers" in plan.extensions_from else {}
+    for name, texts in (provider.attributes if provider else preset).items():
         dots = name == "type" and provider is not None and provider.has_slashes_in_types
         if not (name == "source" and plan.has_fixed_source):
             templates.setdefault(name, []).extend(Template.parse(text, dots) for text in texts)
     return templates
 
 
-def _as_timestamp(text: str) -> str | None:
-    """Return an RFC 3339 time as it is, and Unix seconds or milliseconds in that form, to the second."""
-    if unix := _UNIX_TIME.fullmatch(text):
-        return f"{datetime.fromtimestamp(int(unix[1]), UTC):%Y-%m-%dT%H:%M:%SZ}"
-    return text if is_timestamp(text) else None
+def _ready_to_send(event: Event) -> Event:
+    """Return the event in a form from which a sink reads the same attributes, and data of the same kind.
 
-
-def _id_from_content(webhook: Webhook, attributes: Mapping[str, str]) -> str:
-    """Return an id that the same request always gets. No credential goes into it."""
-    request = (webhook.method, webhook.target.partition("?")[0], ascii(query_of(webhook.target)))
-    digest = hashlib.sha256(msgspec.msgpack.encode((request, attributes), order="deterministic"))
-    digest.update(webhook.data)
-    return digest.hexdigest()[:32]
+    Where headers could change a value, an envelope is exact. But if it would hold the data as base64, SDKs
+    would give a subscriber bytes in place of JSON or text. Then the values are percent-encoded instead.
+    """
+    if binary.can_carry(event.attributes):
+        return event
+    encoded = forced.percent_encoded(event.attributes)
+    if forced.needs_base64(event) and binary.fits_in_headers(encoded):
+        return Event(encoded, event.data)
+    return forced.with_envelope(event)

@@ -9,7 +9,8 @@ from urllib.parse import parse_qsl, quote, unquote
 from gateway.events.attributes import FORBIDDEN_CHARACTER
 from gateway.events.errors import InvalidEvent
 from gateway.events.header_text import text_of
-from gateway.webhooks.secret_names import is_secret
+from gateway.webhooks.secret_names import holds_a_secret_url, is_secret
+from gateway.webhooks.webhook import Webhook
 
 RequestPart = Literal["method", "path", "host", "queries", "headers"]
 
@@ -23,16 +24,13 @@ _HEADERS_LEFT_OUT = ("host", "ce-id", "ce-subject")
 
 
 def extensions_from(
-    parts: Collection[str],
-    method: str,
-    target: str,
-    headers: Mapping[str, str],
-    secret_headers: Collection[str],
+    parts: Collection[str], webhook: Webhook, secret_headers: Collection[str]
 ) -> dict[str, str]:
     """Return the extensions for these parts of a request, with no credential among them.
 
     Of two names that become the same, the first keeps it. Raises InvalidEvent if there are too many.
     """
+    method, target, headers = webhook[:3]
     path = unquote(target.partition("?")[0], errors="surrogateescape")
     whole = {"method": method, "path": path, "host": headers.get("host", "")}
     found = [(name, value) for name, value in whole.items() if name in parts]
@@ -50,16 +48,11 @@ def extensions_from(
     return extensions
 
 
-def query_of(target: str) -> list[tuple[str, str]]:
-    """Return the names and values in a request's query, without those that look like credentials."""
-    pairs = parse_qsl(target.partition("?")[2], keep_blank_values=True, errors="surrogateescape")
-    return [(name, value) for name, value in pairs if not is_secret(name)]
-
-
 def _from_query(target: str) -> Iterator[tuple[str, str]]:
     values_by_name = defaultdict(list)
-    for name, value in query_of(target):
-        values_by_name[name].append(value)
+    for name, value in parse_qsl(target.partition("?")[2], keep_blank_values=True, errors="surrogateescape"):
+        if not (is_secret(name) or holds_a_secret_url(value)):
+            values_by_name[name].append(value)
     for name, values in values_by_name.items():
         for index, value in enumerate(values):
             yield _attribute_name(f"{_QUERY_MARK}{name}{index if len(values) > 1 else ''}"), value
@@ -67,9 +60,8 @@ def _from_query(target: str) -> Iterator[tuple[str, str]]:
 
 def _from_headers(headers: Mapping[str, str], secret_headers: Collection[str]) -> Iterator[tuple[str, str]]:
     for name, value in headers.items():
-        # Proxies repeat the request's URL in headers such as X-Original-Uri, and a Referer is a URL too.
-        repeats_a_secret = any(map(is_secret, re.findall("[?&]([^?&=]+)=", value)))
-        if not (name in _HEADERS_LEFT_OUT or name in secret_headers or is_secret(name) or repeats_a_secret):
+        is_credential = name in secret_headers or is_secret(name) or holds_a_secret_url(value)
+        if not (is_credential or name in _HEADERS_LEFT_OUT):
             yield _attribute_name(HEADER_MARK + name), value
 
 

@@ -13,6 +13,7 @@ from msgspec import Raw
 from msgspec.structs import astuple
 
 _MOST_STEPS = 8
+_MOST_REPAIRS = 10_000
 _INDEX = re.compile("0|[1-9][0-9]?")
 _SURROGATE_ESCAPE = re.compile(rb"\\u(?<!\\\\u)[dD][89a-fA-F]..")
 _decode_string = msgspec.json.Decoder(str).decode
@@ -47,7 +48,7 @@ class PointerSet:
         if not self._root.collect(document, found):
             # Half of an emoji in someone's message must not hide the id. The parser refuses such an escape
             # even where it skips it, so each becomes U+0000, which no attribute may hold.
-            self._root.collect(_SURROGATE_ESCAPE.sub(rb"\\u0000", document), found)
+            self._root.collect(_SURROGATE_ESCAPE.sub(rb"\\u0000", document, count=_MOST_REPAIRS), found)
         return found
 
 

@@ -5,17 +5,26 @@ side of caution.
 """
 
 import re
+from urllib.parse import unquote
 
 ALWAYS_SECRET = ("authorization", "cookie", "proxy-authorization")
+OWN_PARAMETER = "access_token"
 
-_ANYWHERE = re.compile(
-    "authorization|cookie|credential|hmac|jwt|oidc|passw|secret|session|signature|token"
-    "|(?:access|api|auth|functions|private|sas|subscription)key"
+_SECRET_WORD = re.compile(
+    "authorization|cookie|credential|hmac|jwt|passw|secret|session|signature|token"
+    "|(?:auth|key)$|^(?:oidc|pass|pwd|sig|sign)$"
 )
-# These are also parts of harmless words, such as author and assignee.
-_WORDS = frozenset({"auth", "pass", "pwd", "sig", "sign"})
+_HARMLESS_KEY = re.compile("(?:cache|event|idempotency|issue|partition|project|routing|sort)[^a-z0-9]?key$")
+_PARAMETER = re.compile("[?&#]([^?&#=]+)=")
+_USER_IN_A_URL = re.compile("//[^/?#@]*@")
 
 
 def is_secret(name: str) -> bool:
-    words = re.findall("[a-z0-9]+", name.lower())
-    return words == ["key"] or not _WORDS.isdisjoint(words) or _ANYWHERE.search("".join(words)) is not None
+    words = re.findall("[a-z0-9]+", _HARMLESS_KEY.sub("", name.lower()))
+    return any(map(_SECRET_WORD.search, words))
+
+
+def holds_a_secret_url(value: str) -> bool:
+    """Whether a value has a URL with a credential, such as a proxy's copy of the request's URL."""
+    decoded = unquote(value)
+    return _USER_IN_A_URL.search(decoded) is not None or any(map(is_secret, _PARAMETER.findall(decoded)))

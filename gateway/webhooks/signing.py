@@ -1,6 +1,7 @@
 """The ways in which senders sign a webhook. Each is an HMAC of the body, with some text before it or none."""
 
 import base64
+import codecs
 import hmac
 import re
 from collections.abc import Callable, Mapping
@@ -54,8 +55,8 @@ class Scheme(Part, frozen=True):
         """Return the key in a stored secret. Raises ValueError, whose message never holds the secret."""
         if self.has_base64_secret:
             return _decoded_key(secret)
-        # Editors and `echo` add a line ending, and no vendor's form takes one.
-        key = secret.rstrip(b"\r\n")
+        # Editors and `echo` add these, and no vendor's form takes them.
+        key = secret.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n")
         if not key:
             raise ValueError("is empty")
         return key

@@ -8,10 +8,17 @@ from gateway.events.attributes import FORBIDDEN_CHARACTER
 from gateway.events.header_text import text_of
 
 LONGEST_VALUE = 1024
+# No header's name can start with these.
+QUERY_MARK = "?"
+SIGNED_ID = "(signed id)"
 
 
 class Template(NamedTuple):
-    """Fixed text with places in it. A place is a header's name in lower case, or a JSON Pointer."""
+    """Fixed text with places in it.
+
+    A place in the body is a JSON Pointer. One outside it is a header's name in lower case, SIGNED_ID, or
+    QUERY_MARK and a parameter's name.
+    """
 
     parts: tuple[tuple[str, str], ...]
     """Each place, with the fixed text before it."""
@@ -22,15 +29,11 @@ class Template(NamedTuple):
         """Read a template that ends with a place, such as `com.github.{x-github-event}.{/action}`."""
         return cls(tuple(re.findall(r"([^{]*)\{([^}]*)\}", text)), dots_for_slashes)
 
-    @property
-    def pointers(self) -> list[str]:
-        return [place for _, place in self.parts if place.startswith("/")]
-
-    def fill(self, headers: Mapping[str, str], members: Mapping[str, str]) -> str | None:
+    def fill(self, outside: Mapping[str, str], members: Mapping[str, str]) -> str | None:
         """Return the text, or None if a place has no value that an attribute can hold."""
         text = ""
         for before, place in self.parts:
-            value = members.get(place) if place[0] == "/" else headers.get(place)
+            value = members.get(place) if place[0] == "/" else outside.get(place)
             if not value or len(value) > LONGEST_VALUE or value.isspace():
                 return None
             text += before + text_of(value)

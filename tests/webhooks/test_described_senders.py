@@ -3,6 +3,8 @@
 import base64
 import gzip
 import hmac
+import json
+from urllib.parse import unquote
 
 import pytest
 
@@ -15,6 +17,7 @@ ATTRIBUTES = {
     "subject": {"json": "/lines/1/sku"},
     "time": {"json": "/at"},
     "Region": {"json": "/a~1b/c~0d"},
+    "ticket": {"query": "key"},
     "authid": {"header": "X-User"},
 }
 ENCODERS = {
@@ -131,8 +134,34 @@ def test_a_body_with_no_json_object_is_still_an_event(shared, body):
 
 @pytest.mark.parametrize("text", ["Köln", "50%20", '"quoted"', " padded"])
 def test_text_that_headers_could_change_reaches_the_sink_in_an_envelope(shared, text):
-    assert attributes_for(shared, as_json({"lines": [0, {"sku": text}]}) + b"\n")["subject"] == text
-    assert shared.sink.only.headers["content-type"] == "application/cloudevents+json"
+    assert attributes_for(shared, as_json({"lines": [0, {"sku": text}]}))["subject"] == text
+    assert json.loads(shared.sink.only.body)["data"] == {"lines": [0, {"sku": text}]}
+
+
+@pytest.mark.parametrize("text", ["Köln", "50%20", '"quoted"', " padded"])
+def test_such_text_is_percent_encoded_if_an_envelope_would_turn_the_data_into_base64(shared, text):
+    body = as_json({"lines": [0, {"sku": text}]}) + b"\n"
+    assert unquote(attributes_for(shared, body)["subject"]) == text
+    assert (shared.sink.only.body, shared.sink.only.headers["ce-subject"].isascii()) == (body, True)
+
+
+@pytest.mark.parametrize(
+    ("written", "source"),
+    [
+        ("Acme Corp", "Acme%20Corp"),
+        ("https://a.test/b%20c?d=%zz", "https://a.test/b%20c?d=%25zz"),
+        ("urn:shop:1", "urn:shop:1"),
+        ("12:30", "default.erp"),
+        ("https://a.test:port", "default.erp"),
+    ],
+)
+def test_a_source_is_always_a_uri_reference(shared, written, source):
+    assert attributes_for(shared, as_json({"shop": {"url": written}}))["source"] == source
+
+
+def test_an_attribute_can_come_from_the_query(shared):
+    assert shared.post("/erp?key=A%2F1&key=2", {}).status == 204
+    assert shared.sink.only.headers["ce-ticket"] == "A/1"
 
 
 @pytest.mark.parametrize(

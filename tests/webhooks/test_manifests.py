@@ -11,7 +11,7 @@ from tests.resources.test_blank_guards import as_kubectl_applies
 from tests.rigs.manifests import broker, reference_to, source
 from tests.support.plans import resolved
 from tests.support.producers import from_secret
-from tests.support.webhooks import github_source, keys, signed_with, webhook_source
+from tests.support.webhooks import SECRET, github_source, keys, signed_with, webhook_source
 
 FIELDS = {field.name: field for field in WebhookSourceKind.status_fields}
 SINK = "http://sink.test"
@@ -61,7 +61,17 @@ def notes_on(*manifests):
         (PLAIN | {"attributes": {"k": {"header": "Authorization"}}}, "pass a credential"),
         (PLAIN | {"attributes": {"k": {"header": "X-Gitlab-Token"}}}, "pass a credential"),
         (PLAIN | {"attributes": {"id": {"json": "$.order.id"}}}, "must be a JSON Pointer, such as /order/id"),
-        (PLAIN | {"attributes": {"id": {"json": "/a", "header": "b"}}}, "either header or json"),
+        (PLAIN | {"attributes": {"id": {"json": "/a", "header": "b"}}}, "one of header, json and query"),
+        (
+            PLAIN | {"attributes": {"id": "X-Delivery"}},
+            "must be a mapping, with keys from: header, json, query",
+        ),
+        (PLAIN | {"attributes": {"id": {"query": "access_token"}}}, "pass a credential"),
+        (PLAIN | {"eventSource": "12:30"}, "must be a URI reference"),
+        (
+            GITHUB | {"credentials": signed_with("k", secret={"value": "hunter2"})},
+            "secret must be in a Secret",
+        ),
         (PLAIN | {"attributes": {"id": {"heder": "b"}}}, "did you mean 'header'"),
         (PLAIN | {"attributes": {"order-id": {"json": "/a"}}}, "illegal name 'order-id'"),
         (PLAIN | {"attributes": {"datacontenttype": {"json": "/a"}}}, "cannot set 'datacontenttype'"),
@@ -102,6 +112,22 @@ def test_a_vendor_that_never_retries_gets_a_warning_unless_the_sink_is_a_broker(
 
 def test_a_vendor_that_never_retries_gets_a_warning_for_a_limit():
     assert "over a rate limit" in notes_on(github_source("s", SINK, rateLimiter={"requestsPerSecond": 5}))
+
+
+def test_a_vendor_that_never_retries_gets_a_warning_for_a_schema():
+    assert "too large to be checked" in notes_on(
+        github_source("s", SINK, schemas=[{"type": "t", "schema": {}}])
+    )
+
+
+@pytest.mark.parametrize(
+    ("stored", "is_doubtful"), [(f"\ufeff{SECRET}\r\n", False), (f"{SECRET} ", True), (f'"{SECRET}"', True)]
+)
+def test_a_signing_secret_as_editors_save_it_is_cleaned_or_gets_a_warning(stored, is_doubtful):
+    resolution = resolved([github_source("s", SINK), keys(secret=stored)])
+    (signer,) = resolution.plan.sources[0].access.credentials["signers"]
+    has_note = "a space or a quote" in resolution.statuses[0].notes[0]
+    assert (signer.key == SECRET.encode(), has_note) == (not is_doubtful, is_doubtful)
 
 
 def test_a_vendor_that_retries_gets_no_warning():

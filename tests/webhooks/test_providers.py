@@ -42,6 +42,7 @@ def shared_resources(sink_url):
             )
             for name in PROVIDERS
         ),
+        webhook_source("once-signed", sink_url, eventType="t", credentials=credentials, **REMEMBERING),
         webhook_source("once", sink_url, eventType="t", **REMEMBERING),
         github_source(
             "own",
@@ -195,6 +196,53 @@ def test_with_no_id_only_the_same_request_is_a_duplicate(shared):
     ]:
         assert shared.post(f"/once{target}", headers, body).status == 204
     assert len(shared.sink.received) == len(set(shared.sink.ids)) == 4
+
+
+def test_requests_that_differ_in_what_looks_like_a_password_are_no_duplicates(shared):
+    for query in ("key=A-1", "key=A-2", "key=A-2", "key=A-2&access_token=rotated"):
+        assert shared.post(f"/once?{query}", {}, method="GET").status == 204
+    assert len(shared.sink.received) == len(set(shared.sink.ids)) == 2
+
+
+def test_a_signed_id_is_the_id_without_a_provider_too(shared):
+    for delivery in ("m1", "m2", "m1"):
+        assert (
+            shared.post("/once-signed", signed("standardWebhooks", b"{}", delivery=delivery), b"{}").status
+            == 204
+        )
+    assert shared.sink.ids == ["m1", "m2"]
+
+
+def test_an_unsigned_header_cannot_replace_a_signed_id(shared):
+    headers = {
+        name.replace("webhook", "svix"): value for name, value in signed("standardWebhooks", b"{}").items()
+    }
+    assert shared.post("/standardwebhooks", headers | {"webhook-id": "forged"}, b"{}").status == 200
+    assert shared.sink.ids == ["d1"]
+
+
+@pytest.mark.parametrize(
+    ("path", "provider"), [("/once-slack", "slack"), ("/once-signed", "standardWebhooks")]
+)
+def test_a_captured_request_is_a_duplicate_whatever_unsigned_part_is_changed(shared, path, provider):
+    body = b"command=%2Fdeploy&trigger_id=1"
+    headers = signed(provider, body, delivery="captured")
+    for query, others, method in [
+        ("", FORM, "POST"),
+        ("?1", FORM, "POST"),
+        ("", FORM, "PUT"),
+        ("", JSON, "POST"),
+    ]:
+        assert shared.post(path + query, headers | others, body, method).status < 300
+    assert len(shared.sink.received) == 1
+
+
+@pytest.mark.parametrize(
+    "flags", [("--secret", "s"), ("--provider", "slack", "--secret", "s", "--source", "/a")]
+)
+def test_send_refuses_a_flag_that_would_do_nothing(shared, flags):
+    result = run("send", "--to", shared.url, *flags)
+    assert (result.returncode, "has no effect" in result.stderr) == (2, True)
 
 
 def send(gateway, name, *flags, **how):

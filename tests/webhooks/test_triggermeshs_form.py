@@ -123,11 +123,15 @@ def test_with_headers_the_sender_may_choose_the_id_and_the_subject(shared):
 
 def test_no_credential_cookie_or_signature_becomes_an_extension(shared):
     names = ["Cookie", "X-Door", "X-Gitlab-Token", "X-Hub-Signature", "X-Shopify-Hmac-Sha256", "X-API-Key"]
-    headers = dict.fromkeys([*names, "Proxy-Authorization", "aeg-sas-key", "X-Auth"], "s3cret")
+    headers = dict.fromkeys(
+        [*names, "Proxy-Authorization", "aeg-sas-key", "X-Auth", "X-Webhook-Key", "X-BasicAuth"], "s3cret"
+    )
     headers |= {"X-Original-Uri": "/parts/?a=1&access_token=s3cret", "X-Event-Key": "kept"}
+    headers |= {"Referer": "https://u:s3cret@a.test/", "X-Page": "/#access_token=s3cret", "X-Android": "kept"}
+    headers |= {"X-Forwarded-Uri": "/parts/%3Faccess_token%3Ds3cret"}
     query = "access_token=s3cret&key=s3cret&api_key=s3cret&sig=s3cret&Password=s3cret&author=kept"
     extensions = extensions_for(shared, f"/parts/?{query}", headers)
-    assert extensions.keys() == {"method", "path", "host", "hxeventkey", "qauthor"}
+    assert extensions.keys() == {"method", "path", "host", "hxeventkey", "hxandroid", "qauthor"}
     assert not any(secret in repr(shared.sink.only) for secret in ("s3cret", basic("u:p")["authorization"]))
 
 

@@ -26,6 +26,8 @@ _encode = msgspec.msgpack.Encoder(order="deterministic").encode
 
 def digest_of(source: str, producer: str, event: Event) -> bytes:
     """Return what identifies an event. It covers the whole content, because producers do reuse ids."""
+    if event.duplicate_key:
+        return hashlib.sha256(_encode((source, producer, event.duplicate_key))).digest()[:20]
     digest = hashlib.sha256(_encode((source, producer, event.attributes, event.envelope is None)))
     digest.update(event.data)
     return digest.digest()[:20]

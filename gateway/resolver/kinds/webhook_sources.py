@@ -81,3 +81,5 @@ def _losses(spec: WebhookSpec, provider: Provider | None, source: SourcePlan) ->
     producers = source.access.producers.values() if source.access else ()
     if source.rate_limit or any(each.rate_limit or each.quota for each in producers):
         yield f"{never}, so events over a rate limit or a quota are lost."
+    if source.schemas:
+        yield f"{never}, so events that fail their schema, or are too large to be checked, are lost."

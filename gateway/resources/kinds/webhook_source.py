@@ -14,7 +14,7 @@ from gateway.resources.kinds.source import HttpSource, SourceSpec
 from gateway.resources.webhook_attributes import (
     Attributes,
     AttributeText,
-    AttributeTextOrNone,
+    EventSource,
     RequestExtensions,
 )
 from gateway.values.fields import Model, SecretKey, Text, not_blank
@@ -65,7 +65,7 @@ class WebhookSpec(SourceSpec):
     """The vendor that sends. It decides the signature's scheme, the handshake and the attributes."""
     event_type: AttributeText | None = None
     """The type of each event, unless `attributes` or the provider finds one."""
-    event_source: AttributeTextOrNone = None
+    event_source: EventSource = None
     """The source of each event, unless `attributes` finds one. The default is NAMESPACE.NAME."""
     attributes: Attributes | None = None
     """Where a request has the id, type, source, subject, time or an extension."""

@@ -41,7 +41,7 @@ STANDARD_WEBHOOKS = Provider(
     title="Standard Webhooks",
     schemes=(_scheme("webhook"), _scheme("svix")),
     attributes={
-        "id": ("{webhook-id}", "{svix-id}"),
+        # The id is the one that the signature covers.
         "type": ("{/type}",),
         # Not webhook-timestamp, which is new for each attempt.
         "time": ("{/timestamp}",),

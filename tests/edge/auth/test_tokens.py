@@ -243,4 +243,4 @@ def test_a_signature_that_openssl_made():
         "webhook-timestamp": "1700000000",
         "webhook-signature": "v1,rb9ThM9BuMIboyQlg4t5XQb58lvpWgSJSnRaspdQnVw=",
     }
-    assert verify([Signer("cdc", KEY, 300)], headers, b"{}", 1700000000).name == "cdc"
+    assert verify([Signer("cdc", KEY, 300)], headers, b"{}", 1700000000).signer.name == "cdc"

@@ -1,7 +1,7 @@
 """An HMAC of the request's body: `signatures`. `gateway.webhooks.signing` has the schemes."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Annotated, NamedTuple, Self
 
 from pydantic import Field, model_validator
@@ -102,19 +102,21 @@ class SignatureMethod(CredentialMethod[Signature, Signer]):
     def own_headers(self, credentials: Sequence[Signer]) -> list[str]:
         return _signature_headers(credentials)
 
-    def notes(self, credentials: Sequence[Signer]) -> Iterator[str]:
-        for name in sorted(
-            {each.name for each in credentials if each.key and len(each.key) < SHORTEST_GOOD_KEY}
-        ):
-            yield (
-                f"The signing secret of {name!r} is under {SHORTEST_GOOD_KEY} bytes, so it could be guessed. "
-                "Use a long random one."
-            )
+    def notes(self, credentials: Sequence[Signer]) -> Iterable[str]:
+        return dict.fromkeys(note for signer in credentials for note in _notes_on(signer))
 
     def checker(
         self, credentials: Sequence[Signer], source: SourceIdentity, services: AuthServices
     ) -> RequestChecker:
         return _SignatureChecker(credentials, has_provider=source.provider is not None)
+
+
+def _notes_on(signer: Signer) -> Iterator[str]:
+    key, subject = signer.key, f"The signing secret of {signer.name!r}"
+    if key and len(key) < SHORTEST_GOOD_KEY:
+        yield f"{subject} is under {SHORTEST_GOOD_KEY} bytes, so it could be guessed. Use a long random one."
+    if key and not signer.schemes[0].has_base64_secret and key != key.strip(b" \t\"'"):
+        yield f"{subject} starts or ends with a space or a quote. That counts, so the sender's must too."
 
 
 class _SignatureChecker(RequestChecker):
@@ -139,7 +141,10 @@ class _SignatureChecker(RequestChecker):
             _candidates(self._signers, request.headers, time.time())
 
     async def check(self, offered: str, request: Request, body: bytes) -> Proof:
-        return Proof(verify(self._signers, request.headers, body, time.time()))
+        signer, _, stamp = verify(self._signers, request.headers, body, time.time())
+        if stamp.timestamp:
+            request.signed_id = stamp.id
+        return Proof(signer)
 
 
 class _Candidate(NamedTuple):
@@ -150,12 +155,12 @@ class _Candidate(NamedTuple):
     stamp: Stamp
 
 
-def verify(signers: Sequence[Signer], headers: Mapping[str, str], body: bytes, now: float) -> Signer:
-    """Return the signer whose key made one of the request's signatures. Raises Refusal."""
+def verify(signers: Sequence[Signer], headers: Mapping[str, str], body: bytes, now: float) -> _Candidate:
+    """Return the signer whose key made one of the request's signatures, and how. Raises Refusal."""
     candidates = _candidates(signers, headers, now)
-    for signer, scheme, stamp in candidates:
-        if signer.key and scheme.verifies(signer.key, stamp, headers, body):
-            return signer
+    for each in candidates:
+        if each.signer.key and each.scheme.verifies(each.signer.key, each.stamp, headers, body):
+            return each
     if not all(each.signer.key for each in candidates):
         raise unavailable(None)
     scheme = candidates[0].scheme
