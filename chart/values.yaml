@@ -17,6 +17,7 @@ watch:
 # Which of TriggerMesh's kinds are served, such as {WebhookSource: true, CloudEventsSource: false}.
 # Left out, CloudEventsSource is served. Any other kind is served only if crds.install is on and Helm sees that its
 # CRD is absent or this release's, which Argo CD and `helm template` cannot see. Turning a kind off keeps its CRD.
+# TriggerMeshCore stands for RedisBroker, MemoryBroker and their Trigger. It needs broker.enabled, and is off unless set.
 kinds: {}
 
 # Each source's URL, before its path, such as https://events.example.com/{namespace}/{name}.
@@ -125,6 +126,8 @@ broker:
   # status may name. Each is a pattern such as "acme.{namespace}.{name}", or one name as "NAMESPACE/NAME".
   allowKafkaTopics: []
   allowKafkaGroups: []
+  # Redis streams whose names do not start with "NAMESPACE.", each as "NAMESPACE/STREAM" for the one that may use it.
+  allowRedisStreams: []
   # With more than one, only brokers and channels on Redis and Kafka are Ready.
   replicas: 1
   # The volume of the embedded store, for one replica. It stays when the release is uninstalled.
@@ -273,3 +276,5 @@ crds:
   # Among those, KafkaChannel. Helm leaves it out by itself if the cluster has someone else's. Where the chart is
   # rendered without a cluster to ask, as by Argo CD, turn it off for that.
   kafkaChannel: true
+  # Likewise, the three CRDs of kinds.TriggerMeshCore. The gateway runs those kinds under TriggerMesh's CRDs too.
+  triggerMeshCore: true

@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from gateway.controller.optional_kinds import OPTIONAL_KINDS
+from gateway.controller.optional_kinds import OPTIONAL_KINDS, SWITCHES
 from gateway.resolver.kinds.table import KINDS
 from gateway.resources.kinds.channel import KafkaChannel
 from scripts.definitions.admission import admission_rules
@@ -27,11 +27,10 @@ class _Dumper(yaml.SafeDumper):
 
 def generated() -> dict[Path, str]:
     """The text that each file should have."""
-    optional = OPTIONAL_KINDS.values()
     files = {
-        **{f"{kind.model.PLURAL}.yaml": _as_yaml([crd_of(kind)]) for kind in optional},
+        **{f"{kind.model.PLURAL}.yaml": _as_yaml([crd_of(kind)]) for kind in OPTIONAL_KINDS},
         "eventing.yaml": _as_yaml(
-            [crd_of(kind) for kind in KINDS if kind not in optional and kind.model is not KafkaChannel]
+            [crd_of(kind) for kind in KINDS if kind not in OPTIONAL_KINDS and kind.model is not KafkaChannel]
         ),
         # Apart, because Knative ships it apart: a cluster can have this CRD and lack the others.
         "kafkachannels.yaml": _as_yaml([crd_of(kind) for kind in KINDS if kind.model is KafkaChannel]),
@@ -44,7 +43,7 @@ def generated() -> dict[Path, str]:
 
 def _schema_with_kinds() -> str:
     """The values' schema, which is written by hand but for its one line that lists the optional kinds."""
-    names = json.dumps({"enum": list(OPTIONAL_KINDS)})
+    names = json.dumps({"enum": SWITCHES})
     return re.sub(r'("optionalKind": )\{.*\}', rf"\1{names}", SCHEMA.read_text())
 
 

@@ -11,6 +11,9 @@ roots:
   subscriptions.messaging.knative.dev: Subscription
   pingsources.sources.knative.dev: PingSource
   cronjobsources.sources.eventing.knative.dev: CronJobSource
+  redisbrokers.eventing.triggermesh.io: RedisBroker
+  memorybrokers.eventing.triggermesh.io: MemoryBroker
+  triggers.eventing.triggermesh.io: CoreTrigger
 keys:
   CloudEventsSource:
     apiVersion: ''
@@ -297,6 +300,83 @@ keys:
     ceOverrides: CloudEventOverrides
     serviceAccountName: ''
     resources: ''
+  RedisBroker:
+    apiVersion: ''
+    kind: ''
+    metadata: ServedMetadata
+    status: ''
+    spec: RedisBrokerSpec
+  RedisBrokerSpec:
+    broker: BrokerPod
+    redis: RedisSettings
+  BrokerPod:
+    port: ''
+    observability: Observability
+  Observability:
+    valueFromConfigMap: ''
+  RedisSettings:
+    connection: RedisConnection
+    stream: ''
+    streamMaxLen: ''
+    enableTrackingID: ''
+  RedisConnection:
+    url: ''
+    clusterURLs: ''
+    username: FromSecret
+    password: FromSecret
+    tlsEnabled: ''
+    tlsSkipVerify: ''
+    tlsCACertificate: FromSecret
+    tlsCertificate: FromSecret
+    tlsKey: FromSecret
+  FromSecret:
+    secretKeyRef: SecretKey
+  MemoryBroker:
+    apiVersion: ''
+    kind: ''
+    metadata: ServedMetadata
+    status: ''
+    spec: MemoryBrokerSpec
+  MemoryBrokerSpec:
+    broker: BrokerPod
+    memory: MemorySettings
+  MemorySettings:
+    bufferSize: ''
+  CoreTrigger:
+    apiVersion: ''
+    kind: ''
+    metadata: ServedMetadata
+    status: ''
+    spec: CoreTriggerSpec
+  CoreTriggerSpec:
+    broker: GroupReference
+    filters: Filter
+    target: CoreDestination
+    delivery: CoreDelivery
+    bounds: Bounds
+  GroupReference:
+    apiVersion: ''
+    group: ''
+    kind: ''
+    name: ''
+    namespace: ''
+  CoreDestination:
+    ref: GroupReference
+    uri: ''
+  CoreDelivery:
+    retry: ''
+    backoffPolicy: ''
+    backoffDelay: ''
+    deadLetterSink: CoreDestination
+  Bounds:
+    byId: IdBounds
+    byDate: DateBounds
+  IdBounds:
+    start: ''
+    end: ''
+  DateBounds:
+    start: ''
+    end: ''
 expression: |
   (type(dyn(object)) == list ? dyn(object) : [dyn(object)]).map(item1, type(item1) != map ? '' :
   [variables.keys[variables.roots[request.resource.resource + '.' + request.resource.group] == 'Destination' && 'kind' in item1 && !('ref' in item1) ? 'Reference' : variables.roots[request.resource.resource + '.' + request.resource.group]]].map(keys1, item1.map(key1,

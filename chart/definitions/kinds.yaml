@@ -52,3 +52,27 @@ cronjobsources.sources.eventing.knative.dev:
   group: sources.eventing.knative.dev
   plural: cronjobsources
   servedWith: standalone
+redisbrokers.eventing.triggermesh.io:
+  group: eventing.triggermesh.io
+  plural: redisbrokers
+  servedWith: brokers
+  name: TriggerMeshCore
+  isDefault: false
+  isHttpSource: false
+  runsUnderOriginalCrd: true
+memorybrokers.eventing.triggermesh.io:
+  group: eventing.triggermesh.io
+  plural: memorybrokers
+  servedWith: brokers
+  name: TriggerMeshCore
+  isDefault: false
+  isHttpSource: false
+  runsUnderOriginalCrd: true
+triggers.eventing.triggermesh.io:
+  group: eventing.triggermesh.io
+  plural: triggers
+  servedWith: brokers
+  name: TriggerMeshCore
+  isDefault: false
+  isHttpSource: false
+  runsUnderOriginalCrd: true

@@ -32,6 +32,10 @@ why: {{ $value }} is {{ $given }}.
 {{- else if $row.isDefault }}
 isServed: true
 why: To leave it to another controller, set {{ $value }}=false.
+{{- /* Its CRD says nothing about who runs it. */}}
+{{- else if $row.runsUnderOriginalCrd }}
+isServed: false
+why: If no other controller runs it, set {{ $value }}=true. To take it over, follow docs/triggermesh.md.
 {{- /* Before any lookup, because that fails for an installer with no cluster-wide rights. */}}
 {{- else if not $root.Values.crds.install }}
 isServed: false

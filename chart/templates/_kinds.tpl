@@ -4,7 +4,7 @@
 {{- end -}}
 
 {{/*
-The rows of the optional kinds that are served, and of Knative's kinds whose CRDs this release installs, as JSON. Takes $.
+The rows of the served kinds that have the chart's CRDs, as JSON. Takes $.
 Someone else's CRD has keys that the gateway does not know, and its own roles.
 */}}
 {{- define "gateway.ownKinds" -}}
@@ -13,15 +13,33 @@ Someone else's CRD has keys that the gateway does not know, and its own roles.
 {{- if not (include "gateway.installsKafkaChannel" .) -}}
 {{- $_ := unset $rows "kafkachannels.messaging.knative.dev" -}}
 {{- end -}}
+{{- range $crd, $row := $rows -}}
+{{- if include "gateway.leavesOriginalCrd" (list $ $crd $row) }}{{ $_ := unset $rows $crd }}{{ end -}}
+{{- end -}}
 {{- toJson $rows -}}
+{{- end -}}
+
+{{/* "true" if a kind is served under its original CRD, in place of the chart's. Takes (list $ crdName row). */}}
+{{- define "gateway.leavesOriginalCrd" -}}
+{{- $root := first . -}}
+{{- if (last .).runsUnderOriginalCrd -}}
+{{- if not (and $root.Values.crds.install (include "gateway.isOn" (list $root.Values.crds "triggerMeshCore"))) }}true
+{{- else if include "gateway.hasForeignCrd" (list $root (index . 1)) }}true
+{{- end -}}
+{{- end -}}
+{{- end -}}
+
+{{/* "true" if the cluster has this CRD, and it is not this release's. Takes (list $ crdName). */}}
+{{- define "gateway.hasForeignCrd" -}}
+{{- $found := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" (last .) -}}
+{{- if and $found (not (include "gateway.isOfRelease" (list (first .) $found))) }}true{{ end -}}
 {{- end -}}
 
 {{/* "true" if this release installs KafkaChannel's CRD. Helm would fail on one that is someone else's. Takes $. */}}
 {{- define "gateway.installsKafkaChannel" -}}
 {{- $crds := .Values.crds -}}
 {{- if and $crds.install $crds.eventing .Values.broker.standalone (include "gateway.isOn" (list $crds "kafkaChannel")) -}}
-{{- $found := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "kafkachannels.messaging.knative.dev" -}}
-{{- if or (not $found) (include "gateway.isOfRelease" (list . $found)) }}true{{ end -}}
+{{- if not (include "gateway.hasForeignCrd" (list . "kafkachannels.messaging.knative.dev")) }}true{{ end -}}
 {{- end -}}
 {{- end -}}
 

@@ -41,7 +41,7 @@ spec:
     message: A key is not known. `kubectl explain KIND --recursive` lists the keys.
     messageExpression: >-
       'Not a known key: ' + variables.unknown.trim().replace(' ', ', ') + '. Check its spelling and indentation. '
-      + '`kubectl explain ' + request.resource.resource + ' --recursive` lists the keys.'
+      + '`kubectl explain ' + request.resource.resource + '.' + request.resource.group + ' --recursive` lists the keys.'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

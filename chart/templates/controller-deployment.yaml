@@ -50,6 +50,9 @@ spec:
         {{- range .allowKafkaGroups }}
         - {{ print "--allow-kafka-group=" . | quote }}
         {{- end }}
+        {{- range .allowRedisStreams }}
+        - {{ print "--allow-redis-stream=" . | quote }}
+        {{- end }}
         {{- end }}
         {{- end }}
         {{- range .Values.controller.extraArgs }}

@@ -1,5 +1,5 @@
 {{- if .Values.crds.install }}
-{{- range include "gateway.servedKinds" . | fromJson }}
+{{- range include "gateway.ownKinds" . | fromJson }}
 {{- if .name }}
 ---
 {{ $.Files.Get (printf "definitions/%s.yaml" .plural) }}

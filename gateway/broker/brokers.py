@@ -135,7 +135,8 @@ class Brokers:
             config = store_class.left_behind(plan.name, self._environment)
             if config in (None, plan.store):
                 continue
-            if broker := self._open(BrokerPlan(plan.name, config), tasks, must_work=False):
+            former = BrokerPlan(plan.name, config, trigger_prefix=plan.trigger_prefix)
+            if broker := self._open(former, tasks, must_work=False):
                 self._retire(broker, tasks)
 
     def _open(self, plan: BrokerPlan, tasks: asyncio.TaskGroup, *, must_work: bool) -> Broker | None:

@@ -44,9 +44,11 @@ class Monitor:
         self._using_the_store = asyncio.Lock()
 
     def full_name(self, trigger: str) -> str:
-        """Add the broker's namespace to a trigger's name from the store, if it has none."""
+        """Complete a trigger's name from the store to its name in the Plan, if it has no namespace."""
         namespace = self.plan.name.split("/")[1:-1]
-        return trigger if "/" in trigger or not namespace else f"{namespace[0]}/{trigger}"
+        if "/" in trigger or not namespace:
+            return trigger
+        return f"{self.plan.trigger_prefix}{namespace[0]}/{trigger}"
 
     def trigger_states(self) -> dict[str, TriggerState]:
         """Describe, by name, each configured trigger and each removed one that still has events."""

@@ -8,7 +8,7 @@ import click
 from gateway.cli import values
 from gateway.cli.options import PORT, address_options, log_options, option, plan_settings, resolve_option
 from gateway.cli.running import run_until_signal
-from gateway.controller.optional_kinds import DEFAULT_KINDS, OPTIONAL_KINDS
+from gateway.controller.optional_kinds import DEFAULT_KINDS, OPTIONAL_KINDS, SWITCHES
 from gateway.controller.running import run_controller
 from gateway.controller.settings import ControllerSettings
 from gateway.resolver.kafka_patterns import NamePattern
@@ -27,11 +27,11 @@ from gateway.telemetry import logs
     help="A namespace to watch; repeatable. The default is all.",
 )  # fmt: skip
 @option(
-    "--serve-kind", multiple=True, type=click.Choice(list(OPTIONAL_KINDS)),
+    "--serve-kind", multiple=True, type=click.Choice(SWITCHES),
     help=f"One of TriggerMesh's kinds to serve, besides {', '.join(sorted(DEFAULT_KINDS))}. Repeatable.",
 )  # fmt: skip
 @option(
-    "--skip-kind", multiple=True, type=click.Choice(list(OPTIONAL_KINDS)),
+    "--skip-kind", multiple=True, type=click.Choice(SWITCHES),
     help="One to leave to another controller. Repeatable.",
 )  # fmt: skip
 @option(
@@ -58,6 +58,10 @@ from gateway.telemetry import logs
 @option(
     "--allow-kafka-group", multiple=True, type=NamePattern.parse, metavar="[NAMESPACE/]PATTERN",
     help="Likewise, a consumer group.",
+)  # fmt: skip
+@option(
+    "--allow-redis-stream", multiple=True, type=values.stream_name, metavar="NAMESPACE/STREAM",
+    help="A stream that this namespace may use, though its name does not start with NAMESPACE. Repeatable.",
 )  # fmt: skip
 @resolve_option
 @address_options
@@ -90,6 +94,7 @@ def controller(**flags: Any) -> None:
         edge_shares_state=flags["edge_shares_state"],
         kafka_topics=tuple(flags["allow_kafka_topic"]),
         kafka_groups=tuple(flags["allow_kafka_group"]),
+        redis_streams=frozenset(flags["allow_redis_stream"]),
     )
     settings = ControllerSettings(
         plan_secret=flags["plan_secret"],
@@ -100,6 +105,9 @@ def controller(**flags: Any) -> None:
         reads_default_kafka_config=flags["default_kafka_config"],
         chosen_kinds=DEFAULT_KINDS.union(flags["serve_kind"]).difference(flags["skip_kind"]),
     )
+    for kind, name in OPTIONAL_KINDS.items():
+        if name in flags["serve_kind"] and kind not in settings.kinds:
+            raise click.UsageError(f"--serve-kind {name} needs --broker-plan-secret.")
     if not settings.kinds:
         raise click.UsageError("--skip-kind leaves nothing to serve. Add --serve-kind, or serve brokers.")
     run_until_signal(lambda stop: run_controller(settings, Bind(flags["host"], flags["admin_port"]), stop))

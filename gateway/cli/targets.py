@@ -26,6 +26,8 @@ _SHORT_NAMES = {
     "channel": ("messaging.knative.dev/v1", "Channel"),
     "ksvc": ("serving.knative.dev/v1", "Service"),
     "svc": ("v1", "Service"),
+    "redisbroker": ("eventing.triggermesh.io/v1alpha1", "RedisBroker"),
+    "memorybroker": ("eventing.triggermesh.io/v1alpha1", "MemoryBroker"),
     "source": ("sources.triggermesh.io/v1alpha1", "CloudEventsSource"),
     "webhooksource": ("sources.triggermesh.io/v1alpha1", "WebhookSource"),
 }

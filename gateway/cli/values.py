@@ -36,3 +36,10 @@ def object_name(text: str) -> tuple[str, str]:
         raise ValueError("write NAMESPACE/NAME")
     namespace, _, name = text.partition("/")
     return namespace, name
+
+
+def stream_name(text: str) -> tuple[str, str]:
+    if not re.fullmatch(r"[-a-z0-9]+/.+", text):
+        raise ValueError("write NAMESPACE/STREAM")
+    namespace, _, stream = text.partition("/")
+    return namespace, stream

@@ -21,6 +21,8 @@ def render(status: Status, generation: int, before: Json, now: str) -> Json:
         conditions.append(
             _condition(name, problems) if problems or not unexamined else {"type": name, "status": "Unknown"}
         )
+    for name, holds, reason in kind.summaries(status):
+        conditions.append({"type": name, "status": str(holds), "reason": reason})
 
     earlier = _conditions_in(before)
     for condition in conditions:

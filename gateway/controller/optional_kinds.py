@@ -9,9 +9,13 @@ from gateway.resources.kinds.source import CloudEventsSource
 from gateway.resources.model import ServedObject, group_of
 
 # Knative's kinds follow the broker's settings instead. Any other new row of the table is off until asked for.
-OPTIONAL_KINDS: dict[str, Kind[Any]] = {
-    kind.model.KIND: kind for kind in KINDS if not group_of(kind.model.API_VERSION).endswith(".knative.dev")
+OPTIONAL_KINDS: dict[Kind[Any], str] = {
+    kind: kind.switch or kind.model.KIND
+    for kind in KINDS
+    if not group_of(kind.model.API_VERSION).endswith(".knative.dev")
 }
+"""Each such kind, with its name in the chart's `kinds` and in --serve-kind."""
+SWITCHES = list(dict.fromkeys(OPTIONAL_KINDS.values()))
 DEFAULT_KINDS = frozenset({CloudEventsSource.KIND})
 
 # The chart's CRDs have this category. Discovery shows it to anyone, while reading a CRD needs a ClusterRole.
@@ -24,7 +28,8 @@ class ForeignDefinition(ApiError):
 
 def needs_own_definition(kind: Kind[Any]) -> bool:
     """Whether the kind is served only under the chart's CRD. A default kind is served under any."""
-    return kind in OPTIONAL_KINDS.values() and kind.model.KIND not in DEFAULT_KINDS
+    is_asked_for = kind in OPTIONAL_KINDS and OPTIONAL_KINDS[kind] not in DEFAULT_KINDS
+    return is_asked_for and not kind.runs_under_original_crd
 
 
 async def require_own_definition(api: Api, model: type[ServedObject]) -> None:

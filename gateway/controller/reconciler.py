@@ -138,7 +138,7 @@ class Reconciler:
         self._unread_kinds = unread
 
     def _count(self, resolution: Resolution) -> None:
-        counts = Counter((status.key.kind, str(status.ready).lower()) for status in resolution.statuses)
+        counts = Counter((status.key.shown_kind, str(status.ready).lower()) for status in resolution.statuses)
         self._metrics.resources.clear()
         for labels, count in counts.items():
             self._metrics.resources.labels(*labels).set(count)

@@ -27,7 +27,7 @@ async def run_controller(settings: ControllerSettings, admin: Bind, stop: asynci
                         "watching",
                         version=__version__,
                         namespaces=list(settings.namespaces) or "all",
-                        kinds=[kind.model.KIND for kind in settings.kinds],
+                        kinds=[kind.model.shown_kind() for kind in settings.kinds],
                     )
                     await stop.wait()
                 raise _Stop

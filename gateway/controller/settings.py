@@ -30,5 +30,5 @@ class ControllerSettings:
             ServedWith.BROKERS: self.broker_secret is not None,
             ServedWith.STANDALONE: self.resolver.cluster is not None and self.resolver.cluster.standalone,
         }
-        turned_off = [kind for name, kind in OPTIONAL_KINDS.items() if name not in self.chosen_kinds]
+        turned_off = [kind for kind, name in OPTIONAL_KINDS.items() if name not in self.chosen_kinds]
         return [kind for kind in KINDS if has[kind.served_with] and kind not in turned_off]

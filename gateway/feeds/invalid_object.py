@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from gateway.resolver.kinds.table import MODELS
 from gateway.resources.faults import validated
 from gateway.resources.kinds.event_policy import EventPolicy
-from gateway.resources.model import LONGEST_NAME, LONGEST_NAMESPACE, Object, ObjectKey
+from gateway.resources.model import LONGEST_NAME, LONGEST_NAMESPACE, Object, ObjectKey, group_of
 from gateway.resources.parsing.manifests import rejected
 from gateway.resources.parsing.near_misses import core_kind_meant_by, misspelt_metadata, model_meant_by
 
@@ -20,10 +20,12 @@ class InvalidObject(NamedTuple):
     name: str | None
     stand_in: Object | None
     """Used if there is no last good version. It closes a source's route, or the brokers of a policy."""
+    group: str | None = None
 
     def could_be(self, key: ObjectKey) -> bool:
         return (
             self.kind in (None, key.kind)
+            and self.group in (None, key.group)
             and self.namespace in (None, _nearest_valid(key.namespace, LONGEST_NAMESPACE))
             and self.name in (None, _nearest_valid(key.name, LONGEST_NAME))
         )
@@ -54,7 +56,9 @@ def identify(manifest: Mapping[str, Any], message: str) -> InvalidObject:
         if model is EventPolicy
         else rejected(bare | {"metadata": metadata | identity}, message) or rejected(bare, message)
     )
-    return InvalidObject(model.KIND, namespace, name, stand_in)
+    group = group_of(api_version)
+    is_certain = group == group_of(model.API_VERSION)
+    return InvalidObject(model.KIND, namespace, name, stand_in, group if is_certain else None)
 
 
 def _nearest_valid(written: object, longest: int) -> str | None:

@@ -299,6 +299,8 @@ class BrokerPlan(Part, frozen=True):
     accepted_status: int = 202
     held_names: tuple[str, ...] = ()
     """While it is not Ready, the streams or topics that hold its backlog. No other broker may take them."""
+    trigger_prefix: str = ""
+    """What stands before `namespace/name` in the names of its triggers."""
 
 
 class SchedulePlan(Part, frozen=True):

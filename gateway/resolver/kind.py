@@ -69,6 +69,14 @@ class NamespaceLimit(NamedTuple):
     most: int
 
 
+class Summary(NamedTuple):
+    """A condition that follows from a status as a whole, and has a reason even when it is True."""
+
+    condition: str
+    holds: bool
+    reason: str
+
+
 class Kind(ABC, Generic[R]):
     """One kind of resource: how it looks in a cluster, what it claims, and what it adds to the Plan.
 
@@ -98,6 +106,10 @@ class Kind(ABC, Generic[R]):
     """Names besides `all` and `knative` under which `kubectl get` lists it."""
     parent_condition: str | None = None
     """For a kind of trigger, the condition that tells whether its broker is Ready."""
+    switch: str | None = None
+    """The name by which an operator turns it on, if that is not its own. Kinds may share a switch."""
+    runs_under_original_crd = False
+    """Whether another project's CRD for it has every key of the model. The chart then leaves that CRD be."""
 
     def plan_name(self, key: ObjectKey) -> str:
         """Name the resource in the Plan, and so in metrics. The name must end with `namespace/name`."""
@@ -150,6 +162,10 @@ class Kind(ABC, Generic[R]):
     def paused(self, resource: R | Rejected, scope: Scope) -> PlanParts:
         """Return what stays in the Plan while the resource cannot run, so that its backlog is kept."""
         return PlanParts()
+
+    def summaries(self, status: Status) -> Iterable[Summary]:
+        """Return the conditions that only other tools need, such as a column of the original CRD."""
+        return ()
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,8 @@ class ClusterPolicy:
     kafka_topics: tuple[NamePattern, ...] = ()
     kafka_groups: tuple[NamePattern, ...] = ()
     """The topics and groups that a status may name, besides those that follow from its resource."""
+    redis_streams: frozenset[tuple[str, str]] = frozenset()
+    """Pairs of a namespace and a stream that it may use, though the stream's name does not start with it."""
 
 
 @dataclass(frozen=True)

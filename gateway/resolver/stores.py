@@ -51,6 +51,11 @@ class WantedStore:
     def annotations(self) -> TextSettings:
         return annotations_of(self.metadata)
 
+    @property
+    def default_capacity(self) -> Capacity:
+        """The capacity before the annotations are applied. Raises InvalidSetting."""
+        return self.store_class.default_capacity
+
     def topic(self, scope: Scope) -> KafkaName | None:
         """Choose the topic, if the store is on Kafka. Raises Unresolved."""
         if not isinstance(self.store_class, KafkaClass):
@@ -100,15 +105,24 @@ class WantedStore:
             namespace = key.namespace
             config_map = self._config_map(key, scope)
             secret_key = self._secret_key(key, config_map) if with_secret else None
+        secret = self._secret(secret_key, scope) if secret_key else None
+        return self._configure_from(config_map, namespace, secret, scope)
+
+    def _configure_from(
+        self, settings: TextSettings, namespace: str, secret: TextSettings | None, scope: Scope
+    ) -> StoreConfig:
+        """Have the store class read settings that were written in this namespace."""
         topic = self.topic(scope)
+        policy = scope.settings.cluster
         request = StoreRequest(
             namespace=self.metadata.namespace,
             name=self.metadata.name,
             annotations=self.annotations,
-            config_map=config_map,
+            config_map=settings,
             config_namespace=namespace,
-            secret=self._secret(secret_key, scope) if secret_key else None,
-            in_cluster=bool(scope.settings.cluster),
+            secret=secret,
+            in_cluster=bool(policy),
+            allowed_streams=policy.redis_streams if policy else frozenset(),
             topic=topic.text if topic else "",
             is_external_topic=topic is not None and topic.origin is Origin.EXTERNAL,
         )
@@ -160,7 +174,7 @@ class WantedStore:
 
     def _capacity(self, in_cluster: bool) -> Capacity:
         annotations = self.annotations
-        default = self.store_class.default_capacity
+        default = self.default_capacity
         most = self.store_class.most_bytes_in_cluster if in_cluster else None
         max_bytes = annotations.parsed(f"{PREFIX}max-size", quantities.size, most or default.max_bytes)
         if most and max_bytes > most:

@@ -9,6 +9,8 @@ from gateway.values.fields import Model, Text
 LONGEST_NAME = 253
 LONGEST_NAMESPACE = 63
 
+_NAMESAKES = {("eventing.triggermesh.io", "Trigger")}
+
 
 class ForeignModel(Model):
     """Part of a format that is not ours. Keys that do not matter here are ignored."""
@@ -28,8 +30,17 @@ class ObjectKey(NamedTuple):
     def path(self) -> str:
         return f"{self.namespace}/{self.name}"
 
+    @property
+    def shown_kind(self) -> str:
+        return shown_kind(self.group, self.kind)
+
     def __str__(self) -> str:
-        return f"{self.kind} {self.namespace}/{self.name}"
+        return f"{self.shown_kind} {self.namespace}/{self.name}"
+
+
+def shown_kind(group: str, kind: str) -> str:
+    """Name a kind for people. One that has the name of another also gets its group, as kubectl writes it."""
+    return f"{kind}.{group}" if (group, kind) in _NAMESAKES else kind
 
 
 def group_of(api_version: str) -> str:
@@ -94,6 +105,10 @@ class ServedObject(ObjectWithStatus):
     """Whether a manifest with a status.address and no spec stands for an object that runs elsewhere."""
 
     metadata: ServedMetadata
+
+    @classmethod
+    def shown_kind(cls) -> str:
+        return shown_kind(group_of(cls.API_VERSION), cls.KIND)
 
     @model_validator(mode="before")
     @classmethod

@@ -1,6 +1,6 @@
 """The kinds that the gateway runs, as a table from which the chart makes its roles and policies.
 
-Only a kind that the value `kinds` turns on or off has a `name`, which is its key there.
+Only a kind that the value `kinds` turns on or off has a `name`, which is its key there. Kinds may share one.
 """
 
 from typing import Any
@@ -29,12 +29,14 @@ def _row_of(kind: Kind[Any]) -> dict[str, Any]:
         "plural": model.PLURAL,
         "servedWith": kind.served_with.value,
     }
-    if kind in OPTIONAL_KINDS.values():
+    if name := OPTIONAL_KINDS.get(kind):
         row |= {
-            "name": model.KIND,
-            "isDefault": model.KIND in DEFAULT_KINDS,
+            "name": name,
+            "isDefault": name in DEFAULT_KINDS,
             "isHttpSource": isinstance(kind, HttpSourceKind),
         }
+    if kind.runs_under_original_crd:
+        row["runsUnderOriginalCrd"] = True
     return row
 
 

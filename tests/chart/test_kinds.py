@@ -129,6 +129,36 @@ def test_only_a_served_kind_has_a_crd_rights_and_an_admission_rule(kinds, served
     assert (("ValidatingAdmissionPolicy", "events.gateway") in objects) is bool(served)
 
 
+@pytest.mark.parametrize(
+    ("values", "is_served", "has_our_crds"),
+    [
+        ({}, False, False),
+        ({"kinds": {"TriggerMeshCore": True}}, True, True),
+        ({"kinds": {"TriggerMeshCore": True}, "crds": {"triggerMeshCore": False}}, True, False),
+    ],
+    ids=["left-out", "asked-for", "under-their-crds"],
+)
+def test_one_value_turns_on_the_three_kinds_of_triggermesh_core(values, is_served, has_our_crds):
+    objects = rendered(values | {"broker": {"enabled": True, "allowRedisStreams": ["shop/orders"]}})
+    arguments = json.dumps(objects["Deployment", "gateway-controller"])
+    assert ("--serve-kind=TriggerMeshCore" in arguments) is is_served
+    assert "--allow-redis-stream=shop/orders" in arguments
+    for plural in ("redisbrokers", "memorybrokers", "triggers"):
+        rule = {
+            "apiGroups": ["eventing.triggermesh.io"],
+            "resources": [f"{plural}/status"],
+            "verbs": ["patch"],
+        }
+        assert (rule in objects["Role", "events:gateway:watch"]["rules"]) is is_served
+        assert (("CustomResourceDefinition", f"{plural}.eventing.triggermesh.io") in objects) is has_our_crds
+        assert (plural in checked(objects)) is has_our_crds
+
+
+def test_triggermesh_core_needs_broker_pods():
+    result = helm("template", "gateway", values={"kinds": {"TriggerMeshCore": True}})
+    assert "kinds.TriggerMeshCore needs broker.enabled" in result.stderr
+
+
 def test_the_source_of_helm_test_is_ready_as_a_webhook_source_too():
     objects = rendered({"kinds": {"WebhookSource": True, "CloudEventsSource": False}})
     manifests = [objects[kind, "gateway-test"] for kind in ("WebhookSource", "Secret")]

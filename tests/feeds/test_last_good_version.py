@@ -233,9 +233,8 @@ def test_a_kind_that_does_not_run_here_is_reported_even_without_a_name(folder):
     assert (folder.problems, folder.reasons) == ([], {"default/unnamed": "UnsupportedKind"})
 
 
-@pytest.mark.parametrize("api_version", ["triggers.tekton.dev/v1beta1", "eventing.triggermesh.io/v1alpha1"])
-def test_another_projects_kind_of_the_same_name_is_no_typo(folder, api_version):
-    folder.load(a=[OTHER, resource(api_version, "Trigger", "t", spec={})])
+def test_another_projects_kind_of_the_same_name_is_no_typo(folder):
+    folder.load(a=[OTHER, resource("triggers.tekton.dev/v1beta1", "Trigger", "t", spec={})])
     assert folder.problems == []
 
 

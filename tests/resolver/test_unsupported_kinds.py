@@ -25,7 +25,7 @@ def not_ready(manifests, **settings):
         ("messaging.knative.dev/v1beta1", "NatsJetStreamChannel"),
         ("sources.knative.dev/v1", "ApiServerSource"),
         ("routing.triggermesh.io/v1alpha1", "Filter"),
-        ("eventing.triggermesh.io/v1alpha1", "Trigger"),
+        ("flow.triggermesh.io/v1alpha1", "Transformation"),
     ],
 )
 def test_a_kind_that_would_handle_events_is_not_ready(api_version, kind):

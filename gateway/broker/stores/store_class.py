@@ -25,6 +25,8 @@ class StoreRequest:
     config_namespace: str
     secret: TextSettings | None
     in_cluster: bool
+    allowed_streams: frozenset[tuple[str, str]] = frozenset()
+    """For Redis, the streams that the operator has given out, each after its namespace."""
     topic: str = ""
     """For Kafka, the topic that the resolver has chosen."""
     is_external_topic: bool = False

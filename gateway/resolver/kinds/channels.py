@@ -10,9 +10,8 @@ from collections.abc import Iterator
 from gateway.broker.stores.kafka.store_class import KafkaClass
 from gateway.resolver.kafka_channel_store import KafkaChannelStore
 from gateway.resolver.kind import Outcome, ServedWith
-from gateway.resolver.kinds.hubs import DEFAULT_CLASS, HubKind, refuse_if_guarded
+from gateway.resolver.kinds.hubs import DEFAULT_CLASS, HubKind, refuse_if_guarded, runs_at_a_given_address
 from gateway.resolver.scope import Scope
-from gateway.resolver.sinks import given_address
 from gateway.resolver.status_fields import ANNOTATIONS
 from gateway.resolver.stores import WantedStore
 from gateway.resources.delivery import DeliverySpec
@@ -50,10 +49,7 @@ class KafkaChannelKind(HubKind[KafkaChannel]):
         return key if isinstance(found, Channel | Rejected) and _asks_for_kafka(found) else None
 
     def is_ours(self, resource: KafkaChannel | Rejected, scope: Scope) -> bool:
-        """In files, a KafkaChannel with no Subscriptions runs elsewhere if --resolve gives its address."""
-        key = resource.key
-        runs_elsewhere = key not in scope.parents and given_address(key, scope.settings)
-        return super().is_ours(resource, scope) and bool(scope.settings.cluster or not runs_elsewhere)
+        return super().is_ours(resource, scope) and not runs_at_a_given_address(resource.key, scope)
 
     def wanted_store(self, resource: KafkaChannel | Rejected, scope: Scope) -> WantedStore:
         return KafkaChannelStore(KafkaClass(), resource, config=None, channel=resource)

@@ -25,7 +25,7 @@ from gateway.resolver.kind import (
     ServedWith,
 )
 from gateway.resolver.scope import Hub, Scope
-from gateway.resolver.sinks import DEAD_LETTER_SINK_RESOLVED, SinkResolver, sink_keys
+from gateway.resolver.sinks import DEAD_LETTER_SINK_RESOLVED, SinkResolver, given_address, sink_keys
 from gateway.resolver.status import Status, Unresolved
 from gateway.resolver.status_fields import ADDRESS, ANNOTATIONS, DEAD_LETTER_URI, StatusField
 from gateway.resolver.stores import WantedStore
@@ -46,11 +46,11 @@ class HubKind(Kind[H]):
 
     A subclass sets `model` and `served_with`, and implements `class_name` and `delivery`.
 
-    A Trigger reads only from a Broker, and a Subscription only from a hub in the group messaging.knative.dev.
-    So a hub in another API group also needs a `HubReaderKind` in that group.
+    A trigger reads only from a hub in its own API group. So a hub in a new group also needs a
+    `HubReaderKind` there.
     """
 
-    conditions = (DEAD_LETTER_SINK_RESOLVED,)
+    conditions: tuple[str, ...] = (DEAD_LETTER_SINK_RESOLVED,)
     status_fields: tuple[StatusField, ...] = (ADDRESS, DEAD_LETTER_URI)
     columns = MappingProxyType({"URL": ".status.address.url"})
     labels = ADDRESSABLE_LABELS
@@ -66,6 +66,10 @@ class HubKind(Kind[H]):
     def config(self, resource: H | Rejected) -> Reference | None:
         """Return the reference to the store's ConfigMap."""
         return None
+
+    def address_path(self, key: ObjectKey) -> str:
+        """Return the path of the hub's address, which must start with its namespace."""
+        return f"/{key.path}"
 
     def as_hub(self, resource: H | Rejected, scope: Scope) -> Hub:
         delivery = None if isinstance(resource, Rejected) else self.delivery(resource)
@@ -99,7 +103,7 @@ class HubKind(Kind[H]):
 
     def closed_route(self, resource: H | Rejected, scope: Scope) -> SourcePlan:
         key = resource.key
-        routes = (Route(f"/{key.path}"),)
+        routes = (Route(self.address_path(key)),)
         return SourcePlan(self.plan_name(key), routes, access=None, sink=None, public=False, is_ingress=True)
 
     def namespace_limit(self, resource: H | Rejected, scope: Scope) -> NamespaceLimit:
@@ -135,7 +139,7 @@ class HubKind(Kind[H]):
         broker = self.wanted_store(resource, scope).resolve(self.plan_name(key), scope)
         sinks = SinkResolver(key.namespace, scope)
         dead_letter = sinks.resolve_dead_letter(dead_letter_sink(self.delivery(resource)))
-        url = f"{scope.settings.broker_url}/{key.path}"
+        url = scope.settings.broker_url + self.address_path(key)
         status = Status(
             key,
             url=url,
@@ -210,6 +214,13 @@ class BrokerKind(HubKind[Broker]):
         return bool(
             written and store_class and written.lower() not in map(str.lower, store_class.knative_names)
         )
+
+
+def runs_at_a_given_address(key: ObjectKey, scope: Scope) -> bool:
+    """Whether a hub in files has no triggers, and --resolve says where it runs instead."""
+    return (
+        not scope.settings.cluster and key not in scope.parents and bool(given_address(key, scope.settings))
+    )
 
 
 def _refuse_a_misspelt_class_key(metadata: ServedMetadata) -> None:

@@ -9,6 +9,7 @@ from gateway.resolver.kinds.hubs import BrokerKind
 from gateway.resolver.kinds.schedules import CronJobSourceKind, PingSourceKind
 from gateway.resolver.kinds.sources import CloudEventsSourceKind
 from gateway.resolver.kinds.targets import CloudEventsTargetKind
+from gateway.resolver.kinds.triggermesh_core import CoreTriggerKind, MemoryBrokerKind, RedisBrokerKind
 from gateway.resolver.kinds.triggers import SubscriptionKind, TriggerKind
 from gateway.resolver.kinds.webhook_sources import WebhookSourceKind
 from gateway.resources.model import Object, Rejected, ServedObject, group_of
@@ -26,6 +27,9 @@ KINDS: tuple[Kind[Any], ...] = (
     SubscriptionKind(),
     PingSourceKind(),
     CronJobSourceKind(),
+    RedisBrokerKind(),
+    MemoryBrokerKind(),
+    CoreTriggerKind(),
 )
 
 MODELS = [kind.model for kind in KINDS]

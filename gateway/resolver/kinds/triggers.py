@@ -149,7 +149,7 @@ class HubReaderKind(Kind[T]):
             notes=self.kafka_group(resource, hub, scope).notes() if hub.is_on_kafka else (),
         )
         trigger = self._paused(resource, hub, scope)
-        if not any(map(_stops_delivery, problems)):
+        if not any(map(stops_delivery, problems)):
             trigger = structs.replace(
                 trigger,
                 ready=True,
@@ -283,7 +283,7 @@ def _last_filters(trigger: TriggerPlan, hub: Hub, scope: Scope) -> Filters | Non
     return None
 
 
-def _stops_delivery(problem: Problem) -> bool:
+def stops_delivery(problem: Problem) -> bool:
     """Whether the problem pauses the trigger. Without its dead-letter sink, a trigger parks instead.
 
     A controller that has just started may not have looked for that sink yet. A pause for that moment ends by

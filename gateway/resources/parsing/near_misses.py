@@ -23,15 +23,17 @@ def model_meant_by(api_version: str, kind: str, served: Sequence[type[ServedObje
     """Return the model whose kind and API group these are, or nearly are."""
     group = group_of(api_version)
 
-    def likeness(model: KnownModel) -> tuple[float, float]:
-        return _likeness(kind, model.KIND), _likeness(group, group_of(model.API_VERSION))
+    def likeness(model: KnownModel) -> tuple[float, float, bool]:
+        # Where the group is left out, only the version tells the two kinds of Trigger apart.
+        own_group, _, version = model.API_VERSION.rpartition("/")
+        return _likeness(kind, model.KIND), _likeness(group, own_group), api_version == version
 
     def could_be_meant(model: KnownModel) -> bool:
         # Other projects have a Broker or a Trigger too, in their own domain. None has a CloudEventsSource.
         in_same_domain = group.split(".")[-2:] == group_of(model.API_VERSION).split(".")[-2:]
         if kind == model.KIND and (not group or in_same_domain or model is CloudEventsSource):
             return True
-        of_kind, of_group = likeness(model)
+        of_kind, of_group, _ = likeness(model)
         return of_kind > _NEAR_WORD and of_group > _NEAR_GROUP
 
     models: list[KnownModel] = [*served, EventPolicy]

@@ -69,8 +69,12 @@ class RedisClass(StoreClass[RedisConfig]):
         settings = TextSettings(values, request.config_map.origin)
         prefix = f"{request.namespace}."
         config = redis_config(settings, prefix + request.name, request.full_host)
-        if request.in_cluster and not config.stream.startswith(prefix):
-            raise settings.fault(f"redis.stream must start with '{prefix}', so that namespaces stay apart")
+        is_allowed = (request.namespace, config.stream) in request.allowed_streams
+        if request.in_cluster and not (config.stream.startswith(prefix) or is_allowed):
+            raise settings.fault(
+                f"redis.stream must start with '{prefix}', so that namespaces stay apart. To keep another "
+                f"name, ask the operator to add {request.namespace}/STREAM to broker.allowRedisStreams"
+            )
         return config
 
     def open(self, config: RedisConfig, broker: str, environment: StoreEnvironment, on_loss: OnLoss) -> Store:
