@@ -51,6 +51,8 @@ class TriggerRunner:
         self._clock = services.clock
         self._recorder = recorder
         self._is_delivering = False
+        # A shared log knows no trigger's bounds, so the queue has to check each event against them.
+        self._needs_the_queue = store.shared_log is not None and plan.start.bounds is not None
         self._window = Window(is_ordered=plan.ordered)
         self._workers = Workers(
             plan.max_concurrency, Account(services.memory.attempts), self._next_job, self._deliver
@@ -157,7 +159,7 @@ class TriggerRunner:
         return None
 
     def _has_room_for_new(self, *, is_urgent: bool) -> bool:
-        if not self._is_delivering:
+        if not self._is_delivering or self._needs_the_queue:
             return False
         if not self.pace.tries_new_events_at_once:
             return not self.trigger.plan.ordered

@@ -1,5 +1,6 @@
 """The parts of a Plan."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -234,6 +235,17 @@ class Start(Part, frozen=True):
     after_id: str | None = None
     before_id: str | None = None
     """Where the trigger stops reading. `after_id` and `before_id` are ids of Redis stream entries."""
+
+    @property
+    def bounds(self) -> tuple[float, float] | None:
+        """The two ids as times, for a store that has no such ids. None if there is neither."""
+        if not (self.after_id or self.before_id):
+            return None
+        after, before = (
+            int(entry_id.partition("-")[0]) / 1000 if entry_id else default
+            for entry_id, default in ((self.after_id, 0), (self.before_id, math.inf))
+        )
+        return after, before
 
 
 class TriggerPlan(Part, frozen=True):

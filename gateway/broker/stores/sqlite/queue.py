@@ -43,6 +43,8 @@ class SqliteQueue:
 
     def __init__(self, store: QueueOwner, group: str) -> None:
         self.is_ordered = False
+        self.bounds: tuple[float, float] | None = None
+        """If set, `take` finishes the events that were not stored between these two times."""
         self.on_waiting: Callable[[], None] = lambda: None
         self.changes: dict[int, Row | None] = {}
         """By position, the rows to write. None deletes one."""
@@ -108,6 +110,8 @@ class SqliteQueue:
         found, seconds = await self._store.call(
             lambda database: self._take_on_thread(database, unsaved, excluded, count, size, now)
         )
+        if self.bounds:
+            found = await self._within(*self.bounds, found)
         entries = []
         for row, record in found:
             if record is None:
@@ -156,6 +160,21 @@ class SqliteQueue:
         """Let every event that is still in hand wait."""
         self.changes_to_save(self._store.clock())
         self._with_row.clear()
+
+    async def _within(
+        self, after: float, before: float, found: list[tuple[Row, bytes | None]]
+    ) -> list[tuple[Row, bytes | None]]:
+        """Return the events that were stored between these times, and finish the others."""
+        chunks = await self._store.call(
+            lambda database: [database.chunks.holding(row.position) for row, _ in found]
+        )
+        kept = []
+        for (row, record), chunk in zip(found, chunks, strict=True):
+            if chunk is None or after <= chunk.stored_at < before:
+                kept.append((row, record))
+            else:
+                self.changes[row.position] = None
+        return kept
 
     def _change(self, row: Row) -> None:
         self._without_row.pop(row.position, None)

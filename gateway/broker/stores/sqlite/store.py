@@ -66,6 +66,7 @@ class SqliteStore:
         # One object serves a trigger through its edits, so that unsaved changes carry over.
         queue = self._queues.setdefault(trigger.group, SqliteQueue(self, trigger.group))
         queue.is_ordered = trigger.ordered
+        queue.bounds = trigger.start.bounds
         queue.on_waiting = on_waiting
         queue.look_again()
         return queue

@@ -33,7 +33,8 @@ class Triggers:
         known = dict(self._db.execute("SELECT name, removed_at FROM triggers").fetchall())
         for name, start in wanted.items():
             if name not in known:
-                first = end if start.time is None else min(self._chunks.position_at(start.time), end)
+                time = start.bounds[0] if start.after_id and start.bounds else start.time
+                first = end if time is None else min(self._chunks.position_at(time), end)
                 self.add(name, max(first, cursor))
                 self.add_gap(name, first, cursor)
             elif known[name] is not None:
