@@ -51,9 +51,9 @@ def ask(script, question):
 
 
 @contextmanager
-def serving(script, folder):
+def serving(script, folder, port=None):
     """Run a script that listens on loopback at the port in its argument, and yield its URL."""
-    port = free_port()
+    port = port or free_port()
     variables = environment() | {"HOME": str(folder)}
     with running(command(script, port), port, folder / f"{script}.log", env=variables, cwd=folder) as process:
         sockets = psutil.Process(process.pid).net_connections()

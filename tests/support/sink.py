@@ -1,7 +1,7 @@
 """A sink on the standard library's server, which shares no code with the gateway."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support.waiting import eventually
@@ -13,6 +13,7 @@ class Received:
     target: str
     headers: dict
     body: bytes
+    client_port: int = field(default=0, compare=False)
 
     @property
     def id(self):
@@ -31,7 +32,7 @@ class _Handler(BaseHTTPRequestHandler):
             return
         headers = {name.lower(): parsed(value.encode("latin-1")) for name, value in self.headers.items()}
         assert len(headers) == len(self.headers)
-        received = Received(self.path, headers, body)
+        received = Received(self.path, headers, body, self.client_address[1])
         self.server.received.append(received)
         self.server.gate.wait(60)
         answer = self.server.answer(received)
