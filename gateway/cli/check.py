@@ -1,16 +1,20 @@
 """`gateway check`: validates manifests without serving them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import click
 
 from gateway.cli.options import address_options, file_options, manifest_paths, plan_settings
 from gateway.errors import ConfigError
-from gateway.feeds.files import FileFeed
+from gateway.feeds.listing import list_files
+from gateway.feeds.manifests import ManifestReader
 from gateway.plan.model import SourcePlan
+from gateway.resolver.driver import resolve
 from gateway.resolver.kinds.table import kind_named
+from gateway.resolver.migration import MigrationReport, migration_report
 from gateway.resolver.status import Status
+from gateway.resources.model import ObjectKey
 
 
 @click.command()
@@ -19,14 +23,16 @@ from gateway.resolver.status import Status
 def check(**flags: Any) -> None:
     """Validate manifests, and print the routes and each resource's status.
 
-    The exit status is 2 if there is any problem.
+    For an export of a TriggerMesh or Knative namespace, the end says what runs here, what stays with the
+    original, and what needs a change. The exit status is 2 unless every resource is Ready.
 
     \b
     Example:
       gateway check -f manifests/ --resolve Broker/default=http://127.0.0.1:8888
     """
     settings = plan_settings(flags)
-    resolution, manifests = FileFeed(manifest_paths(flags), settings).load()
+    manifests = ManifestReader(needs_a_valid_start=False).read(list_files(manifest_paths(flags)))
+    resolution = resolve(manifests.catalog, settings)
     for note in manifests.notes:
         click.echo(note, err=True)
     plans = {source.name: source for source in resolution.plan.sources if not source.is_ingress}
@@ -37,10 +43,26 @@ def check(**flags: Any) -> None:
         for label, text in _facts(status, plan):
             click.echo(f"  {label:8} {text}")
 
+    _print_report(migration_report(manifests.catalog, settings, resolution.statuses))
+
+    if manifests.problems:
+        raise ConfigError(*manifests.problems)
     if not resolution.statuses:
         raise ConfigError("The files hold no source, broker or channel.")
     if broken := sum(not status.ready for status in resolution.statuses):
         raise ConfigError(f"Not Ready: {broken} of {len(resolution.statuses)}.")
+
+
+def _print_report(report: MigrationReport) -> None:
+    groups: dict[str, Mapping[ObjectKey, str | None]] = {
+        "Runs here": dict.fromkeys(report.runs_here),
+        "Stays with the original": report.stays,
+        "Needs a change": report.needs_a_change,
+    }
+    for title, members in groups.items() if any(report) else ():
+        click.echo(f"\n{title}: {len(members) or 'nothing'}")
+        for key, reason in members.items():
+            click.echo(f"  {key}: {reason}" if reason else f"  {key}")
 
 
 def _facts(status: Status, plan: SourcePlan | None) -> Iterator[tuple[str, str]]:

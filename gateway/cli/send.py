@@ -78,7 +78,7 @@ def send(**flags: Any) -> None:
     The exit status is 1 if the event is not accepted.
 
     \b
-    Examples:
+    Example:
       gateway send --to http://127.0.0.1:8080/events -u user:pw -t order.created -f order.id=42
       gateway send --to http://127.0.0.1:8080/github --provider github -t push
     """

@@ -36,7 +36,8 @@ class _Found(NamedTuple):
 class ManifestReader:
     """Reads files into a Catalog. It remembers their contents, and each object's last good version."""
 
-    def __init__(self) -> None:
+    def __init__(self, needs_a_valid_start: bool = True) -> None:
+        self._needs_a_valid_start = needs_a_valid_start
         self._files: dict[Path, tuple[Stamp | None, FileContents]] = {}
         self._last_good: dict[ObjectKey, _Found] = {}
         self._has_read = False
@@ -49,7 +50,8 @@ class ManifestReader:
     def read(self, listing: Listing) -> Manifests:
         """Read the files that have changed.
 
-        The first read raises ConfigError for any problem, because nothing has a good version to keep.
+        With `needs_a_valid_start`, the first read raises ConfigError for any problem, because nothing has a
+        good version to keep.
         """
         files_before = self._contents()
         self._files = dict(self._read_changed(listing))
@@ -58,7 +60,7 @@ class ManifestReader:
             self._follow_renames(renamed)
         valid, conflicts = _without_conflicts(files)
         problems = [*(problem for file in files.values() for problem in file.problems), *conflicts.values()]
-        if problems and not self._has_read:
+        if problems and self._needs_a_valid_start and not self._has_read:
             raise ConfigError(*problems)
         self._has_read = True
 

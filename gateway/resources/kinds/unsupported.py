@@ -1,12 +1,16 @@
 """Knative's and TriggerMesh's kinds that produce, route or guard events, and that we do not run."""
 
+from typing import Any
+
 from gateway.resources.model import ObjectWithStatus
 
 _KNATIVE_GROUPS = ("eventing", "flows", "messaging", "sinks", "sources", "sources.eventing")
 
 
 class UnsupportedObject(ObjectWithStatus):
-    """An object of such a kind. Only its name and its address are read."""
+    """An object of such a kind. Its spec is not validated, and only the report of `check` looks at it."""
+
+    spec: Any = None
 
 
 def handles_events(group: str, kind: str) -> bool:
