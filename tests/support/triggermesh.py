@@ -21,13 +21,13 @@ def commands_under(heading):
     return re.findall(r"```sh\n(.*?)```", section, re.DOTALL)[:2]
 
 
-def add_their_webhook_source(cluster, namespace, sink_url, address):
+def add_their_webhook_source(cluster, namespace, sink, address):
     """Install TriggerMesh's CRD, and return a source under it with a status like TriggerMesh's."""
     crd = yaml.safe_load(needs.shared("data/triggermesh-crd/webhooksource.yaml").read_text())
     cluster.call("POST", CRDS, crd)
     cluster.wait_for_crds()
     login = {"basicAuthUsername": "u", "basicAuthPassword": {"value": "p"}}
-    manifest = webhook_source("theirs", sink_url, path=None, eventType="test.hook", **login)
+    manifest = webhook_source("theirs", sink, path=None, eventType="test.hook", **login)
     cluster.apply(namespace, manifest)
     status = {"conditions": [{"type": "Ready", "status": "True"}], "address": {"url": address}}
     cluster.set_status(namespace, manifest, status)
