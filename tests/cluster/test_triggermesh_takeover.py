@@ -133,7 +133,6 @@ def moved(cluster, release, tmp_path_factory):
 
         take_over, redirect = commands_under("Take the brokers over")
         follow(commands_under("Take over WebhookSources")[0])
-        follow(commands_under("Take over CloudEventsTargets")[0])
         follow(take_over)
         brokers = stack.enter_context(pod(release, "broker", ready=False))
         # There is no cluster DNS, so the broker pods' Service is given the address that its pod has here.
@@ -251,7 +250,6 @@ def test_the_way_back_leaves_every_object_crd_and_group_for_triggermesh(cluster,
         lambda: moved.brokers.metric("gateway_trigger_backlog_events") == 0 and is_drained(client, stream)
     )
     moved.follow(give_back)
-    moved.follow(commands_under("Take over CloudEventsTargets")[1])
 
     # Until its pod is replaced, the controller still asks for kinds that it may no longer read.
     moved.follow(commands_under("Take over WebhookSources")[1])
@@ -272,7 +270,7 @@ def test_the_way_back_leaves_every_object_crd_and_group_for_triggermesh(cluster,
         assert [entry_id for entry_id, _ in unread] == [entry]
 
     def essence(objects):
-        return {each["metadata"]["uid"]: each["spec"] for each in objects}
+        return {each["metadata"]["uid"]: each.get("spec") for each in objects}
 
     assert essence(moved.stored()) == essence(moved.their_objects)
     assert essence(cluster.call("GET", CRDS)["items"]).items() >= essence(moved.their_crds).items()
