@@ -26,6 +26,10 @@ def start(monkeypatch):
         ([], ["CloudEventsSource"]),
         (["--serve-kind=WebhookSource"], ["CloudEventsSource", "WebhookSource"]),
         (["--skip-kind=CloudEventsSource", "--broker-plan-secret=a/c"], ["Broker", "Trigger"]),
+        (
+            ["--skip-kind=CloudEventsSource", "--broker-plan-secret=a/c", "--serve-kind=TriggerMeshCore"],
+            ["Broker", "Trigger", "RedisBroker", "MemoryBroker", "Trigger"],
+        ),
     ],
 )
 def test_only_cloudevents_sources_are_watched_unasked(start, flags, kinds):
@@ -38,6 +42,8 @@ def test_only_cloudevents_sources_are_watched_unasked(start, flags, kinds):
         (["--serve-kind=WebhookSource", "--skip-kind=WebhookSource"], "both name WebhookSource"),
         (["--skip-kind=CloudEventsSource"], "nothing to serve"),
         (["--serve-kind=Broker"], "is not one of"),
+        (["--serve-kind=TriggerMeshCore"], "needs --broker-plan-secret"),
+        (["--allow-redis-stream=orders"], "write NAMESPACE/STREAM"),
     ],
 )
 def test_a_choice_that_cannot_work_is_refused(start, flags, message):

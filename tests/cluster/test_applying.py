@@ -6,14 +6,15 @@ import re
 import pytest
 import yaml
 
+from gateway.resources.model import group_of, shown_kind
 from scripts.definitions.kinds import served_kinds
 from tests.rigs.cluster import path_of
 from tests.rigs.manifests import resource, source, trigger
 from tests.support import needs
 from tests.support.waiting import eventually
 
-MODELS = {model.KIND: model for model, _ in served_kinds()}
-STANDALONE = {"broker": {"enabled": True, "standalone": True}}
+MODELS = {model.shown_kind(): model for model, _ in served_kinds()}
+STANDALONE = {"broker": {"enabled": True, "standalone": True}, "kinds": {"TriggerMeshCore": True}}
 SINK = "http://a.test"
 MERGE = "application/merge-patch+json"
 (STORED_INVALID,) = source("stored", SINK, ratelimiter={"requestsPerSecond": 1})
@@ -29,6 +30,10 @@ def here(cluster, release):
     # The API server compiles a policy in the background.
     eventually(lambda: named_keys(refusal(cluster, here, STORED_INVALID)))
     return here
+
+
+def kind_of(manifest):
+    return shown_kind(group_of(manifest["apiVersion"]), manifest["kind"])
 
 
 def manifests_in(*files):
@@ -80,7 +85,7 @@ def test_the_policy_names_the_same_keys_as_the_models_wherever_they_are(cluster,
         # Any key may stand here, and the CRD's schema would refuse this value before the policy sees it.
         manifest.get("spec", {}).get("attributes", {}).pop("oops", None)
         with pytest.raises(ValueError, match="oops") as caught:
-            MODELS[manifest["kind"]].model_validate(manifest)
+            MODELS[kind_of(manifest)].model_validate(manifest)
         places = [error["loc"] for error in caught.value.errors() if error["type"] == "extra_forbidden"]
         expected = {re.sub(r"\.\d+", "[*]", ".".join(map(str, place))) for place in places}
         if manifest["kind"] == "CronJobSource":
@@ -143,7 +148,7 @@ def test_kubernetes_own_roles_cover_every_kind_that_the_chart_brings(cluster, he
     )
     cluster.apply(here, resource("v1", "ServiceAccount", role), binding)
     cluster.aggregate_roles()
-    one_of_each = {each["kind"]: each for each in every_kind()}
+    one_of_each = {kind_of(each): each for each in every_kind()}
     assert one_of_each.keys() == MODELS.keys()
     expected = {(200, 201 if may_write else 403, 403)}
 

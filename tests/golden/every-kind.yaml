@@ -239,3 +239,35 @@ spec:
   successStatus: 202
   corsAllowOrigin: https://shop.example.com
   sink: {uri: "https://hooks.example.com"}
+---
+apiVersion: eventing.triggermesh.io/v1alpha1
+kind: RedisBroker
+metadata: {name: ledger, namespace: shop}
+spec:
+  broker: {port: 80, observability: {valueFromConfigMap: logs}}
+  redis:
+    streamMaxLen: 500
+    enableTrackingID: true
+    connection:
+      url: redis:6379
+      tlsEnabled: true
+      password: {secretKeyRef: {name: stores, key: password}}
+---
+apiVersion: eventing.triggermesh.io/v1alpha1
+kind: MemoryBroker
+metadata: {name: scratch, namespace: shop}
+spec:
+  memory: {bufferSize: 100}
+---
+apiVersion: eventing.triggermesh.io/v1alpha1
+kind: Trigger
+metadata: {name: replay, namespace: shop}
+spec:
+  broker: {group: eventing.triggermesh.io, kind: RedisBroker, name: ledger}
+  filters: [{exact: {type: com.example.paid}}]
+  target:
+    ref: {group: eventing.triggermesh.io, kind: MemoryBroker, name: scratch}
+  delivery: {retry: 3, backoffPolicy: linear, backoffDelay: PT1S, deadLetterSink: {uri: "http://failures"}}
+  bounds:
+    byId: {start: 1700000000000-0}
+    byDate: {end: "2030-01-01T00:00:00Z"}

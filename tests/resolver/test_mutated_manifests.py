@@ -19,6 +19,7 @@ from gateway.resolver.settings import ClusterPolicy
 from tests.support.mutations import damaged_hashes, mutated
 from tests.support.needs import ROOT
 from tests.support.plans import catalog_of, placed, settings_with
+from tests.support.triggermesh import CORE
 
 TEMPLATE = "https://events.test/{namespace}"
 SHOP = list(yaml.safe_load_all((ROOT / "tests/golden/every-kind.yaml").read_text()))
@@ -27,6 +28,8 @@ BYSTANDERS = placed(SHOP, namespace="other")
 
 def name_in_plan(manifest):
     prefix = "" if manifest["kind"] == "CloudEventsSource" else f"{manifest['kind'].lower()}/"
+    if (manifest["apiVersion"], manifest["kind"]) == (CORE, "Trigger"):
+        prefix += "triggermesh/"
     return f"{prefix}shop/{manifest['metadata']['name']}"
 
 
@@ -34,7 +37,7 @@ def entries(plan):
     """Each resource's part of the Plan, by its name."""
     found = {}
     for broker in plan.brokers:
-        reader = "trigger" if broker.name.startswith("broker") else "subscription"
+        reader = "trigger" if "broker/" in broker.name else "subscription"
         found |= {f"{reader}/{each.name}": [each] for each in broker.triggers}
     for each in (
         *plan.sources,

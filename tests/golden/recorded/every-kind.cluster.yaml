@@ -100,6 +100,40 @@ plan secret:
         ready: true
         start: {}
         subscriber: {lookup: archive.shop.svc.cluster.local., url: 'http://archive'}
+    - accepted_status: 200
+      capacity: {}
+      name: redisbroker/shop/ledger
+      store:
+        addresses:
+        - [redis.shop.svc, 6379]
+        keep_entries: 500
+        password: change-me
+        processing_timeout: 180.0
+        stream: shop.ledger
+        tls: {}
+        tracking_id: true
+        type: redis
+      trigger_prefix: triggermesh/
+      triggers:
+      - delivery:
+          dead_letter: {lookup: failures.shop.svc.cluster.local., url: 'http://failures'}
+          delay: 1.0
+          policy: linear
+          retries: 3
+          retry_after_max: 300.0
+        filters:
+        - exact: {type: com.example.paid}
+        group: default.replay
+        name: triggermesh/shop/replay
+        ready: true
+        reply: {broker: redisbroker/shop/ledger, url: 'http://127.0.0.1:8081/shop/redisbroker/ledger'}
+        start: {after_id: 1700000000000-0, before_id: '1893456000000'}
+        subscriber: {broker: memorybroker/shop/scratch, url: 'http://127.0.0.1:8081/shop/memorybroker/scratch'}
+    - accepted_status: 200
+      capacity: {max_bytes: 16777216, max_events: 100, wait_for_room: 5}
+      name: memorybroker/shop/scratch
+      store: {in_memory: true, type: sqlite}
+      trigger_prefix: triggermesh/
     password_key: a2V5
     schedules:
     - attributes: {datacontenttype: text/plain, source: /apis/v1/namespaces/shop/pingsources/nightly, type: dev.knative.sources.ping}
@@ -170,6 +204,28 @@ plan secret:
       - {path: /shop/audit}
       sink: {broker: kafkachannel/shop/audit, url: 'http://127.0.0.1:8081/shop/audit'}
       url: http://127.0.0.1:8081/shop/audit
+    - access: null
+      is_ingress: true
+      name: redisbroker/shop/ledger
+      public: false
+      routes:
+      - {path: /shop/redisbroker/ledger}
+      - {host: ledger-rb-broker.shop, path: /}
+      - {host: ledger-rb-broker.shop.svc, path: /}
+      - {host: ledger-rb-broker.shop.svc.cluster.local, path: /}
+      sink: {broker: redisbroker/shop/ledger, url: 'http://127.0.0.1:8081/shop/redisbroker/ledger'}
+      url: http://127.0.0.1:8081/shop/redisbroker/ledger
+    - access: null
+      is_ingress: true
+      name: memorybroker/shop/scratch
+      public: false
+      routes:
+      - {path: /shop/memorybroker/scratch}
+      - {host: scratch-mb-broker.shop, path: /}
+      - {host: scratch-mb-broker.shop.svc, path: /}
+      - {host: scratch-mb-broker.shop.svc.cluster.local, path: /}
+      sink: {broker: memorybroker/shop/scratch, url: 'http://127.0.0.1:8081/shop/memorybroker/scratch'}
+      url: http://127.0.0.1:8081/shop/memorybroker/scratch
     - access:
         jwts:
         - audience: events
@@ -368,6 +424,13 @@ statuses:
     - {lastTransitionTime: now, status: 'True', type: Deployed}
     - {lastTransitionTime: now, status: 'True', type: DeadLetterSinkResolved}
     observedGeneration: 1
+  MemoryBroker shop/scratch:
+    address: {url: 'http://127.0.0.1:8081/shop/memorybroker/scratch'}
+    conditions:
+    - {lastTransitionTime: now, message: 'Nothing takes events from it yet, so they are dropped after the retention
+        time.', status: 'True', type: Ready}
+    - {lastTransitionTime: now, status: 'True', type: Deployed}
+    observedGeneration: 1
   PingSource shop/nightly:
     conditions:
     - {lastTransitionTime: now, status: 'True', type: Ready}
@@ -375,6 +438,13 @@ statuses:
     - {lastTransitionTime: now, status: 'True', type: SinkProvided}
     observedGeneration: 1
     sinkUri: http://127.0.0.1:8081/shop/default
+  RedisBroker shop/ledger:
+    address: {url: 'http://127.0.0.1:8081/shop/redisbroker/ledger'}
+    conditions:
+    - {lastTransitionTime: now, message: 'spec.broker.observability is not applied: the gateway has its own logs
+        and metrics.', status: 'True', type: Ready}
+    - {lastTransitionTime: now, status: 'True', type: Deployed}
+    observedGeneration: 1
   Subscription shop/alerts:
     conditions:
     - {lastTransitionTime: now, status: 'True', type: Ready}
@@ -447,6 +517,17 @@ statuses:
     deadLetterSinkUri: http://127.0.0.1:8081/shop/failures
     observedGeneration: 1
     subscriberUri: http://payments
+  Trigger.eventing.triggermesh.io shop/replay:
+    conditions:
+    - {lastTransitionTime: now, status: 'True', type: Ready}
+    - {lastTransitionTime: now, status: 'True', type: Deployed}
+    - {lastTransitionTime: now, status: 'True', type: BrokerReady}
+    - {lastTransitionTime: now, status: 'True', type: TargetResolved}
+    - {lastTransitionTime: now, status: 'True', type: DeadLetterSinkResolved}
+    - {lastTransitionTime: now, reason: SubscriptionReady, status: 'True', type: StatusConfigMapReady}
+    deadLetterSinkUri: http://failures
+    observedGeneration: 1
+    targetUri: http://127.0.0.1:8081/shop/memorybroker/scratch
   WebhookSource shop/erp:
     address: {url: 'https://events.example.com/shop/erp'}
     ceAttributes:
