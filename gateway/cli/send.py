@@ -43,7 +43,8 @@ class _Message(NamedTuple):
 @option(
     "--to", "-r", required=True, metavar="TARGET",
     help="A URL, or a reference: source:NAME, webhooksource:NAME, broker:NAME, channel:NAME, ksvc:NAME, "
-    "svc:NAME, GROUP/VERSION/PLURAL:NAME or KIND:APIVERSION:NAME, each with an optional :NAMESPACE.",
+    "svc:NAME, redisbroker:NAME, memorybroker:NAME, "
+    "GROUP/VERSION/PLURAL:NAME or KIND:APIVERSION:NAME, each with an optional :NAMESPACE.",
 )  # fmt: skip
 @option("--namespace", "-n", help="The namespace of a reference.")
 @option(
