@@ -176,7 +176,7 @@ def test_in_a_cluster_a_stream_outside_the_namespace_needs_the_operator(stream):
     policy = ClusterPolicy(redis_streams=frozenset({("billing", stream)}))
     assert reasons(team("other"), cluster=policy) == {"RedisBroker other/b": "InvalidConfig"}
     assert only_broker(*team("billing"), cluster=policy).store.stream == stream
-    assert f"add other/{stream} to the chart's broker.allowRedisStreams" in notes(*team("other"))
+    assert reasons(team("other")) == {}
 
 
 def test_a_stream_has_one_holder_whatever_its_kind():

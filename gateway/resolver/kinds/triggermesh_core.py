@@ -127,13 +127,11 @@ class RedisBrokerKind(_CoreBrokerKind[RedisBroker]):
         return RedisBrokerStore(RedisClass(), resource, config=None, redis=redis)
 
     def _notes(self, resource: RedisBroker, scope: Scope) -> Iterator[str]:
-        redis, namespace = _redis_of(resource), resource.metadata.namespace
+        redis = _redis_of(resource)
         if redis.connection is None:
             yield from _notes_without_redis(redis)
         else:
             yield from _notes_on_tls(redis.connection)
-            if redis.stream and not redis.stream.startswith(f"{namespace}.") and not scope.settings.cluster:
-                yield f"In a cluster, add {namespace}/{redis.stream} to the chart's broker.allowRedisStreams."
         yield from super()._notes(resource, scope)
 
 
