@@ -45,6 +45,7 @@ keys:
     ref: Reference
     uri: ''
     CACerts: ''
+    audience: ''
   Reference:
     apiVersion: ''
     kind: ''

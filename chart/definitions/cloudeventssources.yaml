@@ -98,6 +98,11 @@ spec:
                     type: string
                     description: PEM certificates of the authorities to trust, in place of the system's.
                     nullable: true
+                  audience:
+                    type: string
+                    description: The OIDC audience for which the sender gets a ServiceAccount token. The default
+                      is the address's.
+                    nullable: true
                 x-kubernetes-preserve-unknown-fields: true
                 description: Where events are forwarded.
               credentials:
@@ -812,6 +817,16 @@ spec:
               sinkUri:
                 type: string
                 description: Where events are sent, without any credentials.
+              sinkAudience:
+                type: string
+                description: The OIDC audience of the sink.
+              auth:
+                type: object
+                description: The identity under which events go to a sink that has an audience.
+                properties:
+                  serviceAccountName:
+                    type: string
+                    description: The ServiceAccount that this resource owns.
               ceAttributes:
                 type: array
                 description: The events that this source emits.

@@ -155,6 +155,11 @@ spec:
                         type: string
                         description: PEM certificates of the authorities to trust, in place of the system's.
                         nullable: true
+                      audience:
+                        type: string
+                        description: The OIDC audience for which the sender gets a ServiceAccount token. The default
+                          is the address's.
+                        nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     description: Where an event goes after its last attempt. Without it, the event is parked.
                     nullable: true
@@ -425,6 +430,11 @@ spec:
                     type: string
                     description: PEM certificates of the authorities to trust, in place of the system's.
                     nullable: true
+                  audience:
+                    type: string
+                    description: The OIDC audience for which the sender gets a ServiceAccount token. The default
+                      is the address's.
+                    nullable: true
                 x-kubernetes-preserve-unknown-fields: true
                 description: Where events are delivered. An event in its response goes back to the Broker.
               delivery:
@@ -505,6 +515,11 @@ spec:
                         type: string
                         description: PEM certificates of the authorities to trust, in place of the system's.
                         nullable: true
+                      audience:
+                        type: string
+                        description: The OIDC audience for which the sender gets a ServiceAccount token. The default
+                          is the address's.
+                        nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     description: Where an event goes after its last attempt. Without it, the event is parked.
                     nullable: true
@@ -552,6 +567,13 @@ spec:
               deadLetterSinkUri:
                 type: string
                 description: Where an event goes after its last attempt.
+              auth:
+                type: object
+                description: The identity under which events go to a sink that has an audience.
+                properties:
+                  serviceAccountName:
+                    type: string
+                    description: The ServiceAccount that this resource owns.
               annotations:
                 type: object
                 description: What controllers have recorded, such as the name of a Kafka topic or group.
@@ -733,6 +755,11 @@ spec:
                       CACerts:
                         type: string
                         description: PEM certificates of the authorities to trust, in place of the system's.
+                        nullable: true
+                      audience:
+                        type: string
+                        description: The OIDC audience for which the sender gets a ServiceAccount token. The default
+                          is the address's.
                         nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     description: Where an event goes after its last attempt. Without it, the event is parked.
@@ -982,6 +1009,11 @@ spec:
                         type: string
                         description: PEM certificates of the authorities to trust, in place of the system's.
                         nullable: true
+                      audience:
+                        type: string
+                        description: The OIDC audience for which the sender gets a ServiceAccount token. The default
+                          is the address's.
+                        nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     description: Where an event goes after its last attempt. Without it, the event is parked.
                     nullable: true
@@ -1196,6 +1228,11 @@ spec:
                     type: string
                     description: PEM certificates of the authorities to trust, in place of the system's.
                     nullable: true
+                  audience:
+                    type: string
+                    description: The OIDC audience for which the sender gets a ServiceAccount token. The default
+                      is the address's.
+                    nullable: true
                 x-kubernetes-preserve-unknown-fields: true
                 description: Where events are delivered. Without it, they go to `reply`.
                 nullable: true
@@ -1238,6 +1275,11 @@ spec:
                   CACerts:
                     type: string
                     description: PEM certificates of the authorities to trust, in place of the system's.
+                    nullable: true
+                  audience:
+                    type: string
+                    description: The OIDC audience for which the sender gets a ServiceAccount token. The default
+                      is the address's.
                     nullable: true
                 x-kubernetes-preserve-unknown-fields: true
                 description: Where an event in the subscriber's response goes. Without it, that event is dropped.
@@ -1320,6 +1362,11 @@ spec:
                         type: string
                         description: PEM certificates of the authorities to trust, in place of the system's.
                         nullable: true
+                      audience:
+                        type: string
+                        description: The OIDC audience for which the sender gets a ServiceAccount token. The default
+                          is the address's.
+                        nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     description: Where an event goes after its last attempt. Without it, the event is parked.
                     nullable: true
@@ -1374,6 +1421,13 @@ spec:
                   replyUri:
                     type: string
                     description: Where replies go.
+              auth:
+                type: object
+                description: The identity under which events go to a sink that has an audience.
+                properties:
+                  serviceAccountName:
+                    type: string
+                    description: The ServiceAccount that this resource owns.
         x-kubernetes-preserve-unknown-fields: true
   - name: v1beta1
     served: true
@@ -1524,6 +1578,11 @@ spec:
                     type: string
                     description: PEM certificates of the authorities to trust, in place of the system's.
                     nullable: true
+                  audience:
+                    type: string
+                    description: The OIDC audience for which the sender gets a ServiceAccount token. The default
+                      is the address's.
+                    nullable: true
                 x-kubernetes-preserve-unknown-fields: true
                 description: Where events are sent.
               ceOverrides:
@@ -1585,6 +1644,16 @@ spec:
               sinkUri:
                 type: string
                 description: Where events are sent, without any credentials.
+              sinkAudience:
+                type: string
+                description: The OIDC audience of the sink.
+              auth:
+                type: object
+                description: The identity under which events go to a sink that has an audience.
+                properties:
+                  serviceAccountName:
+                    type: string
+                    description: The ServiceAccount that this resource owns.
         x-kubernetes-preserve-unknown-fields: true
   - name: v1beta2
     served: true
@@ -1718,6 +1787,11 @@ spec:
                     type: string
                     description: PEM certificates of the authorities to trust, in place of the system's.
                     nullable: true
+                  audience:
+                    type: string
+                    description: The OIDC audience for which the sender gets a ServiceAccount token. The default
+                      is the address's.
+                    nullable: true
                 x-kubernetes-preserve-unknown-fields: true
                 description: Where events are sent.
               ceOverrides:
@@ -1777,4 +1851,14 @@ spec:
               sinkUri:
                 type: string
                 description: Where events are sent, without any credentials.
+              sinkAudience:
+                type: string
+                description: The OIDC audience of the sink.
+              auth:
+                type: object
+                description: The identity under which events go to a sink that has an audience.
+                properties:
+                  serviceAccountName:
+                    type: string
+                    description: The ServiceAccount that this resource owns.
         x-kubernetes-preserve-unknown-fields: true

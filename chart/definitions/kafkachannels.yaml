@@ -128,6 +128,11 @@ spec:
                         type: string
                         description: PEM certificates of the authorities to trust, in place of the system's.
                         nullable: true
+                      audience:
+                        type: string
+                        description: The OIDC audience for which the sender gets a ServiceAccount token. The default
+                          is the address's.
+                        nullable: true
                     x-kubernetes-preserve-unknown-fields: true
                     description: Where an event goes after its last attempt. Without it, the event is parked.
                     nullable: true

@@ -311,4 +311,11 @@ spec:
               deadLetterSinkUri:
                 type: string
                 description: Where an event goes after its last attempt.
+              auth:
+                type: object
+                description: The identity under which events go to a sink that has an audience.
+                properties:
+                  serviceAccountName:
+                    type: string
+                    description: The ServiceAccount that this resource owns.
         x-kubernetes-preserve-unknown-fields: true

@@ -16,6 +16,10 @@ from gateway.resolver.settings import ClusterPolicy
 from gateway.server.listener import Bind
 from gateway.telemetry import logs
 
+# The limits of the API server.
+_SHORTEST_TOKEN_SECONDS = 600
+_LONGEST_TOKEN_SECONDS = 2**32
+
 
 @click.command()
 @option(
@@ -63,6 +67,15 @@ from gateway.telemetry import logs
     "--allow-redis-stream", multiple=True, type=values.stream_name, metavar="NAMESPACE/STREAM",
     help="A stream that this namespace may use, though its name does not start with NAMESPACE. Repeatable.",
 )  # fmt: skip
+@option("--oidc", is_flag=True, help="Get a ServiceAccount token for each sender whose sink has an audience.")
+@option(
+    "--oidc-token-lifetime", type=values.duration, default="1h", metavar="TIME",
+    help="How long each token lasts; 10m at least.",
+)  # fmt: skip
+@option(
+    "--oidc-renew-after", type=values.duration, metavar="TIME",
+    help="The age from which a token is renewed. The default, and the most, is half its life.",
+)  # fmt: skip
 @resolve_option
 @address_options
 @option("--host", default="127.0.0.1", help="The address of the admin port.")
@@ -86,6 +99,12 @@ def controller(**flags: Any) -> None:
         raise click.UsageError("--standalone needs --broker-plan-secret.")
     if both := set(flags["serve_kind"]) & set(flags["skip_kind"]):
         raise click.UsageError(f"--serve-kind and --skip-kind both name {min(both)}. Remove one.")
+    token_seconds = flags["oidc_token_lifetime"]
+    if not _SHORTEST_TOKEN_SECONDS <= token_seconds <= _LONGEST_TOKEN_SECONDS:
+        raise click.UsageError("Kubernetes takes an --oidc-token-lifetime from 10m to 2^32 seconds.")
+    renew_after = flags["oidc_renew_after"] or token_seconds / 2
+    if renew_after < 1:
+        raise click.UsageError("--oidc-renew-after must be at least 1s.")
     policy = ClusterPolicy(
         frozenset(flags["allow_sink_namespace"]),
         standalone=flags["standalone"],
@@ -95,11 +114,14 @@ def controller(**flags: Any) -> None:
         kafka_topics=tuple(flags["allow_kafka_topic"]),
         kafka_groups=tuple(flags["allow_kafka_group"]),
         redis_streams=frozenset(flags["allow_redis_stream"]),
+        oidc=flags["oidc"],
     )
     settings = ControllerSettings(
         plan_secret=flags["plan_secret"],
         namespaces=tuple(sorted(set(flags["namespace"]))),
         resolver=replace(plan_settings(flags), cluster=policy, broker_url=flags["broker_url"].rstrip("/")),
+        token_seconds=int(token_seconds),
+        renew_tokens_after=renew_after,
         lease_seconds=flags["lease_duration"],
         broker_secret=flags["broker_plan_secret"],
         reads_default_kafka_config=flags["default_kafka_config"],

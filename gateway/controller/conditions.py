@@ -4,7 +4,14 @@ from collections.abc import Sequence
 
 from gateway.kube.api import Json
 from gateway.resolver.kinds.table import kind_named
-from gateway.resolver.status import DEPLOYED, INVALID_SPEC, PARENT_NOT_FOUND, Problem, Status
+from gateway.resolver.status import (
+    DEPLOYED,
+    IDENTITY_CREATED,
+    INVALID_SPEC,
+    PARENT_NOT_FOUND,
+    Problem,
+    Status,
+)
 from gateway.resolver.status_fields import StatusField
 
 _MAX_MESSAGE = 1000
@@ -23,6 +30,8 @@ def render(status: Status, generation: int, before: Json, now: str) -> Json:
         )
     for name, holds, reason in kind.summaries(status):
         conditions.append({"type": name, "status": str(holds), "reason": reason})
+    if status.identity:
+        conditions.append(_condition(IDENTITY_CREATED, status.identity.problems))
 
     earlier = _conditions_in(before)
     for condition in conditions:

@@ -9,6 +9,9 @@ from gateway.controller.metrics import ControllerMetrics
 from gateway.controller.publisher import Publisher
 from gateway.controller.settings import ControllerSettings
 from gateway.controller.statuses import StatusWriter
+from gateway.controller.token_issuer import TokenIssuer
+from gateway.controller.token_keeper import TokenKeeper
+from gateway.controller.token_ledger import TokenLedger
 from gateway.controller.view import ClusterView, Snapshot
 from gateway.kube.api import Api, ApiError
 from gateway.kube.lease import Lease
@@ -46,11 +49,16 @@ class Reconciler:
         self._publisher = Publisher(api, settings, changed, metrics)
         self._view = ClusterView(api, settings, changed, tasks)
         self._statuses = StatusWriter(api, self._is_leader, changed, metrics)
+        issuer = TokenIssuer(api, settings.token_seconds)
+        ledger = TokenLedger(settings.renew_tokens_after)
+        self._tokens = TokenKeeper(issuer.issue, ledger, self._is_leader, changed, metrics)
         self._informers = [*self._publisher.informers, *self._view.informers]
         metrics.leader.set_function(self._is_leader)
         for informer in self._informers:
             tasks.create_task(informer.run(), name="watch")
         tasks.create_task(self._statuses.run(), name="write statuses")
+        if settings.resolver.cluster and settings.resolver.cluster.oidc:
+            tasks.create_task(self._tokens.run(), name="keep tokens")
         tasks.create_task(self._loop(), name="reconcile")
 
     def why_not_ready(self) -> str | None:
@@ -103,7 +111,9 @@ class Reconciler:
             self._is_candidate = True
             self._tasks.create_task(self.lease.run(), name="lease")
 
-        resolution = resolve(snapshot.catalog, self._settings, previous, self._publisher.reservations())
+        catalog = snapshot.catalog.with_tokens(self._tokens.tokens(previous))
+        resolution = resolve(catalog, self._settings, previous, self._publisher.reservations())
+        self._tokens.want(resolution.wanted_tokens)
         self._count(resolution)
         await self._publisher.publish(resolution, self._is_leader)
         # After the Plans, so that Ready is never ahead of them.

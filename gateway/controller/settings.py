@@ -21,6 +21,9 @@ class ControllerSettings:
     reads_default_kafka_config: bool = False
     chosen_kinds: frozenset[str] = DEFAULT_KINDS
     """The names of the optional kinds that are turned on."""
+    token_seconds: int = 3600
+    """The lifetime that is asked for each ServiceAccount token."""
+    renew_tokens_after: float = 1800
 
     @property
     def kinds(self) -> list[Kind[Any]]:

@@ -1,7 +1,7 @@
 """The parts of a Plan."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from msgspec import Struct, field, structs
@@ -107,6 +107,8 @@ class SinkLogin(Part, frozen=True):
     header: str = "authorization"
     value: str | None = None
     """The header's whole value, unless that comes from `oauth2`."""
+    issued: float | None = None
+    """For a ServiceAccount token, the Unix time at which the controller got it."""
     expires: float | None = None
     """The Unix time from which `value` is useless."""
     oauth2: OAuth2Client | None = None
@@ -115,6 +117,12 @@ class SinkLogin(Part, frozen=True):
 
     def __repr__(self) -> str:
         return f"SinkLogin({self.name!r})"
+
+    def life_left(self, now: float) -> float:
+        """Return the share of a token's life that is left, from 1 down to 0."""
+        if self.issued is None or self.expires is None:
+            return 1
+        return max(self.expires - now, 0) / max(self.expires - self.issued, 1)
 
 
 class Endpoint(Part, frozen=True):
@@ -338,3 +346,11 @@ class Plan(Part, frozen=True):
     @property
     def can_serve(self) -> bool:
         return bool(self.schedules) or any(source.can_serve for source in self.sources)
+
+    def tokens(self) -> Iterator[SinkLogin]:
+        """Yield the ServiceAccount tokens of all senders."""
+        sinks = [*(each.sink for each in self.sources), *(each.sink for each in self.schedules)]
+        for broker in self.brokers:
+            for trigger in broker.triggers:
+                sinks += (trigger.subscriber, trigger.reply, trigger.delivery.dead_letter)
+        return (sink.login for sink in sinks if sink and sink.login and sink.login.issued is not None)

@@ -1,5 +1,6 @@
 """The objects that a feed hands to the resolver, and what the feed could not read."""
 
+import copy
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
@@ -7,6 +8,7 @@ from enum import StrEnum
 from types import MappingProxyType
 from typing import NamedTuple, TypeVar
 
+from gateway.resolver.tokens import Tokens
 from gateway.resources.destination import Addressable, addressable_from
 from gateway.resources.kinds.config_map import ConfigMap
 from gateway.resources.kinds.event_policy import EventPolicy
@@ -55,12 +57,19 @@ class Catalog:
         # Kept apart, because an object of our own kinds can be a sink too.
         self._sinks = {found.key: found for found in sinks}
         self.unread_sinks = unread_sinks
+        self.tokens: Tokens = {}
         self._unread_namespaces = unread_namespaces
         self._unread_kinds = unread_kinds
         self._event_policies: dict[str, list[EventPolicy]] = defaultdict(list)
         for found in self.objects.values():
             if isinstance(found, EventPolicy):
                 self._event_policies[found.metadata.namespace].append(found)
+
+    def with_tokens(self, tokens: Tokens) -> "Catalog":
+        """Return this catalog with the senders' ServiceAccount tokens in it."""
+        catalog = copy.copy(self)
+        catalog.tokens = tokens
+        return catalog
 
     def unread(self, pods: Pods, namespace: str, model: type[ServedObject] | None = None) -> Unread | None:
         """Return why the namespace's resources for these pods, or of this model, could not be read.

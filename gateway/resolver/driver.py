@@ -12,6 +12,7 @@ from gateway.resolver.boundary import Boundary
 from gateway.resolver.budget import PlanBudget
 from gateway.resolver.catalog import Catalog, Pods
 from gateway.resolver.claims import take_claims
+from gateway.resolver.identity import SenderLogins
 from gateway.resolver.kind import Outcome, PlanParts, Resource
 from gateway.resolver.kinds.table import KINDS
 from gateway.resolver.reservations import Reservations
@@ -19,6 +20,7 @@ from gateway.resolver.scope import Scope
 from gateway.resolver.selection import select
 from gateway.resolver.settings import PlanSize, Settings
 from gateway.resolver.status import DEPLOYED, INVALID_SPEC, Problem, Status, Unresolved
+from gateway.resolver.tokens import Sender, WantedTokens
 from gateway.resolver.unread import unread_part
 from gateway.resolver.unsupported import unsupported_statuses
 from gateway.resources.model import ObjectKey, Rejected
@@ -30,6 +32,8 @@ class Resolution:
     statuses: tuple[Status, ...]
     reservations: Reservations
     """To be stored, and passed to the next call."""
+    wanted_tokens: WantedTokens
+    """To be fetched, and put in the next call's Catalog."""
 
 
 def resolve(
@@ -76,8 +80,17 @@ class _Run:
             self._outcomes[alias.key] = Outcome(self._status_of_alias(alias), PlanParts())
         by_kind = sorted([*self._resources, *self._aliases], key=lambda resource: KINDS.index(resource.kind))
         statuses = [self._outcomes[resource.key].status for resource in by_kind]
+        # Even a sender that was cut for its size wants its tokens. Without them it would fit, and ask again.
+        wanted_tokens = {
+            _sender(resource): identity.audiences
+            for resource in self._resources
+            if (identity := self._outcomes[resource.key].status.identity)
+        }
         return Resolution(
-            self._plan(), (*statuses, *unsupported_statuses(self._scope)), self._claims.reservations
+            plan=self._plan(),
+            statuses=(*statuses, *unsupported_statuses(self._scope)),
+            reservations=self._claims.reservations,
+            wanted_tokens=wanted_tokens,
         )
 
     def _find_hub_addresses(self) -> None:
@@ -96,8 +109,11 @@ class _Run:
         if isinstance(resource.written, Rejected):
             status = outcome.status.undeployed(Problem(DEPLOYED, INVALID_SPEC, resource.written.message))
             return self._closed(resource, status)
+        scope = self._scope
+        logins = SenderLogins(None if key in scope.hubs else _sender(resource), scope.catalog.tokens)
         with self._boundary.around(key):
-            outcome = resource.kind.resolve(resource.written, self._scope)
+            status, parts = resource.kind.resolve(resource.written, replace(scope, logins=logins))
+            outcome = Outcome(logins.added_to(status), parts)
             # Raises here, and not when the whole Plan is written, if a part cannot be encoded.
             _size(outcome.parts)
         if problem := self._boundary.problems.get(key):
@@ -194,6 +210,10 @@ class _Run:
             brokers=(*brokers, *unread.brokers),
             schedules=(*(each.schedule for each in parts.values() if each.schedule), *unread.schedules),
         )
+
+
+def _sender(resource: Resource) -> Sender:
+    return Sender(resource.key, resource.kind.model.API_VERSION, resource.written.metadata.uid or "")
 
 
 def _essential(parts: PlanParts) -> PlanParts:

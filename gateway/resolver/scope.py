@@ -8,6 +8,7 @@ from gateway.broker.stores.kafka.store_class import KafkaClass
 from gateway.broker.stores.store_class import StoreClass
 from gateway.plan.model import BrokerPlan, Endpoint, SourcePlan
 from gateway.resolver.catalog import Catalog
+from gateway.resolver.identity import SenderLogins
 from gateway.resolver.settings import Settings
 from gateway.resources.delivery import DeliverySpec
 from gateway.resources.model import ObjectKey
@@ -47,6 +48,8 @@ class Scope:
     hubs: Mapping[ObjectKey, Hub] = field(default_factory=dict)
     aliases: Mapping[ObjectKey, ObjectKey] = field(default_factory=dict)
     """Resources that are only another name for a hub, each with that hub."""
+    logins: SenderLogins = field(default_factory=lambda: SenderLogins(None, {}))
+    """The tokens of the one resource that is being resolved."""
 
     def hub(self, key: ObjectKey) -> Hub | None:
         """Find one of our hubs, by its own key or by an alias."""

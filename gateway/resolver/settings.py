@@ -33,6 +33,8 @@ class ClusterPolicy:
     """The topics and groups that a status may name, besides those that follow from its resource."""
     redis_streams: frozenset[tuple[str, str]] = frozenset()
     """Pairs of a namespace and a stream that it may use, though the stream's name does not start with it."""
+    oidc: bool = False
+    """Whether the controller gets ServiceAccount tokens for the sinks that have an audience."""
 
 
 @dataclass(frozen=True)

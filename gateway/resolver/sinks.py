@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 from urllib.parse import urljoin
 
 from msgspec import structs
@@ -13,11 +14,11 @@ from gateway.resolver.settings import Settings
 from gateway.resolver.status import Problem, Unresolved
 from gateway.resolver.target_endpoints import endpoint_of, is_a_target, login_of, runs_here
 from gateway.resolver.tenancy import endpoint_at, is_below, tenancy_of
-from gateway.resources.destination import Destination, Reference
+from gateway.resources.destination import AUDIENCE, Destination, Reference
 from gateway.resources.kinds.target import CloudEventsTarget
 from gateway.resources.model import ObjectKey, Rejected
 from gateway.values.certificates import is_pem
-from gateway.values.urls import http_url
+from gateway.values.urls import basic_credentials_in, http_url
 
 DEAD_LETTER_SINK_RESOLVED = "DeadLetterSinkResolved"
 
@@ -26,6 +27,13 @@ _PARKS_MEANWHILE = "Meanwhile delivery goes on, and events that use up their ret
 
 class SinkNotRead(Unresolved):
     """The API server has not listed the sink's kind, so nothing is known about the sink."""
+
+
+class _Found(NamedTuple):
+    """Where an object takes events."""
+
+    endpoint: Endpoint
+    audience: str | None = None
 
 
 class SinkResolver:
@@ -63,12 +71,25 @@ def resolve_sink(sink: Destination, namespace: str, scope: Scope) -> Endpoint:
     tenancy = tenancy_of(namespace, scope.settings)
     uri = sink.uri or ""
     ca_certs = sink.ca_certs or None
+    audience = sink.audience
+    other_fix = "remove `audience`"
     if sink.ref is None:
         endpoint = endpoint_at(uri, ca_certs, namespace, scope.settings)
     else:
         if tenancy:
             tenancy.check_namespace(sink.ref.namespace or namespace)
-        address = address_of(sink.ref, namespace, scope, tls=bool(ca_certs))
+        key = sink.ref.key(namespace)
+        if audience and is_a_target(key):
+            raise Unresolved("InvalidSink", "A CloudEventsTarget has its own credentials. Remove `audience`.")
+        address, published = _find(sink.ref, namespace, scope, tls=bool(ca_certs))
+        if address.broker:
+            # Our own brokers check no token.
+            audience = None
+        elif published and not audience:
+            audience = _published_audience(published, key, namespace, scope.settings)
+            other_fix = "give its URL as the `uri`, with no `ref`"
+            if not scope.settings.cluster:
+                other_fix = f"add --resolve {key.kind}/{key.name}=URL"
         if address.broker and not uri:
             return address
         if address.login and ca_certs:
@@ -91,7 +112,32 @@ def resolve_sink(sink: Destination, namespace: str, scope: Scope) -> Endpoint:
             raise Unresolved("InvalidSink", message)
     if endpoint.ca_certs and not is_pem(endpoint.ca_certs):
         raise Unresolved("InvalidSink", "The sink's CACerts is not PEM certificates in ASCII.")
-    return endpoint
+    if not audience:
+        return endpoint
+    if basic_credentials_in(http_url(endpoint.url)):
+        message = (
+            "The sink has both an audience and a user in its URL, which need the same header. Remove one."
+        )
+        raise Unresolved("InvalidSink", message)
+    return structs.replace(endpoint, login=scope.logins.login(audience, scope.settings, other_fix))
+
+
+def _published_audience(audience: str, key: ObjectKey, namespace: str, settings: Settings) -> str:
+    """Check the audience in an object's address, for a sender in this namespace. Raises Unresolved.
+
+    Whoever writes that status also chooses the URL, and so receives the token. Another team may therefore
+    ask only for one that is good in its own namespace, which Knative writes as group/kind/namespace/name.
+    """
+    if not AUDIENCE.fullmatch(audience):
+        message = f"The audience of {key} is not 1 to 1024 characters of ASCII, with no space."
+        raise Unresolved("InvalidSink", message)
+    if settings.cluster and key.namespace != namespace and audience.split("/")[2:-1] != [key.namespace]:
+        message = (
+            f"{key} asks for a token for {audience}, which may be good outside its namespace. "
+            "If you trust it with that token, write that `audience` beside the `ref`."
+        )
+        raise Unresolved("AudienceNotAllowed", message)
+    return audience
 
 
 def given_address(key: ObjectKey, settings: Settings) -> str | None:
@@ -100,25 +146,29 @@ def given_address(key: ObjectKey, settings: Settings) -> str | None:
     return given.get(f"{key.kind}/{key.path}".lower()) or given.get(f"{key.kind}/{key.name}".lower())
 
 
-def address_of(ref: Reference, namespace: str, scope: Scope, tls: bool = False) -> Endpoint:
+def address_of(ref: Reference, namespace: str, scope: Scope) -> Endpoint:
     """Find the address of the object that a `ref` names. Raises Unresolved."""
+    return _find(ref, namespace, scope, tls=False).endpoint
+
+
+def _find(ref: Reference, namespace: str, scope: Scope, tls: bool) -> _Found:
     key = ref.key(namespace)
     settings = scope.settings
     if url := given_address(key, settings):
-        return Endpoint(url)
+        return _Found(Endpoint(url))
     if hub := scope.hub(key):
         if hub.address is None:
             raise Unresolved("SinkNotFound", f"{key} is not Ready. Fix that first.")
-        return hub.address
+        return _Found(hub.address)
     if is_a_target(key) and (endpoint := _own_target(key, scope)):
-        return endpoint
+        return _Found(endpoint)
     _refuse_if_unread(scope.catalog.unread_sinks.get(key))
     target = scope.catalog.addressable(key)
     if target and (address := target.address(ref.address)) and address.url:
-        return Endpoint(address.url, address.ca_certs)
+        return _Found(Endpoint(address.url, address.ca_certs), address.audience)
     if (key.group, key.kind) == ("", "Service") and (target or not settings.cluster):
         scheme = "https" if tls else "http"
-        return Endpoint(f"{scheme}://{key.name}.{key.namespace}.svc.{settings.cluster_domain}")
+        return _Found(Endpoint(f"{scheme}://{key.name}.{key.namespace}.svc.{settings.cluster_domain}"))
     raise Unresolved("SinkNotFound", _how_to_fix(key, ref.address, target is not None, settings))
 
 

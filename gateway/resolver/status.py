@@ -6,7 +6,10 @@ from gateway.resources.model import ObjectKey
 
 DEPLOYED = "Deployed"
 """The condition that every kind has. It is False when the resource as a whole cannot run."""
+IDENTITY_CREATED = "OIDCIdentityCreated"
+"""The condition of a sender that has a sink with an audience."""
 
+ACCOUNT_TAKEN = "ServiceAccountTaken"
 INVALID_SPEC = "InvalidSpec"
 PARENT_NOT_FOUND = "ParentNotFound"
 
@@ -38,6 +41,16 @@ class Unresolved(Exception):
 
 
 @dataclass(frozen=True)
+class Identity:
+    """How a sender stands with the sinks that want a ServiceAccount token."""
+
+    audiences: tuple[str, ...]
+    service_account: str | None
+    """None until it has a token."""
+    problems: tuple[Problem, ...]
+
+
+@dataclass(frozen=True)
 class Status:
     """One resource's addresses, problems and notes. No URL in it holds a credential."""
 
@@ -51,6 +64,8 @@ class Status:
     event_type: str | None = None
     event_source: str | None = None
     """For a source that makes its own events, their type and source, or `*` where those vary."""
+    identity: Identity | None = None
+    """The driver sets this, for a sender that has a sink with an audience."""
 
     @property
     def ready(self) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from gateway.resolver.status import Status
+from gateway.resolver.status import ACCOUNT_TAKEN, Status
 
 Schema = dict[str, Any]
 
@@ -28,6 +28,13 @@ def object_schema(description: str, **properties: Schema) -> Schema:
     return {"type": "object", "description": description, "properties": properties}
 
 
+def _auth(status: Status) -> dict[str, str] | None:
+    identity = status.identity
+    if identity and any(problem.reason == ACCOUNT_TAKEN for problem in identity.problems):
+        return None
+    return {"serviceAccountName": identity.service_account} if identity and identity.service_account else {}
+
+
 ADDRESS = StatusField(
     "address",
     object_schema("Where events are taken.", url=text_schema("The whole URL.")),
@@ -46,6 +53,21 @@ ANNOTATIONS = StatusField(
 )
 SINK_URI = StatusField(
     "sinkUri", text_schema("Where events are sent, without any credentials."), lambda status: status.sink_url
+)
+SINK_AUDIENCE = StatusField(
+    "sinkAudience",
+    text_schema("The OIDC audience of the sink."),
+    lambda status: status.identity and status.identity.audiences[0],
+)
+AUTH = StatusField(
+    "auth",
+    object_schema(
+        "The identity under which events go to a sink that has an audience.",
+        serviceAccountName=text_schema("The ServiceAccount that this resource owns."),
+    ),
+    _auth,
+    # The account outlasts a passing problem, and an EventPolicy that names this sender would fail without it.
+    keeps_other_keys=True,
 )
 DEAD_LETTER_URI = StatusField(
     "deadLetterSinkUri",

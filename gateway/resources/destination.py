@@ -5,12 +5,15 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from gateway.resources.faults import InvalidManifest, validated
 from gateway.resources.model import ForeignModel, Object, ObjectKey, group_of
 from gateway.values.fields import Model, Text
 from gateway.values.urls import http_url
+
+# Never empty, because the API server would fill in its own audience.
+AUDIENCE = re.compile("[!-~]{1,1024}")
 
 
 class Reference(Model):
@@ -36,6 +39,15 @@ class Destination(Model):
     """An http or https URL. Beside ref, a relative URI that is resolved against the object's address."""
     ca_certs: str | None = Field(None, alias="CACerts")
     """PEM certificates of the authorities to trust, in place of the system's."""
+    audience: str | None = None
+    """The OIDC audience for which the sender gets a ServiceAccount token. The default is the address's."""
+
+    @field_validator("audience")
+    @classmethod
+    def _is_an_audience(cls, audience: str | None) -> str | None:
+        if audience is not None and not AUDIENCE.fullmatch(audience):
+            raise ValueError("must be 1 to 1024 characters of ASCII, with no space")
+        return audience
 
     @model_validator(mode="before")
     @classmethod
@@ -60,6 +72,7 @@ class Address(ForeignModel):
     name: str | None = None
     url: str | None = None
     ca_certs: str | None = Field(None, alias="CACerts")
+    audience: str | None = None
 
 
 class AddressStatus(ForeignModel):

@@ -44,6 +44,8 @@ def test_only_cloudevents_sources_are_watched_unasked(start, flags, kinds):
         (["--serve-kind=Broker"], "is not one of"),
         (["--serve-kind=TriggerMeshCore"], "needs --broker-plan-secret"),
         (["--allow-redis-stream=orders"], "write NAMESPACE/STREAM"),
+        (["--oidc-token-lifetime=599s"], "from 10m"),
+        (["--oidc-renew-after=10ms"], "at least 1s"),
     ],
 )
 def test_a_choice_that_cannot_work_is_refused(start, flags, message):

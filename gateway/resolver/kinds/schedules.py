@@ -11,7 +11,7 @@ from gateway.resolver.kind import SOURCE_LABELS, Kind, Outcome, PlanParts, Serve
 from gateway.resolver.scope import Scope
 from gateway.resolver.sinks import resolve_sink, sink_keys
 from gateway.resolver.status import Status, Unresolved
-from gateway.resolver.status_fields import SINK_URI
+from gateway.resolver.status_fields import AUTH, SINK_AUDIENCE, SINK_URI
 from gateway.resources.kinds.scheduled import CronJobSource, PingSource
 from gateway.resources.model import ObjectKey
 
@@ -21,7 +21,7 @@ S = TypeVar("S", bound=PingSource | CronJobSource)
 class _ScheduleKind(Kind[S]):
     served_with = ServedWith.STANDALONE
     conditions = ("SinkProvided",)
-    status_fields = (SINK_URI,)
+    status_fields = (SINK_URI, SINK_AUDIENCE, AUTH)
     columns = MappingProxyType({"Schedule": ".spec.schedule", "Sink": ".status.sinkUri"})
     labels = SOURCE_LABELS
     categories = ("sources",)

@@ -13,7 +13,7 @@ from gateway.resolver.scope import Scope
 from gateway.resolver.shared_state import lacks_shared_state
 from gateway.resolver.sinks import SinkNotRead, resolve_sink, sink_keys
 from gateway.resolver.status import Problem, Status, Unresolved
-from gateway.resolver.status_fields import ADDRESS, SINK_URI, StatusField, object_schema
+from gateway.resolver.status_fields import ADDRESS, AUTH, SINK_AUDIENCE, SINK_URI, StatusField, object_schema
 from gateway.resources.kinds.source import MAX_PATH_LENGTH, CloudEventsSource, HttpSource, SourceSpec
 from gateway.resources.model import ObjectKey, Rejected
 from gateway.values import quantities
@@ -48,7 +48,7 @@ class HttpSourceKind(Kind[S]):
 
     served_with = ServedWith.EDGE
     conditions = ("SinkProvided", "CredentialsResolved")
-    status_fields = (ADDRESS, SINK_URI, _EMITTED_EVENTS)
+    status_fields = (ADDRESS, SINK_URI, SINK_AUDIENCE, AUTH, _EMITTED_EVENTS)
     columns = MappingProxyType({"URL": ".status.address.url", "Sink": ".status.sinkUri"})
     labels = SOURCE_LABELS + ADDRESSABLE_LABELS
     categories = ("eventing", "sources")
@@ -143,7 +143,9 @@ def _sink(
     try:
         return resolve_sink(source.spec.sink, source.metadata.namespace, scope), []
     except SinkNotRead as error:
-        return before.sink if before else None, [error.problem("SinkProvided")]
+        return scope.logins.kept(before.sink if before else None, scope.settings), [
+            error.problem("SinkProvided")
+        ]
     except Unresolved as error:
         return None, [error.problem("SinkProvided")]
 

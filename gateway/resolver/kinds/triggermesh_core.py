@@ -22,7 +22,7 @@ from gateway.resolver.kinds.triggers import Filters, HubReaderKind, Routing, sto
 from gateway.resolver.scope import Hub, Scope
 from gateway.resolver.sinks import DEAD_LETTER_SINK_RESOLVED, SinkResolver, sink_keys
 from gateway.resolver.status import Status
-from gateway.resolver.status_fields import ADDRESS, DEAD_LETTER_URI, StatusField, text_schema
+from gateway.resolver.status_fields import ADDRESS, AUTH, DEAD_LETTER_URI, StatusField, text_schema
 from gateway.resolver.stores import WantedStore
 from gateway.resolver.triggermesh_stores import MemoryBrokerStore, RedisBrokerStore
 from gateway.resources.delivery import DeliverySpec, dead_letter_sink
@@ -142,7 +142,7 @@ class CoreTriggerKind(HubReaderKind[CoreTrigger]):
     runs_under_original_crd = True
     parent_condition = "BrokerReady"
     conditions = (parent_condition, _TARGET_RESOLVED, DEAD_LETTER_SINK_RESOLVED)
-    status_fields = (_TARGET_URI, DEAD_LETTER_URI)
+    status_fields = (_TARGET_URI, DEAD_LETTER_URI, AUTH)
     columns = MappingProxyType({"Broker": ".spec.broker.name", "Target": ".status.targetUri"})
     categories = ("triggermesh",)
 

@@ -15,6 +15,7 @@ from gateway.resolver.sinks import DEAD_LETTER_SINK_RESOLVED, SinkResolver, sink
 from gateway.resolver.status import DEPLOYED, INVALID_SPEC, PARENT_NOT_FOUND, Problem, Status
 from gateway.resolver.status_fields import (
     ANNOTATIONS,
+    AUTH,
     DEAD_LETTER_URI,
     StatusField,
     object_schema,
@@ -195,7 +196,7 @@ class TriggerKind(HubReaderKind[Trigger]):
     served_with = ServedWith.BROKERS
     parent_condition = "BrokerReady"
     conditions = (parent_condition, "SubscriberResolved", DEAD_LETTER_SINK_RESOLVED)
-    status_fields = (_SUBSCRIBER_URI, DEAD_LETTER_URI, _MARK_FIELD)
+    status_fields = (_SUBSCRIBER_URI, DEAD_LETTER_URI, AUTH, _MARK_FIELD)
     columns = MappingProxyType({"Broker": ".spec.broker", "Subscriber": ".status.subscriberUri"})
     categories = ("eventing",)
 
@@ -241,7 +242,7 @@ class SubscriptionKind(HubReaderKind[Subscription]):
     parent_condition = "ChannelReady"
     shows_reply = True
     conditions = (parent_condition, "SubscriberResolved", DEAD_LETTER_SINK_RESOLVED)
-    status_fields = (_PHYSICAL_SUBSCRIPTION,)
+    status_fields = (_PHYSICAL_SUBSCRIPTION, AUTH)
     columns = MappingProxyType({"Channel": ".spec.channel.name"})
     categories = ("messaging",)
 
