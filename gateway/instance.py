@@ -39,6 +39,7 @@ from gateway.server.tls.certificate import Certificate
 from gateway.sinks.client import SinkClient, SinkSettings
 from gateway.sinks.networks import ALWAYS_DENIED, Network
 from gateway.sinks.sink import Sink
+from gateway.sinks.trust_bundles import TrustBundles
 from gateway.telemetry.activity import STEP_SECONDS
 from gateway.telemetry.logs import log
 from gateway.telemetry.metrics import Metrics
@@ -63,6 +64,8 @@ class InstanceSettings:
     proxy_protocol: bool = False
     """Whether each connection to the public port must begin with a PROXY header."""
     tls_files: tuple[Path, Path] | None = None
+    trust_bundles: tuple[Path, ...] = ()
+    """PEM files, or folders of them, with authorities that are trusted for every sink."""
     drain_seconds: float = 35
     data_dir: Path = field(default_factory=default_data_dir)
     name: str | None = None
@@ -95,7 +98,9 @@ class Instance:
         limits, throttle = settings.limits, telemetry.throttle
         self._table = table = ConnectionTable(fit_file_limit(limits.connections))
         metrics.connections.set_function(table.__len__)
-        self._sinks = SinkClient(settings.sinks, table.capacity)
+        metrics.token_life_left.set_function(self._least_token_life_left)
+        self._bundles = TrustBundles(settings.trust_bundles)
+        self._sinks = SinkClient(settings.sinks, table.capacity, self._bundles)
         self._shared = _shared_state(settings.shared_state, metrics) if settings.shared_state else None
         self._quotas = QuotaLedger(QuotaFile(settings.data_dir))
         self._edge = edge = Edge(limits, telemetry, self._sinks.fetch, self._quotas, self._shared)
@@ -142,6 +147,8 @@ class Instance:
                 background = [self._follow(feed, tasks), self._retry_internal_port()]
                 if self._certificate:
                     background.append(self._certificate.follow(self._metrics.certificate_stale.set))
+                if settings.trust_bundles:
+                    background.append(self._bundles.follow(self._metrics.trust_bundle_stale.set))
                 running = [tasks.create_task(work) for work in background]
                 sharing = tasks.create_task(self._shared.follow()) if self._shared else None
                 await stop.wait()
@@ -150,6 +157,10 @@ class Instance:
                 await self._drain(tasks)
                 if sharing:
                     sharing.cancel()
+
+    def _least_token_life_left(self) -> float:
+        tokens = self._plan.tokens() if self._plan else ()
+        return min((token.life_left(time.time()) for token in tokens), default=1)
 
     def _snapshot(self, wanted: str) -> dict[str, Any]:
         """Return what the status page shows, narrowed to the search text `wanted`."""

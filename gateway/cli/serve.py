@@ -69,6 +69,13 @@ _listener_options = together(
         help="Require a PROXY header, version 1 or 2, on the public port. It needs --trusted-proxy.",
     ),
     _networks("--deny-sink-network", "Addresses that no sink may have, besides link-local ones."),
+    option(
+        "--trust-bundle",
+        multiple=True,
+        type=click.Path(path_type=Path),
+        help="A PEM file, or a folder of them, with more authorities to trust for every sink; reloaded. "
+        "Repeatable.",
+    ),
 )
 
 _limit_options = together(
@@ -170,6 +177,7 @@ def _instance_settings(flags: dict[str, Any]) -> InstanceSettings:
         trusted_proxies=flags["trusted_proxy"],
         proxy_protocol=flags["proxy_protocol"],
         tls_files=(flags["tls_cert"], flags["tls_key"]) if flags["tls_cert"] else None,
+        trust_bundles=flags["trust_bundle"],
         drain_seconds=flags["drain_timeout"],
         data_dir=flags["data_dir"] or default_data_dir(),
         shared_state=flags["shared_state"],

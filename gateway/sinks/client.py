@@ -14,6 +14,7 @@ from gateway.sinks.errors import FetchFailed, NoResponse
 from gateway.sinks.http_sink import FETCH_SECONDS, HttpSink
 from gateway.sinks.networks import ALWAYS_DENIED, Network
 from gateway.sinks.pool import IdleAllowance, Pool
+from gateway.sinks.trust_bundles import TrustBundles
 from gateway.values.urls import basic_credentials_in, http_url
 
 _MAX_DOCUMENT_BYTES = 256 * 1024
@@ -29,7 +30,10 @@ class SinkSettings:
 class SinkClient:
     """Makes a sink for each endpoint on first use, and keeps it until `keep_only` leaves it out."""
 
-    def __init__(self, settings: SinkSettings, producer_connections: int) -> None:
+    def __init__(
+        self, settings: SinkSettings, producer_connections: int, bundles: TrustBundles | None = None
+    ) -> None:
+        self._bundles = bundles or TrustBundles(())
         self._settings = settings
         # A stalled sink keeps its producers' connections busy, so it gets only a share of them.
         self._share = max(producer_connections // 4, 1)
@@ -101,6 +105,6 @@ class SinkClient:
             tls=tls,
             ca_certs=endpoint.ca_certs,
         )
-        dialer = Dialer(origin, (*ALWAYS_DENIED, *settings.denied))
+        dialer = Dialer(origin, (*ALWAYS_DENIED, *settings.denied), self._bundles)
         pool = Pool(dialer, settings.connections, self._share, self._idle_allowance)
         return HttpSink(url, pool, settings.timeout), pool

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from gateway.sinks.connection import SinkConnection
 from gateway.sinks.lookup import addresses_of
 from gateway.sinks.networks import Network, is_denied
+from gateway.sinks.trust_bundles import TrustBundles
 
 _SECONDS_PER_ADDRESS = 5
 
@@ -27,7 +28,8 @@ class OutOfDescriptors(OSError):
 
 
 class Dialer:
-    def __init__(self, origin: Origin, denied: Sequence[Network]) -> None:
+    def __init__(self, origin: Origin, denied: Sequence[Network], bundles: TrustBundles) -> None:
+        self._bundles = bundles
         self._origin = origin
         self._denied = denied
         self._lookup: asyncio.Task[list[str] | OSError] | None = None
@@ -56,7 +58,7 @@ class Dialer:
         if tls:
             # In two steps, because the connection has to see what is still unsent beneath TLS.
             try:
-                context, name = _tls_context(ca_certs), host.rstrip(".")
+                context, name = _tls_context(ca_certs, self._bundles.pem), host.rstrip(".")
                 connection.transport = await loop.start_tls(
                     tcp, connection, context, server_hostname=name, ssl_shutdown_timeout=_SECONDS_PER_ADDRESS
                 )
@@ -82,8 +84,11 @@ class Dialer:
 
 
 @lru_cache(maxsize=256)
-def _tls_context(ca_certs: str | None) -> ssl.SSLContext:
+def _tls_context(ca_certs: str | None, bundles: str) -> ssl.SSLContext:
+    """Trust the sink's own authorities, or else the system's, and in both cases the bundles."""
     context = ssl.create_default_context(cadata=ca_certs)
+    if bundles:
+        context.load_verify_locations(cadata=bundles)
     # Python 3.13 turns this on, which would make one CA work or fail by the version of Python.
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT
     return context

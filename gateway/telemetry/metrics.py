@@ -64,6 +64,14 @@ class Metrics:
         self.certificate_stale = Gauge(
             "gateway_certificate_stale", "1 while the latest TLS files cannot be loaded.", registry=registry
         )
+        self.trust_bundle_stale = Gauge(
+            "gateway_trust_bundle_stale", "1 while a trust bundle cannot be loaded.", registry=registry
+        )
+        self.token_life_left = Gauge(
+            "gateway_token_life_left_ratio",
+            "The least share of its life that any ServiceAccount token has left.",
+            registry=registry,
+        )
         per_trigger = ["broker", "trigger"]
         self.trigger_events = Counter(
             "gateway_trigger_events_total", "Events finished.", [*per_trigger, "outcome"], registry=registry

@@ -1,6 +1,7 @@
 """An OpenID issuer on loopback."""
 
 import json
+import ssl
 import threading
 import time
 from collections.abc import Iterator
@@ -19,9 +20,11 @@ _NEW_KEY = {
 
 
 class Issuer(ThreadingHTTPServer):
-    def __init__(self) -> None:
+    def __init__(self, tls: ssl.SSLContext | None = None) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.keys: dict[str, tuple[str, Any]] = {}
         self.published: list[dict[str, Any]] = []
         self.requests: list[str] = []
@@ -57,16 +60,18 @@ class _Handler(BaseHTTPRequestHandler):
             else {"issuer": issuer.url, "jwks_uri": f"{issuer.url}/keys"}
         )
         self.send_response(200 if issuer.is_up else 500)
+        body = json.dumps(document).encode()
+        self.send_header("content-length", str(len(body)))
         self.end_headers()
-        self.wfile.write(json.dumps(document).encode())
+        self.wfile.write(body)
 
     def log_message(self, *_: Any) -> None:
         pass
 
 
 @contextmanager
-def running_issuer() -> Iterator[Issuer]:
-    with Issuer() as issuer:
+def running_issuer(tls: ssl.SSLContext | None = None) -> Iterator[Issuer]:
+    with Issuer(tls) as issuer:
         threading.Thread(target=issuer.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield issuer
