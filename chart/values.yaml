@@ -26,10 +26,20 @@ kinds: {}
 addressTemplate: ""
 # Namespaces whose sinks every resource may use, or ["*"]. Otherwise a sink must be in the resource's own.
 allowSinkNamespaces: []
+# Names of ConfigMaps in the release's namespace. Their PEM certificates are trusted for every sink, OAuth2 token URL
+# and JWT key set, besides the system's or a CACerts. A change needs no restart.
+trustBundles: []
 clusterDomain: cluster.local
 logLevel: info
 # For every object and pod of the release, except the CRDs.
 commonLabels: {}
+
+# For sinks that have an audience, as Knative's do with authentication-oidc: each sender gets a ServiceAccount and tokens.
+oidc:
+  # This lets the controller get a token of ANY ServiceAccount in the watched namespaces. See docs/knative-identity.md.
+  enabled: false
+  # From 600. Tokens are renewed past half of it, so events outlast the controller by at least 40% of it.
+  tokenSeconds: 3600
 
 edge:
   # Ignored with autoscaling. Rate limits are for each replica.

@@ -34,6 +34,21 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: "{{ $labels.pod }} cannot load its new certificate, and still serves the last one."
+  - alert: GatewayTrustBundleStale
+    expr: gateway_trust_bundle_stale{RELEASE} == 1
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $labels.pod }} cannot load a trust bundle, and still trusts its last version. Its log says why."
+  # A token is renewed with 40% of its life left. The pods report it, so this fires with no controller too.
+  - alert: GatewayTokenExpiring
+    expr: min(gateway_token_life_left_ratio{RELEASE}) < 0.3
+    for: 1m
+    labels: {severity: critical}
+    annotations:
+      summary: >-
+        A sender's token has not been renewed, and its events stop when it expires.
+        The controller's log and the sender's status say why.
   - alert: GatewaySourceFailing
     expr: >-
       sum by (source) (rate(gateway_requests_total{RELEASE, status=~"5.."}[5m]))

@@ -1,6 +1,15 @@
 {{/* The variables, mounts and volumes that a component needs, to which values may add. Takes (list $ component). */}}
 {{- define "gateway.own" -}}
-{{- include (print "gateway.own." (last .)) (first .) -}}
+{{- $own := include (print "gateway.own." (last .)) (first .) | fromYaml -}}
+{{- if has (last .) (list "edge" "broker") -}}
+{{- range $index, $name := (first .).Values.trustBundles -}}
+{{- $volume := printf "trust-bundle-%d" $index -}}
+{{- $mount := dict "name" $volume "mountPath" (print "/trust-bundles/" $name) "readOnly" true -}}
+{{- $_ := set $own "volumeMounts" (append ($own.volumeMounts | default list) $mount) -}}
+{{- $_ := set $own "volumes" (append ($own.volumes | default list) (dict "name" $volume "configMap" (dict "name" $name))) -}}
+{{- end -}}
+{{- end -}}
+{{- toYaml $own -}}
 {{- end -}}
 
 {{- define "gateway.own.controller" -}}

@@ -145,6 +145,9 @@ containers:
   {{- range $values.denySinkNetworks }}
   - {{ print "--deny-sink-network=" . | quote }}
   {{- end }}
+  {{- range $root.Values.trustBundles }}
+  - --trust-bundle=/trust-bundles/{{ . }}
+  {{- end }}
   {{- range $values.extraArgs }}
   - {{ quote . }}
   {{- end }}

@@ -33,6 +33,10 @@ spec:
         {{- range .Values.allowSinkNamespaces }}
         - {{ print "--allow-sink-namespace=" . | quote }}
         {{- end }}
+        {{- if (.Values.oidc).enabled }}
+        - --oidc
+        - --oidc-token-lifetime={{ .Values.oidc.tokenSeconds | default 3600 | int64 }}s
+        {{- end }}
         {{- with .Values.broker }}
         {{- if .enabled }}
         - --broker-plan-secret={{ $.Release.Namespace }}/{{ include "gateway.name" $ }}-broker-plan

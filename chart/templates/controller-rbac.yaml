@@ -32,6 +32,10 @@ rules:
 # A broker that an EventPolicy covers must not take anonymous events.
 - {apiGroups: [eventing.knative.dev], resources: [eventpolicies], verbs: [list, watch]}
 {{- end }}
+{{- if ($.Values.oidc).enabled }}
+- {apiGroups: [""], resources: [serviceaccounts], verbs: [get, create]}
+- {apiGroups: [""], resources: [serviceaccounts/token], verbs: [create]}
+{{- end }}
 # Sinks.
 - {apiGroups: ["", serving.knative.dev], resources: [services], verbs: [list, watch]}
 - {apiGroups: [eventing.knative.dev], resources: [brokers], verbs: [list, watch]}

@@ -66,8 +66,8 @@ def test_every_pod_takes_the_usual_values(everything, component):
 @pytest.mark.parametrize(
     ("component", "variables", "volumes"),
     [
-        ("edge", ["GATEWAY_SHARED_STATE"], ["data", "tls"]),
-        ("broker", [], ["data"]),
+        ("edge", ["GATEWAY_SHARED_STATE"], ["data", "tls", "trust-bundle-0", "trust-bundle-1"]),
+        ("broker", [], ["data", "trust-bundle-0", "trust-bundle-1"]),
         ("test", ["URL", "PASSWORD"], []),
     ],
 )

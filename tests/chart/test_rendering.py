@@ -227,6 +227,29 @@ def test_one_alert_names_a_namespace_that_the_controllers_cannot_read(everything
     check_alerts(everything, case, tmp_path)
 
 
+@pytest.mark.parametrize(
+    ("name", "series", "values", "minutes"),
+    [
+        # The shortest token is renewed at minute 6, and again never. It expires at minute 16.
+        ("GatewayTokenExpiring", "gateway_token_life_left_ratio", "1-0.1x6 0.9-0.1x9", [15]),
+        ("GatewayTrustBundleStale", "gateway_trust_bundle_stale", "0x8 1x7", [14, 15]),
+    ],
+)
+def test_an_alert_fires_before_sinks_refuse_events(everything, tmp_path, name, series, values, minutes):
+    query = f'count(ALERTS{{alertname="{name}", alertstate="firing"}})'
+    case = {
+        "interval": "1m",
+        "input_series": [
+            {"series": f'{series}{{namespace="events", job="gateway-metrics"}}', "values": values}
+        ],
+        "promql_expr_test": [
+            {"expr": query, "eval_time": f"{minute}m", "exp_samples": [{"value": 1}] * (minute in minutes)}
+            for minute in (*range(13), *minutes)
+        ],
+    }
+    check_alerts(everything, case, tmp_path)
+
+
 def test_every_query_is_valid_and_names_only_metrics_that_exist(everything, tmp_path):
     dashboard = json.loads(everything["ConfigMap", "gateway-dashboard"]["data"]["cloudevents-gateway.json"])
     queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]

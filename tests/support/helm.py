@@ -51,6 +51,8 @@ SERVICE_SPEC = {
 EVERYTHING = {
     "commonLabels": {"team": "platform"},
     "addressTemplate": "https://events.example.com/{namespace}/{name}",
+    "oidc": {"enabled": True, "tokenSeconds": 2_592_000},
+    "trustBundles": ["company.authorities", "knative-bundle"],
     "watch": {"allNamespaces": True},
     "edge": {
         "trustedProxies": ["10.0.0.0/8"],
