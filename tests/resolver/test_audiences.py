@@ -121,6 +121,17 @@ def test_the_audience_is_the_destinations_or_else_that_of_the_chosen_address(sin
     }.items() <= shown(status).items()
 
 
+def test_triggermeshs_trigger_gets_an_identity_from_its_targets_address():
+    version = "eventing.triggermesh.io/v1alpha1"
+    hub = resource(version, "MemoryBroker", "b", spec={})
+    spec = {"broker": {"kind": "MemoryBroker", "name": "b"}, "target": {"ref": reference_to(inbox())}}
+    resolution = with_tokens([inbox(), hub, resource(version, "Trigger", "t", spec=spec)])
+    assert [each.value for each in resolution.plan.tokens()] == [f"Bearer t {AUDIENCE}"]
+    assert shown(resolution.statuses[1])["auth"] == {
+        "serviceAccountName": "t-oidc-eventing.triggermesh.io-trigger"
+    }
+
+
 def test_a_long_name_is_shortened_as_knative_does():
     name = "orders-from-the-web-shop-in-western-europe"
     digest = hashlib.md5(f"{name}-oidc-eventing.knative.dev-Trigger".encode()).hexdigest()
