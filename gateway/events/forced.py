@@ -53,7 +53,12 @@ def _data_member(event: Event) -> dict[str, Raw | str]:
     if not event.data:
         return {}
     raw = _as_raw_json(event)
-    return {"data_base64": base64.b64encode(event.data).decode()} if raw is None else {"data": raw}
+    if raw is not None:
+        return {"data": raw}
+    encoded = base64.b64encode(event.data).decode()
+    if event.attributes["specversion"] == "0.3":
+        return {"datacontentencoding": "base64", "data": encoded}
+    return {"data_base64": encoded}
 
 
 def _as_raw_json(event: Event) -> Raw | None:

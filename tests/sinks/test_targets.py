@@ -70,6 +70,22 @@ def test_a_signed_delivery_verifies_with_the_standardwebhooks_package(shared, da
     assert [name for name in received.headers if name.startswith("ce-")] == []
 
 
+@pytest.mark.parametrize(
+    ("headers", "data", "members"),
+    [
+        ({"ce-subject": "K%C3%B6ln", "ce-load": "80%"}, b"", {"subject": "Köln", "load": "80%"}),
+        ({"content-type": "text/plain"}, "Köln\n".encode(), {"data": "Köln\n"}),
+        ({"content-type": "text/plain"}, b"K\xf6ln", {"data_base64": "S/Zsbg=="}),
+        ({"ce-specversion": "0.3"}, b"\0", {"data": "AA==", "datacontentencoding": "base64"}),
+    ],
+    ids=["percent-encoded", "text", "text that is not UTF-8", "version 0.3"],
+)
+def test_a_signed_envelope_means_what_the_binary_event_meant(shared, headers, data, members):
+    assert shared.post("/signed", BINARY | headers, data).status == 202
+    assert members.items() <= json.loads(shared.sink.only.body).items()
+    assert event_in(shared.sink.only).data == data
+
+
 def test_each_event_of_a_batch_is_signed_under_an_id_of_its_own(shared):
     assert shared.post("/signed", BATCH, batch_of(1, 2)).status == 202
     verify = standardwebhooks.Webhook(SECRETS["signing"]).verify

@@ -8,8 +8,8 @@ import psutil
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
-from gateway.broker.stores.kafka.escapes import plain_text
 from gateway.broker.stores.kafka.store_class import EXTERNAL_TOPIC_ANNOTATION
+from gateway.events.escapes import plain_text
 from tests.rigs.manifests import source
 from tests.support import needs
 from tests.support.brokers import RETRY_IN_AN_HOUR, Kit, finished, of_type

@@ -4,8 +4,8 @@ from operator import methodcaller
 from typing import Any, NamedTuple
 
 from gateway.broker.stores import records
-from gateway.broker.stores.kafka.escapes import plain_text
 from gateway.events.context import CONTEXT_HEADERS
+from gateway.events.escapes import plain_text
 from gateway.events.header_text import in_latin1, text_of
 
 # Begins the name of a header with a value as the producer sent it, so that a subscriber gets the same bytes.

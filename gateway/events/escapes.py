@@ -1,4 +1,4 @@
-"""Converts attribute values between HTTP headers, which may be percent-encoded, and Kafka's, which are not.
+"""Reads an HTTP header that may be percent-encoded, for Kafka's headers or a signed envelope.
 
 Some SDKs encode a header as the HTTP binding asks, and others send the value as it is. So a value counts as
 encoded only if an encoder would have written exactly that: `K%C3%B6ln` does, and `/a%2Fb` and `80%` do not.
