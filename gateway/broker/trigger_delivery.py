@@ -57,6 +57,8 @@ class TriggerDelivery:
         """Whether the last attempt failed because a broker was full, or refused a record as too large."""
         self._trigger = trigger
         self._delivery = trigger.plan.delivery
+        sinks = trigger.plan.subscriber, trigger.plan.reply, self._delivery.dead_letter
+        self._logs_in = any(each and each.login for each in sinks)
         self._sender = sender
         self._recorder = recorder
         self._clock = clock
@@ -107,7 +109,8 @@ class TriggerDelivery:
             return Retry(progress, _PAUSE_AFTER_OUR_FAULT_SECONDS)
 
         self._recorder.failed(failed.failure.reason)
-        is_retryable = is_retried(failed.failure.status)
+        # Our own credentials can be out of step for a while, as in a rotation. That is no fault of the event.
+        is_retryable = is_retried(failed.failure.status) or (failed.failure.status == 401 and self._logs_in)
         if is_retryable and delivery.outlasts_outages:
             retry_after = min(failed.retry_after or 0, delivery.retry_after_max)
             pace.failed(now, is_new=not progress.attempts, retry_after=retry_after)

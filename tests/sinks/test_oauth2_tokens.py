@@ -24,7 +24,10 @@ class Issuer:
         self.now, self.fetches, self.is_down = 0, 0, False
         self.is_open = asyncio.Event()
         self.is_open.set()
-        self.tokens = OAuth2Tokens(self._fetch, "id.test", max_waiting, lambda: self.now)
+        self.tokens = OAuth2Tokens(self._fetch, "id.test", max_waiting, lambda: self.now, self._sleep)
+
+    async def _sleep(self, seconds):
+        self.now += seconds
 
     async def _fetch(self):
         self.fetches += 1
@@ -112,9 +115,19 @@ async def test_requests_that_get_401_together_share_one_renewal():
 async def test_a_sink_that_refuses_every_token_costs_one_fetch_a_second():
     issuer = Issuer()
     login = Login(SinkLogin("partner"), issuer.tokens)
-    assert [await sent_with(login, ()) for _ in range(2)] == [(401, ["t1", "t2"]), (401, ["t2"])]
-    issuer.now = 1
-    assert await sent_with(login, ()) == (401, ["t2", "t3"])
+    results = [await sent_with(login, ()) for _ in range(3)]
+    assert results == [(401, ["t1", "t2"]), (401, ["t2", "t3"]), (401, ["t3", "t4"])]
+    assert issuer.now == 2
+
+
+async def test_one_401_while_the_issuer_is_down_does_not_cost_the_others_their_token():
+    issuer = Issuer()
+    login = Login(SinkLogin("partner"), issuer.tokens)
+    await issuer.token_at(0)
+    issuer.is_down = True
+    with pytest.raises(NoResponse, match="it is down"):
+        await sent_with(login, ())
+    assert await sent_with(login, {"t1"}) == (202, ["t1"])
 
 
 async def test_an_expired_token_from_the_plan_is_not_sent():
@@ -151,7 +164,7 @@ async def test_an_issuer_that_wants_them_in_the_form_is_asked_that_way_from_then
 
 
 @pytest.mark.parametrize(
-    ("written", "seconds"), [(b'"59"', 59), (b"null", 3600), (b"0", 3600), (b"86400", 3600)]
+    ("written", "seconds"), [(b'"59"', 59), (b'""', 3600), (b"null", 3600), (b"0", 3600), (b"86400", 3600)]
 )
 async def test_a_lifetime_as_issuers_write_it(written, seconds):
     requests, _ = requests_to(

@@ -93,8 +93,9 @@ def test_each_event_of_a_batch_is_signed_under_an_id_of_its_own(shared):
     assert len({each.headers["webhook-id"] for each in shared.sink.received}) == 2
 
 
-def test_a_triggers_retry_is_signed_under_the_same_id(shared):
-    shared.sink.answer = lambda _received: 503 if len(shared.sink.received) == 1 else 202
+@pytest.mark.parametrize("status", [503, 401])
+def test_a_triggers_retry_is_signed_under_the_same_id(shared, status):
+    shared.sink.answer = lambda _received: status if len(shared.sink.received) == 1 else 202
     assert shared.post_inside("/default/b").status == 202
     shared.sink.wait_for(2)
     first, second = shared.sink.received

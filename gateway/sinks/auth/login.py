@@ -42,7 +42,8 @@ class Login:
             return await self._post_with(plan.value, headers, body, post)
         grant = await self._tokens.current()
         response = await self._post_with(f"Bearer {grant.token}", headers, body, post)
-        if response.status == 401 and (renewed := await self._tokens.instead_of(grant)) is not grant:
+        if response.status == 401:
+            renewed = await self._tokens.instead_of(grant)
             response = await self._post_with(f"Bearer {renewed.token}", headers, body, post)
         return response
 

@@ -29,55 +29,68 @@ class OAuth2Tokens:
         issuer: str,
         max_waiting: int,
         clock: Callable[[], float] = time.monotonic,
+        sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
     ) -> None:
         """`issuer` names the token URL in messages."""
         self._fetch = fetch
         self._issuer = issuer
         self._places_to_wait = max_waiting
         self._clock = clock
+        self._sleep = sleep
         self._grant = Grant("", 0)
-        self._renew_at = self._expires = self._paused_until = self._refused_at = -math.inf
+        self._renew_at = self._expires = self._paused_until = self._next_forced_at = -math.inf
         self._failure = ""
         self._fetching: asyncio.Task[None] | None = None
 
     async def current(self) -> Grant:
         """Return a token that has not expired. Raises NoResponse."""
         now = self._clock()
-        if now >= self._renew_at and now >= self._paused_until and not self._fetching:
-            self._fetching = asyncio.create_task(self._renew(), name="fetch an access token")
-        if now < self._expires:
-            return self._grant
-        if self._fetching:
-            await self._wait_for(self._fetching)
-        if self._failure:
-            raise NoResponse(Reason.SINK_UNREACHABLE, f"no token from {self._issuer}: {self._failure}")
-        return self._grant
+        if now >= self._renew_at:
+            self._start_fetch(after_seconds=0)
+        return self._grant if now < self._expires else await self._fetched()
 
     async def instead_of(self, refused: Grant) -> Grant:
         """Return a token in place of one that the sink has refused. Raises NoResponse.
 
-        A sink that refuses every token must not cost a fetch for each event. So within a second of the last
-        such renewal, the refused token itself is returned.
+        A sink that refuses every token must not cost a fetch for each event, so such fetches are a second
+        apart. Other requests keep the old token meanwhile, since the 401 may have been about one event.
         """
-        now = self._clock()
-        if refused is self._grant and now >= self._refused_at + _PAUSE_SECONDS:
-            self._refused_at = now
-            self._renew_at = self._expires = -math.inf
-        return await self.current()
+        if refused is not self._grant:
+            return await self.current()
+        if not self._fetching:
+            now = self._clock()
+            starts_at = max(now, self._next_forced_at)
+            if self._start_fetch(after_seconds=starts_at - now):
+                self._next_forced_at = starts_at + _PAUSE_SECONDS
+        return await self._fetched()
 
-    async def _wait_for(self, fetching: asyncio.Task[None]) -> None:
-        # A stalled issuer keeps its producers' connections busy, so it gets only a share of them.
-        if not self._places_to_wait:
-            raise NoResponse(Reason.OVERLOADED, f"too many requests wait for a token from {self._issuer}")
-        self._places_to_wait -= 1
-        try:
-            await asyncio.shield(fetching)
-        finally:
-            self._places_to_wait += 1
+    def _start_fetch(self, after_seconds: float) -> bool:
+        """Start a fetch, unless one is running or the last has just failed. Return whether it started."""
+        if self._fetching or self._clock() < self._paused_until:
+            return False
+        self._fetching = asyncio.create_task(self._renew(after_seconds), name="fetch an access token")
+        return True
 
-    async def _renew(self) -> None:
-        asked_at = self._clock()
+    async def _fetched(self) -> Grant:
+        """Return the result of the running fetch, or else of the last one. Raises NoResponse."""
+        if self._fetching:
+            # A stalled issuer keeps its producers' connections busy, so it gets only a share of them.
+            if not self._places_to_wait:
+                raise NoResponse(Reason.OVERLOADED, f"too many requests wait for a token from {self._issuer}")
+            self._places_to_wait -= 1
+            try:
+                await asyncio.shield(self._fetching)
+            finally:
+                self._places_to_wait += 1
+        if self._failure:
+            raise NoResponse(Reason.SINK_UNREACHABLE, f"no token from {self._issuer}: {self._failure}")
+        return self._grant
+
+    async def _renew(self, after_seconds: float) -> None:
         try:
+            if after_seconds:
+                await self._sleep(after_seconds)
+            asked_at = self._clock()
             self._grant = await self._fetch()
         except FetchFailed as error:
             self._failure = str(error)

@@ -38,7 +38,8 @@ class Grant(NamedTuple):
 
 class _Granted(msgspec.Struct):
     access_token: str
-    expires_in: float | None = None
+    expires_in: float | str | None = None
+    """Some issuers write it as a string."""
 
 
 class _Denied(msgspec.Struct):
@@ -84,11 +85,12 @@ class TokenRequests:
 
 
 def _grant_in(response: SinkResponse) -> Grant:
-    with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        # Not strict, because some issuers write expires_in as a string.
-        granted = msgspec.json.decode(response.body, type=_Granted, strict=False)
+    if not response.is_whole:
+        raise FetchFailed("its response is too large, or broke off")
+    with suppress(msgspec.DecodeError, RecursionError, ValueError):
+        granted = msgspec.json.decode(response.body, type=_Granted)
         if _TOKEN.fullmatch(granted.access_token):
-            seconds = granted.expires_in or 0
+            seconds = float(granted.expires_in or 0)
             return Grant(
                 granted.access_token, seconds if 0 < seconds < _LONGEST_SECONDS else _LONGEST_SECONDS
             )
