@@ -70,15 +70,17 @@ class SinkClient:
             del self._tokens[client]
 
     def _login_for(self, endpoint: Endpoint) -> Login | None:
-        login = endpoint.login
+        login, url = endpoint.login, http_url(endpoint.url)
         if login is None:
-            basic = basic_credentials_in(http_url(endpoint.url))
-            return Login(SinkLogin(endpoint.shown, value=basic), None) if basic else None
+            basic = basic_credentials_in(url)
+            return (
+                Login(SinkLogin(endpoint.shown, value=basic), None, url.query) if basic or url.query else None
+            )
         client = login.oauth2
         if client and client not in self._tokens:
             fetch = TokenRequests(client, self._post_form).fetch
             self._tokens[client] = OAuth2Tokens(fetch, client.token_endpoint.shown, self._share)
-        return Login(login, self._tokens[client] if client else None)
+        return Login(login, self._tokens[client] if client else None, url.query)
 
     async def _post_form(self, endpoint: Endpoint, headers: dict[str, str], form: bytes) -> SinkResponse:
         """Post to a token URL, which may not be in a denied network either. Raises FetchFailed."""

@@ -132,9 +132,9 @@ async def test_one_401_while_the_issuer_is_down_does_not_cost_the_others_their_t
 
 async def test_an_expired_token_from_the_plan_is_not_sent():
     login = SinkLogin("source", value="Bearer t1", expires=100)
-    assert await sent_with(Login(login, None, lambda: 99), {"t1"}) == (202, ["t1"])
+    assert await sent_with(Login(login, None, clock=lambda: 99), {"t1"}) == (202, ["t1"])
     with pytest.raises(NoResponse, match="has expired"):
-        await sent_with(Login(login, None, lambda: 100), {"t1"})
+        await sent_with(Login(login, None, clock=lambda: 100), {"t1"})
 
 
 def requests_to(answer):
