@@ -6,7 +6,7 @@ no room is not refused. It stops the one that has been arriving for longest:
 - Small bodies have a share of their own, and stop the oldest at once. A real one arrives in milliseconds, so
   only a flood can catch it.
 - A large body first waits for the older ones to finish. The oldest may go past the share, or half-read bodies
-  could wait for each other. Older ones are stopped only when none has been verified for two seconds.
+  could wait for each other. Older ones are stopped only when none has been verified for five seconds.
 """
 
 import asyncio
@@ -20,7 +20,8 @@ from gateway.server.messages import Request
 _SMALL_BYTES = 256 * KIB
 _SMALL = "small signed bodies"
 _LARGE = "large signed bodies"
-_PATIENCE_SECONDS = 2
+# Enough for 25 MB at 5 MB a second, and it leaves the one that waits half of GitHub's time.
+_PATIENCE_SECONDS = 5
 # GitHub and GitLab give up after ten.
 _LONGEST_WAIT_SECONDS = 8
 _POLL_SECONDS = 0.01
