@@ -6,6 +6,7 @@ where file-system events miss some of them.
 
 import asyncio
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from gateway.errors import ConfigError
@@ -19,6 +20,7 @@ from gateway.resolver.driver import Resolution, resolve
 from gateway.resolver.reservations import Reservations
 from gateway.resolver.settings import Settings
 from gateway.resolver.status import Status
+from gateway.resolver.target_endpoints import is_a_target
 from gateway.resolver.unsupported import UNSUPPORTED_KIND
 from gateway.telemetry.logs import log
 
@@ -45,6 +47,8 @@ class FileFeed:
         resolution = resolve(manifests.catalog, self._settings, self._plan, reservations)
         if file and resolution.reservations != reservations:
             file.write(resolution.reservations)
+        targets = frozenset(status.key for status in resolution.statuses if is_a_target(status.key))
+        self._settings = replace(self._settings, running_targets=targets)
         self._plan = resolution.plan
         self._reservations = resolution.reservations
         return resolution, manifests

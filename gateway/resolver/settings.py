@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from gateway.resolver.addresses import AddressTemplate
 from gateway.resolver.kafka_patterns import NamePattern
+from gateway.resources.model import ObjectKey
 
 
 @dataclass(frozen=True)
@@ -47,5 +48,7 @@ class Settings:
     cluster_domain: str = "cluster.local"
     cluster: ClusterPolicy | None = None
     """None for files."""
+    running_targets: frozenset[ObjectKey] = frozenset()
+    """In files, the CloudEventsTargets that ran here under the last Plan."""
     broker_url: str = "http://127.0.0.1:8081"
     """Brokers and channels are at /namespace/name below this."""

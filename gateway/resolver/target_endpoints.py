@@ -24,9 +24,12 @@ def is_a_target(key: ObjectKey) -> bool:
 def runs_here(target: CloudEventsTarget | Rejected, scope: Scope) -> bool:
     """Whether this gateway sends to the target's endpoint itself.
 
-    In files, a target that has a `status.address` but not its Secrets is taken to run at that address.
+    In files, a target that has a `status.address` but not its Secrets is taken to run at that address. But
+    one that runs here stays, so that removing its Secret stops it.
     """
     catalog = scope.catalog
+    if target.key in scope.settings.running_targets:
+        return True
     if scope.settings.cluster or isinstance(target, Rejected) or catalog.addressable(target.key) is None:
         return True
     wanted = target.spec.credentials.secret_keys() if target.spec.credentials else ()

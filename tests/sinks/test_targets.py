@@ -174,6 +174,15 @@ def test_a_trigger_keeps_its_events_while_the_secret_is_gone(serve, sink):
     assert sink.only.headers["authorization"] == "Bearer new"
 
 
+def test_an_exported_target_that_runs_here_stops_when_its_secret_goes(serve, sink):
+    partner = target("partner", sink.url, BEARER) | {"status": {"address": {"url": f"{sink.url}/adapter"}}}
+    resources = [partner, *source("s", to(partner))]
+    gateway = serve([*resources, keys(token="old")])
+    gateway.reload(resources)
+    gateway.reload([*resources, *source("other", sink.url, path="/other")])
+    assert (gateway.post().status, sink.received) == (503, [])
+
+
 def test_a_target_trusts_its_own_authority(serve, started):
     authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(tls)
