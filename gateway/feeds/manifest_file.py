@@ -80,7 +80,8 @@ def _add(document: Document, contents: FileContents) -> None:
         found = parse(manifest)
     except InvalidManifest as error:
         contents.problems += (f"{document.where(fault.location)}: {fault}" for fault in error.faults)
-        contents.invalid.append(identify(manifest, f"{document.where()}: {error}."))
+        message = f"{document.where(error.faults[0].location)}: {error}"
+        contents.invalid.append(identify(manifest, message if message.endswith("?") else f"{message}."))
         contents.is_broken |= manifest.keys().isdisjoint(("apiVersion", "kind"))
         return
     if found is None:
