@@ -23,6 +23,7 @@ def unsupported_statuses(scope: Scope) -> list[Status]:
     for key in keys:
         if not (key in sinks and (scope.catalog.addressable(key) or given_address(key, scope.settings))):
             effect = "closes the brokers that it covers" if key.kind == EventPolicy.KIND else "has no effect"
-            message = f"The gateway does not run {key.kind}.{key.group}, so this {effect}. Remove it."
+            message = f"The gateway does not run {key.kind}.{key.group}, so this {effect}."
+            message += " Remove it from the files."
             statuses.append(Status(key, problems=(Problem(DEPLOYED, UNSUPPORTED_KIND, message),)))
     return statuses

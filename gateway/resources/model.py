@@ -51,6 +51,8 @@ class Metadata(ForeignModel):
     name: Text
     namespace: Text = "default"
     creation_timestamp: Annotated[AwareDatetime | None, Field(strict=False)] = None
+    owner_references: Any = None
+    """Not validated. Only the report of `check` looks at it."""
 
 
 class ServedMetadata(Metadata):

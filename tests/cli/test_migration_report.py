@@ -43,6 +43,7 @@ def exported_namespace():
         core_trigger("to-slack", hub, to(slack)),
         resource(sources, "AWSSQSSource", "queue", spec={"sink": to(hub)}),
         resource(sources, "AWSS3Source", "bucket", spec={"sink": to(partner)}),
+        core_trigger("by-url", hub, {"uri": "http://adapter.shop.svc/"}),
         resource("apps/v1", "Deployment", "hub-mb-broker"),
     ]
 
@@ -68,7 +69,7 @@ def test_each_object_that_handles_events_is_in_one_group(triggermesh):
     assert {title: {name.partition("/")[2] for name in members} for title, members in groups.items()} == {
         "Runs here: 5": {"hub", "partner", "hook", "to-partner", "to-slack"},
         "Stays with the original: 3": {"idle", "slack", "queue"},
-        "Needs a change: 3": {"half", "across", "bucket"},
+        "Needs a change: 4": {"half", "across", "bucket", "by-url"},
     }
 
 
@@ -76,7 +77,8 @@ def test_each_object_that_handles_events_is_in_one_group(triggermesh):
     ("name", "reason"),
     [
         ("RedisBroker shop/idle", "but not a trigger"),
-        ("AWSSQSSource shop/queue", "does not run this kind"),
+        ("AWSSQSSource shop/queue", "does not run this kind. Its sink MemoryBroker shop/hub moves"),
+        ("Trigger.eventing.triggermesh.io shop/by-url", "the old address of CloudEventsTarget shop/partner"),
         ("WebhookSource shop/half", "needs both basicAuthUsername and basicAuthPassword"),
         ("CloudEventsSource shop/across", "not in a cluster. The sink is in the namespace security"),
         ("AWSS3Source shop/bucket", "CloudEventsTarget shop/partner, which has no address here"),
@@ -102,6 +104,16 @@ def test_knatives_policy_and_the_broker_that_it_covers_need_a_change():
         ["Sequence shop/steps"],
         ["Broker shop/b", "EventPolicy shop/only-us"],
     ]
+
+
+def test_what_the_original_generated_stays_with_it():
+    channel = resource("messaging.knative.dev/v1", "InMemoryChannel", "steps-kn-sequence-0")
+    channel["metadata"]["ownerReferences"] = [
+        {"apiVersion": "flows.knative.dev/v1", "kind": "Sequence", "name": "steps"}
+    ]
+    _, groups = report_on([channel])
+    (reason,) = groups["Stays with the original: 1"].values()
+    assert "made it for Sequence 'steps'" in reason
 
 
 def test_an_export_that_moves_whole_passes():

@@ -15,7 +15,7 @@ Post = Callable[[dict[str, str], bytes], Awaitable[SinkResponse]]
 
 
 class Login:
-    """One sink's credentials under one Plan. `tokens` is given if they use OAuth2, and `query` is the URL's."""
+    """One sink's credentials under one Plan. `tokens` is for OAuth2, and `query` is the URL's."""
 
     def __init__(
         self,

@@ -5,8 +5,7 @@ the Kafka client. `store` joins the parts below.
 
 - Connecting: `cluster` has the `admin` client and the `writer`, for as long as `guard` allows the cluster's
   hosts. `discovery` finds those hosts without dialling them.
-- Writing: `writer` sends through a `producer`. `records` converts to and from Kafka's records, and `escapes`
-  their headers.
+- Writing: `writer` sends through a `producer`. `records` converts to and from Kafka's records.
 - Groups: `group_setup` commits a new group's first `offsets`. `group` is what we know of one, as a `position`
   in each partition.
 - Reading: each trigger has a `reader`, whose `member` of the group fetches from the partitions of its
