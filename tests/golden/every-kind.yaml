@@ -271,3 +271,12 @@ spec:
   bounds:
     byId: {start: 1700000000000-0}
     byDate: {end: "2030-01-01T00:00:00Z"}
+---
+apiVersion: targets.triggermesh.io/v1alpha1
+kind: CloudEventsTarget
+metadata: {name: courier, namespace: shop}
+spec:
+  endpoint: https://api.example.com
+  path: /events
+  credentials:
+    bearerToken: {token: {valueFromSecret: {name: keys, key: token}}}

@@ -402,6 +402,13 @@ statuses:
     - {lastTransitionTime: now, status: 'True', type: CredentialsResolved}
     observedGeneration: 1
     sinkUri: https://hooks.example.com
+  CloudEventsTarget shop/courier:
+    conditions:
+    - {lastTransitionTime: now, status: 'True', type: Ready}
+    - {lastTransitionTime: now, status: 'True', type: Deployed}
+    - {lastTransitionTime: now, status: 'True', type: CredentialsResolved}
+    observedGeneration: 1
+    sinkUri: https://api.example.com/events
   CronJobSource shop/older:
     conditions:
     - {lastTransitionTime: now, status: 'True', type: Ready}
