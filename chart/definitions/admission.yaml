@@ -25,6 +25,7 @@ keys:
     name: ''
     namespace: ''
     creationTimestamp: ''
+    ownerReferences: ''
     uid: ''
     annotations: ''
     labels: ''
