@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 
 from msgspec import structs
 
@@ -68,20 +68,23 @@ def sink_keys(namespace: str, *sinks: Destination | None) -> Iterator[ObjectKey]
 
 def resolve_sink(sink: Destination, namespace: str, scope: Scope) -> Endpoint:
     """Resolve a sink for a resource in this namespace. Raises Unresolved."""
-    tenancy = tenancy_of(namespace, scope.settings)
-    uri = sink.uri or ""
-    ca_certs = sink.ca_certs or None
     audience = sink.audience
     other_fix = "remove `audience`"
     if sink.ref is None:
-        endpoint = endpoint_at(uri, ca_certs, namespace, scope.settings)
+        endpoint = endpoint_at(sink.uri or "", sink.ca_certs or None, namespace, scope.settings)
     else:
-        if tenancy:
-            tenancy.check_namespace(sink.ref.namespace or namespace)
         key = sink.ref.key(namespace)
-        if audience and is_a_target(key):
-            raise Unresolved("InvalidSink", "A CloudEventsTarget has its own credentials. Remove `audience`.")
-        address, published = _find(sink.ref, namespace, scope, tls=bool(ca_certs))
+        tenancy = tenancy_of(namespace, scope.settings)
+        if tenancy:
+            tenancy.check_namespace(key.namespace)
+        address, published = _find(sink.ref, namespace, scope, tls=bool(sink.ca_certs))
+        if address.broker and not sink.uri:
+            return address
+        endpoint = _relative_to(address, sink)
+        if tenancy and sink.uri:
+            tenancy.check_relative_uri(address.url, endpoint.url)
+        if is_a_target(key):
+            endpoint = _within_target(endpoint, address, sink)
         if address.broker:
             # Our own brokers check no token.
             audience = None
@@ -90,26 +93,6 @@ def resolve_sink(sink: Destination, namespace: str, scope: Scope) -> Endpoint:
             other_fix = "give its URL as the `uri`, with no `ref`"
             if not scope.settings.cluster:
                 other_fix = f"add --resolve {key.kind}/{key.name}=URL"
-        if address.broker and not uri:
-            return address
-        if address.login and ca_certs:
-            message = (
-                "Only a CloudEventsTarget decides who is trusted with its credentials. Move CACerts there."
-            )
-            raise Unresolved("InvalidSink", message)
-        try:
-            url = urljoin(address.url, uri)
-            http_url(url)
-        except ValueError as error:
-            raise Unresolved("InvalidSink", f"The sink {error}.") from None
-        endpoint = structs.replace(
-            address, url=url, ca_certs=ca_certs or address.ca_certs or None, broker=None
-        )
-        if tenancy and uri:
-            tenancy.check_relative_uri(address.url, endpoint.url)
-        if address.login and uri and not is_below(endpoint.url, address.url):
-            message = "The sink's uri leaves the CloudEventsTarget's path. Keep it below that path."
-            raise Unresolved("InvalidSink", message)
     if endpoint.ca_certs and not is_pem(endpoint.ca_certs):
         raise Unresolved("InvalidSink", "The sink's CACerts is not PEM certificates in ASCII.")
     if not audience:
@@ -120,6 +103,37 @@ def resolve_sink(sink: Destination, namespace: str, scope: Scope) -> Endpoint:
         )
         raise Unresolved("InvalidSink", message)
     return structs.replace(endpoint, login=scope.logins.login(audience, scope.settings, other_fix))
+
+
+def _relative_to(address: Endpoint, sink: Destination) -> Endpoint:
+    """Apply a Destination's `uri` and `CACerts` to the address that its `ref` names. Raises Unresolved."""
+    try:
+        url = urljoin(address.url, sink.uri or "")
+        http_url(url)
+    except ValueError as error:
+        raise Unresolved("InvalidSink", f"The sink {error}.") from None
+    return structs.replace(address, url=url, ca_certs=sink.ca_certs or address.ca_certs or None, broker=None)
+
+
+def _within_target(endpoint: Endpoint, target: Endpoint, sink: Destination) -> Endpoint:
+    """Keep a sender from taking a CloudEventsTarget's credentials elsewhere. Raises Unresolved.
+
+    The target's query can hold a key too, so a relative URI with no query of its own keeps it.
+    """
+    if sink.audience:
+        raise Unresolved("InvalidSink", "A CloudEventsTarget has its own credentials. Remove `audience`.")
+    base, url = urlsplit(target.url), urlsplit(endpoint.url)
+    if not (target.login or base.query):
+        return endpoint
+    if sink.ca_certs:
+        message = "Only a CloudEventsTarget decides who is trusted with its credentials. Move CACerts there."
+        raise Unresolved("InvalidSink", message)
+    if sink.uri and not is_below(endpoint.url, target.url):
+        message = (
+            f"The sink's uri leaves the CloudEventsTarget's path. Start it with {base.path.rstrip('/')}/."
+        )
+        raise Unresolved("InvalidSink", message)
+    return structs.replace(endpoint, url=url._replace(query=url.query or base.query).geturl())
 
 
 def _published_audience(audience: str, key: ObjectKey, namespace: str, settings: Settings) -> str:

@@ -79,9 +79,9 @@ def endpoint_at(url: str, ca_certs: str | None, namespace: str, settings: Settin
 def is_below(url: str, base: str) -> bool:
     """Whether a URL has the path of `base`, or one below that."""
     path = unquote(urlsplit(url).path)
-    return f"{path}/".startswith(unquote(urlsplit(base).path).rstrip("/") + "/") and ".." not in path.split(
-        "/"
-    )
+    # Some servers also climb at `..;` and `..\`.
+    climbs = ".." in re.split(r"[/;\\]", path)
+    return not climbs and f"{path}/".startswith(unquote(urlsplit(base).path).rstrip("/") + "/")
 
 
 def _host(url: SplitResult) -> str:

@@ -120,6 +120,8 @@ def test_a_source_keeps_its_target_only_while_a_failure_to_read_it_may_pass(may_
     [
         ({"uri": "/admin"}, "leaves the CloudEventsTarget's path"),
         ({"uri": "%2e%2e/admin"}, "leaves"),
+        ({"uri": "..;/admin"}, "leaves"),
+        ({"uri": "..\\admin"}, "leaves"),
         ({"CACerts": "x"}, "Move CACerts"),
     ],
 )
@@ -127,6 +129,13 @@ def test_a_sender_cannot_take_a_targets_credentials_elsewhere(others, message):
     partner = target("partner", URL, BEARER, path="/events/")
     assert message in sink_of(partner, KEYS, destination=to(partner, **others))
     assert sink_of(partner, KEYS, destination=to(partner, uri="orders")).login.value == "Bearer t0ken"
+
+
+def test_a_relative_uri_keeps_the_key_in_a_targets_query():
+    partner = target("partner", f"{URL}/events?code=k3y")
+    assert (
+        sink_of(partner, destination=to(partner, uri="/events/orders")).url == f"{URL}/events/orders?code=k3y"
+    )
 
 
 def test_a_team_cannot_use_another_teams_target_or_secret():
