@@ -7,8 +7,10 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 run: .venv/has-gateway
 	$(BIN)/gateway demo
 
+# The tests start the gateway hundreds of times, so it is compiled once, even under PYTHONDONTWRITEBYTECODE.
 # Many tests mostly wait, so a third worker helps even on two cores.
 test: .venv/has-dev
+	$(BIN)/python -m compileall -q gateway
 	$(BIN)/pytest --numprocesses 3 --dist loadgroup --quiet $(ARGS)
 
 test-tools:

@@ -39,14 +39,23 @@ class ProducerRules(Model):
     """Events in a period, such as 100000/day. Replicas share it through --shared-state."""
 
 
+# These models only combine others. Looking for their docstrings would add a tenth of a second to each start.
+_NO_DOCSTRINGS = {"use_attribute_docstrings": False}
+
+
 def _list_for(method: CredentialMethod[Any, Any]) -> Any:
     """Declare a method's list, whose entries have the method's own keys and the producer's rules."""
-    entry: Any = create_model(method.entry_type.__name__, __base__=(method.entry_type, ProducerRules))
+    entry: Any = create_model(
+        method.entry_type.__name__, __base__=(method.entry_type, ProducerRules), __cls_kwargs__=_NO_DOCSTRINGS
+    )
     return list[entry] | None, Field(None, description=method.description)
 
 
 _EntryLists: Any = create_model(
-    "_EntryLists", __base__=Model, **{to_snake(method.yaml_key): _list_for(method) for method in METHODS}
+    "_EntryLists",
+    __base__=Model,
+    __cls_kwargs__=_NO_DOCSTRINGS,
+    **{to_snake(method.yaml_key): _list_for(method) for method in METHODS},
 )
 
 
