@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from tests.rigs.release import Release
+from tests.rigs.release import FEW_KINDS, Release
 from tests.support import needs
 from tests.support.helm import rendered
 
@@ -28,7 +28,7 @@ def test_no_upgrade_takes_pods_from_an_autoscaled_edge(cluster, mode):
     edge = edge_in(release.namespace)
 
     def replicas_after(values):
-        release.install(values, mode)
+        release.install(FEW_KINDS | values, mode)
         return cluster.call("GET", edge)["spec"]["replicas"]
 
     assert replicas_after(SMALL) == 2

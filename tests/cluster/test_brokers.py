@@ -14,7 +14,7 @@ import yaml
 from tests.rigs.cluster import CRDS, path_of
 from tests.rigs.manifests import broker, loose_crd, reference_to, resource, source, trigger
 from tests.rigs.programs import free_port, running
-from tests.rigs.release import LOOPBACK_SINKS, Release
+from tests.rigs.release import FEW_KINDS, LOOPBACK_SINKS, Release
 from tests.support import needs
 from tests.support.channels import channel_config, kafka_channel, subscription
 from tests.support.cluster import pod, ready_condition, remove_all_crds, settled
@@ -43,7 +43,7 @@ def test_standalone_from_a_source_through_a_broker_and_a_trigger_to_a_service(
     here = fresh.namespace
     theirs = loose_crd("messaging.knative.dev", "KafkaChannel", "kafkachannels")
     cluster.install_crds(theirs)
-    assert "Warning" not in fresh.install(with_brokers(standalone=True))
+    assert "Warning" not in fresh.install(FEW_KINDS | with_brokers(standalone=True))
     their_versions = cluster.call("GET", f"{CRDS}/{theirs['metadata']['name']}")["spec"]["versions"]
     assert [each["name"] for each in their_versions] == ["v1"]
     service = resource("v1", "Service", "web", spec={"ports": [{"port": 80}]})
@@ -107,7 +107,7 @@ def test_with_two_replicas_one_sends_the_pings_and_only_shared_stores_are_ready(
     values = with_brokers(
         standalone=True, replicas=2, defaultKafkaConfig=True, allowKafkaTopics=["acme.{namespace}.{name}"]
     )
-    fresh.install(values)
+    fresh.install(FEW_KINDS | values)
     (kafka,), channel = broker("k", "Kafka"), resource("messaging.knative.dev/v1", "Channel", "c")
     spec = {"schedule": "* * * * * *", "sink": {"ref": reference_to(kafka)}}
     ping = resource("sources.knative.dev/v1", "PingSource", "p", spec=spec)
@@ -160,7 +160,7 @@ def test_with_two_replicas_one_sends_the_pings_and_only_shared_stores_are_ready(
 def test_with_knatives_crds_what_is_foreign_is_never_written_to(cluster, fresh, standalone):
     here, files = fresh.namespace, needs.shared("data/knative-crds").glob("*.yaml")
     cluster.install_crds(*(crd for file in files for crd in yaml.safe_load_all(file.read_text()) if crd))
-    fresh.install(with_brokers(standalone=standalone) | {"crds": {"eventing": False}})
+    fresh.install(FEW_KINDS | with_brokers(standalone=standalone) | {"crds": {"eventing": False}})
     foreign = [
         *broker("mt", "RabbitMQBroker" if standalone else "MTChannelBasedBroker"),
         trigger("of-mt", "mt", "http://a.test", filter={}),

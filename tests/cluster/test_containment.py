@@ -9,7 +9,7 @@ import pytest
 from gateway.edge.auth.passwords import make_hash
 from tests.rigs.cluster import path_of
 from tests.rigs.manifests import broker, loose_crd, reference_to, resource, source
-from tests.rigs.release import LOOPBACK_SINKS
+from tests.rigs.release import FEW_KINDS, LOOPBACK_SINKS
 from tests.support.cluster import pod, ready_condition, settled
 from tests.support.guards import BLANK_GUARDS
 from tests.support.producers import guarded, user
@@ -39,7 +39,7 @@ def teams(cluster, release):
         # So that what the policy would refuse reaches the controller's own checks.
         "admissionPolicy": {"enabled": False},
     }
-    release.install(LOOPBACK_SINKS | values)
+    release.install(FEW_KINDS | LOOPBACK_SINKS | values)
     return teams
 
 

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.rigs.manifests import source
-from tests.rigs.release import LOOPBACK_SINKS
+from tests.rigs.release import FEW_KINDS, LOOPBACK_SINKS
 from tests.support.cluster import pod, settled
 from tests.support.traffic import steady_traffic
 from tests.support.waiting import eventually
@@ -16,7 +16,7 @@ from tests.support.waiting import eventually
 
 @pytest.fixture(scope="module", autouse=True)
 def _installed(release):
-    release.install(LOOPBACK_SINKS | {"controller": {"extraArgs": ["--lease-duration=6s"]}})
+    release.install(FEW_KINDS | LOOPBACK_SINKS | {"controller": {"extraArgs": ["--lease-duration=6s"]}})
 
 
 def test_a_pod_is_not_ready_without_a_plan_and_keeps_its_last_rather_than_misread_a_newer(

@@ -8,7 +8,7 @@ import trustme
 
 from tests.rigs.cluster import path_of
 from tests.rigs.manifests import source
-from tests.rigs.release import LOOPBACK_SINKS
+from tests.rigs.release import FEW_KINDS, LOOPBACK_SINKS
 from tests.support.cluster import pod, ready_condition, settled
 from tests.support.waiting import eventually
 from tests.support.wire import BINARY
@@ -19,7 +19,7 @@ BY_HOST = "https://cloudeventssource-{name}.{namespace}.example.com"
 
 @contextmanager
 def serving(release, **values):
-    release.install(LOOPBACK_SINKS | values)
+    release.install(FEW_KINDS | LOOPBACK_SINKS | values)
     with pod(release, "controller"), pod(release, "edge") as edge:
         yield edge
 

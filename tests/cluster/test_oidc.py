@@ -9,7 +9,7 @@ import pytest
 
 from tests.rigs.cluster import path_of
 from tests.rigs.manifests import reference_to, resource, source
-from tests.rigs.release import LOOPBACK_SINKS
+from tests.rigs.release import FEW_KINDS, LOOPBACK_SINKS
 from tests.support.cluster import pod, ready_condition, settled
 from tests.support.sink import RecordingSink
 from tests.support.waiting import eventually
@@ -21,7 +21,7 @@ VALUES = LOOPBACK_SINKS | {
     # These are slow to install, and have no part in this.
     "admissionPolicy": {"enabled": False},
     "rbac": {"aggregateAddressables": False},
-    "kinds": {"WebhookSource": False, "CloudEventsTarget": False},
+    **FEW_KINDS,
 }
 
 

@@ -19,6 +19,8 @@ from tests.rigs.programs import TOOLS, free_port, program, running
 
 CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm")
+# Go then spends less time collecting garbage, which counts under an emulator.
+_FEWER_COLLECTIONS = {"GOGC": "400"}
 
 
 class Cluster:
@@ -58,7 +60,9 @@ class Cluster:
             ),
             "--disable-admission-plugins=ServiceAccount",
         ]
-        self.api_server = self._stack.enter_context(running(command, self.port, folder / "apiserver.log"))
+        self.api_server = self._stack.enter_context(
+            running(command, self.port, folder / "apiserver.log", env=os.environ | _FEWER_COLLECTIONS)
+        )
         self._stack.callback(self.api_server.kill)
         deadline = time.monotonic() + 240
         while time.monotonic() < deadline and self.api_server.poll() is None:
@@ -163,7 +167,7 @@ class Cluster:
     def shell(self, script: str, **options: Any) -> str:
         """Both outputs of a script that has helm and kubectl."""
         variables = {"KUBECONFIG": str(self.kubeconfig), "HOME": str(self.folder), "no_proxy": "*"}
-        environment = os.environ | variables | {"PATH": f"{TOOLS}:{os.environ['PATH']}"}
+        environment = os.environ | _FEWER_COLLECTIONS | variables | {"PATH": f"{TOOLS}:{os.environ['PATH']}"}
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         result = subprocess.run(["bash", "-euc", script], env=environment, timeout=300, **streams, **options)
         if result.returncode:

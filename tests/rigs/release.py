@@ -21,6 +21,8 @@ CHART = ROOT / "chart"
 IMAGE = {"image": {"repository": "registry.invalid/gateway"}}
 # The sinks of a test are on loopback, which the chart denies by default.
 LOOPBACK_SINKS = {"edge": {"denySinkNetworks": []}}
+# Each CRD and each row of the admission policy takes the API server seconds, so most tests do without these.
+FEW_KINDS = {"kinds": {"WebhookSource": False, "CloudEventsTarget": False}}
 # `python -m gateway`, after a log line that says where the package was found.
 _LAUNCHER = """
 import json, runpy, gateway
