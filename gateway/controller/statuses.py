@@ -33,20 +33,21 @@ class StatusWriter:
         self._try_again = try_again
         self._metrics = metrics
         self._throttle = LogThrottle()
-        self._waiting: dict[ObjectKey, tuple[WatchedResource, Json]] = {}
+        self._waiting: dict[ObjectKey, tuple[WatchedResource, Status, Json]] = {}
         self._has_work = asyncio.Event()
-        # The version that each write started from. A cache that still has it has not seen the write.
-        self._written_over: dict[str, str] = {}
+        # The version that each write started from, and what it wrote. If the cache still has that version, it
+        # has not seen the write, or the write changed nothing because the object's CRD drops some keys.
+        self._written_over: dict[str, tuple[str, Status]] = {}
 
     def want(self, statuses: Iterable[tuple[WatchedResource, Status]]) -> None:
         """Queue each status that differs from the one that its object has."""
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
         waiting, written_over = {}, {}
         for watched, status in statuses:
-            if self._written_over.get(watched.uid) == watched.version:
-                written_over[watched.uid] = watched.version
+            if self._written_over.get(watched.uid) == (watched.version, status):
+                written_over[watched.uid] = watched.version, status
             elif (wanted := render(status, watched.generation, watched.status, now)) != watched.status:
-                waiting[status.key] = watched, wanted
+                waiting[status.key] = watched, status, wanted
         # Waiting statuses keep their place, so that a write that always fails cannot starve the rest.
         self._waiting = {key: waiting[key] for key in self._waiting if key in waiting} | waiting
         self._written_over = written_over
@@ -63,8 +64,8 @@ class StatusWriter:
                 self._has_work.clear()
                 continue
             key = next(iter(self._waiting))
-            watched, wanted = self._waiting.pop(key)
-            self._written_over[watched.uid] = watched.version
+            watched, status, wanted = self._waiting.pop(key)
+            self._written_over[watched.uid] = watched.version, status
             try:
                 await self._write(key, watched, wanted)
             except ApiError as error:

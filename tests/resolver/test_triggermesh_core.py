@@ -86,9 +86,9 @@ def test_the_spec_has_the_keys_of_the_original_crd(kind, only_ours):
 
 
 @pytest.mark.parametrize("kind", ["RedisBroker", "MemoryBroker", "Trigger"])
-def test_the_original_crd_prunes_nothing_of_the_status(kind):
+def test_the_original_crd_prunes_only_the_identity_from_the_status(kind):
     ours, theirs = (set(key_paths(each["status"])) for each in schemas_of(kind))
-    assert ours <= theirs
+    assert {path for path, _ in ours - theirs} <= {"auth", "auth.serviceAccountName"}
 
 
 def test_a_connection_becomes_the_stream_and_the_groups_that_triggermesh_used():
