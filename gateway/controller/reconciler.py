@@ -141,7 +141,7 @@ class Reconciler:
         # Where the whole namespace is unread, that has been reported instead.
         unread = {key: why for key, why in snapshot.unread_kinds.items() if key[1] not in self._unread}
         for (model, namespace), why in unread.items() - self._unread_kinds.items():
-            result = "its sources stay as they were" if why.may_pass else "its sources are closed"
+            result = "its resources stay as they were" if why.may_pass else "its resources are closed"
             log.error(
                 "cannot read a kind", kind=model.KIND, namespace=namespace, problem=why.message, result=result
             )

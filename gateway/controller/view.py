@@ -6,7 +6,12 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from gateway.broker.stores.classes import STORE_CLASSES
-from gateway.controller.optional_kinds import ForeignDefinition, needs_own_definition, require_own_definition
+from gateway.controller.optional_kinds import (
+    OPTIONAL_KINDS,
+    ForeignDefinition,
+    needs_own_definition,
+    require_own_definition,
+)
 from gateway.controller.referenced import ReferencedObjects
 from gateway.controller.settings import ControllerSettings
 from gateway.controller.sink_kinds import SinkKinds
@@ -15,6 +20,7 @@ from gateway.kube.api import SECRETS, Api, Collection
 from gateway.kube.informer import Informer, Name
 from gateway.resolver.catalog import ALL_NAMESPACES, Catalog, Pods, Unread, UnreadKinds
 from gateway.resolver.kafka_channel_store import CHANNEL_CONFIG_MAP
+from gateway.resolver.kind import Kind
 from gateway.resolver.scope import Scope
 from gateway.resolver.selection import References, references
 from gateway.resources.faults import validated
@@ -45,7 +51,7 @@ class Snapshot(NamedTuple):
 class ClusterView:
     """Watches each kind in each namespace. If a watch fails, only its own namespace counts as unread.
 
-    The edge's kinds do not depend on each other, so there it is only that kind in that namespace.
+    Nothing else depends on an optional kind. So there it is only that kind, with those that share its switch.
     """
 
     def __init__(
@@ -64,7 +70,7 @@ class ClusterView:
             for each in for_brokers
         ]
         self._resources: list[Informer[WatchedResource]] = []
-        self._of_edge: list[tuple[type[ServedObject], Informer[WatchedResource]]] = []
+        self._of_optional_kinds: list[tuple[Kind[Any], Informer[WatchedResource]]] = []
         self._needed_by: dict[Pods, list[Informer[Any]]] = {
             Pods.EDGE: [*self._secrets.informers],
             Pods.BROKER: [*self._secrets.informers, *self._config_maps.informers, *self._policies],
@@ -84,8 +90,8 @@ class ClusterView:
                     check=check,
                 )
                 self._resources.append(informer)
-                if pods is Pods.EDGE:
-                    self._of_edge.append((kind.model, informer))
+                if kind in OPTIONAL_KINDS:
+                    self._of_optional_kinds.append((kind, informer))
                 else:
                     self._needed_by[pods].append(informer)
         self.informers: list[Informer[Any]] = [
@@ -108,9 +114,12 @@ class ClusterView:
         # The watches are checked before and after each fetch, so that a failure in between is not missed.
         unread = self._failing_watches()
         unread_kinds = {
-            (model, informer.namespace or ALL_NAMESPACES): _why_unread(model, informer)
-            for model, informer in self._of_edge
+            (affected.model, informer.namespace or ALL_NAMESPACES): _why_unread(kind.model, informer)
+            # Of several failures, one that closes the resources comes last, and so counts.
+            for kind, informer in sorted(self._of_optional_kinds, key=lambda pair: pair[1].is_denied)
             if not informer.current
+            for affected, switch in OPTIONAL_KINDS.items()
+            if switch == OPTIONAL_KINDS[kind]
         }
 
         def named_by_resources() -> References:

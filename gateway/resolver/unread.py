@@ -1,11 +1,11 @@
-"""What stays in the Plan for a namespace, or a kind of source, that the controller cannot read.
+"""What stays in the Plan for a namespace, or a kind in it, that the controller cannot read.
 
 While the failure may be temporary, the last entries stay as they are. Once the API server has clearly denied
 access, they are closed, because nobody could revoke their passwords any more. Closed sources keep their
 routes, closed brokers keep their backlogs, and schedules stop.
 """
 
-from gateway.plan.model import BrokerPlan, Plan, SourcePlan
+from gateway.plan.model import BrokerPlan, Plan
 from gateway.resolver.catalog import Catalog, Pods, Unread
 from gateway.resolver.held_names import names_held_by
 from gateway.resolver.kinds.table import KINDS
@@ -16,12 +16,12 @@ def unread_part(previous: Plan, catalog: Catalog) -> Plan:
     """Return the entries of the last Plan whose namespaces or kinds cannot be read now."""
 
     def unread(name: str) -> Unread | None:
-        return catalog.unread(Pods.BROKER, namespace=name.split("/")[-2])
+        return _why_unread(name, Pods.BROKER, catalog)
 
     sources = [
         source if why.may_pass else source.closed(why.message)
         for source in previous.sources
-        if (why := unread(source.name) if source.is_ingress else _unread_source(source, catalog))
+        if (why := _why_unread(source.name, Pods.BROKER if source.is_ingress else Pods.EDGE, catalog))
     ]
     brokers = [
         broker if why.may_pass else BrokerPlan(broker.name, held_names=names_held_by(broker, in_cluster=True))
@@ -34,10 +34,11 @@ def unread_part(previous: Plan, catalog: Catalog) -> Plan:
     return Plan(previous.password_key, tuple(sources), tuple(brokers), tuple(schedules))
 
 
-def _unread_source(source: SourcePlan, catalog: Catalog) -> Unread | None:
-    namespace, name = source.name.split("/")[-2:]
+def _why_unread(plan_name: str, pods: Pods, catalog: Catalog) -> Unread | None:
+    """Return why the resource behind an entry of the Plan cannot be read, or None if it can."""
+    namespace, name = plan_name.split("/")[-2:]
     for kind in KINDS:
         key = ObjectKey(group_of(kind.model.API_VERSION), kind.model.KIND, namespace, name)
-        if kind.served_with.pods is Pods.EDGE and kind.plan_name(key) == source.name:
-            return catalog.unread(Pods.EDGE, namespace, kind.model)
-    return catalog.unread(Pods.EDGE, namespace)
+        if kind.served_with.pods is pods and kind.plan_name(key) == plan_name:
+            return catalog.unread(pods, namespace, kind.model)
+    return catalog.unread(pods, namespace)

@@ -13,7 +13,7 @@ import redis
 import yaml
 
 from tests.rigs.cluster import CRDS, path_of
-from tests.rigs.manifests import reference_to, resource, source
+from tests.rigs.manifests import broker, loose_crd, reference_to, resource, source
 from tests.rigs.programs import free_port
 from tests.rigs.release import LOOPBACK_SINKS, ROOT
 from tests.rigs.stores import redis_server
@@ -132,8 +132,8 @@ def moved(cluster, release, tmp_path_factory):
         assert [each for each in cluster.call("GET", CRDS)["items"] if each in their_crds] == their_crds
 
         take_over, redirect = commands_under("Take the brokers over")
-        follow(commands_under("Take over WebhookSources")[0])
         follow(take_over)
+        follow(commands_under("Take over WebhookSources")[0])
         brokers = stack.enter_context(pod(release, "broker", ready=False))
         # There is no cluster DNS, so the broker pods' Service is given the address that its pod has here.
         broker_url = f"--broker-url=http://127.0.0.1:{brokers.internal_port}"
@@ -249,6 +249,8 @@ def test_the_way_back_leaves_every_object_crd_and_group_for_triggermesh(cluster,
     eventually(
         lambda: moved.brokers.metric("gateway_trigger_backlog_events") == 0 and is_drained(client, stream)
     )
+    cluster.install_crds(loose_crd("eventing.knative.dev", "Broker", "brokers"))
+    cluster.apply(here, *broker("knatives"))
     moved.follow(give_back)
 
     # Until its pod is replaced, the controller still asks for kinds that it may no longer read.
@@ -257,6 +259,9 @@ def test_the_way_back_leaves_every_object_crd_and_group_for_triggermesh(cluster,
         lambda: any("forbidden" in line["problem"] for line in moved.controller.logged("watch failed"))
     )
     cloudevents_source_takes(cluster, moved, "beside-a-forbidden-kind")
+    # The three kinds close together, and Knative's brokers in their namespace go on.
+    eventually(lambda: moved.brokers.post_inside(f"/{here}/memorybroker/audit").status == 503)
+    eventually(lambda: moved.brokers.post_inside(f"/{here}/knatives").status == 202)
     moved.controller_pod.close()
     moved.controller_pod.enter_context(pod(release, "controller"))
     eventually(lambda: not moved.brokers.status()["triggers"])
