@@ -205,19 +205,20 @@ class Instance:
                 raise
             # The Plan still applies: it may revoke a password, or take a source off the public port.
             log.error("the internal port is closed until it is free", problem=str(error))
-        in_use: set[Endpoint] = set()
+        in_use: dict[Endpoint, Endpoint] = {}
 
         def sink_at(endpoint: Endpoint) -> Sink | None:
             if endpoint.broker:
                 return self._brokers.running.get(endpoint.broker)
-            in_use.add(endpoint)
-            return self._sinks.sink(endpoint)
+            # Senders to one target share its sink. Entries that the controller could not read come last in a
+            # Plan and may have older credentials, so the first ones count.
+            return self._sinks.sink(in_use.setdefault(endpoint.without_secrets(), endpoint))
 
         # Nothing below awaits, so a request sees either the old Plan or the new one.
         self._brokers.apply(plan.brokers, sink_at, tasks)
         self._schedules.apply(plan.schedules, sink_at, tasks)
         self._edge.apply(plan, sink_at, tasks)
-        self._sinks.keep_only(in_use)
+        self._sinks.keep_only(in_use.values())
         self._plan, self._why_not_ready = plan, None
         self._metrics.plan_loaded.set_to_current_time()
         log.info(
