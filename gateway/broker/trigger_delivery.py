@@ -14,7 +14,7 @@ from gateway.broker.stores.progress import Failure, Progress
 from gateway.broker.window import Job
 from gateway.errors import Reason
 from gateway.events.context import HOPS_HEADER
-from gateway.plan.model import TriggerPlan
+from gateway.plan.model import Endpoint, TriggerPlan
 from gateway.sinks.sink import Sink
 from gateway.telemetry.trigger_recorder import TriggerRecorder
 from gateway.values.urls import redacted
@@ -57,8 +57,6 @@ class TriggerDelivery:
         """Whether the last attempt failed because a broker was full, or refused a record as too large."""
         self._trigger = trigger
         self._delivery = trigger.plan.delivery
-        sinks = trigger.plan.subscriber, trigger.plan.reply, self._delivery.dead_letter
-        self._logs_in = any(each and each.login for each in sinks)
         self._sender = sender
         self._recorder = recorder
         self._clock = clock
@@ -79,7 +77,7 @@ class TriggerDelivery:
                 self._succeeded()
                 self._recorder.delivered()
                 return None
-            if retry := self._count_failure(failed, progress):
+            if retry := self._count_failure(failed, progress, trigger.plan.subscriber):
                 return retry
             failure, progress = failed.failure, Progress()
         if trigger.dead_letter is None:
@@ -91,15 +89,17 @@ class TriggerDelivery:
             self._succeeded()
             self._recorder.dead_lettered(failure.reason)
             return None
-        return self._count_failure(failed, structs.replace(progress, last_failure=failure)) or Park(
-            f"{failure.reason}; at the dead-letter sink, {failed.failure.reason}"
-        )
+        return self._count_failure(
+            failed, structs.replace(progress, last_failure=failure), self._delivery.dead_letter
+        ) or Park(f"{failure.reason}; at the dead-letter sink, {failed.failure.reason}")
 
     def _succeeded(self) -> None:
         self.waits_for_room = False
         self.pace.worked(self._clock.monotonic())
 
-    def _count_failure(self, failed: FailedAttempt, progress: Progress) -> Retry | None:
+    def _count_failure(
+        self, failed: FailedAttempt, progress: Progress, sink: Endpoint | None
+    ) -> Retry | None:
         """Count a failure, and return the retry that follows it, if there is one."""
         delivery, pace, now = self._delivery, self.pace, self._clock.monotonic()
         self.waits_for_room = failed.cause in (Reason.STORE_FULL, Reason.BODY_TOO_LARGE)
@@ -110,7 +110,8 @@ class TriggerDelivery:
 
         self._recorder.failed(failed.failure.reason)
         # Our own credentials can be out of step for a while, as in a rotation. That is no fault of the event.
-        is_retryable = is_retried(failed.failure.status) or (failed.failure.status == 401 and self._logs_in)
+        refused_our_login = failed.failure.status == 401 and sink is not None and sink.login is not None
+        is_retryable = refused_our_login or is_retried(failed.failure.status)
         if is_retryable and delivery.outlasts_outages:
             retry_after = min(failed.retry_after or 0, delivery.retry_after_max)
             pace.failed(now, is_new=not progress.attempts, retry_after=retry_after)
