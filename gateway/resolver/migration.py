@@ -45,7 +45,7 @@ def migration_report(catalog: Catalog, settings: Settings, statuses: Sequence[St
             report.stays[key] = f"The original made it for {owner}. Leave it out of the files."
         elif status and status.problems:
             report.needs_a_change[key] = status.problems[0].message
-        elif key in only_in_a_cluster:
+        elif status and key in only_in_a_cluster:
             report.needs_a_change[key] = f"It runs from files, but not in a cluster. {only_in_a_cluster[key]}"
         elif change := _change_for(found, moving, is_ours=status is not None):
             report.needs_a_change[key] = change

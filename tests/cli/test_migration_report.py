@@ -116,6 +116,11 @@ def test_what_the_original_generated_stays_with_it():
     assert "made it for Sequence 'steps'" in reason
 
 
+def test_a_target_whose_secret_is_not_exported_stays():
+    _, groups = report_on([at("http://adapter.shop.svc", target("partner", "https://api.test", BASIC))])
+    assert "but not its Secrets" in groups["Stays with the original: 1"]["CloudEventsTarget shop/partner"]
+
+
 def test_an_export_that_moves_whole_passes():
     hub = broker("b", "MTChannelBasedBroker")
     result, groups = report_on([*hub, trigger("t", "b", to(resource("v1", "Service", "web")))])
