@@ -7,7 +7,7 @@ from datetime import datetime
 from gateway.kube.api import Api, ApiError, Collection, Json
 from gateway.plan.model import SinkLogin
 from gateway.resolver.status import ACCOUNT_TAKEN, Unresolved
-from gateway.resolver.tokens import Sender
+from gateway.resolver.tokens import SenderIdentity
 
 _ACCOUNTS = Collection("v1", "serviceaccounts")
 _REVIEWS = Collection("authentication.k8s.io/v1", "tokenreviews")
@@ -32,7 +32,7 @@ class TokenIssuer:
         self._seconds = seconds
         self._clock = clock
 
-    async def issue(self, sender: Sender, audience: str) -> SinkLogin:
+    async def issue(self, sender: SenderIdentity, audience: str) -> SinkLogin:
         """Return a new token. Raises Unresolved, with a message for the sender's status."""
         account_uid = await self._own_account(sender)
         issued = self._clock()
@@ -50,7 +50,7 @@ class TokenIssuer:
             raise _not_issued("The new token has already expired. Check the clocks of the cluster's nodes.")
         return SinkLogin(sender.login_name(audience), value=f"Bearer {token}", issued=issued, expires=expires)
 
-    async def _own_account(self, sender: Sender) -> str:
+    async def _own_account(self, sender: SenderIdentity) -> str:
         """Return the UID of the sender's ServiceAccount, which is made if there is none of that name."""
         namespace, name = sender.key.namespace, sender.account_name
         try:
@@ -93,7 +93,7 @@ class TokenIssuer:
             raise _not_issued(f"The API server {answer} a TokenReview.", error) from None
 
 
-def _account_for(sender: Sender) -> Json:
+def _account_for(sender: SenderIdentity) -> Json:
     key = sender.key
     owner = {"apiVersion": sender.api_version, "kind": key.kind, "name": key.name, "uid": sender.uid}
     return {

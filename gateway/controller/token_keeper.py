@@ -11,10 +11,10 @@ from gateway.controller.token_issuer import TokenNotAllowed
 from gateway.controller.token_ledger import TokenLedger
 from gateway.plan.model import Plan, SinkLogin
 from gateway.resolver.status import IDENTITY_CREATED, Problem, Unresolved
-from gateway.resolver.tokens import Sender, Tokens, TokenState, WantedTokens
+from gateway.resolver.tokens import SenderIdentity, Tokens, TokenState, WantedTokens
 from gateway.telemetry.logs import LogThrottle, log
 
-Issue = Callable[[Sender, str], Awaitable[SinkLogin]]
+Issue = Callable[[SenderIdentity, str], Awaitable[SinkLogin]]
 
 _TICK_SECONDS = 1
 _SENDERS_AT_ONCE = 16
@@ -46,7 +46,7 @@ class TokenKeeper:
         self._throttle = LogThrottle()
         self._wake = asyncio.Event()
         self._resolved_with: Tokens = {}
-        self._busy: set[Sender] = set()
+        self._busy: set[SenderIdentity] = set()
         self._slots = asyncio.Semaphore(_SENDERS_AT_ONCE)
         self._slots_by_namespace: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
@@ -81,7 +81,7 @@ class TokenKeeper:
         states = self._ledger.states(time.time())
         return any(state != self._resolved_with.get(name, TokenState()) for name, state in states.items())
 
-    async def _serve(self, sender: Sender, audiences: tuple[str, ...]) -> None:
+    async def _serve(self, sender: SenderIdentity, audiences: tuple[str, ...]) -> None:
         """Request one sender's tokens in turn, since the first request may have to make its account."""
         slots_of_namespace = self._slots_by_namespace.setdefault(
             sender.key.namespace, asyncio.Semaphore(_SENDERS_AT_ONCE_IN_A_NAMESPACE)
@@ -94,7 +94,7 @@ class TokenKeeper:
         if not self._busy:
             self._wake.set()
 
-    async def _request(self, sender: Sender, audience: str) -> None:
+    async def _request(self, sender: SenderIdentity, audience: str) -> None:
         try:
             self._ledger.record_token(await self._issue(sender, audience))
             self._metrics.writes.labels("token").inc()

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from gateway.plan.model import Plan, SinkLogin
 from gateway.resolver.status import Problem
-from gateway.resolver.tokens import Sender, Tokens, TokenState, WantedTokens
+from gateway.resolver.tokens import SenderIdentity, Tokens, TokenState, WantedTokens
 
 # A round of renewals waits until one token is this much past its time, and then takes all that are due.
 _ROUND_AT = 1.2
@@ -32,7 +32,7 @@ class TokenLedger:
     def __init__(self, renew_after: float) -> None:
         self._renew_after = renew_after
         self._entries: dict[str, _Entry] = {}
-        self._wanted: dict[str, tuple[Sender, str]] = {}
+        self._wanted: dict[str, tuple[SenderIdentity, str]] = {}
 
     def adopt(self, plan: Plan) -> None:
         """Take over the Plan's tokens, but for those that have been renewed or withdrawn since."""
@@ -65,7 +65,7 @@ class TokenLedger:
         ages = {name: self._age(entry.login, now) for name, entry in ready.items() if entry.login}
         # A renewal that keeps failing is retried by itself, and must not start a round each time.
         is_round = any(age >= _ROUND_AT and not ready[name].problem for name, age in ages.items())
-        due: dict[Sender, tuple[str, ...]] = {}
+        due: dict[SenderIdentity, tuple[str, ...]] = {}
         for name, entry in ready.items():
             if not entry.login or entry.problem or (is_round and ages[name] >= 1):
                 sender, audience = self._wanted[name]

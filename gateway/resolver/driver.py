@@ -20,7 +20,7 @@ from gateway.resolver.scope import Scope
 from gateway.resolver.selection import select
 from gateway.resolver.settings import PlanSize, Settings
 from gateway.resolver.status import DEPLOYED, INVALID_SPEC, Problem, Status, Unresolved
-from gateway.resolver.tokens import Sender, WantedTokens
+from gateway.resolver.tokens import SenderIdentity, WantedTokens
 from gateway.resolver.unread import unread_part
 from gateway.resolver.unsupported import unsupported_statuses
 from gateway.resources.model import ObjectKey, Rejected
@@ -212,8 +212,8 @@ class _Run:
         )
 
 
-def _sender(resource: Resource) -> Sender:
-    return Sender(resource.key, resource.kind.model.API_VERSION, resource.written.metadata.uid or "")
+def _sender(resource: Resource) -> SenderIdentity:
+    return SenderIdentity(resource.key, resource.kind.model.API_VERSION, resource.written.metadata.uid or "")
 
 
 def _essential(parts: PlanParts) -> PlanParts:

@@ -1,5 +1,6 @@
 """Gives a sender its own token for each sink that has an audience, as Knative's OIDC asks."""
 
+import re
 from dataclasses import replace
 
 from msgspec import structs
@@ -7,7 +8,9 @@ from msgspec import structs
 from gateway.plan.model import Endpoint, SinkLogin
 from gateway.resolver.settings import Settings
 from gateway.resolver.status import IDENTITY_CREATED, Identity, Problem, Status, Unresolved
-from gateway.resolver.tokens import Sender, Tokens, TokenState
+from gateway.resolver.tokens import SenderIdentity, Tokens, TokenState
+from gateway.resources.destination import AUDIENCE
+from gateway.resources.model import ObjectKey
 
 _PENDING = Problem(
     IDENTITY_CREATED, "TokenPending", "The controller is getting a token.", is_provisional=True
@@ -23,7 +26,7 @@ class SenderLogins:
     no `sender`: it only shows its dead-letter sink, to which each trigger sends under its own identity.
     """
 
-    def __init__(self, sender: Sender | None, tokens: Tokens) -> None:
+    def __init__(self, sender: SenderIdentity | None, tokens: Tokens) -> None:
         self._sender = sender
         self._tokens = tokens
         self._needed: dict[str, TokenState] = {}
@@ -80,6 +83,25 @@ class SenderLogins:
             problems=(*status.problems, *expired),
             notes=(*status.notes, *not_renewed[:1]),
         )
+
+
+def published_audience(audience: str, key: ObjectKey, namespace: str, settings: Settings) -> str:
+    """Check the audience in an object's address, for a sender in this namespace. Raises Unresolved.
+
+    Whoever writes that status also chooses the URL, and so receives the token. Another team may therefore
+    ask only for one that is good in its own namespace, which Knative writes as group/kind/namespace/name.
+    """
+    if not AUDIENCE.fullmatch(audience):
+        message = f"The audience of {key} is not 1 to 1024 characters of ASCII, with no space."
+        raise Unresolved("InvalidSink", message)
+    is_of_its_namespace = re.fullmatch(f"[^/:]+/[^/]+/{re.escape(key.namespace)}/[^/]+", audience)
+    if settings.cluster and key.namespace != namespace and not is_of_its_namespace:
+        message = (
+            f"{key} asks for a token for {audience}, which may be good outside its namespace. "
+            "If you trust it with that token, write that `audience` beside the `ref`."
+        )
+        raise Unresolved("AudienceNotAllowed", message)
+    return audience
 
 
 def _turned_off(audience: str, settings: Settings, other_fix: str) -> Problem:

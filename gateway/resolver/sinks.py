@@ -3,18 +3,19 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
-from urllib.parse import urljoin, urlsplit
+from urllib.parse import urljoin
 
 from msgspec import structs
 
 from gateway.plan.model import Endpoint
 from gateway.resolver.catalog import Pods, Unread
+from gateway.resolver.identity import published_audience
 from gateway.resolver.scope import Scope
 from gateway.resolver.settings import Settings
 from gateway.resolver.status import Problem, Unresolved
-from gateway.resolver.target_endpoints import endpoint_of, is_a_target, login_of, runs_here
-from gateway.resolver.tenancy import endpoint_at, is_below, tenancy_of
-from gateway.resources.destination import AUDIENCE, Destination, Reference
+from gateway.resolver.target_endpoints import endpoint_of, is_a_target, login_of, runs_here, within_target
+from gateway.resolver.tenancy import endpoint_at, tenancy_of
+from gateway.resources.destination import Destination, Reference
 from gateway.resources.kinds.target import CloudEventsTarget
 from gateway.resources.model import ObjectKey, Rejected
 from gateway.values.certificates import is_pem
@@ -84,12 +85,12 @@ def resolve_sink(sink: Destination, namespace: str, scope: Scope) -> Endpoint:
         if tenancy and sink.uri:
             tenancy.check_relative_uri(address.url, endpoint.url)
         if is_a_target(key):
-            endpoint = _within_target(endpoint, address, sink)
+            endpoint = within_target(endpoint, address, sink)
         if address.broker:
             # Our own brokers check no token.
             audience = None
         elif published and not audience:
-            audience = _published_audience(published, key, namespace, scope.settings)
+            audience = published_audience(published, key, namespace, scope.settings)
             other_fix = "give its URL as the `uri`, with no `ref`"
             if not scope.settings.cluster:
                 other_fix = f"add --resolve {key.kind}/{key.name}=URL"
@@ -115,45 +116,6 @@ def _relative_to(address: Endpoint, sink: Destination) -> Endpoint:
     return structs.replace(address, url=url, ca_certs=sink.ca_certs or address.ca_certs or None, broker=None)
 
 
-def _within_target(endpoint: Endpoint, target: Endpoint, sink: Destination) -> Endpoint:
-    """Keep a sender from taking a CloudEventsTarget's credentials elsewhere. Raises Unresolved.
-
-    The target's query can hold a key too, so a relative URI with no query of its own keeps it.
-    """
-    if sink.audience:
-        raise Unresolved("InvalidSink", "A CloudEventsTarget has its own credentials. Remove `audience`.")
-    base, url = urlsplit(target.url), urlsplit(endpoint.url)
-    if not (target.login or base.query):
-        return endpoint
-    if sink.ca_certs:
-        message = "Only a CloudEventsTarget decides who is trusted with its credentials. Move CACerts there."
-        raise Unresolved("InvalidSink", message)
-    if sink.uri and not is_below(endpoint.url, target.url):
-        message = (
-            f"The sink's uri leaves the CloudEventsTarget's path. Start it with {base.path.rstrip('/')}/."
-        )
-        raise Unresolved("InvalidSink", message)
-    return structs.replace(endpoint, url=url._replace(query=url.query or base.query).geturl())
-
-
-def _published_audience(audience: str, key: ObjectKey, namespace: str, settings: Settings) -> str:
-    """Check the audience in an object's address, for a sender in this namespace. Raises Unresolved.
-
-    Whoever writes that status also chooses the URL, and so receives the token. Another team may therefore
-    ask only for one that is good in its own namespace, which Knative writes as group/kind/namespace/name.
-    """
-    if not AUDIENCE.fullmatch(audience):
-        message = f"The audience of {key} is not 1 to 1024 characters of ASCII, with no space."
-        raise Unresolved("InvalidSink", message)
-    if settings.cluster and key.namespace != namespace and audience.split("/")[2:-1] != [key.namespace]:
-        message = (
-            f"{key} asks for a token for {audience}, which may be good outside its namespace. "
-            "If you trust it with that token, write that `audience` beside the `ref`."
-        )
-        raise Unresolved("AudienceNotAllowed", message)
-    return audience
-
-
 def given_address(key: ObjectKey, settings: Settings) -> str | None:
     """Return the URL that the operator gave this object with --resolve, if any."""
     given = settings.given_addresses
@@ -177,13 +139,13 @@ def _find(ref: Reference, namespace: str, scope: Scope, tls: bool) -> _Found:
     if is_a_target(key) and (endpoint := _own_target(key, scope)):
         return _Found(endpoint)
     _refuse_if_unread(scope.catalog.unread_sinks.get(key))
-    target = scope.catalog.addressable(key)
-    if target and (address := target.address(ref.address)) and address.url:
+    found = scope.catalog.addressable(key)
+    if found and (address := found.address(ref.address)) and address.url:
         return _Found(Endpoint(address.url, address.ca_certs), address.audience)
-    if (key.group, key.kind) == ("", "Service") and (target or not settings.cluster):
+    if (key.group, key.kind) == ("", "Service") and (found or not settings.cluster):
         scheme = "https" if tls else "http"
         return _Found(Endpoint(f"{scheme}://{key.name}.{key.namespace}.svc.{settings.cluster_domain}"))
-    raise Unresolved("SinkNotFound", _how_to_fix(key, ref.address, target is not None, settings))
+    raise Unresolved("SinkNotFound", _how_to_fix(key, ref.address, found is not None, settings))
 
 
 def _own_target(key: ObjectKey, scope: Scope) -> Endpoint | None:
@@ -214,6 +176,8 @@ def _how_to_fix(key: ObjectKey, entry: str | None, exists: bool, settings: Setti
     wanted = f"address named {entry!r}" if entry else "address"
     if not settings.cluster:
         return f"{key} has no {wanted}. Add --resolve {key.kind}/{key.name}=URL."
+    if exists and is_a_target(key):
+        return f"{key} has no {wanted}. To run it here, ask the operator to set the chart's kinds.{key.kind}."
     if exists:
         return f"{key} has no {wanted} in its status. Check that it is Ready."
     return f"{key} does not exist in a watched namespace. Create it, or correct the ref."

@@ -1,6 +1,7 @@
 """Resolves a CloudEventsTarget to an endpoint with its credentials."""
 
 import re
+from urllib.parse import urlsplit
 
 from msgspec import structs
 
@@ -9,11 +10,12 @@ from gateway.plan.model import Endpoint, OAuth2Client, SinkLogin
 from gateway.resolver.scope import Scope
 from gateway.resolver.secrets import read_secret
 from gateway.resolver.status import Unresolved
-from gateway.resolver.tenancy import endpoint_at
+from gateway.resolver.tenancy import endpoint_at, is_below
+from gateway.resources.destination import Destination
 from gateway.resources.kinds.target import CloudEventsTarget, TargetCredentials, TargetOAuth2
 from gateway.resources.model import ObjectKey, Rejected, group_of
 from gateway.values.certificates import is_pem
-from gateway.values.urls import basic_credentials
+from gateway.values.urls import basic_credentials, basic_credentials_in
 from gateway.webhooks.providers.standard_webhooks import STANDARD_WEBHOOKS
 
 
@@ -32,8 +34,7 @@ def runs_here(target: CloudEventsTarget | Rejected, scope: Scope) -> bool:
         return True
     if scope.settings.cluster or isinstance(target, Rejected) or catalog.addressable(target.key) is None:
         return True
-    wanted = target.spec.credentials.secret_keys() if target.spec.credentials else ()
-    return all(catalog.secret(target.metadata.namespace, each.name) for each in wanted)
+    return all(catalog.secret(target.metadata.namespace, each.name) for each in target.spec.secret_keys)
 
 
 def endpoint_of(target: CloudEventsTarget, scope: Scope) -> Endpoint:
@@ -55,6 +56,28 @@ def login_of(target: CloudEventsTarget, scope: Scope) -> SinkLogin | None:
         key = read_secret(wanted, namespace, scope.catalog, STANDARD_WEBHOOKS.schemes[0].key_from)
         login = structs.replace(login, signing_key=key)
     return login
+
+
+def within_target(endpoint: Endpoint, target: Endpoint, sink: Destination) -> Endpoint:
+    """Return a sender's endpoint, unless it would take the target's credentials elsewhere. Raises Unresolved.
+
+    The target's URL can hold credentials too, as a user or in its query. That query is always kept.
+    """
+    if sink.audience:
+        raise Unresolved("InvalidSink", "A CloudEventsTarget has its own credentials. Remove `audience`.")
+    base, url = urlsplit(target.url), urlsplit(endpoint.url)
+    if not (target.login or base.query or basic_credentials_in(base)):
+        return endpoint
+    if sink.ca_certs:
+        message = "Only a CloudEventsTarget decides who is trusted with its credentials. Move CACerts there."
+        raise Unresolved("InvalidSink", message)
+    if sink.uri and not is_below(endpoint.url, target.url):
+        message = (
+            f"The sink's uri leaves the CloudEventsTarget's path. Start it with {base.path.rstrip('/')}/."
+        )
+        raise Unresolved("InvalidSink", message)
+    query = "&".join(filter(None, (base.query, urlsplit(sink.uri or "").query)))
+    return structs.replace(endpoint, url=url._replace(query=query).geturl())
 
 
 def _with_header(login: SinkLogin, credentials: TargetCredentials, namespace: str, scope: Scope) -> SinkLogin:

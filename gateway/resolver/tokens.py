@@ -11,7 +11,7 @@ from gateway.resources.model import ObjectKey
 _LONGEST_ACCOUNT_NAME = 63
 
 
-class Sender(NamedTuple):
+class SenderIdentity(NamedTuple):
     """A resource that sends events. One that is deleted and made again has a new UID, and so is another."""
 
     key: ObjectKey
@@ -43,7 +43,7 @@ class TokenState(NamedTuple):
 
 
 Tokens = Mapping[str, TokenState]
-"""By `Sender.login_name`."""
+"""The state of each token, by `SenderIdentity.login_name`."""
 
-WantedTokens = Mapping[Sender, tuple[str, ...]]
+WantedTokens = Mapping[SenderIdentity, tuple[str, ...]]
 """Each sender that needs tokens, with their audiences."""

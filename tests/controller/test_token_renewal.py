@@ -12,14 +12,16 @@ from gateway.controller.token_ledger import TokenLedger
 from gateway.kube.api import ApiError
 from gateway.plan.model import Endpoint, Plan, SinkLogin, SourcePlan
 from gateway.resolver.status import IDENTITY_CREATED, Problem, Unresolved
-from gateway.resolver.tokens import Sender
+from gateway.resolver.tokens import SenderIdentity
 from gateway.resources.model import ObjectKey
 
 FAILED = Problem(IDENTITY_CREATED, "TokenNotIssued", "No.")
 
 
 def sender(name, namespace="shop"):
-    return Sender(ObjectKey("example.test", "Source", namespace, name), "example.test/v1", f"uid-{name}")
+    return SenderIdentity(
+        ObjectKey("example.test", "Source", namespace, name), "example.test/v1", f"uid-{name}"
+    )
 
 
 def token(name, issued, life=1000):

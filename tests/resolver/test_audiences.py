@@ -11,7 +11,7 @@ from gateway.resolver.catalog import Unread
 from gateway.resolver.driver import resolve
 from gateway.resolver.settings import ClusterPolicy, PlanSize
 from gateway.resolver.status import IDENTITY_CREATED, Problem
-from gateway.resolver.tokens import Sender, TokenState
+from gateway.resolver.tokens import SenderIdentity, TokenState
 from gateway.resources.model import ObjectKey
 from tests.rigs.manifests import broker, reference_to, resource, source, trigger
 from tests.support.channels import subscription
@@ -135,14 +135,14 @@ def test_triggermeshs_trigger_gets_an_identity_from_its_targets_address():
 def test_a_long_name_is_shortened_as_knative_does():
     name = "orders-from-the-web-shop-in-western-europe"
     digest = hashlib.md5(f"{name}-oidc-eventing.knative.dev-Trigger".encode()).hexdigest()
-    sender = Sender(ObjectKey("eventing.knative.dev", "Trigger", "shop", name), "v1", "uid")
+    sender = SenderIdentity(ObjectKey("eventing.knative.dev", "Trigger", "shop", name), "v1", "uid")
     assert sender.account_name == name[:31] + digest
 
 
 @pytest.mark.parametrize("length", range(1, 40))
 def test_an_accounts_name_is_valid_at_any_length(length):
     key = ObjectKey("sources.triggermesh.io", "CloudEventsSource", "shop", "a" * length)
-    name = Sender(key, "v1", "uid").account_name
+    name = SenderIdentity(key, "v1", "uid").account_name
     assert (len(name) <= 63, name[-1].isalnum(), name.islower()) == (True, True, True)
 
 
@@ -247,6 +247,8 @@ def test_our_own_broker_needs_no_token_whatever_knative_left_behind(policy):
         ("eventing.knative.dev/broker/default/payments", None, "AudienceNotAllowed"),
         ("eventing.knative.dev/broker/other/../default/payments", None, "AudienceNotAllowed"),
         ("vault", None, "AudienceNotAllowed"),
+        ("https://other/", None, "AudienceNotAllowed"),
+        ("api://other/x", None, "AudienceNotAllowed"),
         ("vault", "vault", "True"),
     ],
 )

@@ -138,6 +138,16 @@ def test_a_relative_uri_keeps_the_key_in_a_targets_query():
     )
 
 
+def test_a_relative_uri_adds_to_a_targets_query():
+    partner = target("partner", f"{URL}/events?code=k3y")
+    assert sink_of(partner, destination=to(partner, uri="?a=1")).url == f"{URL}/events?code=k3y&a=1"
+
+
+def test_a_password_in_a_targets_url_stays_below_its_path_too():
+    partner = target("partner", "https://u:p@api.test/events")
+    assert "leaves" in sink_of(partner, destination=to(partner, uri="/admin"))
+
+
 def test_a_team_cannot_use_another_teams_target_or_secret():
     theirs = placed([PARTNER, KEYS], namespace="other")
     destination = {"ref": to(PARTNER)["ref"] | {"namespace": "other"}}

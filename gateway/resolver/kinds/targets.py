@@ -29,7 +29,7 @@ class CloudEventsTargetKind(Kind[CloudEventsTarget]):
         return runs_here(resource, scope)
 
     def references(self, resource: CloudEventsTarget, scope: Scope) -> Iterator[ObjectKey]:
-        for each in resource.spec.credentials.secret_keys() if resource.spec.credentials else ():
+        for each in resource.spec.secret_keys:
             yield ObjectKey("", "Secret", resource.metadata.namespace, each.name)
 
     def resolve(self, resource: CloudEventsTarget, scope: Scope) -> Outcome:

@@ -179,14 +179,14 @@ class CoreTriggerKind(HubReaderKind[CoreTrigger]):
         return Outcome(replace(status, notes=(*status.notes, *self._notes(resource))), parts)
 
     def summaries(self, status: Status) -> Iterable[Summary]:
-        """The original CRD's column Subscription shows this condition's reason."""
+        """Yield the condition whose reason the original CRD shows in its column Subscription."""
         delivers = not any(map(stops_delivery, status.problems))
         yield Summary(
             "StatusConfigMapReady", delivers, "SubscriptionReady" if delivers else "SubscriptionFailed"
         )
 
     def _takes_bounds(self, resource: CoreTrigger | Rejected) -> bool:
-        """TriggerMesh's MemoryBroker ignores bounds, so its Triggers expect every event."""
+        """Whether the Trigger's bounds apply. TriggerMesh's MemoryBroker ignores them."""
         return self.parent(resource).kind != MemoryBroker.KIND
 
     def _notes(self, resource: CoreTrigger) -> Iterator[str]:

@@ -1,6 +1,5 @@
 """TriggerMesh's CloudEventsTarget: a URL with the credentials that it asks for."""
 
-from collections.abc import Iterator
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, model_validator
@@ -86,15 +85,6 @@ class TargetCredentials(Model):
             raise ValueError("has its bearerToken in a header that the signature needs")
         return self
 
-    def secret_keys(self) -> Iterator[SecretKey]:
-        values = (
-            self.basic_auth and self.basic_auth.password,
-            self.bearer_token and self.bearer_token.token,
-            self.oauth2 and self.oauth2.client_secret,
-            self.signature and self.signature.secret,
-        )
-        return (value.value_from_secret for value in values if value)
-
 
 class TargetSpec(Model):
     endpoint: Annotated[str, parses_with(http_url)]
@@ -115,6 +105,18 @@ class TargetSpec(Model):
         if self.credentials and "@" in http_url(self.endpoint).netloc:
             raise ValueError("has both credentials and a user in its endpoint; remove one")
         return self
+
+    @property
+    def secret_keys(self) -> list[SecretKey]:
+        """Where its credentials are kept."""
+        written = self.credentials or TargetCredentials.model_construct()
+        values = (
+            written.basic_auth and written.basic_auth.password,
+            written.bearer_token and written.bearer_token.token,
+            written.oauth2 and written.oauth2.client_secret,
+            written.signature and written.signature.secret,
+        )
+        return [value.value_from_secret for value in values if value]
 
     @property
     def url(self) -> str:
