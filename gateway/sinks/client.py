@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gateway.errors import Reason
 from gateway.plan.model import Endpoint, OAuth2Client, SinkLogin
-from gateway.sinks.auth.login import Login
+from gateway.sinks.auth.authenticator import SinkAuthenticator
 from gateway.sinks.auth.oauth2 import OAuth2Tokens
 from gateway.sinks.auth.token_requests import TokenRequests
 from gateway.sinks.connection import SinkResponse
@@ -48,7 +48,7 @@ class SinkClient:
             # A pool for each URL, not each host: one stalled broker must not use up its neighbours'.
             self._sinks[key] = self._open(endpoint)
         sink = self._sinks[key][0]
-        sink.login = self._login_for(endpoint)
+        sink.authenticator = self._authenticator_for(endpoint)
         return sink
 
     async def fetch(self, endpoint: Endpoint) -> bytes:
@@ -67,20 +67,22 @@ class SinkClient:
         for endpoint in self._sinks.keys() - {each.without_secrets() for each in endpoints}:
             self._sinks.pop(endpoint)[1].close()
         for client in self._tokens.keys() - {each.login.oauth2 for each in endpoints if each.login}:
-            del self._tokens[client]
+            self._tokens.pop(client).close()
 
-    def _login_for(self, endpoint: Endpoint) -> Login | None:
+    def _authenticator_for(self, endpoint: Endpoint) -> SinkAuthenticator | None:
         login, url = endpoint.login, http_url(endpoint.url)
         if login is None:
             basic = basic_credentials_in(url)
             return (
-                Login(SinkLogin(endpoint.shown, value=basic), None, url.query) if basic or url.query else None
+                SinkAuthenticator(SinkLogin(endpoint.shown, value=basic), None, url.query)
+                if basic or url.query
+                else None
             )
         client = login.oauth2
         if client and client not in self._tokens:
             fetch = TokenRequests(client, self._post_form).fetch
             self._tokens[client] = OAuth2Tokens(fetch, client.token_endpoint.shown, self._share)
-        return Login(login, self._tokens[client] if client else None, url.query)
+        return SinkAuthenticator(login, self._tokens[client] if client else None, url.query)
 
     async def _post_form(self, endpoint: Endpoint, headers: dict[str, str], form: bytes) -> SinkResponse:
         """Post to a token URL, which may not be in a denied network either. Raises FetchFailed."""

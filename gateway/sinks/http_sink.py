@@ -9,7 +9,7 @@ from gateway import __version__
 from gateway.errors import MISSING_PARTITION_KEY_DETAIL, MISSING_PARTITION_KEY_HEADER, Reason, Refusal
 from gateway.events import http, media_types
 from gateway.events.event import Event
-from gateway.sinks.auth.login import Login
+from gateway.sinks.auth.authenticator import SinkAuthenticator
 from gateway.sinks.batch_sender import BROKER_HEADER, BatchSender, Receipt
 from gateway.sinks.connection import BadResponse, Room, SinkResponse
 from gateway.sinks.dialer import OutOfDescriptors
@@ -40,7 +40,7 @@ class HttpSink:
     def __init__(self, url: SplitResult, pool: Pool, timeout: float) -> None:
         self.is_broker = False
         """Whether the last response to a producer's events came from one of our own brokers."""
-        self.login: Login | None = None
+        self.authenticator: SinkAuthenticator | None = None
         """The credentials for `exchange`. They can be replaced at any time."""
         self._pool = pool
         self._timeout = timeout
@@ -58,8 +58,8 @@ class HttpSink:
         headers, body = http.encode(event)
         headers.update(context)
         try:
-            # Without a login, `exchange` would only add a call to the path of each event.
-            post = self.exchange if self.login else self._post
+            # Without credentials, `exchange` would only add a call to the path of each event.
+            post = self.exchange if self.authenticator else self._post
             response = await post(headers, body, None, 0, None)
         except NoResponse as error:
             raise self._refusal_without_response(error) from None
@@ -71,9 +71,9 @@ class HttpSink:
     async def exchange(
         self, headers: dict[str, str], body: bytes, timeout: float | None, keep: int, room: Room | None = None
     ) -> SinkResponse:
-        if self.login:
+        if self.authenticator:
             post = partial(self._post, timeout=timeout, keep=keep, room=room)
-            return await self.login.exchange(headers, body, post)
+            return await self.authenticator.exchange(headers, body, post)
         return await self._post(headers, body, timeout, keep, room)
 
     async def _post(

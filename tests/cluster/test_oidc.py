@@ -134,19 +134,19 @@ def test_a_source_that_is_made_again_waits_for_an_account_of_its_own(cluster, re
     assert second["kubernetes.io"]["serviceaccount"]["uid"] != first["kubernetes.io"]["serviceaccount"]["uid"]
 
 
-def test_a_quota_on_accounts_stops_only_the_sender_that_needs_a_new_one(cluster, release, team):
+def test_a_quota_on_accounts_stops_only_the_sender_that_needs_a_new_one(cluster, release, team, request):
     here = release.namespace
     settled(cluster, here, team.add("early"))
     none = {"count/serviceaccounts": "0"}
     quota = resource("v1", "ResourceQuota", "accounts", spec={"hard": none})
     cluster.apply(here, quota)
+    request.addfinalizer(lambda: cluster.call("DELETE", path_of(here, quota)))
     cluster.set_status(here, quota, {"hard": none, "used": none})
     probe = f"/api/v1/namespaces/{here}/serviceaccounts?dryRun=All"
     eventually(lambda: cluster.http.post(probe, json={"metadata": {"name": "probe"}}).status_code == 403)
     status = settled(cluster, here, team.add("late"), "ServiceAccountNotCreated")
     assert "exceeded quota" in ready_condition(status)["message"]
     assert settled(cluster, here, team.add("early", "changed"))["sinkAudience"] == "changed"
-    cluster.call("DELETE", path_of(here, quota))
 
 
 def test_a_new_leader_reuses_the_tokens_in_the_plan(cluster, release, team):
@@ -176,5 +176,6 @@ def test_events_flow_across_a_renewal_and_no_token_is_shown(cluster, release, te
     objects = (f"/api/v1/namespaces/{here}/events", path_of(here, source("", "")[0]))
     shown = json.dumps([team.edge.status(), *(cluster.call("GET", path) for path in objects)])
     shown += "".join(log.read_text() for log in cluster.folder.glob(f"{here}-*.log"))
+    assert '"leading"' in shown
     signatures = {token_in(each).rpartition(".")[2] for each in team.sink.received} - {""}
     assert [each for each in signatures if each in shown] == []

@@ -1,6 +1,7 @@
 """oauth2-mock-server as the issuer of the tokens that a sink wants."""
 
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -45,16 +46,14 @@ def test_concurrent_events_share_one_token_with_the_scopes_and_audience(serve, s
     assert claims_in(sink.received[0], issuer)["scope"] == "a b"
 
 
-def test_a_token_is_replaced_when_it_expires(serve, sink, issuer):
+def test_an_expired_token_is_replaced_before_the_next_event(serve, sink, issuer):
     gateway = serve(sending_to(sink, f"{issuer}/token", parameters={"aud": "partner", "lifetime": "1"}))
-
-    def has_a_second_token():
-        assert gateway.post().status == 202
-        return sink.received[-1].headers["authorization"] != sink.received[0].headers["authorization"]
-
-    eventually(has_a_second_token)
-    first, second = (claims_in(sink.received[index], issuer) for index in (0, -1))
-    assert (first["exp"] - first["iat"], second["serial"] > first["serial"]) == (1, True)
+    assert gateway.post().status == 202
+    first = claims_in(sink.only, issuer)
+    # The issuer rounds its times down to the second.
+    eventually(lambda: time.time() > first["exp"] + 1)
+    assert gateway.post().status == 202
+    assert claims_in(sink.received[1], issuer)["exp"] > first["exp"]
 
 
 @pytest.mark.parametrize(("refusals", "status"), [(1, 202), (2, 502)])
@@ -82,17 +81,41 @@ def test_while_the_issuer_is_down_nothing_is_sent_and_a_trigger_keeps_its_event(
     assert sink.only.headers["authorization"].startswith("Bearer ey")
 
 
-def test_an_issuer_that_hangs_ends_in_503_and_holds_up_no_other_source(serve, sink, started):
-    hanging = started(socket.create_server(("127.0.0.1", 0)))
-    hanging.settimeout(60)
+@pytest.fixture
+def hanging(started):
+    """An issuer that takes connections and never responds."""
+    issuer = started(socket.create_server(("127.0.0.1", 0)))
+    issuer.settimeout(60)
+    return issuer
+
+
+def test_an_issuer_that_hangs_ends_in_503(serve, sink, hanging):
     gateway = serve(sending_to(sink, f"http://127.0.0.1:{hanging.getsockname()[1]}"), "--sink-timeout=2s")
+    assert (gateway.post().outcome, sink.received) == ((503, "sink_unreachable"), [])
+    assert "did not answer in time" in gateway.logged("request refused")[0]["cause"]
+
+
+def test_an_issuer_that_hangs_holds_up_no_other_source(serve, sink, hanging):
+    gateway = serve(sending_to(sink, f"http://127.0.0.1:{hanging.getsockname()[1]}"))
     with ThreadPoolExecutor(1) as producer:
         stuck = producer.submit(gateway.post)
-        started(hanging.accept()[0])
-        assert eventually(lambda: gateway.post("/other").status == 202)
-        assert stuck.result().outcome == (503, "sink_unreachable")
-    assert sink.at("/") == []
-    assert any("did not answer in time" in line["cause"] for line in gateway.logged("request refused"))
+        with hanging.accept()[0]:
+            assert (gateway.post("/other").status, stuck.done()) == (202, False)
+        assert stuck.result().status == 503
+
+
+@pytest.mark.parametrize("path", ["/token", "/nowhere"], ids=["the sink refuses", "the issuer refuses"])
+def test_neither_the_clients_secret_nor_a_token_is_shown(serve, sink, issuer, path):
+    gateway = serve(sending_to(sink, issuer + path), "--log-level=debug")
+    sink.answer = lambda got: (400, {}, repr(got.headers).encode())
+    refusal = gateway.post()
+    gateway.post_inside("/default/b")
+    eventually(lambda: gateway.metric("gateway_trigger_attempts_total", result="failure"))
+    shown = repr(
+        [refusal.body, gateway.status(), gateway.samples(), gateway.parked_events(), gateway.log.read_text()]
+    )
+    tokens = [each.headers["authorization"].rpartition(".")[2] for each in sink.received]
+    assert (refusal.status >= 400, [each for each in ("s3cret", *tokens) if each in shown]) == (True, [])
 
 
 def test_a_token_url_in_a_denied_network_is_never_dialled(serve, sink, started):

@@ -8,7 +8,7 @@ import pytest
 
 from gateway.errors import Reason
 from gateway.plan.model import Endpoint, OAuth2Client, SinkLogin
-from gateway.sinks.auth.login import Login
+from gateway.sinks.auth.authenticator import SinkAuthenticator
 from gateway.sinks.auth.oauth2 import OAuth2Tokens
 from gateway.sinks.auth.token_requests import Grant, TokenRequests
 from gateway.sinks.connection import SinkResponse
@@ -93,6 +93,17 @@ async def test_only_so_many_requests_wait_for_a_stalled_issuer():
     assert (raised.value.reason, await waiting) == (Reason.OVERLOADED, "t1")
 
 
+async def test_closing_ends_a_renewal_that_nobody_waits_for():
+    issuer = Issuer()
+    await issuer.token_at(0)
+    issuer.is_open.clear()
+    await issuer.token_at(50)
+    (renewal,) = asyncio.all_tasks() - {asyncio.current_task()}
+    issuer.tokens.close()
+    await asyncio.wait([renewal], timeout=60)
+    assert renewal.cancelled()
+
+
 async def sent_with(login, accepted):
     """The status of one exchange with a sink that takes only these tokens, and the tokens that it got."""
     seen = []
@@ -107,14 +118,14 @@ async def sent_with(login, accepted):
 
 async def test_requests_that_get_401_together_share_one_renewal():
     issuer = Issuer()
-    login = Login(SinkLogin("partner"), issuer.tokens)
+    login = SinkAuthenticator(SinkLogin("partner"), issuer.tokens)
     results = await asyncio.gather(*(sent_with(login, {"t2"}) for _ in range(20)))
     assert (results, issuer.fetches) == ([(202, ["t1", "t2"])] * 20, 2)
 
 
 async def test_a_sink_that_refuses_every_token_costs_one_fetch_a_second():
     issuer = Issuer()
-    login = Login(SinkLogin("partner"), issuer.tokens)
+    login = SinkAuthenticator(SinkLogin("partner"), issuer.tokens)
     results = [await sent_with(login, ()) for _ in range(3)]
     assert results == [(401, ["t1", "t2"]), (401, ["t2", "t3"]), (401, ["t3", "t4"])]
     assert issuer.now == 2
@@ -122,7 +133,7 @@ async def test_a_sink_that_refuses_every_token_costs_one_fetch_a_second():
 
 async def test_one_401_while_the_issuer_is_down_does_not_cost_the_others_their_token():
     issuer = Issuer()
-    login = Login(SinkLogin("partner"), issuer.tokens)
+    login = SinkAuthenticator(SinkLogin("partner"), issuer.tokens)
     await issuer.token_at(0)
     issuer.is_down = True
     with pytest.raises(NoResponse, match="it is down"):
@@ -132,9 +143,9 @@ async def test_one_401_while_the_issuer_is_down_does_not_cost_the_others_their_t
 
 async def test_an_expired_token_from_the_plan_is_not_sent():
     login = SinkLogin("source", value="Bearer t1", expires=100)
-    assert await sent_with(Login(login, None, clock=lambda: 99), {"t1"}) == (202, ["t1"])
+    assert await sent_with(SinkAuthenticator(login, None, clock=lambda: 99), {"t1"}) == (202, ["t1"])
     with pytest.raises(NoResponse, match="has expired"):
-        await sent_with(Login(login, None, clock=lambda: 100), {"t1"})
+        await sent_with(SinkAuthenticator(login, None, clock=lambda: 100), {"t1"})
 
 
 def requests_to(answer):

@@ -14,17 +14,17 @@ from gateway.sinks.errors import NoResponse
 Post = Callable[[dict[str, str], bytes], Awaitable[SinkResponse]]
 
 
-class Login:
+class SinkAuthenticator:
     """One sink's credentials under one Plan. `tokens` is for OAuth2, and `query` is the URL's."""
 
     def __init__(
         self,
-        plan: SinkLogin,
+        login: SinkLogin,
         tokens: OAuth2Tokens | None,
         query: str = "",
         clock: Callable[[], float] = time.time,
     ) -> None:
-        self._plan = plan
+        self._login = login
         self._tokens = tokens
         self._query = query
         self._clock = clock
@@ -34,14 +34,14 @@ class Login:
 
         Raises NoResponse. If the credentials cannot be had, nothing is sent.
         """
-        plan = self._plan
-        if plan.expires is not None and self._clock() >= plan.expires:
-            cause = f"the token of {plan.name} has expired, because the controller has not renewed it"
+        login = self._login
+        if login.expires is not None and self._clock() >= login.expires:
+            cause = f"the token of {login.name} has expired, because the controller has not renewed it"
             raise NoResponse(Reason.CREDENTIAL_UNAVAILABLE, cause)
-        if plan.signing_key:
+        if login.signing_key:
             headers, body = in_structured_mode(headers, body)
         if self._tokens is None:
-            return await self._post_with(plan.value, headers, body, post)
+            return await self._post_with(login.value, headers, body, post)
         grant = await self._tokens.current()
         response = await self._post_with(f"Bearer {grant.token}", headers, body, post)
         if response.status == 401:
@@ -52,10 +52,10 @@ class Login:
     async def _post_with(
         self, value: str | None, headers: dict[str, str], body: bytes, post: Post
     ) -> SinkResponse:
-        plan = self._plan
-        if plan.signing_key:
-            headers = headers | signature_headers(plan.signing_key, body, self._clock())
-        response = await post(headers | {plan.header: value} if value else headers, body)
+        login = self._login
+        if login.signing_key:
+            headers = headers | signature_headers(login.signing_key, body, self._clock())
+        response = await post(headers | {login.header: value} if value else headers, body)
         if response.status >= 300 and may_repeat_a_credential(response, value, self._query):
             response.body = bytearray()
         return response

@@ -13,7 +13,10 @@ _TELLTALE = re.compile(rb"([0-9A-Za-z]{6,8})[0-9A-Za-z]*")
 
 
 def may_repeat_a_credential(response: SinkResponse, header_value: str | None, query: str) -> bool:
-    """`header_value` and `query` are what the request had. A query can hold a key under any name."""
+    """Whether an error's body may hold a credential of its request, which had this header and this query.
+
+    A query can hold a key under any name, so each of its values counts.
+    """
     if header_value and response.status in (401, 403):
         return True
     telltales = [each for _, value in parse_qsl(query) for each in _TELLTALE.findall(value.encode())]

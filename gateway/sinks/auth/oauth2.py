@@ -31,10 +31,11 @@ class OAuth2Tokens:
         clock: Callable[[], float] = time.monotonic,
         sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
     ) -> None:
-        """`issuer` names the token URL in messages."""
+        """Start with no token. `issuer` names the token URL in messages."""
         self._fetch = fetch
         self._issuer = issuer
-        self._places_to_wait = max_waiting
+        self._max_waiting = max_waiting
+        self._waiting = 0
         self._clock = clock
         self._sleep = sleep
         self._grant = Grant("", 0)
@@ -64,6 +65,12 @@ class OAuth2Tokens:
                 self._next_forced_at = starts_at + _PAUSE_SECONDS
         return await self._fetched()
 
+    def close(self) -> None:
+        """End a renewal that nobody waits for. Requests in flight still get their token."""
+        if self._fetching and not self._waiting:
+            self._fetching.cancel()
+            self._fetching = None
+
     def _start_fetch(self, after_seconds: float) -> bool:
         """Start a fetch, unless one is running or the last has just failed. Return whether it started."""
         if self._fetching or self._clock() < self._paused_until:
@@ -75,13 +82,13 @@ class OAuth2Tokens:
         """Return the result of the running fetch, or else of the last one. Raises NoResponse."""
         if self._fetching:
             # A stalled issuer keeps its producers' connections busy, so it gets only a share of them.
-            if not self._places_to_wait:
+            if self._waiting >= self._max_waiting:
                 raise NoResponse(Reason.OVERLOADED, f"too many requests wait for a token from {self._issuer}")
-            self._places_to_wait -= 1
+            self._waiting += 1
             try:
                 await asyncio.shield(self._fetching)
             finally:
-                self._places_to_wait += 1
+                self._waiting -= 1
         if self._failure:
             raise NoResponse(Reason.SINK_UNREACHABLE, f"no token from {self._issuer}: {self._failure}")
         return self._grant
@@ -100,4 +107,5 @@ class OAuth2Tokens:
             self._renew_at = asked_at + self._grant.seconds * _RENEWED_AFTER
             self._expires = asked_at + self._grant.seconds * _SENT_UNTIL
         finally:
-            self._fetching = None
+            if self._fetching is asyncio.current_task():
+                self._fetching = None
