@@ -781,7 +781,8 @@ spec:
                 - slack
                 - shopify
                 - standardWebhooks
-                description: The vendor that sends. It decides the signature's scheme, the handshake and the attributes.
+                description: The vendor that sends. It decides how requests are signed, and where the attributes
+                  are.
                 nullable: true
               eventType:
                 type: string

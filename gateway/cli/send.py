@@ -26,7 +26,7 @@ from gateway.errors import ConfigError
 from gateway.values.urls import http_url, redacted
 from gateway.webhooks.providers.table import PROVIDERS
 from gateway.webhooks.secret_names import is_secret
-from gateway.webhooks.signing import Stamp
+from gateway.webhooks.signing import SignedFields
 
 _TIMEOUT_SECONDS = 35
 _DEFAULT_TYPE = "dev.knative.cli.plugin.event.generic"
@@ -166,7 +166,7 @@ def _sample_webhook(flags: dict[str, Any]) -> _Message:
     headers, body = sample_delivery(
         PROVIDERS[flags["provider"]],
         secret,
-        Stamp(flags["id"], str(int(time.time()))),
+        SignedFields(flags["id"], str(int(time.time()))),
         flags["type"],
         data_from(flags["field"], flags["raw_field"]),
     )

@@ -2,7 +2,7 @@
 
 from gateway.server.messages import Request, Response
 
-# Chromium's longest.
+# Chromium caches a preflight for two hours at most.
 _CACHE_SECONDS = 7200
 
 

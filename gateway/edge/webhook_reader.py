@@ -1,4 +1,4 @@
-"""The steps of the pipeline that are particular to a WebhookSource: its handshakes, and its decoder."""
+"""The steps of the pipeline that are particular to a WebhookSource: checks of the endpoint, and decoding."""
 
 from collections.abc import Collection
 
@@ -9,7 +9,7 @@ from gateway.plan.model import SourcePlan
 from gateway.server.http1.head import path_of
 from gateway.server.messages import Request, Response
 from gateway.webhooks import forms
-from gateway.webhooks.decoder import Handshake, WebhookDecoder
+from gateway.webhooks.decoder import EndpointCheck, WebhookDecoder
 from gateway.webhooks.webhook import Webhook
 
 _HEALTHY = Response(200)
@@ -42,12 +42,13 @@ class WebhookReader:
         return None
 
     async def read(self, request: Request, body: bytes) -> Event | Response:
-        """Return a verified request's event, or the response to its handshake. Raises InvalidEvent."""
-        webhook = Webhook(request.method, request.target, request.headers, body, request.signed_id)
-        if self.provider and forms.is_form(request.headers, body) and (pieces := forms.payload_in(body)):
+        """Return a verified request's event, or the response if it is only a check. Raises InvalidEvent."""
+        webhook = Webhook(request.method, request.target, request.headers, body, request.signed)
+        may_have_a_payload = self.provider and self.provider.sends_payload_forms
+        if may_have_a_payload and forms.is_form(request.headers, body) and (pieces := forms.payload_in(body)):
             payload = b"".join([piece async for _, piece in in_turns(pieces)])
             webhook = webhook._replace(payload=payload)
         decoded = self.decoder.decode(webhook)
-        if isinstance(decoded, Handshake):
+        if isinstance(decoded, EndpointCheck):
             return Response(200, _JSON if decoded.body else None, decoded.body)
         return decoded

@@ -10,7 +10,7 @@ from urllib.parse import quote, unquote
 from gateway.events.attributes import FORBIDDEN_CHARACTER
 
 # The binding encodes the space, the double quote, the percent sign, and all that is not printable ASCII.
-_NEVER_ENCODED = "".join(chr(code) for code in range(0x21, 0x7F) if chr(code) not in '"%')
+NEVER_ENCODED = "".join(chr(code) for code in range(0x21, 0x7F) if chr(code) not in '"%')
 _ESCAPE = re.compile("%[0-9a-fA-F]{2}")
 _URI_HEADERS = ("ce-source", "ce-dataschema")
 _URI = re.compile(r"(?:[!#$&-~]|%[0-9a-fA-F]{2})*")
@@ -22,7 +22,7 @@ def plain_text(header: str, value: str) -> str:
         return value
     decoded = unquote(value)
     # Hex digits in lower case are as clearly an escape.
-    is_encoded = quote(decoded, safe=_NEVER_ENCODED) == _ESCAPE.sub(lambda found: found[0].upper(), value)
+    is_encoded = quote(decoded, safe=NEVER_ENCODED) == _ESCAPE.sub(lambda found: found[0].upper(), value)
     # In `/a%20b`, the escape belongs to the URI. An encoder would have written `/a%2520b`.
     is_valid = _URI.fullmatch(decoded) if header in _URI_HEADERS else not FORBIDDEN_CHARACTER.search(decoded)
     return decoded if is_encoded and is_valid else value

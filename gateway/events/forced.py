@@ -1,4 +1,4 @@
-"""Encodes an event in the content mode that a trigger's `delivery.format` asks for."""
+"""Converts an event between binary and structured mode, as for a trigger's `delivery.format`."""
 
 import base64
 from collections.abc import Mapping
@@ -8,9 +8,8 @@ import msgspec
 from msgspec import Raw
 
 from gateway.events import binary, media_types
+from gateway.events.escapes import NEVER_ENCODED
 from gateway.events.event import Event
-
-_SAFE_IN_HEADERS = "".join(chr(code) for code in range(0x21, 0x7F) if chr(code) not in '"%')
 
 
 def encode_structured(event: Event) -> tuple[dict[str, str], bytes]:
@@ -39,7 +38,7 @@ def encode_binary(event: Event) -> tuple[dict[str, str], bytes]:
 def percent_encoded(attributes: Mapping[str, str]) -> dict[str, str]:
     """Return the attributes as the HTTP binding writes them in headers."""
     return {
-        name: value if name == "datacontenttype" else quote(value, _SAFE_IN_HEADERS)
+        name: value if name == "datacontenttype" else quote(value, NEVER_ENCODED)
         for name, value in attributes.items()
     }
 

@@ -10,9 +10,9 @@ from gateway.values.fields import Model, Text, parses_with
 from gateway.values.headers import HeaderName
 from gateway.webhooks.extensions import RequestPart
 from gateway.webhooks.json_pointers import steps_of
+from gateway.webhooks.normalising import as_uri_reference
 from gateway.webhooks.secret_names import OWN_PARAMETER
 from gateway.webhooks.templates import LONGEST_VALUE, QUERY_MARK
-from gateway.webhooks.value_forms import as_uri_reference
 
 _FOUND_IN_A_REQUEST = ("id", "type", "source", "subject", "time")
 _MOST_ATTRIBUTES = 32

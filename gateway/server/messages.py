@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import Struct
 
 from gateway.telemetry.recorder import Recorder
+from gateway.webhooks.signing import SignedFields
 
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
 
@@ -29,8 +30,8 @@ class Request(Struct):
     producer: str | None = None
     refused_event: Mapping[str, str] | None = None
     """A handler that refuses sets these two if it can, for the log and the status page."""
-    signed_id: str | None = None
-    """Set once a signature with a timestamp is verified: the id that it covers, or "" if it covers none."""
+    signed: SignedFields | None = None
+    """The timestamp and id that a verified signature covers, if it covers a timestamp."""
     held_bytes: int = 0
     """How much of the body is charged to the memory budget."""
     response_headers: str = ""

@@ -4,7 +4,6 @@ import uuid
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import NamedTuple
-from urllib.parse import parse_qsl
 
 from msgspec import structs
 
@@ -12,13 +11,13 @@ from gateway.events import binary, forced
 from gateway.events.event import Event
 from gateway.plan.model import WebhookPlan
 from gateway.webhooks import forms
-from gateway.webhooks.extensions import HEADER_MARK, extensions_from
+from gateway.webhooks.extensions import HEADER_PREFIX, extensions_from
 from gateway.webhooks.json_pointers import PointerSet
+from gateway.webhooks.normalising import NORMALISERS
 from gateway.webhooks.provider import Provider
 from gateway.webhooks.providers.table import provider_of
 from gateway.webhooks.redelivery import duplicate_key, may_show_key
 from gateway.webhooks.templates import LONGEST_VALUE, QUERY_MARK, SIGNED_ID, Template
-from gateway.webhooks.value_forms import FORMS
 from gateway.webhooks.webhook import Webhook
 
 _CONTENT_TYPE = Template.parse("{content-type}")
@@ -27,7 +26,7 @@ _FROM_CE_HEADERS = {"id": ("{ce-id}",), "subject": ("{ce-subject}",)}
 _pointer_set = lru_cache(maxsize=1024)(PointerSet)
 
 
-class Handshake(NamedTuple):
+class EndpointCheck(NamedTuple):
     """A request with which a vendor checks the endpoint. It is no event, and `body` is the JSON it wants."""
 
     body: bytes
@@ -41,7 +40,7 @@ class WebhookDecoder:
     """
 
     def __init__(self, plan: WebhookPlan, secret_headers: Collection[str], deduplicates: bool) -> None:
-        """`secret_headers` are those from which the source reads credentials."""
+        """Prepare the templates. `secret_headers` are those from which the source reads credentials."""
         self.provider = provider = provider_of(plan)
         self._plan = plan
         self._secret_headers = secret_headers
@@ -49,21 +48,25 @@ class WebhookDecoder:
         self._templates = _templates_of(plan, provider)
         places = {place for listed in self._templates.values() for each in listed for _, place in each.parts}
         pointers = {place for place in places if place.startswith("/")}
-        pointers.update(provider.handshake_pointers if provider else ())
+        pointers.update(provider.endpoint_check_pointers if provider else ())
         self._pointers = _pointer_set(frozenset(pointers), LONGEST_VALUE) if pointers else None
         self._reads_the_query = any(place.startswith(QUERY_MARK) for place in places)
         self._id_is_enough = bool(provider and provider.has_unique_signed_ids and "id" not in plan.attributes)
         self._defaults = {"specversion": "1.0", "type": plan.default_type, "source": plan.default_source}
 
-    def decode(self, webhook: Webhook) -> Event | Handshake:
+    def decode(self, webhook: Webhook) -> Event | EndpointCheck:
         """Return the webhook's event. Raises InvalidEvent only for a request with too many extensions."""
         members = self._members_of(webhook)
         provider = self.provider
-        if provider and provider.handshake and (body := provider.handshake(members)) is not None:
-            return Handshake(body)
+        if (
+            provider
+            and provider.answer_endpoint_check
+            and (body := provider.answer_endpoint_check(members)) is not None
+        ):
+            return EndpointCheck(body)
         attributes = self._defaults | self._extensions_of(webhook) | self._found(webhook, members)
         key = (
-            duplicate_key(webhook, self._lasting(attributes), self._id_is_enough)
+            duplicate_key(webhook, self._stable_across_retries(attributes), self._id_is_enough)
             if self._deduplicates
             else None
         )
@@ -79,7 +82,7 @@ class WebhookDecoder:
         return structs.replace(event, duplicate_key=key) if key else event
 
     def _members_of(self, webhook: Webhook) -> Mapping[str, str]:
-        """Return the values in the body that the templates or the handshake need, by pointer."""
+        """Return the values in the body that the templates or an endpoint check need, by pointer."""
         if self._pointers is None:
             return {}
         if webhook.payload is not None:
@@ -94,30 +97,32 @@ class WebhookDecoder:
     def _found(self, webhook: Webhook, members: Mapping[str, str]) -> dict[str, str]:
         """Return each attribute for which a template finds a value."""
         outside = webhook.headers
-        if webhook.signed_id:
-            outside = {**outside, SIGNED_ID: webhook.signed_id}
+        if webhook.signed:
+            outside = {**outside, SIGNED_ID: webhook.signed.id}
         if self._reads_the_query:
-            pairs = parse_qsl(webhook.target.partition("?")[2], errors="surrogateescape")
-            outside = {**outside, **{QUERY_MARK + name: value for name, value in reversed(pairs)}}
+            outside = {**outside, **{QUERY_MARK + name: value for name, value in reversed(webhook.query)}}
         found = {}
         for name, templates in self._templates.items():
             for template in templates:
                 value = template.fill(outside, members)
-                if value and name in FORMS:
-                    value = FORMS[name](value)
+                if value and name in NORMALISERS:
+                    value = NORMALISERS[name](value)
                 if value:
                     found[name] = value
                     break
         return found
 
-    def _lasting(self, attributes: dict[str, str]) -> dict[str, str]:
-        """Leave out the extensions from headers, unless there is no id and they may be all that differs."""
+    def _stable_across_retries(self, attributes: dict[str, str]) -> dict[str, str]:
+        """Return the attributes that a retry does not change, which leaves out the extensions from headers.
+
+        Without an id those are kept, since only they may tell two requests apart.
+        """
         if "id" not in attributes:
             return attributes
         return {
             name: value
             for name, value in attributes.items()
-            if not name.startswith(HEADER_MARK) or name == "host" or name in self._templates
+            if not name.startswith(HEADER_PREFIX) or name == "host" or name in self._templates
         }
 
 

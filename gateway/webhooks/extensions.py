@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from typing import Literal
-from urllib.parse import parse_qsl, quote, unquote
+from urllib.parse import quote, unquote
 
 from gateway.events.attributes import FORBIDDEN_CHARACTER
 from gateway.events.errors import InvalidEvent
@@ -14,8 +14,8 @@ from gateway.webhooks.webhook import Webhook
 
 RequestPart = Literal["method", "path", "host", "queries", "headers"]
 
-HEADER_MARK = "h"
-_QUERY_MARK = "q"
+HEADER_PREFIX = "h"
+_QUERY_PREFIX = "q"
 _LONGEST_NAME = 20
 # An envelope has up to 256 members, and the event must still fit with its other attributes.
 _MOST_EXTENSIONS = 200
@@ -30,14 +30,13 @@ def extensions_from(
 
     Of two names that become the same, the first keeps it. Raises InvalidEvent if there are too many.
     """
-    method, target, headers = webhook[:3]
-    path = unquote(target.partition("?")[0], errors="surrogateescape")
-    whole = {"method": method, "path": path, "host": headers.get("host", "")}
+    path = unquote(webhook.path, errors="surrogateescape")
+    whole = {"method": webhook.method, "path": path, "host": webhook.headers.get("host", "")}
     found = [(name, value) for name, value in whole.items() if name in parts]
     if "queries" in parts:
-        found += _from_query(target)
+        found += _from_query(webhook.query)
     if "headers" in parts:
-        found += _from_headers(headers, secret_headers)
+        found += _from_headers(webhook.headers, secret_headers)
     extensions: dict[str, str] = {}
     for name, value in found:
         extensions.setdefault(name, FORBIDDEN_CHARACTER.sub(lambda match: quote(match[0]), text_of(value)))
@@ -48,21 +47,21 @@ def extensions_from(
     return extensions
 
 
-def _from_query(target: str) -> Iterator[tuple[str, str]]:
+def _from_query(query: list[tuple[str, str]]) -> Iterator[tuple[str, str]]:
     values_by_name = defaultdict(list)
-    for name, value in parse_qsl(target.partition("?")[2], keep_blank_values=True, errors="surrogateescape"):
+    for name, value in query:
         if not (is_secret(name) or holds_a_secret_url(value)):
             values_by_name[name].append(value)
     for name, values in values_by_name.items():
         for index, value in enumerate(values):
-            yield _attribute_name(f"{_QUERY_MARK}{name}{index if len(values) > 1 else ''}"), value
+            yield _attribute_name(f"{_QUERY_PREFIX}{name}{index if len(values) > 1 else ''}"), value
 
 
 def _from_headers(headers: Mapping[str, str], secret_headers: Collection[str]) -> Iterator[tuple[str, str]]:
     for name, value in headers.items():
         is_credential = name in secret_headers or is_secret(name) or holds_a_secret_url(value)
         if not (is_credential or name in _HEADERS_LEFT_OUT):
-            yield _attribute_name(HEADER_MARK + name), value
+            yield _attribute_name(HEADER_PREFIX + name), value
 
 
 def _attribute_name(text: str) -> str:

@@ -34,4 +34,4 @@ def as_uri_reference(text: str) -> str | None:
     return None if has_a_false_scheme or encoded.count("#") > 1 else encoded
 
 
-FORMS: dict[str, Callable[[str], str | None]] = {"time": as_timestamp, "source": as_uri_reference}
+NORMALISERS: dict[str, Callable[[str], str | None]] = {"time": as_timestamp, "source": as_uri_reference}

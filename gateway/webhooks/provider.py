@@ -16,6 +16,8 @@ class Sample(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Provider:
+    """The preset for one vendor's webhooks."""
+
     name: str
     """The value of `spec.provider`."""
     title: str
@@ -26,10 +28,15 @@ class Provider:
     """The lists under `spec.credentials` that the vendor can satisfy."""
     token_header: str | None = None
     """The header in which the vendor sends one of `bearerTokens`."""
+    signing_secret_prefix: str = ""
+    """How `gateway send` tells this vendor's signing secret from its token."""
     attributes: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    """The templates for each attribute, in the order in which they are tried."""
-    unknown_type: str
-    """The type where neither the templates nor `eventType` give one."""
+    """The templates for each attribute, in the order in which they are tried.
+
+    Each is text with places such as `{header-name}` and `{/json/pointer}`, and ends with a place.
+    """
+    type_prefix: str
+    """With `unknown` after it, the type where neither the templates nor `eventType` give one."""
     has_slashes_in_types: bool = False
     """Whether the vendor's names for events have slashes, which become dots."""
     has_unique_signed_ids: bool = False
@@ -38,9 +45,12 @@ class Provider:
     """Whether the vendor sends a refused delivery again."""
     sends_large_bodies: bool = False
     """Whether a delivery can be up to 25 MB."""
-    handshake: Callable[[Mapping[str, str]], bytes | None] | None = None
-    """Gives the response's body for a verified request that is no event, from its `handshake_pointers`."""
-    handshake_pointers: tuple[str, ...] = ()
+    sends_payload_forms: bool = False
+    """Whether a delivery can be a form whose field `payload` has the JSON."""
+    answer_endpoint_check: Callable[[Mapping[str, str]], bytes | None] | None = None
+    """Gives the response's body for a verified request that is no event, from the values in its body."""
+    endpoint_check_pointers: tuple[str, ...] = ()
+    """The places of those values."""
     answer_challenge: Callable[[Mapping[str, str], bytes], dict[str, str]] | None = None
     """Gives the response headers that prove the key to a sender who asks, from the request's headers."""
     sample: Callable[[str, str | None], Sample]

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Mapping
-from urllib.parse import parse_qsl
 
 import msgspec
 
@@ -19,23 +18,22 @@ def duplicate_key(webhook: Webhook, attributes: Mapping[str, str], id_is_enough:
     """
     if id_is_enough and "id" in attributes:
         return _digest(attributes["id"], b"")
-    if webhook.signed_id is not None:
+    if webhook.signed:
         # Only what is signed counts, or a change to the rest would let a captured request in again.
-        return _digest(ascii(webhook.signed_id), webhook.body)
+        return _digest(ascii(webhook.signed.id), webhook.body)
     if "id" in attributes:
         return _digest(attributes, webhook.body)
-    request = (webhook.method, webhook.target.partition("?")[0], ascii(_query_of(webhook)))
+    request = (webhook.method, webhook.path, ascii(_query_of(webhook)))
     return _digest((request, attributes), webhook.body)
 
 
 def may_show_key(webhook: Webhook) -> bool:
     """Whether the key can serve as the event's id. If a password is in it, a sink could test guesses."""
-    return webhook.signed_id is not None or not any(is_secret(name) for name, _ in _query_of(webhook))
+    return webhook.signed is not None or not any(is_secret(name) for name, _ in _query_of(webhook))
 
 
 def _query_of(webhook: Webhook) -> list[tuple[str, str]]:
-    pairs = parse_qsl(webhook.target.partition("?")[2], keep_blank_values=True, errors="surrogateescape")
-    return [(name, value) for name, value in pairs if name != OWN_PARAMETER]
+    return [(name, value) for name, value in webhook.query if name != OWN_PARAMETER]
 
 
 def _digest(description: object, body: bytes) -> bytes:

@@ -20,6 +20,7 @@ _USER_IN_A_URL = re.compile("//[^/?#@]*@")
 
 
 def is_secret(name: str) -> bool:
+    """Whether a header's or a parameter's name suggests a credential."""
     words = re.findall("[a-z0-9]+", _HARMLESS_KEY.sub("", name.lower()))
     return any(map(_SECRET_WORD.search, words))
 

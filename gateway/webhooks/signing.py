@@ -23,7 +23,7 @@ _ENCODERS: dict[Encoding, Callable[[bytes], bytes]] = {
 }
 
 
-class Stamp(NamedTuple):
+class SignedFields(NamedTuple):
     """What a signature covers besides the body, as the sender wrote it."""
 
     id: str = ""
@@ -31,7 +31,7 @@ class Stamp(NamedTuple):
     """Unix seconds."""
 
 
-_NO_STAMP = Stamp()
+_NO_FIELDS = SignedFields()
 
 
 class Scheme(Part, frozen=True):
@@ -61,36 +61,36 @@ class Scheme(Part, frozen=True):
             raise ValueError("is empty")
         return key
 
-    def stamp_in(self, headers: Mapping[str, str]) -> Stamp:
+    def signed_fields_in(self, headers: Mapping[str, str]) -> SignedFields:
         """Return the request's id and timestamp. Raises ValueError if one is needed and missing."""
         if not self.timestamp_header:
-            return _NO_STAMP
+            return _NO_FIELDS
         timestamps = _items_after(self.timestamp_prefix).findall(headers.get(self.timestamp_header, ""))
         if len(timestamps) != 1 or not re.fullmatch("[0-9]{1,19}", timestamps[0]):
             place = f"{self.timestamp_prefix} in " if self.timestamp_prefix else ""
             raise ValueError(f"A signed request needs {place}{self.timestamp_header}, in Unix seconds.")
         if self.id_header and not headers.get(self.id_header):
             raise ValueError(f"A signed request needs {self.id_header}.")
-        return Stamp(headers.get(self.id_header, ""), timestamps[0])
+        return SignedFields(headers.get(self.id_header, ""), timestamps[0])
 
-    def verifies(self, key: bytes, stamp: Stamp, headers: Mapping[str, str], body: bytes) -> bool:
+    def verifies(self, key: bytes, signed: SignedFields, headers: Mapping[str, str], body: bytes) -> bool:
         """Whether this key made one of the request's signatures."""
-        expected = self._signature(key, stamp, body).rstrip(b"=")
+        expected = self._signature(key, signed, body).rstrip(b"=")
         for text in _items_after(self.prefix).findall(headers[self.header]):
             offered = text.encode(errors="surrogateescape").rstrip(b"=")
             if hmac.compare_digest(expected, offered.lower() if self.encoding == "hex" else offered):
                 return True
         return False
 
-    def sign(self, key: bytes, stamp: Stamp, body: bytes) -> dict[str, str]:
+    def sign(self, key: bytes, signed: SignedFields, body: bytes) -> dict[str, str]:
         """Return the headers that a sender would add to this body."""
-        headers = {self.header: self.prefix + self._signature(key, stamp, body).decode()}
+        headers = {self.header: self.prefix + self._signature(key, signed, body).decode()}
         if self.timestamp_prefix:
-            headers[self.header] = f"{self.timestamp_prefix}{stamp.timestamp},{headers[self.header]}"
+            headers[self.header] = f"{self.timestamp_prefix}{signed.timestamp},{headers[self.header]}"
         elif self.timestamp_header:
-            headers[self.timestamp_header] = stamp.timestamp
+            headers[self.timestamp_header] = signed.timestamp
         if self.id_header:
-            headers[self.id_header] = stamp.id
+            headers[self.id_header] = signed.id
         return headers
 
     @property
@@ -101,10 +101,10 @@ class Scheme(Part, frozen=True):
         start = f"{self.prefix!r} and then " if self.prefix else ""
         return f"{start}the HMAC-{self.algorithm.upper()} of {signed} in {self.encoding}, keyed with {key}"
 
-    def _signature(self, key: bytes, stamp: Stamp, body: bytes) -> bytes:
+    def _signature(self, key: bytes, signed: SignedFields, body: bytes) -> bytes:
         signing = _keyed(key, self.algorithm).copy()
         if self.before_body:
-            before = self.before_body.format(id=stamp.id, timestamp=stamp.timestamp)
+            before = self.before_body.format(id=signed.id, timestamp=signed.timestamp)
             signing.update(before.encode(errors="surrogateescape"))
         signing.update(body)
         return _ENCODERS[self.encoding](signing.digest())

@@ -27,6 +27,8 @@ class Template(NamedTuple):
     @classmethod
     def parse(cls, text: str, dots_for_slashes: bool = False) -> "Template":
         """Read a template that ends with a place, such as `com.github.{x-github-event}.{/action}`."""
+        if not text.endswith("}"):
+            raise ValueError(f"The template {text!r} must end with a place.")
         return cls(tuple(re.findall(r"([^{]*)\{([^}]*)\}", text)), dots_for_slashes)
 
     def fill(self, outside: Mapping[str, str], members: Mapping[str, str]) -> str | None:

@@ -2,6 +2,9 @@
 
 from collections.abc import Mapping
 from typing import NamedTuple
+from urllib.parse import parse_qsl
+
+from gateway.webhooks.signing import SignedFields
 
 
 class Webhook(NamedTuple):
@@ -11,7 +14,17 @@ class Webhook(NamedTuple):
     target: str
     headers: Mapping[str, str]
     body: bytes
-    signed_id: str | None = None
-    """If its signature covers a timestamp, the id that it covers too, or "" for none."""
+    signed: SignedFields | None = None
+    """What its signature covers besides the body, if that is anything."""
     payload: bytes | None = None
     """The JSON in a form's field `payload`, which is then the event's data in place of the body."""
+
+    @property
+    def path(self) -> str:
+        """The path as it was sent, not decoded."""
+        return self.target.partition("?")[0]
+
+    @property
+    def query(self) -> list[tuple[str, str]]:
+        """The query's decoded names and values. As in a header, a byte that is not UTF-8 is a surrogate."""
+        return parse_qsl(self.target.partition("?")[2], keep_blank_values=True, errors="surrogateescape")

@@ -17,6 +17,7 @@ from cloudevents.core.bindings.http import HTTPMessage, from_http_event
 from shopify_app import ShopifyApp
 from slack_sdk.signature import SignatureVerifier
 
+from gateway.webhooks.providers.table import PROVIDERS
 from tests.support import peers
 from tests.support.webhooks import JSON, event_in, keys, signed_with, webhook_source
 
@@ -159,6 +160,10 @@ def deliver(shared, vendor, secret=NEW, age=0, body=None):
     return shared.post(f"/{vendor.provider.lower()}", JSON | headers, (body or vendor.body).encode())
 
 
+def test_every_provider_is_tested_here():
+    assert {vendor.provider for vendor in VENDORS.values()} == PROVIDERS.keys()
+
+
 @each_vendor
 def test_a_delivery_becomes_the_documented_event(shared, vendor):
     assert deliver(shared, vendor).status == 200
@@ -177,7 +182,11 @@ def test_a_tampered_body_is_refused(shared, vendor):
 def test_an_unsigned_delivery_is_told_which_header_it_lacks(shared, vendor):
     answer = shared.post(f"/{vendor.provider.lower()}", JSON, vendor.body.encode())
     assert (answer.outcome, shared.sink.received) == ((401, "missing_credentials"), [])
-    assert "a signature in" in answer.detail
+    # Where a vendor has two names for the header, the usual one is given.
+    header = answer.detail.removeprefix("This source needs a signature in ").removesuffix(".")
+    usual = next(each for each in VENDORS.values() if each.provider == vendor.provider)
+    assert header in usual.sign(NEW, usual.body, 0)
+    assert "signature" in header or "hmac" in header
 
 
 @each_vendor

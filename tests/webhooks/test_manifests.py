@@ -1,5 +1,7 @@
 """What `check` says about a WebhookSource."""
 
+import gzip
+
 import pytest
 
 from gateway.feeds.plan_secret import decode_plan
@@ -149,7 +151,7 @@ def test_the_plan_survives_serialising_and_holds_no_inline_password():
     described = PLAIN | PASSWORD | {"basicAuthUsername": "u", "attributes": {"id": {"json": "/id"}}}
     plan = resolved([github_source("a", SINK), webhook_source("b", SINK, **described), keys()]).plan
     assert decode_plan(codec.encode(plan)) == plan
-    assert "hunter2" not in repr([source.access.credentials for source in plan.sources])
+    assert b"hunter2" not in gzip.decompress(codec.encode(plan))
 
 
 def test_both_kinds_of_source_can_have_one_name():

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 import pytest
 
 from gateway.webhooks.providers.table import PROVIDERS
-from gateway.webhooks.signing import Stamp
+from gateway.webhooks.signing import SignedFields
 from tests.support.process import run
 from tests.support.producers import from_secret
 from tests.support.webhooks import (
@@ -57,7 +57,9 @@ def shared_resources(sink_url):
 
 def signed(provider, body, age=0, delivery="d1"):
     scheme = PROVIDERS[provider].schemes[0]
-    return scheme.sign(scheme.key_from(WHSEC.encode()), Stamp(delivery, str(int(time.time()) - age)), body)
+    return scheme.sign(
+        scheme.key_from(WHSEC.encode()), SignedFields(delivery, str(int(time.time()) - age)), body
+    )
 
 
 def event_for(gateway, provider, body, headers=JSON):
@@ -71,6 +73,11 @@ def test_the_payload_of_githubs_form_is_the_data(shared):
     event = event_for(shared, "github", form, FORM | {"x-github-event": "issues"})
     assert (event.attributes["type"], event.data) == ("com.github.issues.opened", payload.encode())
     assert event.attributes["datacontenttype"] == "application/json"
+
+
+def test_only_a_vendor_that_sends_forms_has_a_payload_taken_out(shared):
+    body = b"a note from a stranger&payload=%7B%22type%22%3A%22forged%22%7D"
+    assert event_for(shared, "standardWebhooks", body, FORM).data == body
 
 
 def test_text_in_a_signed_body_cannot_pose_as_a_forms_payload(shared):

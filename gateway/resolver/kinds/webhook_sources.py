@@ -45,7 +45,7 @@ class WebhookSourceKind(HttpSourceKind[WebhookSource]):
 
 def _webhook_plan(resource: WebhookSource, provider: Provider | None, source: SourcePlan) -> WebhookPlan:
     spec = resource.spec
-    default_type = spec.event_type or (provider and provider.unknown_type)
+    default_type = spec.event_type or (provider and f"{provider.type_prefix}unknown")
     assert default_type
     return WebhookPlan(
         default_type=default_type,

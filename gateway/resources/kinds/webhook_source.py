@@ -62,7 +62,7 @@ class _TriggerMeshUser(CredentialEntry, ProducerRules):
 
 class WebhookSpec(SourceSpec):
     provider: Annotated[ProviderName | None, not_blank()] = None
-    """The vendor that sends. It decides the signature's scheme, the handshake and the attributes."""
+    """The vendor that sends. It decides how requests are signed, and where the attributes are."""
     event_type: AttributeText | None = None
     """The type of each event, unless `attributes` or the provider finds one."""
     event_source: EventSource = None

@@ -7,7 +7,7 @@ from gateway.events import binary, forced, http, media_types
 from gateway.events.escapes import plain_text
 from gateway.events.event import Event
 from gateway.webhooks.providers.standard_webhooks import STANDARD_WEBHOOKS
-from gateway.webhooks.signing import Stamp
+from gateway.webhooks.signing import SignedFields
 
 
 def in_structured_mode(headers: dict[str, str], body: bytes) -> tuple[dict[str, str], bytes]:
@@ -35,5 +35,5 @@ def _with_text_inline(event: Event) -> Event:
 
 def signature_headers(key: bytes, body: bytes, now: float) -> dict[str, str]:
     """Return the three `webhook-` headers. The id comes from the body, so a retry has the same one."""
-    stamp = Stamp(f"msg_{hashlib.sha256(body).hexdigest()[:32]}", str(int(now)))
-    return STANDARD_WEBHOOKS.schemes[0].sign(key, stamp, body)
+    signed = SignedFields(f"msg_{hashlib.sha256(body).hexdigest()[:32]}", str(int(now)))
+    return STANDARD_WEBHOOKS.schemes[0].sign(key, signed, body)

@@ -22,8 +22,9 @@ GITHUB = Provider(
         "source": ("{/repository/html_url}",),
         "subject": ("{/pull_request/number}", "{/issue/number}", "{/release/tag_name}", "{/ref}"),
     },
-    unknown_type="com.github.unknown",
+    type_prefix="com.github.",
     retries=False,
     sends_large_bodies=True,
+    sends_payload_forms=True,
     sample=_sample,
 )

@@ -16,6 +16,7 @@ GITLAB = Provider(
     schemes=STANDARD_WEBHOOKS.schemes[:1],
     credential_lists=("bearerTokens", "signatures", "basicAuths"),
     token_header="x-gitlab-token",
+    signing_secret_prefix="whsec_",
     attributes={
         # Not X-Gitlab-Event-UUID, which all deliveries in a chain of hooks share.
         "id": ("{webhook-id}", "{idempotency-key}"),
@@ -23,7 +24,7 @@ GITLAB = Provider(
         "source": ("{/project/web_url}", "{/repository/homepage}"),
         "subject": ("{/object_attributes/iid}", "{/ref}"),
     },
-    unknown_type="com.gitlab.unknown",
+    type_prefix="com.gitlab.",
     retries=False,
     sends_large_bodies=True,
     sample=_sample,

@@ -28,7 +28,7 @@ SHOPIFY = Provider(
         "subject": ("{/id}",),
         "time": ("{x-shopify-triggered-at}", "{shopify-triggered-at}"),
     },
-    unknown_type="com.shopify.unknown",
+    type_prefix="com.shopify.",
     has_slashes_in_types=True,
     sample=_sample,
 )

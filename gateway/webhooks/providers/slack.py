@@ -8,7 +8,7 @@ from gateway.webhooks.provider import Provider, Sample
 from gateway.webhooks.signing import Scheme
 
 
-def _handshake(members: Mapping[str, str]) -> bytes | None:
+def _answer_endpoint_check(members: Mapping[str, str]) -> bytes | None:
     if members.get("/type") == "url_verification":
         return msgspec.json.encode({"challenge": members.get("/challenge", "")})
     return b"" if members.get("/ssl_check") == "1" else None
@@ -39,10 +39,11 @@ SLACK = Provider(
         "subject": ("{/event/channel}", "{/channel/id}", "{/channel_id}"),
         "time": ("{/event_time}",),
     },
-    unknown_type="com.slack.unknown",
+    type_prefix="com.slack.",
     has_slashes_in_types=True,
     has_unique_signed_ids=True,
-    handshake=_handshake,
-    handshake_pointers=("/type", "/challenge", "/ssl_check"),
+    answer_endpoint_check=_answer_endpoint_check,
+    endpoint_check_pointers=("/type", "/challenge", "/ssl_check"),
+    sends_payload_forms=True,
     sample=_sample,
 )

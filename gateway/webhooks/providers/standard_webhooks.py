@@ -46,7 +46,7 @@ STANDARD_WEBHOOKS = Provider(
         # Not webhook-timestamp, which is new for each attempt.
         "time": ("{/timestamp}",),
     },
-    unknown_type="com.standardwebhooks.unknown",
+    type_prefix="com.standardwebhooks.",
     answer_challenge=_answer_challenge,
     sample=_sample,
 )

@@ -28,7 +28,7 @@ STRIPE = Provider(
         "subject": ("{/data/object/id}", "{/related_object/id}"),
         "time": ("{/created}",),
     },
-    unknown_type="com.stripe.unknown",
+    type_prefix="com.stripe.",
     has_unique_signed_ids=True,
     sample=_sample,
 )

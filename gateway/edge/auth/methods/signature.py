@@ -22,7 +22,7 @@ from gateway.values import quantities
 from gateway.values.fields import Model, PositiveDuration, SecretKey, SecretValue, not_blank, parses_with
 from gateway.values.headers import CredentialHeader
 from gateway.webhooks.providers.standard_webhooks import STANDARD_WEBHOOKS
-from gateway.webhooks.signing import SHORTEST_GOOD_KEY, Algorithm, Encoding, Scheme, Stamp
+from gateway.webhooks.signing import SHORTEST_GOOD_KEY, Algorithm, Encoding, Scheme, SignedFields
 
 
 def _check_prefix(text: str) -> None:
@@ -141,9 +141,9 @@ class _SignatureChecker(RequestChecker):
             _candidates(self._signers, request.headers, time.time())
 
     async def check(self, offered: str, request: Request, body: bytes) -> Proof:
-        signer, _, stamp = verify(self._signers, request.headers, body, time.time())
-        if stamp.timestamp:
-            request.signed_id = stamp.id
+        signer, _, signed = verify(self._signers, request.headers, body, time.time())
+        if signed.timestamp:
+            request.signed = signed
         return Proof(signer)
 
 
@@ -152,14 +152,14 @@ class _Candidate(NamedTuple):
 
     signer: Signer
     scheme: Scheme
-    stamp: Stamp
+    signed: SignedFields
 
 
 def verify(signers: Sequence[Signer], headers: Mapping[str, str], body: bytes, now: float) -> _Candidate:
     """Return the signer whose key made one of the request's signatures, and how. Raises Refusal."""
     candidates = _candidates(signers, headers, now)
     for each in candidates:
-        if each.signer.key and each.scheme.verifies(each.signer.key, each.stamp, headers, body):
+        if each.signer.key and each.scheme.verifies(each.signer.key, each.signed, headers, body):
             return each
     if not all(each.signer.key for each in candidates):
         raise unavailable(None)
@@ -175,7 +175,9 @@ def _candidates(signers: Sequence[Signer], headers: Mapping[str, str], now: floa
         for scheme in signer.schemes:
             if scheme.header in headers:
                 try:
-                    candidates.append(_Candidate(signer, scheme, _timely_stamp(signer, scheme, headers, now)))
+                    candidates.append(
+                        _Candidate(signer, scheme, _timely_fields(signer, scheme, headers, now))
+                    )
                 except ValueError as error:
                     fault = str(error)
     if not candidates:
@@ -183,15 +185,15 @@ def _candidates(signers: Sequence[Signer], headers: Mapping[str, str], now: floa
     return candidates
 
 
-def _timely_stamp(signer: Signer, scheme: Scheme, headers: Mapping[str, str], now: float) -> Stamp:
+def _timely_fields(signer: Signer, scheme: Scheme, headers: Mapping[str, str], now: float) -> SignedFields:
     """Return what the request signed besides its body. Raises ValueError, with a message for the producer."""
-    stamp = scheme.stamp_in(headers)
-    if stamp.timestamp and (offset := abs(now - int(stamp.timestamp))) > signer.tolerance:
+    signed = scheme.signed_fields_in(headers)
+    if signed.timestamp and (offset := abs(now - int(signed.timestamp))) > signer.tolerance:
         raise ValueError(
             f"The time in {scheme.timestamp_header} is {offset:.0f} s from the time here. "
             "Sign anew, and check the clock."
         )
-    return stamp
+    return signed
 
 
 def _signature_headers(signers: Sequence[Signer]) -> list[str]:
