@@ -12,19 +12,14 @@ from gateway.edge.validation_request import validation_response
 from gateway.errors import BatchOutcome, BatchRefusal, Reason, Refusal
 from gateway.events import http
 from gateway.events.batch import Batch
-from gateway.events.context import CONTEXT_HEADERS, TRACING_HEADERS
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
-from gateway.server.http1.body import BodyReader
+from gateway.server.http1.body import BodyReader, has_arrived
 from gateway.server.http1.head import host_of, path_of
 from gateway.server.messages import Request, Response
 from gateway.server.problems import refusal_of_invalid
-from gateway.sinks.batch_sender import BROKER_HEADER
 
 _EVENT_METHODS = ("POST", "PUT")
-_SUCCESS = {status: Response(status) for status in range(200, 300)}
-# The header tells a gateway in front of a broker that it may send batches whole.
-_BROKER_SUCCESS = {status: Response(status, dict([BROKER_HEADER])) for status in _SUCCESS}
 _UNAUTHENTICATED = (Reason.MISSING_CREDENTIALS, Reason.WRONG_CREDENTIALS)
 
 
@@ -72,12 +67,12 @@ class Pipeline:
                     request.refused_event = load.attributes
                     raise
 
-            passed = CONTEXT_HEADERS if source.plan.is_ingress else TRACING_HEADERS
-            context = {name: headers[name] for name in passed if name in headers}
+            context = {}
+            for name in source.context_headers:
+                if name in headers:
+                    context[name] = headers[name]
             send = forward_counted if source.deduplicator or producer.quota else forward
-            responses = _BROKER_SUCCESS if source.plan.is_ingress else _SUCCESS
-            status = await send(source, caller, load, context)
-            return responses[source.plan.success_status or status]
+            return source.successes[await send(source, caller, load, context)]
         except InvalidEvent as error:
             request.producer = caller.producer.name if caller else None
             raise refusal_of_invalid(error) from None
@@ -93,7 +88,8 @@ class Pipeline:
             self._bodies.release(request, source.name)
             if caller and caller.producer.has_limits:
                 request.response_headers += caller.producer.limit_headers()
-            request.response_headers += source.cors_lines
+            if source.cors_lines:
+                request.response_headers += source.cors_lines
 
     async def _read_signed(
         self, request: Request, source: Source, authenticator: Authenticator
@@ -102,6 +98,10 @@ class Pipeline:
 
         Anyone can send such a body, so it is charged to the source's memory budget only once it is verified.
         """
+        if has_arrived(request):
+            # Nothing has to wait, so the body is verified or refused before any other request runs.
+            body = await self._bodies.read(request, source.name, source.takes_large_bodies)
+            return await authenticator.authenticate_body(request, body), body
         try:
             body = await self._bodies.read(request, None, source.takes_large_bodies)
             caller = await authenticator.authenticate_body(request, body)

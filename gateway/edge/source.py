@@ -14,8 +14,10 @@ from gateway.edge.limits.quota import QuotaCounter
 from gateway.edge.limits.quota_ledger import Count, QuotaLedger
 from gateway.edge.limits.rate_limit import RateLimiter
 from gateway.edge.producer import Caller, Producer
+from gateway.edge.successes import successes
 from gateway.edge.webhook_reader import WebhookReader
 from gateway.errors import Reason, Refusal
+from gateway.events.context import CONTEXT_HEADERS, TRACING_HEADERS
 from gateway.events.event import Event
 from gateway.filters.schemas import compile_schema
 from gateway.plan.model import ProducerPlan, SourcePlan
@@ -92,6 +94,8 @@ class Source:
         secret_headers = self.authenticator.own_headers if self.authenticator else ()
         self.webhooks = WebhookReader(plan, secret_headers) if plan.webhook else None
         self.takes_large_bodies = plan.is_ingress or bool(provider and provider.sends_large_bodies)
+        self.context_headers = CONTEXT_HEADERS if plan.is_ingress else TRACING_HEADERS
+        self.successes = successes(plan.success_status, plan.is_ingress)
         self.cors_lines = cors.header_lines(plan.cors_origin) if plan.cors_origin else ""
         self.anonymous = None if access else Caller(self.producers[""], "unauthenticated")
 

@@ -1,17 +1,20 @@
 """Binary mode: attributes in headers, and the body is the data."""
 
+import re
 from collections.abc import Collection, Mapping
 
 from msgspec import structs
 
 from gateway.events import media_types
-from gateway.events.attributes import check_attribute, invalid, repeated, validate
+from gateway.events.attributes import STANDARD, check_attribute, invalid, repeated, validate
 from gateway.events.event import Event
 from gateway.events.header_text import in_latin1, texts_of
 
 # Servers commonly stop at 8 KiB of headers or 100 of them, and a request has others besides these.
 _MAX_HEADER_CHARACTERS = 6 * 1024
 _MAX_HEADERS = 64
+_PLAIN_TEXT = re.compile("[!#$&-~]*")
+_STANDARD_HEADERS = {name: f"ce-{name}" for name in STANDARD} | {"datacontenttype": "content-type"}
 
 
 def decode(headers: Mapping[str, str], body: bytes, conflicting: Collection[str]) -> Event | None:
@@ -54,18 +57,18 @@ def headers_of(event: Event) -> dict[str, str]:
     values = event.attributes
     if event.latin1:
         values = values | {name: in_latin1(values[name]) for name in event.latin1}
-    return {
-        "content-type" if name == "datacontenttype" else f"ce-{name}": value for name, value in values.items()
-    }
+    return {_STANDARD_HEADERS.get(name) or f"ce-{name}": value for name, value in values.items()}
 
 
 def can_carry(attributes: Mapping[str, str]) -> bool:
     """Whether every SDK would read these same values back from headers."""
-    for name, value in attributes.items():
-        if not value.isascii() or value != value.strip():
-            return False
-        if ("%" in value or '"' in value) and name != "datacontenttype":
-            return False
+    # Most events pass on their joined text, and skip the loop.
+    if not _PLAIN_TEXT.fullmatch("".join(attributes.values())):
+        for name, value in attributes.items():
+            if not value.isascii() or value != value.strip():
+                return False
+            if ("%" in value or '"' in value) and name != "datacontenttype":
+                return False
     return fits_in_headers(attributes)
 
 

@@ -129,7 +129,8 @@ class WebhookDecoder:
 def _templates_of(plan: WebhookPlan, provider: Provider | None) -> dict[str, list[Template]]:
     """Return the templates for each attribute: the source's own, then a signed id, and then the preset."""
     templates = {name: [Template(((each.prefix, each.place),))] for name, each in plan.attributes.items()}
-    templates.setdefault("id", []).append(Template((("", SIGNED_ID),)))
+    if provider is None or provider.schemes[0].id_header:
+        templates.setdefault("id", []).append(Template((("", SIGNED_ID),)))
     preset: Mapping[str, tuple[str, ...]] = _FROM_CE_HEADERS if "headers" in plan.extensions_from else {}
     for name, texts in (provider.attributes if provider else preset).items():
         dots = name == "type" and provider is not None and provider.has_slashes_in_types

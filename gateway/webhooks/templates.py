@@ -38,7 +38,7 @@ class Template(NamedTuple):
             value = members.get(place) if place[0] == "/" else outside.get(place)
             if not value or len(value) > LONGEST_VALUE or value.isspace():
                 return None
-            text += before + text_of(value)
+            text += before + (value if value.isascii() else text_of(value))
         if self.dots_for_slashes:
             text = text.replace("/", ".")
         return text if text.isprintable() or not FORBIDDEN_CHARACTER.search(text) else None

@@ -94,6 +94,11 @@ class BodyReader:
         request.held_bytes = size
 
 
+def has_arrived(request: Request) -> bool:
+    """Whether the whole body is in the connection's buffer, so that reading it does not wait."""
+    return request.length is not None and len(request.stream.recv_buffer) >= request.length
+
+
 class _Inflater:
     """Inflates gzip in pieces of bounded size, so that a small body cannot suddenly fill the memory."""
 
