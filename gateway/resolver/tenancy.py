@@ -29,7 +29,7 @@ class Tenancy:
         """Check a sink's URL, and have its host looked up as a pod in the resource's namespace would."""
         url = urlsplit(uri)
         host = _host(url)
-        if host == "localhost" or ":" in host or host.replace(".", "").isdigit():
+        if host == "localhost" or _is_ip_address(host):
             return Endpoint(uri, ca_certs)
         if "." not in host:
             return Endpoint(uri, ca_certs, lookup=f"{host}.{self._namespace}.svc.{self._domain}.")
@@ -56,7 +56,9 @@ class Tenancy:
         return namespace == self._namespace or namespace in self._allowed or "*" in self._allowed
 
     def _namespace_in(self, host: str) -> str | None:
-        """Return the namespace that a cluster's DNS name points into, or None for a public name."""
+        """Return the namespace that a cluster's DNS name points into, or None for any other host."""
+        if _is_ip_address(host):
+            return None
         if match := re.search(rf"(?:^|\.)([^.]+)\.(?:svc|pod)(?:\.{re.escape(self._domain)})?$", host):
             return match[1]
         # No top-level domain has a digit or a hyphen, except in punycode.
@@ -82,6 +84,10 @@ def is_below(url: str, base: str) -> bool:
     # Some servers also climb at `..;` and `..\`.
     climbs = ".." in re.split(r"[/;\\]", path)
     return not climbs and f"{path}/".startswith(unquote(urlsplit(base).path).rstrip("/") + "/")
+
+
+def _is_ip_address(host: str) -> bool:
+    return ":" in host or host.replace(".", "").isdigit()
 
 
 def _host(url: SplitResult) -> str:

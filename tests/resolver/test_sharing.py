@@ -56,6 +56,15 @@ def test_a_sink_stays_in_its_namespace(sink, lookup):
     assert lookup == "refused" or resolution.plan.sources[0].sink.lookup == lookup
 
 
+@pytest.mark.parametrize("host", ["10.0.0.1", "[fd00::1]"])
+def test_an_ip_address_is_not_read_as_a_namespace(host):
+    addressed = ADDRESSED | {"status": {"address": {"url": f"http://{host}/first"}}}
+    resolution = resolved(
+        [*source("s", {"ref": BROKER, "uri": "/second"}), addressed], cluster=ClusterPolicy()
+    )
+    assert [each.sink.url for each in resolution.plan.sources if each.sink] == [f"http://{host}/second"]
+
+
 @given(st.lists(st.integers(1, 60), min_size=1, max_size=6))
 def test_the_plan_fits_and_each_namespace_is_sure_of_an_equal_part(counts):
     size = PlanSize(total=12_000, namespace=6_000, resource=1_000)
