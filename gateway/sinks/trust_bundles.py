@@ -54,8 +54,11 @@ class TrustBundles:
                 failed[path] = str(error.strerror)
                 continue
             for file in files:
+                # A folder may also hold the same bundle in other formats. But a file that has lost all its
+                # certificates is more likely half written than meant to withdraw them.
+                may_have_none = file != path and not self._by_file.get(file)
                 try:
-                    loaded[file] = _certificates_in(file, may_have_none=file != path)
+                    loaded[file] = _certificates_in(file, may_have_none)
                 except OSError as error:
                     failed[file] = str(error.strerror)
                 except ValueError as error:
@@ -80,7 +83,6 @@ def _certificates_in(file: Path, may_have_none: bool) -> str:
     if len(content) > _MAX_FILE_BYTES:
         raise ValueError("it is over 4 MiB")
     if _BEGIN not in content:
-        # A folder may also hold the same bundle in other formats.
         if may_have_none:
             return ""
         raise ValueError("it holds no PEM certificate")

@@ -82,14 +82,16 @@ def test_only_the_certificates_of_a_folders_visible_files_count(tmp_path):
     assert TrustBundles([tmp_path]).pem == FIRST
 
 
-def test_a_damaged_file_keeps_its_last_version_while_another_is_withdrawn(tmp_path):
+@pytest.mark.parametrize("damaged", [THIRD + FIRST[:200], "", "oops"], ids=["cut-short", "empty", "not-pem"])
+def test_a_damaged_file_keeps_its_last_version_while_another_is_withdrawn(tmp_path, damaged):
     (tmp_path / "a.crt").write_text(FIRST)
     (tmp_path / "b.crt").write_text(SECOND)
     bundles = TrustBundles([tmp_path])
-    (tmp_path / "a.crt").write_text(THIRD + FIRST[:200])
+    (tmp_path / "a.crt").write_text(damaged)
     (tmp_path / "b.crt").unlink()
-    (problem,) = bundles.reload()
-    assert ("a.crt" in problem, bundles.pem) == (True, FIRST)
+    for _ in range(2):
+        (problem,) = bundles.reload()
+        assert ("a.crt" in problem, bundles.pem) == (True, FIRST)
 
 
 @pytest.mark.parametrize(
