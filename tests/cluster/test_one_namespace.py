@@ -12,7 +12,7 @@ import yaml
 
 from tests.rigs.cluster import path_of
 from tests.rigs.manifests import loose_crd, source
-from tests.rigs.release import CHART, FEW_KINDS, LOOPBACK_SINKS
+from tests.rigs.release import CHART, LOOPBACK_SINKS
 from tests.support import needs
 from tests.support.cluster import pod, ready_condition, settled
 from tests.support.process import run
@@ -27,7 +27,7 @@ from tests.support.webhooks import from_github, github_source, keys
 def notes(release):
     # One edge pod may keep quotas by itself. Without the policy, a misspelt source reaches the controller.
     edge = LOOPBACK_SINKS["edge"] | {"replicas": 1}
-    return release.install(FEW_KINDS | {"edge": edge, "admissionPolicy": {"enabled": False}})
+    return release.install({"edge": edge, "admissionPolicy": {"enabled": False}})
 
 
 @pytest.fixture(scope="module")
