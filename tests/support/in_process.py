@@ -163,6 +163,11 @@ class Rig:
             ]
         return found
 
+    def is_at_rest(self):
+        """Whether no refill or attempt is under way, whose wait would begin only after a jump in time."""
+        runners = self.broker.dispatcher.runners.values()
+        return not any(runner.is_refilling or runner._workers.jobs or runner._window for runner in runners)
+
     async def advance(self, seconds):
         if self.redis:
             # Redis goes by its own clock, so its waiting entries are made older instead.
@@ -225,14 +230,10 @@ class Log:
 
     async def next_attempt_after(self, seconds):
         """Move the clock on once the broker is at rest, and wait for the attempt that must then be due."""
-        await until(self._is_at_rest)
+        await until(self._rig.is_at_rest)
         before = len(self.attempts)
         await self._rig.advance(seconds)
         await until(lambda: len(self.attempts) > before)
-
-    def _is_at_rest(self):
-        runners = self._rig.broker.dispatcher.runners.values()
-        return not any(runner.is_refilling or runner._workers.jobs or runner._window for runner in runners)
 
 
 def event(event_id, data=b"", **attributes):

@@ -51,6 +51,7 @@ async def test_finished_events_go_after_a_minute_also_from_between_unfinished_on
     seen = record_deliveries(rig)
     rig.start()
     await rig.usage()
+    await until(rig.is_at_rest)
     await rig.advance(2 * 24 * 3600)
     await until(lambda: has_stored(rig, tmp_path, 0))
     assert (sorted(seen), rig.losses) == (refused, [])
