@@ -1,6 +1,5 @@
 """Asks an OAuth2 issuer for an access token, with client credentials (RFC 6749, section 4.4)."""
 
-import base64
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -12,6 +11,7 @@ import msgspec
 from gateway.plan.model import Endpoint, OAuth2Client
 from gateway.sinks.connection import SinkResponse
 from gateway.sinks.errors import FetchFailed
+from gateway.values.urls import basic_credentials
 
 PostForm = Callable[[Endpoint, dict[str, str], bytes], Awaitable[SinkResponse]]
 """Posts headers and a body to a URL. It raises FetchFailed if there is no response in time."""
@@ -78,7 +78,7 @@ class TokenRequests:
         fields: list[tuple[str, str | bytes]] = [("grant_type", "client_credentials"), *client.parameters]
         if as_basic:
             login = f"{quote_plus(client.client_id)}:{quote_plus(client.client_secret)}"
-            headers["authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
+            headers["authorization"] = basic_credentials(login.encode())
         else:
             fields += [("client_id", client.client_id), ("client_secret", client.client_secret)]
         return await self._post_form(client.token_endpoint, headers, urlencode(fields).encode())
