@@ -23,7 +23,7 @@ _SENDERS_AT_ONCE_IN_A_NAMESPACE = 4
 
 
 class TokenKeeper:
-    """Works off what the ledger finds due, while this replica leads.
+    """Requests each token that is missing or due for renewal, while this replica is the leader.
 
     Each pass of the reconciler reads `tokens`, resolves, and gives the result to `want`. Neither waits. `run`
     asks for another pass when all requests have ended, and otherwise at most once a tick, so that a round of

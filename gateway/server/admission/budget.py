@@ -21,7 +21,10 @@ class Budget:
         return min(self.share - self._used_by.get(owner, 0), self.capacity - self.used)
 
     def take(self, owner: str, amount: int, share: int | None = None) -> bool:
-        """Charge the amount to the owner, or return False if it does not fit. `share` replaces the usual."""
+        """Charge the amount to the owner, or return False if it does not fit.
+
+        If `share` is given, the owner may hold that much in all, in place of its usual share.
+        """
         used_by_owner = self._used_by.get(owner, 0) + amount
         if used_by_owner > (share or self.share) or self.used + amount > self.capacity:
             return False
