@@ -10,7 +10,7 @@ from gateway.server.problems import STATUS
 from gateway.telemetry.metrics import Metrics
 from tests.support.needs import ROOT
 
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")])
 MANUAL = "\n".join(page.read_text() for page in PAGES)
 
 
