@@ -26,7 +26,7 @@ async def forward(source: Source, caller: Caller, load: Event | Batch, context: 
         status = await source.sink.send(source.stamped(caller, load), context)
     finally:
         source.recorder.sink_seconds.observe(monotonic() - started)
-    source.recorder.events.inc()
+    source.recorder.events.value += 1
     caller.producer.usage.events += 1
     return status
 
@@ -89,7 +89,7 @@ async def _send_batch(
     # The event that was refused counts, as it does alone. After a hang-up, so do all those in doubt.
     charge.settle(sent=result.taken + (result.in_doubt if result.cancelled else 1))
     if result.taken == len(batch):
-        source.recorder.events.inc(result.taken)
+        source.recorder.events.value += result.taken
         caller.producer.usage.events += result.taken
     return result
 

@@ -1,11 +1,10 @@
 """Every metric of an instance. No label takes a value that a client chooses."""
 
 import prometheus_client
-from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
+from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
 
 from gateway import __version__
-
-_LATENCY_BUCKETS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30)
+from gateway.telemetry.plain_metrics import PlainCounter, PlainHistogram
 
 
 def new_registry() -> CollectorRegistry:
@@ -21,13 +20,13 @@ def new_registry() -> CollectorRegistry:
 class Metrics:
     def __init__(self) -> None:
         self.registry = registry = new_registry()
-        self.requests = Counter(
+        self.requests = PlainCounter(
             "gateway_requests_total", "Requests answered.", ["source", "status"], registry=registry
         )
         self.refusals = Counter(
             "gateway_refusals_total", "Requests refused.", ["source", "reason"], registry=registry
         )
-        self.events = Counter(
+        self.events = PlainCounter(
             "gateway_events_total", "Events of accepted requests.", ["source"], registry=registry
         )
         self.duplicates = Counter(
@@ -38,18 +37,11 @@ class Metrics:
             "1 while quotas and duplicates are counted locally for want of Redis.",
             registry=registry,
         )
-        self.request_seconds = Histogram(
-            "gateway_request_duration_seconds",
-            "Time from a request's headers to its answer.",
-            buckets=_LATENCY_BUCKETS,
-            registry=registry,
-        )
-        self.sink_seconds = Histogram(
-            "gateway_sink_duration_seconds",
-            "Time that a request waited for its sink.",
-            ["source"],
-            buckets=_LATENCY_BUCKETS,
-            registry=registry,
+        self.request_seconds = PlainHistogram(
+            "gateway_request_duration_seconds", "Time from a request's headers to its answer.", [], registry
+        ).labels()
+        self.sink_seconds = PlainHistogram(
+            "gateway_sink_duration_seconds", "Time that a request waited for its sink.", ["source"], registry
         )
         self.connections = Gauge("gateway_connections", "Open connections of producers.", registry=registry)
         self.tasks = Gauge("gateway_tasks", "Tasks on the event loop.", registry=registry)
@@ -73,10 +65,10 @@ class Metrics:
             registry=registry,
         )
         per_trigger = ["broker", "trigger"]
-        self.trigger_events = Counter(
+        self.trigger_events = PlainCounter(
             "gateway_trigger_events_total", "Events finished.", [*per_trigger, "outcome"], registry=registry
         )
-        self.trigger_attempts = Counter(
+        self.trigger_attempts = PlainCounter(
             "gateway_trigger_attempts_total",
             "Attempts to deliver.",
             [*per_trigger, "result"],

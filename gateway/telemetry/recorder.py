@@ -4,12 +4,13 @@ import logging
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from prometheus_client import Counter, Histogram
+from prometheus_client import Counter
 
 from gateway.errors import Reason, Refusal
 from gateway.telemetry.activity import Activity
 from gateway.telemetry.logs import LogThrottle, log
 from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.plain_metrics import Count, Durations
 from gateway.telemetry.refusals import LatestRefusals, RefusedRequest
 
 
@@ -34,16 +35,16 @@ class Recorder:
         self._metrics = telemetry.metrics
         self._throttle = telemetry.throttle
         self._latest = telemetry.refusals
-        self._requests: dict[int, Counter] = {}
+        self._requests: dict[int, Count] = {}
         self._refusals: dict[Reason, Counter] = {}
         self._unlogged: dict[Reason, int] = {}
 
     @cached_property
-    def events(self) -> Counter:
+    def events(self) -> Count:
         return self._metrics.events.labels(self._source)
 
     @cached_property
-    def sink_seconds(self) -> Histogram:
+    def sink_seconds(self) -> Durations:
         return self._metrics.sink_seconds.labels(self._source)
 
     @cached_property
@@ -54,8 +55,8 @@ class Recorder:
         """Count a response, whether it is a success or a refusal."""
         counter = self._requests.get(status)
         if counter is None:
-            counter = self._requests[status] = self._metrics.requests.labels(self._source, status)
-        counter.inc()
+            counter = self._requests[status] = self._metrics.requests.labels(self._source, str(status))
+        counter.value += 1
         self._metrics.request_seconds.observe(now - started)
         self.activity.add(status < 300, now - started, now)
 

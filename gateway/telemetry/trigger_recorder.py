@@ -1,6 +1,5 @@
 """Records one trigger's deliveries in the metrics and the log, and keeps the latest for the status page."""
 
-import asyncio
 import time
 from typing import Any, NamedTuple
 
@@ -32,13 +31,12 @@ class TriggerRecorder:
             "cannot_park": None,
         }
         self._logged_read_problem: str | None = None
-        self._uncounted = 0
         self._delivered, self._dead_lettered, self._parked = (
-            metrics.trigger_events.labels(**labels, outcome=outcome)
+            metrics.trigger_events.labels(broker, trigger, outcome)
             for outcome in ("delivered", "dead_lettered", "parked")
         )
         self._succeeded, self._failed = (
-            metrics.trigger_attempts.labels(**labels, result=result) for result in ("success", "failure")
+            metrics.trigger_attempts.labels(broker, trigger, result) for result in ("success", "failure")
         )
         self._backlog = metrics.trigger_backlog.labels(**labels)
         self._age = metrics.trigger_age.labels(**labels)
@@ -49,14 +47,12 @@ class TriggerRecorder:
         )
 
     def delivered(self) -> None:
-        """Count a delivery. The counters take a lock, so they get all of one turn's deliveries at once."""
-        if not self._uncounted:
-            asyncio.get_running_loop().call_soon(self._count_deliveries)
-            self.latest["failure"] = None
-        self._uncounted += 1
+        self._succeeded.value += 1
+        self._delivered.value += 1
+        self.latest["failure"] = None
 
     def failed(self, failure: str) -> None:
-        self._failed.inc()
+        self._failed.value += 1
         self.latest["failure"] = failure
         self._log("delivery failed", failure)
 
@@ -66,13 +62,13 @@ class TriggerRecorder:
         self._log("delivery put off", cause)
 
     def dead_lettered(self, reason: str) -> None:
-        self._succeeded.inc()
-        self._dead_lettered.inc()
+        self._succeeded.value += 1
+        self._dead_lettered.value += 1
         self.latest["failure"] = None
         self._log("event dead-lettered", reason)
 
     def parked(self, reason: str) -> None:
-        self._parked.inc()
+        self._parked.value += 1
         self._set_park_problem(None)
         self._log("event parked", reason)
 
@@ -106,11 +102,6 @@ class TriggerRecorder:
     def _set_park_problem(self, problem: str | None) -> None:
         self.latest["cannot_park"] = problem
         self._cannot_park.set(problem is not None)
-
-    def _count_deliveries(self) -> None:
-        self._succeeded.inc(self._uncounted)
-        self._delivered.inc(self._uncounted)
-        self._uncounted = 0
 
     def _log(self, message: str, reason: str) -> None:
         if self._throttle.allows((*self._labels.values(), message)):

@@ -1,0 +1,88 @@
+"""Metrics that keep plain numbers, for the counts that every event changes.
+
+Prometheus' own classes take a lock for each change. Only the event loop changes these, so they need none. A
+scrape runs in another thread, and copies each table in one step before it reads it.
+"""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
+from typing import Generic, TypeVar
+
+from prometheus_client import CollectorRegistry, Metric
+from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily
+from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
+
+_BUCKET_SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, float("inf"))
+
+
+class Count:
+    """One series of a counter. Add to `value`."""
+
+    __slots__ = ("value",)
+
+    def __init__(self) -> None:
+        self.value = 0
+
+
+class Durations:
+    """One series of a histogram of seconds."""
+
+    __slots__ = ("in_bucket", "total")
+
+    def __init__(self) -> None:
+        self.in_bucket = [0] * len(_BUCKET_SECONDS)
+        self.total = 0.0
+
+    def observe(self, seconds: float) -> None:
+        self.in_bucket[bisect_left(_BUCKET_SECONDS, seconds)] += 1
+        self.total += seconds
+
+
+S = TypeVar("S", Count, Durations)
+
+
+class _PlainMetric(Collector, Generic[S]):
+    """A metric with one series for each combination of label values."""
+
+    _new_series: type[S]
+
+    def __init__(self, name: str, text: str, labels: Sequence[str], registry: CollectorRegistry) -> None:
+        self._name = name
+        self._text = text
+        self._labelnames = labels
+        self._series: dict[tuple[str, ...], S] = {}
+        registry.register(self)
+
+    def labels(self, *values: str) -> S:
+        """Return the series with these label values. It is made on first use."""
+        return self._series.setdefault(values, self._new_series())
+
+    def remove_by_labels(self, labels: Mapping[str, str]) -> None:
+        wanted = [(self._labelnames.index(name), value) for name, value in labels.items()]
+        for values in list(self._series):
+            if all(values[place] == value for place, value in wanted):
+                del self._series[values]
+
+
+class PlainCounter(_PlainMetric[Count]):
+    _new_series = Count
+
+    def collect(self) -> Iterator[Metric]:
+        family = CounterMetricFamily(self._name, self._text, labels=self._labelnames)
+        for values, count in self._series.copy().items():
+            family.add_metric(values, count.value)
+        yield family
+
+
+class PlainHistogram(_PlainMetric[Durations]):
+    _new_series = Durations
+
+    def collect(self) -> Iterator[Metric]:
+        family = HistogramMetricFamily(self._name, self._text, labels=self._labelnames)
+        bounds = [floatToGoString(bound) for bound in _BUCKET_SECONDS]  # type: ignore[no-untyped-call]
+        for values, durations in self._series.copy().items():
+            up_to_bound = accumulate(durations.in_bucket.copy())
+            family.add_metric(values, list(zip(bounds, up_to_bound, strict=True)), durations.total)
+        yield family
