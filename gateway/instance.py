@@ -2,6 +2,7 @@
 
 import asyncio
 import socket
+import sys
 import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
@@ -40,10 +41,15 @@ from gateway.sinks.client import SinkClient, SinkSettings
 from gateway.sinks.networks import ALWAYS_DENIED, Network
 from gateway.sinks.sink import Sink
 from gateway.sinks.trust_bundles import TrustBundles
+from gateway.telemetry import trail
+from gateway.telemetry.access_log import AccessLog
 from gateway.telemetry.activity import STEP_SECONDS
+from gateway.telemetry.line_writer import LineWriter
 from gateway.telemetry.logs import log
 from gateway.telemetry.metrics import Metrics
-from gateway.telemetry.recorder import Recorder, Telemetry
+from gateway.telemetry.outputs import Telemetry
+from gateway.telemetry.recorder import Recorder
+from gateway.telemetry.trail_search import find_events
 
 if TYPE_CHECKING:
     from gateway.edge.limits.shared_state import SharedState
@@ -73,6 +79,9 @@ class InstanceSettings:
     wrap_public_handler: Callable[[Handler], Handler] = lambda handler: handler
     """Lets a command handle some requests to the public port itself."""
     shared_state: str | None = field(default=None, repr=False)
+    trail_size: int = trail.DEFAULT_SIZE
+    """0 keeps no trail."""
+    access_log: bool = False
 
 
 class Instance:
@@ -85,7 +94,7 @@ class Instance:
 
     def __init__(self, settings: InstanceSettings, leads: Callable[[], bool] = lambda: True) -> None:
         self._settings = settings
-        self._telemetry = telemetry = Telemetry()
+        self._telemetry = telemetry = _telemetry(settings)
         self._metrics = metrics = telemetry.metrics
         self._started = time.time()
         self._stale: tuple[str, ...] = ()
@@ -95,7 +104,7 @@ class Instance:
         self._internal_port_lock = asyncio.Lock()
         self._certificate = Certificate(*settings.tls_files) if settings.tls_files else None
 
-        limits, throttle = settings.limits, telemetry.throttle
+        limits = settings.limits
         self._table = table = ConnectionTable(fit_file_limit(limits.connections))
         metrics.connections.set_function(table.__len__)
         metrics.token_life_left.set_function(self._least_token_life_left)
@@ -114,9 +123,9 @@ class Instance:
             denied_networks=denied,
             bytes_for_each_trigger=services.memory.bytes_for_each_trigger,
         )
-        self._brokers = Brokers(environment, services, metrics, throttle)
+        self._brokers = Brokers(environment, services, telemetry)
         self._parked = ParkedEvents(self._brokers, services)
-        self._schedules = Schedules(leads, metrics, throttle, Clock())
+        self._schedules = Schedules(leads, telemetry, Clock())
 
         shared = Recorder("", telemetry), limits, table, ClientResolver(settings.trusted_proxies)
         handler = settings.wrap_public_handler(edge.public.handle)
@@ -162,7 +171,7 @@ class Instance:
         tokens = self._plan.tokens() if self._plan else ()
         return min((token.life_left(time.time()) for token in tokens), default=1)
 
-    def _snapshot(self, wanted: str) -> dict[str, Any]:
+    async def _snapshot(self, wanted: str) -> dict[str, Any]:
         """Return what the status page shows, narrowed to the search text `wanted`."""
         alerts = [f"A change is not in force: {problem}" for problem in self._stale[:3]]
         alerts += [f"This instance is not ready: {self._why_not_ready}."] if self._why_not_ready else []
@@ -172,6 +181,7 @@ class Instance:
             alerts.append(self._quotas.alert)
         brokers = [*self._brokers.running.values(), *self._brokers.former.values()]
         alerts += alerts_about(brokers)
+        kept = self._telemetry.trail
         return {
             "instance": self._name,
             "version": __version__,
@@ -180,8 +190,10 @@ class Instance:
             "step_seconds": STEP_SECONDS,
             "alerts": alerts,
             **describe_sources(self._edge.sources.values(), wanted),
-            "refusals": self._telemetry.refusals.search(wanted),
+            **self._telemetry.refusals.search(wanted),
             **describe_triggers(brokers, wanted),
+            # A search reads every row of the trail, which takes long enough to show in the latency of events.
+            **(await asyncio.to_thread(find_events, kept.copy(), wanted) if kept else {}),
         }
 
     async def _follow(self, feed: Feed, tasks: asyncio.TaskGroup) -> None:
@@ -250,7 +262,21 @@ class Instance:
         await self._brokers.drain(deadline - monotonic())
         self._edge.close(tasks)
         self._sinks.keep_only(())
+        if self._telemetry.access_log:
+            self._telemetry.access_log.close()
         log.info("stopped", connections_cut=cut)
+
+
+def _telemetry(settings: InstanceSettings) -> Telemetry:
+    metrics = Metrics()
+    access_log = None
+    if settings.access_log:
+        access_log = AccessLog(LineWriter(sys.stdout.fileno(), metrics.access_log_dropped))
+    return Telemetry(
+        metrics=metrics,
+        trail=trail.Trail(settings.trail_size) if settings.trail_size else None,
+        access_log=access_log,
+    )
 
 
 def _shared_state(url: str, metrics: Metrics) -> "SharedState":

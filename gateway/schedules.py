@@ -13,8 +13,9 @@ from gateway.errors import Reason, Refusal
 from gateway.events.event import Event
 from gateway.plan.model import Endpoint, SchedulePlan
 from gateway.sinks.sink import Sink
-from gateway.telemetry.logs import LogThrottle, log
-from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.facts import Outcome, Step, name_of, printable
+from gateway.telemetry.logs import log
+from gateway.telemetry.outputs import Telemetry
 from gateway.values.cron import Cron
 
 _WAITS_BEFORE_RETRIES = (0.2, 0.5, 1, 2, 4, 8, 16)
@@ -35,12 +36,10 @@ class Schedules:
     does. A send that fails is retried, but not beyond the following tick.
     """
 
-    def __init__(
-        self, may_send: Callable[[], bool], metrics: Metrics, throttle: LogThrottle, clock: Clock
-    ) -> None:
+    def __init__(self, may_send: Callable[[], bool], telemetry: Telemetry, clock: Clock) -> None:
         self._may_send = may_send
-        self._metrics = metrics
-        self._throttle = throttle
+        self._telemetry = telemetry
+        self._metrics = telemetry.metrics
         self._clock = clock
         self._running: dict[str, tuple[tuple[SchedulePlan, Sink], asyncio.Task[None]]] = {}
 
@@ -84,19 +83,24 @@ class Schedules:
             tick = following
 
     async def _send(self, plan: SchedulePlan, sink: Sink, event: Event, give_up: float) -> None:
-        for wait in (*_WAITS_BEFORE_RETRIES, None):
+        name, record_step = name_of(event.attributes), self._telemetry.record_step
+        for attempt, wait in enumerate((*_WAITS_BEFORE_RETRIES, None), 1):
             try:
                 await sink.send(event, {})
             except Refusal as refusal:
+                cause = printable(refusal.cause or refusal.detail)
                 if wait and refusal.reason is not Reason.SINK_REFUSED and self._clock.now() + wait < give_up:
+                    record_step(Step(name, None, plan.name, Outcome.FAILED, attempt, cause))
                     await self._clock.sleep(wait)
                     continue
+                record_step(Step(name, None, plan.name, Outcome.DROPPED, attempt, cause))
                 self._metrics.scheduled_events.labels(plan.name, "failed").inc()
-                if self._throttle.allows(plan.name):
+                if self._telemetry.throttle.allows(plan.name):
                     log.warning(
-                        "scheduled event not sent", schedule=plan.name, cause=refusal.cause or refusal.detail
+                        "scheduled event not sent", schedule=plan.name, **name.as_fields(), cause=cause
                     )
             else:
+                record_step(Step(name, None, plan.name, Outcome.DELIVERED, attempt))
                 self._metrics.scheduled_events.labels(plan.name, "sent").inc()
             return
 

@@ -7,8 +7,7 @@ from gateway.errors import Reason, Refusal
 from gateway.resolver.kinds.table import parse
 from gateway.resources.faults import InvalidManifest
 from gateway.schedules import Clock, Schedules
-from gateway.telemetry.logs import LogThrottle
-from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.outputs import Telemetry
 from gateway.values.cron import Cron
 from tests.rigs.manifests import resource
 from tests.support.plans import resolved
@@ -117,7 +116,7 @@ async def events_of(manifest, count, failures=0):
             if len(sent) <= failures:
                 raise Refusal(Reason.SINK_UNREACHABLE, "down")
 
-    schedules = Schedules(lambda: True, Metrics(), LogThrottle(), Clock(lambda: now[0], sleep))
+    schedules = Schedules(lambda: True, Telemetry(), Clock(lambda: now[0], sleep))
     async with asyncio.TaskGroup() as tasks:
         schedules.apply(resolved([manifest]).plan.schedules, lambda _: Sink(), tasks)
         await done.wait()

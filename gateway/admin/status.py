@@ -1,6 +1,6 @@
 """Serves the status page, and its figures as JSON. These routes change nothing."""
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from importlib.resources import files
 from typing import Any
 
@@ -24,7 +24,7 @@ _FILES = {
 }
 
 
-def status_routes(snapshot: Callable[[str], dict[str, Any]]) -> Blueprint:
+def status_routes(snapshot: Callable[[str], Awaitable[dict[str, Any]]]) -> Blueprint:
     routes = Blueprint("status")
     routes.on_request(require_local)
 
@@ -38,7 +38,7 @@ def status_routes(snapshot: Callable[[str], dict[str, Any]]) -> Blueprint:
 
     @routes.get("/status.json")
     async def status(request: Request) -> HTTPResponse:
-        content = msgspec.json.encode(snapshot(str(request.args.get("q", "")).strip().lower()))
+        content = msgspec.json.encode(await snapshot(str(request.args.get("q", "")).strip().lower()))
         return raw(content, headers=dict(_HEADERS), content_type="application/json")
 
     return routes

@@ -13,8 +13,8 @@ from gateway.errors import ConfigError
 from gateway.plan.model import BrokerPlan, Endpoint
 from gateway.sinks.sink import Sink
 from gateway.telemetry.broker_recorder import BrokerRecorder
-from gateway.telemetry.logs import LogThrottle, log
-from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.logs import log
+from gateway.telemetry.outputs import Telemetry
 
 _STOP_GRACE_SECONDS = 5
 _FORMER_STORE_CHECK_SECONDS = 1
@@ -29,15 +29,13 @@ class Brokers:
     of each class.
     """
 
-    def __init__(
-        self, environment: StoreEnvironment, services: BrokerServices, metrics: Metrics, throttle: LogThrottle
-    ) -> None:
+    def __init__(self, environment: StoreEnvironment, services: BrokerServices, telemetry: Telemetry) -> None:
         self.running: dict[str, Broker] = {}
         self.former: dict[str, Broker] = {}
         """By a label such as `broker/shop/default (former Embedded)`."""
         self._environment = environment
         self._services = services
-        self._new_recorder = partial(BrokerRecorder, metrics=metrics, throttle=throttle)
+        self._new_recorder = partial(BrokerRecorder, telemetry=telemetry)
         self._recorders: dict[str, BrokerRecorder] = {}
         self._tasks: dict[Hashable, asyncio.Task[None]] = {}
         self._is_first_plan = True

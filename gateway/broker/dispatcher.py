@@ -169,6 +169,8 @@ class Dispatcher:
                 if entry.position >= starts.get(group, 0):
                     runner.put_back(entry, None, 0)
             return
+        if not runners:
+            self._recorder.unmatched(message.name)
         is_urgent = self._is_urgent(message)
         for runner in runners:
             if not starts or entry.position >= starts.get(runner.trigger.plan.group, 0):

@@ -4,6 +4,7 @@ from gateway.broker.stores import records
 from gateway.events import http
 from gateway.events.context import CONTEXT_HEADERS
 from gateway.events.event import Event
+from gateway.telemetry.facts import EventName, name_in, name_of
 
 
 class Message:
@@ -12,12 +13,13 @@ class Message:
     Most deliveries need only the headers and the body. The event is decoded when something asks for it.
     """
 
-    __slots__ = ("_event", "body", "headers")
+    __slots__ = ("_event", "body", "headers", "name")
 
     def __init__(self, headers: dict[str, str], body: bytes, event: Event | None = None) -> None:
         self.headers = headers
         self.body = body
         self._event = event
+        self.name = name_of(event.attributes) if event else name_in(headers) or name_of(self.event.attributes)
 
     @classmethod
     def of(cls, event: Event, context: dict[str, str]) -> "Message":
@@ -46,3 +48,11 @@ class Message:
 
     def with_attributes(self, changes: dict[str, str]) -> "Message":
         return Message.of(self.event.with_attributes(changes), self.context)
+
+
+def name_in_record(record: bytes) -> EventName | None:
+    """Name the event in a record, or return None if the record cannot be read."""
+    try:
+        return name_of(records.unpack(record)[0].attributes)
+    except records.Unreadable:
+        return None

@@ -14,7 +14,7 @@ from msgspec import structs
 from gateway.broker.attempt import Sender
 from gateway.broker.broker import Broker
 from gateway.broker.brokers import Brokers
-from gateway.broker.message import Message
+from gateway.broker.message import Message, name_in_record
 from gateway.broker.services import BrokerServices
 from gateway.broker.stores import records
 from gateway.broker.stores.errors import StoreError
@@ -99,10 +99,16 @@ class ParkedEvents:
                     )
                     if failure is None:
                         await shelf.remove([entry])
+                    name = parked.trigger if isinstance(target, str) else target.plan.name
+                    broker.monitor.recorder.trigger(name).replayed(name_in_record(parked.record), failure)
             if monotonic() > give_up:
                 break
         if action == "drop" and handled:
             await shelf.remove(list(handled))
+            for entry, stored in page:
+                if entry in handled:
+                    recorder = broker.monitor.recorder.trigger(handled[entry]["trigger"])
+                    recorder.dropped(name_in_record(stored.record))
         return {"events": list(handled.values()), "next": after}
 
     def _trigger_for(self, broker: Broker, parked: Parked, named: str | None) -> BoundTrigger | str:

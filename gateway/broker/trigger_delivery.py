@@ -16,6 +16,7 @@ from gateway.errors import Reason
 from gateway.events.context import HOPS_HEADER
 from gateway.plan.model import Endpoint, TriggerPlan
 from gateway.sinks.sink import Sink
+from gateway.telemetry.facts import EventName
 from gateway.telemetry.trigger_recorder import TriggerRecorder
 from gateway.values.urls import redacted
 
@@ -75,9 +76,9 @@ class TriggerDelivery:
             failed = await self._sender.attempt(trigger.subscriber, trigger.reply, message, count + 1)
             if failed is None:
                 self._succeeded()
-                self._recorder.delivered()
+                self._recorder.delivered(message.name, progress.attempts + 1)
                 return None
-            if retry := self._count_failure(failed, progress, trigger.plan.subscriber):
+            if retry := self._count_failure(message.name, failed, progress, trigger.plan.subscriber):
                 return retry
             failure, progress = failed.failure, Progress()
         if trigger.dead_letter is None:
@@ -87,10 +88,10 @@ class TriggerDelivery:
         failed = await self._sender.attempt(trigger.dead_letter, None, letter, count + 1)
         if failed is None:
             self._succeeded()
-            self._recorder.dead_lettered(failure.reason)
+            self._recorder.dead_lettered(message.name, progress.attempts + 1, failure.reason)
             return None
         return self._count_failure(
-            failed, structs.replace(progress, last_failure=failure), self._delivery.dead_letter
+            message.name, failed, structs.replace(progress, last_failure=failure), self._delivery.dead_letter
         ) or Park(f"{failure.reason}; at the dead-letter sink, {failed.failure.reason}")
 
     def _succeeded(self) -> None:
@@ -98,17 +99,18 @@ class TriggerDelivery:
         self.pace.worked(self._clock.monotonic())
 
     def _count_failure(
-        self, failed: FailedAttempt, progress: Progress, sink: Endpoint | None
+        self, event: EventName, failed: FailedAttempt, progress: Progress, sink: Endpoint | None
     ) -> Retry | None:
         """Count a failure, and return the retry that follows it, if there is one."""
         delivery, pace, now = self._delivery, self.pace, self._clock.monotonic()
         self.waits_for_room = failed.cause in (Reason.STORE_FULL, Reason.BODY_TOO_LARGE)
+        reason = ("at the dead-letter sink, " if progress.last_failure else "") + failed.failure.reason
         if failed.is_our_fault:
-            self._recorder.put_off(failed.failure.reason)
+            self._recorder.put_off(event, reason)
             pace.failed(now, is_new=not progress.attempts)
             return Retry(progress, _PAUSE_AFTER_OUR_FAULT_SECONDS)
 
-        self._recorder.failed(failed.failure.reason)
+        self._recorder.failed(event, progress.attempts + 1, reason)
         # Our own credentials can be out of step for a while, as in a rotation. That is no fault of the event.
         refused_our_login = failed.failure.status == 401 and sink is not None and sink.login is not None
         is_retryable = refused_our_login or is_retried(failed.failure.status)

@@ -8,7 +8,7 @@ from gateway.broker.attempt import Sender
 from gateway.broker.clock import Timer
 from gateway.broker.memory.fair_budget import Account
 from gateway.broker.memory.limits import cost_of
-from gateway.broker.message import Message
+from gateway.broker.message import Message, name_in_record
 from gateway.broker.rate_limit import RateLimit
 from gateway.broker.services import BrokerServices
 from gateway.broker.stores.errors import StoreError
@@ -94,8 +94,10 @@ class TriggerRunner:
             if self.pace.tries_new_events_at_once:
                 self._start(job, is_urgent=is_urgent)
             else:
+                self._recorder.queued(message.name)
                 self._save_for_a_probe(job)
         else:
+            self._recorder.queued(message.name)
             has_matched = plan.ready or plan.filters_while_paused
             self.put_back(entry, entry.progress or (UNTRIED if has_matched else None), 0)
 
@@ -150,12 +152,13 @@ class TriggerRunner:
 
     async def park(self, entry: Entry, reason: str) -> Retry | None:
         """Park an event. If the store refuses, return a retry for the caller to schedule instead."""
+        event = name_in_record(entry.record)
         try:
             await self.queue.park(entry, reason)
         except Exception as error:
-            self._recorder.not_parked(str(error) if isinstance(error, StoreError) else repr(error))
+            self._recorder.not_parked(event, str(error) if isinstance(error, StoreError) else repr(error))
             return Retry(entry.progress or UNTRIED, _PAUSE_AFTER_NOT_PARKING_SECONDS)
-        self._recorder.parked(reason)
+        self._recorder.parked(event, reason)
         return None
 
     def _has_room_for_new(self, *, is_urgent: bool) -> bool:

@@ -20,7 +20,8 @@ from gateway.server.listener import Bind, Listener
 from gateway.server.messages import Request, Response
 from gateway.server.problems import refusal_of_invalid
 from gateway.telemetry import logs
-from gateway.telemetry.recorder import Recorder, Telemetry
+from gateway.telemetry.outputs import Telemetry
+from gateway.telemetry.recorder import Recorder
 
 
 def printing_listener(render: Callable[[Event], str]) -> Listener:
@@ -42,7 +43,7 @@ def printing_listener(render: Callable[[Event], str]) -> Listener:
             bodies.release(request, "")
         return Response(202)
 
-    recorder = Recorder("", Telemetry())
+    recorder = Recorder("", Telemetry(trail=None))
     return Listener(show, recorder, limits, ConnectionTable(limits.connections), ClientResolver())
 
 

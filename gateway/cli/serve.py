@@ -98,6 +98,21 @@ _limit_options = together(
     _time("--drain-timeout", InstanceSettings.drain_seconds, "How long requests may go on after SIGTERM."),
 )
 
+_telemetry_options = together(
+    option(
+        "--access-log",
+        is_flag=True,
+        help="Write a line of JSON to standard output for each request, and for each event's outcome.",
+    ),
+    option(
+        "--trail-size",
+        type=click.IntRange(0, 100_000),
+        metavar="N",
+        default=InstanceSettings.trail_size,
+        help="How many of the latest events the status page can find. 0 keeps none.",
+    ),
+)
+
 
 @click.command()
 @file_options
@@ -118,6 +133,7 @@ _limit_options = together(
 @_listener_options
 @_limit_options
 @log_options
+@_telemetry_options
 def serve(**flags: Any) -> None:
     """Run manifests or a published Plan, and follow their changes.
 
@@ -181,4 +197,6 @@ def _instance_settings(flags: dict[str, Any]) -> InstanceSettings:
         drain_seconds=flags["drain_timeout"],
         data_dir=flags["data_dir"] or default_data_dir(),
         shared_state=flags["shared_state"],
+        trail_size=flags["trail_size"],
+        access_log=flags["access_log"],
     )

@@ -10,7 +10,7 @@ def header_lines(origin: str) -> str:
     """Return the lines for each response of a source, so that a page can read refusals too."""
     return (
         f"Access-Control-Allow-Origin: {origin}\r\n"
-        "Access-Control-Expose-Headers: Retry-After, RateLimit, RateLimit-Policy\r\n"
+        "Access-Control-Expose-Headers: Retry-After, RateLimit, RateLimit-Policy, X-Request-Id\r\n"
     )
 
 

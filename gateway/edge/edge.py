@@ -1,7 +1,7 @@
 """The sources of an instance, built from each Plan and then swapped in at once."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 from gateway.edge.auth.authenticator import key_sources_of
@@ -18,7 +18,8 @@ from gateway.server.http1.body import BodyReader
 from gateway.server.limits import Limits
 from gateway.sinks.sink import Sink
 from gateway.telemetry.logs import log
-from gateway.telemetry.recorder import Recorder, Telemetry
+from gateway.telemetry.outputs import Telemetry
+from gateway.telemetry.recorder import Recorder
 
 if TYPE_CHECKING:
     from gateway.edge.limits.shared_state import SharedState
@@ -52,6 +53,8 @@ class Edge:
         self.public = Pipeline(self._bodies, limits.batch_events)
         self.internal = Pipeline(self._bodies, limits.batch_events)
         telemetry.metrics.body_bytes.set_function(lambda: self._bodies.budget.used)
+        telemetry.metrics.producer_events.read = self._events_by_producer
+        telemetry.metrics.credential_last_used.read = self._last_use_by_credential
 
     def apply(self, plan: Plan, sink_at: Callable[[Endpoint], Sink | None], tasks: asyncio.TaskGroup) -> None:
         """Swap in the Plan's sources. Nothing here awaits, so a request sees the old ones or the new."""
@@ -82,6 +85,20 @@ class Edge:
     def close(self, tasks: asyncio.TaskGroup) -> None:
         self._services.auth.key_sets.apply((), tasks)
         self._services.auth.logins.hash_pool.close()
+
+    # A scrape calls these two in its own thread. That is safe, since a Plan replaces the tables whole.
+
+    def _events_by_producer(self) -> Iterator[tuple[tuple[str, str], int]]:
+        for source in self.sources.values():
+            for producer in source.producers.values():
+                if producer.name:
+                    yield (source.name, producer.name), producer.usage.events
+
+    def _last_use_by_credential(self) -> Iterator[tuple[tuple[str, str, str], float]]:
+        for source in self.sources.values():
+            for caller in source.callers:
+                latest = caller.use.latest
+                yield (source.name, caller.producer.name, caller.entry or ""), latest.time if latest else 0
 
     def _source_or_closed(
         self, wanted: SourcePlan, plan: Plan, sink_at: Callable[[Endpoint], Sink | None]

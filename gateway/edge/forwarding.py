@@ -14,6 +14,7 @@ from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
 from gateway.server.problems import RequestStopped, refusal_of_invalid, refusal_of_stopped
 from gateway.sinks.sink import BatchResult
+from gateway.telemetry.facts import RequestFacts
 
 
 async def forward(source: Source, caller: Caller, load: Event | Batch, context: Mapping[str, str]) -> int:
@@ -32,7 +33,7 @@ async def forward(source: Source, caller: Caller, load: Event | Batch, context: 
 
 
 async def forward_counted(
-    source: Source, caller: Caller, load: Event | Batch, context: Mapping[str, str]
+    source: Source, caller: Caller, load: Event | Batch, context: Mapping[str, str], facts: RequestFacts
 ) -> int:
     """Forward as `forward` does, but leave out duplicates, and charge the quota for what the sink takes."""
     producer = caller.producer
@@ -43,7 +44,8 @@ async def forward_counted(
         digests = [digest_of(source.name, producer.name, event) async for _, event in in_turns(events)]
         seen = await deduplicator.find(digests)
         if seen:
-            source.recorder.duplicates.inc(sum(digest in seen for digest in digests))
+            facts.duplicates = int("".join("1" if each in seen else "0" for each in reversed(digests)), 2)
+            source.recorder.duplicates.inc(facts.duplicates.bit_count())
             if isinstance(load, Event):
                 return 202
             load = load.only([digest not in seen for digest in digests])
@@ -88,9 +90,8 @@ async def _send_batch(
         source.recorder.sink_seconds.observe(monotonic() - started)
     # The event that was refused counts, as it does alone. After a hang-up, so do all those in doubt.
     charge.settle(sent=result.taken + (result.in_doubt if result.cancelled else 1))
-    if result.taken == len(batch):
-        source.recorder.events.value += result.taken
-        caller.producer.usage.events += result.taken
+    source.recorder.events.value += result.taken
+    caller.producer.usage.events += result.taken
     return result
 
 

@@ -1,5 +1,7 @@
 """The path of an event from socket to sink."""
 
+from contextlib import suppress
+
 from gateway.edge import cors
 from gateway.edge.auth.authenticator import Authenticator
 from gateway.edge.auth.logins import LoginRefusal
@@ -18,6 +20,7 @@ from gateway.server.http1.body import BodyReader, has_arrived
 from gateway.server.http1.head import host_of, path_of
 from gateway.server.messages import Request, Response
 from gateway.server.problems import refusal_of_invalid
+from gateway.telemetry.facts import RequestFacts, name_of
 
 _EVENT_METHODS = ("POST", "PUT")
 _UNAUTHENTICATED = (Reason.MISSING_CREDENTIALS, Reason.WRONG_CREDENTIALS)
@@ -37,7 +40,9 @@ class Pipeline:
         headers = request.headers
         authenticator = source.authenticator
         caller = source.anonymous
+        facts = request.facts
         body = None
+        load: Event | Batch | Response | None = None
         try:
             may_be_no_event = source.webhooks or request.method not in _EVENT_METHODS
             if may_be_no_event and (response := _response_if_no_event(request, source)):
@@ -48,12 +53,12 @@ class Pipeline:
                     caller, body = await self._read_signed(request, source, authenticator)
             assert caller
             producer = caller.producer
-            source.admit(producer)
+            source.admit(caller, facts)
 
             if body is None:
                 body = await self._bodies.read(request, source.name, source.takes_large_bodies)
             if source.webhooks:
-                load: Event | Batch | Response = await source.webhooks.read(request, body)
+                load = await source.webhooks.read(request, body)
                 if isinstance(load, Response):
                     return load
             else:
@@ -61,26 +66,20 @@ class Pipeline:
             if isinstance(load, Batch):
                 await _inspect_batch(request, source, producer, load)
             else:
-                try:
-                    source.inspect(producer, load)
-                except Refusal:
-                    request.refused_event = load.attributes
-                    raise
+                facts.event = name_of(load.attributes)
+                source.inspect(producer, load)
 
             context = {}
             for name in source.context_headers:
                 if name in headers:
                     context[name] = headers[name]
-            send = forward_counted if source.deduplicator or producer.quota else forward
-            return source.successes[await send(source, caller, load, context)]
+            if source.deduplicator or producer.quota:
+                return source.successes[await forward_counted(source, caller, load, context, facts)]
+            return source.successes[await forward(source, caller, load, context)]
         except InvalidEvent as error:
-            request.producer = caller.producer.name if caller else None
-            raise refusal_of_invalid(error) from None
+            raise _noted(refusal_of_invalid(error), facts, source, load) from None
         except Refusal as refusal:
-            if caller:
-                request.producer = caller.producer.name
-            elif isinstance(refusal, LoginRefusal):
-                request.producer = refusal.producer
+            _noted(refusal, facts, source, load)
             if authenticator and refusal.reason in _UNAUTHENTICATED:
                 request.response_headers += f"WWW-Authenticate: {authenticator.challenge}\r\n"
             raise
@@ -123,6 +122,7 @@ class Pipeline:
                 Reason.NO_ROUTE, "No source has this address. Check the host, the path and its last slash."
             )
         request.recorder = source.recorder
+        request.facts.source = source.name
         return source
 
 
@@ -143,9 +143,22 @@ def _response_if_no_event(request: Request, source: Source) -> Response | None:
 
 async def _inspect_batch(request: Request, source: Source, producer: Producer, batch: Batch) -> None:
     """Check every event of a batch, before any of them is sent."""
+    request.facts.batch_size = len(batch)
     async for index, event in in_turns(batch):
+        source.recorder.batch_member(request.facts, request, index, event.attributes)
         try:
             source.inspect(producer, event)
         except Refusal as refusal:
-            request.refused_event = event.attributes
             raise BatchRefusal(refusal, index, BatchOutcome.NONE_FORWARDED) from None
+
+
+def _noted(refusal: Refusal, facts: RequestFacts, source: Source, load: object) -> Refusal:
+    """Note whose request is refused, and which event of a batch is at fault. Return the refusal."""
+    if isinstance(refusal, LoginRefusal):
+        facts.producer = refusal.producer
+    if facts.producer is not None and (producer := source.producers.get(facts.producer)):
+        producer.usage.refused += 1
+    if isinstance(refusal, BatchRefusal) and isinstance(load, Batch):
+        with suppress(InvalidEvent):
+            facts.event = name_of(load.as_sent(refusal.index).attributes)
+    return refusal

@@ -2,6 +2,7 @@
 
 import json
 import math
+import time
 from time import monotonic
 
 from gateway.edge.limits.quota import QuotaCounter
@@ -10,6 +11,7 @@ from gateway.errors import Reason, Refusal
 from gateway.events.event import Event
 from gateway.filters.dialects import compile_filter
 from gateway.plan.model import ProducerPlan
+from gateway.telemetry.facts import RequestFacts
 
 _RULE_LENGTH = 200
 
@@ -17,13 +19,15 @@ _RULE_LENGTH = 200
 class Usage:
     """What a producer has sent, for the status page."""
 
-    __slots__ = ("events", "last_login", "requests")
+    __slots__ = ("events", "last_login", "refused", "requests")
 
     def __init__(self) -> None:
         self.requests = 0
+        """Requests with which the producer logged in."""
+        self.refused = 0
+        """Refused requests, with those that had the producer's name and a wrong password."""
         self.events = 0
         self.last_login: float | None = None
-        """On the monotonic clock."""
 
 
 class Producer:
@@ -67,11 +71,26 @@ class Producer:
         return f"RateLimit-Policy: {policies}\r\nRateLimit: {standing}\r\n"
 
 
+class CredentialUse:
+    """When one credential was last used. It outlives a Plan for as long as the credential stays the same."""
+
+    __slots__ = ("latest", "loaded_at")
+
+    def __init__(self) -> None:
+        self.loaded_at = time.time()
+        self.latest: RequestFacts | None = None
+
+
 class Caller:
-    """A producer, and the way in which it proved who it is."""
+    """A producer, and the credential with which it proved who it is."""
 
-    __slots__ = ("identity", "producer")
+    __slots__ = ("entry", "identity", "producer", "use")
 
-    def __init__(self, producer: Producer, authtype: str) -> None:
+    def __init__(
+        self, producer: Producer, authtype: str, entry: str | None = None, before: "Caller | None" = None
+    ) -> None:
         self.producer = producer
+        self.entry = entry
+        """Where the credential stands in the source's `credentials`, such as basicAuths[0]."""
+        self.use: CredentialUse = before.use if before else CredentialUse()
         self.identity = {"authtype": authtype, **({"authid": producer.name} if producer.name else {})}

@@ -1,11 +1,10 @@
 """The sources, as the status page shows them."""
 
-import time
 from collections.abc import Iterable
 from typing import Any
 
 from gateway.edge.limits.quota import QuotaCounter
-from gateway.edge.producer import Producer
+from gateway.edge.producer import Caller, Producer
 from gateway.edge.source import Source
 
 _MOST_SHOWN = 50
@@ -48,7 +47,7 @@ def _describe(source: Source) -> dict[str, Any]:
         "internal": not plan.public,
         "limit": plan.rate_limit and plan.rate_limit.per_second,
         "activity": source.recorder.activity.series(),
-        "producers": [_describe_producer(each) for each in producers[:_MOST_PRODUCERS]],
+        "producers": [_describe_producer(each, source) for each in producers[:_MOST_PRODUCERS]],
     }
 
 
@@ -58,15 +57,27 @@ def _state_of(source: Source) -> str:
     return "degraded" if source.plan.problem else "ready"
 
 
-def _describe_producer(producer: Producer) -> dict[str, Any]:
+def _describe_producer(producer: Producer, source: Source) -> dict[str, Any]:
     usage, quota = producer.usage, producer.quota
     return {
         "name": producer.name,
         "requests": usage.requests,
+        "refused": usage.refused,
         "events": usage.events,
-        "last_login": usage.last_login and time.time() - (time.monotonic() - usage.last_login),
+        "last_login": usage.last_login,
         "limit": producer.limiter and producer.limiter.limit.per_second,
         "quota": quota and _describe_quota(quota),
+        "credentials": [_describe_credential(each) for each in source.callers if each.producer is producer],
+    }
+
+
+def _describe_credential(caller: Caller) -> dict[str, Any]:
+    latest = caller.use.latest
+    return {
+        "entry": caller.entry,
+        "loaded_at": caller.use.loaded_at,
+        "last_used": latest and latest.time,
+        "last_client": latest and latest.client,
     }
 
 

@@ -1,5 +1,6 @@
 """A running source: its producers, its limits, and the checks on its events."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from time import monotonic
 from typing import TYPE_CHECKING
@@ -22,6 +23,7 @@ from gateway.events.event import Event
 from gateway.filters.schemas import compile_schema
 from gateway.plan.model import ProducerPlan, SourcePlan
 from gateway.sinks.sink import Sink
+from gateway.telemetry.facts import RequestFacts
 from gateway.telemetry.recorder import Recorder
 from gateway.webhooks.providers.table import provider_of
 
@@ -89,7 +91,12 @@ class Source:
         if access:
             identity = SourceIdentity(plan.name, password_key, provider)
             self.authenticator = Authenticator(
-                identity, access, self.producers, services.auth, takes_webhooks=plan.webhook is not None
+                identity,
+                access,
+                self.producers,
+                services.auth,
+                takes_webhooks=plan.webhook is not None,
+                before=before.authenticator if before else None,
             )
         secret_headers = self.authenticator.own_headers if self.authenticator else ()
         self.webhooks = WebhookReader(plan, secret_headers) if plan.webhook else None
@@ -99,13 +106,23 @@ class Source:
         self.cors_lines = cors.header_lines(plan.cors_origin) if plan.cors_origin else ""
         self.anonymous = None if access else Caller(self.producers[""], "unauthenticated")
 
-    def admit(self, producer: Producer) -> None:
+    @property
+    def callers(self) -> Collection[Caller]:
+        """One for each credential."""
+        return self.authenticator.callers.values() if self.authenticator else ()
+
+    def admit(self, caller: Caller, facts: RequestFacts) -> None:
         """Count a request against the limits, or raise Refusal.
 
         The producer's limits come first, so a producer that is over them spends none of the source's tokens.
         """
-        now = producer.usage.last_login = monotonic()
+        producer = caller.producer
+        facts.producer = producer.name
+        facts.credential = caller.entry
+        caller.use.latest = facts
+        producer.usage.last_login = facts.time
         producer.usage.requests += 1
+        now = monotonic()
         if self.sink is None or producer.problem:
             detail = "This source cannot forward events until the operator fixes it. Send again later."
             raise Refusal(Reason.SOURCE_NOT_READY, detail, cause=producer.problem or self.plan.problem)

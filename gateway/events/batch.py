@@ -30,6 +30,10 @@ class Batch:
         """Return the position that this batch's event had in the producer's request, before `only`."""
         return self._indexes[index]
 
+    def as_sent(self, index: int) -> Event:
+        """Decode the event at this position in the producer's request. Raises InvalidEvent."""
+        return structured.decode(self._envelopes[index])
+
     def __len__(self) -> int:
         return len(self._indexes)
 

@@ -1,11 +1,12 @@
 """The request that a handler gets, and the response that it returns."""
 
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection
 from http import HTTPStatus
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, field
 
+from gateway.telemetry.facts import RequestFacts
 from gateway.telemetry.recorder import Recorder
 from gateway.webhooks.signing import SignedFields
 
@@ -27,9 +28,10 @@ class Request(Struct):
     client: str = ""
     recorder: Recorder | None = None
     """The handler sets this once it knows whose request it is."""
-    producer: str | None = None
-    refused_event: Mapping[str, str] | None = None
-    """A handler that refuses sets these two if it can, for the log and the status page."""
+    facts: RequestFacts = field(default_factory=RequestFacts)
+    """The handler adds what it learns, for the logs and the status page."""
+    batch_ids: list[str] | None = None
+    """The ids of a batch's events, if there is an access log to write them to."""
     signed: SignedFields | None = None
     """The timestamp and id that a verified signature covers, if it covers a timestamp."""
     held_bytes: int = 0

@@ -1,6 +1,7 @@
 """What a listener shares with its connections."""
 
 from dataclasses import dataclass, field
+from time import monotonic
 
 from gateway.errors import Reason, Refusal
 from gateway.server.admission.clients import ClientResolver
@@ -8,9 +9,9 @@ from gateway.server.admission.connection_table import ConnectionTable, Stoppable
 from gateway.server.admission.pacer import LoopPacer
 from gateway.server.limits import Limits
 from gateway.server.messages import Handler
-from gateway.server.problems import problem_response
+from gateway.server.problems import problem_response, status_of
+from gateway.telemetry.facts import RequestFacts
 from gateway.telemetry.recorder import Recorder
-from gateway.telemetry.refusals import RefusedRequest
 
 _REFUSALS_PER_TURN = 8
 # Long enough for the request to arrive, so that closing does not reset the response.
@@ -38,8 +39,9 @@ class Port:
 
     def turn_away(self, refusal: Refusal, client: str) -> bytes:
         """Record that a whole connection is refused, and return the response to write on it."""
-        response = problem_response(refusal)
-        self.recorder.refused(refusal, response.status, RefusedRequest(client))
+        facts, now = RequestFacts(client), monotonic()
+        response = problem_response(refusal, self.recorder.refused(facts, None, refusal, status_of(refusal)))
+        self.recorder.responded(facts, None, response.status, now, now)
         return response.head + b"Connection: close\r\n\r\n" + response.body
 
 

@@ -71,16 +71,30 @@ def refusal_of_invalid(error: InvalidEvent) -> Refusal:
     return Refusal(Reason.INVALID_EVENT, str(error))
 
 
-def problem_response(refusal: Refusal) -> Response:
-    status = refusal.sink_status or STATUS[refusal.reason]
-    headers = {"Content-Type": "application/problem+json", "X-Content-Type-Options": "nosniff"}
+def status_of(refusal: Refusal) -> int:
+    return refusal.sink_status or STATUS[refusal.reason]
+
+
+def problem_response(refusal: Refusal, request_id: str) -> Response:
+    status = status_of(refusal)
+    headers = {
+        "Content-Type": "application/problem+json",
+        "X-Content-Type-Options": "nosniff",
+        "X-Request-Id": request_id,
+    }
     if status == 405:
         headers["Allow"] = ALLOWED_METHODS
     elif status in (429, 503):
         headers["Retry-After"] = str(refusal.retry_after or 1)
     elif refusal.reason is Reason.MISSING_PARTITION_KEY:
         headers.update([MISSING_PARTITION_KEY_HEADER])
-    document = {"title": phrase(status), "status": status, "reason": refusal.reason, "detail": str(refusal)}
+    document = {
+        "title": phrase(status),
+        "status": status,
+        "reason": refusal.reason,
+        "detail": str(refusal),
+        "requestId": request_id,
+    }
     if isinstance(refusal, BatchRefusal):
         document["index"] = refusal.index
     return Response(status, headers, json.dumps(document).encode() + b"\n")

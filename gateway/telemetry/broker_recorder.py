@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 
-from gateway.telemetry.logs import LogThrottle, log
-from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.facts import EventName, Outcome, Step
+from gateway.telemetry.logs import log
+from gateway.telemetry.outputs import Telemetry
 from gateway.telemetry.trigger_recorder import TriggerRecorder, TriggerState
 
 _MOST_NAMED = 20
 
 
 class BrokerRecorder:
-    def __init__(self, label: str, metrics: Metrics, throttle: LogThrottle) -> None:
+    def __init__(self, label: str, telemetry: Telemetry) -> None:
         self.label = label
         self.store_problem: str | None = None
         self.warnings: Sequence[str] = ()
@@ -19,15 +20,19 @@ class BrokerRecorder:
         self.removed: dict[str, tuple[int, int]] = {}
         """The removed triggers that still have events, with the backlog and parked events last logged."""
         self._pinned_by: set[str] = set()
-        self._metrics = metrics
-        self._throttle = throttle
+        self._telemetry = telemetry
+        self._metrics = telemetry.metrics
+        self._throttle = telemetry.throttle
         self._triggers: dict[str, TriggerRecorder] = {}
-        self._lost = metrics.lost_events.labels(label)
+        self._lost = self._metrics.lost_events.labels(label)
 
     def trigger(self, name: str) -> TriggerRecorder:
         if name not in self._triggers:
-            self._triggers[name] = TriggerRecorder(self.label, name, self._metrics, self._throttle)
+            self._triggers[name] = TriggerRecorder(self.label, name, self._telemetry)
         return self._triggers[name]
+
+    def unmatched(self, event: EventName) -> None:
+        self._telemetry.record_step(Step(event, self.label, None, Outcome.UNMATCHED))
 
     def measured(self, states: Mapping[str, TriggerState]) -> None:
         """Show these triggers in the metrics, and no others."""

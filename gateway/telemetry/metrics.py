@@ -2,9 +2,10 @@
 
 import prometheus_client
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from gateway import __version__
-from gateway.telemetry.plain_metrics import PlainCounter, PlainHistogram
+from gateway.telemetry.plain_metrics import PlainCounter, PlainHistogram, ReadAtScrape
 
 
 def new_registry() -> CollectorRegistry:
@@ -27,8 +28,25 @@ class Metrics:
             "gateway_refusals_total", "Requests refused.", ["source", "reason"], registry=registry
         )
         self.events = PlainCounter(
-            "gateway_events_total", "Events of accepted requests.", ["source"], registry=registry
+            "gateway_events_total", "Events that the sink took.", ["source"], registry=registry
         )
+        self.producer_events = ReadAtScrape(
+            CounterMetricFamily,
+            "gateway_producer_events_total",
+            "Events that the sink took from each producer.",
+            ["source", "producer"],
+            registry,
+        )
+        self.credential_last_used = ReadAtScrape(
+            GaugeMetricFamily,
+            "gateway_credential_last_used_timestamp_seconds",
+            "When a credential was last used, or 0 if it has not been since it was loaded.",
+            ["source", "producer", "entry"],
+            registry,
+        )
+        self.access_log_dropped = PlainCounter(
+            "gateway_access_log_dropped_lines_total", "Lines that nobody read in time.", [], registry
+        ).labels()
         self.duplicates = Counter(
             "gateway_repeats_total", "Duplicate events left out.", ["source"], registry=registry
         )

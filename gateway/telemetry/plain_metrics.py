@@ -5,12 +5,13 @@ scrape runs in another thread, and copies each table in one step before it reads
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import Generic, TypeVar
 
 from prometheus_client import CollectorRegistry, Metric
-from prometheus_client.core import CounterMetricFamily, HistogramMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
@@ -85,4 +86,26 @@ class PlainHistogram(_PlainMetric[Durations]):
         for values, durations in self._series.copy().items():
             up_to_bound = accumulate(durations.in_bucket.copy())
             family.add_metric(values, list(zip(bounds, up_to_bound, strict=True)), durations.total)
+        yield family
+
+
+class ReadAtScrape(Collector):
+    """A metric whose series `read` lists at each scrape, so that they come and go with the Plan."""
+
+    def __init__(
+        self,
+        kind: type[CounterMetricFamily | GaugeMetricFamily],
+        name: str,
+        text: str,
+        labels: Sequence[str],
+        registry: CollectorRegistry,
+    ) -> None:
+        self.read: Callable[[], Iterable[tuple[Sequence[str], float]]] = tuple
+        self._new_family = partial(kind, name, text, labels=labels)
+        registry.register(self)
+
+    def collect(self) -> Iterator[Metric]:
+        family = self._new_family()
+        for values, number in self.read():
+            family.add_metric(values, number)
         yield family

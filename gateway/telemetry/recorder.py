@@ -1,26 +1,19 @@
-"""Records requests: all of them in the metrics, and a sample of the refusals in the log."""
+"""Records each request in the metrics, the trail and the access log, and a sample of refusals in the log."""
 
 import logging
-from dataclasses import dataclass, field
+from collections.abc import Mapping
 from functools import cached_property
 
 from prometheus_client import Counter
 
-from gateway.errors import Reason, Refusal
+from gateway.errors import BatchOutcome, BatchRefusal, Reason, Refusal
 from gateway.telemetry.activity import Activity
-from gateway.telemetry.logs import LogThrottle, log
-from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.facts import RefusalFacts, RequestFacts, name_in, name_of, printable
+from gateway.telemetry.logs import log
+from gateway.telemetry.outputs import Telemetry
 from gateway.telemetry.plain_metrics import Count, Durations
-from gateway.telemetry.refusals import LatestRefusals, RefusedRequest
-
-
-@dataclass(frozen=True)
-class Telemetry:
-    """Where an instance records what happens."""
-
-    metrics: Metrics = field(default_factory=Metrics)
-    throttle: LogThrottle = field(default_factory=LogThrottle)
-    refusals: LatestRefusals = field(default_factory=LatestRefusals)
+from gateway.telemetry.request_head import RequestHead, host_in, path_in, request_id_for
+from gateway.telemetry.trail import BatchMember
 
 
 class Recorder:
@@ -35,6 +28,8 @@ class Recorder:
         self._metrics = telemetry.metrics
         self._throttle = telemetry.throttle
         self._latest = telemetry.refusals
+        self._trail = telemetry.trail
+        self._access_log = telemetry.access_log
         self._requests: dict[int, Count] = {}
         self._refusals: dict[Reason, Counter] = {}
         self._unlogged: dict[Reason, int] = {}
@@ -51,39 +46,105 @@ class Recorder:
     def duplicates(self) -> Counter:
         return self._metrics.duplicates.labels(self._source)
 
-    def responded(self, status: int, started: float, now: float) -> None:
-        """Count a response, whether it is a success or a refusal."""
+    def batch_member(
+        self, facts: RequestFacts, head: RequestHead, index: int, attributes: Mapping[str, str]
+    ) -> None:
+        """Record one event of a batch. What became of it is read from `facts` later."""
+        event = name_of(attributes)
+        if self._trail:
+            self._trail.arrivals.append(BatchMember(facts, event, index))
+        if self._access_log:
+            head.batch_ids = head.batch_ids or []
+            head.batch_ids.append(event.id)
+
+    def responded(
+        self, facts: RequestFacts, head: RequestHead | None, status: int, started: float, now: float
+    ) -> None:
+        """Record a response, whether it is a success or a refusal. `head` is None if it was not parsed."""
+        facts.status = status
+        seconds = now - started
         counter = self._requests.get(status)
         if counter is None:
             counter = self._requests[status] = self._metrics.requests.labels(self._source, str(status))
         counter.value += 1
-        self._metrics.request_seconds.observe(now - started)
-        self.activity.add(status < 300, now - started, now)
+        self._metrics.request_seconds.observe(seconds)
+        self.activity.add(status < 300, seconds, now)
+        if self._trail:
+            if facts.refusal:
+                self._trail.refusals.append(facts)
+            elif facts.event:
+                self._trail.arrivals.append(facts)
+        if self._access_log:
+            self._access_log.request(facts, head, seconds)
 
     def refused(
-        self, refusal: Refusal, status: int, request: RefusedRequest, bug: BaseException | None = None
-    ) -> None:
-        """Record why a request was refused. `bug` is the unexpected exception behind a 500."""
+        self,
+        facts: RequestFacts,
+        head: RequestHead | None,
+        refusal: Refusal,
+        status: int,
+        bug: BaseException | None = None,
+    ) -> str:
+        """Record why a request is refused, and return the id for the producer to quote.
+
+        `bug` is the unexpected exception behind a 500. Call `responded` afterwards.
+        """
         reason = refusal.reason
         counter = self._refusals.get(reason)
         if counter is None:
             counter = self._refusals[reason] = self._metrics.refusals.labels(self._source, reason)
         counter.inc()
-        self._latest.add(self._source, refusal, status, request)
-
-        if not self._throttle.allows((self._source, reason)):
+        if head and not facts.event and facts.batch_size is None:
+            # The request was not decoded, so this is only what it claims to carry.
+            facts.event = name_in(head.headers)
+        facts.refusal = why = _facts_of(refusal, head)
+        self._latest.add(facts, why)
+        if self._throttle.allows((self._source, reason)):
+            self._log(facts, head, why, status, bug)
+        else:
             self._unlogged[reason] = self._unlogged.get(reason, 0) + 1
-            return
+        return why.request_id
+
+    def _log(
+        self,
+        facts: RequestFacts,
+        head: RequestHead | None,
+        why: RefusalFacts,
+        status: int,
+        bug: BaseException | None,
+    ) -> None:
         fields = {
             "source": self._source,
             "status": status,
-            "reason": reason.value,
-            "client": request.client,
-            "producer": request.producer,
-            "detail": str(refusal),
-            "cause": refusal.cause,
-            "not_logged": self._unlogged.pop(reason, None),
+            "reason": why.reason.value,
+            "request_id": why.request_id,
+            "client": facts.client,
+            "producer": facts.producer,
+            **({"host": host_in(head.headers), "path": path_in(head.target)} if head and why.address else {}),
+            **(facts.event.as_fields() if facts.event else {}),
+            "detail": why.detail,
+            "cause": why.cause,
+            "not_logged": self._unlogged.pop(why.reason, None),
             "exc_info": bug,
         }
         level = logging.WARNING if status >= 500 else logging.INFO
         log.log(level, "request refused", **{name: value for name, value in fields.items() if value})
+
+
+def _facts_of(refusal: Refusal, head: RequestHead | None) -> RefusalFacts:
+    address = None
+    if head and refusal.reason is Reason.NO_ROUTE:
+        address = host_in(head.headers) + path_in(head.target)
+    index = accepted_before = 0
+    if isinstance(refusal, BatchRefusal):
+        index = refusal.index
+        accepted_before = 0 if refusal.outcome is BatchOutcome.NONE_FORWARDED else index
+    return RefusalFacts(
+        request_id=request_id_for(head),
+        reason=refusal.reason,
+        detail=printable(str(refusal)),
+        cause=refusal.cause and printable(refusal.cause),
+        address=address,
+        index=index,
+        accepted_before=accepted_before,
+    )

@@ -1,55 +1,71 @@
-"""Keeps the latest refusals for the status page.
+"""Keeps the latest refusal of each kind for the status page, with a count of those like it."""
 
-Refusals with the same source, producer and reason share a row, so a flood of one kind hides no others.
-"""
-
-import time
-from collections.abc import Hashable, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Hashable
+from typing import Any
 
 from gateway.bounded_dict import BoundedDict
-from gateway.errors import Refusal
+from gateway.errors import Reason
+from gateway.telemetry.facts import RefusalFacts, RequestFacts
 
-_KEPT = 1000
+_MOST_GROUPS = 500
+_MOST_ROWS_IN_A_GROUP = 10
 _SHOWN = 100
-_ATTRIBUTE_LENGTH = 120
-
-
-class RefusedRequest(NamedTuple):
-    """What is known about a refused request: who sent it, and the attributes of the event at fault."""
-
-    client: str
-    producer: str | None = None
-    event: Mapping[str, str] | None = None
+_ABOUT_AN_EVENT_TYPE = (Reason.NOT_ALLOWED, Reason.SCHEMA_MISMATCH, Reason.SINK_REFUSED)
+_ABOUT_THE_FORM = (Reason.INVALID_EVENT, Reason.MALFORMED_REQUEST, Reason.UNSUPPORTED_FORMAT)
 
 
 class LatestRefusals:
+    """Groups refusals by source, producer and reason. In a group, each different fault has its own row.
+
+    A client can vary its fault at will. That pushes out only the rows of its own group.
+    """
+
     def __init__(self) -> None:
-        self._rows: BoundedDict[Hashable, dict[str, Any]] = BoundedDict(_KEPT)
+        self._groups: BoundedDict[Hashable, BoundedDict[str | None, tuple[RequestFacts, int]]]
+        self._groups = BoundedDict(_MOST_GROUPS)
 
-    def add(self, source: str, refusal: Refusal, status: int, request: RefusedRequest) -> None:
-        key = source, request.producer, refusal.reason
-        row = self._rows.get(key) or {
-            "source": source,
-            "producer": request.producer or None,
-            "reason": refusal.reason.value,
-            "count": 0,
-        }
-        event = request.event and {
-            name: request.event[name][:_ATTRIBUTE_LENGTH] for name in ("type", "id", "source")
-        }
-        # A client can vary these fields at will, so they are not in the key. The row shows the latest.
-        row.update(detail=refusal.detail, client=request.client, cause=refusal.cause, event=event)
-        row.update(status=status, time=time.time(), count=row["count"] + 1)
-        self._rows.put(key, row)
+    def add(self, request: RequestFacts, refusal: RefusalFacts) -> None:
+        key = request.source, request.producer, refusal.reason
+        rows = self._groups.get(key) or BoundedDict(_MOST_ROWS_IN_A_GROUP)
+        self._groups.put(key, rows)
+        fault = _fault_of(request, refusal)
+        _, count = rows.get(fault, (request, 0))
+        rows.put(fault, (request, count + 1))
 
-    def search(self, wanted: str) -> list[dict[str, Any]]:
-        """Return the rows that hold this lower-case text, newest first."""
+    def search(self, wanted: str) -> dict[str, Any]:
+        """Return the newest rows that hold this lower-case text, and the number of all that do."""
+        rows = [_describe(*row) for group in self._groups.values() for row in group.values()]
+        matching = [row for row in rows if not wanted or wanted in _text_of(row)]
+        matching.sort(key=lambda row: row["time"], reverse=True)
+        return {"refusal_count": len(matching), "refusals": matching[:_SHOWN]}
 
-        def text_of(row: dict[str, Any]) -> str:
-            parts = [
-                row[name] for name in ("source", "producer", "status", "reason", "detail", "client", "cause")
-            ]
-            return " ".join(str(part) for part in (*parts, *(row["event"] or {}).values()) if part).lower()
 
-        return [row for row in reversed(self._rows.values()) if not wanted or wanted in text_of(row)][:_SHOWN]
+def _fault_of(request: RequestFacts, refusal: RefusalFacts) -> str | None:
+    """Return what tells apart the refusals with one reason that need different fixes."""
+    if refusal.reason in _ABOUT_AN_EVENT_TYPE:
+        return request.event.type if request.event else None
+    return refusal.detail if refusal.reason in _ABOUT_THE_FORM else refusal.address
+
+
+def _describe(request: RequestFacts, count: int) -> dict[str, Any]:
+    refusal, event = request.refusal, request.event
+    assert refusal
+    return {
+        "time": request.time,
+        "count": count,
+        "source": request.source,
+        "producer": request.producer or None,
+        "client": request.client,
+        "status": request.status,
+        "reason": refusal.reason.value,
+        "detail": refusal.detail,
+        "cause": refusal.cause,
+        "address": refusal.address,
+        "request_id": refusal.request_id,
+        "event": event and {"id": event.id, "source": event.source, "type": event.type},
+    }
+
+
+def _text_of(row: dict[str, Any]) -> str:
+    parts = [value for name, value in row.items() if name not in ("time", "count", "event")]
+    return " ".join(str(part) for part in (*parts, *(row["event"] or {}).values()) if part).lower()

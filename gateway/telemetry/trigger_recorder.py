@@ -1,10 +1,11 @@
-"""Records one trigger's deliveries in the metrics and the log, and keeps the latest for the status page."""
+"""Records one trigger's deliveries in the metrics, the trail and the logs, and for the status page."""
 
 import time
 from typing import Any, NamedTuple
 
-from gateway.telemetry.logs import LogThrottle, log
-from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.facts import EventName, Outcome, Step, printable
+from gateway.telemetry.logs import log
+from gateway.telemetry.outputs import Telemetry
 
 
 class TriggerState(NamedTuple):
@@ -18,9 +19,13 @@ class TriggerState(NamedTuple):
 
 
 class TriggerRecorder:
-    def __init__(self, broker: str, trigger: str, metrics: Metrics, throttle: LogThrottle) -> None:
+    def __init__(self, broker: str, trigger: str, telemetry: Telemetry) -> None:
+        metrics = telemetry.metrics
+        self._broker = broker
+        self._trigger = trigger
+        self._telemetry = telemetry
         self._labels = labels = {"broker": broker, "trigger": trigger}
-        self._throttle = throttle
+        self._throttle = telemetry.throttle
         self.latest: dict[str, Any] = {
             "backlog": 0,
             "oldest": None,
@@ -46,35 +51,56 @@ class TriggerRecorder:
             metrics.trigger_blocked.labels(**labels, step=step) for step in ("reading", "parking")
         )
 
-    def delivered(self) -> None:
+    def queued(self, event: EventName) -> None:
+        """Record that a new event has to wait in the store for its first attempt."""
+        self._step(event, Outcome.QUEUED)
+
+    def delivered(self, event: EventName, attempt: int) -> None:
         self._succeeded.value += 1
         self._delivered.value += 1
         self.latest["failure"] = None
+        self._telemetry.record_step(Step(event, self._broker, self._trigger, Outcome.DELIVERED, attempt))
 
-    def failed(self, failure: str) -> None:
+    def failed(self, event: EventName, attempt: int, failure: str) -> None:
         self._failed.value += 1
         self.latest["failure"] = failure
-        self._log("delivery failed", failure)
+        self._step(event, Outcome.FAILED, attempt, failure)
+        self._log("delivery failed", event, failure)
 
-    def put_off(self, cause: str) -> None:
+    def put_off(self, event: EventName, cause: str) -> None:
         """Record a delivery that failed on the gateway's side, which is no attempt."""
         self.latest["failure"] = cause
-        self._log("delivery put off", cause)
+        self._step(event, Outcome.PUT_OFF, None, cause)
+        self._log("delivery put off", event, cause)
 
-    def dead_lettered(self, reason: str) -> None:
+    def dead_lettered(self, event: EventName, attempt: int, reason: str) -> None:
         self._succeeded.value += 1
         self._dead_lettered.value += 1
         self.latest["failure"] = None
-        self._log("event dead-lettered", reason)
+        self._step(event, Outcome.DEAD_LETTERED, attempt, reason)
+        self._log("event dead-lettered", event, reason)
 
-    def parked(self, reason: str) -> None:
+    def parked(self, event: EventName | None, reason: str) -> None:
+        """Record a parked event. `event` is None if its record cannot be read."""
         self._parked.value += 1
         self._set_park_problem(None)
-        self._log("event parked", reason)
+        self._step(event, Outcome.PARKED, None, reason)
+        self._log("event parked", event, reason)
 
-    def not_parked(self, cause: str) -> None:
+    def not_parked(self, event: EventName | None, cause: str) -> None:
         self._set_park_problem(cause)
-        self._log("cannot park, so the event will be tried again", cause)
+        self._step(event, Outcome.PUT_OFF, None, f"it could not be parked: {cause}")
+        self._log("cannot park, so the event will be tried again", event, cause)
+
+    def replayed(self, event: EventName | None, failure: str | None) -> None:
+        """Record an operator's replay of a parked event to this trigger, and why it failed, if it did."""
+        if failure:
+            self._step(event, Outcome.FAILED, None, f"a replay failed, so it stays parked: {failure}")
+        else:
+            self._step(event, Outcome.REPLAYED)
+
+    def dropped(self, event: EventName | None) -> None:
+        self._step(event, Outcome.DROPPED, None, "an operator dropped it")
 
     def measured(self, state: TriggerState) -> None:
         if self.latest["backlog"] and not state.backlog:
@@ -103,6 +129,13 @@ class TriggerRecorder:
         self.latest["cannot_park"] = problem
         self._cannot_park.set(problem is not None)
 
-    def _log(self, message: str, reason: str) -> None:
+    def _step(
+        self, event: EventName | None, outcome: Outcome, attempt: int | None = None, detail: str | None = None
+    ) -> None:
+        if event:
+            detail = detail and printable(detail)
+            self._telemetry.record_step(Step(event, self._broker, self._trigger, outcome, attempt, detail))
+
+    def _log(self, message: str, event: EventName | None, reason: str) -> None:
         if self._throttle.allows((*self._labels.values(), message)):
-            log.warning(message, **self._labels, reason=reason)
+            log.warning(message, **self._labels, **(event.as_fields() if event else {}), reason=reason)

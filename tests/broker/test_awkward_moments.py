@@ -13,8 +13,7 @@ from gateway.broker.stores.sqlite.database import Database
 from gateway.broker.stores.sqlite.store_class import SqliteConfig
 from gateway.broker.stores.store_class import StoreEnvironment
 from gateway.plan.model import BrokerPlan
-from gateway.telemetry.logs import LogThrottle
-from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.outputs import Telemetry
 from tests.support.in_process import Log, event, until
 
 pytestmark = pytest.mark.parametrize("rig", ["Embedded"], indirect=True)
@@ -80,7 +79,7 @@ async def test_a_store_that_is_replaced_twice_in_a_second_stays_open_with_its_ev
         denied_networks=(),
         bytes_for_each_trigger=lambda: 1,
     )
-    brokers = Brokers(environment, rig.services, Metrics(), LogThrottle())
+    brokers = Brokers(environment, rig.services, Telemetry())
     async with asyncio.TaskGroup() as tasks:
 
         async def use_store(*, in_memory):

@@ -16,7 +16,7 @@ from gateway.edge.edge import Edge
 from gateway.edge.limits.quota_file import QuotaFile
 from gateway.edge.limits.quota_ledger import QuotaLedger
 from gateway.server.limits import Limits
-from gateway.telemetry.recorder import Telemetry
+from gateway.telemetry.outputs import Telemetry
 from tests.rigs.programs import free_port
 from tests.rigs.stores import redis_server
 from tests.support import needs

@@ -25,8 +25,7 @@ from gateway.plan.model import BrokerPlan, Capacity, Delivery, Endpoint, Trigger
 from gateway.server.limits import Limits
 from gateway.sinks.connection import SinkResponse
 from gateway.telemetry.broker_recorder import BrokerRecorder
-from gateway.telemetry.logs import LogThrottle
-from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.outputs import Telemetry
 
 PATIENT = Delivery(outlasts_outages=True)
 ITSELF = Endpoint("http://itself", broker="b")
@@ -105,7 +104,7 @@ class Rig:
 
     def start(self):
         self.services = BrokerServices(Limits(), clock=self.clock.for_the_broker())
-        self.recorder = BrokerRecorder("b", Metrics(), LogThrottle())
+        self.recorder = BrokerRecorder("b", Telemetry())
         self.recorder.lost = lambda events, cause: (
             self.losses.append((events, cause)) if events != 0 else None
         )

@@ -37,9 +37,13 @@ class Program:
     def metric(self, name, **labels):
         return sum(s.value for s in self.samples() if s.name == name and labels.items() <= s.labels.items())
 
-    def status(self):
+    def status(self, search=""):
         """What the status page shows."""
-        return json.loads(self.admin("/status.json").body)
+        return json.loads(self.admin(f"/status.json?{urlencode({'q': search})}").body)
+
+    def story_of(self, event_id):
+        """What the trail has about one event, or None."""
+        return next((each for each in self.status(event_id)["events"] if each["id"] == event_id), None)
 
     def row_of(self, trigger):
         (row,) = (each for each in self.status()["triggers"] if each["name"] == trigger)

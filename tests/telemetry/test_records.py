@@ -7,7 +7,7 @@ from structlog.testing import capture_logs
 
 from gateway.telemetry.broker_recorder import BrokerRecorder
 from gateway.telemetry.logs import LogThrottle
-from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.outputs import Telemetry
 from gateway.telemetry.trigger_recorder import TriggerState
 from tests.rigs.manifests import source
 from tests.support import needs
@@ -97,7 +97,7 @@ def test_the_throttle_opens_again_in_the_next_window():
 
 
 def test_a_removed_trigger_is_logged_again_when_more_of_its_events_are_found():
-    recorder = BrokerRecorder("b", Metrics(), LogThrottle())
+    recorder = BrokerRecorder("b", Telemetry())
     with capture_logs() as lines:
         for backlog in (0, 0, 5, 5, 3):
             state = TriggerState(backlog, None, 1, is_backed_up=False, is_removed=True, read_problem=None)

@@ -16,8 +16,6 @@ from gateway.server.messages import Request
 class _MethodInUse(NamedTuple):
     method: CredentialMethod[Any, Any]
     checker: RequestChecker
-    callers: dict[Hashable, Caller]
-    """By credential."""
 
 
 class Authenticator:
@@ -33,16 +31,23 @@ class Authenticator:
         producers: Mapping[str, Producer],
         services: AuthServices,
         takes_webhooks: bool,
+        before: "Authenticator | None",
     ) -> None:
         self._takes_webhooks = takes_webhooks
         self._source = source.name
         self._logins = services.logins
+        self.callers: dict[Hashable, Caller] = {}
+        """By credential, in the order of the entries."""
+        earlier = before.callers if before else {}
+        for method, credentials in _methods_of(access):
+            for index, each in enumerate(credentials):
+                entry = f"{method.yaml_key}[{index}]"
+                if twin := self.callers.get(each):
+                    # Entries with the same value cannot be told apart, so they are shown as one.
+                    entry = f"{twin.entry} and {entry}"
+                self.callers[each] = Caller(producers[each.name], method.authtype, entry, earlier.get(each))
         self._in_use = [
-            _MethodInUse(
-                method,
-                method.checker(credentials, source, services),
-                {each: Caller(producers[each.name], method.authtype) for each in credentials},
-            )
+            _MethodInUse(method, method.checker(credentials, source, services))
             for method, credentials in _methods_of(access)
         ]
         methods = [each.method for each in self._in_use]
@@ -57,10 +62,10 @@ class Authenticator:
 
     def recognise(self, request: Request) -> Caller | None:
         """Return the caller, if the credential has logged in from this client and is still in the Plan."""
-        for _, checker, callers in self._cacheable:
+        for _, checker in self._cacheable:
             offered = checker.offered(request)
             if offered and (
-                caller := callers.get(self._logins.recall(self._source, request.client, offered))
+                caller := self.callers.get(self._logins.recall(self._source, request.client, offered))
             ):
                 return caller
         return None
@@ -79,13 +84,13 @@ class Authenticator:
             return None
         proof = await in_use.checker.check(offered, request, b"")
         self._logins.remember(self._source, request.client, offered, proof.credential, proof.seconds)
-        return in_use.callers[proof.credential]
+        return self.callers[proof.credential]
 
     async def authenticate_body(self, request: Request, body: bytes) -> Caller:
         """Return the caller whose proof covers this body. Raises Refusal."""
         in_use, offered = self._choose(request)
         proof = await in_use.checker.check(offered, request, body)
-        return in_use.callers[proof.credential]
+        return self.callers[proof.credential]
 
     def _choose(self, request: Request) -> tuple[_MethodInUse, str]:
         """Pick the one method that checks this request, with the text that the request offers to it."""

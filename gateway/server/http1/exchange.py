@@ -15,8 +15,8 @@ from gateway.server.http1.other_protocols import refuse_other_protocols
 from gateway.server.limits import MIB, Limits
 from gateway.server.messages import Request, Response
 from gateway.server.port import Port
-from gateway.server.problems import RequestStopped, problem_response, refusal_of_stopped
-from gateway.telemetry.refusals import RefusedRequest
+from gateway.server.problems import RequestStopped, problem_response, refusal_of_stopped, status_of
+from gateway.telemetry.facts import RequestFacts
 
 # Skipping a refused body up to this size is cheaper than a new connection.
 _MAX_SKIPPED_BYTES = MIB
@@ -98,7 +98,7 @@ class Exchange(Http):
 
         self.request = request = parse_head(buffer[: end + 2])
         request.stream = self
-        request.client = connection.client_of(request)
+        request.client = request.facts.client = connection.client_of(request)
         self.keep_alive = request.keep_alive
         self.head_only = request.method == "HEAD"
         self.request_bytes_left = self.request_bytes = request.length or 0
@@ -141,7 +141,7 @@ class Exchange(Http):
             finally:
                 self._refuse(refusal)
         else:
-            self._respond(response)
+            self._respond(response, request.facts)
         if self.recv_buffer or self.protocol.write_paused:
             await self.protocol.take_turn()
 
@@ -167,19 +167,15 @@ class Exchange(Http):
         exception.__traceback__ = None
 
     def _refuse(self, refusal: Refusal, bug: BaseException | None = None) -> None:
-        response = problem_response(refusal)
         request = self.request
-        if request is None:
-            refused = RefusedRequest(self.protocol.peer)
-        else:
-            refused = RefusedRequest(request.client, request.producer, request.refused_event)
+        facts = request.facts if request else RequestFacts(self.protocol.peer)
         recorder = (request and request.recorder) or self.protocol.port.recorder
-        recorder.refused(refusal, response.status, refused, bug)
+        request_id = recorder.refused(facts, request, refusal, status_of(refusal), bug)
         if refusal.reason in (Reason.REQUEST_TIMEOUT, Reason.CLIENT_GONE):
             self.keep_alive = False
-        self._respond(response)
+        self._respond(problem_response(refusal, request_id), facts)
 
-    def _respond(self, response: Response) -> None:
+    def _respond(self, response: Response, facts: RequestFacts) -> None:
         connection, request = self.protocol, self.request
         if connection.port.draining:
             self.keep_alive = False
@@ -192,9 +188,10 @@ class Exchange(Http):
         self.stage = Stage.IDLE
         now = connection.finish_work(response.head + ending + (b"" if self.head_only else response.body))
         if request is None:
-            connection.port.recorder.responded(response.status, now, now)
+            connection.port.recorder.responded(facts, None, response.status, now, now)
         else:
-            (request.recorder or connection.port.recorder).responded(response.status, self.started, now)
+            recorder = request.recorder or connection.port.recorder
+            recorder.responded(facts, request, response.status, self.started, now)
 
     def _drop_buffered_body(self, request: Request) -> None:
         """Free what has arrived of a refused body, so that it takes no memory while the refusal waits."""

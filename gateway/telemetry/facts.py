@@ -1,0 +1,129 @@
+"""The facts that are kept about a request and about each step of a delivery. None of them is a payload.
+
+The trail holds many thousands of these, so every text that a client chooses is cut short.
+"""
+
+from collections.abc import Mapping
+from enum import StrEnum, auto
+from time import time as unix_time
+
+from msgspec import Struct, field
+
+from gateway.errors import Reason
+from gateway.events.header_text import text_of
+
+LONGEST_TEXT = 128
+_LONGEST_MESSAGE = 1000
+
+
+def printable(message: str) -> str:
+    """Return a message that may quote a client or a sink, cut short and fit to be encoded as UTF-8."""
+    return message[:_LONGEST_MESSAGE].encode(errors="replace").decode()
+
+
+class EventName(Struct, frozen=True, gc=False):
+    """The attributes by which people tell one event from another."""
+
+    id: str
+    source: str
+    type: str
+
+    def as_fields(self) -> dict[str, str]:
+        """Return the name as the fields of a log line."""
+        return {"event_id": self.id, "event_source": self.source, "event_type": self.type}
+
+
+def name_of(attributes: Mapping[str, str]) -> EventName:
+    """Name a valid event."""
+    return EventName(
+        attributes["id"][:LONGEST_TEXT],
+        attributes["source"][:LONGEST_TEXT],
+        attributes["type"][:LONGEST_TEXT],
+    )
+
+
+def name_in(headers: Mapping[str, str]) -> EventName | None:
+    """Name the event that these headers carry in binary mode, valid or not. Return None if it has no id."""
+    if "ce-id" not in headers:
+        return None
+    return EventName(
+        text_of(headers["ce-id"])[:LONGEST_TEXT],
+        text_of(headers.get("ce-source", ""))[:LONGEST_TEXT],
+        text_of(headers.get("ce-type", ""))[:LONGEST_TEXT],
+    )
+
+
+class RefusalFacts(Struct, frozen=True, gc=False):
+    """Why a request was refused."""
+
+    request_id: str
+    """What the producer was given to quote."""
+    reason: Reason
+    detail: str
+    cause: str | None = None
+    address: str | None = None
+    """The host and path, if no source has them."""
+    index: int = 0
+    """The event at which a batch stopped."""
+    accepted_before: int = 0
+    """The sink has the events of a batch before this index."""
+
+
+class RequestFacts(Struct, gc=False):
+    """What is known about one request. The steps that handle the request fill this in as they go."""
+
+    client: str = ""
+    time: float = field(default_factory=unix_time)
+    source: str = ""
+    producer: str | None = None
+    credential: str | None = None
+    """The entry that the producer logged in with, such as basicAuths[0]."""
+    event: EventName | None = None
+    """The request's only event, or the one at which its batch stopped."""
+    batch_size: int | None = None
+    duplicates: int = 0
+    """Bit N is set if the event at index N was left out as a duplicate. Bits keep a batch's facts small."""
+    status: int | None = None
+    """None until the response is sent."""
+    refusal: RefusalFacts | None = None
+    trace_id: str | None = None
+    """Set only if spans are recorded for the request."""
+
+    def answer_for(self, index: int) -> str:
+        """Say in a word what became of the event at this index."""
+        if self.duplicates >> index & 1:
+            return "duplicate"
+        if self.status is None:
+            return "in_progress"
+        return "refused" if self.refusal and index >= self.refusal.accepted_before else "accepted"
+
+
+class Outcome(StrEnum):
+    """What one step in a broker, or of a schedule, did with an event."""
+
+    UNMATCHED = auto()
+    QUEUED = auto()
+    """The event waits in the store, because the trigger is paused, behind or waiting for its subscriber."""
+    FAILED = auto()
+    PUT_OFF = auto()
+    """The gateway could not make the attempt, so it does not count."""
+    DELIVERED = auto()
+    DEAD_LETTERED = auto()
+    PARKED = auto()
+    REPLAYED = auto()
+    DROPPED = auto()
+
+
+class Step(Struct, gc=False):
+    """One thing that happened to an event after it was accepted."""
+
+    event: EventName
+    broker: str | None
+    """None for a schedule."""
+    trigger: str | None
+    """The trigger or schedule. None if no trigger matched."""
+    outcome: Outcome
+    attempt: int | None = None
+    """The number of the attempt, from 1. The count starts again at the dead-letter sink."""
+    detail: str | None = None
+    time: float = field(default_factory=unix_time)

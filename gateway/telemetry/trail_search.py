@@ -1,0 +1,131 @@
+"""Finds events in a copy of the trail, and joins each one's requests and steps into its story."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import unquote
+
+from gateway.telemetry.facts import LONGEST_TEXT, EventName, RequestFacts, Step
+from gateway.telemetry.trail import BatchMember, TrailCopy
+
+_MOST_STORIES = 20
+_MOST_ROWS_IN_A_STORY = 50
+
+
+@dataclass
+class _Story:
+    """All that the trail has about one event, or about one refused request whose event is not known."""
+
+    event: EventName | None
+    requests: dict[tuple[int, int], tuple[RequestFacts, int]] = field(default_factory=dict)
+    """Each request with the event's index in it. The event at which a batch stopped is in two rings."""
+    steps: list[Step] = field(default_factory=list)
+
+
+def find_events(trail: TrailCopy, wanted: str) -> dict[str, Any]:
+    """Describe the events in whose rows this lower-case text occurs: exact ids first, then the newest."""
+    wanted = wanted[:LONGEST_TEXT]
+    ranks: dict[object, tuple[bool, float]] = {}
+    for key, event, row in _rows(trail):
+        if not wanted or wanted in _text_of(event, row):
+            rank = event is not None and event.id.lower() == wanted, row.time
+            ranks[key] = max(rank, ranks.get(key, rank))
+    shown = sorted(ranks, key=ranks.__getitem__, reverse=True)[:_MOST_STORIES]
+    stories = _stories(trail, set(shown))
+    return {
+        "event_count": len(ranks),
+        "events": [_describe(stories[key]) for key in shown],
+        "trail_complete_since": trail.complete_since,
+    }
+
+
+def _key(event: EventName | None, row: object) -> object:
+    """Return what the rows of one story share. CloudEvents with one source and id are one event."""
+    return (event.source, event.id) if event else id(row)
+
+
+def _arrivals(trail: TrailCopy) -> Iterator[tuple[EventName | None, RequestFacts, int]]:
+    """Yield each arrival's event, its request, and its index in that request."""
+    for row in trail.arrivals:
+        if isinstance(row, BatchMember):
+            yield row.event, row.request, row.index
+        else:
+            yield row.event, row, row.refusal.index if row.refusal else 0
+
+
+def _rows(trail: TrailCopy) -> Iterator[tuple[object, EventName | None, RequestFacts | Step]]:
+    for event, request, _ in _arrivals(trail):
+        yield _key(event, request), event, request
+    for step in trail.steps:
+        yield _key(step.event, step), step.event, step
+
+
+def _stories(trail: TrailCopy, keys: set[object]) -> dict[object, _Story]:
+    stories: dict[object, _Story] = {}
+    for event, request, index in _arrivals(trail):
+        if (key := _key(event, request)) in keys:
+            stories.setdefault(key, _Story(event)).requests[id(request), index] = request, index
+    for step in trail.steps:
+        if (key := _key(step.event, step)) in keys:
+            stories.setdefault(key, _Story(step.event)).steps.append(step)
+    return stories
+
+
+def _text_of(event: EventName | None, row: RequestFacts | Step) -> str:
+    """Return all the text by which a row can be found."""
+    if isinstance(row, Step):
+        parts = [row.broker, row.trigger, row.outcome, row.detail]
+    else:
+        parts = [row.source, row.producer, row.credential, row.client, row.trace_id, str(row.status or "")]
+        if refusal := row.refusal:
+            parts += [refusal.request_id, refusal.reason, refusal.detail, refusal.cause, refusal.address]
+    if event:
+        # In binary mode, an id may have been percent-encoded.
+        parts += [event.id, unquote(event.id), event.source, event.type]
+    return "\n".join(filter(None, parts)).lower()
+
+
+def _describe(story: _Story) -> dict[str, Any]:
+    requests = sorted(story.requests.values(), key=lambda each: each[0].time)
+    steps = sorted(story.steps, key=lambda step: step.time)
+    event = story.event
+    return {
+        "id": event and event.id,
+        "source": event and event.source,
+        "type": event and event.type,
+        "request_count": len(requests),
+        "requests": [_describe_request(*each) for each in requests[-_MOST_ROWS_IN_A_STORY:]],
+        "step_count": len(steps),
+        "steps": [_describe_step(step) for step in steps[-_MOST_ROWS_IN_A_STORY:]],
+    }
+
+
+def _describe_request(request: RequestFacts, index: int) -> dict[str, Any]:
+    refusal = request.refusal
+    return {
+        "time": request.time,
+        "source": request.source or None,
+        "producer": request.producer or None,
+        "credential": request.credential,
+        "client": request.client,
+        "answer": request.answer_for(index),
+        "status": request.status,
+        "batch_size": request.batch_size,
+        "trace_id": request.trace_id,
+        "request_id": refusal and refusal.request_id,
+        "reason": refusal and refusal.reason,
+        "detail": refusal and refusal.detail,
+        "cause": refusal and refusal.cause,
+        "address": refusal and refusal.address,
+    }
+
+
+def _describe_step(step: Step) -> dict[str, Any]:
+    return {
+        "time": step.time,
+        "broker": step.broker,
+        "trigger": step.trigger,
+        "outcome": step.outcome,
+        "attempt": step.attempt,
+        "detail": step.detail,
+    }
