@@ -16,6 +16,7 @@ from gateway.sinks.sink import Sink
 from gateway.telemetry.facts import Outcome, Step, name_of, printable
 from gateway.telemetry.logs import log
 from gateway.telemetry.outputs import Telemetry
+from gateway.telemetry.schedule_record import ScheduleRecord
 from gateway.values.cron import Cron
 
 _WAITS_BEFORE_RETRIES = (0.2, 0.5, 1, 2, 4, 8, 16)
@@ -37,6 +38,8 @@ class Schedules:
     """
 
     def __init__(self, may_send: Callable[[], bool], telemetry: Telemetry, clock: Clock) -> None:
+        self.records: dict[str, ScheduleRecord] = {}
+        """One for each schedule that runs."""
         self._may_send = may_send
         self._telemetry = telemetry
         self._metrics = telemetry.metrics
@@ -58,9 +61,10 @@ class Schedules:
         for name, (running, task) in list(self._running.items()):
             if running != wanted.get(name):
                 task.cancel()
-                del self._running[name]
+                del self._running[name], self.records[name]
                 self._metrics.forget(schedule=name)
         for name in wanted.keys() - self._running.keys():
+            self.records[name] = ScheduleRecord()
             self._running[name] = wanted[name], tasks.create_task(self._run(*wanted[name]), name=name)
 
     async def _run(self, plan: SchedulePlan, sink: Sink) -> None:
@@ -69,6 +73,7 @@ class Schedules:
             await self._tick(plan, sink)
         except Exception:
             log.exception("schedule stopped", schedule=plan.name)
+            self.records[plan.name].health.failed("a bug in the gateway stopped it; the log has the details")
 
     async def _tick(self, plan: SchedulePlan, sink: Sink) -> None:
         cron, clock = Cron(plan.schedule, plan.timezone), self._clock
@@ -84,16 +89,19 @@ class Schedules:
 
     async def _send(self, plan: SchedulePlan, sink: Sink, event: Event, give_up: float) -> None:
         name, record_step = name_of(event.attributes), self._telemetry.record_step
+        record = self.records[plan.name]
         for attempt, wait in enumerate((*_WAITS_BEFORE_RETRIES, None), 1):
             try:
                 await sink.send(event, {})
             except Refusal as refusal:
                 cause = printable(refusal.cause or refusal.detail)
+                record.health.failed(cause)
                 if wait and refusal.reason is not Reason.SINK_REFUSED and self._clock.now() + wait < give_up:
                     record_step(Step(name, None, plan.name, Outcome.FAILED, attempt, cause))
                     await self._clock.sleep(wait)
                     continue
                 record_step(Step(name, None, plan.name, Outcome.DROPPED, attempt, cause))
+                record.dropped += 1
                 self._metrics.scheduled_events.labels(plan.name, "failed").inc()
                 if self._telemetry.throttle.allows(plan.name):
                     log.warning(
@@ -101,6 +109,7 @@ class Schedules:
                     )
             else:
                 record_step(Step(name, None, plan.name, Outcome.DELIVERED, attempt))
+                record.succeeded()
                 self._metrics.scheduled_events.labels(plan.name, "sent").inc()
             return
 

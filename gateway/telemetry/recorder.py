@@ -9,6 +9,7 @@ from prometheus_client import Counter
 from gateway.errors import BatchOutcome, BatchRefusal, Reason, Refusal
 from gateway.telemetry.activity import Activity
 from gateway.telemetry.facts import RefusalFacts, RequestFacts, name_in, name_of, printable
+from gateway.telemetry.health import FORWARDING_FAILURES, Health
 from gateway.telemetry.logs import log
 from gateway.telemetry.outputs import Telemetry
 from gateway.telemetry.plain_metrics import Count, Durations
@@ -24,6 +25,7 @@ class Recorder:
 
     def __init__(self, source: str, telemetry: Telemetry) -> None:
         self.activity = Activity()
+        self.health = Health(self.events_taken)
         self._source = source
         self._metrics = telemetry.metrics
         self._throttle = telemetry.throttle
@@ -45,6 +47,10 @@ class Recorder:
     @cached_property
     def duplicates(self) -> Counter:
         return self._metrics.duplicates.labels(self._source)
+
+    def events_taken(self) -> int:
+        """Count the events that the sink took, without making the metric's series appear."""
+        return self.events.value if "events" in vars(self) else 0
 
     def batch_member(
         self, facts: RequestFacts, head: RequestHead, index: int, attributes: Mapping[str, str]
@@ -94,6 +100,8 @@ class Recorder:
         if counter is None:
             counter = self._refusals[reason] = self._metrics.refusals.labels(self._source, reason)
         counter.inc()
+        if reason in FORWARDING_FAILURES and (facts.event or facts.batch_size):
+            self.health.failed(printable(refusal.cause or refusal.detail))
         if head and not facts.event and facts.batch_size is None:
             # The request was not decoded, so this is only what it claims to carry.
             facts.event = name_in(head.headers)
