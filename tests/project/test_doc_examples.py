@@ -12,6 +12,7 @@ DOCS = ROOT / "docs"
 YAML_BLOCK = re.compile(r"^ *```ya?ml\n(?P<text>.*?)^ *```", re.MULTILINE | re.DOTALL)
 YAML_HERE_DOCUMENT = re.compile(r"<<-? ?'?(\w+)'?[^\n]*\n(?P<text>.*?)^ *\1$", re.MULTILINE | re.DOTALL)
 KEY_OF_A_WHOLE_MANIFEST = re.compile(r"^(apiVersion|kind):", re.MULTILINE)
+MARK_OF_A_DELIBERATE_MISTAKE = "# flagged"
 
 
 def manifests_in(page):
@@ -32,7 +33,8 @@ def test_the_manuals_manifests_are_found():
 
 
 @pytest.mark.parametrize("manifest", MANIFESTS)
-def test_a_manifest_in_the_manual_is_valid(manifest, tmp_path):
+def test_a_manifest_in_the_manual_has_only_the_mistakes_that_it_points_out(manifest, tmp_path):
     file = tmp_path / "example.yaml"
     file.write_text(manifest)
-    assert read_file(file, may_be_gone=False).problems == []
+    problems = read_file(file, may_be_gone=False).problems
+    assert len(problems) == manifest.count(MARK_OF_A_DELIBERATE_MISTAKE), problems
