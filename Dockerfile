@@ -6,7 +6,7 @@ WORKDIR /src
 COPY pyproject.toml constraints.txt README.md ./
 COPY gateway gateway
 RUN python3 -m venv /opt/gateway \
- && /opt/gateway/bin/pip install --no-cache-dir --constraint constraints.txt '.[kafka]' \
+ && /opt/gateway/bin/pip install --no-cache-dir --constraint constraints.txt '.[kafka,otel]' \
  && /opt/gateway/bin/pip uninstall --yes pip
 
 FROM ${BASE}

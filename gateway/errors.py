@@ -60,7 +60,7 @@ class Refusal(Exception):
     """What only the operator is told, in the log and on the status page."""
     retry_after: Final[int | None] = None
     sink_status: Final[int | None] = None
-    """The sink's own status, where that is passed on in place of the reason's."""
+    """The status with which the sink refused the event, if it responded."""
 
     def __str__(self) -> str:
         return self.detail

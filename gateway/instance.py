@@ -2,7 +2,6 @@
 
 import asyncio
 import socket
-import sys
 import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
@@ -41,13 +40,10 @@ from gateway.sinks.client import SinkClient, SinkSettings
 from gateway.sinks.networks import ALWAYS_DENIED, Network
 from gateway.sinks.sink import Sink
 from gateway.sinks.trust_bundles import TrustBundles
-from gateway.telemetry import trail
-from gateway.telemetry.access_log import AccessLog
 from gateway.telemetry.activity import STEP_SECONDS
-from gateway.telemetry.line_writer import LineWriter
 from gateway.telemetry.logs import log
 from gateway.telemetry.metrics import Metrics
-from gateway.telemetry.outputs import Telemetry
+from gateway.telemetry.opening import RunningTelemetry, TelemetrySettings
 from gateway.telemetry.recorder import Recorder
 from gateway.telemetry.trail_search import find_events
 
@@ -79,9 +75,7 @@ class InstanceSettings:
     wrap_public_handler: Callable[[Handler], Handler] = lambda handler: handler
     """Lets a command handle some requests to the public port itself."""
     shared_state: str | None = field(default=None, repr=False)
-    trail_size: int = trail.DEFAULT_SIZE
-    """0 keeps no trail."""
-    access_log: bool = False
+    telemetry: TelemetrySettings = field(default_factory=TelemetrySettings)
 
 
 class Instance:
@@ -94,7 +88,8 @@ class Instance:
 
     def __init__(self, settings: InstanceSettings, leads: Callable[[], bool] = lambda: True) -> None:
         self._settings = settings
-        self._telemetry = telemetry = _telemetry(settings)
+        self._running_telemetry = RunningTelemetry(settings.telemetry)
+        self._telemetry = telemetry = self._running_telemetry.outputs
         self._metrics = metrics = telemetry.metrics
         self._started = time.time()
         self._stale: tuple[str, ...] = ()
@@ -181,6 +176,7 @@ class Instance:
             alerts.append(self._quotas.alert)
         brokers = [*self._brokers.running.values(), *self._brokers.former.values()]
         alerts += alerts_about(brokers)
+        alerts += self._running_telemetry.alerts()
         kept = self._telemetry.trail
         return {
             "instance": self._name,
@@ -262,21 +258,8 @@ class Instance:
         await self._brokers.drain(deadline - monotonic())
         self._edge.close(tasks)
         self._sinks.keep_only(())
-        if self._telemetry.access_log:
-            self._telemetry.access_log.close()
+        self._running_telemetry.close()
         log.info("stopped", connections_cut=cut)
-
-
-def _telemetry(settings: InstanceSettings) -> Telemetry:
-    metrics = Metrics()
-    access_log = None
-    if settings.access_log:
-        access_log = AccessLog(LineWriter(sys.stdout.fileno(), metrics.access_log_dropped))
-    return Telemetry(
-        metrics=metrics,
-        trail=trail.Trail(settings.trail_size) if settings.trail_size else None,
-        access_log=access_log,
-    )
 
 
 def _shared_state(url: str, metrics: Metrics) -> "SharedState":

@@ -13,6 +13,7 @@ from gateway.errors import Reason, Refusal
 from gateway.events.event import Event
 from gateway.plan.model import Endpoint, SchedulePlan
 from gateway.sinks.sink import Sink
+from gateway.sinks.traced import TracedSink
 from gateway.telemetry.facts import Outcome, Step, name_of, printable
 from gateway.telemetry.logs import log
 from gateway.telemetry.outputs import Telemetry
@@ -84,15 +85,31 @@ class Schedules:
             # Ticks that passed while the process could not run are not made up for.
             following = cron.next_after(datetime.fromtimestamp(clock.now(), UTC))
             if self._may_send():
-                await self._send(plan, sink, event_at(plan, tick), following.timestamp())
+                await self._send_traced(plan, sink, event_at(plan, tick), following.timestamp())
             tick = following
 
-    async def _send(self, plan: SchedulePlan, sink: Sink, event: Event, give_up: float) -> None:
+    async def _send_traced(self, plan: SchedulePlan, sink: Sink, event: Event, give_up: float) -> None:
+        """Send the event, as the start of a trace if that is recorded."""
+        context: dict[str, str] = {}
+        tracer = self._telemetry.tracer
+        span = tracer.begin(context, is_from_inside=True) if tracer else None
+        if span:
+            span.name = f"tick {plan.name}"
+            sink = TracedSink(sink, plan.sink, span, {})
+        try:
+            await self._send(plan, sink, event, context, give_up)
+        finally:
+            if span:
+                span.end()
+
+    async def _send(
+        self, plan: SchedulePlan, sink: Sink, event: Event, context: dict[str, str], give_up: float
+    ) -> None:
         name, record_step = name_of(event.attributes), self._telemetry.record_step
         record = self.records[plan.name]
         for attempt, wait in enumerate((*_WAITS_BEFORE_RETRIES, None), 1):
             try:
-                await sink.send(event, {})
+                await sink.send(event, context)
             except Refusal as refusal:
                 cause = printable(refusal.cause or refusal.detail)
                 record.health.failed(cause)

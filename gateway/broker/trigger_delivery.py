@@ -2,7 +2,8 @@
 
 import base64
 import random
-from dataclasses import dataclass
+from collections.abc import Awaitable
+from dataclasses import dataclass, replace
 
 from msgspec import structs
 
@@ -10,13 +11,16 @@ from gateway.broker.attempt import ERROR_BYTES, FailedAttempt, Sender
 from gateway.broker.backoff import has_retries_left, is_retried, wait_before
 from gateway.broker.clock import Clock
 from gateway.broker.pace import Pace
-from gateway.broker.stores.progress import Failure, Progress
+from gateway.broker.stores.progress import UNTRIED, Failure, Progress
 from gateway.broker.window import Job
 from gateway.errors import Reason
 from gateway.events.context import HOPS_HEADER
 from gateway.plan.model import Endpoint, TriggerPlan
 from gateway.sinks.sink import Sink
+from gateway.sinks.traced import TracedSink
 from gateway.telemetry.facts import EventName
+from gateway.telemetry.tracing import conventions
+from gateway.telemetry.tracing.span import Attributes, Span
 from gateway.telemetry.trigger_recorder import TriggerRecorder
 from gateway.values.urls import redacted
 
@@ -62,9 +66,48 @@ class TriggerDelivery:
         self._recorder = recorder
         self._clock = clock
 
-    async def step(self, job: Job) -> Retry | Park | None:
+    def step(self, job: Job) -> Awaitable[Retry | Park | None]:
         """Try the subscriber and, after its last attempt, the dead-letter sink. None means finished."""
-        trigger, progress = self._trigger, job.progress
+        tracer = self._recorder.tracer
+        if tracer and (span := tracer.resume(job.message.headers)):
+            return self._traced_step(job, span)
+        return self._step(job, self._trigger)
+
+    async def _traced_step(self, job: Job, span: Span) -> Retry | Park | None:
+        """Make the step inside this span, with a child span for each sink that it sends to."""
+        trigger, plan, progress = self._trigger, self._trigger.plan, job.progress
+        conventions.begin_delivery(
+            span, self._recorder.broker, plan.name, job.message.name, progress == UNTRIED
+        )
+
+        def traced(
+            role: str, sink: Sink | None, endpoint: Endpoint | None, resends: int
+        ) -> TracedSink | None:
+            attributes: Attributes = {"gateway.sink.role": role}
+            if resends:
+                attributes["http.request.resend_count"] = resends
+            return TracedSink(sink, endpoint, span, attributes) if sink and endpoint else None
+
+        letters_sent = progress.attempts if progress.last_failure else 0
+        subscriber = traced("subscriber", trigger.subscriber, plan.subscriber, progress.attempts)
+        reply = traced("reply", trigger.reply, plan.reply, 0)
+        dead_letter = traced("dead_letter", trigger.dead_letter, plan.delivery.dead_letter, letters_sent)
+        try:
+            outcome = await self._step(
+                job, replace(trigger, subscriber=subscriber, reply=reply, dead_letter=dead_letter)
+            )
+            if isinstance(outcome, Park):
+                span.fail("parked", outcome.reason)
+            elif outcome:
+                span.fail("retry", f"it will be tried again in {outcome.seconds:.1f} s")
+            elif dead_letter and dead_letter.was_used:
+                span.fail("dead_lettered", "it went to the dead-letter sink")
+        finally:
+            span.end()
+        return outcome
+
+    async def _step(self, job: Job, trigger: BoundTrigger) -> Retry | Park | None:
+        progress = job.progress
         hops = job.message.headers.get(HOPS_HEADER)
         count = int(hops) if hops and hops.isdecimal() and len(hops) < 10 else 0
         if count >= trigger.max_hops:

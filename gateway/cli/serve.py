@@ -23,8 +23,10 @@ from gateway.server.limits import KIB, MIB, Limits
 from gateway.server.listener import Bind
 from gateway.sinks.client import SinkSettings
 from gateway.telemetry import logs
+from gateway.telemetry.opening import TelemetrySettings
+from gateway.telemetry.tracing.tracer import TraceLimits
 
-_LIMITS, _SINKS = Limits(), SinkSettings()
+_LIMITS, _SINKS, _TELEMETRY = Limits(), SinkSettings(), TelemetrySettings()
 
 
 def _size(flag: str, default: int, text: str) -> Any:
@@ -108,8 +110,19 @@ _telemetry_options = together(
         "--trail-size",
         type=click.IntRange(0, 100_000),
         metavar="N",
-        default=InstanceSettings.trail_size,
+        default=_TELEMETRY.trail_size,
         help="How many of the latest events the status page can find. 0 keeps none.",
+    ),
+    _count(
+        "--max-traces",
+        _TELEMETRY.traces.per_second,
+        100_000,
+        "The most traces that begin in a second. OTEL_EXPORTER_OTLP_ENDPOINT turns tracing on.",
+    ),
+    option(
+        "--trust-producer-traces",
+        is_flag=True,
+        help="Continue the traces of producers on the public port, and obey their sampling flags.",
     ),
 )
 
@@ -197,6 +210,9 @@ def _instance_settings(flags: dict[str, Any]) -> InstanceSettings:
         drain_seconds=flags["drain_timeout"],
         data_dir=flags["data_dir"] or default_data_dir(),
         shared_state=flags["shared_state"],
-        trail_size=flags["trail_size"],
-        access_log=flags["access_log"],
+        telemetry=TelemetrySettings(
+            trail_size=flags["trail_size"],
+            access_log=flags["access_log"],
+            traces=TraceLimits(flags["max_traces"], flags["trust_producer_traces"]),
+        ),
     )

@@ -13,18 +13,19 @@ from gateway.events.batch import Batch
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
 from gateway.server.problems import RequestStopped, refusal_of_invalid, refusal_of_stopped
-from gateway.sinks.sink import BatchResult
+from gateway.sinks.sink import BatchResult, Sink
 from gateway.telemetry.facts import RequestFacts
 
 
-async def forward(source: Source, caller: Caller, load: Event | Batch, context: Mapping[str, str]) -> int:
-    """Send the events to the source's sink. Return the status for the producer, or raise Refusal."""
+async def forward(
+    source: Source, sink: Sink, caller: Caller, load: Event | Batch, context: Mapping[str, str]
+) -> int:
+    """Send the events to the sink. Return the status for the producer, or raise Refusal."""
     if not isinstance(load, Event):
-        return _status_of(await _send_batch(source, caller, load, context), load)
-    assert source.sink
+        return _status_of(await _send_batch(source, sink, caller, load, context), load)
     started = monotonic()
     try:
-        status = await source.sink.send(source.stamped(caller, load), context)
+        status = await sink.send(source.stamped(caller, load), context)
     finally:
         source.recorder.sink_seconds.observe(monotonic() - started)
     source.recorder.events.value += 1
@@ -33,7 +34,12 @@ async def forward(source: Source, caller: Caller, load: Event | Batch, context: 
 
 
 async def forward_counted(
-    source: Source, caller: Caller, load: Event | Batch, context: Mapping[str, str], facts: RequestFacts
+    source: Source,
+    sink: Sink,
+    caller: Caller,
+    load: Event | Batch,
+    context: Mapping[str, str],
+    facts: RequestFacts,
 ) -> int:
     """Forward as `forward` does, but leave out duplicates, and charge the quota for what the sink takes."""
     producer = caller.producer
@@ -58,10 +64,10 @@ async def forward_counted(
     in_doubt = 0
     try:
         if isinstance(load, Event):
-            status = await forward(source, caller, load, context)
+            status = await forward(source, sink, caller, load, context)
             taken = 1
             return status
-        result = await _send_batch(source, caller, load, context)
+        result = await _send_batch(source, sink, caller, load, context)
         taken = result.taken
         in_doubt = result.in_doubt if result.cancelled else 0
     except asyncio.CancelledError:
@@ -76,13 +82,12 @@ async def forward_counted(
 
 
 async def _send_batch(
-    source: Source, caller: Caller, batch: Batch, context: Mapping[str, str]
+    source: Source, sink: Sink, caller: Caller, batch: Batch, context: Mapping[str, str]
 ) -> BatchResult:
-    assert source.sink
     charge = source.charge_for_batch(caller.producer, len(batch))
     started = monotonic()
     try:
-        result = await source.sink.send_batch(_stamped_events(source, caller, batch), context)
+        result = await sink.send_batch(_stamped_events(source, caller, batch), context)
     except Refusal:
         charge.settle(sent=0)
         raise

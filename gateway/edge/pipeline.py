@@ -20,7 +20,11 @@ from gateway.server.http1.body import BodyReader, has_arrived
 from gateway.server.http1.head import host_of, path_of
 from gateway.server.messages import Request, Response
 from gateway.server.problems import refusal_of_invalid
+from gateway.sinks.sink import Sink
+from gateway.sinks.traced import TracedSink
 from gateway.telemetry.facts import RequestFacts, name_of
+from gateway.telemetry.tracing import conventions
+from gateway.telemetry.tracing.span import Span
 
 _EVENT_METHODS = ("POST", "PUT")
 _UNAUTHENTICATED = (Reason.MISSING_CREDENTIALS, Reason.WRONG_CREDENTIALS)
@@ -53,6 +57,14 @@ class Pipeline:
                     caller, body = await self._read_signed(request, source, authenticator)
             assert caller
             producer = caller.producer
+            context = {}
+            for name in source.context_headers:
+                if name in headers:
+                    context[name] = headers[name]
+            # Only a producer that has logged in can cause the cost of a trace.
+            if (tracer := source.recorder.tracer) and (span := tracer.begin(context, source.is_inside)):
+                request.span = span
+                conventions.begin_request(span, request, source.route_of(path_of(request)), facts)
             source.admit(caller, facts)
 
             if body is None:
@@ -69,13 +81,13 @@ class Pipeline:
                 facts.event = name_of(load.attributes)
                 source.inspect(producer, load)
 
-            context = {}
-            for name in source.context_headers:
-                if name in headers:
-                    context[name] = headers[name]
+            sink = source.sink
+            assert sink
+            if request.span:
+                sink = _traced(sink, source, request.span, load)
             if source.deduplicator or producer.quota:
-                return source.successes[await forward_counted(source, caller, load, context, facts)]
-            return source.successes[await forward(source, caller, load, context)]
+                return source.successes[await forward_counted(source, sink, caller, load, context, facts)]
+            return source.successes[await forward(source, sink, caller, load, context)]
         except InvalidEvent as error:
             raise _noted(refusal_of_invalid(error), facts, source, load) from None
         except Refusal as refusal:
@@ -150,6 +162,13 @@ async def _inspect_batch(request: Request, source: Source, producer: Producer, b
             source.inspect(producer, event)
         except Refusal as refusal:
             raise BatchRefusal(refusal, index, BatchOutcome.NONE_FORWARDED) from None
+
+
+def _traced(sink: Sink, source: Source, span: Span, load: Event | Batch) -> Sink:
+    assert source.plan.sink
+    if isinstance(load, Event):
+        conventions.link_to_origin(span, load.attributes)
+    return TracedSink(sink, source.plan.sink, span, {})
 
 
 def _noted(refusal: Refusal, facts: RequestFacts, source: Source, load: object) -> Refusal:

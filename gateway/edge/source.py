@@ -102,6 +102,8 @@ class Source:
         self.webhooks = WebhookReader(plan, secret_headers) if plan.webhook else None
         self.takes_large_bodies = plan.is_ingress or bool(provider and provider.sends_large_bodies)
         self.context_headers = CONTEXT_HEADERS if plan.is_ingress else TRACING_HEADERS
+        self.is_inside = plan.is_ingress or not plan.public
+        """Whether its callers are the operator's own programs, whose traces are continued."""
         self.successes = successes(plan.success_status, plan.is_ingress)
         self.cors_lines = cors.header_lines(plan.cors_origin) if plan.cors_origin else ""
         self.anonymous = None if access else Caller(self.producers[""], "unauthenticated")
@@ -110,6 +112,12 @@ class Source:
     def callers(self) -> Collection[Caller]:
         """One for each credential."""
         return self.authenticator.callers.values() if self.authenticator else ()
+
+    def route_of(self, path: str) -> str:
+        """Return the path of the route by which a request for this path came here."""
+        return max(
+            (route.path for route in self.plan.routes if path.startswith(route.path)), key=len, default="/"
+        )
 
     def admit(self, caller: Caller, facts: RequestFacts) -> None:
         """Count a request against the limits, or raise Refusal.

@@ -8,6 +8,7 @@ from msgspec import Struct, field
 
 from gateway.telemetry.facts import RequestFacts
 from gateway.telemetry.recorder import Recorder
+from gateway.telemetry.tracing.span import Span
 from gateway.webhooks.signing import SignedFields
 
 _PHRASES = {status.value: status.phrase for status in HTTPStatus}
@@ -32,6 +33,8 @@ class Request(Struct):
     """The handler adds what it learns, for the logs and the status page."""
     batch_ids: list[str] | None = None
     """The ids of a batch's events, if there is an access log to write them to."""
+    span: Span | None = None
+    """The handler sets this if the request is traced. It ends with the response."""
     signed: SignedFields | None = None
     """The timestamp and id that a verified signature covers, if it covers a timestamp."""
     held_bytes: int = 0

@@ -72,7 +72,10 @@ def refusal_of_invalid(error: InvalidEvent) -> Refusal:
 
 
 def status_of(refusal: Refusal) -> int:
-    return refusal.sink_status or STATUS[refusal.reason]
+    """Return the producer's status. Where a sink blames the event, that is the sink's own."""
+    if refusal.reason is Reason.SINK_REFUSED and refusal.sink_status:
+        return refusal.sink_status
+    return STATUS[refusal.reason]
 
 
 def problem_response(refusal: Refusal, request_id: str) -> Response:

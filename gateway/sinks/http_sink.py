@@ -129,15 +129,18 @@ class HttpSink:
         status = response.status
         cause = f"{self._authority} answered {status}"
         if status == 400 and MISSING_PARTITION_KEY_HEADER in response.headers().items():
-            return Refusal(Reason.MISSING_PARTITION_KEY, MISSING_PARTITION_KEY_DETAIL, cause=cause)
+            return Refusal(
+                Reason.MISSING_PARTITION_KEY, MISSING_PARTITION_KEY_DETAIL, cause=cause, sink_status=status
+            )
         if status in _ABOUT_THE_EVENT:
             detail = f"The sink refused this event with {status}. Check it against what the sink expects."
             return Refusal(Reason.SINK_REFUSED, detail, cause=cause, sink_status=status)
         if status == 429:
             wait = seconds_to_wait(response.headers().get("retry-after", ""), time.time())
             detail = "The sink is taking no more events for now. Send again after Retry-After."
-            return Refusal(Reason.SINK_THROTTLED, detail, cause=cause, retry_after=wait)
-        return Refusal(Reason.SINK_FAILED, f"The sink answered {status}. Send again later.", cause=cause)
+            return Refusal(Reason.SINK_THROTTLED, detail, cause=cause, retry_after=wait, sink_status=status)
+        detail = f"The sink answered {status}. Send again later."
+        return Refusal(Reason.SINK_FAILED, detail, cause=cause, sink_status=status)
 
     def _no_response(self, error: Exception) -> NoResponse:
         if isinstance(error, PoolFull):

@@ -47,6 +47,10 @@ class Metrics:
         self.access_log_dropped = PlainCounter(
             "gateway_access_log_dropped_lines_total", "Lines that nobody read in time.", [], registry
         ).labels()
+        self.spans = PlainCounter("gateway_spans_total", "Spans sent to the collector.", ["result"], registry)
+        self.traces_over_limit = PlainCounter(
+            "gateway_traces_over_limit_total", "Requests and attempts not traced for the limit.", [], registry
+        ).labels()
         self.duplicates = Counter(
             "gateway_repeats_total", "Duplicate events left out.", ["source"], registry=registry
         )

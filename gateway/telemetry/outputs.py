@@ -7,6 +7,7 @@ from gateway.telemetry.facts import Step
 from gateway.telemetry.logs import LogThrottle
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.refusals import LatestRefusals
+from gateway.telemetry.tracing.tracer import Tracer
 from gateway.telemetry.trail import Trail
 
 
@@ -17,6 +18,7 @@ class Telemetry:
     refusals: LatestRefusals = field(default_factory=LatestRefusals)
     trail: Trail | None = field(default_factory=Trail)
     access_log: AccessLog | None = None
+    tracer: Tracer | None = None
 
     def record_step(self, step: Step) -> None:
         if self.trail:

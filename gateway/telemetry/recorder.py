@@ -26,6 +26,7 @@ class Recorder:
     def __init__(self, source: str, telemetry: Telemetry) -> None:
         self.activity = Activity()
         self.health = Health(self.events_taken)
+        self.tracer = telemetry.tracer
         self._source = source
         self._metrics = telemetry.metrics
         self._throttle = telemetry.throttle

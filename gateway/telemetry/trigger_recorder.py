@@ -21,7 +21,8 @@ class TriggerState(NamedTuple):
 class TriggerRecorder:
     def __init__(self, broker: str, trigger: str, telemetry: Telemetry) -> None:
         metrics = telemetry.metrics
-        self._broker = broker
+        self.broker = broker
+        self.tracer = telemetry.tracer
         self._trigger = trigger
         self._telemetry = telemetry
         self._labels = labels = {"broker": broker, "trigger": trigger}
@@ -59,7 +60,7 @@ class TriggerRecorder:
         self._succeeded.value += 1
         self._delivered.value += 1
         self.latest["failure"] = None
-        self._telemetry.record_step(Step(event, self._broker, self._trigger, Outcome.DELIVERED, attempt))
+        self._telemetry.record_step(Step(event, self.broker, self._trigger, Outcome.DELIVERED, attempt))
 
     def failed(self, event: EventName, attempt: int, failure: str) -> None:
         self._failed.value += 1
@@ -134,7 +135,7 @@ class TriggerRecorder:
     ) -> None:
         if event:
             detail = detail and printable(detail)
-            self._telemetry.record_step(Step(event, self._broker, self._trigger, outcome, attempt, detail))
+            self._telemetry.record_step(Step(event, self.broker, self._trigger, outcome, attempt, detail))
 
     def _log(self, message: str, event: EventName | None, reason: str) -> None:
         if self._throttle.allows((*self._labels.values(), message)):

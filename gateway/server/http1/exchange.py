@@ -17,6 +17,7 @@ from gateway.server.messages import Request, Response
 from gateway.server.port import Port
 from gateway.server.problems import RequestStopped, problem_response, refusal_of_stopped, status_of
 from gateway.telemetry.facts import RequestFacts
+from gateway.telemetry.tracing import conventions
 
 # Skipping a refused body up to this size is cheaper than a new connection.
 _MAX_SKIPPED_BYTES = MIB
@@ -192,6 +193,8 @@ class Exchange(Http):
         else:
             recorder = request.recorder or connection.port.recorder
             recorder.responded(facts, request, response.status, self.started, now)
+            if request.span:
+                conventions.end_request(request.span, request, facts, connection.port.is_tls)
 
     def _drop_buffered_body(self, request: Request) -> None:
         """Free what has arrived of a refused body, so that it takes no memory while the refusal waits."""

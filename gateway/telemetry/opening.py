@@ -1,0 +1,87 @@
+"""Opens an instance's telemetry as its flags and variables ask, and closes it after the last event."""
+
+import os
+import sys
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+from gateway.errors import ConfigError
+from gateway.telemetry import trail
+from gateway.telemetry.access_log import AccessLog
+from gateway.telemetry.line_writer import LineWriter
+from gateway.telemetry.logs import log
+from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.outputs import Telemetry
+from gateway.telemetry.tracing.settings import share_to_trace
+from gateway.telemetry.tracing.tracer import TraceLimits, Tracer
+
+if TYPE_CHECKING:
+    from gateway.telemetry.tracing.export import SpanExport
+
+
+@dataclass(frozen=True)
+class TelemetrySettings:
+    trail_size: int = trail.DEFAULT_SIZE
+    """0 keeps no trail."""
+    access_log: bool = False
+    traces: TraceLimits = field(default_factory=TraceLimits)
+
+
+class RunningTelemetry:
+    """Owns the outputs that have a thread: the access log and the export of spans.
+
+    A fault in the OTEL_* variables turns tracing off and raises an alert. It does not stop the instance,
+    since a platform may set those variables for every program.
+    """
+
+    def __init__(self, settings: TelemetrySettings) -> None:
+        self._export: SpanExport | None = None
+        self._why_not_tracing: str | None = None
+        metrics = Metrics()
+        access_log = None
+        if settings.access_log:
+            access_log = AccessLog(LineWriter(sys.stdout.fileno(), metrics.access_log_dropped))
+        self.outputs = Telemetry(
+            metrics=metrics,
+            trail=trail.Trail(settings.trail_size) if settings.trail_size else None,
+            access_log=access_log,
+            tracer=self._tracer(settings.traces, metrics),
+        )
+
+    def alerts(self) -> list[str]:
+        alerts = []
+        if self._why_not_tracing:
+            alerts.append(f"Tracing is off. {self._why_not_tracing}")
+        if self._export and self._export.is_failing:
+            alerts.append("The collector does not take spans, so traces are lost. The log has its error.")
+        return alerts
+
+    def close(self) -> None:
+        if self.outputs.access_log:
+            self.outputs.access_log.close()
+        if self._export:
+            self._export.close()
+
+    def _tracer(self, limits: TraceLimits, metrics: Metrics) -> Tracer | None:
+        try:
+            share = share_to_trace(os.environ)
+            if share is None:
+                return None
+            self._export = _span_export(metrics)
+        except ConfigError as error:
+            self._why_not_tracing = str(error)
+            log.error("tracing is off", problem=str(error))
+            return None
+        log.info("tracing is on", share=share, most_a_second=limits.per_second)
+        return Tracer(share, limits, self._export.add, metrics.traces_over_limit)
+
+
+def _span_export(metrics: Metrics) -> "SpanExport":
+    try:
+        from gateway.telemetry.tracing.export import SpanExport
+    except ImportError:
+        raise ConfigError("It needs the extra otel. In the project's folder: pip install '.[otel]'") from None
+    try:
+        return SpanExport(metrics.spans)
+    except (ValueError, OSError) as error:
+        raise ConfigError(f"An OTEL_* variable is wrong: {error}") from None

@@ -1,0 +1,81 @@
+"""Sends ended spans to an OTLP collector. The SDK's thread does that, from a bounded queue."""
+
+import threading
+from collections.abc import Sequence
+
+from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.sdk.resources import OTELResourceDetector, Resource
+from opentelemetry.sdk.trace import ReadableSpan
+from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
+from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+from opentelemetry.trace import Link, SpanContext, SpanKind, Status, StatusCode, TraceFlags
+
+from gateway import __version__
+from gateway.telemetry.facts import printable
+from gateway.telemetry.plain_metrics import PlainCounter
+from gateway.telemetry.tracing.headers import SpanId
+from gateway.telemetry.tracing.span import Span
+
+_NAME = "cloudevents-gateway"
+_SCOPE = InstrumentationScope(_NAME, __version__)
+_UNSET = Status()
+_CLOSE_SECONDS = 0.5
+
+
+class _CountingExporter(SpanExporter):
+    """The OTLP exporter, with a count of its results. Only the SDK's thread changes those counts."""
+
+    def __init__(self, spans: PlainCounter) -> None:
+        self.is_failing = False
+        self._otlp = OTLPSpanExporter()
+        self._exported = spans.labels("exported")
+        self._failed = spans.labels("failed")
+
+    def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
+        result = self._otlp.export(spans)
+        self.is_failing = result is not SpanExportResult.SUCCESS
+        (self._failed if self.is_failing else self._exported).value += len(spans)
+        return result
+
+
+class SpanExport:
+    """Raises ValueError if an OTEL_* variable that the SDK reads is wrong."""
+
+    def __init__(self, spans: PlainCounter) -> None:
+        ours = Resource.create({"service.name": _NAME, "service.version": __version__})
+        self._resource = ours.merge(OTELResourceDetector().detect())
+        self._exporter = _CountingExporter(spans)
+        self._processor = BatchSpanProcessor(self._exporter)
+
+    @property
+    def is_failing(self) -> bool:
+        """Whether the collector did not take the latest spans."""
+        return self._exporter.is_failing
+
+    def add(self, span: Span) -> None:
+        self._processor.on_end(
+            ReadableSpan(
+                name=span.name,
+                context=_context(span.id),
+                parent=span.parent and _context(span.parent),
+                resource=self._resource,
+                attributes=span.attributes,
+                links=[Link(_context(each)) for each in span.links],
+                kind=SpanKind[span.kind.name],
+                status=Status(StatusCode.ERROR, printable(span.error)) if span.error else _UNSET,
+                start_time=span.started,
+                end_time=span.ended,
+                instrumentation_scope=_SCOPE,
+            )
+        )
+
+    def close(self) -> None:
+        """Send the spans that are left. The SDK would wait half a minute for a collector that is down."""
+        if not self.is_failing:
+            closing = threading.Thread(target=self._processor.shutdown, daemon=True)
+            closing.start()
+            closing.join(_CLOSE_SECONDS)
+
+
+def _context(span: SpanId) -> SpanContext:
+    return SpanContext(span.trace, span.span, is_remote=False, trace_flags=TraceFlags(span.is_sampled))

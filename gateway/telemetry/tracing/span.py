@@ -1,0 +1,71 @@
+"""A span while it runs. It is a plain record, which `export` turns into the SDK's once it has ended."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from random import randrange
+from time import time_ns
+
+from gateway.telemetry.tracing.headers import SpanId, join_tracestate
+
+Attributes = dict[str, str | int]
+
+
+class Kind(Enum):
+    INTERNAL = auto()
+    SERVER = auto()
+    CLIENT = auto()
+    PRODUCER = auto()
+    CONSUMER = auto()
+
+
+def new_id(trace: int | None = None) -> SpanId:
+    """Return the id of a new span in this trace, or in a new one."""
+    return SpanId(trace or randrange(1, 2**128), randrange(1, 2**64))
+
+
+@dataclass(slots=True, kw_only=True)
+class Span:
+    id: SpanId
+    parent: SpanId | None
+    export: Callable[["Span"], None]
+    tracestate: list[str] = field(default_factory=list)
+    """The members that are passed on to the next hop."""
+    waiting_since: int | None = None
+    """For a delivery, when its event was stored."""
+    name: str = ""
+    kind: Kind = Kind.INTERNAL
+    attributes: Attributes = field(default_factory=dict)
+    links: list[SpanId] = field(default_factory=list)
+    started: int = field(default_factory=time_ns)
+    ended: int = 0
+    error: str | None = None
+    """What went wrong, in words."""
+
+    def child(self, name: str, kind: Kind, attributes: Attributes) -> "Span":
+        return Span(
+            id=new_id(self.id.trace),
+            parent=self.id,
+            export=self.export,
+            tracestate=self.tracestate,
+            name=name,
+            kind=kind,
+            attributes=attributes,
+        )
+
+    def carried_in(self, headers: Mapping[str, str]) -> dict[str, str]:
+        """Return these headers with this span as the parent. A producer's span stores the event."""
+        stored_at = self.started if self.kind is Kind.PRODUCER else None
+        carried = {**headers, "traceparent": self.id.traceparent}
+        carried.pop("tracestate", None)
+        if state := join_tracestate(self.tracestate, stored_at):
+            carried["tracestate"] = state
+        return carried
+
+    def fail(self, error_type: str, description: str) -> None:
+        self.attributes["error.type"] = error_type
+        self.error = description
+
+    def end(self) -> None:
+        self.ended = time_ns()
+        self.export(self)
