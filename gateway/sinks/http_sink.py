@@ -21,7 +21,7 @@ from gateway.values.urls import basic_credentials_in
 
 FETCH_SECONDS = 10
 # These statuses blame the event, so the producer gets them as they are.
-_ABOUT_THE_EVENT = (400, 413, 415, 422)
+STATUSES_ABOUT_THE_EVENT = (400, 413, 415, 422)
 _WITHOUT_A_RESPONSE = {
     Reason.OVERLOADED: "Too many requests are waiting for the sink. Send again later.",
     Reason.SINK_TIMEOUT: "The sink did not answer in {seconds:g} s, and may have the event. Send it again.",
@@ -115,7 +115,7 @@ class HttpSink:
             self.is_broker = False
             raise self._refusal_without_response(error) from None
         self.is_broker = response.status < 300 and _is_from_broker(response)
-        if response.status in _ABOUT_THE_EVENT:
+        if response.status in STATUSES_ABOUT_THE_EVENT:
             return Receipt.REJECTED
         if response.status >= 300:
             raise self._refusal(response)
@@ -132,7 +132,7 @@ class HttpSink:
             return Refusal(
                 Reason.MISSING_PARTITION_KEY, MISSING_PARTITION_KEY_DETAIL, cause=cause, sink_status=status
             )
-        if status in _ABOUT_THE_EVENT:
+        if status in STATUSES_ABOUT_THE_EVENT:
             detail = f"The sink refused this event with {status}. Check it against what the sink expects."
             return Refusal(Reason.SINK_REFUSED, detail, cause=cause, sink_status=status)
         if status == 429:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from gateway.errors import MISSING_PARTITION_KEY_HEADER, Reason
 from gateway.server.problems import ALLOWED_METHODS, STATUS
 from gateway.sinks.batch_sender import BROKER_HEADER
-from gateway.sinks.http_sink import _ABOUT_THE_EVENT
+from gateway.sinks.http_sink import STATUSES_ABOUT_THE_EVENT
 from scripts.definitions.openapi.parts import TEXT, Node, component, header
 
 _PROBLEM = "application/problem+json"
@@ -128,7 +128,7 @@ def problem_schema() -> Node:
 def _reasons_by_status() -> dict[int, list[Reason]]:
     reasons = defaultdict(list)
     for reason, status in STATUS.items():
-        for each in _ABOUT_THE_EVENT if reason is Reason.SINK_REFUSED else (status,):
+        for each in STATUSES_ABOUT_THE_EVENT if reason is Reason.SINK_REFUSED else (status,):
             reasons[each].append(reason)
     return dict(sorted(reasons.items()))
 
