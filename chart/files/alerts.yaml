@@ -97,3 +97,19 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: "Events of {{ $labels.broker }} are gone undelivered. The log of {{ $labels.pod }} says why."
+  - alert: GatewayEventsDeadLettered
+    expr: sum by (trigger) (increase(gateway_trigger_events_total{RELEASE, outcome="dead_lettered"}[10m])) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: "Events of {{ $labels.trigger }} go to its dead-letter sink. The status page has their ids and the cause."
+  - alert: GatewaySpansLost
+    expr: rate(gateway_spans_total{RELEASE, result="failed"}[5m]) > 0
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: "The collector does not take the spans of {{ $labels.pod }}. Events are not affected. The log says why."
+  - alert: GatewayAccessLogIncomplete
+    expr: increase(gateway_access_log_dropped_lines_total{RELEASE}[15m]) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $labels.pod }} has dropped lines of its access log, because its output is not read fast enough."

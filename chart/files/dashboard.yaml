@@ -133,3 +133,43 @@ panels:
   - refId: A
     expr: sum by (trigger, outcome) (rate(gateway_trigger_events_total{job=~"$job"}[$__rate_interval]))
     legendFormat: "{{trigger}} {{outcome}}"
+- title: Events a second, by producer
+  type: timeseries
+  datasource: *prometheus
+  gridPos: {x: 0, "y": 48, w: 12, h: 8}
+  fieldConfig: {defaults: {unit: ops}}
+  targets:
+  - refId: A
+    expr: topk(20, sum by (source, producer) (rate(gateway_producer_events_total{job=~"$job"}[$__rate_interval])))
+    legendFormat: "{{source}} {{producer}}"
+- title: Time since each credential was used
+  description: On any replica. A credential that no running pod has seen in use is not shown.
+  type: timeseries
+  datasource: *prometheus
+  gridPos: {x: 12, "y": 48, w: 12, h: 8}
+  fieldConfig: {defaults: {unit: s}}
+  targets:
+  - refId: A
+    expr: time() - max by (source, producer, entry) (gateway_credential_last_used_timestamp_seconds{job=~"$job"} > 0)
+    legendFormat: "{{source}} {{producer}} {{entry}}"
+- title: Spans a second
+  type: timeseries
+  datasource: *prometheus
+  gridPos: {x: 0, "y": 56, w: 12, h: 8}
+  fieldConfig: {defaults: {unit: ops}}
+  targets:
+  - refId: A
+    expr: sum by (result) (rate(gateway_spans_total{job=~"$job"}[$__rate_interval]))
+    legendFormat: "{{result}}"
+  - refId: B
+    expr: sum(rate(gateway_traces_over_limit_total{job=~"$job"}[$__rate_interval]))
+    legendFormat: "not traced, over the limit"
+- title: Lines dropped from the access log
+  type: timeseries
+  datasource: *prometheus
+  gridPos: {x: 12, "y": 56, w: 12, h: 8}
+  fieldConfig: {defaults: {unit: ops}}
+  targets:
+  - refId: A
+    expr: rate(gateway_access_log_dropped_lines_total{job=~"$job"}[$__rate_interval])
+    legendFormat: "{{pod}}"

@@ -233,14 +233,23 @@ def test_one_alert_names_a_namespace_that_the_controllers_cannot_read(everything
         # The shortest token is renewed at minute 6, and again never. It expires at minute 16.
         ("GatewayTokenExpiring", "gateway_token_life_left_ratio", "1-0.1x6 0.9-0.1x9", [15]),
         ("GatewayTrustBundleStale", "gateway_trust_bundle_stale", "0x8 1x7", [14, 15]),
+        (
+            "GatewayEventsDeadLettered",
+            'gateway_trigger_events_total outcome="dead_lettered"',
+            "0x12 1x3",
+            [13],
+        ),
+        ("GatewaySpansLost", 'gateway_spans_total result="failed"', "0x3 1+1x12", [14]),
+        ("GatewayAccessLogIncomplete", "gateway_access_log_dropped_lines_total", "0x12 5x3", [13]),
     ],
 )
-def test_an_alert_fires_before_sinks_refuse_events(everything, tmp_path, name, series, values, minutes):
+def test_an_alert_fires_at_the_right_minute(everything, tmp_path, name, series, values, minutes):
+    series, _, labels = series.partition(" ")
     query = f'count(ALERTS{{alertname="{name}", alertstate="firing"}})'
     case = {
         "interval": "1m",
         "input_series": [
-            {"series": f'{series}{{namespace="events", job="gateway-metrics"}}', "values": values}
+            {"series": f'{series}{{namespace="events", job="gateway-metrics", {labels}}}', "values": values}
         ],
         "promql_expr_test": [
             {"expr": query, "eval_time": f"{minute}m", "exp_samples": [{"value": 1}] * (minute in minutes)}
