@@ -31,6 +31,18 @@ allowSinkNamespaces: []
 trustBundles: []
 clusterDomain: cluster.local
 logLevel: info
+# A line of JSON on standard output for each request to the edge or a broker, and for each event's outcome.
+accessLog: false
+# OpenTelemetry spans from the edge and the brokers. Set other OTEL_* variables with their extraEnv.
+tracing:
+  # The collector's OTLP/HTTP address, such as http://collector.monitoring:4318. Without it, tracing is off.
+  endpoint: ""
+  # The share of events to trace, from 0 to 1. Each pod begins at most 250 traces a second.
+  sampleRatio: 1
+  # A Secret whose key `headers` has the collector's credentials, as name=value,name=value.
+  headersSecret: ""
+  # Continue the traces of outside producers, and obey their sampling flags. Otherwise they are only linked.
+  trustProducers: false
 # For every object and pod of the release, except the CRDs.
 commonLabels: {}
 

@@ -8,8 +8,32 @@
 {{- $_ := set $own "volumeMounts" (append ($own.volumeMounts | default list) $mount) -}}
 {{- $_ := set $own "volumes" (append ($own.volumes | default list) (dict "name" $volume "configMap" (dict "name" $name))) -}}
 {{- end -}}
+{{- $_ := set $own "env" (concat ($own.env | default list) (include "gateway.tracingEnv" . | fromYamlArray)) -}}
 {{- end -}}
 {{- toYaml $own -}}
+{{- end -}}
+
+{{/* Takes (list $ component). A variable in the component's extraEnv takes the place of ours. */}}
+{{- define "gateway.tracingEnv" -}}
+{{- $root := first . -}}
+{{- $tracing := $root.Values.tracing | default dict -}}
+{{- if $tracing.endpoint -}}
+{{- $variables := dict
+  "OTEL_EXPORTER_OTLP_ENDPOINT" (dict "value" $tracing.endpoint)
+  "OTEL_SERVICE_NAME" (dict "value" (printf "%s-%s" (include "gateway.name" $root) (last .)))
+  "OTEL_TRACES_SAMPLER" (dict "value" "parentbased_traceidratio")
+  "OTEL_TRACES_SAMPLER_ARG" (dict "value" (dig "sampleRatio" 1 $tracing | toString))
+-}}
+{{- with $tracing.headersSecret -}}
+{{- $_ := set $variables "OTEL_EXPORTER_OTLP_HEADERS" (dict "valueFrom" (dict "secretKeyRef" (dict "name" . "key" "headers"))) -}}
+{{- end -}}
+{{- range (get $root.Values (last .)).extraEnv -}}
+{{- $_ := unset $variables .name -}}
+{{- end -}}
+{{- range $name, $variable := $variables }}
+- {{ set $variable "name" $name | toJson }}
+{{- end -}}
+{{- end -}}
 {{- end -}}
 
 {{- define "gateway.own.controller" -}}

@@ -142,6 +142,12 @@ containers:
   - --body-budget={{ $values.bodyBudgetMiB }}MiB
   - --drain-timeout={{ $values.drainSeconds }}s
   - --log-level={{ $root.Values.logLevel }}
+  {{- if $root.Values.accessLog }}
+  - --access-log
+  {{- end }}
+  {{- if ($root.Values.tracing | default dict).trustProducers }}
+  - --trust-producer-traces
+  {{- end }}
   {{- range $values.denySinkNetworks }}
   - {{ print "--deny-sink-network=" . | quote }}
   {{- end }}
