@@ -5,7 +5,7 @@ import statistics
 import time
 from dataclasses import dataclass
 
-from loadtests.bench.load import read_answer
+from loadtests.bench.load import as_a_new_event, read_answer
 
 _MAX_CONNECTIONS = 1000
 
@@ -30,7 +30,7 @@ async def _offer(port: int, request: bytes, rate: int, seconds: int) -> Latency:
     async def send(due: float) -> None:
         async with room:
             reader, writer = idle.pop() if idle else await asyncio.open_connection("127.0.0.1", port)
-            writer.write(request)
+            writer.write(as_a_new_event(request))
             statuses.append(await read_answer(reader))
             waits.append((time.monotonic() - due) * 1000)
             idle.append((reader, writer))

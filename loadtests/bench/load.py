@@ -2,10 +2,12 @@
 
 import asyncio
 import base64
+import itertools
 import json
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import Path
 
 from loadtests.bench.servers import LOAD_CORE, PASSWORD, USER, Server, on_core
@@ -13,13 +15,18 @@ from tests.rigs.programs import program
 from tests.support.webhooks import from_github
 
 CONNECTIONS = 64
+# Each event that is sent gets its own digits and time in place of these, and of the same length.
+_END_OF_THE_ID = "3f1f4f1c7d11"
+_TIME = "2031-02-03T04:05:06.000000Z"
 ATTRIBUTES = {
     "specversion": "1.0",
-    "id": "0b9c2a58-6f0e-4d5b-9a57-3f1f4f1c7d11",
+    "id": f"0b9c2a58-6f0e-4d5b-9a57-{_END_OF_THE_ID}",
     "source": "/online/shop",
     "type": "order.requested",
-    "time": "2031-02-03T04:05:06Z",
+    "time": _TIME,
 }
+
+_serials = itertools.count()
 
 
 @dataclass(frozen=True)
@@ -98,8 +105,16 @@ def batch(events: int, size: int = 1024, **other_headers: str) -> Load:
     return Load(_request(headers, envelopes), events)
 
 
+def as_a_new_event(request: bytes) -> bytes:
+    """Return the request with a new id and the time now, as request.lua does for wrk."""
+    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+    digits = b"%012d" % next(_serials)
+    return request.replace(_END_OF_THE_ID.encode(), digits).replace(_TIME.encode(), now.encode())
+
+
 def drive(work: Path, server: Server, load: Load, seconds: int, connections: int = CONNECTIONS) -> Run:
-    (work / "request").write_bytes(b"\0".join(load.requests))
+    marked = b"\0".join(load.requests).replace(_END_OF_THE_ID.encode(), b"\1").replace(_TIME.encode(), b"\2")
+    (work / "request").write_bytes(marked)
     script = Path(__file__).with_name("request.lua")
     flags = ("-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", "-s", script)
     command = on_core(LOAD_CORE, program("wrk"), *flags, server.url, "--", work / "request")
