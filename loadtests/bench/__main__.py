@@ -15,6 +15,7 @@ from loadtests.bench import (
     scaling,
     servers,
     soak,
+    telemetry,
     whole_batches,
 )
 from loadtests.bench.comparison import Bench
@@ -27,7 +28,9 @@ BENCHMARKS = {
         edge.webhooks,
         edge.regression,
         edge.shapes,
+        edge.tls,
         edge.limiter,
+        telemetry.telemetry,
         scaling.tenfold,
         overload.overload,
         brokers.stores,

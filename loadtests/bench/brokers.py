@@ -50,7 +50,7 @@ def stores(bench: Bench) -> None:
         )
     print(f"  writing and syncing 64 KiB takes {_sync_milliseconds(bench):.2f} ms")
     rates = {name: figures.events_per_second for name, figures in found.items()}
-    bench.report("events/s, Embedded to Caddy", rates["Embedded"] / rates["Caddy"], at_least=1)
+    bench.report("events/s, Embedded to Caddy", rates["Embedded"] / rates["Caddy"], at_least=1.2)
     bench.report("events/s, Redis to direct", rates["Redis"] / rates["direct"], at_least=0.5)
 
 

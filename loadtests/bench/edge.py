@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from loadtests.bench import arrivals, load, servers
-from loadtests.bench.comparison import Bench
+from loadtests.bench.comparison import Bench, Figures
 from tests.rigs.issuer import running_issuer
 from tests.support.webhooks import github_source, keys
 
@@ -22,7 +22,7 @@ def peers(bench: Bench) -> None:
         )
     ours, caddys, nginxs = found.values()
     bench.report(
-        "events/s, gateway to Caddy", ours.events_per_second / caddys.events_per_second, at_least=1.3
+        "events/s, gateway to Caddy", ours.events_per_second / caddys.events_per_second, at_least=2.2
     )
     bench.report("events/s, gateway to nginx", ours.events_per_second / nginxs.events_per_second)
     bench.report("p99, gateway to Caddy", ours.p99_ms / caddys.p99_ms, at_most=1)
@@ -104,19 +104,43 @@ def shapes(bench: Bench) -> None:
         servers.caddy(work, sink) as caddy,
         servers.on_load_core(),
     ):
+
+        def beside_caddy(title: str, ours: load.Load, caddys: load.Load | None = None) -> list[Figures]:
+            return [
+                *bench.compare(title, {"gateway": (gateway, ours), "Caddy": (caddy, caddys or ours)}).values()
+            ]
+
+        ours, caddys = beside_caddy("A new connection for each event", load.binary(Connection="close"))
+        bench.report(
+            "new connections, events/s to Caddy",
+            ours.events_per_second / caddys.events_per_second,
+            at_least=1,
+        )
+        ours, caddys = beside_caddy("100 KiB events", load.binary(100 * 1024))
+        bench.report("100 KiB, p99 to Caddy", ours.p99_ms / caddys.p99_ms, at_most=1)
         batch = load.batch(100)
-        for title, ours, caddys in (
-            ("A new connection for each event", *[load.binary(Connection="close")] * 2),
-            ("100 KiB events", *[load.binary(100 * 1024)] * 2),
-            ("Batches of 100, which Caddy passes whole and counts as one", batch, load.Load(batch.request)),
-        ):
-            bench.compare(title, {"gateway": (gateway, ours), "Caddy": (caddy, caddys)})
+        beside_caddy(
+            "Batches of 100, which Caddy passes whole and counts as one", batch, load.Load(batch.request)
+        )
         for rate in (1000, 4000):
             print(f"\n{rate} events a second, at fixed times for {bench.seconds} s")
             for name, server in {"gateway": gateway, "Caddy": caddy}.items():
                 latency = arrivals.offer(server.port, load.binary().request, rate, bench.seconds)
                 print(f"  {name:10}p50 {latency.p50_ms:.1f} ms, p99 {latency.p99_ms:.1f} ms")
                 bench.report(f"{name} at {rate}: not accepted", latency.not_accepted, at_most=0)
+
+
+def tls(bench: Bench) -> None:
+    work, sink = bench.work, bench.sink
+    files = servers.tls_files(work)
+    with (
+        servers.gateway(work, servers.source("events", sink.url), tls=files) as gateway,
+        servers.caddy(work, sink, files) as caddy,
+    ):
+        for kind, sent in {"kept": load.binary(), "new": load.binary(Connection="close")}.items():
+            contenders = {"gateway": (gateway, sent), "Caddy": (caddy, sent)}
+            ours, caddys = bench.compare(f"TLS with {kind} connections", contenders).values()
+            bench.report(f"TLS, {kind}, events/s to Caddy", ours.events_per_second / caddys.events_per_second)
 
 
 def limiter(bench: Bench) -> None:
@@ -136,7 +160,7 @@ async def _offer(port: int, rate: int, seconds: int, connections: int = 30) -> t
         admitted = 0
         for number in range(first, rate * seconds, connections):
             await asyncio.sleep(started + number / rate - time.monotonic())
-            writer.write(request)
+            writer.write(load.as_a_new_event(request))
             status = await load.read_answer(reader)
             if status not in (202, 429):
                 raise RuntimeError(f"The gateway answered {status}")

@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 
 import psutil
+import trustme
 
 from gateway.edge.auth.passwords import make_hash
 from tests.rigs import manifests
@@ -28,10 +29,11 @@ class Server:
     process: subprocess.Popen[bytes]
     admin_port: int = 0
     internal_port: int = 0
+    scheme: str = "http"
 
     @property
     def url(self) -> str:
-        return f"http://127.0.0.1:{self.port}"
+        return f"{self.scheme}://127.0.0.1:{self.port}"
 
     def cpu_seconds(self) -> float:
         return float(sum(psutil.Process(self.process.pid).cpu_times()[:2]))
@@ -50,10 +52,28 @@ class Server:
         metrics = _get(f"http://127.0.0.1:{self.admin_port}/metrics")
         return float(metrics.partition(f"\n{name} ")[2].split()[0])
 
+    def search_the_trail(self, text: str) -> None:
+        _get(f"http://127.0.0.1:{self.admin_port}/status.json?q={text}")
+
     def total(self, name: str) -> float:
         """Return the sum of a metric over all of its labels."""
         lines = _get(f"http://127.0.0.1:{self.admin_port}/metrics").splitlines()
         return sum(float(line.split()[-1]) for line in lines if line.startswith(f"{name}{{"))
+
+
+@dataclass(frozen=True)
+class TlsFiles:
+    chain: Path
+    key: Path
+
+
+def tls_files(work: Path) -> TlsFiles:
+    """Make an ECDSA P-256 certificate for loopback."""
+    files = TlsFiles(work / "chain.pem", work / "key.pem")
+    issued = trustme.CA().issue_cert("127.0.0.1")
+    issued.cert_chain_pems[0].write_to_path(files.chain)
+    issued.private_key_pem.write_to_path(files.key)
+    return files
 
 
 def _get(url: str) -> str:
@@ -106,6 +126,13 @@ def sink(work: Path) -> Iterator[Server]:
         yield server
 
 
+@contextmanager
+def collector(work: Path) -> Iterator[Server]:
+    """Take spans, and throw them away."""
+    with _nginx(work, LOAD_CORE, "", "location / { return 200; }") as server:
+        yield server
+
+
 def requests_seen_by(sink: Server) -> int:
     return int(_get(f"{sink.url}/count").splitlines()[2].split()[2])
 
@@ -145,7 +172,7 @@ def nginx(work: Path, sink: Server) -> Iterator[Server]:
 
 
 @contextmanager
-def caddy(work: Path, sink: Server) -> Iterator[Server]:
+def caddy(work: Path, sink: Server, tls: TlsFiles | None = None) -> Iterator[Server]:
     port = free_port()
     (work / "Caddyfile").write_text(f"""{{
         admin off
@@ -153,6 +180,7 @@ def caddy(work: Path, sink: Server) -> Iterator[Server]:
     }}
     :{port} {{
         bind 127.0.0.1
+        {f"tls {tls.chain} {tls.key}" if tls else ""}
         basicauth {{
             {USER} {bcrypt_hash()}
         }}
@@ -166,7 +194,7 @@ def caddy(work: Path, sink: Server) -> Iterator[Server]:
     command = on_core(SERVER_CORE, program("caddy"), "run", "--config", work / "Caddyfile")
     homes = dict.fromkeys(("HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME"), str(work))
     with running(command, port, work / "caddy.log", env=os.environ | homes) as process:
-        yield Server(port, process)
+        yield Server(port, process, scheme="https" if tls else "http")
 
 
 def source(name: str, sink: str | Manifest, rate: int = 1_000_000, **spec: object) -> list[Manifest]:
@@ -176,14 +204,21 @@ def source(name: str, sink: str | Manifest, rate: int = 1_000_000, **spec: objec
 
 @contextmanager
 def gateway(
-    work: Path, resources: list[Manifest], flags: Sequence[object] = (), checkout: Path | None = None
+    work: Path,
+    resources: list[Manifest],
+    flags: Sequence[object] = (),
+    checkout: Path | None = None,
+    tls: TlsFiles | None = None,
+    **popen: object,
 ) -> Iterator[Server]:
     """`checkout` is a folder with another version of the gateway, to run in place of this one."""
     port, admin_port, internal_port = free_port(), free_port(), free_port()
     file = manifests.write(work / f"gateway-{port}.yaml", resources)
+    if tls:
+        flags = [*flags, f"--tls-cert={tls.chain}", f"--tls-key={tls.key}"]
     ports = ("--port", port, "--admin-port", admin_port, "--internal-port", internal_port)
     command = on_core(
         SERVER_CORE, *GATEWAY, "serve", "-f", file, *ports, f"--data-dir={work}/data-{port}", *flags
     )
-    with running(command, port, work / "gateway.log", cwd=checkout) as process:
-        yield Server(port, process, admin_port, internal_port)
+    with running(command, port, work / "gateway.log", cwd=checkout, **popen) as process:
+        yield Server(port, process, admin_port, internal_port, "https" if tls else "http")

@@ -1,5 +1,7 @@
 """Ten minutes of mixed traffic and reloads, after which the instance must hold no more than it did."""
 
+import os
+import subprocess
 import time
 
 from loadtests.bench import arrivals, load, servers
@@ -10,7 +12,7 @@ _MINUTES, _RATE = 10, 500
 
 
 def soak(bench: Bench) -> None:
-    print(f"\n{_MINUTES} minutes at {_RATE} requests a second, with a reload every 10 s")
+    print(f"\n{_MINUTES} minutes at {_RATE} a second, with tracing, the access log and a reload every 10 s")
     broker = manifests.broker("b")
 
     def resources(turn: int) -> list[manifests.Manifest]:
@@ -24,12 +26,22 @@ def soak(bench: Bench) -> None:
 
     loads = (load.binary(), load.structured(), load.batch(5), load.binary(Authorization="Basic eDp5"))
     readings = []
-    with servers.gateway(bench.work, resources(0)) as gateway:
+    with (
+        servers.collector(bench.work) as collector,
+        servers.gateway(
+            bench.work,
+            resources(0),
+            ["--access-log"],
+            env=os.environ | {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url},
+            stdout=subprocess.DEVNULL,
+        ) as gateway,
+    ):
         for turn in range(_MINUTES * 6):
             manifests.write(bench.work / f"gateway-{gateway.port}.yaml", resources(turn))
             for each in loads:
                 arrivals.offer(gateway.port, each.request, _RATE, 2)
             bench.deliver(gateway, load.binary(Connection="close"), 1, connections=1)
+            gateway.search_the_trail(str(turn))
             time.sleep(1)
             if turn % 6 == 5:
                 readings.append(
