@@ -5,7 +5,7 @@ from collections.abc import Callable
 from gateway.controller.metrics import ControllerMetrics
 from gateway.controller.settings import ControllerSettings
 from gateway.errors import ConfigError
-from gateway.feeds.plan_secret import PlanSecret
+from gateway.feeds.plan_secret import PlanSecret, fitted_to_a_secret
 from gateway.kube.api import Api, ApiError
 from gateway.plan import partition
 from gateway.plan.codec import size_of
@@ -75,10 +75,11 @@ class Publisher:
     async def _publish_part(self, pods: Pods, resolution: Resolution, is_leader: Callable[[], bool]) -> None:
         secret = self._secrets[pods]
         part = _PART_FOR[pods](resolution.plan)
-        self._metrics.plan_bytes.labels(pods).set(size_of(part))
+        self._metrics.plan_bytes.labels(pods).set(size_of(part.without_not_ready()))
         if error := secret.informer.error:
             raise ApiError(error.status, str(error))
         reserved_names = resolution.reservations.encode() if pods is Pods.BROKER else None
+        part = fitted_to_a_secret(part, reserved_names)
         if is_leader() and (part, reserved_names) != (secret.plan, secret.reserved_names):
             await secret.write(part, reserved_names)
             self._metrics.writes.labels("plan").inc()

@@ -4,16 +4,19 @@ import base64
 from collections.abc import Callable
 from typing import NamedTuple
 
+from msgspec import structs
+
 from gateway.broker.stores.classes import STORE_CLASSES
 from gateway.edge.auth.methods.table import METHODS
 from gateway.errors import ConfigError
 from gateway.kube.api import SECRETS, Api, Json
 from gateway.kube.informer import Informer
 from gateway.plan import codec
-from gateway.plan.model import Plan
+from gateway.plan.model import NotReadyList, Plan
 
 _PLAN_KEY = "plan.json.gz"
 _RESERVED_NAMES_KEY = "reserved-names.json"
+_MOST_BYTES = 2**20
 
 decode_plan = codec.PlanDecoder(
     store_types=[each.config_type for each in STORE_CLASSES],
@@ -79,6 +82,16 @@ class PlanSecret:
     @property
     def _content(self) -> _Content:
         return self.informer.objects.get(self._name, _Content())
+
+
+def fitted_to_a_secret(plan: Plan, reserved_names: bytes | None) -> Plan:
+    """Only count the resources that are not Ready, if listing them would make the Secret too large."""
+    room = _MOST_BYTES - len(reserved_names or b"")
+    # JSON that takes half of the room fits however badly it compresses, so most Plans need no trial.
+    if codec.size_of(plan) < room / 2 or len(codec.encode(plan)) <= room:
+        return plan
+    count = len(plan.not_ready.resources) + plan.not_ready.left_out
+    return structs.replace(plan, not_ready=NotReadyList(left_out=count))
 
 
 def _content_of(secret: Json) -> _Content:

@@ -1,4 +1,8 @@
-"""A Plan as bytes: gzip of JSON, with the version of its format."""
+"""A Plan as bytes: gzip of JSON, with the version of its format.
+
+The list of resources that are not Ready is written beside the Plan. An unknown field inside a Plan is an
+error, and a pod of an earlier release must be able to skip that list during a rolling upgrade.
+"""
 
 import gzip
 import operator
@@ -8,10 +12,10 @@ from functools import reduce
 from typing import Any
 
 import msgspec
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, structs
 
 from gateway.errors import ConfigError
-from gateway.plan.model import Access, Credential, Plan, ProducerPlan, StoreConfig
+from gateway.plan.model import Access, Credential, NotReadyList, Plan, ProducerPlan, StoreConfig
 
 FORMAT = 1
 
@@ -21,10 +25,14 @@ _PRODUCERS = "producers"
 class _Stored(Struct):
     format: int
     plan: Raw
+    not_ready: Raw = Raw(b"{}")
 
 
 def encode(plan: Plan) -> bytes:
-    return gzip.compress(_encode_json({"format": FORMAT, "plan": plan}), 6, mtime=0)
+    stored: dict[str, object] = {"format": FORMAT, "plan": plan.without_not_ready()}
+    if plan.not_ready != NotReadyList():
+        stored["not_ready"] = plan.not_ready
+    return gzip.compress(_encode_json(stored), 6, mtime=0)
 
 
 def size_of(part: object) -> int:
@@ -37,6 +45,14 @@ def _access_as_json(access: Access) -> dict[str, object]:
 
 
 _encode_json = msgspec.json.Encoder(enc_hook=_access_as_json).encode
+
+
+def _not_ready_in(stored: _Stored) -> NotReadyList:
+    """Read the list. If a later version has changed its form, that must not keep the Plan from running."""
+    try:
+        return msgspec.json.decode(stored.not_ready, type=NotReadyList)
+    except msgspec.ValidationError:
+        return NotReadyList()
 
 
 class PlanDecoder:
@@ -56,7 +72,8 @@ class PlanDecoder:
                 raise ConfigError(
                     f"The Plan has format {stored.format}, and this version reads {FORMAT}. Upgrade it."
                 )
-            return msgspec.json.decode(stored.plan, type=Plan, dec_hook=self._from_json)
+            plan = msgspec.json.decode(stored.plan, type=Plan, dec_hook=self._from_json)
+            return structs.replace(plan, not_ready=_not_ready_in(stored))
         except (OSError, EOFError, zlib.error, msgspec.DecodeError) as error:
             raise ConfigError(f"The Plan is damaged, or is from a newer version: {error}.") from None
 

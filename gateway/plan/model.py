@@ -334,6 +334,33 @@ class SchedulePlan(Part, frozen=True):
     sink: Endpoint
 
 
+class Fault(Struct, frozen=True):
+    """One reason why a resource is not Ready, as its status gives it."""
+
+    reason: str
+    message: str
+
+
+class NotReady(Struct, frozen=True, omit_defaults=True):
+    """A resource that is not Ready. It guards nothing, so unlike a Part it may have unknown fields."""
+
+    kind: str
+    name: str
+    """namespace/name."""
+    faults: tuple[Fault, ...]
+    faults_left_out: int = 0
+    source: str | None = None
+    """The name of the source that the resource still has in the Plan, if any."""
+    trigger: tuple[str, str] | None = None
+    """Likewise, the names of its broker and its trigger."""
+
+
+class NotReadyList(Struct, frozen=True, omit_defaults=True):
+    resources: tuple[NotReady, ...] = ()
+    left_out: int = 0
+    """How many more did not fit."""
+
+
 class Plan(Part, frozen=True):
     """Everything that one instance runs."""
 
@@ -342,6 +369,12 @@ class Plan(Part, frozen=True):
     sources: tuple[SourcePlan, ...]
     brokers: tuple[BrokerPlan, ...] = ()
     schedules: tuple[SchedulePlan, ...] = ()
+    not_ready: NotReadyList = NotReadyList()
+    """Only for the status page. It covers the whole install, even in one part of a divided Plan."""
+
+    def without_not_ready(self) -> "Plan":
+        """Return only what runs."""
+        return Plan(self.password_key, self.sources, self.brokers, self.schedules)
 
     @property
     def can_serve(self) -> bool:

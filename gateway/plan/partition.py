@@ -12,16 +12,16 @@ def edge_part(plan: Plan) -> Plan:
         for source in plan.sources
         if not source.is_ingress
     )
-    return Plan(plan.password_key, tuple(sources))
+    return Plan(plan.password_key, tuple(sources), not_ready=plan.not_ready)
 
 
 def broker_part(plan: Plan) -> Plan:
     """Return the brokers with their own addresses, and the schedules."""
-    return Plan(
-        b"", tuple(source for source in plan.sources if source.is_ingress), plan.brokers, plan.schedules
-    )
+    sources = tuple(source for source in plan.sources if source.is_ingress)
+    return Plan(b"", sources, plan.brokers, plan.schedules, plan.not_ready)
 
 
 def joined(edge: Plan, broker: Plan) -> Plan:
     """Put the two parts together again."""
-    return Plan(edge.password_key, (*broker.sources, *edge.sources), broker.brokers, broker.schedules)
+    sources = (*broker.sources, *edge.sources)
+    return Plan(edge.password_key, sources, broker.brokers, broker.schedules, edge.not_ready)

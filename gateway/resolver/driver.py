@@ -7,7 +7,7 @@ from msgspec import structs
 
 from gateway.plan import partition
 from gateway.plan.codec import size_of
-from gateway.plan.model import Plan, TriggerPlan
+from gateway.plan.model import NotReadyList, Plan, TriggerPlan
 from gateway.resolver.boundary import Boundary
 from gateway.resolver.budget import PlanBudget
 from gateway.resolver.catalog import Catalog, Pods
@@ -15,6 +15,7 @@ from gateway.resolver.claims import take_claims
 from gateway.resolver.identity import SenderLogins
 from gateway.resolver.kind import Outcome, PlanParts, Resource
 from gateway.resolver.kinds.table import KINDS
+from gateway.resolver.not_ready import BYTES_IN_A_CLUSTER, BYTES_IN_FILES, entry_for, fitted_list
 from gateway.resolver.reservations import Reservations
 from gateway.resolver.scope import Scope
 from gateway.resolver.selection import select
@@ -86,9 +87,10 @@ class _Run:
             for resource in self._resources
             if (identity := self._outcomes[resource.key].status.identity)
         }
+        unsupported = unsupported_statuses(self._scope)
         return Resolution(
-            plan=self._plan(),
-            statuses=(*statuses, *unsupported_statuses(self._scope)),
+            plan=structs.replace(self._plan(), not_ready=self._not_ready(unsupported)),
+            statuses=(*statuses, *unsupported),
             reservations=self._claims.reservations,
             wanted_tokens=wanted_tokens,
         )
@@ -191,6 +193,18 @@ class _Run:
             key.namespace, taken=_size(essential), wanted=_size(outcome.parts)
         ):
             self._outcomes[key] = outcome._replace(parts=essential)
+
+    def _not_ready(self, unsupported: list[Status]) -> NotReadyList:
+        """List the hubs first, since other faults follow from theirs, and then the newest resources."""
+        hubs = self._scope.hubs
+        entries = []
+        for key in [*hubs, *(key for key in reversed(self._outcomes) if key not in hubs)]:
+            status, parts = self._outcomes[key]
+            hub = hubs.get(self._parent_of.get(key, key))
+            entries.append(entry_for(status, parts, hub.plan_name if hub else None))
+        entries += (entry_for(status, PlanParts()) for status in unsupported)
+        room = BYTES_IN_A_CLUSTER if self._scope.settings.cluster else BYTES_IN_FILES
+        return fitted_list(filter(None, entries), room)
 
     def _plan(self) -> Plan:
         parts = {key: outcome.parts for key, outcome in self._outcomes.items()}

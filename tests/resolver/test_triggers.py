@@ -181,4 +181,5 @@ def test_paused_filters_take_only_spare_room(limit):
     assert [each.name for each in triggers if each.ready] == ["one/working", "two/working"]
     assert 0 < sum(each.filters_while_paused for each in triggers) < 16
     assert sum(map(codec.size_of, (*first.plan.sources, *first.plan.brokers))) <= 8000
-    assert in_cluster(teams(misspelt=1), first, **limit).plan == first.plan
+    rejected = in_cluster(teams(misspelt=1), first, **limit)
+    assert rejected.plan.without_not_ready() == first.plan.without_not_ready()

@@ -1,5 +1,36 @@
 plan secret:
   format: 1
+  not_ready:
+    resources:
+    - faults:
+      - {message: 'This class needs spec.config, with a ConfigMap that has its settings.', reason: ConfigNotFound}
+      kind: Broker
+      name: shop/no-config
+      source: broker/shop/no-config
+    - faults:
+      - {message: Broker shop/absent is missing from this namespace. Add it., reason: ParentNotFound}
+      kind: Trigger
+      name: shop/orphan
+    - faults:
+      - {message: Broker shop/no-config is not Ready., reason: ParentNotReady}
+      kind: Trigger
+      name: shop/paused
+      trigger: [broker/shop/no-config, shop/paused]
+    - faults:
+      - {message: Broker shop/no-config is not Ready. Fix that first., reason: SinkNotFound}
+      kind: CloudEventsSource
+      name: shop/no-sink
+      source: shop/no-sink
+    - faults:
+      - {message: shop/orders came first and has the same route. Give this source another spec.path., reason: RouteConflict}
+      kind: CloudEventsSource
+      name: shop/same-route
+    - faults:
+      - {message: 'Secret shop/keys has no key ''absent''. Add that key. Until then, that credential of ''gone''
+          does not log in.', reason: SecretKeyNotFound}
+      kind: CloudEventsSource
+      name: shop/orders
+      source: shop/orders
   plan:
     brokers:
     - capacity: {max_bytes: 268435456}

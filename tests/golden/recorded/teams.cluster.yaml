@@ -1,5 +1,19 @@
 plan secret:
   format: 1
+  not_ready:
+    resources:
+    - faults:
+      - {message: 'Service billing/receiver does not exist in a watched namespace. Create it, or correct the ref.',
+        reason: SinkNotFound}
+      kind: CloudEventsSource
+      name: billing/invoices
+      source: billing/invoices
+    - faults:
+      - {message: 'Service platform/receiver does not exist in a watched namespace. Create it, or correct the ref.',
+        reason: SinkNotFound}
+      kind: CloudEventsSource
+      name: platform/builds
+      source: platform/builds
   plan:
     password_key: a2V5
     sources:
