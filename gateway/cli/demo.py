@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import socket
 import tempfile
 from pathlib import Path
 
@@ -67,6 +68,14 @@ Events appear below, until Ctrl-C.
 """
 
 
+def _free_port(besides: tuple[int, ...]) -> int:
+    """Pick the broker's port in advance, because the Plan holds its address."""
+    while True:
+        with socket.create_server((_LOOPBACK, 0)) as probe:
+            if (port := int(probe.getsockname()[1])) not in besides:
+                return port
+
+
 @click.command()
 @option("--port", type=PORT, default=8080, help="The port that takes events.")
 @option("--admin-port", type=PORT, default=9464, help="The port of /healthz, /readyz and /metrics.")
@@ -79,10 +88,12 @@ def demo(port: int, admin_port: int) -> None:
     """
     logs.configure("warning", "auto")
     public, admin = Bind(_LOOPBACK, port), Bind(_LOOPBACK, admin_port)
+    internal = Bind(_LOOPBACK, _free_port(besides=(port, admin_port)))
 
     async def feed(display_url: str) -> Feed:
         addresses = AddressTemplate(public.url())
-        settings = Settings(secrets.token_bytes(32), addresses, addresses, {"service/display": display_url})
+        given = {"service/display": display_url}
+        settings = Settings(secrets.token_bytes(32), addresses, addresses, given, broker_url=internal.url())
         objects = (parse(document.value) for document in read_documents("demo.yaml", _MANIFESTS))
         yield resolve(Catalog(filter(None, objects)), settings).plan
         # A feed resumes once its Plan is being served.
@@ -92,7 +103,7 @@ def demo(port: int, admin_port: int) -> None:
         display = printing_listener(for_people)
         bound = await display.open(Bind(_LOOPBACK, 0))
         with tempfile.TemporaryDirectory(prefix="gateway-demo-") as folder:
-            settings = InstanceSettings(public, Bind(_LOOPBACK, 0), admin, data_dir=Path(folder))
+            settings = InstanceSettings(public, internal, admin, data_dir=Path(folder))
             await Instance(settings).run(feed(bound.url()), stop)
         await display.drain(1)
 
