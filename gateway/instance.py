@@ -8,7 +8,7 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import platformdirs
 
@@ -19,13 +19,11 @@ from gateway.admin.status import status_routes
 from gateway.broker.brokers import Brokers
 from gateway.broker.parked import ParkedEvents
 from gateway.broker.services import BrokerServices
-from gateway.broker.snapshot import alerts_about, describe_triggers
 from gateway.broker.stores.data_dir import DataDir
 from gateway.broker.stores.store_class import StoreEnvironment
 from gateway.edge.edge import Edge
 from gateway.edge.limits.quota_file import QuotaFile
 from gateway.edge.limits.quota_ledger import QuotaLedger
-from gateway.edge.snapshot import describe_sources
 from gateway.errors import ConfigError
 from gateway.feeds.feed import Feed, Stale
 from gateway.plan.model import Endpoint, Plan
@@ -40,12 +38,11 @@ from gateway.sinks.client import SinkClient, SinkSettings
 from gateway.sinks.networks import ALWAYS_DENIED, Network
 from gateway.sinks.sink import Sink
 from gateway.sinks.trust_bundles import TrustBundles
-from gateway.telemetry.activity import STEP_SECONDS
+from gateway.snapshot.builder import InstanceState, SnapshotBuilder
 from gateway.telemetry.logs import log
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.opening import RunningTelemetry, TelemetrySettings
 from gateway.telemetry.recorder import Recorder
-from gateway.telemetry.trail_search import find_events
 
 if TYPE_CHECKING:
     from gateway.edge.limits.shared_state import SharedState
@@ -91,11 +88,12 @@ class Instance:
         self._running_telemetry = RunningTelemetry(settings.telemetry)
         self._telemetry = telemetry = self._running_telemetry.outputs
         self._metrics = metrics = telemetry.metrics
-        self._started = time.time()
+        self._leads = leads
         self._stale: tuple[str, ...] = ()
         self._why_not_ready: str | None = "waiting for a Plan"
         self._plan: Plan | None = None
         self._wants_internal_port = False
+        self._internal_port_problem: str | None = None
         self._internal_port_lock = asyncio.Lock()
         self._certificate = Certificate(*settings.tls_files) if settings.tls_files else None
 
@@ -109,7 +107,7 @@ class Instance:
         self._quotas = QuotaLedger(QuotaFile(settings.data_dir))
         self._edge = edge = Edge(limits, telemetry, self._sinks.fetch, self._quotas, self._shared)
         data_dir = DataDir(settings.data_dir)
-        self._name = name = f"{settings.name or socket.gethostname()}:{settings.public.port}"
+        name = f"{settings.name or socket.gethostname()}:{settings.public.port}"
         denied = (*ALWAYS_DENIED, *settings.sinks.denied)
         services = BrokerServices(limits)
         environment = StoreEnvironment(
@@ -121,6 +119,14 @@ class Instance:
         self._brokers = Brokers(environment, services, telemetry)
         self._parked = ParkedEvents(self._brokers, services)
         self._schedules = Schedules(leads, telemetry, Clock())
+        self._snapshots = SnapshotBuilder(
+            name=name,
+            state=self._state,
+            edge=edge,
+            brokers=self._brokers,
+            schedules=self._schedules,
+            telemetry=telemetry,
+        )
 
         shared = Recorder("", telemetry), limits, table, ClientResolver(settings.trusted_proxies)
         handler = settings.wrap_public_handler(edge.public.handle)
@@ -132,7 +138,7 @@ class Instance:
         settings, loop = self._settings, asyncio.get_running_loop()
         self._metrics.tasks.set_function(lambda: len(asyncio.all_tasks(loop)))
         routes = [
-            status_routes(self._snapshot),
+            status_routes(self._snapshots.build),
             parked_routes(self._parked),
         ]
         async with admin_server(
@@ -149,6 +155,7 @@ class Instance:
             # The counts are loaded before the first Plan, and so before any request can spend a quota.
             async with asyncio.TaskGroup() as tasks, self._quotas.kept_on_disk(tasks):
                 background = [self._follow(feed, tasks), self._retry_internal_port()]
+                background.append(self._snapshots.parked_reasons.follow())
                 if self._certificate:
                     background.append(self._certificate.follow(self._metrics.certificate_stale.set))
                 if settings.trust_bundles:
@@ -166,31 +173,19 @@ class Instance:
         tokens = self._plan.tokens() if self._plan else ()
         return min((token.life_left(time.time()) for token in tokens), default=1)
 
-    async def _snapshot(self, wanted: str) -> dict[str, Any]:
-        """Return what the status page shows, narrowed to the search text `wanted`."""
-        alerts = [f"A change is not in force: {problem}" for problem in self._stale[:3]]
-        alerts += [f"This instance is not ready: {self._why_not_ready}."] if self._why_not_ready else []
-        if self._shared and not self._shared.is_up:
-            alerts.append("The shared state is down, so quotas and duplicates are counted in each instance.")
-        if self._quotas.alert:
-            alerts.append(self._quotas.alert)
-        brokers = [*self._brokers.running.values(), *self._brokers.former.values()]
-        alerts += alerts_about(brokers)
-        alerts += self._running_telemetry.alerts()
-        kept = self._telemetry.trail
-        return {
-            "instance": self._name,
-            "version": __version__,
-            "started": self._started,
-            "time": time.time(),
-            "step_seconds": STEP_SECONDS,
-            "alerts": alerts,
-            **describe_sources(self._edge.sources.values(), wanted),
-            **self._telemetry.refusals.search(wanted),
-            **describe_triggers(brokers, wanted),
-            # A search reads every row of the trail, which takes long enough to show in the latency of events.
-            **(await asyncio.to_thread(find_events, kept.copy(), wanted) if kept else {}),
-        }
+    def _state(self) -> InstanceState:
+        return InstanceState(
+            plan=self._plan,
+            is_leader=self._leads(),
+            why_not_ready=self._why_not_ready,
+            stale=self._stale,
+            internal_port_problem=self._internal_port_problem,
+            certificate_problem=self._certificate.problem if self._certificate else None,
+            trust_bundle_problems=self._bundles.problems,
+            is_shared_state_down=self._shared is not None and not self._shared.is_up,
+            quota_file_problem=self._quotas.alert,
+            telemetry_problems=self._running_telemetry.alerts(),
+        )
 
     async def _follow(self, feed: Feed, tasks: asyncio.TaskGroup) -> None:
         async with aclosing(feed):
@@ -236,10 +231,15 @@ class Instance:
     async def _fit_internal_port(self) -> None:
         """Open the internal port if the Plan needs it, and close it if not. Raises ConfigError."""
         async with self._internal_port_lock:
-            if self._wants_internal_port:
-                await self._internal.open(self._settings.internal)
-            else:
-                self._internal.close()
+            try:
+                if self._wants_internal_port:
+                    await self._internal.open(self._settings.internal)
+                else:
+                    self._internal.close()
+            except ConfigError as error:
+                self._internal_port_problem = str(error)
+                raise
+            self._internal_port_problem = None
 
     async def _retry_internal_port(self) -> None:
         while True:

@@ -110,6 +110,7 @@ class Monitor:
                 for trigger in self.plan.triggers
             }
             self._cap.measured(usage, stored_before, held)
+            self.recorder.stored.add(stored_before.events)
             self._report(usage)
             await self._drop_expired_backlogs(usage)
         except StoreError as error:

@@ -1,50 +1,231 @@
-"""The triggers, as the status page shows them."""
+"""The triggers and the stores, as the status page shows them."""
 
-from collections.abc import Iterable
+import asyncio
+import shlex
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from gateway.broker.broker import Broker
+from gateway.broker.parked_reasons import ParkedReasons
+from gateway.broker.trigger_delivery import BoundTrigger
+from gateway.plan.model import NotReady, TriggerPlan
+from gateway.telemetry.health import Verdict
+from gateway.telemetry.problems import (
+    Problem,
+    Severity,
+    describe_state,
+    faults_of,
+    health_problems,
+    rank_of,
+    text_of,
+    worst_first,
+)
+from gateway.telemetry.trigger_recorder import TriggerRecorder
 
 _MOST_SHOWN = 200
+_MOST_REASONS = 5
+_MOST_NAMED = 5
+_BEHIND_SECONDS = 60
 
 
-def describe_triggers(brokers: Iterable[Broker], wanted: str) -> dict[str, Any]:
-    """List the triggers whose name or broker contains `wanted`, those that most need an operator first."""
-    rows: list[dict[str, Any]] = []
-    stores = []
+@dataclass(frozen=True)
+class _Trigger:
+    """All that is known of one trigger."""
+
+    name: str
+    broker: str
+    running: BoundTrigger | None
+    """None for a removed trigger that still has events."""
+    has_successor: bool
+    """Whether a trigger of this name runs on the broker's present store, and so would get a replay."""
+    recorder: TriggerRecorder
+    reasons: Counter[str]
+    not_ready: NotReady | None
+    is_store_down: bool
+
+
+async def describe_triggers(
+    brokers: list[Broker], reasons: ParkedReasons, not_ready: Mapping[tuple[str, str], NotReady], wanted: str
+) -> tuple[dict[str, Any], list[Problem]]:
+    """Describe the triggers that match the search text, the worst first. Also return everyone's problems."""
+    now = time.time()
+    running = {(each.plan.name, plan.name) for each in brokers for plan in each.plan.triggers}
+    matching, all_problems, total = [], [], 0
     for broker in brokers:
-        recorder = broker.monitor.recorder
-        if problem := recorder.store_problem:
-            stores.append({"broker": recorder.label, "problem": problem})
-        triggers = {runner.trigger.plan.name: runner.trigger for runner in broker.dispatcher.runners.values()}
-        for name in triggers.keys() | recorder.removed:
-            if wanted in f"{name} {recorder.label}".lower():
-                trigger = triggers.get(name)
-                subscriber = trigger and trigger.plan.subscriber
-                identity = {
-                    "name": name,
-                    "broker": recorder.label,
-                    "subscriber": subscriber and subscriber.shown,
-                }
-                state = {"ready": trigger is not None and not trigger.is_paused, "removed": trigger is None}
-                rows.append(identity | state | recorder.trigger(name).latest)
-    rows.sort(key=_urgency)
-    return {"stores_down": stores, "trigger_count": len(rows), "triggers": rows[:_MOST_SHOWN]}
-
-
-def alerts_about(brokers: Iterable[Broker]) -> list[str]:
-    """Name the triggers that fill a store, and give each store's warnings."""
-    alerts = []
-    for recorder in (broker.monitor.recorder for broker in brokers):
-        if recorder.backed_up:
-            alerts.append(
-                f"The store of {recorder.label} is full. Events for {', '.join(recorder.backed_up[:5])} "
-                "get 503, until they are delivered or their parked events are replayed or dropped."
+        for trigger in _triggers_of(broker, running, reasons.of(broker), not_ready):
+            total += 1
+            problems = worst_first(
+                [each.about("Trigger", trigger.name) for each in _problems_of(trigger, now)]
             )
-        alerts += [f"The store of {recorder.label} needs attention. {each}" for each in recorder.warnings]
-    return alerts
+            all_problems += problems
+            if not wanted or wanted in _text_of(trigger, problems):
+                matching.append((trigger, problems))
+        await asyncio.sleep(0)
+    matching.sort(key=lambda each: (each[0].name.lower() != wanted, rank_of(each[1]), each[0].name))
+    recorders = [broker.monitor.recorder for broker in brokers]
+    return {
+        "stores_down": [
+            {"broker": each.label, "problem": each.store_problem} for each in recorders if each.store_problem
+        ],
+        "trigger_total": total,
+        "trigger_count": len(matching),
+        "triggers": [_describe(*each) for each in matching[:_MOST_SHOWN]],
+    }, all_problems
 
 
-def _urgency(row: dict[str, Any]) -> tuple[Any, ...]:
-    is_blocked = bool(row["cannot_read"] or row["cannot_park"])
-    return not row["backed_up"], not is_blocked, -row["parked"], -row["backlog"], row["name"]
+def store_problems(brokers: Iterable[Broker]) -> Iterator[Problem]:
+    """Say which stores are down or full, and give each store's warnings."""
+    for recorder in (broker.monitor.recorder for broker in brokers):
+        store = f"The store of {recorder.label}"
+        problems = [
+            Problem(Severity.WARNING, "store warning", f"{store} needs attention. {each}")
+            for each in recorder.warnings
+        ]
+        if recorder.backed_up:
+            more = len(recorder.backed_up) - _MOST_NAMED
+            names = ", ".join(recorder.backed_up[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
+            message = (
+                f"{store} is full. Events for {names} get 503, until they are delivered or their parked "
+                "events are replayed or dropped."
+            )
+            problems.insert(0, Problem(Severity.ERROR, "store full", message))
+        if recorder.store_problem:
+            problems.insert(
+                0, Problem(Severity.ERROR, "store down", f"{store} is down: {recorder.store_problem}")
+            )
+        yield from (each.about("Store", recorder.label) for each in problems)
+
+
+def _triggers_of(
+    broker: Broker,
+    running: set[tuple[str, str]],
+    reasons: Mapping[str, Counter[str]],
+    not_ready: Mapping[tuple[str, str], NotReady],
+) -> Iterator[_Trigger]:
+    recorder = broker.monitor.recorder
+    bound = {runner.trigger.plan.name: runner.trigger for runner in broker.dispatcher.runners.values()}
+    for name in bound.keys() | recorder.removed:
+        yield _Trigger(
+            name=name,
+            broker=recorder.label,
+            running=bound.get(name),
+            has_successor=(broker.plan.name, name) in running,
+            recorder=recorder.trigger(name),
+            reasons=reasons.get(name) or Counter(),
+            not_ready=not_ready.get((recorder.label, name)),
+            is_store_down=bool(recorder.store_problem),
+        )
+
+
+def _problems_of(trigger: _Trigger, now: float) -> Iterator[Problem]:
+    latest, running = trigger.recorder.latest, trigger.running
+    if running is None:
+        held = _events(latest["backlog"] + latest["parked"])
+        if trigger.has_successor:
+            message = f"It left {held} in a store that its broker no longer uses. Replay or drop them."
+        else:
+            message = (
+                f"It was removed, and left {held}. Restore it, replay them to another trigger, or drop them."
+            )
+        yield Problem(Severity.WARNING, "removed", message, command=_replay_command(trigger))
+        return
+    if latest["backed_up"]:
+        yield Problem(Severity.ERROR, "backed up", "Its events fill the store, so new events for it get 503.")
+    for step in ("read", "park"):
+        if cause := latest[f"cannot_{step}"]:
+            yield Problem(Severity.ERROR, f"cannot {step}", cause)
+    if trigger.not_ready:
+        yield from faults_of(trigger.not_ready, "paused" if running.is_paused else "degraded")
+    elif running.is_paused:
+        message = "It, its broker or one of its sinks is not Ready. Its events wait in the store."
+        yield Problem(Severity.ERROR, "paused", message)
+    if trigger.is_store_down:
+        yield Problem(
+            Severity.ERROR, "stalled", f"The store of {trigger.broker} is down, so its figures are old."
+        )
+    if not running.is_paused:
+        yield from _delivery_problems(running.plan, trigger.recorder, now)
+    if latest["parked"]:
+        yield Problem(Severity.WARNING, "parked", _why_parked(trigger), command=_replay_command(trigger))
+
+
+def _delivery_problems(plan: TriggerPlan, recorder: TriggerRecorder, now: float) -> list[Problem]:
+    backlog, oldest = recorder.latest["backlog"], recorder.latest["oldest"]
+    letter = recorder.dead_letters.failure
+    problems = health_problems(recorder.health, now, "its subscriber", will_try_again=bool(backlog))
+    if letter and recorder.dead_letters.verdict(now) is Verdict.FAILING:
+        message = f"The last {_events(letter.in_a_row)} went to the dead-letter sink: {letter.cause}."
+        dead_letters = Problem(Severity.ERROR, "dead-lettering", message, time=letter.time)
+        # With a backlog, the latest failure may be another: that of the dead-letter sink itself.
+        return [dead_letters, *(problems if backlog else ())]
+    is_failing = any(each.severity is Severity.ERROR for each in problems)
+    if oldest and now - oldest > _BEHIND_SECONDS and not is_failing:
+        limits = [f"at most {plan.max_concurrency} at once"]
+        limits += [f"at most {plan.max_rate:g} a second"] if plan.max_rate else []
+        limits += ["in order"] if plan.ordered else []
+        message = (
+            f"Its backlog has {_events(backlog)}, the oldest for over a minute. They wait for a retry, "
+            f"or come faster than they are delivered: {', '.join(limits)}."
+        )
+        problems.append(Problem(Severity.WARNING, "behind", message))
+    return problems
+
+
+def _why_parked(trigger: _Trigger) -> str:
+    """Give the commonest reasons in the sample, and say what it leaves out."""
+    parked, commonest = trigger.recorder.latest["parked"], trigger.reasons.most_common(_MOST_REASONS)
+    parts = [f"It has parked {_events(parked)}."]
+    if commonest:
+        sampled = trigger.reasons.total()
+        reasons = [f"{reason} ({count:,})" for reason, count in commonest]
+        if more := len(trigger.reasons) - len(commonest):
+            reasons.append(f"and {more:,} more reasons")
+        scope = "Why" if sampled == parked else f"Why, in a sample of the oldest {sampled:,}"
+        parts.append(f"{scope}: {'; '.join(reasons)}.")
+    latest = trigger.recorder.last_parked_for
+    if latest and latest not in dict(commonest) and trigger.reasons.total() < parked:
+        parts.append(f"Why the latest was: {latest}.")
+    elif not commonest:
+        parts.append(f"`gateway parked list --trigger {shlex.quote(trigger.name)}` gives the reasons.")
+    return " ".join([*parts, "Fix the cause, and then replay."])
+
+
+def _replay_command(trigger: _Trigger) -> str | None:
+    if trigger.running and not trigger.recorder.latest["parked"]:
+        return None
+    command = f"gateway parked replay --trigger {shlex.quote(trigger.name)}"
+    return command if trigger.has_successor else f"{command} --to NAMESPACE/NAME"
+
+
+def _events(count: int) -> str:
+    return "1 event" if count == 1 else f"{count:,} events"
+
+
+def _subscriber_of(trigger: _Trigger) -> str | None:
+    subscriber = trigger.running.plan.subscriber if trigger.running else None
+    return subscriber.shown if subscriber else None
+
+
+def _text_of(trigger: _Trigger, problems: list[Problem]) -> str:
+    states = [each.text for each in problems] or ["ready"]
+    return text_of(trigger.name, trigger.broker, _subscriber_of(trigger), *states)
+
+
+def _describe(trigger: _Trigger, problems: list[Problem]) -> dict[str, Any]:
+    return {
+        "name": trigger.name,
+        "broker": trigger.broker,
+        "subscriber": _subscriber_of(trigger),
+        "ready": trigger.running is not None and not trigger.running.is_paused,
+        "removed": trigger.running is None,
+        **trigger.recorder.latest,
+        **trigger.recorder.totals(),
+        **describe_state(problems),
+        "parked_reasons": [
+            {"reason": reason, "count": count} for reason, count in trigger.reasons.most_common(_MOST_REASONS)
+        ],
+        "replay_command": _replay_command(trigger),
+    }

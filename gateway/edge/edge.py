@@ -41,9 +41,10 @@ class Edge:
         shared: "SharedState | None",
     ) -> None:
         self.sources: dict[str, Source] = {}
+        self.key_sets = KeySets(fetch)
         self._telemetry = telemetry
         self._services = Services(
-            auth=AuthServices(LoginChecks(), KeySets(fetch)),
+            auth=AuthServices(LoginChecks(), self.key_sets),
             deduplicator=Deduplicator(shared),
             quotas=quotas,
             shared=shared,
@@ -59,7 +60,7 @@ class Edge:
     def apply(self, plan: Plan, sink_at: Callable[[Endpoint], Sink | None], tasks: asyncio.TaskGroup) -> None:
         """Swap in the Plan's sources. Nothing here awaits, so a request sees the old ones or the new."""
         issuers = {keys for wanted in plan.sources if wanted.access for keys in key_sources_of(wanted.access)}
-        self._services.auth.key_sets.apply(issuers, tasks)
+        self.key_sets.apply(issuers, tasks)
         sources = {wanted.name: self._source_or_closed(wanted, plan, sink_at) for wanted in plan.sources}
         for pipeline, public in ((self.public, True), (self.internal, False)):
             on_port = [source for source in sources.values() if source.plan.public is public]
@@ -83,7 +84,7 @@ class Edge:
         metrics.sources.labels("broken").set(len(sources) - serving)
 
     def close(self, tasks: asyncio.TaskGroup) -> None:
-        self._services.auth.key_sets.apply((), tasks)
+        self.key_sets.apply((), tasks)
         self._services.auth.logins.hash_pool.close()
 
     # A scrape calls these two in its own thread. That is safe, since a Plan replaces the tables whole.

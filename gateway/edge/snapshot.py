@@ -1,63 +1,169 @@
-"""The sources, as the status page shows them."""
+"""The sources, as the status page shows them. The address of a broker or channel is one of them."""
 
-from collections.abc import Iterable
-from typing import Any
+import heapq
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
+from gateway.edge.auth.authenticator import key_sources_of
+from gateway.edge.auth.key_sets import KeySet, KeySource
 from gateway.edge.limits.quota import QuotaCounter
 from gateway.edge.producer import Caller, Producer
 from gateway.edge.source import Source
+from gateway.edge.turns import in_turns
+from gateway.plan.model import NotReady
+from gateway.telemetry.broker_recorder import BrokerRecorder
+from gateway.telemetry.problems import (
+    Problem,
+    Severity,
+    describe_state,
+    faults_of,
+    health_problems,
+    rank_of,
+    text_of,
+    worst_first,
+)
 
 _MOST_SHOWN = 50
 _MOST_PRODUCERS = 100
 
 
-def describe_sources(sources: Iterable[Source], wanted: str) -> dict[str, Any]:
-    """Describe the sources that match the search text: those with a problem first, then the busiest."""
-    matching = [
-        source
-        for source in sources
-        if not wanted
-        or any(wanted in text.lower() for text in (source.name, source.plan.url or "", *source.producers))
-    ]
-    matching.sort(
-        key=lambda source: (
-            source.plan.problem is None,
-            -source.recorder.activity.recent_requests,
-            source.name,
-        )
-    )
+class Surroundings(NamedTuple):
+    """What a source's state depends on, besides the source itself."""
+
+    not_ready: Mapping[str, NotReady]
+    """By the name of the source."""
+    brokers: Mapping[str, BrokerRecorder]
+    """Those that run in this process."""
+    failing_issuers: Mapping[KeySource, KeySet]
+    is_internal_port_closed: bool
+
+
+async def describe_sources(
+    sources: Iterable[Source], around: Surroundings, wanted: str
+) -> tuple[dict[str, Any], list[Problem]]:
+    """Describe the sources that match the search text: the worst first, then the busiest.
+
+    Also return the problems of all sources. There may be thousands, so the work is done in turns.
+    """
+    now, sources = time.time(), list(sources)
+    matching, all_problems = [], []
+    async for _, source in in_turns(sources):
+        problems = _problems_of(source, around, now)
+        all_problems += problems
+        problems = worst_first([*problems, *_shared_problems(source, around)])
+        if not wanted or wanted in _text_of(source, problems):
+            name, activity = source.name, source.recorder.activity
+            order = name.lower() != wanted, rank_of(problems), -activity.recent_requests, name
+            matching.append((order, source, problems))
+    shown = heapq.nsmallest(_MOST_SHOWN, matching, key=lambda each: each[0])
     return {
+        "source_total": len(sources),
         "source_count": len(matching),
-        "sources": [_describe(source) for source in matching[:_MOST_SHOWN]],
-    }
+        "sources": [_describe(*each[1:], around, wanted) async for _, each in in_turns(shown)],
+    }, all_problems
 
 
-def _describe(source: Source) -> dict[str, Any]:
+def _problems_of(source: Source, around: Surroundings, now: float) -> list[Problem]:
     plan = source.plan
-    producers = sorted(
-        (each for each in source.producers.values() if each.name), key=lambda each: -each.usage.requests
+    works = plan.can_serve and source.sink is not None
+    state = "degraded" if works else "broken"
+    problems = []
+    if works:
+        problems += health_problems(source.recorder.health, now, _sink_of(source) or "its sink")
+        problems += _issuer_problems(source, around)
+    entry = around.not_ready.get(source.name)
+    if entry is None and (plan.problem or not works):
+        message = plan.problem or f"{_sink_of(source) or 'Its sink'} does not run here. The log says why."
+        problems.append(Problem(Severity.ERROR, state, message))
+    problems = [each.about("Broker" if plan.is_ingress else "Source", source.name) for each in problems]
+    return [*problems, *faults_of(entry, state)] if entry else problems
+
+
+def _issuer_problems(source: Source, around: Surroundings) -> Iterator[Problem]:
+    if not (around.failing_issuers and source.plan.access):
+        return
+    for key_source in dict.fromkeys(key_sources_of(source.plan.access)):
+        if key_set := around.failing_issuers.get(key_source):
+            cause = f"The keys of the issuer {key_source.issuer} cannot be fetched: {key_set.problem}."
+            if key_set.has_usable_keys:
+                yield Problem(Severity.WARNING, "degraded", f"{cause} Its last keys serve for up to a day.")
+            else:
+                yield Problem(Severity.ERROR, "failing", f"{cause} Its tokens get 503.")
+
+
+def _shared_problems(source: Source, around: Surroundings) -> Iterator[Problem]:
+    """Yield what a store or a port does to the source. The summary names that cause once, for all sources."""
+    plan = source.plan
+    broker = around.brokers.get(plan.sink.broker or "") if plan.sink else None
+    if broker and broker.store_problem:
+        yield Problem(
+            Severity.ERROR, "failing", f"The store of {broker.label} is down: {broker.store_problem}"
+        )
+    elif broker and broker.backed_up:
+        yield Problem(Severity.WARNING, "degraded", f"The store of {broker.label} is full.")
+    if around.is_internal_port_closed and not plan.public:
+        message = "The internal port could not be opened, so nothing reaches this address."
+        yield Problem(Severity.ERROR, "unreachable", message)
+
+
+def _sink_of(source: Source) -> str | None:
+    sink = source.plan.sink
+    return (sink.broker or sink.shown) if sink else None
+
+
+def _labels_of(source: Source) -> dict[str, bool]:
+    plan = source.plan
+    return {"open": plan.access is None and plan.can_serve, "internal": not plan.public}
+
+
+def _text_of(source: Source, problems: list[Problem]) -> str:
+    return text_of(
+        source.name,
+        source.plan.url,
+        _sink_of(source),
+        *(label for label, applies in _labels_of(source).items() if applies),
+        *([each.text for each in problems] or ["ready"]),
+        *source.producers,
+        *(_text_of_credential(each) for each in source.callers),
     )
+
+
+def _text_of_credential(caller: Caller) -> str:
+    return text_of(caller.entry, caller.use.latest and caller.use.latest.client)
+
+
+def _describe(source: Source, problems: list[Problem], around: Surroundings, wanted: str) -> dict[str, Any]:
+    plan, recorder = source.plan, source.recorder
+    producers = sorted(
+        (each for each in source.producers.values() if each.name),
+        key=lambda each: (wanted not in each.name.lower(), -each.usage.requests.bit_length()),
+    )
+    callers = defaultdict(list)
+    for caller in source.callers:
+        callers[caller.producer.name].append(caller)
+    broker = around.brokers.get(source.name) if plan.is_ingress else None
+    accepted, refused = recorder.activity.totals()
     return {
         "name": source.name,
-        "state": _state_of(source),
+        **describe_state(problems),
         "problem": plan.problem,
         "url": plan.url,
-        "sink": plan.sink and (plan.sink.broker or plan.sink.shown),
-        "open": plan.access is None and plan.can_serve,
-        "internal": not plan.public,
+        "sink": _sink_of(source),
+        **_labels_of(source),
         "limit": plan.rate_limit and plan.rate_limit.per_second,
-        "activity": source.recorder.activity.series(),
-        "producers": [_describe_producer(each, source) for each in producers[:_MOST_PRODUCERS]],
+        "requests": accepted + refused,
+        "refused": refused,
+        "events": recorder.events_taken(),
+        "activity": recorder.activity.series(),
+        "stored": broker and {"events": broker.stored.total, "per_second": broker.stored.series()},
+        "producer_count": len(producers),
+        "producers": [_describe_producer(each, callers[each.name]) for each in producers[:_MOST_PRODUCERS]],
     }
 
 
-def _state_of(source: Source) -> str:
-    if not (source.plan.can_serve and source.sink):
-        return "broken"
-    return "degraded" if source.plan.problem else "ready"
-
-
-def _describe_producer(producer: Producer, source: Source) -> dict[str, Any]:
+def _describe_producer(producer: Producer, callers: list[Caller]) -> dict[str, Any]:
     usage, quota = producer.usage, producer.quota
     return {
         "name": producer.name,
@@ -67,7 +173,7 @@ def _describe_producer(producer: Producer, source: Source) -> dict[str, Any]:
         "last_login": usage.last_login,
         "limit": producer.limiter and producer.limiter.limit.per_second,
         "quota": quota and _describe_quota(quota),
-        "credentials": [_describe_credential(each) for each in source.callers if each.producer is producer],
+        "credentials": [_describe_credential(each) for each in callers],
     }
 
 

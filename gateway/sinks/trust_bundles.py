@@ -24,6 +24,8 @@ class TrustBundles:
     def __init__(self, paths: Sequence[Path]) -> None:
         self.pem = ""
         """All the certificates, or nothing."""
+        self.problems: list[str] = []
+        """Why some files could not be loaded at the last poll."""
         self._paths = paths
         self._by_file: dict[Path, str] = {}
         if problems := self.reload():
@@ -31,15 +33,14 @@ class TrustBundles:
 
     async def follow(self, set_stale: Callable[[bool], None]) -> None:
         """Poll the files and reload them, until cancelled."""
-        logged: list[str] = []
         while True:
             await asyncio.sleep(_POLL_SECONDS)
             before = self.pem
             problems = self.reload()
             set_stale(bool(problems))
-            if problems and problems != logged:
+            if problems and problems != self.problems:
                 log.error("keeping the last version of a trust bundle", problems=problems[:20])
-            logged = problems
+            self.problems = problems
             if self.pem != before:
                 log.info("trust bundles reloaded")
 

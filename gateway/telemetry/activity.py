@@ -9,17 +9,20 @@ STEPS = 90
 
 
 class Activity:
-    __slots__ = ("_clock", "_ends", "_latest", "_steps")
+    __slots__ = ("_accepted", "_clock", "_ends", "_latest", "_refused", "_steps")
 
     def __init__(self, clock: Callable[[], float] = monotonic) -> None:
         self._clock = clock
         # Only steps with requests are kept, each as [number, accepted, refused, total seconds, longest].
         self._steps: deque[list[float]] = deque(maxlen=STEPS + 1)
-        self._latest: list[float] = []
+        self._latest: list[float] = [0, 0, 0, 0, 0]
+        # The totals of the steps before the latest.
+        self._accepted = self._refused = 0
         self._ends = 0.0
 
     def add(self, accepted: bool, seconds: float, now: float) -> None:
         if now >= self._ends:
+            self._accepted, self._refused = self.totals()
             number = now // STEP_SECONDS
             self._latest = [number, 0, 0, 0, 0]
             self._ends = (number + 1) * STEP_SECONDS
@@ -29,6 +32,10 @@ class Activity:
         step[3] += seconds
         if seconds > step[4]:
             step[4] = seconds
+
+    def totals(self) -> tuple[int, int]:
+        """Count all the requests that were accepted, and all that were refused."""
+        return self._accepted + int(self._latest[1]), self._refused + int(self._latest[2])
 
     @property
     def recent_requests(self) -> int:

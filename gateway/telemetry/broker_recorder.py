@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from gateway.telemetry.facts import EventName, Outcome, Step
 from gateway.telemetry.logs import log
 from gateway.telemetry.outputs import Telemetry
+from gateway.telemetry.throughput import Throughput
 from gateway.telemetry.trigger_recorder import TriggerRecorder, TriggerState
 
 _MOST_NAMED = 20
@@ -13,6 +14,8 @@ _MOST_NAMED = 20
 class BrokerRecorder:
     def __init__(self, label: str, telemetry: Telemetry) -> None:
         self.label = label
+        self.stored = Throughput()
+        """The events that this instance has put in the store, whichever way they came."""
         self.store_problem: str | None = None
         self.warnings: Sequence[str] = ()
         self.backed_up: list[str] = []

@@ -77,8 +77,10 @@ def _text_of(event: EventName | None, row: RequestFacts | Step) -> str:
         parts = [row.broker, row.trigger, row.outcome, row.detail]
     else:
         parts = [row.source, row.producer, row.credential, row.client, row.trace_id, str(row.status or "")]
+        parts.append("duplicate" if row.duplicates else None)
         if refusal := row.refusal:
             parts += [refusal.request_id, refusal.reason, refusal.detail, refusal.cause, refusal.address]
+        parts.append("refused" if refusal else "accepted")
     if event:
         # In binary mode, an id may have been percent-encoded.
         parts += [event.id, unquote(event.id), event.source, event.type]

@@ -4,6 +4,7 @@ import time
 from typing import Any, NamedTuple
 
 from gateway.telemetry.facts import EventName, Outcome, Step, printable
+from gateway.telemetry.health import Health
 from gateway.telemetry.logs import log
 from gateway.telemetry.outputs import Telemetry
 
@@ -36,6 +37,11 @@ class TriggerRecorder:
             "cannot_read": None,
             "cannot_park": None,
         }
+        self.health = Health(self._successes)
+        self.dead_letters = Health(self._successes)
+        """Takes each dead letter as a failure."""
+        self.last_parked_for: str | None = None
+        self._replayed = 0
         self._logged_read_problem: str | None = None
         self._delivered, self._dead_lettered, self._parked = (
             metrics.trigger_events.labels(broker, trigger, outcome)
@@ -52,6 +58,13 @@ class TriggerRecorder:
             metrics.trigger_blocked.labels(**labels, step=step) for step in ("reading", "parking")
         )
 
+    def totals(self) -> dict[str, int]:
+        """Count what the subscriber and the dead-letter sink have taken from this instance."""
+        return {"delivered": self._successes(), "dead_lettered": self._dead_lettered.value}
+
+    def _successes(self) -> int:
+        return self._delivered.value + self._replayed
+
     def queued(self, event: EventName) -> None:
         """Record that a new event has to wait in the store for its first attempt."""
         self._step(event, Outcome.QUEUED)
@@ -65,12 +78,14 @@ class TriggerRecorder:
     def failed(self, event: EventName, attempt: int, failure: str) -> None:
         self._failed.value += 1
         self.latest["failure"] = failure
+        self.health.failed(printable(failure))
         self._step(event, Outcome.FAILED, attempt, failure)
         self._log("delivery failed", event, failure)
 
     def put_off(self, event: EventName, cause: str) -> None:
         """Record a delivery that failed on the gateway's side, which is no attempt."""
         self.latest["failure"] = cause
+        self.health.failed(printable(cause))
         self._step(event, Outcome.PUT_OFF, None, cause)
         self._log("delivery put off", event, cause)
 
@@ -78,12 +93,14 @@ class TriggerRecorder:
         self._succeeded.value += 1
         self._dead_lettered.value += 1
         self.latest["failure"] = None
+        self.dead_letters.failed(printable(reason))
         self._step(event, Outcome.DEAD_LETTERED, attempt, reason)
         self._log("event dead-lettered", event, reason)
 
     def parked(self, event: EventName | None, reason: str) -> None:
         """Record a parked event. `event` is None if its record cannot be read."""
         self._parked.value += 1
+        self.last_parked_for = printable(reason)
         self._set_park_problem(None)
         self._step(event, Outcome.PARKED, None, reason)
         self._log("event parked", event, reason)
@@ -98,6 +115,8 @@ class TriggerRecorder:
         if failure:
             self._step(event, Outcome.FAILED, None, f"a replay failed, so it stays parked: {failure}")
         else:
+            self._replayed += 1
+            self.latest["failure"] = None
             self._step(event, Outcome.REPLAYED)
 
     def dropped(self, event: EventName | None) -> None:

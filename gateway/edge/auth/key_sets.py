@@ -50,7 +50,12 @@ class KeySet:
         self._fetched_at = -math.inf
         self._first_asked: BoundedDict[str | None, float] = BoundedDict(1000)
         self._wanted = asyncio.Event()
-        self._problem: str | None = None
+        self.problem: str | None = None
+        """Why the last fetch failed."""
+
+    @property
+    def has_usable_keys(self) -> bool:
+        return bool(self._keys) and self._clock() - self._fetched_at < _USABLE_SECONDS
 
     def keys_named(self, key_id: str | None) -> list[Jwk]:
         """Return the keys with this id, or all keys for None.
@@ -70,7 +75,7 @@ class KeySet:
         self._wanted.set()
         detail = "The issuer's key for this token cannot be had now. Send again later."
         raise Refusal(
-            Reason.CREDENTIAL_UNAVAILABLE, detail, cause=self._problem, retry_after=LEAST_PAUSE_SECONDS
+            Reason.CREDENTIAL_UNAVAILABLE, detail, cause=self.problem, retry_after=LEAST_PAUSE_SECONDS
         )
 
     async def follow(self) -> None:
@@ -79,10 +84,10 @@ class KeySet:
         while True:
             self._wanted.clear()
             await self.refresh()
-            pause = min(pause * 2, _LONGEST_PAUSE_AFTER_FAILURE) if self._problem else LEAST_PAUSE_SECONDS
+            pause = min(pause * 2, _LONGEST_PAUSE_AFTER_FAILURE) if self.problem else LEAST_PAUSE_SECONDS
             await asyncio.sleep(pause)
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(0 if self._problem else REFRESH_SECONDS):
+                async with asyncio.timeout(0 if self.problem else REFRESH_SECONDS):
                     await self._wanted.wait()
 
     async def refresh(self) -> None:
@@ -100,9 +105,9 @@ class KeySet:
             problem = "the answer is not a discovery document or a key set"
         except ValueError as error:
             problem = f"the issuer {error}"
-        if problem and problem != self._problem:
+        if problem and problem != self.problem:
             log.warning("cannot fetch an issuer's keys", issuer=self._source.issuer, problem=problem)
-        self._problem = problem
+        self.problem = problem
 
     async def _discover(self) -> str:
         issuer = self._source.issuer
@@ -125,6 +130,10 @@ class KeySets:
 
     def __getitem__(self, source: KeySource) -> KeySet:
         return self._running[source][0]
+
+    def failing(self) -> dict[KeySource, KeySet]:
+        """Return the key sets whose last fetch failed."""
+        return {source: key_set for source, (key_set, _) in self._running.items() if key_set.problem}
 
     def apply(self, sources: Collection[KeySource], tasks: asyncio.TaskGroup) -> None:
         for source in self._running.keys() - sources:

@@ -13,6 +13,8 @@ _POLL_SECONDS = 0.5
 
 class Certificate:
     def __init__(self, cert_file: Path, key_file: Path) -> None:
+        self.problem: str | None = None
+        """Why the latest files cannot be loaded."""
         self._files = (cert_file, key_file)
         self._seen = self._contents()
         self.context = self._load()
@@ -29,10 +31,11 @@ class Certificate:
                 self.context = self._load()
             except ConfigError as error:
                 log.error("keeping the last certificate", problem=str(error))
-                set_stale(True)
+                self.problem = str(error)
             else:
                 log.info("certificate reloaded")
-                set_stale(False)
+                self.problem = None
+            set_stale(self.problem is not None)
 
     def _contents(self) -> list[bytes] | None:
         try:

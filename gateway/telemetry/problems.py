@@ -1,0 +1,96 @@
+"""What is wrong with one resource, or with the instance, in one form for the status page's summary."""
+
+from enum import StrEnum, auto
+from typing import Any, NamedTuple
+
+from gateway.plan.model import NotReady
+from gateway.telemetry.health import Health, Verdict
+
+
+class Severity(StrEnum):
+    """From the worst to the mildest."""
+
+    ERROR = auto()
+    """Events are refused or held up now, or a resource does not work as written."""
+    WARNING = auto()
+    NOTE = auto()
+    """Nothing is known to be wrong now."""
+
+
+_RANKS: dict[Severity | None, int] = {each: rank for rank, each in enumerate((*Severity, None))}
+
+
+class Problem(NamedTuple):
+    severity: Severity
+    state: str
+    """A word or two, such as "failing"."""
+    message: str
+    """The cause and, where it is known, the fix."""
+    reason: str | None = None
+    """The code from the resource's status, or from a refusal."""
+    time: float | None = None
+    """When the latest evidence was seen. None for what is so now."""
+    command: str | None = None
+    kind: str = "Instance"
+    name: str | None = None
+
+    def about(self, kind: str, name: str) -> "Problem":
+        return self._replace(kind=kind, name=name)
+
+    @property
+    def text(self) -> str:
+        return text_of(self.state, self.message, self.reason, self.command, self.kind, self.name)
+
+
+def text_of(*parts: object) -> str:
+    """Join what the page shows of one row, in the form in which it is searched."""
+    return "\n".join([str(part) for part in parts if part]).lower()
+
+
+def rank_of(problems: list[Problem]) -> int:
+    """Return a sort key that puts a resource with worse problems first."""
+    return min((_RANKS[each.severity] for each in problems), default=_RANKS[None])
+
+
+def worst_first(problems: list[Problem]) -> list[Problem]:
+    return sorted(problems, key=lambda each: _RANKS[each.severity])
+
+
+def describe_state(problems: list[Problem]) -> dict[str, Any]:
+    """Describe a resource by the first of its problems, which are sorted with the worst first."""
+    return {
+        "state": problems[0].state if problems else "ready",
+        "severity": problems[0].severity if problems else None,
+        "problems": [each._asdict() for each in problems],
+    }
+
+
+def faults_of(entry: NotReady, state: str = "not ready") -> list[Problem]:
+    """Return the problems that the resource's status lists."""
+    problems = [
+        Problem(Severity.ERROR, state, fault.message, fault.reason, kind=entry.kind, name=entry.name)
+        for fault in entry.faults
+    ]
+    if problems and entry.faults_left_out:
+        message = f"{problems[-1].message} Its status lists {entry.faults_left_out} more."
+        problems[-1] = problems[-1]._replace(message=message)
+    return problems
+
+
+def health_problems(
+    health: Health, now: float, target: str, *, will_try_again: bool = False
+) -> list[Problem]:
+    """Say how sending to `target`, such as "its sink", has been failing, if it has."""
+    verdict, failure = health.verdict(now, will_try_again=will_try_again), health.failure
+    if failure is None or verdict is Verdict.WORKING:
+        return []
+    cause = failure.cause.rstrip(".")
+    if verdict is Verdict.ON_AND_OFF:
+        found = Severity.WARNING, "degraded", f"Sending to {target} fails on and off: {cause}."
+    elif verdict is Verdict.UNCONFIRMED:
+        message = f"The last try at {target} failed, and nothing has been sent since: {cause}."
+        found = Severity.NOTE, "unconfirmed", message
+    else:
+        tries = "The last try" if failure.in_a_row == 1 else f"The last {failure.in_a_row:,} tries"
+        found = Severity.ERROR, "failing", f"{tries} at {target} failed: {cause}."
+    return [Problem(*found, time=failure.time)]
