@@ -24,6 +24,7 @@ from gateway.resolver.status import DEPLOYED, INVALID_SPEC, Problem, Status, Unr
 from gateway.resolver.tokens import SenderIdentity, WantedTokens
 from gateway.resolver.unread import unread_part
 from gateway.resolver.unsupported import unsupported_statuses
+from gateway.resolver.url_passwords import with_password_notes
 from gateway.resources.model import ObjectKey, Rejected
 
 
@@ -115,7 +116,7 @@ class _Run:
         logins = SenderLogins(None if key in scope.hubs else _sender(resource), scope.catalog.tokens)
         with self._boundary.around(key):
             status, parts = resource.kind.resolve(resource.written, replace(scope, logins=logins))
-            outcome = Outcome(logins.added_to(status), parts)
+            outcome = Outcome(with_password_notes(logins.added_to(status), resource.written.spec), parts)
             # Raises here, and not when the whole Plan is written, if a part cannot be encoded.
             _size(outcome.parts)
         if problem := self._boundary.problems.get(key):

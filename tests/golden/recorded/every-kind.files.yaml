@@ -390,7 +390,9 @@ statuses:
     - {source: shop.inside, type: '*'}
     conditions:
     - {lastTransitionTime: now, message: 'This source is open: it has no credentials, so anyone who reaches it can
-        send events. These adapterOverrides are not applied: nodeSelector.', status: 'True', type: Ready}
+        send events. These adapterOverrides are not applied: nodeSelector. spec.sink.uri holds a credential, which
+        anyone who may read this resource can see. Keep it in a Secret, and name that in the credentials of a CloudEventsTarget.',
+      status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
     - {lastTransitionTime: now, status: 'True', type: SinkProvided}
     - {lastTransitionTime: now, status: 'True', type: CredentialsResolved}
