@@ -11,12 +11,14 @@ from pathlib import Path
 
 from gateway.errors import ConfigError
 from gateway.feeds.feed import Feed, Stale
+from gateway.feeds.holders_file import HoldersFile
 from gateway.feeds.listing import Listing, list_files
 from gateway.feeds.manifests import ManifestReader, Manifests
 from gateway.feeds.reserved_names import ReservedNamesFile
 from gateway.feeds.settling import SettlingFiles
 from gateway.plan.model import Plan
 from gateway.resolver.driver import Resolution, resolve
+from gateway.resolver.held_names import holders_in
 from gateway.resolver.reservations import Reservations
 from gateway.resolver.settings import Settings
 from gateway.resolver.status import Status
@@ -32,7 +34,10 @@ class FileFeed:
 
     def __init__(self, paths: Sequence[Path], settings: Settings, data_dir: Path | None = None) -> None:
         self._paths = paths
-        self._settings = settings
+        self._holders = HoldersFile(data_dir) if data_dir else None
+        self._settings = replace(
+            settings, holders_before_restart=self._holders.read() if self._holders else None
+        )
         self._reader = ManifestReader()
         self._reserved_names = ReservedNamesFile(data_dir) if data_dir else None
         self._plan: Plan | None = None
@@ -47,8 +52,10 @@ class FileFeed:
         resolution = resolve(manifests.catalog, self._settings, self._plan, reservations)
         if file and resolution.reservations != reservations:
             file.write(resolution.reservations)
+        if self._holders:
+            self._holders.write(holders_in(resolution.plan, in_cluster=False))
         targets = frozenset(status.key for status in resolution.statuses if is_a_target(status.key))
-        self._settings = replace(self._settings, running_targets=targets)
+        self._settings = replace(self._settings, running_targets=targets, holders_before_restart=None)
         self._plan = resolution.plan
         self._reservations = resolution.reservations
         return resolution, manifests

@@ -1,9 +1,9 @@
 """Keeps the record of reserved Kafka names in the data folder, so that it outlasts a restart of `serve`."""
 
-import os
 from pathlib import Path
 
 from gateway.errors import ConfigError
+from gateway.feeds.replacing import replace_file
 from gateway.resolver.reservations import Reservations
 from gateway.telemetry.logs import log
 
@@ -24,10 +24,7 @@ class ReservedNamesFile:
             return None
 
     def write(self, reservations: Reservations) -> None:
-        draft = self._path.with_suffix(f".{os.getpid()}")
         try:
-            self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
-            draft.write_bytes(reservations.encode())
-            draft.replace(self._path)
+            replace_file(self._path, reservations.encode())
         except OSError as error:
             log.error("cannot save the reserved names", file=str(self._path), problem=str(error))

@@ -2,19 +2,27 @@
 
 Claims are taken before anything is resolved, so a resource that is not Ready keeps what is its own. Whoever
 held a claim in the last Plan keeps it. A free one goes to the oldest resource that asks.
+
+In files, a route may seem free only because the record of its holder is lost, and the order of the files is
+no sign of who that was. So there a free route opens only to a source that makes every check of its rivals.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Hashable, Sequence
+from itertools import chain, product
 from typing import NamedTuple
+
+from msgspec import structs
 
 from gateway.plan.codec import size_of
 from gateway.plan.model import Plan, SourcePlan
 from gateway.resolver.boundary import Boundary
-from gateway.resolver.held_names import names_held_in
+from gateway.resolver.held_names import holders_in, names_held_in
+from gateway.resolver.holders import Holders
 from gateway.resolver.kind import ExclusiveName, NamespaceLimit, Resource
 from gateway.resolver.reservations import Reservations
 from gateway.resolver.scope import Scope
+from gateway.resolver.source_checks import checks_of
 from gateway.resolver.status import Unresolved
 from gateway.resources.model import ObjectKey
 
@@ -42,15 +50,17 @@ def take_claims(
     `unread` is the part of the last Plan from namespaces that cannot be read. It keeps its claims.
     """
     failed_before = set(boundary.problems)
-    routes = _take_routes(resources, scope, unread, boundary)
+    settings = scope.settings
+    before = settings.holders_before_restart or holders_in(previous, settings.cluster is not None)
+    routes = _take_routes(resources, scope, before, unread, boundary)
     _count(resources, scope, boundary)
-    names = _take_names(resources, scope, previous, unread, reservations, boundary)
+    names = _take_names(resources, scope, before, unread, reservations, boundary)
     reserved = {name.text: key.namespace for key, held in names.items() for name in held if name.is_reserved}
     return Claims(routes, names, boundary.problems.keys() - failed_before, reservations.with_names(reserved))
 
 
 def _take_routes(
-    resources: Sequence[Resource], scope: Scope, unread: Plan, boundary: Boundary
+    resources: Sequence[Resource], scope: Scope, before: Holders, unread: Plan, boundary: Boundary
 ) -> dict[ObjectKey, SourcePlan]:
     """Grant each route to one resource, and return the closed route of each resource that won."""
 
@@ -59,27 +69,50 @@ def _take_routes(
         on_broker_pods = source.is_ingress and scope.settings.cluster is not None
         return {(on_broker_pods, source.public, route) for route in source.routes}
 
-    def wants_a_new_route(source: SourcePlan) -> bool:
-        before = scope.previous_sources.get(source.name)
-        return before is None or not claims_of(source) <= claims_of(before)
-
     wanted: dict[ObjectKey, SourcePlan] = {}
+    checks: dict[ObjectKey, set[Hashable]] = {}
+    # For each route, the checks that its new claimants make, each with the first source that makes it.
+    asked: dict[Hashable, dict[Hashable, str]] = defaultdict(dict)
     for resource in resources:
-        with boundary.around(resource.key):
+        key = resource.key
+        with boundary.around(key):
             if source := resource.kind.closed_route(resource.written, scope):
                 # Raises here, and not when the whole Plan is written, if the route cannot be encoded.
                 size_of(source)
-                wanted[resource.key] = source
+                wanted[key] = source
+                if not (scope.settings.cluster or before.has_routes_of(source)):
+                    checks[key] = checks_of(resource)
+                    for claim, check in product(claims_of(source), checks[key]):
+                        asked[claim].setdefault(check, source.name)
+
+    def stricter_rival(key: ObjectKey) -> str | None:
+        rivals = (asked[claim].items() for claim in claims_of(wanted[key]) if key in checks)
+        return min((name for check, name in chain(*rivals) if check not in checks[key]), default=None)
 
     holders = {claim: source.name for source in unread.sources for claim in claims_of(source)}
     granted = {}
-    for key, source in sorted(wanted.items(), key=lambda pair: wants_a_new_route(pair[1])):
+    kept = {source.name for source in wanted.values() if before.has_routes_of(source)}
+    for key in sorted(wanted, key=lambda key: (wanted[key].name not in kept, bool(stricter_rival(key)))):
         with boundary.around(key):
-            if taken := claims_of(source) & holders.keys():
-                raise _route_conflict(source, min(holders[claim] for claim in taken))
-            holders.update(dict.fromkeys(claims_of(source), source.name))
-            granted[key] = source
+            source = wanted[key]
+            rival = stricter_rival(key)
+            taken = {holders[claim] for claim in claims_of(source) & holders.keys()}
+            if taken and (taken & kept or not rival):
+                raise _route_conflict(source, min(taken))
+            if not taken:
+                holders.update(dict.fromkeys(claims_of(source), source.name))
+                # A contested route is closed under another name, so that nobody has it in the next pass.
+                granted[key] = structs.replace(source, name=f"contested/{source.name}") if rival else source
+            if rival:
+                raise _lacks_checks(source, rival)
     return granted
+
+
+def _lacks_checks(source: SourcePlan, rival: str) -> Unresolved:
+    cause = f"{rival} asks for the same route, with checks that this one lacks."
+    if source.is_ingress:
+        return Unresolved("NameConflict", f"{cause} Rename this one.")
+    return Unresolved("RouteConflict", f"{cause} Give one of them another spec.path.")
 
 
 def _route_conflict(source: SourcePlan, holder: str) -> Unresolved:
@@ -113,7 +146,7 @@ def _count(resources: Sequence[Resource], scope: Scope, boundary: Boundary) -> N
 def _take_names(
     resources: Sequence[Resource],
     scope: Scope,
-    previous: Plan,
+    before: Holders,
     unread: Plan,
     reservations: Reservations,
     boundary: Boundary,
@@ -126,12 +159,13 @@ def _take_names(
                 wanted.append((resource, list(resource.kind.exclusive_names(resource.written, scope))))
 
     in_cluster = scope.settings.cluster is not None
-    held_before = set(names_held_in(previous, in_cluster))
 
     def wants_a_new_name(resource: Resource, names: list[ExclusiveName]) -> bool:
         # The Plan of a paused broker lacks its reserved names, so those count only if there are no others.
         compared = [name for name in names if not name.is_reserved] or names
-        return any((name.text, resource.kind.plan_name(resource.key)) not in held_before for name in compared)
+        return any(
+            (name.text, resource.kind.plan_name(resource.key)) not in before.names for name in compared
+        )
 
     holders = dict(names_held_in(unread, in_cluster))
     granted = {}

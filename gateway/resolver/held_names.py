@@ -1,4 +1,4 @@
-"""Reads from a Plan who holds each stream, topic and group."""
+"""Reads from a Plan who holds each route, stream, topic and group."""
 
 from collections.abc import Iterator
 
@@ -6,7 +6,13 @@ from gateway.broker.stores.classes import class_of
 from gateway.broker.stores.kafka.config import KafkaConfig
 from gateway.broker.stores.kafka.names import topic_claims
 from gateway.plan.model import BrokerPlan, Plan
+from gateway.resolver.holders import Holders
 from gateway.resolver.kafka_names import group_claim
+
+
+def holders_in(plan: Plan, in_cluster: bool) -> Holders:
+    routes = ((source.name, source.public, route) for source in plan.sources for route in source.routes)
+    return Holders(frozenset(routes), frozenset(names_held_in(plan, in_cluster)))
 
 
 def names_held_in(plan: Plan, in_cluster: bool) -> Iterator[tuple[str, str]]:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gateway.resolver.addresses import AddressTemplate
+from gateway.resolver.holders import Holders
 from gateway.resolver.kafka_patterns import NamePattern
 from gateway.resources.model import ObjectKey
 
@@ -50,5 +51,7 @@ class Settings:
     """None for files."""
     running_targets: frozenset[ObjectKey] = frozenset()
     """In files, the CloudEventsTargets that ran here under the last Plan."""
+    holders_before_restart: Holders | None = None
+    """In files, until there is a first Plan: who held what when `serve` last ran."""
     broker_url: str = "http://127.0.0.1:8081"
     """Brokers and channels are at /namespace/name below this."""

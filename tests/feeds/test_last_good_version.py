@@ -310,3 +310,74 @@ def test_a_topic_stays_with_its_namespace_after_a_restart(folder):
     folder.restart()
     folder.load(a=None, b=team("shop", "prod-default"))
     assert folder.reasons["shop/prod-default"] == "NameConflict"
+
+
+OPEN_RIVAL = with_spec(OTHER, path="/shop")
+GUARDED_RIVAL = source("other", "http://a.test", {"v": "q"}, path="/shop")
+
+
+def serving(sources):
+    return [name for name, each in sources.items() if each.can_serve]
+
+
+@pytest.mark.parametrize("rival", [[OPEN_RIVAL], GUARDED_RIVAL], ids=["open", "guarded"])
+@pytest.mark.parametrize("comes_while_running", [True, False])
+def test_a_restart_leaves_a_route_with_its_holder(folder, rival, comes_while_running):
+    folder.load(z=[SOURCE, SECRET])
+    if comes_while_running:
+        folder.load(a=rival)
+    folder.restart()
+    assert serving(folder.load(a=rival)) == ["default/shop"]
+    assert folder.reasons == {"default/other": "RouteConflict"}
+
+
+def test_a_restart_leaves_a_stream_with_its_holder(folder):
+    folder.load(z=[HOLDER, HOLDERS_CONFIG])
+    folder.restart()
+    folder.load(a=broker("newcomer", "Redis", {"redis.stream": "s"}))
+    assert folder.reasons == {"default/newcomer": "NameConflict"}
+
+
+@pytest.mark.parametrize(
+    "check",
+    [
+        {"credentials": SOURCE["spec"]["credentials"]},
+        {"rateLimiter": {"requestsPerSecond": 1}},
+        {"stampIdentity": True},
+    ],
+    ids=lambda check: next(iter(check)),
+)
+def test_with_no_record_a_route_goes_to_the_source_that_has_every_check(folder, check):
+    checked = [*source("shop", "http://a.test", path="/shop", **check), SECRET]
+    assert serving(folder.load(a=[OPEN_RIVAL], z=checked)) == ["default/shop"]
+    assert folder.reasons == {"default/other": "RouteConflict"}
+
+
+def test_with_no_record_a_route_is_closed_for_as_long_as_its_claimants_checks_differ(folder):
+    folder.load(a=GUARDED_RIVAL, z=[SOURCE, SECRET])
+    for step in (lambda: None, folder.restart):
+        step()
+        (closed,) = folder.load().values()
+        assert (closed.routes[0].path, closed.can_serve) == ("/shop", False)
+        assert folder.reasons == dict.fromkeys(["default/shop", "default/other"], "RouteConflict")
+    assert serving(folder.load(a=None)) == ["default/shop"]
+
+
+def test_secrets_of_one_name_in_two_namespaces_are_different_checks(folder):
+    assert serving(folder.load(a=placed([SOURCE, SECRET], namespace="b"), z=[SOURCE, SECRET])) == []
+
+
+def test_a_record_that_can_no_longer_be_written_is_not_believed(folder):
+    folder.load(a=[OPEN_RIVAL])
+    # Unlike a folder's permissions, a folder in the draft's place also stops root.
+    (folder.path.parent / "data" / f"holders.{os.getpid()}").mkdir(parents=True)
+    folder.restart()
+    assert serving(folder.load(z=[SOURCE, SECRET])) == ["default/shop"]
+
+
+def test_a_damaged_record_counts_as_none(folder):
+    folder.load(a=[OPEN_RIVAL])
+    (folder.path.parent / "data").mkdir(exist_ok=True)
+    (folder.path.parent / "data" / "holders.json").write_text("{")
+    folder.restart()
+    assert serving(folder.load(z=[SOURCE, SECRET])) == ["default/shop"]

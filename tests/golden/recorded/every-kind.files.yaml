@@ -22,7 +22,8 @@ plan secret:
       name: shop/no-sink
       source: shop/no-sink
     - faults:
-      - {message: shop/orders came first and has the same route. Give this source another spec.path., reason: RouteConflict}
+      - {message: 'shop/orders asks for the same route, with checks that this one lacks. Give one of them another
+          spec.path.', reason: RouteConflict}
       kind: CloudEventsSource
       name: shop/same-route
     - faults:
@@ -427,10 +428,10 @@ statuses:
     ceAttributes:
     - {source: shop.same-route, type: '*'}
     conditions:
-    - {lastTransitionTime: now, message: shop/orders came first and has the same route. Give this source another
-        spec.path., reason: RouteConflict, status: 'False', type: Ready}
-    - {lastTransitionTime: now, message: shop/orders came first and has the same route. Give this source another
-        spec.path., reason: RouteConflict, status: 'False', type: Deployed}
+    - {lastTransitionTime: now, message: 'shop/orders asks for the same route, with checks that this one lacks.
+        Give one of them another spec.path.', reason: RouteConflict, status: 'False', type: Ready}
+    - {lastTransitionTime: now, message: 'shop/orders asks for the same route, with checks that this one lacks.
+        Give one of them another spec.path.', reason: RouteConflict, status: 'False', type: Deployed}
     - {lastTransitionTime: now, status: 'True', type: SinkProvided}
     - {lastTransitionTime: now, status: 'True', type: CredentialsResolved}
     observedGeneration: 1
