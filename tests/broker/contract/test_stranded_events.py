@@ -1,10 +1,13 @@
 """No edit and no stop makes events go, or strands them, in silence."""
 
+from datetime import UTC, datetime
+
 import pytest
 
 from tests.rigs import manifests
 from tests.rigs.programs import free_port
 from tests.support.brokers import NO_ADDRESS, RETRY_FOR_EVER, RETRY_IN_AN_HOUR, finished, of_type, on_stores
+from tests.support.plans import placed
 from tests.support.waiting import eventually
 
 LEFT_BEHIND = {"parked": b"parked data", "waiting": b"waiting data"}
@@ -67,6 +70,19 @@ def test_the_events_of_a_renamed_trigger_are_named_until_they_are_replayed(serve
     gateway.reload([*kit.broker(), kit.trigger("new", f"{sink.url}/new")])
     wait_until_named(gateway, kit)
     assert_replay_to_the_new_trigger(gateway, sink, kit)
+
+
+@on_stores("Embedded", "Redis")
+def test_a_broker_that_is_deleted_and_restored_under_a_new_uid_has_its_events(serve, sink, kit):
+    sink.answer = lambda received: 202 if received.target == "/new" else 503
+    gateway = serve([*kit.broker(), kit.trigger("t", sink.url, delivery=RETRY_FOR_EVER)])
+    assert kit.post(gateway, "waiting") == 202
+    eventually(lambda: sink.received)
+
+    gateway.reload(manifests.source("bystander", sink.url))
+    restored = [*kit.broker(), kit.trigger("t", f"{sink.url}/new")]
+    gateway.reload(placed(restored, uid="restored", creationTimestamp=datetime.now(UTC).isoformat()))
+    eventually(lambda: {each.id for each in sink.at("/new")} == {"waiting"})
 
 
 @on_stores("Memory")
