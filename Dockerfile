@@ -13,7 +13,7 @@ FROM ${BASE}
 COPY --from=build /opt/gateway /opt/gateway
 # Writable under any user id, since a platform may assign its own.
 RUN install -d -o 65532 -g 65532 -m 1777 /data
-ENV PATH=/opt/gateway/bin:$PATH GATEWAY_HOST=0.0.0.0 GATEWAY_DATA_DIR=/data
+ENV PATH=/opt/gateway/bin:$PATH GATEWAY_HOST=0.0.0.0 GATEWAY_ADMIN_HOST=0.0.0.0 GATEWAY_DATA_DIR=/data
 USER 65532:65532
 EXPOSE 8080 9464
 ENTRYPOINT ["gateway"]

@@ -139,6 +139,7 @@ containers:
   - --plan-secret={{ $root.Release.Namespace }}/{{ include "gateway.name" $root }}{{ last . }}
   - "--host=::"
   - "--internal-host=::"
+  - "--admin-host=::"
   - --body-budget={{ $values.bodyBudgetMiB }}MiB
   - --drain-timeout={{ $values.drainSeconds }}s
   - --log-level={{ $root.Values.logLevel }}

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from gateway.cli.options import address_options, file_options, manifest_paths, plan_settings
+from gateway.cli.options import address_options, file_options, manifest_paths
+from gateway.cli.ports import port_options, settings_at_ports
 from gateway.errors import ConfigError
 from gateway.feeds.listing import list_files
 from gateway.feeds.manifests import ManifestReader
@@ -20,6 +21,7 @@ from gateway.resources.model import ObjectKey
 @click.command()
 @file_options
 @address_options
+@port_options
 def check(**flags: Any) -> None:
     """Validate manifests, and print the routes and each resource's status.
 
@@ -30,7 +32,7 @@ def check(**flags: Any) -> None:
     Example:
       gateway check -f manifests/ --resolve Broker/default=http://127.0.0.1:8888
     """
-    settings = plan_settings(flags)
+    settings = settings_at_ports(flags)
     manifests = ManifestReader(needs_a_valid_start=False).read(list_files(manifest_paths(flags)))
     resolution = resolve(manifests.catalog, settings)
     for note in manifests.notes:

@@ -13,9 +13,9 @@ from gateway.cli.options import (
     log_options,
     manifest_paths,
     option,
-    plan_settings,
     together,
 )
+from gateway.cli.ports import port_options, settings_at_ports
 from gateway.cli.running import run_until_signal
 from gateway.feeds.files import FileFeed
 from gateway.instance import Instance, InstanceSettings, default_data_dir
@@ -47,23 +47,15 @@ def _networks(flag: str, text: str) -> Any:
 
 
 _listener_options = together(
-    option("--host", default="127.0.0.1", help="The address of the public and admin ports."),
-    option("--port", type=PORT, default=8080, help="The public port. It serves sources and nothing else."),
+    port_options,
+    option("--tls-key", type=click.Path(path_type=Path), help="Its PEM key."),
+    option("--admin-host", default="127.0.0.1", help="The address of the admin port."),
     option(
         "--admin-port",
         type=PORT,
         default=9464,
         help="The port of the probes, the metrics and the status page.",
     ),
-    option("--internal-host", default="127.0.0.1", help="The address of the internal port."),
-    option(
-        "--internal-port",
-        type=PORT,
-        default=8081,
-        help="The port of brokers, channels and sources that are not public.",
-    ),
-    option("--tls-cert", type=click.Path(path_type=Path), help="A PEM chain for the public port; reloaded."),
-    option("--tls-key", type=click.Path(path_type=Path), help="Its PEM key."),
     _networks("--trusted-proxy", "Proxies whose X-Forwarded-For or PROXY header is believed."),
     option(
         "--proxy-protocol",
@@ -159,9 +151,7 @@ def serve(**flags: Any) -> None:
     if flags["plan_secret"]:
         _serve_plan_secret(flags, settings)
         return
-    public_url = settings.public.url("https" if settings.tls_files else "http")
-    resolving = plan_settings(flags, public_url, settings.internal.url())
-    feed = FileFeed(manifest_paths(flags), resolving, settings.data_dir).start()
+    feed = FileFeed(manifest_paths(flags), settings_at_ports(flags), settings.data_dir).start()
     run_until_signal(lambda stop: Instance(settings).run(feed, stop))
 
 
@@ -190,7 +180,7 @@ def _instance_settings(flags: dict[str, Any]) -> InstanceSettings:
     return InstanceSettings(
         public=Bind(flags["host"], flags["port"]),
         internal=Bind(flags["internal_host"], flags["internal_port"]),
-        admin=Bind(flags["host"], flags["admin_port"]),
+        admin=Bind(flags["admin_host"], flags["admin_port"]),
         limits=Limits(
             body_bytes=max_body,
             large_body_bytes=min(max_large_body, flags["body_budget"]),

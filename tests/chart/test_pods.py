@@ -102,3 +102,8 @@ def test_the_edge_has_bounded_room_at_the_images_data_folder(everything):
     spec = pod_of(everything, "edge")["spec"]
     assert {"name": "data", "mountPath": folder} in spec["containers"][0]["volumeMounts"]
     assert {"name": "data", "emptyDir": {"sizeLimit": "256Mi"}} in spec["volumes"]
+
+
+@pytest.mark.parametrize("component", ["edge", "broker"])
+def test_probes_and_scrapes_can_reach_the_admin_port(everything, component):
+    assert "--admin-host=::" in pod_of(everything, component)["spec"]["containers"][0]["args"]

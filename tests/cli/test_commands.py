@@ -6,14 +6,17 @@ import subprocess
 
 import click
 import pytest
+from click.testing import CliRunner
 
 from gateway import __version__
 from gateway.cli import values
 from gateway.cli.fields import data_from
 from gateway.cli.main import main
 from gateway.cli.printing import as_json, for_people
+from gateway.cli.serve import _instance_settings
+from gateway.cli.serve import serve as serve_command
 from gateway.events.event import Event
-from tests.rigs.manifests import source, write
+from tests.rigs.manifests import broker, source, write
 from tests.rigs.programs import GATEWAY, free_port, running
 from tests.support import needs
 from tests.support.process import run
@@ -77,6 +80,21 @@ def test_check_prints_routes_and_fails_on_any_problem(tmp_path):
     assert passed.returncode == 0
     for text in ("http://127.0.0.1:8080/in (exactly)", "http://***@b.test", "This source is open"):
         assert text in passed.stdout
+
+
+def test_check_prints_the_addresses_that_serve_would_have(tmp_path):
+    file = write(tmp_path / "a.yaml", source("s", BROKER, path="/in") + broker("default", "Memory"))
+    variables = {"GATEWAY_PORT": "8443", "GATEWAY_TLS_CERT": "tls.crt", "GATEWAY_INTERNAL_PORT": "9001"}
+    printed = CliRunner().invoke(main, ["check", "-f", str(file)], env=variables).output
+    assert "route    https://127.0.0.1:8443/in" in printed
+    assert "address  http://127.0.0.1:9001/default/default" in printed
+
+
+@pytest.mark.parametrize(
+    ("flags", "admin_host"), [("--host=127.0.0.2", "127.0.0.1"), ("--admin-host=127.0.0.2", "127.0.0.2")]
+)
+def test_only_admin_host_moves_the_admin_port(flags, admin_host):
+    assert _instance_settings(serve_command.make_context("serve", [flags]).params).admin.host == admin_host
 
 
 @pytest.mark.parametrize(

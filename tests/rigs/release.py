@@ -68,7 +68,11 @@ class Release:
             # The broker's volume outlasts a pod, and an edge pod has an empty one of its own.
             volume = f"{self.namespace}-{component}" + ("" if component == "broker" else f"-{admin}")
             local.append(f"--data-dir={self.cluster.folder / volume}")
-        arguments = [*self._pod_spec(component)["containers"][0]["args"], *local, *flags]
+        charts = self._pod_spec(component)["containers"][0]["args"]
+        # The controller and an earlier version have no such flag.
+        if "--admin-host=::" in charts:
+            local.append("--admin-host=127.0.0.1")
+        arguments = [*charts, *local, *flags]
         command = [sys.executable, "-c", _LAUNCHER, *arguments]
         environment = os.environ | {"KUBECONFIG": str(self.cluster.kubeconfig_for(self.token(component)))}
         log = self.cluster.folder / f"{self.namespace}-{component}-{admin}.log"
