@@ -75,6 +75,7 @@ class Brokers:
                 self._start(plan, tasks)
         for plan in ready:
             if plan.name in self.running:
+                _forget_failures_of_replaced_subscribers(self.running[plan.name], plan)
                 self.running[plan.name].update(plan, sink_at)
         self._services.memory.divide_among(sum(len(broker.plan.triggers) for broker in self.running.values()))
         self._is_first_plan = False
@@ -198,6 +199,15 @@ class Brokers:
             broker.monitor.recorder.left_behind(broker.monitor.trigger_states(), reason)
         broker.stop(_STOP_GRACE_SECONDS)
         broker.close()
+
+
+def _forget_failures_of_replaced_subscribers(broker: Broker, plan: BrokerPlan) -> None:
+    before = {each.name: each.subscriber.url for each in broker.plan.triggers if each.subscriber}
+    for trigger in plan.triggers:
+        if trigger.subscriber and before.get(trigger.name, trigger.subscriber.url) != trigger.subscriber.url:
+            recorder = broker.monitor.recorder.trigger(trigger.name)
+            recorder.health.forget()
+            recorder.dead_letters.forget()
 
 
 def _place(plan: BrokerPlan) -> Hashable:

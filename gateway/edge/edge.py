@@ -117,6 +117,8 @@ class Edge:
         if before and (before.plan, before.sink, self._password_key) == (wanted, sink, password_key):
             return before
         recorder = before.recorder if before else Recorder(wanted.name, self._telemetry)
+        if before and _url_of(before.plan.sink) != _url_of(wanted.sink):
+            recorder.health.forget()
         return Source(
             plan=wanted,
             password_key=password_key,
@@ -125,3 +127,7 @@ class Edge:
             services=self._services,
             before=before,
         )
+
+
+def _url_of(sink: Endpoint | None) -> str | None:
+    return sink.url if sink else None

@@ -64,6 +64,10 @@ class Health:
             is_relapse = now - before.time < RECENT_SECONDS
         self.failure = LatestFailure(now, cause, successes, in_a_row, is_relapse)
 
+    def forget(self) -> None:
+        """Drop the evidence, because events now go to another address."""
+        self.failure = None
+
     def verdict(self, now: float, *, will_try_again: bool = False) -> Verdict:
         """Judge the evidence. A failure does not grow old while the gateway itself has more to send."""
         failure = self.failure
