@@ -11,6 +11,7 @@ from tests.rigs.programs import free_port  # noqa: E402
 from tests.rigs.redis_failover import RedisPair  # noqa: E402
 from tests.rigs.stores import MockKafka, redis_server  # noqa: E402
 from tests.support import needs  # noqa: E402
+from tests.support.browser import chromium  # noqa: E402
 from tests.support.process import start_gateway  # noqa: E402
 from tests.support.sink import RecordingSink  # noqa: E402
 
@@ -79,22 +80,8 @@ def serve(started, tmp_path):
 @pytest.fixture
 def page():
     """A page in Chromium."""
-    # Imported here, so that the other tests do not wait for it.
-    from playwright.sync_api import expect, sync_playwright
-
-    flags = [
-        "--disable-gpu",
-        "--disable-quic",
-        "--disable-background-networking",
-        "--disable-component-update",
-    ]
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(
-            executable_path=needs.program("chromium"), args=flags, chromium_sandbox=os.geteuid() != 0
-        )
-        expect.set_options(timeout=60_000)
+    with chromium() as browser:
         yield browser.new_page()
-        browser.close()
 
 
 @pytest.fixture(scope="module")

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from importlib.resources import files
+from importlib.resources.abc import Traversable
 from typing import Any
 
 import msgspec
@@ -17,24 +18,17 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Cache-Control": "no-store",
 }
-_FILES = {
-    "/": ("index.html", "text/html"),
-    "/status.js": ("status.js", "text/javascript"),
-    "/status.css": ("status.css", "text/css"),
-}
+_MEDIA_TYPES = {"html": "text/html", "js": "text/javascript", "css": "text/css"}
 
 
 def status_routes(snapshot: Callable[[str], Awaitable[dict[str, Any]]]) -> Blueprint:
     routes = Blueprint("status")
     routes.on_request(require_local)
 
-    async def page(request: Request) -> HTTPResponse:
-        name, media_type = _FILES.get(request.path, _FILES["/"])
-        content = files("gateway.admin").joinpath("page", name).read_bytes()
-        return raw(content, headers=dict(_HEADERS), content_type=f"{media_type}; charset=utf-8")
-
-    for path, (name, _) in _FILES.items():
-        routes.add_route(page, path, name=name.replace(".", "_"))
+    for file in files("gateway.admin").joinpath("page").iterdir():
+        if media_type := _MEDIA_TYPES.get(file.name.rpartition(".")[2]):
+            path = "/" if file.name == "index.html" else f"/{file.name}"
+            routes.add_route(_handler_for(file, media_type), path, name=file.name.replace(".", "_"))
 
     @routes.get("/status.json")
     async def status(request: Request) -> HTTPResponse:
@@ -42,3 +36,10 @@ def status_routes(snapshot: Callable[[str], Awaitable[dict[str, Any]]]) -> Bluep
         return raw(content, headers=dict(_HEADERS), content_type="application/json")
 
     return routes
+
+
+def _handler_for(file: Traversable, media_type: str) -> Callable[[Request], Awaitable[HTTPResponse]]:
+    async def serve(_request: Request) -> HTTPResponse:
+        return raw(file.read_bytes(), headers=dict(_HEADERS), content_type=f"{media_type}; charset=utf-8")
+
+    return serve

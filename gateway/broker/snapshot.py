@@ -180,7 +180,7 @@ def _why_parked(trigger: _Trigger) -> str:
     parts = [f"It has parked {_events(parked)}."]
     if commonest:
         sampled = trigger.reasons.total()
-        reasons = [f"{reason} ({count:,})" for reason, count in commonest]
+        reasons = [f"{reason} ({_events(count)})" for reason, count in commonest]
         if more := len(trigger.reasons) - len(commonest):
             reasons.append(f"and {more:,} more reasons")
         scope = "Why" if sampled == parked else f"Why, in a sample of the oldest {sampled:,}"

@@ -71,7 +71,7 @@ def _problems_of(source: Source, around: Surroundings, now: float) -> list[Probl
     state = "degraded" if works else "broken"
     problems = []
     if works:
-        problems += health_problems(source.recorder.health, now, _sink_of(source) or "its sink")
+        problems += health_problems(source.recorder.health, now, "its sink")
         problems += _issuer_problems(source, around)
     entry = around.not_ready.get(source.name)
     if entry is None and (plan.problem or not works):

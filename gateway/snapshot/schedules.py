@@ -22,7 +22,7 @@ async def describe_schedules(
         record, sink = records.get(plan.name), plan.sink.broker or plan.sink.shown
         if record:
             # However long ago the last tick was, it is the best evidence until the next.
-            problems = health_problems(record.health, now, sink, will_try_again=is_leader)
+            problems = health_problems(record.health, now, "its sink", will_try_again=is_leader)
         else:
             problems = [
                 Problem(Severity.ERROR, "broken", f"It sends nothing, since {sink} does not run here.")

@@ -32,4 +32,6 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
         eventually(lambda: "type: lab.ping" in output.read_text())
         assert f"http://127.0.0.1:{admin_port}/" in output.read_text()
         with Wire(admin_port) as admin:
-            assert admin.post("/status.js", {"host": "localhost"}, method="GET").status == 200
+            for file in (ROOT / "gateway" / "admin" / "page").iterdir():
+                path = f"/{file.name}".removesuffix("index.html")
+                assert admin.post(path, {"host": "localhost"}, method="GET").body == file.read_bytes()
