@@ -16,6 +16,8 @@ from typing import Any, Protocol
 import httptools
 from msgspec import Struct
 
+from gateway.write_queue import write_queue_of
+
 # A connection is reused for this long, so that a change in DNS is followed.
 LIFETIME_SECONDS = 60
 # A body up to this size needs no room, so small responses never wait behind large ones.
@@ -87,7 +89,8 @@ class SinkConnection(asyncio.Protocol):
         self._complete = False
         self._large = False
         self._is_new = True
-        self._is_queued = False
+        self._writes = write_queue_of(self._loop)
+        self._unsent = b""
         self._deadline = self.expires
         self._timer_due = self.expires
         self._timer: asyncio.TimerHandle | None = None
@@ -116,9 +119,8 @@ class SinkConnection(asyncio.Protocol):
             self._is_new = False
             self.transport.writelines((head, body))
         else:
-            # System calls that follow each other cost far less than ones spread between other work.
-            self._is_queued = True
-            self._loop.call_soon(self._write_queued, head, body)
+            self._unsent = head + body
+            self._writes.add(self._write_unsent)
         return waiter
 
     def close(self) -> None:
@@ -138,7 +140,7 @@ class SinkConnection(asyncio.Protocol):
         self._set_timer(self.expires)
 
     def data_received(self, data: bytes) -> None:
-        if self._is_queued:
+        if self._unsent:
             self._break_off(ClosedBeforeResponse("it sent bytes before the request"))
             return
         if self._waiter is None or self._complete:
@@ -207,10 +209,10 @@ class SinkConnection(asyncio.Protocol):
             if not self._parser.should_keep_alive():
                 self.reusable = False
 
-    def _write_queued(self, head: bytes, body: bytes) -> None:
-        self._is_queued = False
+    def _write_unsent(self) -> None:
+        request, self._unsent = self._unsent, b""
         if self._waiter and not self._waiter.done() and not self.transport.is_closing():
-            self.transport.writelines((head, body))
+            self.transport.write(request)
 
     def _claim_room(self, room: Room, size: int) -> None:
         """Charge a piece of the body, and stop reading for as long as it does not fit."""

@@ -15,8 +15,9 @@ connection table may evict the connection to make room for a new one.
 - Lingering: the last response is written, but the client may still be sending. Input is thrown away until the
   client closes or the header timeout passes.
 
-Writing a response makes the connection idle again, unless it has to close. From any state, `stop` cancels the
-connection's task, and so does the loss of the socket.
+Queuing a response makes the connection idle again, unless it has to close. The response is written before the
+connection's task next runs, so nothing can overtake it, and at the latest when that task ends. From any state,
+`stop` cancels the task, and so does the loss of the socket.
 
 No single field holds the state. Sanic's `stage`, on the Exchange, tells the first three apart as IDLE,
 REQUEST and HANDLER. `await_headers`, `start_work`, `wait_to_refuse` and `finish_work` are the transitions,
@@ -42,6 +43,7 @@ from gateway.server.http1.exchange import Exchange
 from gateway.server.limits import KIB
 from gateway.server.messages import Request
 from gateway.server.port import TURN_AWAY_SECONDS, Port, no_free_connection
+from gateway.write_queue import write_queue_of
 
 _READ_AHEAD_BYTES = 64 * KIB
 
@@ -65,8 +67,10 @@ class Connection(HttpProtocol):
         "_replaces",
         "_stopped",
         "_timer",
+        "_unsent",
         "_via_proxy",
         "_waiter",
+        "_writes",
         "has_unread_input",
         "limits",
         "peer",
@@ -87,6 +91,8 @@ class Connection(HttpProtocol):
         self._client = client
         self.limits = port.limits
         self.request_max_size = float("inf")  # BodyReader has the limit.
+        self._writes = write_queue_of(self.loop)
+        self._unsent = b""
         self.has_unread_input = False
         self.write_paused = False
         self._reading_paused = False
@@ -115,6 +121,8 @@ class Connection(HttpProtocol):
                 return
             self._check_deadline()
             await self._exchange.http1()  # type: ignore[no-untyped-call]
+            # The last response goes out with those of the other connections.
+            await asyncio.sleep(0)
             if self.has_unread_input and not self._stopped:
                 await self._linger()
         except (Refusal, OSError, asyncio.CancelledError):
@@ -123,6 +131,7 @@ class Connection(HttpProtocol):
             self._task = None
             if self._timer:
                 self._timer.cancel()
+            self._write_unsent()
             self.close()
             self.port.table.remove(self)
             self.recv_buffer.clear()
@@ -148,9 +157,11 @@ class Connection(HttpProtocol):
         return now
 
     def finish_work(self, response: bytes) -> float:
-        """Write the response and mark the connection idle. Returns the time now."""
-        if self.transport and not self.transport.is_closing():
-            self.transport.write(response)
+        """Queue the response and mark the connection idle. Returns the time now."""
+        if self._unsent:
+            self._write_unsent()
+        self._unsent = response
+        self._writes.add(self._write_unsent)
         now = monotonic()
         self._awaits_body = False
         self._deadline = now + self.limits.idle_seconds
@@ -213,6 +224,11 @@ class Connection(HttpProtocol):
     def resume_writing(self) -> None:
         self.write_paused = False
         super().resume_writing()  # type: ignore[no-untyped-call]
+
+    def _write_unsent(self) -> None:
+        response, self._unsent = self._unsent, b""
+        if response and self.transport and not self.transport.is_closing():
+            self.transport.write(response)
 
     def _pause_reading(self) -> None:
         """Stop reading from the socket until the next `receive_more`."""
