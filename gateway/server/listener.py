@@ -19,6 +19,9 @@ from gateway.server.tls.certificate import Certificate
 from gateway.telemetry.recorder import Recorder
 
 _BACKLOG = 4096
+# The event loop accepts one connection in each turn from each descriptor, so a port listens on several copies
+# of its socket. With one, a busy loop would keep new connections waiting, and serve each in turns of its own.
+_ACCEPTS_PER_TURN = 16
 # A connection that was busy this recently may have its next request on the wire already.
 _QUIET_SECONDS = 0.25
 
@@ -75,18 +78,23 @@ class Listener:
             if certificate or proxy_protocol
             else partial(Connection, self._port)
         )
-        self._server: asyncio.Server | None = None
+        self._servers: list[asyncio.Server] = []
 
     async def open(self, bind: Bind) -> Bind:
         """Start listening, unless already open. Returns the address, with the port that 0 has picked."""
-        self._server = self._server or await bind.listen(self._protocol)
-        return Bind(bind.host, self._server.sockets[0].getsockname()[1])
+        if not self._servers:
+            self._servers.append(first := await bind.listen(self._protocol))
+            loop = asyncio.get_running_loop()
+            for listening in list(first.sockets) * (_ACCEPTS_PER_TURN - 1):
+                self._servers.append(
+                    await loop.create_server(self._protocol, sock=listening.dup(), backlog=_BACKLOG)
+                )
+        return Bind(bind.host, self._servers[0].sockets[0].getsockname()[1])
 
     def close(self) -> None:
         """Stop accepting. Open connections go on."""
-        if self._server:
-            self._server.close()
-            self._server = None
+        while self._servers:
+            self._servers.pop().close()
 
     async def drain(self, seconds: float) -> int:
         """Stop accepting and let requests finish. Returns how many connections had to be cut."""

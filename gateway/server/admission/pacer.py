@@ -6,7 +6,7 @@ import asyncio
 class LoopPacer:
     """Lets a few waiting tasks continue in each turn of the event loop, in order of arrival.
 
-    An ordinary request needs several turns, and one turn accepts only one connection, so long turns slow
+    An ordinary request needs several turns, and one turn accepts only a few connections, so long turns slow
     everyone down. Work that clients can pile up, such as refusals, therefore waits here. It still gets all
     the time that is spare.
     """
