@@ -21,7 +21,7 @@ def printable(message: str) -> str:
     return message[:_LONGEST_MESSAGE].encode(errors="replace").decode()
 
 
-class EventName(Struct, frozen=True, gc=False):
+class EventName(Struct, array_like=True, frozen=True, gc=False):
     """The attributes by which people tell one event from another."""
 
     id: str
@@ -69,7 +69,7 @@ class RefusalFacts(Struct, frozen=True, gc=False):
     """The sink has the events of a batch before this index."""
 
 
-class RequestFacts(Struct, gc=False):
+class RequestFacts(Struct, array_like=True, gc=False):
     """What is known about one request. The steps that handle the request fill this in as they go."""
 
     client: str = ""
@@ -114,7 +114,7 @@ class Outcome(StrEnum):
     DROPPED = auto()
 
 
-class Step(Struct, gc=False):
+class Step(Struct, array_like=True, gc=False):
     """One thing that happened to an event after it was accepted."""
 
     event: EventName

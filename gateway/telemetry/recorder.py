@@ -59,7 +59,7 @@ class Recorder:
         """Record one event of a batch. What became of it is read from `facts` later."""
         event = name_of(attributes)
         if self._trail:
-            self._trail.arrivals.append(BatchMember(facts, event, index))
+            self._trail.batch_members.append(BatchMember(facts, event, index))
         if self._access_log:
             head.batch_ids = head.batch_ids or []
             head.batch_ids.append(event.id)
@@ -80,7 +80,7 @@ class Recorder:
             if facts.refusal:
                 self._trail.refusals.append(facts)
             elif facts.event:
-                self._trail.arrivals.append(facts)
+                self._trail.accepted.append(facts)
         if self._access_log:
             self._access_log.request(facts, head, seconds)
 

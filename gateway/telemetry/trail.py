@@ -6,11 +6,13 @@ events, and ordinary traffic cannot push out the failures that an operator will 
 """
 
 from collections import deque
+from collections.abc import Callable
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from gateway.telemetry.facts import EventName, Outcome, RequestFacts, Step
+from gateway.telemetry.packed_ring import PackedRing
 
 DEFAULT_SIZE = 10_000
 
@@ -25,36 +27,41 @@ class BatchMember(Struct, gc=False):
     index: int
 
 
-class TrailCopy(NamedTuple):
-    """The rows of a trail at one moment, which another thread may read."""
+class TrailRows(NamedTuple):
+    """The rows of a trail at one moment."""
 
     arrivals: list[RequestFacts | BatchMember]
     steps: list[Step]
     complete_since: float | None
-    """The time before which rows have been pushed out, or None if none has."""
+    """The time before which rows may have been pushed out, or None if none has."""
 
 
 class Trail:
-    """The four rings, each of which holds `size` rows."""
+    """The rings, each of which holds `size` rows. The two that nearly every event passes are packed."""
 
     def __init__(self, size: int = DEFAULT_SIZE) -> None:
         self._size = size
-        self.arrivals: deque[RequestFacts | BatchMember] = deque(maxlen=size)
+        self.accepted = PackedRing(size, RequestFacts)
+        self.batch_members: deque[BatchMember] = deque(maxlen=size)
         self.refusals: deque[RequestFacts] = deque(maxlen=size)
-        self._routine: deque[Step] = deque(maxlen=size)
+        self._routine = PackedRing(size, Step)
         self._troubles: deque[Step] = deque(maxlen=size)
 
     def add_step(self, step: Step) -> None:
         # A success after failures goes with them, so that they are never found without it.
-        is_routine = step.outcome in _ROUTINE and (step.attempt or 1) == 1
-        (self._routine if is_routine else self._troubles).append(step)
+        if step.outcome in _ROUTINE and (step.attempt or 1) == 1:
+            self._routine.append(step)
+        else:
+            self._troubles.append(step)
 
-    def copy(self) -> TrailCopy:
-        rings = self.arrivals, self.refusals, self._routine, self._troubles
-        oldest = [ring[0] for ring in rings if len(ring) == self._size]
-        times = (row.request.time if isinstance(row, BatchMember) else row.time for row in oldest)
-        return TrailCopy(
-            arrivals=[*self.arrivals, *self.refusals],
-            steps=[*self._routine, *self._troubles],
-            complete_since=max(times, default=None),
-        )
+    def copy(self) -> Callable[[], TrailRows]:
+        """Return a function that gives the rows as they are now. It takes a while, so call it in a thread."""
+        accepted, routine = self.accepted.copy(), self._routine.copy()
+        other_arrivals: list[RequestFacts | BatchMember] = [*self.batch_members, *self.refusals]
+        troubles = list(self._troubles)
+        oldest = [self.accepted.oldest_if_full(), self._routine.oldest_if_full()]
+        oldest += [ring[0] for ring in (self.refusals, self._troubles) if len(ring) == self._size]
+        if len(self.batch_members) == self._size:
+            oldest.append(self.batch_members[0].request)
+        complete_since = max((row.time for row in oldest if row), default=None)
+        return lambda: TrailRows([*accepted(), *other_arrivals], routine() + troubles, complete_since)

@@ -1,12 +1,12 @@
 """Finds events in a copy of the trail, and joins each one's requests and steps into its story."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import unquote
 
 from gateway.telemetry.facts import LONGEST_TEXT, EventName, RequestFacts, Step
-from gateway.telemetry.trail import BatchMember, TrailCopy
+from gateway.telemetry.trail import BatchMember, TrailRows
 
 _MOST_STORIES = 20
 _MOST_ROWS_IN_A_STORY = 50
@@ -22,8 +22,9 @@ class _Story:
     steps: list[Step] = field(default_factory=list)
 
 
-def find_events(trail: TrailCopy, wanted: str) -> dict[str, Any]:
+def find_events(copy: Callable[[], TrailRows], wanted: str) -> dict[str, Any]:
     """Describe the events in whose rows this lower-case text occurs: exact ids first, then the newest."""
+    trail = copy()
     wanted = wanted[:LONGEST_TEXT]
     ranks: dict[object, tuple[bool, float]] = {}
     for key, event, row in _rows(trail):
@@ -44,7 +45,7 @@ def _key(event: EventName | None, row: object) -> object:
     return (event.source, event.id) if event else id(row)
 
 
-def _arrivals(trail: TrailCopy) -> Iterator[tuple[EventName | None, RequestFacts, int]]:
+def _arrivals(trail: TrailRows) -> Iterator[tuple[EventName | None, RequestFacts, int]]:
     """Yield each arrival's event, its request, and its index in that request."""
     for row in trail.arrivals:
         if isinstance(row, BatchMember):
@@ -53,14 +54,14 @@ def _arrivals(trail: TrailCopy) -> Iterator[tuple[EventName | None, RequestFacts
             yield row.event, row, row.refusal.index if row.refusal else 0
 
 
-def _rows(trail: TrailCopy) -> Iterator[tuple[object, EventName | None, RequestFacts | Step]]:
+def _rows(trail: TrailRows) -> Iterator[tuple[object, EventName | None, RequestFacts | Step]]:
     for event, request, _ in _arrivals(trail):
         yield _key(event, request), event, request
     for step in trail.steps:
         yield _key(step.event, step), step.event, step
 
 
-def _stories(trail: TrailCopy, keys: set[object]) -> dict[object, _Story]:
+def _stories(trail: TrailRows, keys: set[object]) -> dict[object, _Story]:
     stories: dict[object, _Story] = {}
     for event, request, index in _arrivals(trail):
         if (key := _key(event, request)) in keys:

@@ -226,13 +226,14 @@ def test_ordinary_traffic_pushes_out_neither_a_failure_nor_the_success_after_it(
     for number in range(100):
         trail.add_step(Step(name(number), "b", "t", Outcome.DELIVERED, 1, time=number))
     assert outcomes(trail, "x") == ["failed", "delivered"]
-    assert (outcomes(trail, "89"), outcomes(trail, "90")) == ([], ["delivered"])
-    assert trail.copy().complete_since == 90
+    assert (outcomes(trail, "63"), outcomes(trail, "64")) == ([], ["delivered"])
+    assert trail.copy()().complete_since == 64
 
 
 def test_a_search_puts_the_exact_id_first_and_counts_what_it_leaves_out():
     trail = Trail(1000)
-    trail.arrivals.extend(RequestFacts(event=name(number), time=number) for number in range(7, 800))
+    for number in range(7, 800):
+        trail.accepted.append(RequestFacts(event=name(number), time=number))
     trail.refusals.append(RequestFacts(refusal=RefusalFacts("r", "no_route", "No."), time=0))
     found = find_events(trail.copy(), "7")
     assert [each["id"] for each in found["events"][:2]] == ["7", "799"]
