@@ -68,6 +68,8 @@ class Pipeline:
             source.admit(caller, facts)
 
             if body is None:
+                body = self._bodies.take_arrived(request, source.name)
+            if body is None:
                 body = await self._bodies.read(request, source.name, source.takes_large_bodies)
             if source.webhooks:
                 load = await source.webhooks.read(request, body)

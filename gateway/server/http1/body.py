@@ -31,6 +31,20 @@ class BodyReader:
         self.budget = Budget(limits.held_bytes, smallest_share=limits.large_body_bytes)
         self.unverified = UnverifiedBodies(self.budget, limits.large_body_bytes)
 
+    def take_arrived(self, request: Request, owner: str) -> bytes | None:
+        """Return a plain body that is all there, as `read` would. For any other, return None."""
+        stream, length = request.stream, request.length
+        buffer = stream.recv_buffer
+        if len(buffer) != length or length > self._limits.body_bytes or "content-encoding" in request.headers:
+            return None
+        if not self.budget.take(owner, length):
+            raise no_room()
+        request.held_bytes = length
+        body = bytes(buffer)
+        buffer.clear()
+        stream.request_bytes_left = 0
+        return body
+
     async def read(self, request: Request, owner: str | None, may_be_large: bool) -> bytes:
         """Return the body, inflated. It is charged to the owner until `release`, even if this raises.
 

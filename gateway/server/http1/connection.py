@@ -15,9 +15,9 @@ connection table may evict the connection to make room for a new one.
 - Lingering: the last response is written, but the client may still be sending. Input is thrown away until the
   client closes or the header timeout passes.
 
-Queuing a response makes the connection idle again, unless it has to close. The response is written before the
-connection's task next runs, so nothing can overtake it, and at the latest when that task ends. From any state,
-`stop` cancels the task, and so does the loss of the socket.
+Queuing a response makes the connection idle again, unless it has to close. The response is written before
+the connection's task next runs, so nothing can overtake it, and at the latest when that task ends. From any
+state, `stop` cancels the task, and so does the loss of the socket.
 
 No single field holds the state. Sanic's `stage`, on the Exchange, tells the first three apart as IDLE,
 REQUEST and HANDLER. `await_headers`, `start_work`, `wait_to_refuse` and `finish_work` are the transitions,
