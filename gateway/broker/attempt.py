@@ -146,7 +146,7 @@ def _may_hold_a_reply(response: SinkResponse) -> bool:
     Some frameworks put the request's content type on an empty response, and that is no event.
     """
     has_attributes = False
-    for name, value in response.fields:
+    for name, value in response.fields.items():
         name = name.lower()
         if name == b"content-type" and media_types.is_envelope(value.decode("latin-1")):
             return bool(response.body) or not response.is_whole

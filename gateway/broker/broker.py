@@ -153,7 +153,7 @@ class Broker:
             await self._append([record], is_reply=True)
         except StoreError as error:
             raise NoResponse(error.reason, str(error)) from None
-        return SinkResponse([], bytearray(), self.plan.accepted_status)
+        return SinkResponse({}, bytearray(), self.plan.accepted_status)
 
     async def run(self, predecessor: asyncio.Task[None] | None = None) -> None:
         """Take events at once, and deliver them once the `predecessor` on the same store has ended."""

@@ -8,7 +8,7 @@ from msgspec import structs
 from gateway.events import media_types
 from gateway.events.attributes import STANDARD, check_attribute, invalid, repeated, validate
 from gateway.events.event import Event
-from gateway.events.header_text import in_latin1, texts_of
+from gateway.events.header_text import as_line, in_latin1, lines_of, texts_of
 
 # Servers commonly stop at 8 KiB of headers or 100 of them, and a request has others besides these.
 _MAX_HEADER_CHARACTERS = 6 * 1024
@@ -58,6 +58,15 @@ def headers_of(event: Event) -> dict[str, str]:
     if event.latin1:
         values = values | {name: in_latin1(values[name]) for name in event.latin1}
     return {_STANDARD_HEADERS.get(name) or f"ce-{name}": value for name, value in values.items()}
+
+
+def header_lines(event: Event) -> str:
+    """Return the headers of `headers_of` as `lines_of` would, but builds no dict on the way."""
+    if event.latin1:
+        return lines_of(headers_of(event))
+    # No value holds a line end, so only a name can follow one.
+    lines = "\r\nce-" + "\r\nce-".join(map(as_line, event.attributes.items()))
+    return lines.replace("\r\nce-datacontenttype: ", "\r\ncontent-type: ")
 
 
 def can_carry(attributes: Mapping[str, str]) -> bool:

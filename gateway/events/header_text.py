@@ -6,6 +6,8 @@ gives those bytes back, but it may hold surrogates, which no other encoder takes
 
 from collections.abc import Mapping
 
+as_line = ": ".join
+
 
 def text_of(value: str) -> str:
     """Return the text of a parsed header value: its bytes read as UTF-8, or else all of them as Latin-1."""
@@ -28,3 +30,8 @@ def texts_of(headers: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
     """Return the text of each parsed value, and the names of the headers that are in Latin-1."""
     texts = {name: text_of(value) for name, value in headers.items()}
     return texts, [name for name, text in texts.items() if text != headers[name]]
+
+
+def lines_of(headers: Mapping[str, str]) -> str:
+    """Return parsed values as header lines. Each line has the line end before it, and none after it."""
+    return "\r\n" + "\r\n".join(map(as_line, headers.items())) if headers else ""

@@ -47,6 +47,13 @@ def encode(event: Event) -> tuple[dict[str, str], bytes]:
     return {"content-type": media_types.STRUCTURED}, msgspec.json.encode(event.envelope)
 
 
+def encode_as_lines(event: Event) -> tuple[str, bytes]:
+    """Return what `encode` does, with the headers as `lines_of` gives them."""
+    if event.envelope is None or binary.can_carry(event.attributes):
+        return binary.header_lines(event), event.data
+    return f"\r\ncontent-type: {media_types.STRUCTURED}", msgspec.json.encode(event.envelope)
+
+
 def _not_an_event(body: bytes) -> InvalidEvent:
     if b'"specversion"' in body:
         fix = (

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from urllib.parse import SplitResult
 
 from gateway.errors import Reason
 from gateway.plan.model import Endpoint, OAuth2Client, SinkLogin
@@ -110,5 +111,11 @@ class SinkClient:
             ca_certs=endpoint.ca_certs,
         )
         dialer = Dialer(origin, (*ALWAYS_DENIED, *settings.denied), self._bundles)
-        pool = Pool(dialer, settings.connections, self._share, self._idle_allowance)
+        pool = Pool(_authority(url), dialer, settings.connections, self._share, self._idle_allowance)
         return HttpSink(url, pool, settings.timeout), pool
+
+
+def _authority(url: SplitResult) -> str:
+    host = (url.hostname or "").encode("idna").decode()
+    host = f"[{host}]" if ":" in host else host
+    return f"{host}:{url.port}" if url.port else host

@@ -33,7 +33,8 @@ _LONGEST_WAIT_FOR_ROOM_SECONDS = 3600
 class SinkResponse(Struct, gc=False):
     """A sink's response. `status` is 0 until the headers are in. `is_whole` is False if the body was cut."""
 
-    fields: list[tuple[bytes, bytes]]
+    fields: dict[bytes, bytes]
+    """The headers as they were written. Of two with one name, the last counts."""
     body: bytearray
     status: int = 0
     is_whole: bool = False
@@ -41,7 +42,7 @@ class SinkResponse(Struct, gc=False):
     def headers(self) -> dict[str, str]:
         return {
             name.decode().lower(): value.decode(errors="surrogateescape").strip(" \t")
-            for name, value in self.fields
+            for name, value in self.fields.items()
         }
 
 
@@ -79,9 +80,12 @@ class SinkConnection(asyncio.Protocol):
         self.expires = monotonic() + LIFETIME_SECONDS
         self._on_lost = on_lost
         self._loop = asyncio.get_running_loop()
+        self._fields: dict[bytes, bytes] = {}
+        # The parser's callback for each header. As a builtin it runs no Python.
+        self.on_header = self._fields.__setitem__
         self._parser: Any = httptools.HttpResponseParser(self)
         self._waiter: asyncio.Future[SinkResponse] | None = None
-        self._response = SinkResponse([], bytearray())
+        self._response = SinkResponse({}, bytearray())
         self._received = 0
         self._keep = 0
         self._room: Room | None = None
@@ -103,7 +107,7 @@ class SinkConnection(asyncio.Protocol):
         A body that comes in pieces is read only as fast as `room` grows, and that wait moves the deadline.
         """
         self._waiter = waiter = self._loop.create_future()
-        self._response = SinkResponse([], bytearray())
+        self._response = SinkResponse({}, bytearray())
         self._received = 0
         self._complete = False
         self._large = len(head) + len(body) > _ONE_FLIGHT_BYTES
@@ -153,6 +157,9 @@ class SinkConnection(asyncio.Protocol):
             self._break_off(BadResponse(f"its answer is not valid HTTP/1.1 ({error})"))
             return
         status = self._response.status
+        if status and self._fields:
+            # These are trailers, which nobody reads.
+            self._fields.clear()
         if self._large and status and self._is_sending():
             if status >= 300:
                 self._break_off(BadResponse("it answered before the request was sent"))
@@ -184,18 +191,14 @@ class SinkConnection(asyncio.Protocol):
         if self._complete:
             raise BadResponse("two answers to one request")
 
-    def on_header(self, name: bytes, value: bytes) -> None:
-        if not self._response.status:
-            self._response.fields.append((name, value))
-
     def on_headers_complete(self) -> None:
         if (status := self._parser.get_status_code()) >= 200:
             self._response.status = status
-            if status != 200:
+            self._response.fields = self._fields.copy()
+            if status != 200 and self._keep > SMALL_BODY_BYTES:
                 # Only a 200 has a body that is used whole.
-                self._keep = min(self._keep, SMALL_BODY_BYTES)
-        else:
-            self._response.fields.clear()
+                self._keep = SMALL_BODY_BYTES
+        self._fields.clear()
 
     def on_body(self, data: bytes) -> None:
         # One byte more than is wanted shows that there was more.
@@ -248,7 +251,7 @@ class SinkConnection(asyncio.Protocol):
             waiter.set_result(self._response)
             if self._response.body:
                 # An idle connection must not hold on to a reply.
-                self._response = SinkResponse([], bytearray())
+                self._response = SinkResponse({}, bytearray())
 
     def _ended(self) -> None:
         if self._received:

@@ -1,7 +1,7 @@
 """A sink at a URL. It builds the requests, and turns the sink's failures into refusals for the producer."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Iterable, Mapping
 from functools import partial
 from urllib.parse import SplitResult, quote
 
@@ -9,12 +9,12 @@ from gateway import __version__
 from gateway.errors import MISSING_PARTITION_KEY_DETAIL, MISSING_PARTITION_KEY_HEADER, Reason, Refusal
 from gateway.events import http, media_types
 from gateway.events.event import Event
+from gateway.events.header_text import lines_of
 from gateway.sinks.auth.authenticator import SinkAuthenticator
 from gateway.sinks.batch_sender import BROKER_HEADER, BatchSender, Receipt
-from gateway.sinks.connection import BadResponse, Room, SinkResponse
-from gateway.sinks.dialer import OutOfDescriptors
+from gateway.sinks.connection import Room, SinkResponse
 from gateway.sinks.errors import FetchFailed, NoResponse
-from gateway.sinks.pool import Pool, PoolFull
+from gateway.sinks.pool import Pool
 from gateway.sinks.retry_after import seconds_to_wait
 from gateway.sinks.sink import BatchResult
 from gateway.values.urls import basic_credentials_in
@@ -32,8 +32,8 @@ _WITHOUT_A_RESPONSE = {
 _URL_PUNCTUATION = "/%:@!$&'()*+,;=?[]"
 # The header as a broker writes it, and as a proxy that capitalises names passes it on. Comparing raw fields
 # spares each event the decoding of its response's headers.
-_BROKER_FIELD = (BROKER_HEADER[0].encode(), BROKER_HEADER[1].encode())
-_CAPITALISED_BROKER_FIELD = (_BROKER_FIELD[0].title(), _BROKER_FIELD[1])
+_BROKER_NAME, _BROKER_VALUE = (part.encode() for part in BROKER_HEADER)
+_CAPITALISED_BROKER_NAME = _BROKER_NAME.title()
 
 
 class HttpSink:
@@ -44,23 +44,25 @@ class HttpSink:
         """The credentials for `exchange`. They can be replaced at any time."""
         self._pool = pool
         self._timeout = timeout
-        self._authority = _authority(url)
+        self._authority = pool.authority
         target = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), safe=_URL_PUNCTUATION)
         self._head = (
-            f" {target} HTTP/1.1\r\nhost: {self._authority}\r\n"
-            f"user-agent: cloudevents-gateway/{__version__}\r\n"
+            f" {target} HTTP/1.1\r\nhost: {self._authority}\r\nuser-agent: cloudevents-gateway/{__version__}"
         )
         self._head_of_a_get = self._head
         if basic := basic_credentials_in(url):
-            self._head_of_a_get += f"authorization: {basic}\r\n"
+            self._head_of_a_get += f"\r\nauthorization: {basic}"
 
     async def send(self, event: Event, context: Mapping[str, str]) -> int:
-        headers, body = http.encode(event)
-        headers.update(context)
         try:
-            # Without credentials, `exchange` would only add a call to the path of each event.
-            post = self.exchange if self.authenticator else self._post
-            response = await post(headers, body, None, 0, None)
+            if self.authenticator:
+                headers, body = http.encode(event)
+                response = await self.exchange({**headers, **context}, body, None, 0)
+            else:
+                # This is what `exchange` does, with fewer steps for the path that most events take.
+                lines, body = http.encode_as_lines(event)
+                head = self._head_of_a_post(lines + lines_of(context) if context else lines, body)
+                response = await self._pool.post(head, body, self._timeout, 0)
         except NoResponse as error:
             raise self._refusal_without_response(error) from None
         if response.status >= 300:
@@ -68,32 +70,32 @@ class HttpSink:
         self.is_broker = _is_from_broker(response)
         return response.status
 
-    async def exchange(
+    def exchange(
         self, headers: dict[str, str], body: bytes, timeout: float | None, keep: int, room: Room | None = None
-    ) -> SinkResponse:
+    ) -> Awaitable[SinkResponse]:
         if self.authenticator:
             post = partial(self._post, timeout=timeout, keep=keep, room=room)
-            return await self.authenticator.exchange(headers, body, post)
-        return await self._post(headers, body, timeout, keep, room)
+            return self.authenticator.exchange(headers, body, post)
+        return self._post(headers, body, timeout, keep, room)
 
-    async def _post(
+    def _post(
         self, headers: dict[str, str], body: bytes, timeout: float | None, keep: int, room: Room | None
-    ) -> SinkResponse:
+    ) -> Awaitable[SinkResponse]:
+        head = self._head_of_a_post(lines_of(headers), body)
+        return self._pool.post(head, body, timeout or self._timeout, keep, room)
+
+    def _head_of_a_post(self, lines: str, body: bytes) -> bytes:
         # No value holds a line end: events are validated, and so is the context wherever it is read.
-        fields = "".join([f"{name}: {value}\r\n" for name, value in headers.items()])
-        head = f"POST{self._head}{fields}content-length: {len(body)}\r\n\r\n".encode(errors="surrogateescape")
-        try:
-            return await self._pool.post(head, body, timeout or self._timeout, keep, room)
-        except (OSError, BadResponse, PoolFull) as error:
-            raise self._no_response(error) from None
+        head = f"POST{self._head}{lines}\r\ncontent-length: {len(body)}\r\n\r\n"
+        return head.encode("utf-8", "surrogateescape")
 
     async def get(self, at_most: int) -> bytes:
         """Fetch the URL, and return the body of a 200 of up to `at_most` bytes. Raises FetchFailed."""
-        head = f"GET{self._head_of_a_get}accept: application/json\r\n\r\n".encode()
+        head = f"GET{self._head_of_a_get}\r\naccept: application/json\r\n\r\n".encode()
         try:
             response = await self._pool.post(head, b"", FETCH_SECONDS, at_most)
-        except (OSError, BadResponse, PoolFull) as error:
-            raise FetchFailed(str(self._no_response(error))) from None
+        except NoResponse as error:
+            raise FetchFailed(str(error)) from None
         if response.status != 200:
             raise FetchFailed(f"{self._authority} answered {response.status}")
         if not response.is_whole:
@@ -142,22 +144,7 @@ class HttpSink:
         detail = f"The sink answered {status}. Send again later."
         return Refusal(Reason.SINK_FAILED, detail, cause=cause, sink_status=status)
 
-    def _no_response(self, error: Exception) -> NoResponse:
-        if isinstance(error, PoolFull):
-            return NoResponse(Reason.OVERLOADED, self._authority)
-        if isinstance(error, OutOfDescriptors):
-            return NoResponse(Reason.OVERLOADED, str(error))
-        if isinstance(error, TimeoutError):
-            return NoResponse(Reason.SINK_TIMEOUT, self._authority)
-        reason = Reason.SINK_FAILED if isinstance(error, BadResponse) else Reason.SINK_UNREACHABLE
-        return NoResponse(reason, f"{self._authority}: {error}")
-
 
 def _is_from_broker(response: SinkResponse) -> bool:
-    return _BROKER_FIELD in response.fields or _CAPITALISED_BROKER_FIELD in response.fields
-
-
-def _authority(url: SplitResult) -> str:
-    host = (url.hostname or "").encode("idna").decode()
-    host = f"[{host}]" if ":" in host else host
-    return f"{host}:{url.port}" if url.port else host
+    fields = response.fields
+    return (fields.get(_BROKER_NAME) or fields.get(_CAPITALISED_BROKER_NAME)) == _BROKER_VALUE

@@ -1,15 +1,14 @@
 """A bounded pool of keep-alive connections to one sink."""
 
 import asyncio
+from collections import OrderedDict
 from dataclasses import dataclass
 from time import monotonic
 
-from gateway.sinks.connection import ClosedBeforeResponse, Room, SinkConnection, SinkResponse
-from gateway.sinks.dialer import Dialer
-
-
-class PoolFull(Exception):
-    """Every connection is in use, and too many requests are already waiting for one."""
+from gateway.errors import Reason
+from gateway.sinks.connection import BadResponse, ClosedBeforeResponse, Room, SinkConnection, SinkResponse
+from gateway.sinks.dialer import Dialer, OutOfDescriptors
+from gateway.sinks.errors import NoResponse
 
 
 @dataclass
@@ -25,9 +24,15 @@ class Pool:
     After a request its connection is kept for the next, if it is still sound and the allowance has room.
     """
 
-    def __init__(self, dialer: Dialer, size: int, max_waiting: int, idle_allowance: IdleAllowance) -> None:
+    def __init__(
+        self, authority: str, dialer: Dialer, size: int, max_waiting: int, idle_allowance: IdleAllowance
+    ) -> None:
+        self.authority = authority
+        """The sink's host and port."""
         self._dialer = dialer
-        self._slots = asyncio.Semaphore(size)
+        self._free_slots = size
+        # No slot is free while anyone waits, since a slot that is given back goes straight to the first.
+        self._waiting: OrderedDict[asyncio.Future[None], None] = OrderedDict()
         self._places_to_wait = max_waiting
         self._idle: dict[SinkConnection, None] = {}
         self._idle_allowance = idle_allowance
@@ -36,19 +41,19 @@ class Pool:
     async def post(
         self, head: bytes, body: bytes, timeout: float, keep: int, room: Room | None = None
     ) -> SinkResponse:
-        """Send a request and return its response. Raises PoolFull, TimeoutError, BadResponse or OSError.
+        """Send a request and return its response. Raises NoResponse.
 
         A producer's request has to get its connection within the `timeout`. A trigger's request, which comes
         with `room` for its response, waits for as long as it takes, since triggers limit their own number.
         """
         deadline = monotonic() + timeout
-        if not self._slots.locked():
-            await self._slots.acquire()
+        if self._free_slots:
+            self._free_slots -= 1
         elif room:
-            await self._slots.acquire()
+            await self._wait_for_a_slot()
             deadline = monotonic() + timeout
         else:
-            await self._wait_for_a_slot(timeout)
+            await self._wait_briefly_for_a_slot(timeout)
         try:
             may_reuse = True
             while True:
@@ -68,8 +73,13 @@ class Pool:
                 else:
                     self._keep_or_close(connection)
                     return response
+        except (OSError, BadResponse) as error:
+            raise self._no_response(error) from None
         finally:
-            self._slots.release()
+            if self._waiting:
+                self._pass_on_a_slot()
+            else:
+                self._free_slots += 1
 
     def close(self) -> None:
         """Close the idle connections. Requests in flight finish, and then close theirs."""
@@ -84,15 +94,45 @@ class Pool:
         except TimeoutError:
             raise OSError("no connection was made in time") from None
 
-    async def _wait_for_a_slot(self, timeout: float) -> None:
+    async def _wait_briefly_for_a_slot(self, timeout: float) -> None:
         if not self._places_to_wait:
-            raise PoolFull
+            raise NoResponse(Reason.OVERLOADED, self.authority)
         self._places_to_wait -= 1
         try:
             async with asyncio.timeout(timeout):
-                await self._slots.acquire()
+                await self._wait_for_a_slot()
+        except TimeoutError as error:
+            raise self._no_response(error) from None
         finally:
             self._places_to_wait += 1
+
+    async def _wait_for_a_slot(self) -> None:
+        turn = asyncio.get_running_loop().create_future()
+        self._waiting[turn] = None
+        try:
+            await turn
+        except asyncio.CancelledError:
+            self._waiting.pop(turn, None)
+            if turn.done() and not turn.cancelled():
+                # The slot came just before the cancellation.
+                self._pass_on_a_slot()
+            raise
+
+    def _pass_on_a_slot(self) -> None:
+        while self._waiting:
+            turn, _ = self._waiting.popitem(last=False)
+            if not turn.done():
+                turn.set_result(None)
+                return
+        self._free_slots += 1
+
+    def _no_response(self, error: OSError | BadResponse) -> NoResponse:
+        if isinstance(error, OutOfDescriptors):
+            return NoResponse(Reason.OVERLOADED, str(error))
+        if isinstance(error, TimeoutError):
+            return NoResponse(Reason.SINK_TIMEOUT, self.authority)
+        reason = Reason.SINK_FAILED if isinstance(error, BadResponse) else Reason.SINK_UNREACHABLE
+        return NoResponse(reason, f"{self.authority}: {error}")
 
     def _keep_or_close(self, connection: SinkConnection) -> None:
         wanted = self._idle_allowance.left and not self._closed

@@ -1,6 +1,6 @@
 """The interface of anything that takes events: an HTTP endpoint, or a broker in this process."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Awaitable, Iterable, Mapping
 from typing import NamedTuple, Protocol
 
 from gateway.errors import Refusal
@@ -36,9 +36,9 @@ class Sink(Protocol):
         raises as `send` does.
         """
 
-    async def exchange(
+    def exchange(
         self, headers: dict[str, str], body: bytes, timeout: float | None, keep: int, room: Room, /
-    ) -> SinkResponse:
+    ) -> Awaitable[SinkResponse]:
         """Send a trigger's request and return the response, whatever its status. Raises NoResponse.
 
         The response holds the start of its body, and `is_whole` says whether that fitted in `keep` bytes.

@@ -17,5 +17,5 @@ from gateway.sinks.connection import SinkResponse
     ids=["query", "several words", "escaped", "short", "Basic without base64", "harmless"],
 )
 def test_which_errors_may_repeat_a_credential(header_value, query, error, repeats):
-    response = SinkResponse([], bytearray(error.encode()), 500)
+    response = SinkResponse({}, bytearray(error.encode()), 500)
     assert may_repeat_a_credential(response, header_value, query) is repeats

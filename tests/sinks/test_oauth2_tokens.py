@@ -45,7 +45,7 @@ class Issuer:
 
 
 def response(status, body=b""):
-    return SinkResponse([], bytearray(body), status, is_whole=True)
+    return SinkResponse({}, bytearray(body), status, is_whole=True)
 
 
 async def test_waiting_requests_share_one_fetch_even_if_the_first_gives_up():

@@ -76,7 +76,7 @@ class Subscribers:
         answer = self._rig.answer(self._url, headers, body)
         answer = await answer if asyncio.iscoroutine(answer) else await asyncio.sleep(0, answer)
         status, headers, body = (answer, {}, b"") if isinstance(answer, int) else answer
-        fields = [(name.encode(), value.encode()) for name, value in headers.items()]
+        fields = {name.encode(): value.encode() for name, value in headers.items()}
         return SinkResponse(fields, bytearray(body), status, is_whole=True)
 
 
