@@ -11,26 +11,24 @@ class TokenBucket:
 
     def take(self, now: float) -> float:
         """Spend a token and return 0, or else return the seconds until there is one."""
-        self._refill(now)
-        if self._tokens < 1:
-            return (1 - self._tokens) / self._rate
-        self._tokens -= 1
+        tokens = self.tokens(now)
+        if tokens < 1:
+            return (1 - tokens) / self._rate
+        self._tokens = tokens - 1
         return 0
 
     def tokens(self, now: float) -> float:
-        self._refill(now)
-        return self._tokens
+        """Add the tokens that the time since the last call has brought, and return how many there are."""
+        tokens = self._tokens + (now - self._updated) * self._rate
+        self._tokens = tokens = tokens if tokens < self._burst else self._burst
+        self._updated = now
+        return tokens
 
     def charge(self, tokens: int, now: float) -> None:
         """Take tokens even if that leaves a debt, which delays later requests. A negative number refunds."""
-        self._refill(now)
-        self._tokens -= tokens
+        self._tokens = self.tokens(now) - tokens
 
     def resize(self, rate: float, burst: float, now: float) -> None:
         """Change the limit without handing out tokens."""
-        self._refill(now)
+        self.tokens(now)
         self._rate, self._burst = rate, burst
-
-    def _refill(self, now: float) -> None:
-        self._tokens = min(self._burst, self._tokens + (now - self._updated) * self._rate)
-        self._updated = now

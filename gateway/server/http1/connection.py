@@ -33,13 +33,12 @@ from time import monotonic
 from typing import Any
 
 from sanic import Sanic
-from sanic.http import Stage
 from sanic.server.protocols.http_protocol import HttpProtocol
 
 from gateway.errors import Reason, Refusal
 from gateway.server.admission.clients import Peer
 from gateway.server.admission.connection_table import Stoppable
-from gateway.server.http1.exchange import Exchange
+from gateway.server.http1.exchange import HANDLER, IDLE, REQUEST, Exchange
 from gateway.server.limits import KIB
 from gateway.server.messages import Request
 from gateway.server.port import TURN_AWAY_SECONDS, Port, no_free_connection
@@ -195,7 +194,7 @@ class Connection(HttpProtocol):
         if self._reading_paused:
             self._reading_paused = False
             self.transport.resume_reading()
-        if self._exchange.stage is Stage.HANDLER:
+        if self._exchange.stage is HANDLER:
             self._awaits_body = True
             self.port.table.set_slow(self)
         self._waiter = waiter = self.loop.create_future()
@@ -247,11 +246,11 @@ class Connection(HttpProtocol):
         left = self._deadline - monotonic()
         if left > 0:
             wait = min(wait, left)
-        elif self._exchange.stage is Stage.IDLE:
+        elif self._exchange.stage is IDLE:
             self.stop()
         else:
             # Only a read is interrupted: the wait for a sink has a deadline of its own.
-            in_headers = self._exchange.stage is Stage.REQUEST
+            in_headers = self._exchange.stage is REQUEST
             part, seconds = (
                 ("headers", limits.header_seconds) if in_headers else ("body", limits.body_seconds)
             )

@@ -19,6 +19,8 @@ from gateway.server.problems import RequestStopped, problem_response, refusal_of
 from gateway.telemetry.facts import RequestFacts
 from gateway.telemetry.tracing import conventions
 
+# Looking a member up on its enum takes as long as a call.
+IDLE, REQUEST, HANDLER = Stage.IDLE, Stage.REQUEST, Stage.HANDLER
 # Skipping a refused body up to this size is cheaper than a new connection.
 _MAX_SKIPPED_BYTES = MIB
 _MAX_CHUNK_LINE_BYTES = 256
@@ -81,9 +83,9 @@ class Exchange(Http):
         while not buffer or buffer[0] in b"\r\n":
             buffer[:] = buffer.lstrip(b"\r\n")
             if not buffer:
-                self.stage = Stage.IDLE
+                self.stage = IDLE
                 await connection.receive_more()
-                self.stage = Stage.REQUEST
+                self.stage = REQUEST
         searched = 0
         while (end := buffer.find(b"\r\n\r\n", searched)) == -1 and len(buffer) <= limit:
             refuse_other_protocols(buffer)
@@ -149,7 +151,7 @@ class Exchange(Http):
     async def error_response(self, exception: BaseException) -> None:
         """Respond to whatever `http1_request_header` or `handle` raised, and end the connection."""
         self.keep_alive = False
-        if self.stage is Stage.IDLE:
+        if self.stage is IDLE:
             return
         bug = None
         if isinstance(exception, Refusal):
@@ -186,7 +188,7 @@ class Exchange(Http):
         ending = b"\r\n" if self.keep_alive else b"Connection: close\r\n\r\n"
         if request and request.response_headers:
             ending = request.response_headers.encode() + ending
-        self.stage = Stage.IDLE
+        self.stage = IDLE
         now = connection.finish_work(response.head + ending + (b"" if self.head_only else response.body))
         if request is None:
             connection.port.recorder.responded(facts, None, response.status, now, now)
