@@ -82,7 +82,7 @@ async def send(sink, data=b"202"):
     try:
         return await sink.send(Event(ATTRIBUTES, data), {})
     except Refusal as refusal:
-        return refusal.sink_status or refusal.reason
+        return refusal.sink_status if refusal.reason is Reason.SINK_REFUSED else refusal.reason
 
 
 def replying(text, then_close=False):
