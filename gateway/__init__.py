@@ -1,3 +1,3 @@
 """The front door for CloudEvents: authenticate, limit, validate, forward."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
