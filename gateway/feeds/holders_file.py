@@ -17,7 +17,8 @@ class HoldersFile:
     """
 
     def __init__(self, data_dir: Path) -> None:
-        self._path = data_dir / "holders.json"
+        # Hidden, so that it is not read as a manifest if the data folder is among the manifests.
+        self._path = data_dir / ".holders.json"
         self._saved: Holders | None = None
 
     def read(self) -> Holders | None:

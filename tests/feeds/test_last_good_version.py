@@ -370,7 +370,7 @@ def test_secrets_of_one_name_in_two_namespaces_are_different_checks(folder):
 def test_a_record_that_can_no_longer_be_written_is_not_believed(folder):
     folder.load(a=[OPEN_RIVAL])
     # Unlike a folder's permissions, a folder in the draft's place also stops root.
-    (folder.path.parent / "data" / f"holders.{os.getpid()}").mkdir(parents=True)
+    (folder.path.parent / "data" / f".holders.{os.getpid()}").mkdir(parents=True)
     folder.restart()
     assert serving(folder.load(z=[SOURCE, SECRET])) == ["default/shop"]
 
@@ -378,6 +378,14 @@ def test_a_record_that_can_no_longer_be_written_is_not_believed(folder):
 def test_a_damaged_record_counts_as_none(folder):
     folder.load(a=[OPEN_RIVAL])
     (folder.path.parent / "data").mkdir(exist_ok=True)
-    (folder.path.parent / "data" / "holders.json").write_text("{")
+    (folder.path.parent / "data" / ".holders.json").write_text("{")
     folder.restart()
     assert serving(folder.load(z=[SOURCE, SECRET])) == ["default/shop"]
+
+
+def test_the_record_is_not_taken_for_a_manifest_when_the_data_folder_is_among_them(tmp_path):
+    write(tmp_path / "a.yaml", [OTHER])
+    feed = FileFeed([tmp_path], settings_with(), tmp_path / "data")
+    feed.load()
+    _, manifests = feed.load()
+    assert (manifests.problems, manifests.notes) == ([], [])
