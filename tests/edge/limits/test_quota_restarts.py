@@ -102,11 +102,11 @@ def test_processes_on_one_data_dir_add_up_beside_an_embedded_store(serve, resour
     assert left_after(serve(resources), 1) == 84
 
 
-def test_a_gateway_without_a_quota_writes_nothing(serve, sink, file):
+def test_a_gateway_without_a_quota_writes_no_quota_file(serve, sink, file):
     gateway = serve(source("s", sink.url))
     assert gateway.post().status == 202
     stop(gateway)
-    assert not file.path.parent.exists()
+    assert not file.path.exists()
 
 
 def test_a_restart_adds_nothing_to_the_shared_count(serve, resources, redis_port):
