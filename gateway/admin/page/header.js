@@ -21,7 +21,7 @@ export function drawHeader({ status, receivedAt, failure, isPaused, held }) {
   const ageOf = (moment) => (Date.now() - moment) / 1000;
   const isOld = Boolean(status) && (Boolean(failure) || ageOf(receivedAt) > OLD_SECONDS);
   const [tone, verdict] = status && !isOld ? verdictOf(status) : ["note", status || failure ? "Unknown" : "Loading"];
-  document.body.classList.toggle("stale", isOld);
+  document.body.classList.toggle("stale", isOld && !isPaused);
   document.getElementById("verdict").className = `badge ${tone}`;
   show("verdict", verdict);
   show("age", status && `Updated ${duration(ageOf(receivedAt))} ago`, held && `; ${held.title} held for ${duration(ageOf(held.since))}`);
