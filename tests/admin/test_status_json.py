@@ -73,3 +73,12 @@ def test_a_failure_is_forgotten_when_its_address_is_corrected(serve, sink):
     )
     gateway.reload(resources("/right"))
     assert states() == [("default/t", "parked")]
+
+
+def test_a_removed_triggers_command_asks_where_to_replay(gateway, sink):
+    sink.answer = lambda _: 400
+    gateway.post_inside("/default/b")
+    eventually(lambda: gateway.row_of("default/refusing")["parked"])
+    gateway.reload(broker("b"))
+    (problem,) = eventually(lambda: gateway.status("removed")["problems"])
+    assert problem["command"] == "gateway parked replay --trigger default/refusing --to NAMESPACE/NAME"

@@ -80,12 +80,13 @@ def windows():
 @pytest.fixture
 def look(windows):
     """Opens a gateway's page in both windows, and returns them. A script's error fails the test."""
-    errors = []
+    errors, gateways = [], []
 
     def note(error):
         errors.append(error)
 
     def open_page(gateway, search=""):
+        gateways.append(gateway)
         address = f"http://127.0.0.1:{gateway.admin_port}/"
         for page in windows:
             go = partial(page.evaluate, SEARCH_IN_PLACE) if page.url.startswith(address) else page.goto
@@ -96,6 +97,9 @@ def look(windows):
         page.on("pageerror", note)
     yield open_page
     for page in windows:
+        # Another test may get the port of a gateway that ends now, and must not be polled.
+        if not all(hasattr(each, "sink") for each in gateways):
+            page.goto("about:blank")
         page.remove_listener("pageerror", note)
     assert errors == []
 

@@ -93,7 +93,9 @@ def test_retries_dead_letters_parking_and_replay(serve, sink, kit):
     assert [finished(gateway, outcome=outcome) for outcome in ("dead_lettered", "parked")] == [2, 1]
     eventually(lambda: gateway.metric("gateway_trigger_parked_events", trigger=kit.label("t")) == 1)
 
+    shown = eventually(lambda: gateway.row_of(kit.label("t"))["parked_reasons"])
     (parked,) = gateway.parked("list", "--trigger", kit.label("t"), "--since", "1h")
+    assert shown == [{"reason": parked["reason"], "count": 1}]
     assert (parked["id"], "400" in parked["reason"], "422" in parked["reason"]) == ("doomed", True, True)
     statuses["doomed"] = [500, 202]
     assert [event["failure"] for event in gateway.parked("replay") + gateway.parked("replay")] == [
