@@ -1,6 +1,6 @@
 """Serves the status page, and its figures as JSON. These routes change nothing."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from importlib.resources import files
 from importlib.resources.abc import Traversable
 from typing import Any
@@ -38,7 +38,9 @@ def status_routes(snapshot: Callable[[str], Awaitable[dict[str, Any]]]) -> Bluep
     return routes
 
 
-def _handler_for(file: Traversable, media_type: str) -> Callable[[Request], Awaitable[HTTPResponse]]:
+def _handler_for(
+    file: Traversable, media_type: str
+) -> Callable[[Request], Coroutine[Any, Any, HTTPResponse]]:
     async def serve(_request: Request) -> HTTPResponse:
         return raw(file.read_bytes(), headers=dict(_HEADERS), content_type=f"{media_type}; charset=utf-8")
 
