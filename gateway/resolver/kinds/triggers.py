@@ -128,6 +128,14 @@ class HubReaderKind(Kind[T]):
             problems.append(
                 Problem(DEPLOYED, INVALID_SPEC, f"{ORDER_ANNOTATION} must be ordered or unordered.")
             )
+        replicas = scope.settings.cluster.broker_replicas if scope.settings.cluster else 1
+        # Only Kafka gives each part of the log to one replica at a time.
+        if order == "ordered" and replicas > 1 and hub.plan and not hub.is_on_kafka:
+            message = (
+                f"{replicas} broker pods would share this trigger's events, and so break their order. "
+                f"Set the chart's broker.replicas to 1, use Kafka, or remove {ORDER_ANNOTATION}."
+            )
+            problems.append(Problem(DEPLOYED, "NeedsOneReplica", message))
         signed = [
             each
             for each in (routing.subscriber, dead_letter)
