@@ -81,19 +81,19 @@ class Lookout:
         self.position.clear()
         self.position.update(position)
         for watch in self._watches:
-            watch.start_over()
+            watch.start_over(position)
 
     def new_watch(self) -> Watch:
         return Watch(self.position)
 
-    def look_for(self, wanted: Mapping[Watch, Sequence[FilterData]]) -> None:
-        """Keep these watches, each with its filters, and no others."""
+    def look_for(self, wanted: Mapping[Watch, Sequence[FilterData]], ends: Offsets) -> None:
+        """Keep these watches, each with its filters, and no others. `ends` is where the topic ends now."""
         if wanted == self._watches:
             return
         for watch, filters in wanted.items():
             # After an edit, nothing stays ruled out: another replica may have had the new filter earlier.
             if self._watches.get(watch) != filters:
-                watch.start_over()
+                watch.start_over(ends)
         self._watches = wanted
         self._index = FilterIndex(wanted.items())
 

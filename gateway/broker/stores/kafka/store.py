@@ -59,6 +59,8 @@ class KafkaStore:
         self._groups: dict[str, Group] = {}
         self._trigger_names: dict[str, str] = {}
         self._longest_backlog = 0
+        self._known_ends: dict[int, int] = {}
+        """By partition, as far as this instance has measured or written. A new topic gets a new dict."""
 
     def configure(self, capacity: Capacity, triggers: Sequence[TriggerPlan]) -> None:
         names = {trigger.group: trigger.name for trigger in triggers}
@@ -68,7 +70,9 @@ class KafkaStore:
             self.stranded.add(group, self._trigger_names[name], self._clock())
         for name in names.keys() - self._groups.keys():
             self._groups[name] = self.stranded.restore(name) or Group(name, self._lookout.new_watch())
-        self._lookout.look_for({self._groups[each.group].watch: each.filters for each in triggers})
+        self._lookout.look_for(
+            {self._groups[each.group].watch: each.filters for each in triggers}, self._known_ends
+        )
         self._trigger_names = names
         wanted = {trigger.group: trigger.start for trigger in triggers}
         if wanted != self._registration.wanted:
@@ -80,7 +84,7 @@ class KafkaStore:
         converted = [to_kafka(record) for record in records]
         try:
             await self._check_sizes_first(converted)
-            await cluster.writer.write(cluster.config.topic, converted)
+            await cluster.writer.write(cluster.config.topic, converted, self._note_end)
         except RecordTooLarge as error:
             raise RecordTooLarge(error.limit or await cluster.size_limit()) from None
         for estimate in (self._typical, self._size):
@@ -91,8 +95,8 @@ class KafkaStore:
         return KafkaQueue(trigger, reader, self.parked, self._for_readers.buffer_bytes, self._clock)
 
     def stored_by_now(self) -> Callable[[Entry], bool]:
-        """Offsets are not tracked here, so an edited filter applies to the whole backlog."""
-        return lambda _entry: False
+        of_this_topic, ends = self._known_ends, dict(self._known_ends)
+        return lambda entry: of_this_topic is self._known_ends and entry.position[1] < ends.get(entry.lane, 0)
 
     async def maintain(self) -> Usage:
         """Kafka does the trimming, by the topic's own retention."""
@@ -155,16 +159,22 @@ class KafkaStore:
     async def _ends(self, topic: Topic) -> Offsets:
         """Ask where the topic ends, and pass that on to the parts that follow its partitions."""
         ends = await self._cluster.admin.ends(topic)
+        for partition, end in ends.items():
+            self._note_end(partition, end)
         self._lookout.update(ends)
         for group in self._groups.values():
             group.partitions = topic.partitions
         return ends
+
+    def _note_end(self, partition: int, end: int) -> None:
+        self._known_ends[partition] = max(end, self._known_ends.get(partition, 0))
 
     async def _start_over(self) -> None:
         """Read the topic from its beginning, because it was deleted and made again."""
         self._for_readers.on_loss(self._longest_backlog, "the Kafka topic was deleted with its backlog")
         for group in self._groups.values():
             group.topic_was_replaced()
+        self._known_ends = {}
         self.stranded.forget_all()
         self._lookout.stop()
         await self._setup.note_new_topic(self._registration.wanted)

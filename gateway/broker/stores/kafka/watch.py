@@ -56,10 +56,13 @@ class Watch:
         self.wake()
         self.has_new_match = True
         self._matched_at = monotonic()
-        self._no_match_from[partition] = offset + 1
+        self._no_match_from[partition] = max(offset + 1, self._no_match_from.get(partition, 0))
 
-    def start_over(self) -> None:
-        """Forget what was seen, because the filters or the lookout's position have changed."""
-        self._no_match_from = dict(self._position)
+    def start_over(self, ends: Offsets) -> None:
+        """Forget what was seen, because the filters or the lookout's position have changed.
+
+        Nothing before `ends` will be ruled out, since the trigger must park what an earlier filter matched.
+        """
+        self._no_match_from = {each: max(at, ends.get(each, 0)) for each, at in self._position.items()}
         self.skippable.clear()
         self.is_woken.set()
