@@ -22,7 +22,7 @@ class StartNotes:
 
     def __init__(self, folder: Path, log_name: str) -> None:
         """`log_name` names the stream or topic, so that a note never applies to another."""
-        self._folder = folder
+        self.folder = folder
         self._log_name = log_name
 
     def start_of(self, group: str, planned: Start) -> Start:
@@ -45,10 +45,10 @@ class StartNotes:
             self._path(group).unlink()
 
     def _write(self, group: str, start: Start) -> None:
-        self._folder.mkdir(0o700, parents=True, exist_ok=True)
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
         with self._path(group).open("wb", buffering=0) as file:
             file.write(msgspec.json.encode(start))
             os.fsync(file.fileno())
 
     def _path(self, group: str) -> Path:
-        return self._folder / hashlib.sha256(f"{self._log_name}\n{group}".encode()).hexdigest()[:32]
+        return self.folder / hashlib.sha256(f"{self._log_name}\n{group}".encode()).hexdigest()[:32]

@@ -162,6 +162,23 @@ def test_a_paused_trigger_gets_a_new_topics_events_after_a_restart(serve, sink, 
     eventually(lambda: "new" in sink.ids)
 
 
+def test_a_group_that_is_deleted_while_the_gateway_is_down_keeps_its_backlog(serve, sink, kit, admin):
+    gateway = serve([*kit.broker(), kit.trigger("t", sink.url)])
+    assert kit.post(gateway, "finished", partitionkey="k") == 202
+    eventually(lambda: sink.ids and kit.held(gateway, "t") == (0, 0))
+    sink.answer = lambda _: 503
+    assert kit.post(gateway, "backlog", partitionkey="k") == 202
+    eventually(lambda: "backlog" in sink.ids)
+    gateway.terminate()
+    result_of(admin.delete_consumer_groups([kit.group("t")]))
+    sink.reset()
+    gateway = serve([*kit.broker(), kit.trigger("t", sink.url, ordered=True)])
+    assert kit.post(gateway, "last", partitionkey="k") == 202
+    eventually(lambda: "last" in sink.ids)
+    assert sink.ids == ["backlog", "last"]
+    assert gateway.logged("offsets are gone")[0]["group"] == kit.group("t")
+
+
 def test_the_parked_topic_inherits_the_size_limit_and_the_replicas_in_sync(serve, sink, kit, admin):
     gateway = serve([*kit.broker(), kit.trigger("t", sink.url)])
     assert kit.post(gateway, "first") == 202

@@ -2,6 +2,7 @@
 
 import pytest
 
+from gateway.broker.stores.kafka.offsets import GroupOffsets
 from gateway.broker.stores.kafka.position import Position
 from gateway.broker.stores.kafka.watch import Watch
 from tests.support.in_process import Log, Rig, until
@@ -39,3 +40,23 @@ def test_an_edited_trigger_does_not_rest_before_it_has_read_the_events_from_befo
     watch.start_over({0: 5})
     lookouts_position[0] = 9
     assert [watch.may_rest({0: Position.at(offset)}) for offset in (4, 5)] == [False, True]
+
+
+async def test_offsets_that_vanish_while_the_gateway_is_down_cost_no_event(rig, monkeypatch):
+    log = Log(rig, 202)
+    await rig.send("before the trigger", partitionkey="k")
+    rig.configure(rig.trigger("t", ready=False))
+    await rig.send("backlog", partitionkey="k")
+    await rig.usage()
+    await rig.stop()
+
+    # The mock can neither delete nor expire offsets.
+    async def find_none(_self, _partitions):
+        return {}
+
+    monkeypatch.setattr(GroupOffsets, "read", find_none)
+    rig.triggers = (rig.trigger("t", ordered=True),)
+    rig.start()
+    await rig.send("last", partitionkey="k")
+    await until(lambda: "last" in log.delivered)
+    assert log.delivered == ["backlog", "last"]

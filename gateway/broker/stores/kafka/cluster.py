@@ -29,7 +29,7 @@ class KafkaCluster:
         """When the store's measurements began to succeed, or infinite if the last one failed."""
         self._guard = guard
         self._on_topic_replaced = on_topic_replaced
-        self._topic_id: str | None = None
+        self.topic_id: str | None = None
         self._clients: tuple[KafkaAdmin, KafkaWriter] | None = None
         self._browsers: list[TopicBrowser] = []
 
@@ -78,9 +78,9 @@ class KafkaCluster:
         topic = topic or await admin.create(
             config.topic, config.partitions, config.replicas, config.topic_config
         )
-        topic_id = await admin.id_of(topic) or self._topic_id
-        was_replaced = self._topic_id not in (None, topic_id)
-        self._topic_id = topic_id
+        topic_id = await admin.id_of(topic) or self.topic_id
+        was_replaced = self.topic_id not in (None, topic_id)
+        self.topic_id = topic_id
         if was_replaced:
             await self._on_topic_replaced()
         return topic

@@ -10,8 +10,10 @@ from gateway.broker.stores.kafka.errors import GroupInUse
 from gateway.broker.stores.kafka.group import Group
 from gateway.broker.stores.kafka.offsets import OffsetsAccess
 from gateway.broker.stores.kafka.position import Position
+from gateway.broker.stores.kafka.saved_offsets import SavedOffsets
 from gateway.broker.stores.start_notes import StartNotes
 from gateway.plan.model import Start
+from gateway.telemetry.logs import log
 
 _APPENDS_WAIT_SECONDS = 2
 _RETRY_SECONDS = 0.5
@@ -22,11 +24,17 @@ class GroupSetup:
     """Tries each group in a task of its own. If Kafka refuses one, only that trigger waits."""
 
     def __init__(
-        self, cluster: KafkaCluster, offsets: OffsetsAccess, notes: StartNotes, clock: Callable[[], float]
+        self,
+        cluster: KafkaCluster,
+        offsets: OffsetsAccess,
+        notes: StartNotes,
+        saved: SavedOffsets,
+        clock: Callable[[], float],
     ) -> None:
         self._cluster = cluster
         self._offsets = offsets
         self._notes = notes
+        self._saved = saved
         self._clock = clock
         self._tasks: dict[Group, asyncio.Task[None]] = {}
         self._cancelled: set[asyncio.Task[None]] = set()
@@ -96,13 +104,24 @@ class GroupSetup:
     async def _set_up(self, group: Group, start: Start, topic: Topic, ends: Offsets) -> None:
         async with self._offsets.of(group.name) as offsets:
             if not (stored := await offsets.read(topic.partitions)):
-                since = {} if start.time is None else await self._cluster.admin.first_since(topic, start.time)
+                since = await self._first_offsets(group, start, topic)
                 firsts = {partition: min(end, since.get(partition, end)) for partition, end in ends.items()}
                 group.stored = stored = {partition: Position.at(first) for partition, first in firsts.items()}
                 await offsets.commit(firsts)
             # Not what was assumed for a new group, which would skip a partition that has no offset yet.
             group.stored = {}
             group.learn(stored)
+
+    async def _first_offsets(self, group: Group, start: Start, topic: Topic) -> Offsets:
+        """Return where a group with no offsets begins, in the partitions where that is not the end."""
+        if (saved := self._saved.of(group.name)) is not None:
+            log.warning(
+                "offsets are gone",
+                group=group.name,
+                detail="Kafka has none for the group. It resumes from the saved copy, and may repeat events.",
+            )
+            return {partition: saved.get(partition, 0) for partition in topic.partitions}
+        return {} if start.time is None else await self._cluster.admin.first_since(topic, start.time)
 
 
 async def _wait_briefly(events: Iterable[asyncio.Event]) -> None:

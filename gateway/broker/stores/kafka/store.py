@@ -17,6 +17,7 @@ from gateway.broker.stores.kafka.parked import KafkaParked
 from gateway.broker.stores.kafka.queue import KafkaQueue
 from gateway.broker.stores.kafka.reader import KafkaReader, ReaderServices
 from gateway.broker.stores.kafka.records import KafkaRecord, to_kafka
+from gateway.broker.stores.kafka.saved_offsets import SavedOffsets
 from gateway.broker.stores.kafka.stranded import KafkaStranded
 from gateway.broker.stores.registration import Registration
 from gateway.broker.stores.size_estimate import BacklogSize, TypicalSize
@@ -51,7 +52,8 @@ class KafkaStore:
             on_loss=on_loss,
             buffer_bytes=buffer_bytes,
         )
-        self._setup = GroupSetup(cluster, offsets, notes, clock)
+        self._saved = SavedOffsets(notes.folder, cluster)
+        self._setup = GroupSetup(cluster, offsets, notes, self._saved, clock)
         self._registration = Registration(self._register)
         self._clock = clock
         self._typical = TypicalSize()
@@ -110,6 +112,7 @@ class KafkaStore:
             self._cluster.up_since = math.inf
             raise
         self._cluster.up_since = min(self._cluster.up_since, time.monotonic())
+        await self._saved.save(self._groups_with_no_start_time())
         # A group that was added during these calls does not know yet where it begins.
         known = [group for group in self._groups.values() if group.stored or group.has_offsets.is_set()]
         backlogs = {group.name: group.backlog(starts, ends) for group in known}
@@ -136,10 +139,14 @@ class KafkaStore:
         await self._registration.close()
         await self._setup.close()
         await self._lookout.close()
+        await self._saved.save(self._groups_with_no_start_time(), at_once=True)
         if self._cluster.is_up:
             await self._for_readers.offsets.commit_past_ruled_out(self._groups.values())
         await self.stranded.close()
         await self._cluster.disconnect()
+
+    def _groups_with_no_start_time(self) -> list[Group]:
+        return [self._groups[name] for name, start in self._registration.wanted.items() if start.time is None]
 
     async def _ready(self) -> None:
         if not self._cluster.is_connected.is_set():
