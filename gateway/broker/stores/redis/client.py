@@ -73,6 +73,24 @@ class RedisClient:
             self.redis = self._server(config.addresses[0], db=config.database, **login)
             self.primary.take_charge_of(self.redis.connection_pool)
 
+    def node_of(self, key: str) -> Any:
+        """Return the Cluster's primary for this key, if the client knows one."""
+        if isinstance(self.redis, RedisCluster):
+            with suppress(RedisClusterException):
+                return self.redis.get_node_from_key(key)
+        return None
+
+    async def run(self, commands: Sequence[Sequence[object]], node: Any = None) -> list[Any]:
+        """Run a pipeline. Given a Cluster's node, use one connection to it, and raise its redirects."""
+        pipeline = self.redis.pipeline(transaction=False)
+        where = {"target_nodes": node} if node else {}
+        for command in commands:
+            pipeline.execute_command(*command, **where)
+        replies: list[Any] = await (
+            pipeline.execute(allow_redirections=False) if node else pipeline.execute()
+        )
+        return replies
+
     async def close(self) -> None:
         await self.redis.aclose()
         await self.primary.close()

@@ -12,7 +12,7 @@ from contextlib import asynccontextmanager, contextmanager
 from time import monotonic
 from typing import Any
 
-from redis.exceptions import ResponseError
+from redis.exceptions import AskError, MovedError, ResponseError
 
 from gateway.broker.stores.errors import StoreUnavailable
 from gateway.broker.stores.redis.client import TIMEOUT_SECONDS, PrimaryChanged, RedisClient, translated
@@ -47,7 +47,8 @@ class ReplicaBehind(StoreUnavailable):
 class Durability:
     """Makes the writes that must not be lost, and tracks who must confirm them. Raises StoreError."""
 
-    def __init__(self, client: RedisClient, config: RedisConfig) -> None:
+    def __init__(self, client: RedisClient, config: RedisConfig, key: str) -> None:
+        """In a Cluster, it watches the primary that has this key, and every write must be to the key."""
         self.warnings: list[str] = []
         self._required_replicas = 0
         self._replication_id: str | None = None
@@ -55,11 +56,13 @@ class Durability:
         self._run_id: str | None = None
         self._client = client
         self._config = config
+        self._key = key
         self._replaced_id: str | None = None
         self._refuse_replaced_until = -math.inf
         self._missing_since: float | None = None
         self._check_at = -math.inf
         self._checked_generation = -1
+        self._checked_node: Any = None
 
     @property
     def server(self) -> str:
@@ -68,8 +71,9 @@ class Durability:
 
     @property
     def is_current(self) -> bool:
-        """False if the client has reconnected since the last check."""
-        return self._checked_generation == self._client.primary.generation
+        """False if the client has reconnected, or has found the key on another node, since the last check."""
+        is_same_node = self._checked_node == self._client.node_of(self._key)
+        return is_same_node and self._checked_generation == self._client.primary.generation
 
     @asynccontextmanager
     async def one_server(self) -> AsyncIterator[None]:
@@ -86,12 +90,16 @@ class Durability:
         """
         async with self.one_server():
             replicas, replication_id = self._required_replicas, self._replication_id
-            pipeline = self._client.redis.pipeline(transaction=False)
-            for command in commands:
-                pipeline.execute_command(*command)
-            if replicas:
-                pipeline.wait(replicas, _WAIT_MILLISECONDS)
-            replies: list[Any] = await pipeline.execute()
+            writes = list(commands)
+            wait = [("WAIT", replicas, _WAIT_MILLISECONDS)] if replicas else []
+            try:
+                replies = await self._client.run([*writes, *wait], self._checked_node)
+            except MovedError:
+                self._check_at = -math.inf
+                raise PrimaryChanged("Redis: another node of the Cluster has the stream now") from None
+            except AskError:
+                # The key is migrating. MIGRATE itself waits for no replica, so WAIT would promise nothing.
+                return await self._client.run(writes)
         is_confirmed = not replicas or replies.pop() >= replicas
         if not (is_confirmed or await self._wait_for_replicas_or_failover(replication_id)):
             raise ReplicaBehind(replies)
@@ -120,10 +128,12 @@ class Durability:
             self._client.primary.reconnect()
         generation = self._client.primary.generation
         with translated():
-            info = await self._info()
+            node = await self._find_node()
+            where = {"target_nodes": node} if node else {}
+            info = await self._info(where)
             online = len(online_replicas(info))
-            wants_to_wait = self._config.waits_for_replicas and not self._config.is_cluster
-            may_wait = wants_to_wait and (not online or await self._is_wait_permitted())
+            wants_to_wait = self._config.waits_for_replicas
+            may_wait = wants_to_wait and (not online or await self._is_wait_permitted(where))
         self._refuse_a_replaced_primary(info)
         self.warnings = warnings_about(info)
         # Without INFO, only the Sentinels show that there are replicas.
@@ -142,7 +152,7 @@ class Durability:
             self._required_replicas = 0
         self._require(len(live_replicas(info)) if may_wait else 0)
         self._run_id = info.get("run_id")
-        self._checked_generation = generation
+        self._checked_generation, self._checked_node = generation, node
         self._check_at = monotonic() + (_CHECK_SECONDS if info else _CHECK_SECONDS_IF_FORBIDDEN)
         return info
 
@@ -174,19 +184,23 @@ class Durability:
         self._required_replicas = live
         self._missing_since = None
 
-    async def _info(self) -> Info:
-        redis = self._client.redis
-        where = {}
-        if self._config.is_cluster:
-            await redis.initialize()
-            where["target_nodes"] = redis.get_node_from_key(self._config.stream)
+    async def _find_node(self) -> Any:
+        """Return the Cluster's primary for the key, or None if this is no Cluster."""
+        if not self._config.is_cluster:
+            return None
+        # The client corrects its map of the slots only when a command with a key is redirected.
         with _unless_forbidden():
-            return dict(await redis.info(**where))
+            await self._client.redis.xlen(self._key)
+        return self._client.redis.get_node_from_key(self._key)
+
+    async def _info(self, where: dict[str, Any]) -> Info:
+        with _unless_forbidden():
+            return dict(await self._client.redis.info(**where))
         return {}
 
-    async def _is_wait_permitted(self) -> bool:
+    async def _is_wait_permitted(self, where: dict[str, Any]) -> bool:
         with _unless_forbidden():
-            await self._client.redis.wait(0, 1)
+            await self._client.redis.wait(0, 1, **where)
             return True
         return False
 

@@ -22,10 +22,10 @@ _WRITES_AT_ONCE = 8
 class RedisParked:
     """The stream of parked events. Totals need a read of every entry, so `measure` goes in steps."""
 
-    def __init__(self, redis: Any, stream: str, durability: Durability) -> None:
+    def __init__(self, redis: Any, key: str, durability: Durability) -> None:
         self.most_bytes = 2**62
         """Each trigger parks a copy of its own, so one event could otherwise take any amount of room."""
-        self.stream = Stream(redis, f"{stream}.parked", SeenSizes())
+        self.stream = Stream(redis, key, SeenSizes())
         self._durability = durability
         self._writing = asyncio.Semaphore(_WRITES_AT_ONCE)
         self._counted: dict[str, Amount] = {}

@@ -62,10 +62,13 @@ class RedisStore:
         self.last_failures: BoundedDict[tuple[str, bytes], Failure] = BoundedDict(_FAILURES_REMEMBERED)
         self._client = RedisClient(config, denied)
         self.redis = self._client.redis
-        self._durability = Durability(self._client, config)
+        self._durability = Durability(self._client, config, config.stream)
         self.stream = Stream(self.redis, config.stream, SeenSizes())
         self._trimmer = Trimmer(self.stream)
-        self.parked = RedisParked(self.redis, config.stream, self._durability)
+        parked_key = f"{config.stream}.parked"
+        # In a Cluster, the two streams can have different primaries.
+        of_parked = Durability(self._client, config, parked_key) if config.is_cluster else self._durability
+        self.parked = RedisParked(self.redis, parked_key, of_parked)
         self.stranded = RedisStranded(self.stream, clock, self.acknowledged)
         self._removals = Removals(self.stream)
         self._maintenance = Maintenance(
