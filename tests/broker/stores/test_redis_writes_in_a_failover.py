@@ -11,6 +11,7 @@ from gateway.broker.stores import records
 from gateway.broker.stores.errors import StoreUnavailable
 from gateway.broker.stores.redis import durability
 from gateway.broker.stores.redis.config import RedisConfig
+from gateway.broker.stores.redis.entries import fields_for
 from gateway.broker.stores.redis.store import RedisStore
 from gateway.broker.stores.start_notes import StartNotes
 from gateway.plan.model import Capacity, TriggerPlan
@@ -150,6 +151,57 @@ async def test_a_late_read_from_the_old_primary_is_not_reported_as_a_loss(store,
     queue.put_back(entry, None, 0)
     await queue.close()
     assert losses == []
+
+
+async def in_hand_at_a_failover(store, redis_pair, record_on_the_new_primary):
+    """Return a queue, and its entry from the old primary. The new one has that id pending too."""
+    queue = store.queue(TriggerPlan("t", "g"), on_waiting=lambda: None)
+    assert await queue.read(2**20) == []
+    redis_pair.wait_until_either_may_die()
+    new, old = (redis.Redis(port=port, protocol=2) for port in reversed(redis_pair.ports))
+    new.replicaof("no", "one")
+    old.execute_command("XADD", "s", "5-0", *fields_for(RECORD))
+    (entry,) = await queue.read(2**20)
+    new.execute_command("XADD", "s", "5-0", *fields_for(record_on_the_new_primary))
+    new.xreadgroup("g", "gateway:another", {"s": ">"})
+    redis_pair.ports.reverse()
+    old.client_kill_filter(_type="normal")
+    return queue, entry
+
+
+@pytest.mark.parametrize(
+    ("record", "left"), [(records.pack(event("2"), {}), 1), (RECORD, 0)], ids=["new", "same"]
+)
+async def test_an_id_from_the_old_primary_is_finished_only_if_it_is_still_the_same_event(
+    store, redis_pair, record, left
+):
+    queue, entry = await in_hand_at_a_failover(store, redis_pair, record)
+    queue.finish(entry)
+
+    async def has_written():
+        with suppress(StoreUnavailable):
+            return await queue.take(1, 2**20)
+
+    await until(has_written)
+    await queue.close()
+    assert redis.Redis(port=redis_pair.ports[0]).xpending("s", "g")["pending"] == left
+
+
+async def test_an_event_with_a_reused_id_is_handed_out_once_the_old_entry_is_finished(store, redis_pair):
+    record = records.pack(event("2"), {})
+    queue, entry = await in_hand_at_a_failover(store, redis_pair, record)
+    with redis.Redis(port=redis_pair.ports[0]) as new:
+        new.xgroup_delconsumer("s", "g", "gateway:another")
+        new.xgroup_setid("s", "g", "0")
+
+    async def read():
+        with suppress(StoreUnavailable):
+            await queue.take(1, 2**20)
+            return [[each.record for each in await queue.read(2**20)]]
+
+    assert await until(read) == [[]]
+    queue.finish(entry)
+    assert await until(read) == [[record]]
 
 
 async def test_a_parked_copy_that_a_lagging_replica_does_not_confirm_is_taken_back(

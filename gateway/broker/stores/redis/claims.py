@@ -2,7 +2,7 @@
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from time import monotonic
 from typing import Any, NamedTuple
 
@@ -21,6 +21,8 @@ class Written(NamedTuple):
     put_back: list[bytes]
     not_pending: set[bytes]
     """Those put back that Redis no longer had as pending."""
+    released: Set[bytes] = frozenset()
+    """The doubtful ones that were finished or put back. Whatever is pending under their ids still is."""
 
 
 class Claims:
@@ -31,6 +33,10 @@ class Claims:
         self.consumer = pending.CONSUMER_PREFIX + consumer.encode()
         self.ids: set[bytes] = set()
         """All that are pending under our name, and that this instance knows about."""
+        self.checksums: dict[bytes, bytes | None] = {}
+        """By id, those of the entries in hand."""
+        self.doubtful: set[bytes] = set()
+        """Ids that were read from a former server. The present one may have given them to other events."""
         self.has_changes = asyncio.Event()
         self._redis = redis
         self._key = stream, group
@@ -59,6 +65,11 @@ class Claims:
     async def write(self) -> Written:
         async with self._writing:
             finished, put_back = list(self._finished), list(self._put_back)
+            finished_count, put_back_count = len(finished), len(put_back)
+            done = [*finished, *(entry_id for entry_id, _, _ in put_back)]
+            if released := self.doubtful.intersection(done):
+                finished = [each for each in finished if each not in released]
+                put_back = [each for each in put_back if each[0] not in released]
             still_kept = self._kept_at_last_write & self._kept.keys()
             kept = {each: pending.count_for(UNTRIED, self._kept[each]) for each in still_kept}
             now = monotonic()
@@ -75,8 +86,11 @@ class Claims:
                 pipeline.xack(*self._key, *finished)
             with translated():
                 replies = await pipeline.execute()
-            del self._finished[: len(finished)], self._put_back[: len(put_back)]
-            self.ids.difference_update(finished, *alike.values())
+            del self._finished[:finished_count], self._put_back[:put_back_count]
+            self.ids.difference_update(done)
+            self.doubtful.difference_update(done)
+            for each in done:
+                self.checksums.pop(each, None)
             for each in kept:
                 self._kept.pop(each, None)
             self._kept_at_last_write = set(self._kept)
@@ -84,7 +98,7 @@ class Claims:
                 self.has_changes.clear()
             # XCLAIM drops a pending entry whose record is gone, and only leaves it out of its reply.
             ids = [entry_id for entry_id, _, _ in put_back]
-            return Written(finished, ids, set(ids).difference(*replies[: len(alike)]))
+            return Written(finished, ids, set(ids).difference(*replies[: len(alike)]), released)
 
     async def claim(self, ids: Sequence[bytes], least_idle: int) -> set[bytes]:
         """Claim entries, and return those that we got. Another replica's claim resets the idle time."""

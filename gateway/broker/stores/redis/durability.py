@@ -76,12 +76,12 @@ class Durability:
         return is_same_node and self._checked_generation == self._client.primary.generation
 
     @asynccontextmanager
-    async def one_server(self) -> AsyncIterator[None]:
-        """Check the server if that is due, and make commands inside raise PrimaryChanged on any other."""
-        if not self.is_current or monotonic() >= self._check_at:
-            await self._refresh()
+    async def one_server(self, *, checks_replicas: bool = True) -> AsyncIterator[str]:
+        """Check the server if that is due, and give its name. On any other, commands raise PrimaryChanged."""
+        if not self.is_current or (checks_replicas and monotonic() >= self._check_at):
+            await (self._refresh() if checks_replicas else self._check_server())
         with translated(), only_on_server(self._run_id):
-            yield
+            yield self.server
 
     async def write(self, commands: Iterable[Sequence[object]]) -> list[Any]:
         """Run the commands, and return their replies once the primary and its replicas have their effects.
@@ -126,6 +126,9 @@ class Durability:
         if self._missing_since is not None:
             # If the missing replica was promoted, only a new connection can find it.
             self._client.primary.reconnect()
+        return await self._check_server()
+
+    async def _check_server(self) -> Info:
         generation = self._client.primary.generation
         with translated():
             node = await self._find_node()

@@ -39,6 +39,10 @@ def is_intact(fields: dict[bytes, bytes]) -> bool:
     return _CHECKSUM_FIELD not in fields or fields[_CHECKSUM_FIELD] == _checksum(fields.get(FIELD, b""))
 
 
+def checksum_in(fields: dict[bytes, bytes]) -> bytes | None:
+    return fields.get(_CHECKSUM_FIELD)
+
+
 def record_of(fields: dict[bytes, bytes]) -> bytes:
     if FIELD in fields:
         return fields[FIELD] if is_intact(fields) else records.damaged(fields[FIELD])

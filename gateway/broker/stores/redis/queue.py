@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from time import monotonic
 from typing import Protocol
 
@@ -18,7 +18,7 @@ from gateway.broker.stores.redis.claims import Claims, Pending
 from gateway.broker.stores.redis.client import translated
 from gateway.broker.stores.redis.config import RedisConfig
 from gateway.broker.stores.redis.connection import ReplyTooLarge
-from gateway.broker.stores.redis.entries import EntryId, parse_id, record_of
+from gateway.broker.stores.redis.entries import EntryId, checksum_in, parse_id, record_of
 from gateway.broker.stores.redis.groups import Group
 from gateway.broker.stores.redis.measuring import HeldSize
 from gateway.broker.stores.redis.parked import RedisParked
@@ -34,6 +34,7 @@ _LONGEST_POLL_SECONDS = 5
 _POLL_SLOWDOWN = 1.3
 _LOOKED_AHEAD = 64
 _TAKES_BEFORE_STARTING_OVER = 32
+_COMPARED_BYTES = 512 * 1024
 
 
 class QueueOwner(Protocol):
@@ -51,6 +52,9 @@ class QueueOwner(Protocol):
 
     async def ready(self, group: str) -> None:
         """Return once the stream and this group exist. Raises StoreError."""
+
+    def one_server(self) -> contextlib.AbstractAsyncContextManager[str]:
+        """Give the server's name, and make commands inside fail on any other. Raises StoreError."""
 
     def notice(self, error: StoreError) -> None:
         """Learn of a failed read, which may mean that the groups have to be created again."""
@@ -83,6 +87,8 @@ class RedisQueue:
         self._seemed_empty = False
         self._not_pending: set[bytes] = set()
         self._read_from_former_server: set[bytes] = set()
+        self._server: str | None = None
+        self._to_compare: set[bytes] = set()
         self._server_changes = 0
         self._is_starting = True
         self._last_pending_at_start: EntryId | None = None
@@ -90,13 +96,22 @@ class RedisQueue:
     def appended(self) -> None:
         self._has_unread.set()
 
+    def use_server(self, server: str) -> None:
+        if self._server not in (None, server):
+            self.server_changed()
+        self._server = server
+
     def server_changed(self) -> None:
-        """The new server may not know of the latest reads. It hands those entries out again."""
-        self._read_from_former_server = self._claims.ids | self._not_pending
+        """The new server may not know of the latest reads, and then hands those entries out again.
+
+        It may also lack the latest entries. If its clock is behind, it then gives their ids to new events.
+        """
+        self._read_from_former_server = set(self._not_pending)
+        self._doubt_those_in_hand()
         self._server_changes += 1
 
     def report_missing(self) -> None:
-        """Count entries that were gone when they were put back. Call `server_changed` first, if it has."""
+        """Count entries that were gone when they were put back. Call `use_server` first."""
         self._report_trimmed(len(self._not_pending - self._read_from_former_server))
         self._not_pending.clear()
 
@@ -119,7 +134,7 @@ class RedisQueue:
         self._has_unread.clear()
         try:
             await self._store.ready(self._trigger.group)
-            with self._reading():
+            async with self._on_one_server():
                 return await self._take_over(size) if self._may_have_abandoned else await self._read_new(size)
         except StoreError as error:
             # The reply may be lost, and then its entries are pending under our name.
@@ -129,11 +144,11 @@ class RedisQueue:
 
     async def take(self, count: int, size: int) -> tuple[list[Entry], float]:
         await self._store.ready(self._trigger.group)
+        await self._write()
         if self._trigger.ordered and await self._may_have_older_elsewhere():
             return [], _POLL_SECONDS
-        await self._write()
         due, seconds = await (self._due_in_order(count) if self._trigger.ordered else self._due(count))
-        with self._reading():
+        async with self._on_one_server():
             entries, handled = await self._claim(due, pending.DUE_IDLE_MILLISECONDS, size)
         self._size.add(-len(entries), -sum(len(entry.record) for entry in entries))
         if handled:
@@ -198,16 +213,44 @@ class RedisQueue:
         self._size.in_hand.clear()
         self.report_missing()
 
-    @contextlib.contextmanager
-    def _reading(self) -> Iterator[None]:
-        """Count the entries in hand as the former server's, if the server changes during this read."""
-        changes = self._server_changes
-        yield
-        if self._server_changes != changes:
-            self._read_from_former_server |= self._claims.ids
+    @contextlib.asynccontextmanager
+    async def _on_one_server(self) -> AsyncIterator[None]:
+        """Notice a new server before any command reaches it, since an id is only true of its own server."""
+        async with self._store.one_server() as server:
+            self.use_server(server)
+            changes = self._server_changes
+            try:
+                yield
+            finally:
+                if self._server_changes != changes:
+                    self._doubt_those_in_hand()
+
+    def _doubt_those_in_hand(self) -> None:
+        self._read_from_former_server |= self._claims.ids
+        self._claims.doubtful |= self._claims.ids
+        self._to_compare |= self._claims.ids
+
+    async def _clear_doubts(self) -> None:
+        """Trust each doubtful id under which the server has the same event, so that it is not repeated."""
+        while self._to_compare:
+            ids = list(self._to_compare)
+            try:
+                found = await self._stream.fetch(ids, _COMPARED_BYTES)
+            except NextEntryTooLarge:
+                found = [(ids[0], {})]
+            for entry_id, fields in found:
+                self._to_compare.discard(entry_id)
+                if (checksum := checksum_in(fields)) and checksum == self._claims.checksums.get(entry_id):
+                    self._claims.doubtful.discard(entry_id)
 
     async def _write(self) -> None:
-        written = await self._claims.write()
+        async with self._on_one_server():
+            await self._clear_doubts()
+            written = await self._claims.write()
+        for each in written.released:
+            self._size.in_hand.pop(each, None)
+            self._may_have_abandoned = True
+            self._has_unread.set()
         self._store.acknowledged(written.finished)
         self._size.add(
             len(written.put_back), sum(self._size.in_hand.pop(each, 0) for each in written.put_back)
@@ -326,6 +369,10 @@ class RedisQueue:
 
     def _entry(self, entry_id: bytes, fields: Fields, progress: Progress | None) -> Entry | None:
         """Return the entry, or finish it if it lies past the end of the trigger's bounds."""
+        if entry_id in self._claims.doubtful:
+            # It stays pending, and is taken over once the former server's entry has left our hands.
+            return None
+        self._claims.checksums[entry_id] = checksum_in(fields)
         if self._end and parse_id(entry_id) >= self._end:
             self._claims.finish(entry_id)
             return None

@@ -5,6 +5,7 @@ It needs only stream commands, and no key but the stream and its parked twin, so
 
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import replace
 from functools import partial
 
@@ -142,6 +143,9 @@ class RedisStore:
     def acknowledged(self, ids: Sequence[bytes]) -> None:
         self._trimmer.acknowledged(ids)
 
+    def one_server(self) -> AbstractAsyncContextManager[str]:
+        return self._durability.one_server(checks_replicas=False)
+
     async def ready(self, group: str) -> None:
         await self._groups.ensure()
         if problem := self._setup.problems.get(group):
@@ -187,9 +191,9 @@ class RedisStore:
         server = self._durability.server
         if self._server not in (None, server):
             await self._missed.reset_counts(self._groups.wanted)
-            for queue in self._queues.values():
-                queue.server_changed()
         self._server = server
+        for queue in self._queues.values():
+            queue.use_server(self._durability.server)
         found = await survey(self.redis, self.config.stream, dict(self._setup.starts))
         # If a connection was lost meanwhile, the next survey first finds out whether the server is new.
         if self._durability.is_current:
