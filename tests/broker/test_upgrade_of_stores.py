@@ -96,7 +96,7 @@ class Upgrade:
         )
         self._parked = _facts(gateway.parked_events())
         stop(gateway)
-        self._messages = {id_of(each): (each.headers, each.body) for each in sink.at("/parking")}
+        self._messages = {id_of(each): _message(each) for each in sink.at("/parking")}
 
     def assert_all_comes_through(self):
         """Run today's version, and compare what it sends with what the earlier version sent."""
@@ -117,7 +117,7 @@ class Upgrade:
         delivered = [set(ids_at(sink, f"/{name}")) for name in ("removed", "retrying", "parking")]
         assert delivered == [set(IDS), set(RETRIED), set(PARKED)]
         assert [
-            id_of(each) for each in sink.received if (each.headers, each.body) != self._messages[id_of(each)]
+            id_of(each) for each in sink.received if _message(each) != self._messages[id_of(each)]
         ] == []
         assert gateway.metric("gateway_lost_events_total") == 0
 
@@ -135,6 +135,11 @@ class Upgrade:
         if received.target == "/parking":
             return 400 if id_of(received) in PARKED else 202
         return 202 if received.target == "/retrying" and id_of(received) not in RETRIED else 503
+
+
+def _message(received):
+    """All that a subscriber got, except the version of the gateway that sent it."""
+    return {name: value for name, value in received.headers.items() if name != "user-agent"}, received.body
 
 
 def _facts(parked):
