@@ -32,10 +32,11 @@ def repeated(name: str) -> InvalidEvent:
 
 def validate(attributes: dict[str, str], from_headers: bool = False) -> None:
     """Raise InvalidEvent if the attributes break the specification. Names must be in lower case."""
-    for name in REQUIRED:
-        if not attributes.get(name):
-            raise invalid(name, "is required, and is missing or empty")
-    if attributes["specversion"] not in VERSIONS:
+    get = attributes.get
+    if not (get("id") and get("source") and get("type") and get("specversion") in VERSIONS):
+        for name in REQUIRED:
+            if not get(name):
+                raise invalid(name, "is required, and is missing or empty")
         raise invalid("specversion", 'must be "1.0" or "0.3"')
 
     # Nearly every event passes these tests on the joined text, and skips the loop that finds the culprit.

@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Collection, Mapping
+from functools import lru_cache
+from itertools import compress
 
 from msgspec import structs
 
@@ -17,11 +19,18 @@ _PLAIN_TEXT = re.compile("[!#$&-~]*")
 _STANDARD_HEADERS = {name: f"ce-{name}" for name in STANDARD} | {"datacontenttype": "content-type"}
 
 
+@lru_cache(maxsize=64)
+def _attributes_among(headers: tuple[str, ...]) -> tuple[list[str], list[bool]]:
+    """Return the attributes' names, and whether each header is one. A producer's headers seldom change."""
+    return [name[3:] for name in headers if name[:3] == "ce-"], [name[:3] == "ce-" for name in headers]
+
+
 def decode(headers: Mapping[str, str], body: bytes, conflicting: Collection[str]) -> Event | None:
     """Return the event, or None if there is no ce- header. Raises InvalidEvent."""
-    attributes = {name[3:]: value for name, value in headers.items() if name[:3] == "ce-"}
-    if not attributes:
+    names, is_attribute = _attributes_among(tuple(headers))
+    if not names:
         return None
+    attributes = dict(zip(names, compress(headers.values(), is_attribute)))  # noqa: B905
     for name in conflicting:
         if name.startswith("ce-"):
             raise repeated(name[3:])
