@@ -49,7 +49,7 @@ class Request(Struct):
 class Response:
     """A response. Its head is rendered when it is made, so a common response is made once and reused."""
 
-    __slots__ = ("body", "head", "status")
+    __slots__ = ("body", "head", "status", "whole")
 
     def __init__(self, status: int, headers: dict[str, str] | None = None, body: bytes = b"") -> None:
         lines = [f"HTTP/1.1 {status} {phrase(status)}"]
@@ -59,6 +59,7 @@ class Response:
         self.status = status
         self.head = "\r\n".join([*lines, ""]).encode()
         self.body = body
+        self.whole = self.head + b"\r\n" + body
 
 
 Handler = Callable[[Request], Awaitable[Response]]

@@ -116,9 +116,7 @@ class Upgrade:
         assert ids_at(sink, "/ordered") == IDS
         delivered = [set(ids_at(sink, f"/{name}")) for name in ("removed", "retrying", "parking")]
         assert delivered == [set(IDS), set(RETRIED), set(PARKED)]
-        assert [
-            id_of(each) for each in sink.received if _message(each) != self._messages[id_of(each)]
-        ] == []
+        assert [id_of(each) for each in sink.received if _message(each) != self._messages[id_of(each)]] == []
         assert gateway.metric("gateway_lost_events_total") == 0
 
     def _post(self, gateway, ids, padding):

@@ -63,7 +63,7 @@ def test_a_part_of_sanic_is_as_it_was_when_reviewed(part):
             "connection_made connection_task data_received eof_received pause_writing receive_more "
             "resume_writing",
         ),
-        (Exchange, Http, "error_response http1_request_header"),
+        (Exchange, Http, "error_response http1_request_header init_for_request"),
     ],
 )
 def test_only_the_intended_members_of_sanic_are_replaced(ours, theirs, replaced):

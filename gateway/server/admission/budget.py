@@ -1,5 +1,7 @@
 """Shares a limited capacity, such as bytes of memory or places in a queue, among several owners."""
 
+from collections import defaultdict
+
 
 class Budget:
     """Counts what each owner has taken. If there are several owners, none gets more than a quarter.
@@ -12,10 +14,12 @@ class Budget:
         self.share = capacity
         self.capacity = capacity
         self._smallest_share = smallest_share
-        self._used_by: dict[str, int] = {}
+        self._used_by: defaultdict[str, int] = defaultdict(int)
 
     def divide_among(self, owners: int) -> None:
         self.share = max(self.capacity // 4, self._smallest_share) if owners > 1 else self.capacity
+        # An owner stays in the table between its requests, so this is where those that have gone are dropped.
+        self._used_by = defaultdict(int, {owner: used for owner, used in self._used_by.items() if used})
 
     def room_for(self, owner: str) -> int:
         return min(self.share - self._used_by.get(owner, 0), self.capacity - self.used)
@@ -25,7 +29,7 @@ class Budget:
 
         If `share` is given, the owner may hold that much in all, in place of its usual share.
         """
-        used_by_owner = self._used_by.get(owner, 0) + amount
+        used_by_owner = self._used_by[owner] + amount
         if used_by_owner > (share or self.share) or self.used + amount > self.capacity:
             return False
         self._used_by[owner] = used_by_owner
@@ -41,5 +45,4 @@ class Budget:
 
     def give_back(self, owner: str, amount: int) -> None:
         self.used -= amount
-        if left := self._used_by.pop(owner, 0) - amount:
-            self._used_by[owner] = left
+        self._used_by[owner] -= amount

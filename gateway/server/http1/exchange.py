@@ -74,6 +74,12 @@ class Exchange(Http):
         super().__init__(connection)  # type: ignore[no-untyped-call]
         self.dispatch = _no_signal
         self.started = 0.0
+        super().init_for_request()  # type: ignore[no-untyped-call]
+
+    def init_for_request(self) -> None:
+        """Reset what a request changes. Sanic would also reset as much again that we never set."""
+        self.request = self.request_body = self.head_only = None
+        self.expecting_continue = False
 
     async def http1_request_header(self) -> None:
         """Read and parse the request line and headers, and tell Sanic how the body is framed."""
@@ -185,11 +191,14 @@ class Exchange(Http):
         if request is None or self.request_body or self.request_bytes_left:
             self._leave_body_unread()
 
-        ending = b"\r\n" if self.keep_alive else b"Connection: close\r\n\r\n"
-        if request and request.response_headers:
-            ending = request.response_headers.encode() + ending
+        more_lines = request.response_headers if request else ""
+        if not self.keep_alive:
+            more_lines += "Connection: close\r\n"
+        text = response.whole
+        if more_lines or self.head_only:
+            text = response.head + more_lines.encode() + b"\r\n" + (b"" if self.head_only else response.body)
         self.stage = IDLE
-        now = connection.finish_work(response.head + ending + (b"" if self.head_only else response.body))
+        now = connection.finish_work(text)
         if request is None:
             connection.port.recorder.responded(facts, None, response.status, now, now)
         else:
