@@ -18,6 +18,7 @@ from gateway.telemetry.facts import Outcome, Step, name_of, printable
 from gateway.telemetry.logs import log
 from gateway.telemetry.outputs import Telemetry
 from gateway.telemetry.schedule_record import ScheduleRecord
+from gateway.telemetry.tracing import conventions
 from gateway.values.cron import Cron
 
 _WAITS_BEFORE_RETRIES = (0.2, 0.5, 1, 2, 4, 8, 16)
@@ -95,6 +96,7 @@ class Schedules:
         span = tracer.begin(context, is_from_inside=True) if tracer else None
         if span:
             span.name = f"tick {plan.name}"
+            span.attributes |= conventions.of_event(name_of(event.attributes))
             sink = TracedSink(sink, plan.sink, span, {})
         try:
             await self._send(plan, sink, event, context, give_up)

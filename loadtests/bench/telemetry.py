@@ -1,57 +1,71 @@
-"""What the trail, tracing and the access log cost."""
+"""What the trail, tracing and the access log cost.
+
+These costs are smaller than the difference between two processes of the same program. So each is measured in
+many pairs of new processes, and by CPU time, which also counts what a thread does after a run.
+"""
 
 import os
 import statistics
+import time
 from contextlib import ExitStack
 
 from loadtests.bench import load, servers
 from loadtests.bench.comparison import Bench
 
-# These costs are smaller than the noise of one run. So the runs are short and many, and each is compared with
-# the run beside it.
-_RUNS_FOR_EACH_ROUND = 10
+_SETS_FOR_EACH_ROUND = 3
+_RUNS_IN_A_SET = 3
+_EXPORT_SECONDS = 1
+_TARGETS = {
+    # What is measured: what it is compared with, and the most that it may cost.
+    "the trail": ("no trail", 0.03),
+    "tracing at 1%": ("the trail", 0.05),
+    "the access log": ("the trail", 0.2),
+}
 
 
 def telemetry(bench: Bench) -> None:
+    count = bench.rounds * _SETS_FOR_EACH_ROUND
+    print(f"\nThe share of the rate that telemetry costs, median of {count} pairs of processes")
+    sets = [_cpu_for_each_event(bench) for _ in range(count)]
+    for what, (without, target) in _TARGETS.items():
+        costs = [1 - each[without] / each[what] for each in sets]
+        bench.report(
+            f"{what} (from {min(costs):.3f} to {max(costs):.3f})", statistics.median(costs), at_most=target
+        )
+
+
+def _cpu_for_each_event(bench: Bench) -> dict[str, float]:
+    """Start a gateway with each setting, and load them in turns."""
     work, resources = bench.work, servers.source("events", bench.sink.url)
     with ExitStack() as stack:
-        collector = stack.enter_context(servers.collector(work))
         one_percent = {
-            "OTEL_EXPORTER_OTLP_ENDPOINT": collector.url,
+            "OTEL_EXPORTER_OTLP_ENDPOINT": stack.enter_context(servers.collector(work)).url,
             "OTEL_TRACES_SAMPLER": "parentbased_traceidratio",
             "OTEL_TRACES_SAMPLER_ARG": "0.01",
-            # Spans are sent within the run that made them, so that their cost is counted.
-            "OTEL_BSP_SCHEDULE_DELAY": "250",
+            "OTEL_BSP_SCHEDULE_DELAY": str(_EXPORT_SECONDS * 1000),
         }
-        log = stack.enter_context((work / "access.log").open("wb"))
-        bare, default, tracing, logging = gateways = [
-            stack.enter_context(each)
-            for each in (
-                servers.gateway(work, resources, ["--trail-size=0"]),
-                servers.gateway(work, resources),
-                servers.gateway(work, resources, env=os.environ | one_percent),
-                servers.gateway(work, resources, ["--access-log"], stdout=log),
-            )
-        ]
-        runs = bench.rounds * _RUNS_FOR_EACH_ROUND
-        print(f"\nThe cost of telemetry, as a share of the rate, median of {runs} pairs of runs of 1 s")
-        rates: dict[int, list[float]] = {each.port: [] for each in gateways}
-        answers = dict.fromkeys(rates, 0)
-        for _ in range(1 + runs):
-            for gateway in gateways:
-                run = bench.deliver(gateway, load.binary(), 1)
-                rates[gateway.port].append(run.answers / run.seconds)
-                answers[gateway.port] += run.answers
-        for what, with_it, without, target in (
-            ("the trail", default, bare, 0.03),
-            ("tracing at 1%", tracing, default, 0.05),
-            ("the access log", logging, default, 0.2),
-        ):
-            # The first run of each only warms it up.
-            pairs = zip(rates[with_it.port][1:], rates[without.port][1:], strict=True)
-            bench.report(what, 1 - statistics.median(ours / other for ours, other in pairs), at_most=target)
-        spans = tracing.total("gateway_spans_total") / answers[tracing.port]
-        bench.report("spans for each 100 events", spans * 100, at_least=1.8, at_most=2.2)
-    with (work / "access.log").open("rb") as lines:
-        bench.report("lines for each event", sum(1 for _ in lines) / answers[logging.port], at_least=1)
-    (work / "access.log").unlink()
+        log = stack.enter_context((work / "access.log").open("w+b"))
+        starting = {
+            "tracing at 1%": servers.gateway(work, resources, env=os.environ | one_percent),
+            "the trail": servers.gateway(work, resources),
+            "no trail": servers.gateway(work, resources, ["--trail-size=0"]),
+            "the access log": servers.gateway(work, resources, ["--access-log"], stdout=log),
+        }
+        gateways = {name: stack.enter_context(each) for name, each in starting.items()}
+
+        def run_each() -> dict[str, int]:
+            return {name: bench.deliver(each, load.binary(), 1).answers for name, each in gateways.items()}
+
+        warming = run_each()
+        before = {name: each.cpu_seconds() for name, each in gateways.items()}
+        runs = [run_each() for _ in range(_RUNS_IN_A_SET)]
+        time.sleep(0.2)
+        used = {name: each.cpu_seconds() - before[name] for name, each in gateways.items()}
+        events = {name: sum(run[name] for run in runs) for name in gateways}
+
+        spans = gateways["tracing at 1%"].total("gateway_spans_total")
+        traced = spans / 2 / (events["tracing at 1%"] + warming["tracing at 1%"])
+        log.seek(0)
+        if not 0.008 < traced < 0.012 or sum(1 for _ in log) < events["the access log"]:
+            raise RuntimeError(f"The work was not done: {traced:.2%} was traced, or the log lacks lines.")
+    return {name: used[name] / events[name] for name in gateways}
