@@ -64,7 +64,7 @@ class Pipeline:
             # Only a producer that has logged in can cause the cost of a trace.
             if (tracer := source.recorder.tracer) and (span := tracer.begin(context, source.is_inside)):
                 request.span = span
-                conventions.begin_request(span, request, source.route_of(path_of(request)), facts)
+                conventions.begin_request(span, source.route_of(path_of(request)), facts)
             source.admit(caller, facts)
 
             if body is None:

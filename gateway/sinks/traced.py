@@ -1,7 +1,6 @@
 """Wraps a sink for one recorded trace, so that each send is a span and the sink gets that span's context."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 
 from gateway.errors import Refusal
 from gateway.events.event import Event
@@ -48,23 +47,31 @@ class TracedSink:
             _note_status(span, response.status)
         return response
 
-    @contextmanager
-    def _span(self, attributes: Attributes) -> Iterator[Span]:
+    def _span(self, attributes: Attributes) -> "_Sending":
         self.was_used = True
-        span = conventions.begin_sending(self._parent, self._endpoint, self._attributes | attributes)
-        try:
-            yield span
-        except Refusal as refusal:
-            _note_refusal(span, refusal)
-            raise
-        except NoResponse as error:
+        return _Sending(
+            conventions.begin_sending(self._parent, self._endpoint, self._attributes | attributes)
+        )
+
+
+class _Sending:
+    """Ends a span when its block does, with the failure if there was one."""
+
+    def __init__(self, span: Span) -> None:
+        self._span = span
+
+    def __enter__(self) -> Span:
+        return self._span
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        span = self._span
+        if isinstance(error, Refusal):
+            _note_refusal(span, error)
+        elif isinstance(error, NoResponse):
             span.fail(error.reason.value, str(error))
-            raise
-        except BaseException as error:
+        elif error:
             span.fail(type(error).__name__, "it was cut off")
-            raise
-        finally:
-            span.end()
+        span.end()
 
 
 def _note_status(span: Span, status: int) -> None:

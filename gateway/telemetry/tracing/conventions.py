@@ -5,6 +5,7 @@ Our own attributes begin with `gateway.`.
 
 import re
 from collections.abc import Mapping
+from functools import partial
 from urllib.parse import urlsplit
 
 from gateway.events.header_text import text_of
@@ -38,26 +39,32 @@ def of_messaging(operation: str, broker: str) -> Attributes:
     }
 
 
-def begin_request(span: Span, head: RequestHead, route: str, facts: RequestFacts) -> None:
-    """Make this the span of a producer's request, from the moment that its head arrived."""
-    is_known = head.method in _KNOWN_METHODS
-    span.name = f"{head.method if is_known else 'HTTP'} {route}"
-    span.kind = Kind.SERVER
-    span.started = int(facts.time * 1e9)
-    span.attributes |= {"http.request.method": head.method if is_known else "_OTHER", "http.route": route}
+def begin_request(span: Span, route: str, facts: RequestFacts) -> None:
+    """Make this the span of a producer's request to this route."""
+    span.attributes["http.route"] = route
     facts.trace_id = f"{span.id.trace:032x}"
 
 
 def link_to_origin(span: Span, attributes: Mapping[str, str]) -> None:
     """Link to the span in which the event began, if its own attribute `traceparent` names another one."""
-    origin = parse_traceparent(attributes.get("traceparent", ""))
+    origin = "traceparent" in attributes and parse_traceparent(attributes["traceparent"])
     if origin and origin != span.parent and origin not in span.links:
         span.links.append(origin)
 
 
 def end_request(span: Span, head: RequestHead, facts: RequestFacts, is_tls: bool) -> None:
+    span.complete = partial(_complete_request, head, facts, is_tls)
+    span.end()
+
+
+def _complete_request(head: RequestHead, facts: RequestFacts, is_tls: bool, span: Span) -> None:
+    is_known = head.method in _KNOWN_METHODS
+    span.name = f"{head.method if is_known else 'HTTP'} {span.attributes['http.route']}"
+    span.kind = Kind.SERVER
+    span.started = int(facts.time * 1e9)
     refusal = facts.refusal
     known = {
+        "http.request.method": head.method if is_known else "_OTHER",
         "url.scheme": "https" if is_tls else "http",
         "url.path": path_in(head.target),
         "server.address": _PORT.sub("", host_in(head.headers)),
@@ -73,7 +80,6 @@ def end_request(span: Span, head: RequestHead, facts: RequestFacts, is_tls: bool
     span.attributes |= {name: value for name, value in known.items() if value} | of_event(facts.event)
     if refusal and (facts.status or 0) >= 500:
         span.fail(str(facts.status), refusal.cause or refusal.detail)
-    span.end()
 
 
 def begin_sending(parent: Span, endpoint: Endpoint, attributes: Attributes) -> Span:
@@ -81,14 +87,19 @@ def begin_sending(parent: Span, endpoint: Endpoint, attributes: Attributes) -> S
     if endpoint.broker:
         attributes = of_messaging("send", endpoint.broker) | attributes
         return parent.child(f"send {endpoint.broker}", Kind.PRODUCER, attributes)
+    span = parent.child("POST", Kind.CLIENT, attributes)
+    span.complete = partial(_complete_post, endpoint)
+    return span
+
+
+def _complete_post(endpoint: Endpoint, span: Span) -> None:
     url = urlsplit(endpoint.url)
-    where: Attributes = {
+    span.attributes |= {
         "http.request.method": "POST",
         "server.address": url.hostname or "",
         "server.port": url.port or (443 if url.scheme == "https" else 80),
         "url.full": endpoint.shown,
     }
-    return parent.child("POST", Kind.CLIENT, where | attributes)
 
 
 def begin_delivery(span: Span, broker: str, trigger: str, event: EventName, is_first: bool) -> None:

@@ -1,5 +1,6 @@
 """Sends ended spans to an OTLP collector. The SDK's thread does that, from a bounded queue."""
 
+import asyncio
 import threading
 from collections.abc import Sequence
 
@@ -20,6 +21,8 @@ _NAME = "cloudevents-gateway"
 _SCOPE = InstrumentationScope(_NAME, __version__)
 _UNSET = Status()
 _CLOSE_SECONDS = 0.5
+_GATHER_SECONDS = 0.1
+_MOST_GATHERED = 64
 
 
 class _CountingExporter(SpanExporter):
@@ -46,6 +49,7 @@ class SpanExport:
         self._resource = ours.merge(OTELResourceDetector().detect())
         self._exporter = _CountingExporter(spans)
         self._processor = BatchSpanProcessor(self._exporter)
+        self._gathered: list[Span] = []
 
     @property
     def is_failing(self) -> bool:
@@ -53,6 +57,25 @@ class SpanExport:
         return self._exporter.is_failing
 
     def add(self, span: Span) -> None:
+        """Take an ended span.
+
+        Code that runs for only one request in a hundred is slow, since it has left the processor's cache each
+        time. So spans are gathered for a moment, and then converted in a row.
+        """
+        if not self._gathered:
+            asyncio.get_running_loop().call_later(_GATHER_SECONDS, self._pass_on)
+        self._gathered.append(span)
+        if len(self._gathered) == _MOST_GATHERED:
+            self._pass_on()
+
+    def _pass_on(self) -> None:
+        spans, self._gathered = self._gathered, []
+        for span in spans:
+            if span.complete:
+                span.complete(span)
+            self._give_to_sdk(span)
+
+    def _give_to_sdk(self, span: Span) -> None:
         self._processor.on_end(
             ReadableSpan(
                 name=span.name,
@@ -71,6 +94,7 @@ class SpanExport:
 
     def close(self) -> None:
         """Send the spans that are left. The SDK would wait half a minute for a collector that is down."""
+        self._pass_on()
         if not self.is_failing:
             closing = threading.Thread(target=self._processor.shutdown, daemon=True)
             closing.start()

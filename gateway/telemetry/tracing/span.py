@@ -1,10 +1,11 @@
 """A span while it runs. It is a plain record, which `export` turns into the SDK's once it has ended."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from enum import Enum, auto
-from random import randrange
+from random import getrandbits
 from time import time_ns
+
+from msgspec import Struct, field
 
 from gateway.telemetry.tracing.headers import SpanId, join_tracestate
 
@@ -21,11 +22,10 @@ class Kind(Enum):
 
 def new_id(trace: int | None = None) -> SpanId:
     """Return the id of a new span in this trace, or in a new one."""
-    return SpanId(trace or randrange(1, 2**128), randrange(1, 2**64))
+    return SpanId(trace or getrandbits(128) or 1, getrandbits(64) or 1)
 
 
-@dataclass(slots=True, kw_only=True)
-class Span:
+class Span(Struct, kw_only=True, gc=False):
     id: SpanId
     parent: SpanId | None
     export: Callable[["Span"], None]
@@ -41,6 +41,8 @@ class Span:
     ended: int = 0
     error: str | None = None
     """What went wrong, in words."""
+    complete: Callable[["Span"], None] | None = None
+    """Fills in the rest just before the export, when many spans are handled in a row."""
 
     def child(self, name: str, kind: Kind, attributes: Attributes) -> "Span":
         return Span(

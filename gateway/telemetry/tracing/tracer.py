@@ -65,7 +65,7 @@ class Tracer:
         context.pop("tracestate", None)
         if random() < self._share and self._has_room(self._new):
             # An outsider's trace is only linked, because its id and its flag are whatever it likes.
-            links = [theirs] if (theirs := parse_traceparent(traceparent)) else []
+            links = [theirs] if traceparent and (theirs := parse_traceparent(traceparent)) else []
             return Span(id=new_id(), parent=None, export=self._export, links=links)
         context["traceparent"] = unsampled_traceparent()
         return None
