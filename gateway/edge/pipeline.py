@@ -62,7 +62,8 @@ class Pipeline:
                 if name in headers:
                     context[name] = headers[name]
             # Only a producer that has logged in can cause the cost of a trace.
-            if (tracer := source.recorder.tracer) and (span := tracer.begin(context, source.is_inside)):
+            tracer = source.recorder.tracer
+            if tracer and (span := tracer.begin(context, source.is_inside, headers.get("user-agent", ""))):
                 request.span = span
                 conventions.begin_request(span, source.route_of(path_of(request)), facts)
             source.admit(caller, facts)

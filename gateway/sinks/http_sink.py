@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Iterable, Mapping
 from functools import partial
 from urllib.parse import SplitResult, quote
 
-from gateway import __version__
+from gateway import USER_AGENT_PREFIX, __version__
 from gateway.errors import MISSING_PARTITION_KEY_DETAIL, MISSING_PARTITION_KEY_HEADER, Reason, Refusal
 from gateway.events import http, media_types
 from gateway.events.event import Event
@@ -47,7 +47,7 @@ class HttpSink:
         self._authority = pool.authority
         target = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), safe=_URL_PUNCTUATION)
         self._head = (
-            f" {target} HTTP/1.1\r\nhost: {self._authority}\r\nuser-agent: cloudevents-gateway/{__version__}"
+            f" {target} HTTP/1.1\r\nhost: {self._authority}\r\nuser-agent: {USER_AGENT_PREFIX}{__version__}"
         )
         self._head_of_a_get = self._head
         if basic := basic_credentials_in(url):

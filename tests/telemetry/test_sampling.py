@@ -29,6 +29,7 @@ def test_an_outside_producer_cannot_force_a_trace():
 
 def test_an_outside_producer_cannot_prevent_a_trace():
     assert tracer(1).begin(flagged("00"), is_from_inside=False)
+    assert tracer(1).begin({}, is_from_inside=False, user_agent="cloudevents-gateway/1")
 
 
 @pytest.mark.parametrize(("flags", "is_sampled"), [("00", False), ("01", True), ("02", False), ("03", True)])

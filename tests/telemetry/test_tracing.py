@@ -177,6 +177,21 @@ def test_a_request_that_does_not_log_in_is_not_traced(lab):
     assert lab.edge.story_of("stranger")["requests"][0]["trace_id"] is None
 
 
+def test_a_broker_does_not_trace_what_the_edge_chose_not_to(lab, serve):
+    variables = lab.collector.variables(OTEL_TRACES_SAMPLER="traceidratio", OTEL_TRACES_SAMPLER_ARG="0")
+    edge = serve(
+        source("s", f"http://127.0.0.1:{lab.hub.internal_port}/default/b"), env=os.environ | variables
+    )
+    for event_id, headers in {"bare": {}, "flagged": THEIRS}.items():
+        edge.post("/", BINARY | {"ce-id": event_id, "ce-type": "invoice"} | headers)
+        assert lab.hub.story_of(event_id)["requests"][0]["trace_id"] is None
+    lab.sink.wait_for(2)
+    assert {each.id: each.headers.get("traceparent", "")[-3:] for each in lab.sink.received} == {
+        "bare": "",
+        "flagged": "-00",
+    }
+
+
 def test_a_collector_that_hangs_holds_up_neither_events_nor_shutdown(serve, sink, started):
     collector = started(Collector())
     collector.gate.clear()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from random import random
 from time import monotonic
 
+from gateway import USER_AGENT_PREFIX
 from gateway.telemetry.plain_metrics import Count
 from gateway.telemetry.tracing.headers import (
     SpanId,
@@ -48,13 +49,18 @@ class Tracer:
         self._new = TokenBucket(limits.per_second, limits.per_second, clock())
         self._continued = TokenBucket(continued, continued, clock())
 
-    def begin(self, context: dict[str, str], is_from_inside: bool) -> Span | None:
+    def begin(self, context: dict[str, str], is_from_inside: bool, user_agent: str = "") -> Span | None:
         """Return the span for an event that comes with these tracing headers, or None if it is not recorded.
 
-        In that case `context` is changed as needed, so that later hops do not record it either.
+        In that case `context` is changed as needed, so that the caller's flag does not reach a later hop.
         """
-        traceparent = context.get("traceparent", "")
-        if traceparent and (is_from_inside or self._trusts_producers):
+        traceparent = context.get("traceparent")
+        if traceparent is None:
+            # Another gateway sends the header with every event that it records, so it has decided already.
+            if random() >= self._share or (is_from_inside and user_agent.startswith(USER_AGENT_PREFIX)):
+                return None
+            return self._begin_trace(None)
+        if is_from_inside or self._trusts_producers:
             if says_not_sampled(traceparent):
                 return None
             if parent := parse_traceparent(traceparent):
@@ -62,13 +68,9 @@ class Tracer:
                 if span is None:
                     context["traceparent"] = parent._replace(is_sampled=False).traceparent
                 return span
-        context.pop("tracestate", None)
-        if random() < self._share and self._has_room(self._new):
-            # An outsider's trace is only linked, because its id and its flag are whatever it likes.
-            links = [theirs] if traceparent and (theirs := parse_traceparent(traceparent)) else []
-            return Span(id=new_id(), parent=None, export=self._export, links=links)
         context["traceparent"] = unsampled_traceparent()
-        return None
+        context.pop("tracestate", None)
+        return self._begin_trace(parse_traceparent(traceparent)) if random() < self._share else None
 
     def resume(self, stored: Mapping[str, str]) -> Span | None:
         """Return the span for a delivery of an event with these stored headers, if its trace is recorded."""
@@ -76,6 +78,12 @@ class Tracer:
         if not says_not_sampled(traceparent) and (parent := parse_traceparent(traceparent)):
             return self._continue(parent, stored)
         return None
+
+    def _begin_trace(self, outsiders: SpanId | None) -> Span | None:
+        """Begin a trace. An outsider's own is only linked, since its id and flag are whatever it likes."""
+        if not self._has_room(self._new):
+            return None
+        return Span(id=new_id(), parent=None, export=self._export, links=[outsiders] if outsiders else [])
 
     def _continue(self, parent: SpanId, headers: Mapping[str, str]) -> Span | None:
         if not (parent.is_sampled and self._has_room(self._continued)):
