@@ -117,7 +117,6 @@ class WantedStore:
         request = StoreRequest(
             namespace=self.metadata.namespace,
             name=self.metadata.name,
-            annotations=self.annotations,
             config_map=settings,
             config_namespace=namespace,
             secret=secret,

@@ -20,7 +20,6 @@ class StoreRequest:
 
     namespace: str
     name: str
-    annotations: TextSettings
     config_map: TextSettings
     config_namespace: str
     secret: TextSettings | None
