@@ -88,7 +88,7 @@ class StoreClass(ABC, Generic[C]):
         """Whether this part of a Plan is for a store of this class."""
         return isinstance(config, self.config_type)
 
-    def group_name(self, config: C, namespace: str, trigger: str) -> str:
+    def group_name(self, config: C, trigger: str) -> str:
         """Name a trigger's position in the store."""
         return trigger
 

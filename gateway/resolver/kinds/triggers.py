@@ -183,7 +183,7 @@ class HubReaderKind(Kind[T]):
         if hub.is_on_kafka and hub.plan:
             group = self.kafka_group(resource, hub, scope).text
         elif hub.store_class and hub.plan:
-            group = hub.store_class.group_name(hub.plan.store, key.namespace, key.name)
+            group = hub.store_class.group_name(hub.plan.store, key.name)
         trigger = TriggerPlan(self.plan_name(key), group, start=self.start(resource, hub, scope))
         filters = (
             _last_filters(trigger, hub, scope) if isinstance(resource, Rejected) else self.filters(resource)

@@ -83,7 +83,7 @@ class RedisClass(StoreClass[RedisConfig]):
         notes = StartNotes(environment.data_dir.start_notes_of(broker), config.stream)
         return RedisStore(config, environment.instance_name, environment.denied_networks, notes, on_loss)
 
-    def group_name(self, config: RedisConfig, namespace: str, trigger: str) -> str:
+    def group_name(self, config: RedisConfig, trigger: str) -> str:
         return f"{config.group_prefix}.{trigger}"
 
     def exclusive_names(self, config: RedisConfig, in_cluster: bool) -> list[str]:
