@@ -60,7 +60,7 @@ def _trigger(name: str, config: TriggerConfig, broker: BrokerPlan, itself: Endpo
     ready = bool(target.url or delivery.dead_letter)
     return TriggerPlan(
         name=name,
-        group=f"{redis.group_prefix}.{name}" if redis else name,
+        group=redis.group_of(name) if redis else name,
         ready=ready,
         subscriber=Endpoint(target.url) if target.url else None,
         reply=itself,

@@ -32,3 +32,11 @@ class RedisConfig(Part, StoreConfig, frozen=True, tag="redis"):
     tracking_id: bool = False
     sentinel: SentinelConfig | None = None
     waits_for_replicas: bool = True
+
+    @property
+    def parked_stream(self) -> str:
+        return f"{self.stream}.parked"
+
+    def group_of(self, trigger: str) -> str:
+        """Name a trigger's consumer group."""
+        return f"{self.group_prefix}.{trigger}"

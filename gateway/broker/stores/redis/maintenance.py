@@ -33,7 +33,7 @@ class Maintenance:
         self.capacity = Capacity()
         self.is_out_of_memory = False
         self.meter = Meter(stream, CONSUMER_PREFIX + consumer.encode())
-        self._prefix = f"{config.group_prefix}."
+        self._prefix = config.group_of("")
         self._keep_entries = config.keep_entries
         self._stream = stream
         self._trimmer = trimmer

@@ -66,7 +66,7 @@ class RedisStore:
         self._durability = Durability(self._client, config, config.stream)
         self.stream = Stream(self.redis, config.stream, SeenSizes())
         self._trimmer = Trimmer(self.stream)
-        parked_key = f"{config.stream}.parked"
+        parked_key = config.parked_stream
         # In a Cluster, the two streams can have different primaries.
         of_parked = Durability(self._client, config, parked_key) if config.is_cluster else self._durability
         self.parked = RedisParked(self.redis, parked_key, of_parked)

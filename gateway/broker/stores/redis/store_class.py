@@ -84,14 +84,14 @@ class RedisClass(StoreClass[RedisConfig]):
         return RedisStore(config, environment.instance_name, environment.denied_networks, notes, on_loss)
 
     def group_name(self, config: RedisConfig, trigger: str) -> str:
-        return f"{config.group_prefix}.{trigger}"
+        return config.group_of(trigger)
 
     def exclusive_names(self, config: RedisConfig, in_cluster: bool) -> list[str]:
         # In a cluster one server has many names, so different addresses prove nothing.
         host, port = min(config.addresses)
         master = f"/{config.sentinel.master_name}" if config.sentinel else ""
         where = "" if in_cluster else f" at {host}:{port}{master}/{config.database}"
-        return [f"the stream {config.stream}{suffix}{where}" for suffix in ("", ".parked")]
+        return [f"the stream {stream}{where}" for stream in (config.stream, config.parked_stream)]
 
 
 def redis_config(
