@@ -61,7 +61,7 @@ class RedisBrokerStore(WantedStore):
             return self._configure_from(TextSettings(values, _ORIGIN), namespace, None, scope)
         except InvalidSetting as error:
             message = re.sub(r"\bredis\.[-a-z]+", lambda key: _SPEC_KEYS.get(key[0], key[0]), str(error))
-            raise InvalidSetting(message, error.reason) from None
+            raise InvalidSetting(message) from None
 
     def _settings(self) -> tuple[RedisSettings, RedisConnection]:
         if self.redis is None or self.redis.connection is None:

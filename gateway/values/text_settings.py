@@ -13,9 +13,8 @@ T = TypeVar("T")
 class InvalidSetting(Exception):
     """A setting cannot be used. The message says where it is written and how to fix it."""
 
-    def __init__(self, message: str, reason: str = "InvalidConfig") -> None:
-        super().__init__(message)
-        self.reason = reason
+    reason = "InvalidConfig"
+    """The reason in the status of the resource that has the setting."""
 
 
 class TextSettings:
