@@ -15,8 +15,6 @@ from gateway.resolver.driver import Resolution
 from gateway.resolver.reservations import Reservations
 from gateway.telemetry.logs import LogThrottle, log
 
-_PART_FOR = {Pods.EDGE: partition.edge_part, Pods.BROKER: partition.broker_part}
-
 
 class Publisher:
     """Writes each Plan to its Secret, and reads the last ones back for the resolver.
@@ -74,7 +72,7 @@ class Publisher:
 
     async def _publish_part(self, pods: Pods, resolution: Resolution, is_leader: Callable[[], bool]) -> None:
         secret = self._secrets[pods]
-        part = _PART_FOR[pods](resolution.plan)
+        part = pods.part_of(resolution.plan)
         self._metrics.plan_bytes.labels(pods).set(size_of(part.without_not_ready()))
         if error := secret.informer.error:
             raise ApiError(error.status, str(error))
@@ -88,4 +86,4 @@ class Publisher:
 
     def _previous_part(self, pods: Pods) -> Plan | None:
         published = self._secrets[pods].plan if pods in self._secrets else None
-        return published or (_PART_FOR[pods](self._latest.plan) if self._latest else None)
+        return published or (pods.part_of(self._latest.plan) if self._latest else None)

@@ -8,6 +8,8 @@ from enum import StrEnum
 from types import MappingProxyType
 from typing import NamedTuple, TypeVar
 
+from gateway.plan import partition
+from gateway.plan.model import Plan
 from gateway.resolver.tokens import Tokens
 from gateway.resources.destination import Addressable, addressable_from
 from gateway.resources.kinds.config_map import ConfigMap
@@ -25,6 +27,10 @@ class Pods(StrEnum):
 
     EDGE = "edge"
     BROKER = "broker"
+
+    def part_of(self, plan: Plan) -> Plan:
+        """Return the part of a whole Plan that these pods run."""
+        return partition.edge_part(plan) if self is Pods.EDGE else partition.broker_part(plan)
 
 
 class Unread(NamedTuple):

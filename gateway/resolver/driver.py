@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
-from gateway.plan import partition
 from gateway.plan.codec import size_of
 from gateway.plan.model import NotReadyList, Plan, TriggerPlan
 from gateway.resolver.boundary import Boundary
@@ -155,7 +154,7 @@ class _Run:
         resources = [each for each in self._resources if each.kind.served_with.pods is pods]
         resources.sort(key=lambda each: each.key in self._claims.refused)
         sizes = {each.key: _size(_essential(self._outcomes[each.key].parts)) for each in resources}
-        kept = (partition.edge_part if pods is Pods.EDGE else partition.broker_part)(self._unread)
+        kept = pods.part_of(self._unread)
         room = limits.total - sum(map(size_of, (*kept.sources, *kept.brokers, *kept.schedules)))
         budget = PlanBudget(
             replace(limits, total=room), ((key.namespace, size) for key, size in sizes.items())
