@@ -19,7 +19,7 @@ from gateway.resolver.reservations import Reservations
 from gateway.resolver.scope import Scope
 from gateway.resolver.selection import select
 from gateway.resolver.settings import PlanSize, Settings
-from gateway.resolver.status import DEPLOYED, INVALID_SPEC, Problem, Status, Unresolved
+from gateway.resolver.status import DEPLOYED, INVALID_SPEC, PARENT_NOT_READY, Problem, Status, Unresolved
 from gateway.resolver.tokens import SenderIdentity, WantedTokens
 from gateway.resolver.unread import unread_part
 from gateway.resolver.unsupported import unsupported_statuses
@@ -166,7 +166,7 @@ class _Run:
             status = self._outcomes[key].status
             if (parent := self._parent_of.get(key)) in cut:
                 condition = resource.kind.parent_condition or DEPLOYED
-                problem = Problem(condition, "ParentNotReady", f"{parent} is not Ready.")
+                problem = Problem(condition, PARENT_NOT_READY, f"{parent} is not Ready.")
                 self._outcomes[key] = Outcome(status.undeployed(problem), PlanParts())
                 continue
             try:

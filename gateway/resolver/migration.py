@@ -8,7 +8,7 @@ from gateway.errors import quoted
 from gateway.resolver.catalog import Catalog
 from gateway.resolver.driver import resolve
 from gateway.resolver.settings import ClusterPolicy, Settings
-from gateway.resolver.status import Status
+from gateway.resolver.status import PARENT_NOT_READY, Status
 from gateway.resolver.target_endpoints import is_a_target
 from gateway.resolver.unsupported import UNSUPPORTED_KIND
 from gateway.resources.kinds.event_policy import EventPolicy
@@ -19,7 +19,7 @@ Moving = Mapping[ObjectKey, str | None]
 """The objects that run here, each with the URL that the original gave it."""
 
 # An export lacks the Services and other sinks that the cluster has, and a Trigger only repeats its Broker.
-_NOT_JUDGED_FOR_A_CLUSTER = ("SinkNotFound", "ParentNotReady")
+_NOT_JUDGED_FOR_A_CLUSTER = ("SinkNotFound", PARENT_NOT_READY)
 
 
 class MigrationReport(NamedTuple):

@@ -11,7 +11,7 @@ from gateway.plan.model import Access, Credential, ProducerPlan, Quota, RateLimi
 from gateway.resolver.scope import Scope
 from gateway.resolver.secrets import read_secret
 from gateway.resolver.shared_state import lacks_shared_state
-from gateway.resolver.status import Problem, Unresolved
+from gateway.resolver.status import CREDENTIALS_RESOLVED, Problem, Unresolved
 from gateway.resources.credentials import Credentials, ProducerRules, RateLimiterSpec
 from gateway.resources.model import ObjectKey
 from gateway.values.quotas import parse_quota
@@ -38,10 +38,10 @@ def resolve_access(
             except Unresolved as error:
                 credentials.append(method.resolve(entry, None, source))
                 message = f"{error} Until then, that credential of {entry.producer!r} does not log in."
-                problems.append(Problem("CredentialsResolved", error.reason, message))
+                problems.append(Problem(CREDENTIALS_RESOLVED, error.reason, message))
         if credentials:
             by_method[method.plan_key] = tuple(credentials)
-            problems += (Problem("CredentialsResolved", *each) for each in method.problems(credentials))
+            problems += (Problem(CREDENTIALS_RESOLVED, *each) for each in method.problems(credentials))
             notes += method.notes(credentials)
     with_rules = {}
     for name, rules in written.rules.items():

@@ -6,12 +6,17 @@ from gateway.resources.model import ObjectKey
 
 DEPLOYED = "Deployed"
 """The condition that every kind has. It is False when the resource as a whole cannot run."""
+SINK_PROVIDED = "SinkProvided"
+"""The condition of a source's sink."""
+CREDENTIALS_RESOLVED = "CredentialsResolved"
+"""The condition of the credentials of a source or a target."""
 IDENTITY_CREATED = "OIDCIdentityCreated"
 """The condition of a sender that has a sink with an audience."""
 
 ACCOUNT_TAKEN = "ServiceAccountTaken"
 INVALID_SPEC = "InvalidSpec"
 PARENT_NOT_FOUND = "ParentNotFound"
+PARENT_NOT_READY = "ParentNotReady"
 
 _SUMMARY_LENGTH = 200
 

@@ -10,7 +10,7 @@ from gateway.plan.model import SchedulePlan
 from gateway.resolver.kind import SOURCE_LABELS, Kind, Outcome, PlanParts, ServedWith
 from gateway.resolver.scope import Scope
 from gateway.resolver.sinks import resolve_sink, sink_keys
-from gateway.resolver.status import Status, Unresolved
+from gateway.resolver.status import SINK_PROVIDED, Status, Unresolved
 from gateway.resolver.status_fields import AUTH, SINK_AUDIENCE, SINK_URI
 from gateway.resources.kinds.scheduled import CronJobSource, PingSource
 from gateway.resources.model import ObjectKey
@@ -20,7 +20,7 @@ S = TypeVar("S", bound=PingSource | CronJobSource)
 
 class _ScheduleKind(Kind[S]):
     served_with = ServedWith.STANDALONE
-    conditions = ("SinkProvided",)
+    conditions = (SINK_PROVIDED,)
     status_fields = (SINK_URI, SINK_AUDIENCE, AUTH)
     columns = MappingProxyType({"Schedule": ".spec.schedule", "Sink": ".status.sinkUri"})
     labels = SOURCE_LABELS
@@ -41,7 +41,7 @@ class _ScheduleKind(Kind[S]):
         try:
             sink = resolve_sink(spec.sink, key.namespace, scope)
         except Unresolved as error:
-            return Outcome(Status(key, problems=(error.problem("SinkProvided"),)), PlanParts())
+            return Outcome(Status(key, problems=(error.problem(SINK_PROVIDED),)), PlanParts())
         content_type, data = self.content(resource)
         schedule = SchedulePlan(
             name=self.plan_name(key),

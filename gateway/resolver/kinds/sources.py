@@ -12,7 +12,7 @@ from gateway.resolver.producers import ResolvedAccess, rate_limit, resolve_acces
 from gateway.resolver.scope import Scope
 from gateway.resolver.shared_state import lacks_shared_state
 from gateway.resolver.sinks import SinkNotRead, resolve_sink, sink_keys
-from gateway.resolver.status import Problem, Status, Unresolved
+from gateway.resolver.status import CREDENTIALS_RESOLVED, SINK_PROVIDED, Problem, Status, Unresolved
 from gateway.resolver.status_fields import ADDRESS, AUTH, SINK_AUDIENCE, SINK_URI, StatusField, object_schema
 from gateway.resources.kinds.source import MAX_PATH_LENGTH, CloudEventsSource, HttpSource, SourceSpec
 from gateway.resources.model import ObjectKey, Rejected
@@ -47,7 +47,7 @@ class HttpSourceKind(Kind[S]):
     """
 
     served_with = ServedWith.EDGE
-    conditions = ("SinkProvided", "CredentialsResolved")
+    conditions = (SINK_PROVIDED, CREDENTIALS_RESOLVED)
     status_fields = (ADDRESS, SINK_URI, SINK_AUDIENCE, AUTH, _EMITTED_EVENTS)
     columns = MappingProxyType({"URL": ".status.address.url", "Sink": ".status.sinkUri"})
     labels = SOURCE_LABELS + ADDRESSABLE_LABELS
@@ -144,10 +144,10 @@ def _sink(
         return resolve_sink(source.spec.sink, source.metadata.namespace, scope), []
     except SinkNotRead as error:
         return scope.logins.kept(before.sink if before else None, scope.settings), [
-            error.problem("SinkProvided")
+            error.problem(SINK_PROVIDED)
         ]
     except Unresolved as error:
-        return None, [error.problem("SinkProvided")]
+        return None, [error.problem(SINK_PROVIDED)]
 
 
 def _notes(spec: SourceSpec) -> Iterator[str]:

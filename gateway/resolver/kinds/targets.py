@@ -6,20 +6,18 @@ from urllib.parse import urlsplit
 
 from gateway.resolver.kind import Kind, Outcome, PlanParts, ServedWith
 from gateway.resolver.scope import Scope
-from gateway.resolver.status import Status, Unresolved
+from gateway.resolver.status import CREDENTIALS_RESOLVED, Status, Unresolved
 from gateway.resolver.status_fields import SINK_URI
 from gateway.resolver.target_endpoints import endpoint_of, login_of, runs_here
 from gateway.resources.kinds.target import CloudEventsTarget, TargetSpec
 from gateway.resources.model import ObjectKey, Rejected
 from gateway.values.urls import LOOPBACK_HOSTS
 
-_CREDENTIALS_RESOLVED = "CredentialsResolved"
-
 
 class CloudEventsTargetKind(Kind[CloudEventsTarget]):
     model = CloudEventsTarget
     served_with = ServedWith.EDGE
-    conditions = (_CREDENTIALS_RESOLVED,)
+    conditions = (CREDENTIALS_RESOLVED,)
     # No address: another controller's sender would use it, and send without the credentials.
     status_fields = (SINK_URI,)
     columns = MappingProxyType({"URL": ".status.sinkUri"})
@@ -38,7 +36,7 @@ class CloudEventsTargetKind(Kind[CloudEventsTarget]):
         try:
             login_of(resource, scope)
         except Unresolved as error:
-            problems.append(error.problem(_CREDENTIALS_RESOLVED))
+            problems.append(error.problem(CREDENTIALS_RESOLVED))
         status = Status(
             resource.key, sink_url=url, problems=tuple(problems), notes=tuple(_notes(resource.spec))
         )

@@ -12,7 +12,14 @@ from gateway.resolver.kafka_names import KafkaName, subscription_group, trigger_
 from gateway.resolver.kind import ExclusiveName, Kind, NamespaceLimit, Outcome, PlanParts, ServedWith
 from gateway.resolver.scope import Hub, Scope
 from gateway.resolver.sinks import DEAD_LETTER_SINK_RESOLVED, SinkResolver, sink_keys
-from gateway.resolver.status import DEPLOYED, INVALID_SPEC, PARENT_NOT_FOUND, Problem, Status
+from gateway.resolver.status import (
+    DEPLOYED,
+    INVALID_SPEC,
+    PARENT_NOT_FOUND,
+    PARENT_NOT_READY,
+    Problem,
+    Status,
+)
 from gateway.resolver.status_fields import (
     ANNOTATIONS,
     AUTH,
@@ -33,6 +40,7 @@ T = TypeVar("T", bound=ServedObject)
 Filters = tuple[dict[str, Any], ...]
 
 ORDER_ANNOTATION = "kafka.eventing.knative.dev/delivery.order"
+_SUBSCRIBER_RESOLVED = "SubscriberResolved"
 # Marks the status of a Trigger that we run, so that we go on updating it after its Broker is deleted.
 _OUR_MARK = "cloudevents-gateway/served"
 
@@ -123,7 +131,7 @@ class HubReaderKind(Kind[T]):
 
         problems = sinks.problems
         if hub.plan is None:
-            problems.insert(0, Problem(self.parent_condition, "ParentNotReady", f"{parent} is not Ready."))
+            problems.insert(0, Problem(self.parent_condition, PARENT_NOT_READY, f"{parent} is not Ready."))
         if order not in ("ordered", "unordered"):
             problems.append(
                 Problem(DEPLOYED, INVALID_SPEC, f"{ORDER_ANNOTATION} must be ordered or unordered.")
@@ -203,7 +211,7 @@ class TriggerKind(HubReaderKind[Trigger]):
     model = Trigger
     served_with = ServedWith.BROKERS
     parent_condition = "BrokerReady"
-    conditions = (parent_condition, "SubscriberResolved", DEAD_LETTER_SINK_RESOLVED)
+    conditions = (parent_condition, _SUBSCRIBER_RESOLVED, DEAD_LETTER_SINK_RESOLVED)
     status_fields = (_SUBSCRIBER_URI, DEAD_LETTER_URI, AUTH, _MARK_FIELD)
     columns = MappingProxyType({"Broker": ".spec.broker", "Subscriber": ".status.subscriberUri"})
     categories = ("eventing",)
@@ -240,7 +248,7 @@ class TriggerKind(HubReaderKind[Trigger]):
 
     def routing(self, resource: Trigger, hub: Hub, sinks: SinkResolver) -> Routing:
         spec = resource.spec
-        subscriber = sinks.resolve(spec.subscriber, "SubscriberResolved")
+        subscriber = sinks.resolve(spec.subscriber, _SUBSCRIBER_RESOLVED)
         return Routing(subscriber, hub.address, spec.delivery)
 
 
@@ -249,7 +257,7 @@ class SubscriptionKind(HubReaderKind[Subscription]):
     served_with = ServedWith.STANDALONE
     parent_condition = "ChannelReady"
     shows_reply = True
-    conditions = (parent_condition, "SubscriberResolved", DEAD_LETTER_SINK_RESOLVED)
+    conditions = (parent_condition, _SUBSCRIBER_RESOLVED, DEAD_LETTER_SINK_RESOLVED)
     status_fields = (_PHYSICAL_SUBSCRIPTION, AUTH)
     columns = MappingProxyType({"Channel": ".spec.channel.name"})
     categories = ("messaging",)
@@ -277,8 +285,8 @@ class SubscriptionKind(HubReaderKind[Subscription]):
     def routing(self, resource: Subscription, hub: Hub, sinks: SinkResolver) -> Routing:
         """With no subscriber, events go straight to `reply`."""
         spec = resource.spec
-        subscriber = sinks.resolve(spec.subscriber or spec.reply, "SubscriberResolved")
-        reply = sinks.resolve(spec.reply if spec.subscriber else None, "SubscriberResolved")
+        subscriber = sinks.resolve(spec.subscriber or spec.reply, _SUBSCRIBER_RESOLVED)
+        reply = sinks.resolve(spec.reply if spec.subscriber else None, _SUBSCRIBER_RESOLVED)
         return Routing(subscriber, reply, spec.delivery)
 
 
