@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, model_validator
 
 from gateway.errors import quoted
 from gateway.filters.dialects import compile_cesql
-from gateway.values.fields import Model, Text, parses_with
+from gateway.values.fields import Model, Text, parses_with, with_lower_case_names
 
 _MAX_DEPTH = 20
 
@@ -16,10 +16,7 @@ def _attribute_names(pairs: dict[str, str]) -> dict[str, str]:
     for name in pairs:
         if not (name.isascii() and name.isalnum()):
             raise ValueError(f"has the key {quoted(name)}, but an attribute's name is letters and digits")
-    lowered = {name.lower(): value for name, value in pairs.items()}
-    if len(lowered) < len(pairs):
-        raise ValueError("has two names that differ only in case")
-    return lowered
+    return with_lower_case_names(pairs)
 
 
 _Pairs = Annotated[dict[str, Text], Field(min_length=1), AfterValidator(_attribute_names)]

@@ -6,7 +6,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from gateway.events.attributes import FORBIDDEN_CHARACTER, STANDARD
 from gateway.plan.model import Lookup
-from gateway.values.fields import Model, Text, parses_with
+from gateway.values.fields import Model, Text, parses_with, with_lower_case_names
 from gateway.values.headers import HeaderName
 from gateway.webhooks.extensions import RequestPart
 from gateway.webhooks.json_pointers import steps_of
@@ -65,9 +65,7 @@ class AttributeLookup(Model):
 
 
 def _with_legal_names(lookups: dict[str, AttributeLookup]) -> dict[str, AttributeLookup]:
-    lowered = {name.lower(): lookup for name, lookup in lookups.items()}
-    if len(lowered) < len(lookups):
-        raise ValueError("has two names that differ only in case")
+    lowered = with_lower_case_names(lookups)
     if len(lowered) > _MOST_ATTRIBUTES:
         raise ValueError(f"may have {_MOST_ATTRIBUTES} entries at most")
     for name, lookup in lowered.items():

@@ -1,12 +1,14 @@
 """The base of every model of YAML, and the types of field that several models share."""
 
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
 from gateway.values import quantities
+
+T = TypeVar("T")
 
 
 class Model(BaseModel):
@@ -39,6 +41,14 @@ def parses_with(parse: Callable[[str], object]) -> AfterValidator:
         return text
 
     return AfterValidator(check)
+
+
+def with_lower_case_names(written: dict[str, T]) -> dict[str, T]:
+    """Return the mapping with its names in lower case. Raises ValueError if two become the same."""
+    lowered = {name.lower(): value for name, value in written.items()}
+    if len(lowered) < len(written):
+        raise ValueError("has two names that differ only in case")
+    return lowered
 
 
 Text = Annotated[str, Field(min_length=1)]

@@ -13,7 +13,7 @@ from gateway.resources.destination import Destination
 from gateway.resources.dropped_nulls import with_dropped_nulls
 from gateway.resources.model import ServedObject
 from gateway.values import quantities
-from gateway.values.fields import Model, PositiveDuration, Text, not_blank
+from gateway.values.fields import Model, PositiveDuration, Text, not_blank, with_lower_case_names
 from gateway.values.headers import as_browsers_send_it
 
 # TriggerMesh's CRD names these three under `extensions`.
@@ -65,9 +65,7 @@ class CloudEventOverrides(Model):
     @field_validator("extensions")
     @classmethod
     def _keep_events_valid(cls, extensions: dict[str, str]) -> dict[str, str]:
-        lowered = {name.lower(): value for name, value in extensions.items()}
-        if len(lowered) < len(extensions):
-            raise ValueError("has two names that differ only in case")
+        lowered = with_lower_case_names(extensions)
         for name, value in lowered.items():
             try:
                 check_attribute(name, value)
