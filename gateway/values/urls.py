@@ -25,6 +25,12 @@ def http_url(text: str) -> SplitResult:
     return url
 
 
+def check_path(path: str) -> None:
+    """Raise ValueError unless the text is only the path of a URL."""
+    if "?" in path or "#" in path or not path.isprintable() or path != path.strip():
+        raise ValueError("must be a path alone, with no query, fragment, control character or outer space")
+
+
 def basic_credentials(user_and_password: bytes) -> str:
     """Return the value of an Authorization header, from `user:password`."""
     return f"Basic {base64.b64encode(user_and_password).decode()}"

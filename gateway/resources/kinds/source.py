@@ -15,6 +15,7 @@ from gateway.resources.model import ServedObject
 from gateway.values import quantities
 from gateway.values.fields import Model, PositiveDuration, Text, not_blank, with_lower_case_names
 from gateway.values.headers import as_browsers_send_it
+from gateway.values.urls import check_path
 
 # TriggerMesh's CRD names these three under `extensions`.
 _OVERRIDABLE = {"type", "source", "subject"}
@@ -141,10 +142,8 @@ class SourceSpec(Model):
     @field_validator("path")
     @classmethod
     def _can_match(cls, path: str | None) -> str | None:
-        if path and ("?" in path or "#" in path or not path.isprintable() or path != path.strip()):
-            raise ValueError(
-                "must be a path alone, with no query, fragment, control character or outer space"
-            )
+        if path:
+            check_path(path)
         return path
 
     @property

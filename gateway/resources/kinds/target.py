@@ -10,15 +10,10 @@ from gateway.resources.kinds.source import AdapterOverrides
 from gateway.resources.model import ServedObject
 from gateway.values.fields import Model, SecretKey, SecretValue, Text, not_blank, parses_with
 from gateway.values.headers import CredentialHeader
-from gateway.values.urls import http_url
+from gateway.values.urls import check_path, http_url
 
 _SET_BY_OTHER_KEYS = ("client_id", "client_secret", "grant_type", "scope")
 _SIGNATURE_HEADERS = ("webhook-id", "webhook-signature", "webhook-timestamp")
-
-
-def _check_path(path: str) -> None:
-    if "?" in path or "#" in path or not path.isprintable() or path != path.strip():
-        raise ValueError("must be a path alone, with no query, fragment, control character or outer space")
 
 
 def _check_token_url(text: str) -> None:
@@ -89,7 +84,7 @@ class TargetCredentials(Model):
 class TargetSpec(Model):
     endpoint: Annotated[str, parses_with(http_url)]
     """The http or https URL that events are sent to."""
-    path: Annotated[str, parses_with(_check_path)] | None = None
+    path: Annotated[str, parses_with(check_path)] | None = None
     """A path to add to the endpoint's."""
     credentials: Annotated[TargetCredentials | None, not_blank("fill it in, or remove it to send none")] = (
         None
