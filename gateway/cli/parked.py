@@ -13,6 +13,7 @@ import click
 import httpx
 
 from gateway.cli.options import PORT, option, together
+from gateway.cli.printing import on_one_line
 from gateway.values import quantities
 
 _SELECTORS = ("trigger", "since", "until")
@@ -141,7 +142,7 @@ def _handle(method: str, flags: dict[str, Any]) -> list[str | None]:
             line = "  ".join(
                 str(part or "-") for part in (when, event["trigger"], event["type"], event["id"], why)
             )
-            click.echo("".join(character if character.isprintable() else " " for character in line))
+            click.echo(on_one_line(line))
     return failures
 
 

@@ -21,6 +21,7 @@ from cloudevents.core.v1.event import CloudEvent
 from gateway import __version__
 from gateway.cli.fields import data_from
 from gateway.cli.options import PORT, address_options, option, plan_settings, resolve_option
+from gateway.cli.printing import on_one_line
 from gateway.cli.sample_delivery import sample_delivery
 from gateway.errors import ConfigError
 from gateway.values.urls import http_url, redacted
@@ -185,4 +186,4 @@ def _explanation(response: httpx.Response) -> str:
         text = str(response.json()["detail"])
     except (ValueError, KeyError, TypeError):
         text = response.text or response.reason_phrase
-    return "".join(character if character.isprintable() else " " for character in text[:500])
+    return on_one_line(text[:500])
