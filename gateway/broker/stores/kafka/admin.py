@@ -24,7 +24,7 @@ from gateway.broker.stores.errors import NotPermitted, StoreUnavailable
 from gateway.broker.stores.kafka.client import TIMEOUT_SECONDS, LastError, destroy, on_thread, properties
 from gateway.broker.stores.kafka.config import KafkaConfig
 from gateway.broker.stores.kafka.discovery import KnownBrokers
-from gateway.broker.stores.kafka.errors import store_error, translated
+from gateway.broker.stores.kafka.errors import client_is_closed, store_error, translated
 
 _REQUEST_SECONDS = TIMEOUT_SECONDS / 2
 _OPTIONAL_REQUEST_SECONDS = 1
@@ -65,7 +65,7 @@ class KafkaAdmin:
     @property
     def _admin(self) -> Any:
         if not self._client:
-            raise StoreUnavailable("Kafka: the client is closed")
+            raise client_is_closed()
         return self._client[0]
 
     async def topic(self, name: str) -> Topic | None:

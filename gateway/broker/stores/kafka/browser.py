@@ -12,7 +12,7 @@ from gateway.broker.stores.errors import StoreUnavailable
 from gateway.broker.stores.kafka.client import TIMEOUT_SECONDS
 from gateway.broker.stores.kafka.config import KafkaConfig
 from gateway.broker.stores.kafka.consumer import KafkaConsumer
-from gateway.broker.stores.kafka.errors import translated
+from gateway.broker.stores.kafka.errors import client_is_closed, translated
 
 T = TypeVar("T")
 
@@ -31,7 +31,7 @@ class TopicBrowser:
             return use(iter(()))
         async with self._in_use:
             if not self._is_connected.is_set():
-                raise StoreUnavailable("Kafka: the client is closed")
+                raise client_is_closed()
             consumer = self._consumer or await KafkaConsumer.open(self._config, self._topic, None)
             self._consumer = consumer
 

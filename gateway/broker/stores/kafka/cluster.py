@@ -9,6 +9,7 @@ from gateway.broker.stores.errors import StoreError, StoreUnavailable
 from gateway.broker.stores.kafka.admin import KafkaAdmin, Topic
 from gateway.broker.stores.kafka.browser import TopicBrowser
 from gateway.broker.stores.kafka.config import KafkaConfig
+from gateway.broker.stores.kafka.errors import client_is_closed
 from gateway.broker.stores.kafka.guard import NetworkGuard
 from gateway.broker.stores.kafka.writer import KafkaWriter
 
@@ -100,5 +101,5 @@ class KafkaCluster:
 
     def _connected_clients(self) -> tuple[KafkaAdmin, KafkaWriter]:
         if self._clients is None:
-            raise StoreUnavailable("Kafka: the client is closed")
+            raise client_is_closed()
         return self._clients

@@ -18,6 +18,10 @@ class GroupInUse(StoreUnavailable):
     """The group has a member with which we cannot share it."""
 
 
+def client_is_closed() -> StoreUnavailable:
+    return StoreUnavailable("Kafka: the client is closed")
+
+
 def error_in(exception: BaseException) -> Any:
     """Return the KafkaError in one of the CLIENT_ERRORS."""
     if isinstance(exception, KafkaException):

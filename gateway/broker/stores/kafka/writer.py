@@ -17,9 +17,8 @@ from gateway.broker.stores.errors import (
     RecordRefused,
     RecordTooLarge,
     StoreError,
-    StoreUnavailable,
 )
-from gateway.broker.stores.kafka.errors import store_error
+from gateway.broker.stores.kafka.errors import client_is_closed, store_error
 from gateway.broker.stores.kafka.producer import FailedRecord, KafkaProducer, OnStored
 from gateway.broker.stores.kafka.records import KafkaRecord
 
@@ -105,7 +104,7 @@ class KafkaWriter:
 
     def _check_open(self) -> None:
         if self._is_closed:
-            raise StoreUnavailable("Kafka: the client is closed")
+            raise client_is_closed()
 
 
 def _store_error(error: Any, topic: str, record: KafkaRecord) -> StoreError:
