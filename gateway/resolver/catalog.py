@@ -44,7 +44,7 @@ class Unread(NamedTuple):
 
 
 UnreadKinds = Mapping[tuple[type[ServedObject], str], Unread]
-"""By model and namespace, the edge's kinds that could not be read."""
+"""By model and namespace, the optional kinds that could not be read."""
 
 
 class Catalog:

@@ -24,7 +24,7 @@ class ServedWith(StrEnum):
     """What a cluster needs before the controller watches a kind. Files serve every kind."""
 
     EDGE = "edge"
-    """Nothing: the kind is always watched."""
+    """Only edge pods, which every install has."""
     BROKERS = "brokers"
     """Broker pods."""
     STANDALONE = "standalone"
@@ -93,7 +93,7 @@ class Kind(ABC, Generic[R]):
     model: type[R]
     """The model of its YAML. That needs a field `spec`, whose docstring describes the kind in its CRD."""
     served_with: ServedWith
-    """EDGE for a kind of HTTP source. Brokers, triggers and schedules need one of the other two."""
+    """EDGE for a kind of HTTP source or target. Brokers, triggers and schedules need one of the other two."""
     conditions: tuple[str, ...]
     """Its conditions besides Ready and Deployed."""
     status_fields: tuple[StatusField, ...]

@@ -35,7 +35,7 @@ class DataDir:
         return folder
 
     def start_notes_of(self, broker: str) -> Path:
-        """Return the folder for a shared store's notes. It needs no claim, and may not exist."""
+        """Return the folder of a shared store's notes and offsets. It needs no claim, and may not exist."""
         return self._path / broker / "starts"
 
     def has(self, broker: str, file: str) -> bool:

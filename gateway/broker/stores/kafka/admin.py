@@ -1,7 +1,7 @@
 """Topics: their partitions, settings and offsets. A topic is never deleted.
 
 The admin client's calls for the offsets of groups are not used. They crash the process when a coordinator
-moves or Kafka restarts (librdkafka's issues 5040 and 4605). `group` asks through a consumer instead.
+moves or Kafka restarts (librdkafka's issues 5040 and 4605). `offsets` asks through a consumer instead.
 """
 
 import asyncio
