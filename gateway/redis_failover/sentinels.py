@@ -36,7 +36,7 @@ class Sentinels:
         self._latest_heard_at = 0.0
 
     async def find_primary(self) -> Address:
-        """Raises RedisError if no Sentinel names one."""
+        """Return the primary's address. Raises RedisError if no Sentinel names one."""
         answers: list[_Answer] = []
         problem = "no response in time"
 

@@ -69,7 +69,7 @@ class KafkaAdmin:
         return self._client[0]
 
     async def topic(self, name: str) -> Topic | None:
-        """None if there is no such topic."""
+        """Describe the topic, or return None if it does not exist."""
         found = await self._metadata_of(name)
         if found.error and found.error.code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
             return None

@@ -20,7 +20,7 @@ class Group:
         self.has_offsets = asyncio.Event()
         """Set once Kafka has offsets for the group. The trigger reads only from then on."""
         self.partitions: Sequence[int] = ()
-        """All of the topic's."""
+        """All partitions of the topic, whether or not they are assigned to this instance."""
         self.stored: dict[int, Position] = {}
         """The positions that Kafka has, as far as is known. Until it has any, where the trigger begins."""
         self.assignment = Assignment()

@@ -58,7 +58,10 @@ class GroupSetup:
                     self._notes.remove(group.name)
 
     async def note_new_topic(self, wanted: Mapping[str, Start]) -> None:
-        """Kafka drops the offsets with a topic. A restart must not take its triggers for new ones."""
+        """Note that these triggers begin at the start of a topic that was deleted and made again.
+
+        Kafka drops the offsets with a topic, so a restart would otherwise take the triggers for new ones.
+        """
         for group, planned in wanted.items():
             await self._notes.add(group, planned, Start(time=0))
 

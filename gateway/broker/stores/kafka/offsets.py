@@ -44,7 +44,7 @@ class GroupOffsets:
             seconds *= 2
 
     async def commit(self, offsets: Mapping[int, int]) -> None:
-        """Kafka refuses this while the group has a member."""
+        """Set the group's offsets, by partition. Kafka refuses this while the group has a member."""
         self._consumer.commit({partition: Position.at(offset) for partition, offset in offsets.items()})
         give_up = monotonic() + TIMEOUT_SECONDS
         while not self._commit_results:
@@ -70,7 +70,7 @@ class OffsetsAccess:
 
     @asynccontextmanager
     async def of(self, group: str) -> AsyncIterator[GroupOffsets]:
-        """Raises StoreError, also for the calls inside the block."""
+        """Open a group's offsets. Raises StoreError, also for the calls inside the block."""
         config = self._cluster.config
         results: list[Any] = []
         async with self._turns:

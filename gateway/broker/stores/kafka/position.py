@@ -14,7 +14,7 @@ class Position(NamedTuple):
     """
 
     offset: int
-    """Of the first unfinished event. A new reader starts here."""
+    """The offset of the first unfinished event. A new reader starts here."""
     read_up_to: int
     unfinished: int
     """The number of unfinished events from `offset` to `read_up_to`."""

@@ -101,7 +101,7 @@ class KafkaStore:
         return lambda entry: of_this_topic is self._known_ends and entry.position[1] < ends.get(entry.lane, 0)
 
     async def maintain(self) -> Usage:
-        """Kafka does the trimming, by the topic's own retention."""
+        """Measure the backlogs and parked events. Kafka does the trimming, by the topic's retention."""
         began = time.monotonic()
         try:
             await self._ready()

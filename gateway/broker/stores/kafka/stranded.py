@@ -73,7 +73,7 @@ class KafkaStranded:
         self._syncing: asyncio.Task[None] | None = None
 
     def add(self, group: Group, trigger: str, now: float) -> None:
-        """Call it while the lookout still keeps the group's watch."""
+        """Note that the group's trigger was removed. Call it while the lookout still keeps its watch."""
         if group.stored:
             removed = self._removed[group.name] = _Removed(group, trigger, now)
             moved = moved_past(group.watch.ruled_out_lately, group.positions)

@@ -20,9 +20,10 @@ class Written(NamedTuple):
     finished: list[bytes]
     put_back: list[bytes]
     not_pending: set[bytes]
-    """Those put back that Redis no longer had as pending."""
+    """The ids in `put_back` that Redis no longer had as pending."""
     released: Set[bytes] = frozenset()
-    """The doubtful ones that were finished or put back. Whatever is pending under their ids still is."""
+    """Ids from a former server that were finished or put back. Nothing was written for them, since the
+    present server may have other events under those ids."""
 
 
 class Claims:
@@ -34,7 +35,7 @@ class Claims:
         self.ids: set[bytes] = set()
         """All that are pending under our name, and that this instance knows about."""
         self.checksums: dict[bytes, bytes | None] = {}
-        """By id, those of the entries in hand."""
+        """The checksum of each entry in hand, by id."""
         self.doubtful: set[bytes] = set()
         """Ids that were read from a former server. The present one may have given them to other events."""
         self.has_changes = asyncio.Event()

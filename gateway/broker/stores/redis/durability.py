@@ -52,7 +52,7 @@ class Durability:
         self.warnings: list[str] = []
         self._required_replicas = 0
         self._replication_id: str | None = None
-        """The primary's. A promoted replica has a new one."""
+        """The primary's `master_replid`. A promoted replica has a new one."""
         self._run_id: str | None = None
         self._client = client
         self._config = config

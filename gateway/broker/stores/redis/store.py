@@ -152,7 +152,7 @@ class RedisStore:
             raise StoreUnavailable(problem)
 
     def notice(self, error: StoreError) -> None:
-        """Redis may have lost its data, and with that the groups."""
+        """Have the groups created again if the error shows that Redis has lost them."""
         if isinstance(error, StreamOrGroupGone):
             self._groups.done = None
 

@@ -41,7 +41,7 @@ _DEFAULT_PORTS = {"redis.address": 6379, "redis.cluster-addresses": 6379, "redis
 # TriggerMesh's default, which its controller also writes beside a Cluster's addresses.
 _ANY_ADDRESS = "0.0.0.0:6379"
 _MOST_SENTINELS = 16
-# The keys of the auth Secret. But for the Sentinels', they are those of Knative's for Kafka.
+# The setting that each key of the auth Secret gives. The keys follow Knative's Secret for Kafka.
 _FROM_SECRET = {
     "user": "redis.username",
     "username": "redis.username",
