@@ -11,7 +11,9 @@ from gateway.telemetry.recorder import Recorder
 from gateway.telemetry.tracing.span import Span
 from gateway.webhooks.signing import SignedFields
 
-_PHRASES = {status.value: status.phrase for status in HTTPStatus}
+# Python has RFC 9110's names for these two only from 3.13, and a refusal's title must not depend on that.
+_RENAMED = {413: "Content Too Large", 422: "Unprocessable Content"}
+_PHRASES = {status.value: status.phrase for status in HTTPStatus} | _RENAMED
 
 
 class Request(Struct):
