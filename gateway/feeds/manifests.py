@@ -6,6 +6,7 @@ A file is *broken* if it cannot be cut into manifests, and a manifest is *invali
 object may be *damaged* if either has happened where it stood. One that was never valid gets a *stand-in*.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,8 +17,6 @@ from gateway.feeds.listing import Listing, Stamp, list_files
 from gateway.feeds.manifest_file import FileContents, read_file
 from gateway.resolver.catalog import Catalog
 from gateway.resources.model import Object, ObjectKey
-
-_MOST_NAMED = 20
 
 
 class Manifests(NamedTuple):
@@ -82,7 +81,7 @@ class ManifestReader:
             *(each for each in stand_ins if each and each.key not in self._last_good),
         ]
         if kept:
-            problems.append(_what_is_kept(list(kept)))
+            problems = list(_problems_with_what_is_kept(files, conflicts, kept))
         return Manifests(Catalog(objects), [note for file in files.values() for note in file.notes], problems)
 
     def _follow_renames(self, new_path: Mapping[Path, Path]) -> None:
@@ -160,9 +159,30 @@ def _stand_ins(
         yield from (each.stand_in for each in contents.invalid if not any(map(each.could_be, kept_here)))
 
 
-def _what_is_kept(keys: list[ObjectKey]) -> str:
-    more = f", and {len(keys) - _MOST_NAMED} more" if len(keys) > _MOST_NAMED else ""
-    return f"The last good version stays in force for {', '.join(map(str, keys[:_MOST_NAMED]))}{more}."
+def _problems_with_what_is_kept(
+    files: Mapping[Path, FileContents], conflicts: Mapping[ObjectKey, str], kept: Mapping[ObjectKey, _Found]
+) -> Iterator[str]:
+    """Yield every problem. Each conflict, and each file's last problem, says what is kept because of it."""
+    kept_under: defaultdict[Path, set[ObjectKey]] = defaultdict(set)
+    for key, found in kept.items():
+        for file in found.files:
+            if _may_be_damaged(key, file, files):
+                for path in (file, *file.parents):
+                    kept_under[path].add(key)
+    for path, contents in files.items():
+        if contents.problems:
+            yield from contents.problems[:-1]
+            yield _with_what_is_kept(contents.problems[-1], kept_under[path])
+    for key, problem in conflicts.items():
+        yield _with_what_is_kept(problem, kept.keys() & {key})
+
+
+def _with_what_is_kept(problem: str, keys: set[ObjectKey]) -> str:
+    if not keys:
+        return problem
+    stop = "" if problem.endswith((".", "?")) else "."
+    what = f"{len(keys):,} objects" if len(keys) > 1 else next(iter(keys))
+    return f"{problem}{stop} The last good version stays in force for {what}."
 
 
 def _as_manifest(found: Object) -> dict[str, Any]:

@@ -67,7 +67,7 @@ DAMAGED_SOURCES = {
 def test_a_damaged_source_keeps_its_last_good_version(folder, damage):
     before = folder.load(a=[SOURCE], b=[SECRET])
     assert folder.load(a=DAMAGED_SOURCES[damage]) == before
-    assert folder.problems[-1] == "The last good version stays in force for CloudEventsSource default/shop."
+    assert folder.problems[-1].endswith(" good version stays in force for CloudEventsSource default/shop.")
     assert folder.load(c=[OTHER]).keys() == {"default/shop", "default/other"}
 
 
@@ -75,6 +75,16 @@ def test_a_damaged_source_keeps_its_last_good_version(folder, damage):
 def test_a_damaged_source_does_not_keep_its_deleted_secret(folder, damage):
     folder.load(a=[SOURCE], b=[SECRET])
     assert not folder.load(a=DAMAGED_SOURCES[damage], b=None)["default/shop"].can_serve
+
+
+def test_each_broken_file_is_one_problem_that_says_briefly_what_is_kept(folder):
+    folder.load(a=[OTHER], b=[source(f"s{n}", "http://a.test", path=f"/{n}")[0] for n in range(9)])
+    folder.load(a="{", b="{")
+    one, many = folder.problems
+    assert "a.yaml" in one
+    assert one.endswith(". The last good version stays in force for CloudEventsSource default/other.")
+    assert "b.yaml" in many
+    assert many.endswith(". The last good version stays in force for 9 objects.")
 
 
 def test_other_changes_in_the_same_file_take_effect(folder):
