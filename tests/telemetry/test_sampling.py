@@ -103,3 +103,28 @@ def test_the_variables_decide_the_share(variables, share):
 def test_a_wrong_variable_gets_its_fix(variables, fix):
     with pytest.raises(ConfigError, match=fix):
         share_to_trace(variables)
+
+
+COLLECTOR = {"OTEL_EXPORTER_OTLP_ENDPOINT": "https://collector.test"}
+
+
+@pytest.mark.parametrize("name", ["OTEL_EXPORTER_OTLP_HEADERS", "OTEL_EXPORTER_OTLP_TRACES_HEADERS"])
+@pytest.mark.parametrize("wrong", ["Authorization: Bearer hush", "key=hush%0Ax", 'key="hush"', "hush"])
+def test_a_wrong_header_is_named_by_its_place_and_not_repeated(name, wrong):
+    with pytest.raises(ConfigError, match=f"Entry 2 of {name}") as raised:
+        share_to_trace(COLLECTOR | {name: f"a=b,{wrong}"})
+    assert "hush" not in str(raised.value)
+
+
+def test_headers_may_be_percent_encoded_or_not():
+    headers = "Authorization=Basic YQ==, x-key = a%20b%2Cc,empty=,"
+    assert share_to_trace(COLLECTOR | {"OTEL_EXPORTER_OTLP_HEADERS": headers}) == 1
+
+
+@pytest.mark.parametrize("name", ["CERTIFICATE", "TRACES_CERTIFICATE", "CLIENT_KEY", "CLIENT_CERTIFICATE"])
+def test_a_missing_tls_file_is_named(tmp_path, name):
+    variables = COLLECTOR | {f"OTEL_EXPORTER_OTLP_{name}": str(tmp_path / "file.pem")}
+    with pytest.raises(ConfigError, match=f"OTEL_EXPORTER_OTLP_{name} names"):
+        share_to_trace(variables)
+    (tmp_path / "file.pem").touch()
+    assert share_to_trace(variables) == 1
