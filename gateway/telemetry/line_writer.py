@@ -4,6 +4,7 @@ import os
 import threading
 from collections import deque
 
+from gateway.telemetry.logs import log
 from gateway.telemetry.plain_metrics import Count
 
 _MOST_WAITING_BYTES = 8 * 1024 * 1024
@@ -15,6 +16,8 @@ class LineWriter:
     """Holds a bounded number of bytes for the thread. A line that does not fit is dropped, and counted."""
 
     def __init__(self, descriptor: int, dropped: Count) -> None:
+        self.problem: str | None = None
+        """Why the latest write failed, if it did."""
         self._descriptor = descriptor
         self._dropped = dropped
         self._waiting: deque[bytes] = deque()
@@ -50,6 +53,13 @@ class LineWriter:
                     written = os.write(self._descriptor, unwritten)
                     unwritten = unwritten[written:]
                     self._bytes_written += written
-            except OSError:
-                # As on a full disk. The bytes stay for the next turn, and count against the limit until then.
+            except BlockingIOError:
+                # The reader is only slow.
                 continue
+            except OSError as error:
+                # As on a full disk. The bytes stay for the next turn, and count against the limit until then.
+                if not self.problem:
+                    log.error("cannot write the access log", problem=error.strerror)
+                self.problem = error.strerror
+            else:
+                self.problem = None

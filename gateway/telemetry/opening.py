@@ -38,13 +38,13 @@ class RunningTelemetry:
         self._export: SpanExport | None = None
         self._why_not_tracing: str | None = None
         metrics = Metrics()
-        access_log = None
+        self._lines: LineWriter | None = None
         if settings.access_log:
-            access_log = AccessLog(LineWriter(sys.stdout.fileno(), metrics.access_log_dropped))
+            self._lines = LineWriter(sys.stdout.fileno(), metrics.access_log_dropped)
         self.outputs = Telemetry(
             metrics=metrics,
             trail=trail.Trail(settings.trail_size) if settings.trail_size else None,
-            access_log=access_log,
+            access_log=AccessLog(self._lines) if self._lines else None,
             tracer=self._tracer(settings.traces, metrics),
         )
 
@@ -54,6 +54,8 @@ class RunningTelemetry:
             alerts.append(f"Tracing is off. {self._why_not_tracing}")
         if self._export and self._export.is_failing:
             alerts.append("The collector does not take spans, so traces are lost. The log has its error.")
+        if self._lines and (problem := self._lines.problem):
+            alerts.append(f"The access log cannot be written: {problem}. Check where standard output goes.")
         return alerts
 
     def close(self) -> None:

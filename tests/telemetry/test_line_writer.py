@@ -40,3 +40,11 @@ def test_an_access_log_that_nobody_reads_delays_neither_events_nor_shutdown(serv
     assert [gateway.post("/", BATCH, batch_of(*ids)).status for _ in range(6)] == [202] * 6
     gateway.terminate()
     gateway.process.stdout.close()
+
+
+def test_an_access_log_that_cannot_be_written_is_reported(serve, sink):
+    gateway = serve(source("s", sink.url), "--access-log", stdout=subprocess.PIPE)
+    gateway.process.stdout.close()
+    assert gateway.post().status == 202
+    eventually(lambda: "access log cannot be written: Broken pipe" in "".join(gateway.status()["alerts"]))
+    assert len(gateway.logged("cannot write the access log")) == 1
