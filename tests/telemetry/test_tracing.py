@@ -224,3 +224,15 @@ def test_a_wrong_variable_turns_only_tracing_off(serve, sink):
     assert gateway.post("/", BINARY | THEIRS).status == 202
     assert THEIRS.items() <= sink.only.headers.items()
     assert "Use http/protobuf" in "".join(gateway.status()["alerts"])
+
+
+def test_the_query_of_the_collectors_url_is_not_logged(serve, sink):
+    variables = {
+        "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT": f"http://127.0.0.1:{free_port()}/spans?key=hush",
+        "OTEL_EXPORTER_OTLP_TIMEOUT": "600",
+        "OTEL_BSP_SCHEDULE_DELAY": "20",
+    }
+    gateway = serve(source("s", sink.url), env=os.environ | variables)
+    gateway.post()
+    eventually(lambda: "/spans" in gateway.log.read_text())
+    assert "hush" not in gateway.log.read_text()

@@ -1,6 +1,8 @@
 """Sends ended spans to an OTLP collector. The SDK's thread does that, from a bounded queue."""
 
 import asyncio
+import logging
+import re
 import threading
 from collections.abc import Sequence
 
@@ -23,6 +25,13 @@ _UNSET = Status()
 _CLOSE_SECONDS = 0.5
 _GATHER_SECONDS = 0.1
 _MOST_GATHERED = 64
+_QUERY = re.compile(r"\?\S+")
+
+
+def _hide_queries(record: logging.LogRecord) -> bool:
+    """The exporter's errors quote the collector's URL, whose query may hold a key."""
+    record.msg, record.args = _QUERY.sub("?***", record.getMessage()), ()
+    return True
 
 
 class _CountingExporter(SpanExporter):
@@ -30,6 +39,7 @@ class _CountingExporter(SpanExporter):
 
     def __init__(self, spans: PlainCounter) -> None:
         self.is_failing = False
+        logging.getLogger(OTLPSpanExporter.__module__).addFilter(_hide_queries)
         self._otlp = OTLPSpanExporter()
         self._exported = spans.labels("exported")
         self._failed = spans.labels("failed")
