@@ -101,6 +101,3 @@ class AccessLog:
                 detail=step.detail,
             )
             self._writer.write(line.encode(step.event))
-
-    def close(self) -> None:
-        self._writer.close()

@@ -59,8 +59,8 @@ class RunningTelemetry:
         return alerts
 
     def close(self) -> None:
-        if self.outputs.access_log:
-            self.outputs.access_log.close()
+        if self._lines:
+            self._lines.close()
         if self._export:
             self._export.close()
 
