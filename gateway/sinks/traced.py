@@ -8,7 +8,7 @@ from gateway.plan.model import Endpoint
 from gateway.sinks.connection import Room, SinkResponse
 from gateway.sinks.errors import NoResponse
 from gateway.sinks.sink import BatchResult, Sink
-from gateway.telemetry.facts import name_in
+from gateway.telemetry.facts import name_in, name_of
 from gateway.telemetry.tracing import conventions
 from gateway.telemetry.tracing.span import Attributes, Kind, Span
 
@@ -24,8 +24,10 @@ class TracedSink:
         self._attributes = attributes
 
     async def send(self, event: Event, context: Mapping[str, str]) -> int:
-        # The parent names the event.
-        with self._span({}) as span:
+        # The conventions name the event on a broker's span. For an HTTP request, the parent's name will do.
+        with self._span(
+            conventions.of_event(name_of(event.attributes)) if self._endpoint.broker else {}
+        ) as span:
             status = await self._sink.send(event, span.carried_in(context))
             _note_status(span, status)
         return status

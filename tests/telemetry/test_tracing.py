@@ -111,7 +111,8 @@ def test_spans_have_the_conventions_attributes(lab):
         "server.port": lab.hub.internal_port,
         "http.response.status_code": 202,
     }.items() <= client.attributes.items()
-    (processing,) = (span for span in (sending, *rest) if span.kind == "CONSUMER")
+    assert (event | {"messaging.operation.name": "send"}).items() <= sending.attributes.items()
+    (processing,) = (span for span in rest if span.kind == "CONSUMER")
     assert processing.attributes == event | {
         "messaging.system": "cloudevents_gateway",
         "messaging.operation.name": "process",
