@@ -78,7 +78,7 @@ def _free_port(besides: tuple[int, ...]) -> int:
 
 @click.command()
 @option("--port", type=PORT, default=8080, help="The port that takes events.")
-@option("--admin-port", type=PORT, default=9464, help="The port of /healthz, /readyz and /metrics.")
+@option("--admin-port", type=PORT, default=9464, help="The port of the status page, probes and metrics.")
 def demo(port: int, admin_port: int) -> None:
     """Run a gateway on loopback with no set-up, and print each event.
 
