@@ -27,6 +27,7 @@ _MAX_RESPONSE_BYTES = 32 * 1024 * 1024
 # A request up to this size is in TCP's first flight, so it needs no system call to know that it is out.
 _ONE_FLIGHT_BYTES = 8 * 1024
 _SENDING_POLL_SECONDS = 0.005
+_LONGEST_USUAL_BYTES = 1024
 _LONGEST_WAIT_FOR_ROOM_SECONDS = 3600
 
 
@@ -86,6 +87,9 @@ class SinkConnection(asyncio.Protocol):
         self._parser: Any = httptools.HttpResponseParser(self)
         self._waiter: asyncio.Future[SinkResponse] | None = None
         self._response = SinkResponse({}, bytearray())
+        # Most sinks accept each event with the same bytes and no body, which need to be parsed only once.
+        self._usual_bytes = b""
+        self._usual = self._response
         self._received = 0
         self._keep = 0
         self._room: Room | None = None
@@ -150,6 +154,10 @@ class SinkConnection(asyncio.Protocol):
         if self._waiter is None or self._complete:
             self._break_off(BadResponse("it sent more than one answer"))
             return
+        if not (self._received or self._large) and data == self._usual_bytes:
+            self._response = self._usual
+            self._finish()
+            return
         self._received += len(data)
         try:
             self._parser.feed_data(data)
@@ -166,6 +174,10 @@ class SinkConnection(asyncio.Protocol):
             elif self._complete:
                 self._set_timer(monotonic() + _SENDING_POLL_SECONDS)
         elif self._complete:
+            is_all_head = data.find(b"\r\n\r\n") == len(data) - 4
+            if is_all_head and self._received == len(data) <= _LONGEST_USUAL_BYTES:
+                self._usual_bytes = data
+                self._usual = self._response
             self._finish()
         elif self._received > (_MAX_RESPONSE_BYTES if status else _MAX_HEAD_BYTES):
             self._break_off(BadResponse("its headers are too large"))
