@@ -46,11 +46,10 @@ def name_in(headers: Mapping[str, str]) -> EventName | None:
     """Name the event that these headers carry in binary mode, valid or not. Return None if it has no id."""
     if "ce-id" not in headers:
         return None
-    return EventName(
-        text_of(headers["ce-id"])[:LONGEST_TEXT],
-        text_of(headers.get("ce-source", ""))[:LONGEST_TEXT],
-        text_of(headers.get("ce-type", ""))[:LONGEST_TEXT],
-    )
+    event_id, source, event_type = headers["ce-id"], headers.get("ce-source", ""), headers.get("ce-type", "")
+    if not (event_id.isascii() and source.isascii() and event_type.isascii()):
+        event_id, source, event_type = text_of(event_id), text_of(source), text_of(event_type)
+    return EventName(event_id[:LONGEST_TEXT], source[:LONGEST_TEXT], event_type[:LONGEST_TEXT])
 
 
 class RefusalFacts(Struct, frozen=True, gc=False):

@@ -19,10 +19,11 @@ class Batcher(Generic[T]):
         self._task: asyncio.Task[None] | None = None
 
     def submit(self, items: Sequence[T]) -> asyncio.Future[None]:
-        done = asyncio.get_running_loop().create_future()
-        self._queue.append((items, done))
         if self._task is None:
             self._task = asyncio.create_task(self._run(), name="write a batch")
+        # Asking asyncio for the running loop would cost a system call.
+        done = self._task.get_loop().create_future()
+        self._queue.append((items, done))
         return done
 
     async def finish(self) -> None:
