@@ -129,6 +129,28 @@ async def test_each_form_of_answer_and_whether_the_connection_is_kept(
     assert peer.connections == connections
 
 
+@pytest.mark.parametrize(
+    ("then", "results", "connections"),
+    [
+        ([answer(500), answer(202)], [Reason.SINK_FAILED, 202], 1),
+        ([answer(202) + answer(500), answer(201)], [202, 201], 2),
+    ],
+    ids=["another status", "one response too many"],
+)
+async def test_a_sinks_usual_response_hides_no_other(listen, then, results, connections):
+    texts = iter([answer(202), answer(202), *then])
+
+    async def in_turn(reader, writer):
+        while True:
+            await read_request(reader)
+            writer.write(next(texts))
+
+    peer = await listen(in_turn)
+    sink = sink_at(peer.url)
+    assert [await send(sink) for _ in range(4)] == [202, 202, *results]
+    assert peer.connections == connections
+
+
 async def test_a_connection_that_dies_as_it_is_reused_is_replaced_once(listen):
     async def close_on_the_second(reader, writer):
         await read_request(reader)
