@@ -34,6 +34,12 @@ def _hide_queries(record: logging.LogRecord) -> bool:
     return True
 
 
+class _OnlyResource(Resource):
+    """The SDK hashes the resource of every span, and would write it as JSON each time."""
+
+    __hash__ = object.__hash__
+
+
 class _CountingExporter(SpanExporter):
     """The OTLP exporter, with a count of its results. Only the SDK's thread changes those counts."""
 
@@ -56,7 +62,7 @@ class SpanExport:
 
     def __init__(self, spans: PlainCounter) -> None:
         ours = Resource.create({"service.name": _NAME, "service.version": __version__})
-        self._resource = ours.merge(OTELResourceDetector().detect())
+        self._resource = _OnlyResource(ours.merge(OTELResourceDetector().detect()).attributes)
         self._exporter = _CountingExporter(spans)
         self._processor = BatchSpanProcessor(self._exporter)
         self._gathered: list[Span] = []
