@@ -5,23 +5,21 @@ import logging
 import re
 import threading
 from collections.abc import Sequence
+from typing import cast
 
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.proto.trace.v1.trace_pb2 import Span as SpanMessage
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, SpanExportResult
-from opentelemetry.sdk.util.instrumentation import InstrumentationScope
-from opentelemetry.trace import Link, SpanContext, SpanKind, Status, StatusCode, TraceFlags
+from opentelemetry.trace import SpanContext, TraceFlags
 
 from gateway import __version__
-from gateway.telemetry.facts import printable
 from gateway.telemetry.plain_metrics import PlainCounter
-from gateway.telemetry.tracing.headers import SpanId
+from gateway.telemetry.tracing import otlp
 from gateway.telemetry.tracing.span import Span
 
-_NAME = "cloudevents-gateway"
-_SCOPE = InstrumentationScope(_NAME, __version__)
-_UNSET = Status()
+_SAMPLED = SpanContext(1, 1, is_remote=False, trace_flags=TraceFlags(TraceFlags.SAMPLED))
 _CLOSE_SECONDS = 0.5
 _GATHER_SECONDS = 0.1
 _MOST_GATHERED = 64
@@ -34,35 +32,39 @@ def _hide_queries(record: logging.LogRecord) -> bool:
     return True
 
 
-class _OnlyResource(Resource):
-    """The SDK hashes the resource of every span, and would write it as JSON each time."""
+class _Encoded(ReadableSpan):
+    """A span's message, in the form that the SDK's queue takes."""
 
-    __hash__ = object.__hash__
+    def __init__(self, message: SpanMessage) -> None:
+        super().__init__("", _SAMPLED, resource=Resource.get_empty())
+        self.message = message
 
 
 class _CountingExporter(SpanExporter):
-    """The OTLP exporter, with a count of its results. Only the SDK's thread changes those counts."""
+    """Posts encoded spans, and counts the results. Only the SDK's thread changes those counts."""
 
     def __init__(self, spans: PlainCounter) -> None:
         self.is_failing = False
         logging.getLogger(OTLPSpanExporter.__module__).addFilter(_hide_queries)
-        self._otlp = OTLPSpanExporter()
+        # The exporter's client has the headers, certificates, compression and retries that the variables ask
+        # for. It is private, so pyproject.toml pins one series of the SDK.
+        self._post = OTLPSpanExporter()._client.export
+        ours = Resource.create({"service.name": otlp.NAME, "service.version": __version__})
+        self._resource = ours.merge(OTELResourceDetector().detect()).attributes
         self._exported = spans.labels("exported")
         self._failed = spans.labels("failed")
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        result = self._otlp.export(spans)
-        self.is_failing = result is not SpanExportResult.SUCCESS
+        messages = [each.message for each in cast(Sequence[_Encoded], spans)]
+        self.is_failing = not self._post(otlp.request_with(messages, self._resource)).success
         (self._failed if self.is_failing else self._exported).value += len(spans)
-        return result
+        return SpanExportResult.FAILURE if self.is_failing else SpanExportResult.SUCCESS
 
 
 class SpanExport:
     """Raises ValueError if an OTEL_* variable that the SDK reads is wrong."""
 
     def __init__(self, spans: PlainCounter) -> None:
-        ours = Resource.create({"service.name": _NAME, "service.version": __version__})
-        self._resource = _OnlyResource(ours.merge(OTELResourceDetector().detect()).attributes)
         self._exporter = _CountingExporter(spans)
         self._processor = BatchSpanProcessor(self._exporter)
         self._gathered: list[Span] = []
@@ -89,24 +91,7 @@ class SpanExport:
         for span in spans:
             if span.complete:
                 span.complete(span)
-            self._give_to_sdk(span)
-
-    def _give_to_sdk(self, span: Span) -> None:
-        self._processor.on_end(
-            ReadableSpan(
-                name=span.name,
-                context=_context(span.id),
-                parent=span.parent and _context(span.parent),
-                resource=self._resource,
-                attributes=span.attributes,
-                links=[Link(_context(each)) for each in span.links],
-                kind=SpanKind[span.kind.name],
-                status=Status(StatusCode.ERROR, printable(span.error)) if span.error else _UNSET,
-                start_time=span.started,
-                end_time=span.ended,
-                instrumentation_scope=_SCOPE,
-            )
-        )
+            self._processor.on_end(_Encoded(otlp.message_of(span)))
 
     def close(self) -> None:
         """Send the spans that are left. The SDK would wait half a minute for a collector that is down."""
@@ -115,7 +100,3 @@ class SpanExport:
             closing = threading.Thread(target=self._processor.shutdown, daemon=True)
             closing.start()
             closing.join(_CLOSE_SECONDS)
-
-
-def _context(span: SpanId) -> SpanContext:
-    return SpanContext(span.trace, span.span, is_remote=False, trace_flags=TraceFlags(span.is_sampled))

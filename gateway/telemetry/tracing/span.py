@@ -1,4 +1,4 @@
-"""A span while it runs. It is a plain record, which `export` turns into the SDK's once it has ended."""
+"""A span while it runs. It is a plain record, which is encoded once it has ended."""
 
 from collections.abc import Callable, Mapping
 from enum import Enum, auto
