@@ -5,6 +5,7 @@ many pairs of new processes, and by CPU time, which also counts what a thread do
 """
 
 import os
+import random
 import statistics
 import time
 from contextlib import ExitStack
@@ -12,8 +13,8 @@ from contextlib import ExitStack
 from loadtests.bench import load, servers
 from loadtests.bench.comparison import Bench
 
-_SETS_FOR_EACH_ROUND = 3
-_RUNS_IN_A_SET = 3
+_SETS_FOR_EACH_ROUND = 6
+_RUNS_IN_A_SET = 2
 _EXPORT_SECONDS = 1
 _TARGETS = {
     # What is measured: what it is compared with, and the most that it may cost.
@@ -26,7 +27,7 @@ _TARGETS = {
 def telemetry(bench: Bench) -> None:
     count = bench.rounds * _SETS_FOR_EACH_ROUND
     print(f"\nThe share of the rate that telemetry costs, median of {count} pairs of processes")
-    sets = [_cpu_for_each_event(bench) for _ in range(count)]
+    sets = [_cpu_for_each_event(bench, random.Random(number)) for number in range(count)]
     for what, (without, target) in _TARGETS.items():
         costs = [1 - each[without] / each[what] for each in sets]
         bench.report(
@@ -34,8 +35,8 @@ def telemetry(bench: Bench) -> None:
         )
 
 
-def _cpu_for_each_event(bench: Bench) -> dict[str, float]:
-    """Start a gateway with each setting, and load them in turns."""
+def _cpu_for_each_event(bench: Bench, order: random.Random) -> dict[str, float]:
+    """Start a gateway with each setting, and load them in turns. Their order varies."""
     work, resources = bench.work, servers.source("events", bench.sink.url)
     with ExitStack() as stack:
         one_percent = {
@@ -54,12 +55,14 @@ def _cpu_for_each_event(bench: Bench) -> dict[str, float]:
         gateways = {name: stack.enter_context(each) for name, each in starting.items()}
 
         def run_each() -> dict[str, int]:
-            return {name: bench.deliver(each, load.binary(), 1).answers for name, each in gateways.items()}
+            names = order.sample(list(gateways), len(gateways))
+            return {name: bench.deliver(gateways[name], load.binary(), 1).answers for name in names}
 
         warming = run_each()
+        time.sleep(_EXPORT_SECONDS + 0.2)
         before = {name: each.cpu_seconds() for name, each in gateways.items()}
         runs = [run_each() for _ in range(_RUNS_IN_A_SET)]
-        time.sleep(0.2)
+        time.sleep(_EXPORT_SECONDS + 0.2)
         used = {name: each.cpu_seconds() - before[name] for name, each in gateways.items()}
         events = {name: sum(run[name] for run in runs) for name in gateways}
 
