@@ -5,7 +5,7 @@ Our own attributes begin with `gateway.`.
 
 import re
 from collections.abc import Mapping
-from functools import partial
+from functools import lru_cache, partial
 from urllib.parse import urlsplit
 
 from gateway.events.header_text import text_of
@@ -14,6 +14,7 @@ from gateway.telemetry.facts import LONGEST_TEXT, EventName, RequestFacts
 from gateway.telemetry.request_head import RequestHead, host_in, path_in
 from gateway.telemetry.tracing.headers import parse_traceparent
 from gateway.telemetry.tracing.span import Attributes, Kind, Span
+from gateway.values.urls import redacted
 
 _PORT = re.compile(r":\d*$")
 _SYSTEM = "cloudevents_gateway"
@@ -87,18 +88,17 @@ def begin_sending(parent: Span, endpoint: Endpoint, attributes: Attributes) -> S
     if endpoint.broker:
         attributes = of_messaging("send", endpoint.broker) | attributes
         return parent.child(f"send {endpoint.broker}", Kind.PRODUCER, attributes)
-    span = parent.child("POST", Kind.CLIENT, attributes)
-    span.complete = partial(_complete_post, endpoint)
-    return span
+    return parent.child("POST", Kind.CLIENT, _of_posting_to(endpoint.url) | attributes)
 
 
-def _complete_post(endpoint: Endpoint, span: Span) -> None:
-    url = urlsplit(endpoint.url)
-    span.attributes |= {
+@lru_cache(maxsize=256)
+def _of_posting_to(url: str) -> Attributes:
+    parts = urlsplit(url)
+    return {
         "http.request.method": "POST",
-        "server.address": url.hostname or "",
-        "server.port": url.port or (443 if url.scheme == "https" else 80),
-        "url.full": endpoint.shown,
+        "server.address": parts.hostname or "",
+        "server.port": parts.port or (443 if parts.scheme == "https" else 80),
+        "url.full": redacted(url),
     }
 
 
