@@ -52,7 +52,9 @@ def _cpu_for_each_event(bench: Bench, order: random.Random) -> dict[str, float]:
             "no trail": servers.gateway(work, resources, ["--trail-size=0"]),
             "the access log": servers.gateway(work, resources, ["--access-log"], stdout=log),
         }
-        gateways = {name: stack.enter_context(each) for name, each in starting.items()}
+        gateways = {
+            name: stack.enter_context(starting[name]) for name in order.sample(list(starting), len(starting))
+        }
 
         def run_each() -> dict[str, int]:
             names = order.sample(list(gateways), len(gateways))
