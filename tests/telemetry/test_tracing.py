@@ -1,10 +1,16 @@
 """Spans from real processes, in an OTLP receiver."""
 
 import os
+import weakref
 from types import SimpleNamespace
 
 import pytest
 
+from gateway.telemetry.facts import RequestFacts
+from gateway.telemetry.metrics import Metrics
+from gateway.telemetry.tracing import conventions
+from gateway.telemetry.tracing.export import SpanExport
+from gateway.telemetry.tracing.span import Span, new_id
 from tests.rigs.manifests import broker, source, trigger
 from tests.rigs.programs import free_port
 from tests.support.otlp import Collector, outline
@@ -191,6 +197,21 @@ def test_a_broker_does_not_trace_what_the_edge_chose_not_to(lab, serve):
         "bare": "",
         "flagged": "-00",
     }
+
+
+async def test_a_traced_request_is_freed_once_its_span_is_encoded(lab, monkeypatch):
+    class Head(SimpleNamespace):
+        pass
+
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", lab.collector.url)
+    export, facts = SpanExport(Metrics().spans), RequestFacts()
+    head = Head(method="POST", target="/", headers={}, span=Span(id=new_id(), parent=None, export=export.add))
+    conventions.begin_request(head.span, "/", facts)
+    conventions.end_request(head.span, head, facts, is_tls=False)
+    alive = weakref.ref(head)
+    del head
+    export.close()
+    assert alive() is None
 
 
 def test_a_collector_that_hangs_holds_up_neither_events_nor_shutdown(serve, sink, started):

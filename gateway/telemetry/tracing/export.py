@@ -91,6 +91,8 @@ class SpanExport:
         for span in spans:
             if span.complete:
                 span.complete(span)
+                # It refers to the request, which refers to the span.
+                span.complete = None
             self._processor.on_end(_Encoded(otlp.message_of(span)))
 
     def close(self) -> None:

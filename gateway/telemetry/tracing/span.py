@@ -25,7 +25,7 @@ def new_id(trace: int | None = None) -> SpanId:
     return SpanId(trace or getrandbits(128) or 1, getrandbits(64) or 1)
 
 
-class Span(Struct, kw_only=True, gc=False):
+class Span(Struct, kw_only=True):
     id: SpanId
     parent: SpanId | None
     export: Callable[["Span"], None]
