@@ -24,7 +24,7 @@ _CONTINUED_FOR_EACH_NEW = 4
 @dataclass(frozen=True)
 class TraceLimits:
     per_second: int = 250
-    """The most traces that begin here. A recorded request costs about three times an ordinary one."""
+    """The most traces that begin here. A recorded request costs several times as much as another."""
     trusts_producers: bool = False
     """Whether a request to the public port continues its producer's trace, and obeys its sampling flag."""
 
