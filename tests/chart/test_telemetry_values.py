@@ -14,7 +14,12 @@ def containers(values):
 
 
 def variables(container):
-    listed = [(each["name"], each.get("value", each.get("valueFrom"))) for each in container.get("env", ())]
+    """As the kubelet would set them, if each key of a Secret held `KEY=from-SECRET`."""
+
+    def value(variable):
+        return variable.get("value") or "{key}=from-{name}".format(**variable["valueFrom"]["secretKeyRef"])
+
+    listed = [(each["name"], value(each)) for each in container.get("env", ())]
     assert len(dict(listed)) == len(listed)
     return dict(listed)
 
@@ -41,7 +46,5 @@ def test_the_values_reach_the_edge_and_the_brokers():
         "gateway-edge",
         "gateway-broker",
     ]
-    assert variables(edge)["OTEL_EXPORTER_OTLP_HEADERS"] == {
-        "secretKeyRef": {"name": "otlp", "key": "headers"}
-    }
+    assert variables(edge)["OTEL_EXPORTER_OTLP_HEADERS"] == "headers=from-otlp"
     assert {"--access-log", "--trust-producer-traces"} <= set(edge["args"]) & set(broker["args"])
