@@ -54,5 +54,6 @@ def name_in_record(record: bytes) -> EventName | None:
     """Name the event in a record, or return None if the record cannot be read."""
     try:
         return name_of(records.unpack(record)[0].attributes)
-    except records.Unreadable:
+    except Exception:
+        # A record whose decoding meets a bug is being parked for that very reason, and must still be.
         return None
