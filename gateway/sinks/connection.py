@@ -32,7 +32,7 @@ _LONGEST_WAIT_FOR_ROOM_SECONDS = 3600
 
 
 class SinkResponse(Struct, gc=False):
-    """A sink's response. `status` is 0 until the headers are in. `is_whole` is False if the body was cut."""
+    """A sink's response. `is_whole` is False if the body was cut."""
 
     fields: dict[bytes, bytes]
     """The headers as they were written. Of two with one name, the last counts."""
@@ -45,6 +45,10 @@ class SinkResponse(Struct, gc=False):
             name.decode().lower(): value.decode(errors="surrogateescape").strip(" \t")
             for name, value in self.fields.items()
         }
+
+
+# Stands for the response until its headers are in, with the status 0. It is shared, so nothing may change it.
+_NONE_YET = SinkResponse({}, bytearray())
 
 
 class Room(Protocol):
@@ -86,10 +90,10 @@ class SinkConnection(asyncio.Protocol):
         self.on_header = self._fields.__setitem__
         self._parser: Any = httptools.HttpResponseParser(self)
         self._waiter: asyncio.Future[SinkResponse] | None = None
-        self._response = SinkResponse({}, bytearray())
+        self._response = _NONE_YET
         # Most sinks accept each event with the same bytes and no body, which need to be parsed only once.
         self._usual_bytes = b""
-        self._usual = self._response
+        self._usual = _NONE_YET
         self._received = 0
         self._keep = 0
         self._room: Room | None = None
@@ -111,7 +115,7 @@ class SinkConnection(asyncio.Protocol):
         A body that comes in pieces is read only as fast as `room` grows, and that wait moves the deadline.
         """
         self._waiter = waiter = self._loop.create_future()
-        self._response = SinkResponse({}, bytearray())
+        self._response = _NONE_YET
         self._received = 0
         self._complete = False
         self._large = len(head) + len(body) > _ONE_FLIGHT_BYTES
@@ -205,8 +209,7 @@ class SinkConnection(asyncio.Protocol):
 
     def on_headers_complete(self) -> None:
         if (status := self._parser.get_status_code()) >= 200:
-            self._response.status = status
-            self._response.fields = self._fields.copy()
+            self._response = SinkResponse(self._fields.copy(), bytearray(), status)
             if status != 200 and self._keep > SMALL_BODY_BYTES:
                 # Only a 200 has a body that is used whole.
                 self._keep = SMALL_BODY_BYTES
@@ -214,7 +217,7 @@ class SinkConnection(asyncio.Protocol):
 
     def on_body(self, data: bytes) -> None:
         # One byte more than is wanted shows that there was more.
-        if self._keep:
+        if self._keep and self._response.status:
             self._response.body += data[: self._keep + 1 - len(self._response.body)]
 
     def on_message_complete(self) -> None:
@@ -263,7 +266,7 @@ class SinkConnection(asyncio.Protocol):
             waiter.set_result(self._response)
             if self._response.body:
                 # An idle connection must not hold on to a reply.
-                self._response = SinkResponse({}, bytearray())
+                self._response = _NONE_YET
 
     def _ended(self) -> None:
         if self._received:
