@@ -114,7 +114,9 @@ class Pipeline:
         """
         if has_arrived(request):
             # Nothing has to wait, so the body is verified or refused before any other request runs.
-            body = await self._bodies.read(request, source.name, source.takes_large_bodies)
+            body = self._bodies.take_arrived(request, source.name)
+            if body is None:
+                body = await self._bodies.read(request, source.name, source.takes_large_bodies)
             return await authenticator.authenticate_body(request, body), body
         try:
             body = await self._bodies.read(request, None, source.takes_large_bodies)

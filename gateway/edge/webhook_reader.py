@@ -43,11 +43,11 @@ class WebhookReader:
 
     async def read(self, request: Request, body: bytes) -> Event | Response:
         """Return a verified request's event, or the response if it is only a check. Raises InvalidEvent."""
-        webhook = Webhook(request.method, request.target, request.headers, body, request.signed)
+        payload = None
         may_have_a_payload = self.provider and self.provider.sends_payload_forms
         if may_have_a_payload and forms.is_form(request.headers, body) and (pieces := forms.payload_in(body)):
             payload = b"".join([piece async for _, piece in in_turns(pieces)])
-            webhook = webhook._replace(payload=payload)
+        webhook = Webhook(request.method, request.target, request.headers, body, request.signed, payload)
         decoded = self.decoder.decode(webhook)
         if isinstance(decoded, EndpointCheck):
             return Response(200, _JSON if decoded.body else None, decoded.body)

@@ -81,7 +81,7 @@ class _Level:
             return True
         except (msgspec.DecodeError, RecursionError):
             return False
-        for level, value in zip(levels, astuple(values), strict=True):
+        for level, value in zip(levels, astuple(values)):  # noqa: B905
             if value and level:
                 if level._pointer and len(value) <= self._most_bytes and (text := _text_of(bytes(value))):
                     found[level._pointer] = text

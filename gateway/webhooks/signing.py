@@ -119,7 +119,7 @@ def _keyed(key: bytes, algorithm: str) -> hmac.HMAC:
 @lru_cache(maxsize=1024)
 def _items_after(prefix: str) -> re.Pattern[str]:
     """Return a pattern for the rest of each item that starts with the prefix, in a list in a header."""
-    return re.compile(rf"(?<![^\s,]){re.escape(prefix)}([^\s,]+)")
+    return re.compile(rf"(?<![^ \t,]){re.escape(prefix)}([^ \t,]+)")
 
 
 def _decoded_key(secret: bytes) -> bytes:

@@ -1,13 +1,14 @@
 """A plain webhook, as the decoder gets it."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 from urllib.parse import parse_qsl
+
+from msgspec import Struct
 
 from gateway.webhooks.signing import SignedFields
 
 
-class Webhook(NamedTuple):
+class Webhook(Struct, frozen=True, gc=False):
     """A request that has passed its source's credentials."""
 
     method: str

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Generic, NamedTuple, TypeVar
 
+from msgspec import Struct
 from pydantic import AfterValidator
 
 from gateway.edge.auth.key_sets import KeySets, KeySource
@@ -76,7 +77,7 @@ class AuthServices:
     key_sets: KeySets
 
 
-class Proof(NamedTuple):
+class Proof(Struct, frozen=True, gc=False):
     """The result of a successful check: the credential that the request matches."""
 
     credential: Credential

@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Annotated, NamedTuple, Self
+from typing import Annotated, Self
 
+from msgspec import Struct
 from pydantic import Field, model_validator
 
 from gateway.edge.auth.logins import unavailable
@@ -141,13 +142,13 @@ class _SignatureChecker(RequestChecker):
             _candidates(self._signers, request.headers, time.time())
 
     async def check(self, offered: str, request: Request, body: bytes) -> Proof:
-        signer, _, signed = verify(self._signers, request.headers, body, time.time())
-        if signed.timestamp:
-            request.signed = signed
-        return Proof(signer)
+        found = verify(self._signers, request.headers, body, time.time())
+        if found.signed.timestamp:
+            request.signed = found.signed
+        return Proof(found.signer)
 
 
-class _Candidate(NamedTuple):
+class _Candidate(Struct, frozen=True, gc=False):
     """One way in which a request may have been signed."""
 
     signer: Signer
