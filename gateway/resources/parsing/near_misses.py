@@ -5,6 +5,7 @@ Skipping such a manifest as someone else's would free a source's route, drop a b
 
 from collections.abc import Iterable, Sequence
 from difflib import SequenceMatcher
+from functools import lru_cache
 
 from gateway.resources.kinds.event_policy import EventPolicy
 from gateway.resources.kinds.source import CloudEventsSource
@@ -61,4 +62,10 @@ def _word_meant_by(written: object, known: Iterable[str]) -> str | None:
 
 def _likeness(written: str, known: str) -> float:
     # The comparison takes time that grows with the text, and a much longer text is no near miss.
-    return SequenceMatcher(None, written[: 2 * len(known)].lower(), known.lower()).ratio()
+    return _ratio(written[: 2 * len(known)].lower(), known.lower())
+
+
+# Thousands of manifests have the same few kinds and keys. Comparing them anew takes a quarter of a reload.
+@lru_cache(maxsize=4096)
+def _ratio(one: str, other: str) -> float:
+    return SequenceMatcher(None, one, other).ratio()
