@@ -64,6 +64,7 @@ class Brokers:
                 # Resume first: retiring a store closes the former store of the same class.
                 self._resume_former_store(wanted[name])
                 self._retire(broker, tasks)
+                self._recorders[name].store_was_replaced()
             elif wanted[name].store != broker.plan.store:
                 if _groups(broker.plan).isdisjoint(_groups(wanted[name])):
                     # As after an edit of `redis.group`. Marked as removed, the old groups stay in sight.

@@ -9,6 +9,9 @@ from gateway.telemetry.throughput import Throughput
 from gateway.telemetry.trigger_recorder import TriggerRecorder, TriggerState
 
 _MOST_NAMED = 20
+_NO_EVENTS = TriggerState(
+    backlog=0, oldest=None, parked=0, is_backed_up=False, is_removed=False, read_problem=None
+)
 
 
 class BrokerRecorder:
@@ -49,6 +52,10 @@ class BrokerRecorder:
         if backed_up and backed_up != self.backed_up and self._throttle.allows((self.label, "full")):
             log.error("store is full", broker=self.label, triggers=backed_up[:_MOST_NAMED])
         self.backed_up = backed_up
+
+    def store_was_replaced(self) -> None:
+        """Stop showing the former store's events here. The new store may not answer for a long time."""
+        self.measured(dict.fromkeys(self._triggers, _NO_EVENTS))
 
     def _log_removed(self, states: Mapping[str, TriggerState]) -> None:
         """Log each removed trigger, and again if its counts grow: a first measurement can miss events."""

@@ -144,8 +144,10 @@ def test_a_mistyped_address_that_is_corrected_leaves_no_backlog_in_the_metrics(s
     gateway = serve_with_events_left(serve, sink, kit)
     trigger = kit.trigger("old", sink.url, delivery=RETRY_IN_AN_HOUR)
     former = f"broker/default/{kit.name} (former Redis)"
+    eventually(lambda: kit.held(gateway, "old") == (1, 1))
     gateway.reload([*kit.broker({"redis.address": f"127.0.0.1:{free_port()}"}), trigger])
     eventually(lambda: gateway.metric("gateway_trigger_parked_events", broker=former) == 1)
+    assert gateway.metric("gateway_trigger_parked_events", broker=f"broker/default/{kit.name}") == 0
     gateway.reload([*kit.broker(other_edit), trigger])
     assert gateway.metric("gateway_trigger_parked_events", broker=former) == 0
     assert not gateway.logged("events stay in a closed store")
