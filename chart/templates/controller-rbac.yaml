@@ -2,7 +2,13 @@
 rules:
 - apiGroups: [""]
   resources: [secrets]
-  resourceNames: [{{ include "gateway.name" . }}-plan{{ if .Values.broker.enabled }}, {{ include "gateway.name" . }}-broker-plan{{ end }}]
+  resourceNames:
+  - {{ include "gateway.name" . }}-plan
+  {{- if .Values.broker.enabled }}
+  - {{ include "gateway.name" . }}-broker-plan
+  # The controller makes this one itself, so that it outlasts the release, as Kafka's topics do.
+  - {{ include "gateway.name" . }}-broker-plan-reserved-names
+  {{- end }}
   verbs: [list, watch, create, patch]
 - apiGroups: [coordination.k8s.io]
   resources: [leases]

@@ -13,7 +13,7 @@ from gateway.errors import ConfigError
 
 FORMAT = 1
 
-# About 10,000 names. In a cluster, the record shares a Secret with the brokers' Plan.
+# About 10,000 names. In a cluster, the record has to fit in a Secret.
 _MOST_BYTES = 150_000
 _DIGEST_LENGTH = 12
 _PUNCTUATION = 3

@@ -68,12 +68,16 @@ def test_the_list_takes_nothing_from_a_namespaces_share():
 
 def test_the_list_gives_way_in_a_secret_that_is_nearly_full():
     plan = in_cluster(orphans("shop", 100))
-    plan = structs.replace(plan, password_key=random.Random(0).randbytes(900_000))
-    room = 2**20 - len(codec.encode(plan))
-    assert fitted_to_a_secret(plan, b"x" * room) == plan
-    fitted = fitted_to_a_secret(plan, b"x" * (room + 1))
+
+    def padded(size):
+        return structs.replace(plan, password_key=random.Random(0).randbytes(size))
+
+    # Each further random byte takes about one more byte of the Secret.
+    filling = 1_030_000 + 2**20 - len(codec.encode(padded(1_030_000)))
+    assert fitted_to_a_secret(padded(filling - 200)) == padded(filling - 200)
+    fitted = fitted_to_a_secret(padded(filling + 200))
     assert fitted.not_ready == NotReadyList(left_out=100)
-    assert len(codec.encode(fitted)) + room + 1 <= 2**20
+    assert len(codec.encode(fitted)) <= 2**20
 
 
 def test_a_provisional_problem_is_not_listed():
