@@ -2,8 +2,8 @@
 
 `view` watches the cluster and makes a Catalog of it, with the help of `watched`, `referenced` and
 `sink_kinds`. On any change, `reconciler` resolves the whole Catalog, and `publisher` writes the Plans that
-differ, after the record in `reserved_names`. `statuses` then writes each resource's status, which
-`conditions` renders. Every replica watches and resolves, but only the holder of the Lease writes.
+differ, once `reserved_names` has stored their Kafka names. `statuses` then writes each resource's status,
+which `conditions` renders. Every replica watches and resolves, but only the holder of the Lease writes.
 
 Beside that loop, `token_keeper` gets the ServiceAccount tokens that the last pass asked for. `token_ledger`
 holds them and says which are due, and `token_issuer` talks to the API server.

@@ -1,28 +1,23 @@
 """Reads and writes the Plans of the edge pods and the broker pods."""
 
 from collections.abc import Callable
-from typing import Any
 
 from gateway.controller.metrics import ControllerMetrics
-from gateway.controller.reserved_names import ReservedNamesSecret
 from gateway.controller.settings import ControllerSettings
 from gateway.feeds.plan_secret import PlanSecret, fitted_to_a_secret
 from gateway.kube.api import Api, ApiError
-from gateway.kube.informer import Informer
 from gateway.plan import partition
 from gateway.plan.codec import size_of
 from gateway.plan.model import Plan
 from gateway.resolver.catalog import Pods
 from gateway.resolver.driver import Resolution
-from gateway.resolver.reservations import Reservations
 from gateway.telemetry.logs import LogThrottle, log
 
 
 class Publisher:
     """Writes each Plan to its Secret, and reads the last ones back for the resolver.
 
-    The Secrets are the controller's only lasting state. If one is deleted, the latest resolution in memory
-    takes its place.
+    If one of the Secrets is deleted, the latest resolution in memory takes its place.
     """
 
     def __init__(
@@ -34,11 +29,7 @@ class Publisher:
         # The brokers' Plan is written first, so that a source never points at a broker that is not there yet.
         names = {Pods.BROKER: settings.broker_secret, Pods.EDGE: settings.plan_secret}
         self._secrets = {pods: PlanSecret(api, *name, changed) for pods, name in names.items() if name}
-        self.informers: list[Informer[Any]] = [secret.informer for secret in self._secrets.values()]
-        self._reserved_names: ReservedNamesSecret | None = None
-        if settings.broker_secret:
-            self._reserved_names = ReservedNamesSecret(api, settings.broker_secret, changed)
-            self.informers.append(self._reserved_names.informer)
+        self.informers = [secret.informer for secret in self._secrets.values()]
 
     @property
     def can_publish(self) -> bool:
@@ -50,10 +41,6 @@ class Publisher:
         if edge is None:
             return None
         return partition.joined(edge, self._previous_part(Pods.BROKER) or Plan(b"", ()))
-
-    def reservations(self) -> Reservations | None:
-        stored = self._reserved_names.read() if self._reserved_names else None
-        return stored or (self._latest.reservations if self._latest else None)
 
     async def publish(self, resolution: Resolution, is_leader: Callable[[], bool]) -> None:
         """Write each Plan that differs. Raises ApiError, but only after it has tried both."""
@@ -76,9 +63,6 @@ class Publisher:
         self._metrics.plan_bytes.labels(pods).set(size_of(part.without_not_ready()))
         if error := secret.informer.error:
             raise ApiError(error.status, str(error))
-        if pods is Pods.BROKER and self._reserved_names and is_leader():
-            # Before the Plan, so that no topic is used without being reserved.
-            await self._reserved_names.save(resolution.reservations)
         part = fitted_to_a_secret(part)
         if is_leader() and part != secret.plan:
             await secret.write(part)

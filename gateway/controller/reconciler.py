@@ -7,6 +7,7 @@ from time import monotonic
 
 from gateway.controller.metrics import ControllerMetrics
 from gateway.controller.publisher import Publisher
+from gateway.controller.reserved_names import ReservedNamesSecret
 from gateway.controller.settings import ControllerSettings
 from gateway.controller.statuses import StatusWriter
 from gateway.controller.token_issuer import TokenIssuer
@@ -15,8 +16,10 @@ from gateway.controller.token_ledger import TokenLedger
 from gateway.controller.view import ClusterView, Snapshot
 from gateway.kube.api import Api, ApiError
 from gateway.kube.lease import Lease
-from gateway.resolver.catalog import UnreadKinds
+from gateway.plan.model import Plan
+from gateway.resolver.catalog import Catalog, UnreadKinds
 from gateway.resolver.driver import Resolution, resolve
+from gateway.resolver.reservations import Reservations
 from gateway.telemetry.logs import LogThrottle, log
 
 _SETTLE_SECONDS = 0.05
@@ -53,6 +56,10 @@ class Reconciler:
         ledger = TokenLedger(settings.renew_tokens_after)
         self._tokens = TokenKeeper(issuer.issue, ledger, self._is_leader, changed, metrics)
         self._informers = [*self._publisher.informers, *self._view.informers]
+        self._reserved_names: ReservedNamesSecret | None = None
+        if settings.broker_secret:
+            self._reserved_names = ReservedNamesSecret(api, settings.broker_secret, changed)
+            self._informers.append(self._reserved_names.informer)
         metrics.leader.set_function(self._is_leader)
         for informer in self._informers:
             tasks.create_task(informer.run(), name="watch")
@@ -112,7 +119,7 @@ class Reconciler:
             self._tasks.create_task(self.lease.run(), name="lease")
 
         catalog = snapshot.catalog.with_tokens(self._tokens.tokens(previous))
-        resolution = resolve(catalog, self._settings, previous, self._publisher.reservations())
+        resolution, are_names_saved = await self._resolve_and_reserve(catalog, previous)
         self._tokens.want(resolution.wanted_tokens)
         self._count(resolution)
         await self._publisher.publish(resolution, self._is_leader)
@@ -122,7 +129,24 @@ class Reconciler:
             for status in resolution.statuses
             if self._is_leader() and not any(problem.is_provisional for problem in status.problems)
         )
-        return not snapshot.needs_retry
+        return are_names_saved and not snapshot.needs_retry
+
+    async def _resolve_and_reserve(self, catalog: Catalog, previous: Plan | None) -> tuple[Resolution, bool]:
+        """Resolve, and store the reserved names before any Plan uses them. Also return whether that worked.
+
+        If it did not, only the resources that ask for a new name are closed.
+        """
+        record = self._reserved_names
+        reservations = record.read() if record else Reservations()
+        resolution = resolve(catalog, self._settings, previous, reservations)
+        if record is None or reservations.problem or not self._is_leader():
+            return resolution, True
+        reservations = await record.save(resolution.reservations)
+        if reservations.problem is None:
+            return resolution, True
+        if self._throttle.allows("reserving"):
+            log.error("cannot save the reserved names", problem=reservations.problem)
+        return resolve(catalog, self._settings, previous, reservations), False
 
     def _report_unread_namespaces(self, snapshot: Snapshot) -> None:
         may_pass: dict[str, bool] = {}

@@ -11,35 +11,48 @@ from gateway.kube.api import Api, ApiError
 from gateway.kube.informer import Name
 from gateway.kube.watched_secret import WatchedSecret
 from gateway.resolver.reservations import Reservations
-from gateway.telemetry.logs import LogThrottle, log
 
 
 class ReservedNamesSecret:
-    """Reads and writes the record. The caller must run `informer`. The first reservation makes the Secret."""
+    """Reads and writes the record. The caller must run `informer`. The first reservation makes the Secret.
+
+    It remembers every name that was stored, and so repairs a Secret that is deleted or set back.
+    """
 
     def __init__(self, api: Api, broker_plan: Name, changed: Callable[[], None]) -> None:
-        namespace, plan_name = broker_plan
-        self._secret = WatchedSecret(
-            api, (namespace, f"{plan_name}-reserved-names"), "reserved-names.json", bytes, changed
-        )
-        self._throttle = LogThrottle()
+        name = broker_plan[0], f"{broker_plan[1]}-reserved-names"
+        self._secret = WatchedSecret(api, name, "reserved-names.json", bytes, changed)
+        self._where = "Secret {}/{}".format(*name)
+        self._remembered = Reservations()
         self.informer = self._secret.informer
 
-    def read(self) -> Reservations | None:
+    def read(self) -> Reservations:
+        """Return the reserved names. If the Secret cannot be read, they come with the problem."""
+        if error := self.informer.error:
+            return self._with_problem(f"cannot be watched: {error}")
         if stored := self._secret.value:
             try:
-                return Reservations.decode(stored)
+                # With no new name, `with_names` only keeps the record within its size.
+                self._remembered = Reservations.decode(stored).joined_with(self._remembered).with_names({})
             except ConfigError as error:
-                if self._throttle.allows("damaged"):
-                    log.error("starting a new record of reserved names", problem=str(error))
-        return None
+                return self._with_problem(f"is unusable. {error} Restore or delete it.")
+        return self._remembered
 
-    async def save(self, reservations: Reservations) -> None:
-        """Write the record, unless it is empty or is there already. Raises ApiError."""
-        if reservations == Reservations():
-            return
-        if error := self.informer.error:
-            # The names were handed out without the record, which may give them to another namespace.
-            raise ApiError(error.status, str(error))
-        if (encoded := reservations.encode()) != self._secret.value:
-            await self._secret.write(encoded, encoded)
+    async def save(self, wanted: Reservations) -> Reservations:
+        """Store the names and return them, or else return the earlier ones with the problem.
+
+        Raises ApiError if another leader has written.
+        """
+        encoded = wanted.encode()
+        if encoded != (self._secret.value or Reservations().encode()):
+            try:
+                await self._secret.write(encoded, encoded)
+            except ApiError as error:
+                if error.status == 409:
+                    raise
+                return self._with_problem(f"cannot be written: {error}")
+        self._remembered = wanted
+        return wanted
+
+    def _with_problem(self, problem: str) -> Reservations:
+        return self._remembered.with_problem(f"The {self._where} {problem}")

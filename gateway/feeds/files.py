@@ -48,10 +48,10 @@ class FileFeed:
         """Read and resolve the files once. The first call raises ConfigError if any of them is invalid."""
         manifests = self._reader.read(list_files(self._paths) if listing is None else listing)
         file = self._reserved_names
-        reservations = (file and file.read()) or self._reservations
+        reservations = file.read(self._reservations) if file else self._reservations
         resolution = resolve(manifests.catalog, self._settings, self._plan, reservations)
-        if file and resolution.reservations != reservations:
-            file.write(resolution.reservations)
+        if file and not reservations.problem:
+            file.save(resolution.reservations)
         if self._holders:
             self._holders.write(holders_in(resolution.plan, in_cluster=False))
         targets = frozenset(status.key for status in resolution.statuses if is_a_target(status.key))

@@ -178,6 +178,15 @@ def _take_names(
                 owner = reservations.owner_of(name.text) if name.is_reserved else None
                 if owner not in (None, key.namespace):
                     raise _name_conflict(f"The namespace {owner}", name)
+                if (
+                    reservations.problem
+                    and name.is_reserved
+                    and not owner
+                    and wants_a_new_name(resource, names)
+                ):
+                    raise Unresolved(
+                        "CannotReserve", f"Kafka names cannot be reserved. {reservations.problem}"
+                    )
             holders.update({name.text: str(key) for name in names})
             granted[key] = names
     return granted

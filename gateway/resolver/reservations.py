@@ -27,7 +27,11 @@ class _Stored(msgspec.Struct):
 class Reservations:
     """For each namespace, short digests of its names, least recently used first."""
 
-    def __init__(self, digests: Mapping[str, Sequence[str]] | None = None) -> None:
+    def __init__(
+        self, digests: Mapping[str, Sequence[str]] | None = None, problem: str | None = None
+    ) -> None:
+        self.problem = problem
+        """Why the stored record cannot be read or written. Only names that are known may then be used."""
         self._digests = {namespace: list(listed) for namespace, listed in (digests or {}).items() if listed}
         self._owners = {digest: namespace for namespace, listed in self._digests.items() for digest in listed}
 
@@ -36,6 +40,19 @@ class Reservations:
 
     def owner_of(self, name: str) -> str | None:
         return self._owners.get(_digest(name))
+
+    def with_problem(self, problem: str) -> "Reservations":
+        return Reservations(self._digests, problem)
+
+    def joined_with(self, remembered: "Reservations") -> "Reservations":
+        """Add the names that only `remembered` has, as the oldest. A restored backup then frees no name."""
+        digests = {
+            namespace: [digest for digest in listed if digest not in self._owners]
+            for namespace, listed in remembered._digests.items()
+        }
+        for namespace, listed in self._digests.items():
+            digests.setdefault(namespace, []).extend(listed)
+        return Reservations(digests)
 
     def with_names(self, in_use: Mapping[str, str]) -> "Reservations":
         """Add the names that are in use now, each with its namespace.

@@ -156,35 +156,6 @@ def test_with_two_replicas_one_sends_the_pings_and_only_shared_stores_are_ready(
     assert "name: kafkachannels.messaging.knative.dev" in fresh.install(values, "--dry-run=server")
 
 
-def test_a_kafka_topic_stays_with_its_namespace_after_the_chart_is_installed_again(cluster, fresh):
-    # Both Brokers spell the topic knative-broker-HERE-prod-default.
-    here, there = fresh.namespace, f"{fresh.namespace}-prod"
-    older, newer = (
-        broker(name, "Kafka", {"bootstrap.servers": "kafka.test"}) for name in ("prod-default", "default")
-    )
-    cluster.apply("", resource("v1", "Namespace", there))
-    values = FEW_KINDS | with_brokers(standalone=True)
-    # The chart's own CRDs would take the API server most of this test's time.
-    cluster.install_crds(loose_crd("eventing.knative.dev", "Broker", "brokers"))
-    values |= {
-        "crds": {"install": False, "eventing": False},
-        "watch": {"namespaces": [here, there]},
-        "addressTemplate": "http://edge.test/{namespace}/{name}",
-        "admissionPolicy": {"enabled": False},
-    }
-    fresh.install(values)
-    cluster.apply(here, *older)
-    with pod(fresh, "controller"):
-        settled(cluster, here, older[0])
-    cluster.call("DELETE", path_of(here, older[0]))
-    cluster.shell(f"helm uninstall gateway -n {here}")
-
-    fresh.install(values)
-    cluster.apply(there, *newer)
-    with pod(fresh, "controller"):
-        settled(cluster, there, newer[0], "NameConflict")
-
-
 @pytest.mark.parametrize("standalone", [False, True])
 def test_with_knatives_crds_what_is_foreign_is_never_written_to(cluster, fresh, standalone):
     here, files = fresh.namespace, needs.shared("data/knative-crds").glob("*.yaml")

@@ -3,10 +3,11 @@
 import pytest
 
 from gateway.errors import ConfigError
+from gateway.feeds.files import FileFeed
 from gateway.resolver.driver import resolve
 from gateway.resolver.reservations import Reservations
 from gateway.resolver.settings import ClusterPolicy
-from tests.rigs.manifests import broker, trigger
+from tests.rigs.manifests import broker, trigger, write
 from tests.support.plans import catalog_of, placed, settings_with
 
 SETTINGS = settings_with(cluster=ClusterPolicy(standalone=True))
@@ -55,6 +56,36 @@ def test_before_there_is_a_record_the_running_broker_keeps_the_topic():
     running = resolve(catalog_of(NEWER), SETTINGS).plan
     after = resolve(catalog_of(team("shop-prod", "default", typo=1) + NEWER), SETTINGS, running).plan
     assert [each.name for each in after.brokers if each.store] == ["broker/shop/prod-default"]
+
+
+def test_without_its_record_only_what_asks_for_a_new_kafka_name_is_closed():
+    running = [*OLDER, *team("plain", "default", store="Embedded")]
+    before = resolve(catalog_of(running), SETTINGS).plan
+    manifests = [*running, *team("new", "kafka"), *team("new", "embedded", "e", store="Embedded")]
+    after = resolve(catalog_of(manifests), SETTINGS, before, Reservations(problem="It is damaged."))
+    assert {str(each.key): each.problems[0].reason for each in after.statuses if each.problems} == {
+        "Broker new/kafka": "CannotReserve",
+        "Trigger new/t": "CannotReserve",
+    }
+
+
+def test_an_older_record_frees_no_name_that_is_remembered():
+    stored = Reservations().with_names({"contested": "stored"})
+    joined = stored.joined_with(Reservations().with_names({"contested": "other", "later": "other"}))
+    assert [joined.owner_of(name) for name in ("contested", "later")] == ["stored", "other"]
+
+
+def test_a_damaged_file_of_names_is_not_replaced_and_gives_out_no_name(tmp_path):
+    record, file = tmp_path / "reserved-names.json", write(tmp_path / "a.yaml", NEWER)
+    record.write_text("{")
+    resolution, _ = FileFeed([file], settings_with(), tmp_path).load()
+    problem = resolution.statuses[0].problems[0]
+    assert (problem.reason, str(record) in problem.message) == ("CannotReserve", True)
+    assert record.read_text() == "{"
+
+    record.unlink()
+    assert FileFeed([file], settings_with(), tmp_path).load()[0].statuses[0].ready
+    assert Reservations.decode(record.read_bytes()) != Reservations()
 
 
 def test_a_full_record_forgets_only_the_busiest_namespaces_oldest_names():
