@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+from bisect import bisect_left
 
 from msgspec import structs
 
@@ -72,10 +73,13 @@ def test_the_list_gives_way_in_a_secret_that_is_nearly_full():
     def padded(size):
         return structs.replace(plan, password_key=random.Random(0).randbytes(size))
 
-    # Each further random byte takes about one more byte of the Secret.
-    filling = 1_030_000 + 2**20 - len(codec.encode(padded(1_030_000)))
-    assert fitted_to_a_secret(padded(filling - 200)) == padded(filling - 200)
-    fitted = fitted_to_a_secret(padded(filling + 200))
+    def is_too_large(size):
+        return len(codec.encode(padded(size))) > 2**20
+
+    # The search ends between two sizes, one byte apart, of which only the smaller fits.
+    first_too_large = bisect_left(range(2**20), True, lo=1_000_000, key=is_too_large)
+    assert fitted_to_a_secret(padded(first_too_large - 1)) == padded(first_too_large - 1)
+    fitted = fitted_to_a_secret(padded(first_too_large))
     assert fitted.not_ready == NotReadyList(left_out=100)
     assert len(codec.encode(fitted)) <= 2**20
 
