@@ -47,6 +47,11 @@ from gateway.telemetry.recorder import Recorder
 if TYPE_CHECKING:
     from gateway.edge.limits.shared_state import SharedState
 
+_LOCK_POLL_SECONDS = 0.05
+_USUAL_WAIT_FOR_A_PLAN_SECONDS = 120
+# The end of a drain is kept for the requests that came last, and for the memory brokers that took them.
+_SECONDS_FOR_THE_LAST_REQUESTS = 5
+
 
 def default_data_dir() -> Path:
     return platformdirs.user_data_path("cloudevents-gateway")
@@ -67,6 +72,8 @@ class InstanceSettings:
     """PEM files, or folders of them, with authorities that are trusted for every sink."""
     drain_seconds: float = 35
     data_dir: Path = field(default_factory=default_data_dir)
+    is_pod: bool = False
+    """A pod waits for a locked data folder, and runs without a store that it cannot open. Others exit."""
     name: str | None = None
     """Tells replicas apart. After a restart under the same name, unfinished deliveries resume at once."""
     wrap_public_handler: Callable[[Handler], Handler] = lambda handler: handler
@@ -116,14 +123,14 @@ class Instance:
             denied_networks=denied,
             bytes_for_each_trigger=services.memory.bytes_for_each_trigger,
         )
-        self._brokers = Brokers(environment, services, telemetry)
-        self._parked = ParkedEvents(self._brokers, services)
+        self.brokers = Brokers(environment, services, telemetry)
+        self._parked = ParkedEvents(self.brokers, services)
         self._schedules = Schedules(leads, telemetry, Clock())
         self._snapshots = SnapshotBuilder(
             name=name,
             state=self._state,
             edge=edge,
-            brokers=self._brokers,
+            brokers=self.brokers,
             schedules=self._schedules,
             telemetry=telemetry,
         )
@@ -154,7 +161,7 @@ class Instance:
             )
             # The counts are loaded before the first Plan, and so before any request can spend a quota.
             async with asyncio.TaskGroup() as tasks, self._quotas.kept_on_disk(tasks):
-                background = [self._follow(feed, tasks), self._retry_internal_port()]
+                background = [self._follow(feed, tasks), self._retry_internal_port(), self._expect_a_plan()]
                 background.append(self._snapshots.parked_reasons.follow())
                 if self._certificate:
                     background.append(self._certificate.follow(self._metrics.certificate_stale.set))
@@ -192,19 +199,39 @@ class Instance:
             async for update in feed:
                 self._stale = update.problems if isinstance(update, Stale) else ()
                 self._metrics.plan_stale.set(isinstance(update, Stale))
-                if isinstance(update, Stale):
+                if isinstance(update, Stale) and self._plan:
                     kept = "keeping the last good version" if update.plan else "keeping the last Plan"
-                    log.error(kept if self._plan else "no Plan yet", problems=update.problems[:20])
+                    log.error(kept, problems=update.problems[:20])
+                elif isinstance(update, Stale):
+                    log.info("no Plan yet", problems=update.problems[:20])
                 plan = update.plan if isinstance(update, Stale) else update
                 if plan and plan != self._plan:
                     await self._apply(plan, tasks)
 
+    async def _expect_a_plan(self) -> None:
+        """Log an error while the first Plan is overdue. On a first install, pods start before it exists."""
+        await asyncio.sleep(_USUAL_WAIT_FOR_A_PLAN_SECONDS)
+        while self._plan is None:
+            log.error("still not ready", cause=self._why_not_ready, problems=self._stale[:20])
+            await asyncio.sleep(_USUAL_WAIT_FOR_A_PLAN_SECONDS)
+
+    async def _wait_for_the_data_dir(self, plan: Plan) -> None:
+        """Wait while the pod that this one replaces still has the volume's lock."""
+        if self.brokers.is_locked_out(plan.brokers):
+            self._why_not_ready = f"waiting for another process to release {self._settings.data_dir}"
+            log.info("waiting for the data folder", folder=str(self._settings.data_dir))
+        while self.brokers.is_locked_out(plan.brokers):  # noqa: ASYNC110
+            await asyncio.sleep(_LOCK_POLL_SECONDS)
+
     async def _apply(self, plan: Plan, tasks: asyncio.TaskGroup) -> None:
+        is_first = self._plan is None
+        if is_first and self._settings.is_pod:
+            await self._wait_for_the_data_dir(plan)
         self._wants_internal_port = not all(source.public for source in plan.sources)
         try:
             await self._fit_internal_port()
         except ConfigError as error:
-            if self._plan is None:
+            if is_first:
                 raise
             # The Plan still applies: it may revoke a password, or take a source off the public port.
             log.error("the internal port is closed until it is free", problem=str(error))
@@ -212,13 +239,13 @@ class Instance:
 
         def sink_at(endpoint: Endpoint) -> Sink | None:
             if endpoint.broker:
-                return self._brokers.running.get(endpoint.broker)
+                return self.brokers.running.get(endpoint.broker)
             # Senders to one target share its sink. Entries that the controller could not read come last in a
             # Plan and may have older credentials, so the first ones count.
             return self._sinks.sink(in_use.setdefault(endpoint.without_secrets(), endpoint))
 
         # Nothing below awaits, so a request sees either the old Plan or the new one.
-        self._brokers.apply(plan.brokers, sink_at, tasks)
+        self.brokers.apply(plan.brokers, sink_at, tasks, must_work=is_first and not self._settings.is_pod)
         self._schedules.apply(plan.schedules, sink_at, tasks)
         self._edge.apply(plan, sink_at, tasks)
         self._sinks.keep_only(in_use.values())
@@ -248,14 +275,22 @@ class Instance:
                 await self._fit_internal_port()
 
     async def _drain(self, tasks: asyncio.TaskGroup) -> None:
-        """Stop the schedules and ports, then the brokers, then the sinks. Each still needs the later ones."""
-        self._why_not_ready = "draining"
+        """Stop the schedules, the durable brokers' deliveries, the ports, the stores and the sinks, in order.
+
+        The ports stay open while slow deliveries finish, because no other process can take over the stores
+        until then.
+        """
         log.info("draining")
         seconds = self._settings.drain_seconds
         deadline = monotonic() + seconds
         self._schedules.apply((), lambda _: None, tasks)
-        cut = sum(await asyncio.gather(self._public.drain(seconds), self._internal.drain(seconds)))
-        await self._brokers.drain(deadline - monotonic())
+        deliveries = tasks.create_task(self.brokers.stop_durable(seconds))
+        await asyncio.wait([deliveries], timeout=max(seconds - _SECONDS_FOR_THE_LAST_REQUESTS, 0))
+        self._why_not_ready = "draining"
+        left = deadline - monotonic()
+        cut = sum(await asyncio.gather(self._public.drain(left), self._internal.drain(left)))
+        await deliveries
+        await self.brokers.drain(deadline - monotonic())
         self._edge.close(tasks)
         self._sinks.keep_only(())
         self._running_telemetry.close()

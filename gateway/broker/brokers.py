@@ -8,6 +8,7 @@ from time import monotonic
 from gateway.broker.broker import Broker
 from gateway.broker.services import BrokerServices
 from gateway.broker.stores.classes import STORE_CLASSES, class_of
+from gateway.broker.stores.data_dir import DataDirInUse
 from gateway.broker.stores.store_class import StoreEnvironment
 from gateway.errors import ConfigError
 from gateway.plan.model import BrokerPlan, Endpoint
@@ -38,17 +39,28 @@ class Brokers:
         self._new_recorder = partial(BrokerRecorder, telemetry=telemetry)
         self._recorders: dict[str, BrokerRecorder] = {}
         self._tasks: dict[Hashable, asyncio.Task[None]] = {}
-        self._is_first_plan = True
+
+    def is_locked_out(self, plans: Sequence[BrokerPlan]) -> bool:
+        """Claim the data folder if these brokers need it, and return whether another process has it."""
+        try:
+            if any(plan.store and class_of(plan.store).uses_data_dir for plan in plans):
+                self._environment.data_dir.claim()
+        except OSError as error:
+            # Any other fault is reported by the stores that meet it.
+            return isinstance(error, DataDirInUse)
+        return False
 
     def apply(
         self,
         plans: Sequence[BrokerPlan],
         sink_at: Callable[[Endpoint], Sink | None],
         tasks: asyncio.TaskGroup,
+        *,
+        must_work: bool = False,
     ) -> None:
         """Start, update, pause, retire and end brokers, so that they match these plans.
 
-        Raises ConfigError only for the first Plan. Later, a broker that cannot run responds with 503.
+        A broker that cannot run responds with 503. With `must_work`, it raises ConfigError instead.
         """
         wanted = {plan.name: plan for plan in plans}
         for label, broker in list(self.former.items()):
@@ -73,41 +85,43 @@ class Brokers:
         ready = [plan for plan in plans if plan.store]
         for plan in ready:
             if plan.name not in self.running:
-                self._start(plan, tasks)
+                self._start(plan, tasks, must_work)
         for plan in ready:
             if plan.name in self.running:
                 _forget_failures_of_replaced_subscribers(self.running[plan.name], plan)
                 self.running[plan.name].update(plan, sink_at)
         self._services.memory.divide_among(sum(len(broker.plan.triggers) for broker in self.running.values()))
-        self._is_first_plan = False
+
+    async def stop_durable(self, seconds: float) -> None:
+        """Let the durable brokers' attempts in flight finish, and start no more. They still take events."""
+        await _stop([broker for broker in self._all() if broker.is_durable], seconds)
 
     async def drain(self, seconds: float) -> None:
-        """Stop every broker, allowing this long in all for deliveries, and then close the stores."""
+        """After `stop_durable`, give the memory brokers this long to deliver, and then close every store."""
         deadline = monotonic() + seconds
-        brokers = [*self.running.values(), *self.former.values()]
+        brokers = self._all()
         self.former = {}
-        # Memory brokers stop last, since the others' replies may still reach them. They stop together,
-        # since they may feed each other.
+        # They stop together, since they may feed each other.
         volatile = [broker for broker in brokers if not broker.is_durable]
-        for group in ([broker for broker in brokers if broker.is_durable], volatile):
-            while group is volatile and monotonic() < deadline and await _any_deliveries_left(volatile):
-                pass
-            for broker in group:
-                broker.stop(max(deadline - monotonic(), 0))
-            await asyncio.gather(*(broker.idle.wait() for broker in group))
+        while monotonic() < deadline and await _any_deliveries_left(volatile):
+            pass
+        await _stop(volatile, max(deadline - monotonic(), 0))
         for broker in brokers:
             broker.close()
         await asyncio.gather(*self._tasks.values())
         self._environment.data_dir.release()
 
-    def _start(self, plan: BrokerPlan, tasks: asyncio.TaskGroup) -> None:
+    def _all(self) -> list[Broker]:
+        return [*self.running.values(), *self.former.values()]
+
+    def _start(self, plan: BrokerPlan, tasks: asyncio.TaskGroup, must_work: bool) -> None:
         assert plan.store
         is_new = plan.name not in self._recorders
         if is_new:
             self._recorders[plan.name] = self._new_recorder(plan.name)
         if self._resume_former_store(plan):
             return
-        if broker := self._open(plan, tasks, must_work=self._is_first_plan):
+        if broker := self._open(plan, tasks, must_work=must_work):
             self.running[plan.name] = broker
         if is_new:
             self._open_stores_left_behind(plan, tasks)
@@ -225,6 +239,12 @@ def _groups(plan: BrokerPlan) -> set[str]:
 def _former_label(plan: BrokerPlan) -> str:
     assert plan.store
     return f"{plan.name} (former {class_of(plan.store).name})"
+
+
+async def _stop(brokers: Sequence[Broker], seconds: float) -> None:
+    for broker in brokers:
+        broker.stop(seconds)
+    await asyncio.gather(*(broker.idle.wait() for broker in brokers))
 
 
 async def _any_deliveries_left(brokers: Sequence[Broker]) -> bool:

@@ -162,7 +162,8 @@ def _serve_plan_secret(flags: dict[str, Any], settings: InstanceSettings) -> Non
     from gateway.feeds.cluster import ClusterFeed
 
     feed = ClusterFeed(*flags["plan_secret"])
-    run_until_signal(lambda stop: Instance(settings, feed.leads).run(feed.follow(), stop))
+    instance = Instance(settings, feed.leads)
+    run_until_signal(lambda stop: instance.run(feed.follow(instance.brokers), stop))
 
 
 def _instance_settings(flags: dict[str, Any]) -> InstanceSettings:
@@ -199,6 +200,7 @@ def _instance_settings(flags: dict[str, Any]) -> InstanceSettings:
         trust_bundles=flags["trust_bundle"],
         drain_seconds=flags["drain_timeout"],
         data_dir=flags["data_dir"] or default_data_dir(),
+        is_pod=bool(flags["plan_secret"]),
         shared_state=flags["shared_state"],
         telemetry=TelemetrySettings(
             trail_size=flags["trail_size"],

@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import aclosing
 
+from gateway.broker.brokers import Brokers
 from gateway.errors import ConfigError
 from gateway.feeds.feed import Feed, Stale
 from gateway.feeds.plan_secret import PlanSecret
@@ -24,7 +25,7 @@ class ClusterFeed:
         """Whether this pod is the one that sends the Plan's scheduled events."""
         return self._lease is not None and self._lease.held
 
-    async def follow(self) -> Feed:
+    async def follow(self, brokers: Brokers) -> Feed:
         changed, has_schedules = asyncio.Event(), asyncio.Event()
         async with connect() as api:
             secret = PlanSecret(api, *self._name, changed.set)

@@ -7,6 +7,10 @@ from pathlib import Path
 from typing import IO
 
 
+class DataDirInUse(OSError):
+    """Another process has locked the folder."""
+
+
 class DataDir:
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -23,7 +27,7 @@ class DataDir:
                     fcntl.flock(lock_file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                 except BlockingIOError:
                     lock_file.close()
-                    raise OSError(
+                    raise DataDirInUse(
                         f"Another process uses {self._path}. Give this one its own --data-dir"
                     ) from None
                 self._lock_file = lock_file
