@@ -97,7 +97,7 @@ class Brokers:
         await _stop([broker for broker in self._all() if broker.is_durable], seconds)
 
     async def drain(self, seconds: float) -> None:
-        """After `stop_durable`, give the memory brokers this long to deliver, and then close every store."""
+        """Give the memory brokers this long to deliver, and then stop every broker and close its store."""
         deadline = monotonic() + seconds
         brokers = self._all()
         self.former = {}
@@ -105,7 +105,7 @@ class Brokers:
         volatile = [broker for broker in brokers if not broker.is_durable]
         while monotonic() < deadline and await _any_deliveries_left(volatile):
             pass
-        await _stop(volatile, max(deadline - monotonic(), 0))
+        await _stop(brokers, max(deadline - monotonic(), 0))
         for broker in brokers:
             broker.close()
         await asyncio.gather(*self._tasks.values())
