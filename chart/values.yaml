@@ -254,11 +254,17 @@ podDisruptionBudget:
   enabled: true
 
 networkPolicy:
+  # Keeps the internal port, which has the brokers and the sources that are not public, to the gateway's own pods and
+  # the peers below. It allows every other port, so turn it off if policies of your own cover these pods.
+  restrictInternalPort: true
+  # Peers for the internal port. The default is the pods of the watched namespaces.
+  internalFrom: []
+  # Namespaces whose pods may reach the internal port too, such as knative-eventing.
+  extraInternalNamespaces: []
+  # The strict policy: it restricts the internal port as above, and also every other port and egress, as below.
   enabled: false
   # Peers for the public port. The default is anyone.
   publicFrom: []
-  # Peers for the internal port. The default is the pods of the watched namespaces.
-  internalFrom: []
   # Peers for the admin port. The default is the pods of the release's namespace.
   adminFrom: []
   # Rules in place of the default, which is anywhere but link-local. They must allow the API server.
@@ -268,7 +274,7 @@ monitoring:
   # These two need the Prometheus operator.
   serviceMonitor: false
   alerts: false
-  # Where Prometheus runs. Its pods may reach the admin port. With networkPolicy and serviceMonitor,
+  # Where Prometheus runs. Its pods may reach the admin port. With networkPolicy.enabled and serviceMonitor,
   # either this or networkPolicy.adminFrom is required.
   prometheusNamespace: ""
   # A ConfigMap for Grafana's sidecar.

@@ -1,44 +1,63 @@
+{{- /* By default only the internal port is restricted. networkPolicy.enabled restricts every port, and egress. */ -}}
 {{- $policy := .Values.networkPolicy }}
-{{- if $policy.enabled }}
+{{- if or $policy.enabled (include "gateway.isOn" (list $policy "restrictInternalPort")) }}
+{{- $ownPods := dict "app.kubernetes.io/name" "cloudevents-gateway" "app.kubernetes.io/instance" .Release.Name }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
   {{- include "gateway.metadata" (list . "network" "") | nindent 2 }}
 spec:
   podSelector:
-    matchLabels:
-      app.kubernetes.io/name: cloudevents-gateway
-      app.kubernetes.io/instance: {{ quote .Release.Name }}
+    matchLabels: {{ toJson $ownPods }}
     matchExpressions:
+    {{- if $policy.enabled }}
     - {key: app.kubernetes.io/component, operator: NotIn, values: [test]}
   policyTypes: [Ingress, Egress]
-  ingress:
-  - ports: [{port: 8080}]
-    {{- with $policy.publicFrom }}
-    from: {{ toJson . }}
-    {{- end }}
-  - ports: [{port: 8081}]
-    {{- if $policy.internalFrom }}
-    from: {{ toJson $policy.internalFrom }}
-    {{- else if .Values.watch.allNamespaces }}
-    from: [{namespaceSelector: {}}]
     {{- else }}
+    - {key: app.kubernetes.io/component, operator: In, values: [edge, broker]}
+  policyTypes: [Ingress]
+    {{- end }}
+  ingress:
+  - ports: [{port: 8081, protocol: TCP}]
     from:
+    # The edge reaches the brokers.
+    - podSelector: {matchLabels: {{ toJson $ownPods }}}
+    {{- range $policy.internalFrom }}
+    - {{ toJson . }}
+    {{- else }}
+    {{- if .Values.watch.allNamespaces }}
+    - namespaceSelector: {}
+    {{- else }}
     - namespaceSelector:
         matchExpressions:
         - key: kubernetes.io/metadata.name
           operator: In
           values: {{ include "gateway.namespaces" . | splitList " " | toJson }}
     {{- end }}
-  # The edge reaches the brokers.
-  - ports: [{port: 8081}]
-    from:
-    - podSelector:
-        matchLabels: {app.kubernetes.io/name: cloudevents-gateway, app.kubernetes.io/instance: {{ quote .Release.Name }}}
-  - ports: [{port: 9464}]
+    {{- end }}
+    {{- with $policy.extraInternalNamespaces }}
+    - namespaceSelector:
+        matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: In, values: {{ toJson . }}}
+    {{- end }}
+  {{- if not $policy.enabled }}
+  # A policy closes whatever it does not list, and a sidecar may listen on any port.
+  - ports:
+    - {port: 1, endPort: 8080, protocol: TCP}
+    - {port: 8082, endPort: 65535, protocol: TCP}
+    - {protocol: UDP}
+    - {protocol: SCTP}
+  # Again, for a network plugin that ignores endPort.
+  - ports: [{port: 8080, protocol: TCP}, {port: 9464, protocol: TCP}]
+  {{- else }}
+  - ports: [{port: 8080, protocol: TCP}]
+    {{- with $policy.publicFrom }}
+    from: {{ toJson . }}
+    {{- end }}
+  - ports: [{port: 9464, protocol: TCP}]
     from: {{ $policy.adminFrom | default (list (dict "podSelector" dict)) | toJson }}
   {{- with .Values.monitoring.prometheusNamespace }}
-  - ports: [{port: 9464}]
+  - ports: [{port: 9464, protocol: TCP}]
     from:
     - namespaceSelector:
         matchLabels: {kubernetes.io/metadata.name: {{ quote . }}}
@@ -53,5 +72,6 @@ spec:
     - namespaceSelector: {}
     - ipBlock: {cidr: 0.0.0.0/0, except: [169.254.0.0/16]}
     - ipBlock: {cidr: "::/0", except: ["fe80::/10", "fd00:ec2::254/128"]}
+  {{- end }}
   {{- end }}
 {{- end }}

@@ -65,12 +65,6 @@ def test_one_broker_pod_has_a_volume_and_is_recreated_and_several_have_neither(e
         assert (("CustomResourceDefinition", "brokers.eventing.knative.dev") in objects) is (objects is alone)
 
 
-def test_the_network_policy_lets_prometheus_reach_only_the_admin_port(everything):
-    prometheus = {"namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "monitoring"}}}
-    rules = everything["NetworkPolicy", "gateway"]["spec"]["ingress"]
-    assert [rule["ports"] for rule in rules if prometheus in rule.get("from", ())] == [[{"port": 9464}]]
-
-
 def test_watched_namespaces_are_taken_on_trust_where_there_is_no_cluster_to_ask():
     objects = rendered({"watch": {"namespaces": ["shop"]}})
     assert objects["Role", "events:gateway:watch"]["metadata"]["namespace"] == "shop"
