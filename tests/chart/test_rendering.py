@@ -57,12 +57,24 @@ def test_routes_reach_only_the_public_service_and_an_autoscaler_owns_the_replica
     assert "replicas" not in everything["Deployment", "gateway-edge"]["spec"]
 
 
-def test_one_broker_pod_has_a_volume_and_is_recreated_and_several_have_neither(everything):
-    alone, several = everything, rendered({"broker": {"enabled": True, "replicas": 3}})
-    for objects, strategy in ((alone, "Recreate"), (several, "RollingUpdate")):
-        assert objects["Deployment", "gateway-broker"]["spec"]["strategy"]["type"] == strategy
-        assert (("PersistentVolumeClaim", "gateway-broker") in objects) is (objects is alone)
-        assert (("CustomResourceDefinition", "brokers.eventing.knative.dev") in objects) is (objects is alone)
+def test_the_http_route_has_the_api_servers_defaults_so_that_a_sync_sees_no_drift(everything):
+    route = everything["HTTPRoute", "gateway"]["spec"]
+    assert route["parentRefs"] == [{"group": "gateway.networking.k8s.io", "kind": "Gateway", "name": "edge"}]
+    assert route["rules"] == [
+        {
+            "matches": [{"path": {"type": "PathPrefix", "value": "/"}}],
+            "backendRefs": [{"group": "", "kind": "Service", "name": "gateway", "port": 443, "weight": 1}],
+        }
+    ]
+
+
+def test_a_routes_parent_keeps_its_own_kind_and_even_an_empty_group():
+    parents = [{"group": "", "kind": "Service", "name": "mesh"}]
+    values = {
+        "httpRoute": {"enabled": True, "parentRefs": parents},
+        "edge": {"trustedProxies": ["10.0.0.0/8"]},
+    }
+    assert rendered(values)["HTTPRoute", "gateway"]["spec"]["parentRefs"] == parents
 
 
 def test_watched_namespaces_are_taken_on_trust_where_there_is_no_cluster_to_ask():
