@@ -11,6 +11,9 @@ RUN python3 -m venv /opt/gateway \
 
 FROM ${BASE}
 COPY --from=build /opt/gateway /opt/gateway
+# A kubelet passes on only the user's id. The runtime looks its group up here, and takes root's if it finds none.
+RUN echo 'gateway:x:65532:65532::/nonexistent:/usr/sbin/nologin' >> /etc/passwd \
+ && echo 'gateway:x:65532:' >> /etc/group
 # Writable under any user id, since a platform may assign its own.
 RUN install -d -o 65532 -g 65532 -m 1777 /data
 ENV PATH=/opt/gateway/bin:$PATH GATEWAY_HOST=0.0.0.0 GATEWAY_ADMIN_HOST=0.0.0.0 GATEWAY_DATA_DIR=/data

@@ -1,3 +1,8 @@
+{{/* "true" on OpenShift, which gives each namespace ids of its own, and refuses any others. Takes $. */}}
+{{- define "gateway.platformAssignsIds" -}}
+{{- if .Capabilities.APIVersions.Has "security.openshift.io/v1" }}true{{ end -}}
+{{- end -}}
+
 {{/*
 The part of a pod's spec that every pod has. Takes (list $ component).
 The defaults are here and not in values.yaml, because `helm upgrade --reuse-values` ignores new defaults.
@@ -6,9 +11,7 @@ The defaults are here and not in values.yaml, because `helm upgrade --reuse-valu
 {{- $root := first . -}}
 {{- $values := get $root.Values (last .) | default dict -}}
 {{- $context := dict "runAsNonRoot" true "seccompProfile" (dict "type" "RuntimeDefault") -}}
-{{- /* OpenShift gives each namespace a group of its own, and refuses any other. */ -}}
-{{- $openShift := $root.Capabilities.APIVersions.Has "security.openshift.io/v1" -}}
-{{- if and (eq (last .) "broker") (include "gateway.isOn" (list $values.storage "setFsGroup")) (not $openShift) -}}
+{{- if and (eq (last .) "broker") (include "gateway.isOn" (list $values.storage "setFsGroup")) (not (include "gateway.platformAssignsIds" $root)) -}}
 {{- $_ := set $context "fsGroup" 65532 -}}
 {{- end -}}
 # A Service named "gateway" would otherwise set GATEWAY_PORT, which is a flag.
@@ -39,6 +42,11 @@ volumes: {{ toJson . }}
 {{- $repository := required "Set image.repository to where you pushed the image; see docs/kubernetes.md." $image.repository -}}
 {{- $version := $image.digest | empty | ternary (printf ":%s" ($image.tag | default $root.Chart.AppVersion)) (printf "@%s" $image.digest) -}}
 {{- $context := dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL")) -}}
+{{- /* A user that the image has no account for would get root's group. */ -}}
+{{- $given := merge dict ($values.securityContext | default dict | deepCopy) ($values.podSecurityContext | default dict) -}}
+{{- if and $given.runAsUser (not (hasKey $given "runAsGroup")) (not (include "gateway.platformAssignsIds" $root)) -}}
+{{- $_ := set $context "runAsGroup" 65532 -}}
+{{- end -}}
 image: {{ print $repository $version | quote }}
 imagePullPolicy: {{ $image.pullPolicy }}
 securityContext: {{ include "gateway.overlay" (list $context $values.securityContext) }}
