@@ -79,6 +79,10 @@ edge:
   resources:
     requests: {cpu: 250m, memory: 256Mi}
     limits: {memory: 1Gi}
+  # Each key here, such as failureThreshold, replaces that key of the default probe. A pod has ten minutes to start.
+  startupProbe: {}
+  livenessProbe: {}
+  readinessProbe: {}
   podLabels: {}
   podAnnotations: {}
   deploymentAnnotations: {}
@@ -113,6 +117,9 @@ controller:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 512Mi}
   # These are as for the edge.
+  startupProbe: {}
+  livenessProbe: {}
+  readinessProbe: {}
   podLabels: {}
   podAnnotations: {}
   deploymentAnnotations: {}
@@ -167,6 +174,9 @@ broker:
   resources:
     requests: {cpu: 250m, memory: 256Mi}
     limits: {memory: 1536Mi}
+  startupProbe: {}
+  livenessProbe: {}
+  readinessProbe: {}
   podLabels: {}
   podAnnotations: {}
   deploymentAnnotations: {}

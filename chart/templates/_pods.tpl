@@ -62,18 +62,24 @@ volumeMounts: {{ toJson . }}
 {{- end }}
 {{- end -}}
 
+{{/* A container's probes. Takes (list $ component). */}}
+{{- define "gateway.probesOf" -}}
+{{- $values := get (first .).Values (last .) -}}
+{{- $alive := dict "path" "/healthz" "port" "admin" -}}
+{{- /* Starting takes seconds of CPU time, and so minutes under a small CPU limit. */ -}}
+{{- $probes := dict
+  "startupProbe" (dict "httpGet" $alive "periodSeconds" 1 "timeoutSeconds" 5 "failureThreshold" 600)
+  "livenessProbe" (dict "httpGet" $alive "timeoutSeconds" 5)
+  "readinessProbe" (dict "httpGet" (dict "path" "/readyz" "port" "admin") "periodSeconds" 1 "timeoutSeconds" 2)
+-}}
+{{- range $name, $defaults := $probes }}
+{{ $name }}: {{ include "gateway.overlay" (list $defaults (get $values $name | default dict)) }}
+{{- end }}
+{{- end -}}
+
+{{/* The controller's probes. Takes $. */}}
 {{- define "gateway.probes" -}}
-startupProbe:
-  httpGet: {path: /healthz, port: admin}
-  periodSeconds: 1
-  failureThreshold: 60
-livenessProbe:
-  httpGet: {path: /healthz, port: admin}
-  timeoutSeconds: 5
-readinessProbe:
-  httpGet: {path: /readyz, port: admin}
-  periodSeconds: 2
-  timeoutSeconds: 2
+{{- include "gateway.probesOf" (list . "controller") -}}
 {{- end -}}
 
 {{/* A pod's labels. Takes (list $ component). */}}
@@ -137,7 +143,7 @@ containers:
   - {name: public, containerPort: 8080}
   - {name: internal, containerPort: 8081}
   - {name: admin, containerPort: 9464}
-  {{- include "gateway.probes" $root | nindent 2 }}
+  {{- include "gateway.probesOf" (initial .) | nindent 2 }}
   lifecycle:
     preStop:
       sleep: {seconds: {{ $values.preStopSeconds }}}

@@ -8,7 +8,6 @@ from tests.support import needs
 from tests.support.helm import DEPLOYMENT, POD, POD_SPEC, rendered
 
 COMPONENTS = ("edge", "controller", "broker", "test")
-BROKER = {"broker": {"enabled": True}}
 RESTRICTED = {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}}
 
 
@@ -22,9 +21,9 @@ def pod_contexts(objects):
     return {component: pod_of(objects, component)["spec"]["securityContext"] for component in COMPONENTS}
 
 
-def test_by_default_only_the_broker_names_an_id_so_that_its_volume_is_writable():
+def test_by_default_only_the_broker_names_an_id_so_that_its_volume_is_writable(with_brokers):
     expected = dict.fromkeys(COMPONENTS, RESTRICTED) | {"broker": RESTRICTED | {"fsGroup": 65532}}
-    assert pod_contexts(rendered(BROKER)) == expected
+    assert pod_contexts(with_brokers) == expected
 
 
 @pytest.mark.parametrize(
@@ -38,7 +37,7 @@ def test_no_pod_names_an_id_where_the_platform_assigns_them(storage, flags):
 
 
 def test_a_security_context_replaces_only_the_keys_that_it_gives():
-    ids = {"runAsUser": 1000680000, "fsGroup": 1000680000}
+    ids = dict.fromkeys(("runAsUser", "runAsGroup", "fsGroup"), 1000680000)
     given = {"podSecurityContext": ids, "securityContext": {"readOnlyRootFilesystem": False}}
     objects = rendered(dict.fromkeys(COMPONENTS, given) | {"broker": given | {"enabled": True}})
     assert pod_contexts(objects) == dict.fromkeys(COMPONENTS, RESTRICTED | ids)
@@ -48,6 +47,48 @@ def test_a_security_context_replaces_only_the_keys_that_it_gives():
             "capabilities": {"drop": ["ALL"]},
             "readOnlyRootFilesystem": False,
         }
+
+
+def group_of(objects, component):
+    spec = pod_of(objects, component)["spec"]
+    return (spec["securityContext"] | spec["containers"][0]["securityContext"]).get("runAsGroup")
+
+
+def test_the_images_user_has_an_account_from_which_a_runtime_takes_its_group():
+    dockerfile = (needs.ROOT / "Dockerfile").read_text()
+    user, group = re.search(r"^USER (\d+):([1-9]\d*)$", dockerfile, re.MULTILINE).groups()
+    assert re.search(rf":x:{user}:{group}:.* >> /etc/passwd", dockerfile)
+
+
+@pytest.mark.parametrize(
+    ("flags", "group"),
+    [([], 65532), (["--api-versions=security.openshift.io/v1"], None)],
+    ids=["", "openshift"],
+)
+def test_another_user_does_not_get_roots_group_unless_the_platform_assigns_it(flags, group):
+    user = {"runAsUser": 20000}
+    values = {
+        "edge": {"podSecurityContext": user},
+        "controller": {"securityContext": user},
+        "test": {"securityContext": user, "podSecurityContext": {"runAsUser": 30000, "runAsGroup": 30000}},
+    }
+    objects = rendered(values, *flags)
+    assert [group_of(objects, component) for component in values] == [group, group, 30000]
+
+
+@pytest.mark.parametrize("component", ["edge", "controller", "broker"])
+def test_a_pod_has_ten_minutes_to_start_and_five_seconds_for_each_answer(with_brokers, component):
+    probe = pod_of(with_brokers, component)["spec"]["containers"][0]["startupProbe"]
+    assert (probe["periodSeconds"] * probe["failureThreshold"], probe["timeoutSeconds"]) == (600, 5)
+
+
+def test_a_probes_values_replace_only_the_keys_that_they_give(with_brokers):
+    probes = {name: {"failureThreshold": 7} for name in ("startupProbe", "livenessProbe", "readinessProbe")}
+    values = {"edge": probes, "controller": probes, "broker": probes | {"enabled": True}}
+    objects = rendered(values)
+    for component in values:
+        given, usual = (pod_of(each, component)["spec"]["containers"][0] for each in (objects, with_brokers))
+        assert given == usual | {name: usual[name] | probes[name] for name in probes}
 
 
 @pytest.mark.parametrize("component", COMPONENTS)
