@@ -159,6 +159,8 @@ broker:
   allowRedisStreams: []
   # With more than one, only brokers and channels on Redis and Kafka are Ready.
   replicas: 1
+  # How long a single pod goes on serving while its replacement starts. Raise it if pulling the image and starting take longer.
+  handoverSeconds: 15
   # The volume of the embedded store, for one replica. It stays when the release is uninstalled.
   storage:
     size: 10Gi

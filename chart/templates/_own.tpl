@@ -1,4 +1,4 @@
-{{/* The variables, mounts and volumes that a component needs, to which values may add. Takes (list $ component). */}}
+{{/* The variables, mounts, volumes and affinity that a component needs, to which values may add. Takes (list $ component). */}}
 {{- define "gateway.own" -}}
 {{- $own := include (print "gateway.own." (last .)) (first .) | fromYaml -}}
 {{- if has (last .) (list "edge" "broker") -}}
@@ -63,12 +63,22 @@ volumes:
 {{- end -}}
 
 {{- define "gateway.own.broker" -}}
-{{- if eq (int .Values.broker.replicas) 1 -}}
+{{- if include "gateway.isSingleBroker" (list . "broker") -}}
 volumeMounts:
 - {name: data, mountPath: /data}
 volumes:
 - name: data
   persistentVolumeClaim: {claimName: {{ include "gateway.name" . }}-broker}
+# On the old pod's node, a new pod can mount the volume and start at once. On another, it waits for the volume to move.
+affinity:
+  podAffinity:
+    preferredDuringSchedulingIgnoredDuringExecution:
+    - weight: 100
+      podAffinityTerm:
+        topologyKey: kubernetes.io/hostname
+        labelSelector:
+          matchLabels:
+            {{- include "gateway.selector" (list . "broker") | nindent 12 }}
 {{- end -}}
 {{- end -}}
 

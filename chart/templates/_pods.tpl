@@ -3,6 +3,11 @@
 {{- if .Capabilities.APIVersions.Has "security.openshift.io/v1" }}true{{ end -}}
 {{- end -}}
 
+{{/* "true" for a broker pod that is the only one, and so has the volume. Takes (list $ component). */}}
+{{- define "gateway.isSingleBroker" -}}
+{{- if and (eq (last .) "broker") (eq (int (first .).Values.broker.replicas) 1) }}true{{ end -}}
+{{- end -}}
+
 {{/*
 The part of a pod's spec that every pod has. Takes (list $ component).
 The defaults are here and not in values.yaml, because `helm upgrade --reuse-values` ignores new defaults.
@@ -23,12 +28,15 @@ imagePullSecrets:
 - name: {{ quote . }}
 {{- end }}
 {{- end }}
-{{- range $key := list "nodeSelector" "tolerations" "affinity" "priorityClassName" "runtimeClassName" "dnsPolicy" "dnsConfig" "hostAliases" "initContainers" }}
+{{- range $key := list "nodeSelector" "tolerations" "priorityClassName" "runtimeClassName" "dnsPolicy" "dnsConfig" "hostAliases" "initContainers" }}
 {{- with get $values $key }}
 {{ $key }}: {{ toJson . }}
 {{- end }}
 {{- end }}
 {{- $own := include "gateway.own" . | fromYaml }}
+{{- with include "gateway.overlay" (list ($own.affinity | default dict) ($values.affinity | default dict)) | fromJson }}
+affinity: {{ toJson . }}
+{{- end }}
 {{- with concat ($own.volumes | default list) ($values.extraVolumes | default list) }}
 volumes: {{ toJson . }}
 {{- end }}
@@ -101,8 +109,10 @@ annotations: {{ toJson . }}
 {{- $values := get (first .).Values (last .) -}}
 {{- $selector := dict "matchLabels" (include "gateway.selector" . | fromYaml) -}}
 {{- $spread := list -}}
+{{- if not (include "gateway.isSingleBroker" .) -}}
 {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" -}}
 {{- $spread = append $spread (dict "topologyKey" . "maxSkew" 1 "whenUnsatisfiable" "ScheduleAnyway") -}}
+{{- end -}}
 {{- end -}}
 metadata:
   labels: {{ include "gateway.podLabels" . }}
@@ -112,9 +122,11 @@ metadata:
 spec:
   serviceAccountName: {{ include "gateway.name" (first .) }}-{{ last . }}
   {{- include "gateway.pod" . | nindent 2 }}
+  {{- with $values.topologySpreadConstraints | default $spread }}
   topologySpreadConstraints:
-  {{- range $values.topologySpreadConstraints | default $spread }}
+  {{- range . }}
   - {{ include "gateway.overlay" (list (dict "labelSelector" $selector) .) }}
+  {{- end }}
   {{- end }}
 {{- end -}}
 
@@ -135,7 +147,12 @@ spec:
 {{- define "gateway.server" -}}
 {{- $root := first . -}}
 {{- $values := get $root.Values (index . 1) -}}
-terminationGracePeriodSeconds: {{ add $values.preStopSeconds $values.drainSeconds 10 }}
+{{- $preStop := $values.preStopSeconds -}}
+{{- /* kube-proxy goes on using a terminating pod while its Service has no ready one. */ -}}
+{{- if include "gateway.isSingleBroker" (initial .) -}}
+{{- $preStop = max $preStop (dig "handoverSeconds" 15 $values) -}}
+{{- end -}}
+terminationGracePeriodSeconds: {{ add $preStop $values.drainSeconds 10 }}
 containers:
 - name: {{ index . 1 }}
   {{- include "gateway.container" (initial .) | nindent 2 }}
@@ -146,7 +163,7 @@ containers:
   {{- include "gateway.probesOf" (initial .) | nindent 2 }}
   lifecycle:
     preStop:
-      sleep: {seconds: {{ $values.preStopSeconds }}}
+      sleep: {seconds: {{ $preStop }}}
   resources: {{ toJson $values.resources }}
   args:
   - serve

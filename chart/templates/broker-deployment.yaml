@@ -1,5 +1,5 @@
 {{- $broker := .Values.broker -}}
-{{- $alone := eq (int $broker.replicas) 1 -}}
+{{- $alone := include "gateway.isSingleBroker" (list . "broker") -}}
 {{- if $broker.enabled }}
 apiVersion: apps/v1
 kind: Deployment
@@ -8,11 +8,12 @@ metadata:
 spec:
   replicas: {{ $broker.replicas }}
   strategy:
-    {{- if $alone }}
-    # The old pod has to let go of the volume and its lock first.
-    type: Recreate
-    {{- else }}
     type: RollingUpdate
+    {{- if $alone }}
+    # The new pod starts while the old one still serves. It cannot be ready until the old one has let go of the
+    # volume's lock, so the old one must not wait for that.
+    rollingUpdate: {maxUnavailable: 1, maxSurge: 1}
+    {{- else }}
     rollingUpdate: {maxUnavailable: 0, maxSurge: 1}
     {{- end }}
   selector:
