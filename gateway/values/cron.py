@@ -3,12 +3,15 @@
 import re
 from datetime import UTC, datetime, timedelta
 from functools import cache
+from itertools import islice, takewhile
 from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 
 _time_zones = cache(available_timezones)
 _LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
+_MINUTE = timedelta(minutes=1)
+_YEARS_TO_SEARCH = 50
 _NAMED = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
@@ -23,8 +26,8 @@ _NAMED = {
 class Cron:
     """A schedule of five fields, with optional seconds before them.
 
-    cronsim gets only the five fields, because only then does it run a fixed time once on the days when the
-    clocks change. The seconds are added here.
+    cronsim only lists the minutes on the wall clock that match, since with a time zone it loses ticks around
+    some changes of the clocks. The zone and the seconds are applied here.
     """
 
     def __init__(self, schedule: str, timezone: str | None) -> None:
@@ -41,22 +44,49 @@ class Cron:
             day = _as_in_knative(day, first=1, last=31)
             weekday = _as_in_knative(weekday, first=0, last=6)
             self._minutes = f"{minute} {hour} {day} {month} {weekday}"
+            self._is_fixed_time = not minute.startswith("*") and not hour.startswith("*")
             self.next_after(_LONG_AGO)
-        except (CronSimError, ValueError, StopIteration):
+        except (CronSimError, ValueError):
             raise ValueError(
                 "has a cron schedule that is not valid, or never fires; write one such as '*/5 * * * *'"
             ) from None
 
     def next_after(self, moment: datetime) -> datetime:
-        # The minute that has begun may still have a tick to come.
-        start = (moment - timedelta(minutes=1)).astimezone(self._zone)
-        ticks = (
-            minute.astimezone(UTC) + timedelta(seconds=second)
-            for minute in CronSim(self._minutes, start)
-            for second in self._seconds
-        )
-        # In the hour that a clock repeats, the next local time can lie in the past.
-        return next(tick for tick in ticks if tick > moment)
+        """Return the first tick after this moment, in UTC. Raises ValueError if there is none."""
+        # The minute that has begun may still have a tick to come. So may earlier ones, if the clocks are
+        # about to go back and show them again.
+        local = (moment - _MINUTE).astimezone(self._zone)
+        start = local.replace(tzinfo=None) - (local.replace(fold=1).astimezone(UTC) - local.astimezone(UTC))
+        last_year = start.year + _YEARS_TO_SEARCH
+        ticks: list[datetime] = []
+        for wall in takewhile(lambda wall: wall.year <= last_year, CronSim(self._minutes, start)):
+            minutes = self._moments_to_fire(wall)
+            for minute in minutes:
+                of_minute = (minute + timedelta(seconds=second) for second in self._seconds)
+                ticks += islice((tick for tick in of_minute if tick > moment), 1)
+            # No later time on the wall is shown before this one first is.
+            if ticks and minutes and min(ticks) < minutes[0] + _MINUTE:
+                break
+        if not ticks:
+            raise ValueError("the schedule never fires again")
+        return min(ticks)
+
+    def _moments_to_fire(self, wall: datetime) -> list[datetime]:
+        """Return when a matching minute fires, which is each time that the clocks show it.
+
+        But a fixed time fires exactly once: when it is first shown, or as soon as it has been skipped.
+        """
+        if not self._is_fixed_time:
+            return self._moments_showing(wall)
+        while not (moments := self._moments_showing(wall)):
+            wall += _MINUTE
+        return moments[:1]
+
+    def _moments_showing(self, wall: datetime) -> list[datetime]:
+        """Return when the zone's clocks show this time: once, twice or never."""
+        first, second = (wall.replace(tzinfo=self._zone, fold=fold).astimezone(UTC) for fold in (0, 1))
+        # For a time that is skipped, the two readings come in reverse order.
+        return sorted({first, second}) if first <= second else []
 
 
 def _as_in_knative(days: str, first: int, last: int) -> str:
