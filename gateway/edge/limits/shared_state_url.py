@@ -4,12 +4,14 @@ from typing import Any
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 from redis.asyncio import BlockingConnectionPool, ConnectionPool, Redis
+from redis.asyncio.connection import SSLConnection, parse_url
 from redis.exceptions import RedisError
 
 from gateway.errors import ConfigError
 from gateway.redis_failover.primary import Primary
 from gateway.redis_failover.sentinels import Sentinels
 from gateway.values.text_settings import host_and_port
+from gateway.values.tls import SKIPPED_CHECKS
 
 _SENTINEL_SUFFIX = "+sentinel"
 _SENTINEL_PORT = 26379
@@ -25,7 +27,7 @@ def pool_for(url: str) -> tuple[Any, Primary]:
             raise ValueError("a password has a / or a # in it")
         if parts.scheme.endswith(_SENTINEL_SUFFIX):
             url, sentinels = _split_off_sentinels(url)
-        pool: Any = BlockingConnectionPool.from_url(url, max_connections=32, protocol=2)
+        pool: Any = BlockingConnectionPool(**{"max_connections": 32} | _options_in(url))
         # Only a connection notices an unknown option. Making one does no I/O.
         pool.make_connection()
     except (ValueError, TypeError, RedisError):
@@ -39,6 +41,15 @@ def pool_for(url: str) -> tuple[Any, Primary]:
     if "path" not in pool.connection_kwargs:
         primary.take_charge_of(pool)
     return pool, primary
+
+
+def _options_in(url: str) -> dict[str, Any]:
+    """Return the settings of a connection to a plain URL."""
+    options: dict[str, Any] = {"protocol": 2, **parse_url(url)}
+    is_tls = options.get("connection_class") is SSLConnection
+    if is_tls and SKIPPED_CHECKS not in options.get("ssl_include_verify_flags", ()):
+        options.setdefault("ssl_exclude_verify_flags", []).append(SKIPPED_CHECKS)
+    return options
 
 
 def _split_off_sentinels(text: str) -> tuple[str, Sentinels]:
@@ -55,9 +66,7 @@ def _split_off_sentinels(text: str) -> tuple[str, Sentinels]:
     for host, port in (host_and_port(each, _SENTINEL_PORT) for each in hosts.split(",")):
         # Only the options for TLS apply to the Sentinels too.
         tls = urlencode({name: value for name, value in options.items() if name.startswith("ssl_")})
-        pool = ConnectionPool.from_url(
-            f"{scheme}://?{tls}", host=host, port=port, protocol=2, **sentinel_login
-        )
+        pool = ConnectionPool(host=host, port=port, **sentinel_login, **_options_in(f"{scheme}://?{tls}"))
         clients.append(Redis.from_pool(pool))
     # The host is a placeholder, since the Sentinels supply the address.
     primary_url = f"{scheme}://{login}{at}primary/{database}?{urlencode(options)}"

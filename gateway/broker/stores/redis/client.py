@@ -25,6 +25,7 @@ from gateway.cancellation import cancellable
 from gateway.redis_failover.primary import NotThePrimary, Primary
 from gateway.redis_failover.sentinels import Address, Sentinels
 from gateway.sinks.networks import Network
+from gateway.values.tls import SKIPPED_CHECKS
 
 T = TypeVar("T")
 
@@ -160,6 +161,7 @@ def _tls_options(tls: Tls, files: ExitStack) -> dict[str, Any]:
         "ssl_cert_reqs": "required" if tls.verify else "none",
         "ssl_check_hostname": tls.verify,
         "ssl_ca_data": tls.ca,
+        "ssl_exclude_verify_flags": [SKIPPED_CHECKS],
     }
     if tls.certificate:
         # OpenSSL takes a key only from a path. This one is on no disk, so a read-only root will do.
