@@ -25,6 +25,10 @@ class NotThePrimary(RedisConnectionError):
     """The server is a replica, or not the one that was expected. A new connection may reach the primary."""
 
 
+class ClusterReplica(NotThePrimary):
+    """The server is a replica in a Redis Cluster, so it can name the primaries."""
+
+
 @contextmanager
 def only_on_server(run_id: str | None) -> Iterator[None]:
     """Make this task's commands raise NotThePrimary, rather than run on a server with another `run_id`.
@@ -127,7 +131,7 @@ class _PrimaryConnection(Connection):
         # Unlike ROLE and INFO, HELLO is open to every user.
         hello = await self._ask_if_permitted("HELLO")
         if isinstance(hello, list) and b"replica" in hello:
-            raise self._replica_error()
+            raise self._replica_error(ClusterReplica if b"cluster" in hello else NotThePrimary)
         info = await self._ask_if_permitted("INFO", "server")
         found = isinstance(info, bytes) and re.search(rb"\brun_id:(\w+)", info)
         self._run_id = found[1].decode() if found else None
@@ -171,8 +175,8 @@ class _PrimaryConnection(Connection):
             # A proxy may not know the command, and a missing login fails later, with a clearer error.
             return None
 
-    def _replica_error(self) -> NotThePrimary:
-        return NotThePrimary(f"{self.host}:{self.port} is a replica, and only the primary takes writes")
+    def _replica_error(self, kind: type[NotThePrimary] = NotThePrimary) -> NotThePrimary:
+        return kind(f"{self.host}:{self.port} is a replica, and only the primary takes writes")
 
     def _give_up_on_the_server(self) -> None:
         if self._generation == self.primary.generation:

@@ -1,10 +1,13 @@
-"""Makes the connection pool that the URL of `--shared-state` describes."""
+"""Makes the clients that the URL of `--shared-state` describes."""
 
+import inspect
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
-from redis.asyncio import BlockingConnectionPool, ConnectionPool, Redis
+from redis.asyncio import BlockingConnectionPool, ConnectionPool, Redis, RedisCluster
 from redis.asyncio.connection import SSLConnection, parse_url
+from redis.asyncio.retry import Retry
+from redis.backoff import NoBackoff
 from redis.exceptions import RedisError
 
 from gateway.errors import ConfigError
@@ -27,7 +30,8 @@ def pool_for(url: str) -> tuple[Any, Primary]:
             raise ValueError("a password has a / or a # in it")
         if parts.scheme.endswith(_SENTINEL_SUFFIX):
             url, sentinels = _split_off_sentinels(url)
-        pool: Any = BlockingConnectionPool(**{"max_connections": 32} | _options_in(url))
+        options: dict[str, Any] = {"max_connections": 32, **_options_in(url)}
+        pool: Any = BlockingConnectionPool(**options)
         # Only a connection notices an unknown option. Making one does no I/O.
         pool.make_connection()
     except (ValueError, TypeError, RedisError):
@@ -41,6 +45,27 @@ def pool_for(url: str) -> tuple[Any, Primary]:
     if "path" not in pool.connection_kwargs:
         primary.take_charge_of(pool)
     return pool, primary
+
+
+def cluster_for(url: str, timeout: float) -> Any:
+    """Return a client of the Cluster that has a node at this URL, or None for Sentinels or a Unix socket.
+
+    The client connects on first use. It never retries, which could count events twice.
+    """
+    if urlsplit(url).scheme not in ("redis", "rediss"):
+        return None
+    options = {"host": "localhost", "port": 6379, **_options_in(url)}
+    options |= {
+        "ssl": options.get("connection_class") is SSLConnection,
+        "socket_timeout": timeout,
+        "socket_connect_timeout": timeout,
+        "retry": Retry(NoBackoff(), 0),
+        # The URL's name stays in use, for when every node has a new address.
+        "dynamic_startup_nodes": False,
+    }
+    # Some options are only for the client of a single server.
+    known = inspect.signature(RedisCluster.__init__).parameters
+    return RedisCluster(**{name: value for name, value in options.items() if name in known})
 
 
 def _options_in(url: str) -> dict[str, Any]:
@@ -61,7 +86,9 @@ def _split_off_sentinels(text: str) -> tuple[str, Sentinels]:
     if not master_name or not (database or "0").isdecimal():
         raise ValueError(url.path)
     options = dict(parse_qsl(url.query.replace("+", "%2B")))
-    sentinel_login = {name: options.pop(f"sentinel_{name}", None) for name in ("username", "password")}
+    sentinel_login: dict[str, Any] = {
+        name: options.pop(f"sentinel_{name}", None) for name in ("username", "password")
+    }
     clients = []
     for host, port in (host_and_port(each, _SENTINEL_PORT) for each in hosts.split(",")):
         # Only the options for TLS apply to the Sentinels too.
