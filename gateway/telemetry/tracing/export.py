@@ -5,9 +5,11 @@ import logging
 import re
 import threading
 from collections.abc import Sequence
-from typing import cast
+from typing import Any, cast
 
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from opentelemetry.proto.trace.v1.trace_pb2 import Span as SpanMessage
 from opentelemetry.sdk.resources import OTELResourceDetector, Resource
 from opentelemetry.sdk.trace import ReadableSpan
@@ -15,6 +17,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor, SpanExporter, Spa
 from opentelemetry.trace import SpanContext, TraceFlags
 
 from gateway import __version__
+from gateway.telemetry.logs import log
 from gateway.telemetry.plain_metrics import PlainCounter
 from gateway.telemetry.tracing import otlp
 from gateway.telemetry.tracing.span import Span
@@ -40,24 +43,95 @@ class _Encoded(ReadableSpan):
         self.message = message
 
 
-class _CountingExporter(SpanExporter):
-    """Posts encoded spans, and counts the results. Only the SDK's thread changes those counts."""
+class _Collector:
+    """Posts spans with the exporter's client, and reads the response, which that client does not.
 
-    def __init__(self, spans: PlainCounter) -> None:
-        self.is_failing = False
+    The client has the headers, certificates, compression and retries that the variables ask for. It is
+    private, so pyproject.toml pins one series of the SDK.
+    """
+
+    def __init__(self) -> None:
         logging.getLogger(OTLPSpanExporter.__module__).addFilter(_hide_queries)
-        # The exporter's client has the headers, certificates, compression and retries that the variables ask
-        # for. It is private, so pyproject.toml pins one series of the SDK.
-        self._post = OTLPSpanExporter()._client.export
+        exporter: Any = OTLPSpanExporter()
+        self._client = exporter._client
+        self._submit = self._client._submit
+        self._client._submit = self._submit_and_keep_the_response
+        self._response: Any = None
+        self._problem: str | None = None
         ours = Resource.create({"service.name": otlp.NAME, "service.version": __version__})
         self._resource = ours.merge(OTELResourceDetector().detect()).attributes
+
+    def post(self, spans: Sequence[SpanMessage]) -> int:
+        """Send the spans, and return how many of them the collector took."""
+        result = self._client.export(otlp.request_with(spans, self._resource))
+        if not result.success:
+            return 0  # The client has logged why.
+        if result.status_code >= 300:
+            self._report(f"it answered {result.status_code}, and redirects are not followed")
+            return 0
+        rejected = min(_rejected_in(self._response.content()), len(spans))
+        # The collector's own message is left out, since it may quote a header.
+        self._report("it reported them as rejected; see its log" if rejected else None)
+        return len(spans) - rejected
+
+    def _submit_and_keep_the_response(self, data: bytes, timeout: float) -> Any:
+        self._response = self._submit(data, timeout)
+        return self._response
+
+    def _report(self, problem: str | None) -> None:
+        if problem and problem != self._problem:
+            log.error("the collector does not take spans", problem=problem)
+        self._problem = problem
+
+
+def _rejected_in(body: bytes) -> int:
+    """Return how many spans a 2xx response rejects. A body that is not OTLP's, such as `OK`, rejects none."""
+    try:
+        return max(int(ExportTraceServiceResponse.FromString(body).partial_success.rejected_spans), 0)
+    except DecodeError:
+        return 0
+
+
+class _CountingExporter(SpanExporter):
+    """Counts each span once, as exported or as failed.
+
+    The SDK's queue drops spans without counting them, so this keeps track of its places and never lets it
+    overflow. The event loop reserves places, and the SDK's thread frees them.
+    """
+
+    def __init__(self, spans: PlainCounter, queue_size: int) -> None:
+        self.is_failing = False
+        self._collector = _Collector()
         self._exported = spans.labels("exported")
         self._failed = spans.labels("failed")
+        self._free_places = queue_size
+        self._is_overflowing = False
+        self._counting = threading.Lock()
+
+    def reserve_a_place(self) -> bool:
+        """Return whether the queue has room for one more span. If not, count that span as failed."""
+        with self._counting:
+            if self._free_places:
+                self._free_places -= 1
+                return True
+            self._failed.value += 1
+            was_overflowing, self._is_overflowing = self._is_overflowing, True
+        if not was_overflowing:
+            log.warning("spans are dropped, because too many wait for the collector")
+        return False
 
     def export(self, spans: Sequence[ReadableSpan]) -> SpanExportResult:
-        messages = [each.message for each in cast(Sequence[_Encoded], spans)]
-        self.is_failing = not self._post(otlp.request_with(messages, self._resource)).success
-        (self._failed if self.is_failing else self._exported).value += len(spans)
+        with self._counting:
+            self._free_places += len(spans)
+            self._is_overflowing = False
+        taken = 0
+        try:
+            taken = self._collector.post([each.message for each in cast(Sequence[_Encoded], spans)])
+        finally:
+            self.is_failing = not taken
+            with self._counting:
+                self._exported.value += taken
+                self._failed.value += len(spans) - taken
         return SpanExportResult.FAILURE if self.is_failing else SpanExportResult.SUCCESS
 
 
@@ -65,13 +139,14 @@ class SpanExport:
     """Raises ValueError if an OTEL_* variable that the SDK reads is wrong."""
 
     def __init__(self, spans: PlainCounter) -> None:
-        self._exporter = _CountingExporter(spans)
-        self._processor = BatchSpanProcessor(self._exporter)
+        queue_size = BatchSpanProcessor._default_max_queue_size()  # type: ignore[no-untyped-call]
+        self._exporter = _CountingExporter(spans, queue_size)
+        self._processor = BatchSpanProcessor(self._exporter, queue_size)
         self._gathered: list[Span] = []
 
     @property
     def is_failing(self) -> bool:
-        """Whether the collector did not take the latest spans."""
+        """Whether the collector took none of the latest spans."""
         return self._exporter.is_failing
 
     def add(self, span: Span) -> None:
@@ -93,7 +168,8 @@ class SpanExport:
                 span.complete(span)
                 # It refers to the request, which refers to the span.
                 span.complete = None
-            self._processor.on_end(_Encoded(otlp.message_of(span)))
+            if self._exporter.reserve_a_place():
+                self._processor.on_end(_Encoded(otlp.message_of(span)))
 
     def close(self) -> None:
         """Send the spans that are left. The SDK would wait half a minute for a collector that is down."""
