@@ -10,6 +10,7 @@ from msgspec import structs
 from gateway.broker.attempt import ERROR_BYTES, FailedAttempt, Sender
 from gateway.broker.backoff import has_retries_left, is_retried, wait_before
 from gateway.broker.clock import Clock
+from gateway.broker.excerpts import reason_with_excerpt
 from gateway.broker.pace import Pace
 from gateway.broker.stores.progress import UNTRIED, Failure, Progress
 from gateway.broker.window import Job
@@ -49,6 +50,8 @@ class Retry:
 @dataclass(frozen=True)
 class Park:
     reason: str
+    without_excerpts: str | None = None
+    """The reason for telemetry, where that differs. A sink's error may quote the event's data."""
 
 
 class TriggerDelivery:
@@ -97,7 +100,7 @@ class TriggerDelivery:
                 job, replace(trigger, subscriber=subscriber, reply=reply, dead_letter=dead_letter)
             )
             if isinstance(outcome, Park):
-                span.fail("parked", outcome.reason)
+                span.fail("parked", outcome.without_excerpts or outcome.reason)
             elif outcome:
                 span.fail("retry", f"it will be tried again in {outcome.seconds:.1f} s")
             elif dead_letter and dead_letter.was_used:
@@ -125,7 +128,7 @@ class TriggerDelivery:
                 return retry
             failure, progress = failed.failure, Progress()
         if trigger.dead_letter is None:
-            return Park(failure.reason)
+            return self._park(failure)
 
         letter = message.with_attributes(self._dead_letter_extensions(failure))
         failed = await self._sender.attempt(trigger.dead_letter, None, letter, count + 1)
@@ -135,7 +138,15 @@ class TriggerDelivery:
             return None
         return self._count_failure(
             message.name, failed, structs.replace(progress, last_failure=failure), self._delivery.dead_letter
-        ) or Park(f"{failure.reason}; at the dead-letter sink, {failed.failure.reason}")
+        ) or self._park(failure, failed.failure)
+
+    def _park(self, *failures: Failure) -> Park:
+        """Park for the subscriber's last failure, and then for the dead-letter sink's, if there is one."""
+        joined = "; at the dead-letter sink, ".join
+        return Park(
+            joined(reason_with_excerpt(each, self._trigger.plan) for each in failures),
+            joined(each.reason for each in failures),
+        )
 
     def _succeeded(self) -> None:
         self.waits_for_room = False
