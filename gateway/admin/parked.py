@@ -16,6 +16,8 @@ class ParkedEventActions(Protocol):
 
     def broker_names(self) -> list[str]: ...
 
+    def trigger_names(self) -> dict[str, list[str]]: ...
+
     async def step(self, action: str, query: Mapping[str, str]) -> dict[str, Any]:
         """Handle one page. Raises KeyError or ValueError for a bad query, and OSError if the store fails."""
 
@@ -27,6 +29,10 @@ def parked_routes(actions: ParkedEventActions) -> Blueprint:
     @routes.get("/brokers")
     async def brokers(_request: Request) -> HTTPResponse:
         return json(actions.broker_names())
+
+    @routes.get("/triggers")
+    async def triggers(_request: Request) -> HTTPResponse:
+        return json(actions.trigger_names())
 
     async def parked(request: Request) -> HTTPResponse:
         # A blank value that was left out would widen the selection.

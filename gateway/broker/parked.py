@@ -14,6 +14,7 @@ from msgspec import structs
 from gateway.broker.attempt import Sender
 from gateway.broker.broker import Broker
 from gateway.broker.brokers import Brokers
+from gateway.broker.excerpts import reason_with_excerpt
 from gateway.broker.message import Message, name_in_record
 from gateway.broker.services import BrokerServices
 from gateway.broker.stores import records
@@ -22,6 +23,7 @@ from gateway.broker.stores.records import Parked
 from gateway.broker.stores.store import Shelf
 from gateway.broker.trigger_delivery import BoundTrigger
 from gateway.filters.dialects import compile_all
+from gateway.values.trigger_names import is_name_of
 
 # Begins the id of an event in a removed trigger's backlog. Those are listed after the parked ones.
 _STRANDED = "backlog:"
@@ -36,8 +38,16 @@ class _Selection:
     until: float
 
     def __contains__(self, parked: Parked) -> bool:
-        is_named = self.trigger is None or _is_name_of(self.trigger, parked.trigger)
+        is_named = self.trigger is None or is_name_of(self.trigger, parked.trigger)
         return is_named and self.since <= parked.parked_at < self.until
+
+
+@dataclass(frozen=True)
+class _NotReplayed:
+    reason: str
+    with_excerpt: str | None = None
+    """The reason with the start of the subscriber's error. That may quote the event, so it is not logged."""
+    is_unmatched: bool = False
 
 
 class ParkedEvents:
@@ -53,6 +63,13 @@ class ParkedEvents:
             label for label, each in self._brokers.former.items() if not each.monitor.recorder.store_problem
         ]
         return sorted([*self._brokers.running, *former])
+
+    def trigger_names(self) -> dict[str, list[str]]:
+        """Name the `configured` triggers, and the `removed` ones that still have events."""
+        running, former = self._brokers.running.values(), self._brokers.former.values()
+        configured = {trigger.name for broker in running for trigger in broker.plan.triggers}
+        known = {name for broker in (*running, *former) for name in broker.monitor.trigger_states()}
+        return {"configured": sorted(configured), "removed": sorted(known - configured)}
 
     async def step(self, action: str, query: Mapping[str, str]) -> dict[str, Any]:
         """Apply the action to one page, and return the events that were handled and where to go on.
@@ -94,13 +111,16 @@ class ParkedEvents:
                 handled[entry] = _describe(after, parked)
                 if action == "replay":
                     target = self._trigger_for(broker, parked, query.get("to"))
-                    handled[entry]["failure"] = failure = await self._replay(
-                        parked, target, is_stranded=bool(prefix)
-                    )
-                    if failure is None:
+                    # Only an event that was parked by this very trigger has been through its filter.
+                    kept = await self._replay(parked, target, must_match=bool(prefix) or "to" in query)
+                    handled[entry]["failure"] = kept and (kept.with_excerpt or kept.reason)
+                    handled[entry]["unmatched"] = bool(kept and kept.is_unmatched)
+                    if kept is None:
                         await shelf.remove([entry])
                     name = parked.trigger if isinstance(target, str) else target.plan.name
-                    broker.monitor.recorder.trigger(name).replayed(name_in_record(parked.record), failure)
+                    broker.monitor.recorder.trigger(name).replayed(
+                        name_in_record(parked.record), kept.reason if kept else None
+                    )
             if monotonic() > give_up:
                 break
         if action == "drop" and handled:
@@ -119,31 +139,34 @@ class ParkedEvents:
             for runner in each.dispatcher.runners.values():
                 trigger = runner.trigger
                 if (
-                    _is_name_of(named, trigger.plan.name)
+                    is_name_of(named, trigger.plan.name)
                     if named
                     else each is own and trigger.plan.name == parked.trigger
                 ):
                     return f"{trigger.plan.name} is not Ready" if trigger.is_paused else trigger
         return f"there is no trigger {named}" if named else "its trigger is gone; name another with --to"
 
-    async def _replay(self, parked: Parked, trigger: BoundTrigger | str, *, is_stranded: bool) -> str | None:
+    async def _replay(
+        self, parked: Parked, trigger: BoundTrigger | str, *, must_match: bool
+    ) -> _NotReplayed | None:
         """Make one attempt, at the trigger's subscriber alone. Return why it failed, if it did."""
         if isinstance(trigger, str):
-            return trigger
+            return _NotReplayed(trigger)
         if trigger.subscriber is None:
-            return f"{trigger.plan.name} has no subscriber"
+            return _NotReplayed(f"{trigger.plan.name} has no subscriber")
         try:
             message = Message.validated(parked.record)
         except records.Unreadable as error:
-            return str(error)
-        # A backlog can hold events that the old trigger's filter had not seen yet.
-        if is_stranded and not compile_all(trigger.plan.filters)(message.event):
-            return f"the filter of {trigger.plan.name} does not match it"
+            return _NotReplayed(str(error))
+        if must_match and not compile_all(trigger.plan.filters)(message.event):
+            return _NotReplayed(f"the filter of {trigger.plan.name} does not match it", is_unmatched=True)
         sender = Sender(trigger.plan.delivery, self._services.limits, self._services.memory.replies)
         if trigger.plan.max_rate:
             await asyncio.sleep(min(1 / trigger.plan.max_rate, _LONGEST_PAUSE_SECONDS))
         failed = await sender.attempt(trigger.subscriber, trigger.reply, message, hops=1)
-        return failed.failure.reason if failed else None
+        if failed is None:
+            return None
+        return _NotReplayed(failed.failure.reason, reason_with_excerpt(failed.failure, trigger.plan))
 
 
 async def _next_page(broker: Broker, after: str | None) -> tuple[Shelf, str, list[tuple[str, Parked]]]:
@@ -154,14 +177,6 @@ async def _next_page(broker: Broker, after: str | None) -> tuple[Shelf, str, lis
     if page := await store.parked.page(after):
         return store.parked, "", page
     return store.stranded, _STRANDED, await store.stranded.page(None)
-
-
-def _is_name_of(written: str, trigger: str) -> bool:
-    """Whether a name that the operator wrote means this trigger.
-
-    A bare name is in `default`, or has no namespace, as in `memory-broker` and `redis-broker`.
-    """
-    return trigger in (written, f"default/{written}")
 
 
 def _describe(entry: str, parked: Parked) -> dict[str, Any]:

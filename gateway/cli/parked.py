@@ -4,6 +4,7 @@ import json
 import os
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -15,6 +16,7 @@ import httpx
 from gateway.cli.options import PORT, option, together
 from gateway.cli.printing import on_one_line
 from gateway.values import quantities
+from gateway.values.trigger_names import why_unknown
 
 _SELECTORS = ("trigger", "since", "until")
 _TIME_FORMS = "a time with a zone, such as 2031-02-03T04:05:06Z, or an age, such as 2h or '2h ago'"
@@ -74,7 +76,7 @@ def list_events(**flags: Any) -> None:
     Example:
       gateway parked list --trigger shop/payments --since 2h
     """
-    click.echo(f"Parked: {len(_handle('GET', flags))}.", err=True)
+    click.echo(f"Parked: {_handle('GET', flags).total()}.", err=True)
 
 
 @parked.command()
@@ -83,7 +85,7 @@ def list_events(**flags: Any) -> None:
     "--to",
     type=_trigger_name,
     metavar="[NAMESPACE/]NAME",
-    help="Send them to this trigger's subscriber instead. It needs --trigger.",
+    help="Send those that this trigger's filter matches to its subscriber instead. It needs --trigger.",
 )
 def replay(**flags: Any) -> None:
     """Send each once more, to its trigger's subscriber alone. One that fails stays parked.
@@ -95,11 +97,13 @@ def replay(**flags: Any) -> None:
     """
     if flags["to"] and not flags["trigger"]:
         raise click.UsageError("--to needs --trigger, or that subscriber would get every trigger's events.")
-    failures = _handle("PUT", flags)
-    click.echo(
-        f"Replayed: {failures.count(None)}. Still parked: {len(failures) - failures.count(None)}.", err=True
+    outcomes = _handle("PUT", flags)
+    left = outcomes["failed"] + outcomes["unmatched"]
+    unmatched = (
+        f" The filter does not match {outcomes['unmatched']} of them." if outcomes["unmatched"] else ""
     )
-    sys.exit(int(any(failures)))
+    click.echo(f"Replayed: {outcomes['done']}. Still parked: {left}.{unmatched}", err=True)
+    sys.exit(int(left > 0))
 
 
 @parked.command()
@@ -114,7 +118,7 @@ def drop(**flags: Any) -> None:
     """
     if not flags["all"] and not _selected(flags):
         raise click.UsageError("Select with --trigger, --since or --until, or say --all.")
-    click.echo(f"Dropped: {len(_handle('DELETE', flags))}.", err=True)
+    click.echo(f"Dropped: {_handle('DELETE', flags).total()}.", err=True)
 
 
 def _selected(flags: dict[str, Any]) -> dict[str, Any]:
@@ -126,40 +130,60 @@ def _selected(flags: dict[str, Any]) -> dict[str, Any]:
         variable = f"GATEWAY_{name.upper()}"
         if flags[name] is None and os.environ.get(variable):
             raise click.UsageError(f"{variable} does not select events. Use --{name}, or unset it.")
+    if None not in (flags["since"], flags["until"]) and flags["since"] >= flags["until"]:
+        raise click.UsageError("--since must be earlier than --until, as in --since 2h --until 1h.")
     return {name: flags[name] for name in _SELECTORS if flags[name] is not None}
 
 
-def _handle(method: str, flags: dict[str, Any]) -> list[str | None]:
-    """Run the action on the selected events and print each. Return each one's failure, or None."""
-    failures = []
+def _handle(method: str, flags: dict[str, Any]) -> Counter[str]:
+    """Run the action on the selected events and print each. Count those `done`, `failed` and `unmatched`."""
+    outcomes = Counter[str]()
     for event in _events(method, flags):
-        failures.append(event.get("failure"))
+        if event.get("unmatched"):
+            outcome, why = "unmatched", f"not sent: {event['failure']}"
+        elif event.get("failure"):
+            outcome, why = "failed", f"failed again: {event['failure']}"
+        else:
+            outcome, why = "done", event["reason"]
+        outcomes[outcome] += 1
         if flags["output"] == "json":
             click.echo(json.dumps(event))
         else:
             when = datetime.fromtimestamp(event["parked_at"], UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-            why = f"failed again: {event['failure']}" if event.get("failure") else event["reason"]
             line = "  ".join(
                 str(part or "-") for part in (when, event["trigger"], event["type"], event["id"], why)
             )
             click.echo(on_one_line(line))
-    return failures
+    return outcomes
 
 
 def _events(method: str, flags: dict[str, Any]) -> Iterator[dict[str, Any]]:
     """Send the request for each broker, page by page, and yield the events that it handled."""
     # By default stop at the time now. Otherwise an event that is parked again could be replayed for ever.
-    selection = {"until": time.time()} | _selected(flags) | ({"to": flags["to"]} if flags.get("to") else {})
+    selection: dict[str, Any] = (
+        {"until": time.time()} | _selected(flags) | ({"to": flags["to"]} if flags.get("to") else {})
+    )
     url = f"http://127.0.0.1:{flags['admin_port']}"
     problems = []
     try:
         with httpx.Client(base_url=url, timeout=900, trust_env=False) as client:
+            triggers = client.get("/triggers").raise_for_status().json()
+            if "to" in selection:
+                _require_known("--to", selection["to"], triggers["configured"])
+            has_found_any = False
             for broker in client.get("/brokers").raise_for_status().json():
                 try:
-                    yield from _events_of(broker, client, method, selection)
+                    for event in _events_of(broker, client, method, selection):
+                        has_found_any = True
+                        yield event
                 except httpx.HTTPStatusError as error:
                     # One store that fails must not hide the other brokers' events.
                     problems.append(f"For {broker}, {url} {_answer_in(error)}")
+            # Only now, since a store can hold events of a removed trigger that the instance has yet to count.
+            if "trigger" in selection and not (has_found_any or problems):
+                _require_known(
+                    "--trigger", selection["trigger"], triggers["configured"] + triggers["removed"]
+                )
     except httpx.HTTPStatusError as error:
         problems.append(f"{url} {_answer_in(error)}")
     except httpx.ConnectError as error:
@@ -171,6 +195,11 @@ def _events(method: str, flags: dict[str, Any]) -> Iterator[dict[str, Any]]:
         )
     if problems:
         sys.exit("\n".join(problems))
+
+
+def _require_known(flag: str, name: str, triggers: list[str]) -> None:
+    if problem := why_unknown(name, triggers):
+        raise click.BadParameter(on_one_line(problem), param_hint=flag)
 
 
 def _events_of(

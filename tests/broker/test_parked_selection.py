@@ -123,3 +123,9 @@ def test_an_interrupted_replay_says_how_to_find_what_is_left(gateway, sink):
         sink.wait_for(1)
         gateway.kill()
     assert (replay.result().returncode, "`gateway parked list`" in replay.result().stderr) == (1, True)
+
+
+def test_a_removed_trigger_is_known_while_it_has_events_but_takes_none(gateway):
+    gateway.reload(broker("b"))
+    assert parked(gateway, "list", "--trigger", "payments", "--until", "1d").returncode == 0
+    assert parked(gateway, "replay", "--trigger", "payments", "--to", "payments").returncode == 2
