@@ -5,7 +5,7 @@ import socket
 import time
 from collections.abc import Callable
 from contextlib import aclosing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from time import monotonic
 from typing import TYPE_CHECKING
@@ -104,8 +104,8 @@ class Instance:
         self._internal_port_lock = asyncio.Lock()
         self._certificate = Certificate(*settings.tls_files) if settings.tls_files else None
 
-        limits = settings.limits
-        self._table = table = ConnectionTable(fit_file_limit(limits.connections))
+        limits = replace(settings.limits, connections=fit_file_limit(settings.limits.connections))
+        self._table = table = ConnectionTable(limits.connections)
         metrics.connections.set_function(table.__len__)
         metrics.token_life_left.set_function(self._least_token_life_left)
         self._bundles = TrustBundles(settings.trust_bundles)

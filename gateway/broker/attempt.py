@@ -5,17 +5,16 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
-from gateway.broker.memory.byte_budget import ByteBudget
-from gateway.broker.memory.reply_room import ReplyRoom
 from gateway.broker.message import Message
 from gateway.broker.stores.progress import Failure
+from gateway.budget import Account, Budget, Claim
 from gateway.errors import Reason
 from gateway.events import forced, http, media_types
 from gateway.events.context import HOPS_HEADER
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
 from gateway.plan.model import Delivery
-from gateway.server.limits import MIB, Limits
+from gateway.server.limits import Limits
 from gateway.server.problems import STATUS
 from gateway.sinks.connection import SMALL_BODY_BYTES, SinkResponse
 from gateway.sinks.errors import NoResponse
@@ -30,7 +29,6 @@ _OUR_FAULTS = (Reason.OVERLOADED, Reason.CREDENTIAL_UNAVAILABLE)
 _REASONS_ABOUT_THE_EVENT = (Reason.BODY_TOO_LARGE, Reason.MISSING_PARTITION_KEY, Reason.SINK_REFUSED)
 # Beside the response itself: the decoded reply, and its record.
 _COPIES_OF_A_REPLY = 2
-_OWN_REPLY_BYTES = 2 * MIB
 
 
 @dataclass(frozen=True)
@@ -46,11 +44,11 @@ class FailedAttempt:
 class Sender:
     """Sends events as one trigger's `delivery` asks."""
 
-    def __init__(self, delivery: Delivery, limits: Limits, reply_memory: ByteBudget) -> None:
+    def __init__(self, delivery: Delivery, limits: Limits, reply_memory: Budget) -> None:
         self._encode = _ENCODERS[delivery.format] if delivery.format else None
         self._timeout = delivery.timeout
         self._limits = limits
-        self._reply_budgets = ByteBudget(_OWN_REPLY_BYTES), reply_memory
+        self._reply_memory = Account(reply_memory)
 
     async def attempt(
         self, sink: Sink, reply_to: Sink | None, message: Message, hops: int
@@ -65,7 +63,7 @@ class Sender:
         if reply_to:
             headers["prefer"] = "reply"
         keep = self._limits.body_bytes if reply_to else ERROR_BYTES
-        room = ReplyRoom(*self._reply_budgets)
+        room = Claim(self._reply_memory)
         try:
             response = await sink.exchange(headers, body, self._timeout, keep, room)
             if response.status >= 300:
@@ -87,7 +85,7 @@ class Sender:
         original: Event,
         reply_to: Sink,
         context: Mapping[str, str],
-        room: ReplyRoom,
+        room: Claim,
     ) -> FailedAttempt | None:
         """Send the replies in a response on. The original is finished only after this, so none is lost."""
         headers, limits = response.headers(), self._limits
@@ -113,7 +111,7 @@ class Sender:
         return None
 
     async def _send_reply(
-        self, reply: Event, reply_to: Sink, context: Mapping[str, str], room: ReplyRoom
+        self, reply: Event, reply_to: Sink, context: Mapping[str, str], room: Claim
     ) -> FailedAttempt | None:
         headers, body = http.encode(reply)
         headers.update(context)

@@ -24,6 +24,7 @@ from gateway.broker.stores.errors import (
 from gateway.broker.stores.store import Store
 from gateway.broker.trigger_delivery import BoundTrigger
 from gateway.broker.turn_quota import TurnQuota
+from gateway.budget import Account, Claim
 from gateway.errors import Reason, Refusal
 from gateway.events.event import Event
 from gateway.plan.model import BrokerPlan, Endpoint, TriggerPlan
@@ -38,8 +39,6 @@ _PACKED_PER_TURN = 64
 _ACCEPTED_PER_TURN = 32
 _ACCEPTED_PER_TURN_WITHOUT_A_SHARED_LOG = 20
 _LARGEST_STORED_BATCH_BYTES = 96 * MIB
-# Apart from the shared budget, so that another broker's stalled store cannot hold up small batches.
-_OWN_ROOM_FOR_BATCHES = 2 * MIB
 _WAIT_FOR_MEMORY_SECONDS = 30
 _WAIT_FOR_THE_STORE_SECONDS = 15
 
@@ -66,7 +65,6 @@ class Broker:
         self.dispatcher = Dispatcher(store, services, recorder)
         self.idle = asyncio.Event()
         """Set once the broker has stopped delivering."""
-        self._services = services
         self._cap = cap = Cap()
         self.dispatcher.is_store_full = lambda: cap.is_full
         self.monitor = Monitor(plan, store, cap, services, recorder)
@@ -77,7 +75,7 @@ class Broker:
         self._stopping = asyncio.Event()
         self._closing = asyncio.Event()
         self._deadline = 0.0
-        self._own_room_for_batches = _OWN_ROOM_FOR_BATCHES
+        self._memory_for_batches = Account(services.memory.batches)
         self._is_open = False
 
     def update(self, plan: BrokerPlan, sink_at: Callable[[Endpoint], Sink | None]) -> None:
@@ -121,23 +119,16 @@ class Broker:
         Each record has a copy of the tracing headers, so the records can be far larger than the request was.
         """
         packed = []
-        size = own = 0
-        try:
-            with self._services.memory.batches.claim() as shared:
-                for event in events:
-                    packed.append(record := records.pack(event, context))
-                    if (size := size + len(record)) > _LARGEST_STORED_BATCH_BYTES:
-                        raise Refusal(Reason.BODY_TOO_LARGE, str(RecordTooLarge(_LARGEST_STORED_BATCH_BYTES)))
-                    if len(record) <= self._own_room_for_batches:
-                        self._own_room_for_batches -= len(record)
-                        own += len(record)
-                    elif not shared.try_to_grow(len(record)):
-                        await _wait_for_memory(shared, len(record))
-                    if len(packed) % _PACKED_PER_TURN == 0:
-                        await asyncio.sleep(0)
-                status = await self._accept(packed) if packed else self.plan.accepted_status
-        finally:
-            self._own_room_for_batches += own
+        with Claim(self._memory_for_batches) as room:
+            for event in events:
+                packed.append(record := records.pack(event, context))
+                if room.size + len(record) > _LARGEST_STORED_BATCH_BYTES:
+                    raise Refusal(Reason.BODY_TOO_LARGE, str(RecordTooLarge(_LARGEST_STORED_BATCH_BYTES)))
+                if not room.try_to_grow(len(record)):
+                    await _wait_for_memory(room, len(record))
+                if len(packed) % _PACKED_PER_TURN == 0:
+                    await asyncio.sleep(0)
+            status = await self._accept(packed) if packed else self.plan.accepted_status
         return BatchResult(len(packed), status)
 
     async def exchange(

@@ -90,7 +90,7 @@ class Brokers:
             if plan.name in self.running:
                 _forget_failures_of_replaced_subscribers(self.running[plan.name], plan)
                 self.running[plan.name].update(plan, sink_at)
-        self._services.memory.divide_among(sum(len(broker.plan.triggers) for broker in self.running.values()))
+        self._services.memory.divide_among([len(broker.plan.triggers) for broker in self.running.values()])
 
     async def stop_durable(self, seconds: float) -> None:
         """Let the durable brokers' attempts in flight finish, and start no more. They still take events."""

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from gateway.broker.clock import Clock
 from gateway.broker.filter_history import FilterHistory
 from gateway.broker.loop_yielder import LoopYielder
-from gateway.broker.memory.limits import cost_of, record_bytes_for
+from gateway.broker.memory import cost_of, record_bytes_for
 from gateway.broker.message import Message
 from gateway.broker.reading import PAUSE_AFTER_FAILURE_SECONDS, READ_BYTES, Reads
 from gateway.broker.stores import records

@@ -10,6 +10,7 @@ from gateway.broker.services import BrokerServices
 from gateway.broker.stores.errors import StoreError, StoreUnavailable
 from gateway.broker.stores.store import Store
 from gateway.broker.stores.usage import Amount, Backlog, Usage
+from gateway.budget import Claim
 from gateway.plan.model import BrokerPlan
 from gateway.telemetry.broker_recorder import BrokerRecorder
 from gateway.telemetry.trigger_recorder import TriggerState
@@ -96,7 +97,7 @@ class Monitor:
         # A store that is down must not sit on memory that the others need.
         memory = self.usage.memory_to_measure if self.usage and not self.recorder.store_problem else 0
         try:
-            with self._services.memory.large_reads.claim() as room:
+            with Claim(self._services.memory.large_reads.account_of(self.plan.name)) as room:
                 if memory > 2**20:
                     await room.grow(memory)
                 async with self._using_the_store:

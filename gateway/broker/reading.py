@@ -3,9 +3,9 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from gateway.broker.memory.byte_budget import ByteBudget
 from gateway.broker.stores.errors import StoreError
 from gateway.broker.stores.store import NextEntryTooLarge
+from gateway.budget import Account, Budget, Claim
 
 READ_BYTES = 512 * 1024
 PAUSE_AFTER_FAILURE_SECONDS = 0.25
@@ -15,9 +15,9 @@ _READS_AT_ONCE = 2
 class Reads:
     """Lets a broker make two small reads at once. A larger one also needs room in the process's budget."""
 
-    def __init__(self, large_reads: ByteBudget) -> None:
+    def __init__(self, large_reads: Budget) -> None:
         self._slots = asyncio.Semaphore(_READS_AT_ONCE)
-        self._large_reads = large_reads
+        self._large_reads = Account(large_reads)
 
     async def run(self, read_and_hand_out: Callable[[int], Awaitable[None]]) -> None:
         """Call the function with the bytes that it may read, and with more if one entry needs that."""
@@ -26,7 +26,7 @@ class Reads:
                 size = READ_BYTES
                 while True:
                     try:
-                        with self._large_reads.claim() as room:
+                        with Claim(self._large_reads) as room:
                             if size > READ_BYTES:
                                 await room.grow(size)
                             return await read_and_hand_out(size)

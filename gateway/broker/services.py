@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from gateway.broker.clock import Clock
-from gateway.broker.memory.limits import BrokerMemory
+from gateway.broker.memory import BrokerMemory
 from gateway.server.limits import Limits
 
 

@@ -6,8 +6,7 @@ from collections.abc import Callable
 
 from gateway.broker.attempt import Sender
 from gateway.broker.clock import Timer
-from gateway.broker.memory.fair_budget import Account
-from gateway.broker.memory.limits import cost_of
+from gateway.broker.memory import cost_of
 from gateway.broker.message import Message, name_in_record
 from gateway.broker.rate_limit import RateLimit
 from gateway.broker.services import BrokerServices
@@ -17,6 +16,7 @@ from gateway.broker.stores.store import Entry, Store
 from gateway.broker.trigger_delivery import BoundTrigger, Park, Retry, TriggerDelivery
 from gateway.broker.window import Job, Window
 from gateway.broker.workers import Workers
+from gateway.budget import Account
 from gateway.telemetry.logs import log
 from gateway.telemetry.trigger_recorder import TriggerRecorder
 

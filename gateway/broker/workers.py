@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from gateway.broker.memory.fair_budget import Account
 from gateway.broker.window import Job
+from gateway.budget import Account
 
 # Waking a task costs much less than making one, so a busy trigger keeps its idle workers for a moment.
 _IDLE_SECONDS = 0.5

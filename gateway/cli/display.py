@@ -40,7 +40,7 @@ def printing_listener(render: Callable[[Event], str]) -> Listener:
         except InvalidEvent as error:
             raise refusal_of_invalid(error) from None
         finally:
-            bodies.release(request, "")
+            bodies.release(request)
         return Response(202)
 
     recorder = Recorder("", Telemetry(trail=None))

@@ -53,7 +53,7 @@ class Edge:
         self._password_key = b""
         self.public = Pipeline(self._bodies, limits.batch_events)
         self.internal = Pipeline(self._bodies, limits.batch_events)
-        telemetry.metrics.body_bytes.set_function(lambda: self._bodies.budget.used)
+        telemetry.metrics.body_bytes.set_function(self._bodies.held_bytes)
         telemetry.metrics.producer_events.read = self._events_by_producer
         telemetry.metrics.credential_last_used.read = self._last_use_by_credential
 
@@ -73,11 +73,10 @@ class Edge:
         self.sources = sources
         self._password_key = plan.password_key
 
-        # Signed bodies that are not yet verified have a share of their own.
-        takes_signed = any(
-            each.authenticator and each.authenticator.needs_some_bodies for each in sources.values()
-        )
-        self._bodies.budget.divide_among(len(sources) + takes_signed)
+        signed = [
+            each for each in sources.values() if each.authenticator and each.authenticator.needs_some_bodies
+        ]
+        self._bodies.divide_among(len(sources), len(signed))
         self._services.auth.logins.hash_pool.queue.divide_among(len(sources))
         serving = sum(source.plan.can_serve for source in sources.values())
         metrics.sources.labels("serving").set(serving)

@@ -3,10 +3,9 @@
 from contextlib import suppress
 
 from gateway.edge import cors
-from gateway.edge.auth.authenticator import Authenticator
 from gateway.edge.auth.logins import LoginRefusal
 from gateway.edge.forwarding import forward, forward_counted
-from gateway.edge.producer import Caller, Producer
+from gateway.edge.producer import Producer
 from gateway.edge.routes import RouteTable
 from gateway.edge.source import Source
 from gateway.edge.turns import in_turns
@@ -16,7 +15,7 @@ from gateway.events import http
 from gateway.events.batch import Batch
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
-from gateway.server.http1.body import BodyReader, has_arrived
+from gateway.server.http1.body import BodyReader
 from gateway.server.http1.head import host_of, path_of
 from gateway.server.messages import Request, Response
 from gateway.server.problems import refusal_of_invalid
@@ -54,7 +53,8 @@ class Pipeline:
             if authenticator:
                 caller = authenticator.recognise(request) or await authenticator.authenticate(request)
                 if caller is None:
-                    caller, body = await self._read_signed(request, source, authenticator)
+                    body = await self._bodies.read_unverified(request, source.name, source.takes_large_bodies)
+                    caller = await authenticator.authenticate_body(request, body)
             assert caller
             producer = caller.producer
             context = {}
@@ -99,33 +99,11 @@ class Pipeline:
                 request.response_headers += f"WWW-Authenticate: {authenticator.challenge}\r\n"
             raise
         finally:
-            self._bodies.release(request, source.name)
+            self._bodies.release(request)
             if caller and caller.producer.has_limits:
                 request.response_headers += caller.producer.limit_headers()
             if source.cors_lines:
                 request.response_headers += source.cors_lines
-
-    async def _read_signed(
-        self, request: Request, source: Source, authenticator: Authenticator
-    ) -> tuple[Caller, bytes]:
-        """Read a body and check its signature.
-
-        Anyone can send such a body, so it is charged to the source's memory budget only once it is verified.
-        """
-        if has_arrived(request):
-            # Nothing has to wait, so the body is verified or refused before any other request runs.
-            body = self._bodies.take_arrived(request, source.name)
-            if body is None:
-                body = await self._bodies.read(request, source.name, source.takes_large_bodies)
-            return await authenticator.authenticate_body(request, body), body
-        try:
-            body = await self._bodies.read(request, None, source.takes_large_bodies)
-            caller = await authenticator.authenticate_body(request, body)
-            await self._bodies.unverified.hand_over(request, source.name)
-        except BaseException:
-            self._bodies.unverified.release(request)
-            raise
-        return caller, body
 
     def _route(self, request: Request) -> Source:
         routes = self.routes

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
+from gateway.budget import Claim
 from gateway.telemetry.facts import RequestFacts
 from gateway.telemetry.recorder import Recorder
 from gateway.telemetry.tracing.span import Span
@@ -39,8 +40,8 @@ class Request(Struct):
     """The handler sets this if the request is traced. It ends with the response."""
     signed: SignedFields | None = None
     """The timestamp and id that a verified signature covers, if it covers a timestamp."""
-    held_bytes: int = 0
-    """How much of the body is charged to the memory budget."""
+    claim: Claim | None = None
+    """The body's room in the memory budget."""
     response_headers: str = ""
     """Header lines to add to the response, whether it is a success or a refusal."""
     # Sanic's connection loop uses these two.

@@ -7,11 +7,11 @@ import pytest
 
 from gateway.broker import workers
 from gateway.broker.brokers import Brokers
-from gateway.broker.memory.fair_budget import Account
 from gateway.broker.stores.data_dir import DataDir
 from gateway.broker.stores.sqlite.database import Database
 from gateway.broker.stores.sqlite.store_class import SqliteConfig
 from gateway.broker.stores.store_class import StoreEnvironment
+from gateway.budget import Account
 from gateway.plan.model import BrokerPlan
 from gateway.telemetry.outputs import Telemetry
 from tests.support.in_process import Log, event, until
@@ -31,7 +31,7 @@ async def is_drained(rig):
 async def test_a_trigger_goes_on_probing_when_its_newest_event_holds_all_its_memory(rig):
     Log(rig, 503)
     rig.configure(rig.trigger("t"))
-    rig.services.memory.divide_among(1000)
+    rig.services.memory.divide_among([1000])
     runner = runner_of(rig, "t")
     await rig.broker.send_batch(map(event, range(100)), {})
     await until(lambda: runner._newest and not runner._workers.jobs and not runner.is_refilling)

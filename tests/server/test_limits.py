@@ -14,6 +14,7 @@ import pytest
 from gateway.server.admission.connection_table import ConnectionTable
 from tests.rigs.manifests import source
 from tests.rigs.programs import free_port
+from tests.support.sink import RecordingSink
 from tests.support.waiting import eventually
 from tests.support.wire import BATCH, BINARY, batch_of, request
 
@@ -62,21 +63,37 @@ def test_a_refusal_comes_before_the_body_and_without_100_continue(serve, sink):
             assert (answer.status, answer.headers["connection"]) == (status, "close")
 
 
-def test_one_source_gets_a_quarter_of_the_body_budget(serve, sink):
-    resources = source("slow", sink.url, path="/slow") + source("other", sink.url)
-    gateway = serve(resources, "--max-body", "1000", "--body-budget", "8000")
-    sink.gate.clear()
-    with gateway.connect() as first, gateway.connect() as second, gateway.connect() as other:
-        for wire in (first, second):
-            wire.send(request("/slow", body=b"x" * 1000))
-        sink.wait_for(2)
-        refused = gateway.post("/slow", body=b"x")
-        assert (refused.outcome, refused.headers["retry-after"]) == ((503, "overloaded"), "1")
-        other.send(request(body=b"x" * 1000))
-        sink.wait_for(3)
-        sink.gate.set()
-        assert [wire.answer().status for wire in (first, second, other)] == [202] * 3
-    assert gateway.post("/slow", body=b"x" * 1000).status == 202
+def fill(gateway, sink, started, path, body):
+    """Send to a source whose sink hangs until one request is refused. Return those that wait."""
+    waiting = []
+    while True:
+        count = len(sink.received)
+        wire = started(gateway.connect()).send(request(path, body=body))
+        eventually(lambda: len(sink.received) > count or select.select([wire.socket], [], [], 0)[0])  # noqa: B023
+        if len(sink.received) == count:
+            refused = wire.answer()
+            assert (refused.outcome, refused.headers["retry-after"]) == ((503, "overloaded"), "1")
+            wire.__exit__()
+            return waiting
+        waiting.append(wire)
+
+
+@pytest.mark.parametrize(
+    ("flags", "body"),
+    [(("--max-body=1000", "--body-budget=16000"), bytes(1000)), (("--max-connections=24",), b"")],
+    ids=["memory", "connections"],
+)
+def test_every_source_keeps_its_share_while_four_others_hang(serve, sink, started, flags, body):
+    hung = started(RecordingSink())
+    hung.gate.clear()
+    resources = [each for name in "abcd" for each in source(name, f"{hung.url}/{name}", path=f"/{name}")]
+    gateway = serve(resources + source("healthy", sink.url), *flags)
+    waiting = [wire for name in "abcd" for wire in fill(gateway, hung, started, f"/{name}", body)]
+
+    assert gateway.post(body=body).status == 202
+    hung.gate.set()
+    assert {wire.answer().status for wire in waiting} == {202}
+    assert (gateway.post("/a", body=body).status, gateway.metric("gateway_body_bytes")) == (202, 0)
 
 
 @pytest.mark.parametrize(
@@ -188,10 +205,10 @@ def test_a_large_body_that_cannot_fit_takes_no_room_from_one_that_has_begun(serv
     gateway = serve(source("s", sink.url), "--max-body=1MiB", "--body-budget=1MiB")
     whole = request(body=bytes(MIB))
     with gateway.connect() as first, gateway.connect() as second:
-        first.send(whole[:1000])
-        eventually(lambda: gateway.metric("gateway_body_bytes"))
+        first.send(whole[:-1000])
+        eventually(lambda: gateway.metric("gateway_body_bytes") == MIB - 1000)
         assert second.send(whole[:1000]).answer().outcome == (503, "overloaded")
-        assert first.send(whole[1000:]).answer().status == 202
+        assert first.send(whole[-1000:]).answer().status == 202
 
 
 def test_a_connection_that_was_made_to_leave_is_not_made_to_leave_again():

@@ -5,90 +5,85 @@ from types import SimpleNamespace
 
 import pytest
 
+from gateway.budget import Budget
 from gateway.errors import Refusal
-from gateway.server.admission.budget import Budget
 from gateway.server.http1.unverified import UnverifiedBodies
 from gateway.server.limits import MIB
 
-SIZE = 10 * MIB
-
 
 class Room:
-    """A budget whose share holds one large body, or two if the second is the oldest."""
+    """A budget with a share of 4 MiB for each of three sources, and a pool of 12."""
 
     def __init__(self):
-        self.now, self.stopped = 0, []
-        self.budget = Budget(4 * SIZE)
-        self.budget.divide_among(2)
-        self.bodies = UnverifiedBodies(self.budget, SIZE, lambda: self.now, lambda _: asyncio.sleep(0))
+        self.now, self.stopped, self.requests = 0, [], {}
+        self.budget = Budget(24 * MIB)
+        self.budget.divide_among(3)
+        self.bodies = UnverifiedBodies(Budget(MIB), self.budget, lambda: self.now)
 
-    def request(self, name):
-        protocol = SimpleNamespace(stop=lambda: self.stopped.append(name))
-        return SimpleNamespace(length=SIZE, held_bytes=0, stream=SimpleNamespace(protocol=protocol))
-
-    async def arrive(self, name, size=SIZE):
-        """Return a request, and the task in which it asks for room."""
-        request = self.request(name)
-        holding = asyncio.create_task(self.bodies.hold(request, size))
-        await self.move_to(self.now)
-        return request, holding
-
-    async def move_to(self, now):
-        self.now = now
-        for _ in range(3):
+    async def send(self, name, mibs):
+        """Let more of a body arrive at the source that its name starts with. Return the task that asks."""
+        if name not in self.requests:
+            protocol = SimpleNamespace(stop=lambda: self.stopped.append(name))
+            self.requests[name] = SimpleNamespace(length=None, stream=SimpleNamespace(protocol=protocol))
+            self.bodies.begin(self.requests[name], name[0])
+        growing = asyncio.create_task(self.bodies.grow(self.requests[name], int(mibs * MIB)))
+        for _ in range(9):
             await asyncio.sleep(0)
+        return growing
 
 
-async def test_a_body_waits_five_seconds_before_it_stops_a_stalled_one():
+async def test_a_body_waits_for_one_that_is_arriving_and_stops_it_once_it_has_stalled():
     room = Room()
-    await room.arrive("stalled")
-    _, real = await room.arrive("real")
-    await room.move_to(4.9)
+    await room.send("a stalled", 20)
+    room.now = 1.9
+    real = await room.send("b real", 20)
     assert (real.done(), room.stopped) == (False, [])
-    await room.move_to(5.1)
-    assert (real.result(), room.stopped, room.budget.used) == (None, ["stalled"], SIZE)
+    room.now = 2.1
+    await real
+    assert (room.stopped, room.budget.used) == (["a stalled"], 20 * MIB)
 
 
-async def test_the_oldest_goes_past_the_share_so_that_half_read_bodies_do_not_wait_for_each_other():
+async def test_the_oldest_body_goes_on_while_it_keeps_pace_and_one_that_drips_gives_way():
     room = Room()
-    oldest, _ = await room.arrive("oldest", SIZE // 2)
-    await room.arrive("newer", SIZE // 2)
-    await room.bodies.hold(oldest, SIZE)
-    assert (oldest.held_bytes, room.stopped) == (SIZE, [])
+    await room.send("a real", 5)
+    await room.send("b dripping", 20)
+    for second in range(1, 7):
+        room.now = second
+        await room.send("a real", 1)
+        await room.send("b dripping", 0.1)
+    await (await room.send("c waiting", 20))
+    assert room.stopped == ["b dripping"]
 
 
-async def test_each_verified_body_gives_the_next_its_own_five_seconds():
+async def test_a_stalled_body_within_its_sources_share_is_stopped_only_for_that_source():
     room = Room()
-    first, _ = await room.arrive("first")
-    _, second = await room.arrive("second")
-    _, third = await room.arrive("third")
-    await room.move_to(4)
-    await room.bodies.hand_over(first, "source")
-    await room.move_to(7)
-    assert (second.done(), third.done(), room.stopped) == (True, False, [])
-    await room.move_to(8.1)
-    assert isinstance(third.exception(), Refusal)
+    await room.send("a stalled", 4)
+    await room.send("b stalled", 4)
+    await room.send("c stalled", 20)
+    room.now = 3
+    await (await room.send("b real", 20))
+    assert room.stopped == ["b stalled", "c stalled"]
 
 
-async def test_with_64_waiting_the_next_stops_the_oldest_at_once():
+async def test_a_body_that_is_whole_is_never_stopped_and_a_wait_for_it_ends_after_eight_seconds():
     room = Room()
-    await room.arrive("stalled")
-    waiting = [(await room.arrive(number))[1] for number in range(64)]
+    await room.send("a whole", 20)
+    room.bodies.end(room.requests["a whole"])
+    waiting = await room.send("a waiting", 20)
+    room.now = 7.9
+    assert not (await asyncio.wait([waiting], timeout=0.3))[0]
+    room.now = 8.1
+    with pytest.raises(Refusal):
+        await waiting
     assert room.stopped == []
-    _, last = await room.arrive("last")
-    assert (room.stopped, last.done()) == (["stalled"], True)
+
+
+async def test_with_64_waiting_the_next_takes_the_place_of_one_from_the_source_with_the_most():
+    room = Room()
+    await room.send("a arriving", 20)
+    waiting = [await room.send(name, 20) for name in ["b real", *(f"a {number}" for number in range(63))]]
+    assert room.stopped == []
+    waiting.append(await room.send("c last", 20))
+    assert room.stopped == ["a 0"]
     for task in waiting:
         task.cancel()
-
-
-async def test_a_verified_body_waits_for_its_sources_share_and_cannot_be_stopped():
-    room = Room()
-    room.budget.take("source", SIZE)
-    verified, _ = await room.arrive("verified")
-    handing_over = asyncio.create_task(room.bodies.hand_over(verified, "source"))
-    await room.arrive("newer")
-    await room.move_to(7)
-    assert (handing_over.done(), room.stopped) == (False, [])
-    await room.move_to(8.1)
-    with pytest.raises(Refusal):
-        await handing_over

@@ -10,7 +10,7 @@ from ipaddress import ip_network
 import pytest
 import trustme
 
-from gateway.broker.memory.byte_budget import ByteBudget
+from gateway.budget import Account, Budget, Claim
 from gateway.errors import Reason, Refusal
 from gateway.events.event import Event
 from gateway.plan.model import Endpoint
@@ -353,11 +353,11 @@ async def test_a_large_response_is_not_read_and_does_not_time_out_while_it_waits
         writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
         await reader.read()
 
-    budget, sink = ByteBudget(1), sink_at((await listen(respond)).url)
-    with budget.claim() as other, budget.claim() as room:
+    budget, sink = Budget(1), sink_at((await listen(respond)).url)
+    with Claim(Account(budget)) as other, Claim(Account(budget)) as room:
         await other.grow(2)
         exchange = asyncio.create_task(sink.exchange({}, b"", 1, len(body), room))
         assert not (await asyncio.wait([exchange], timeout=1.5))[0]
-        budget.release(other)
+        other.release()
         response = await exchange
         assert (response.body == body, response.is_whole, room.size > len(body) / 2) == (True, True, True)

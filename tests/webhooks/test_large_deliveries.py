@@ -53,6 +53,20 @@ def test_stalled_bodies_with_made_up_signatures_give_way_to_a_real_delivery(serv
     assert stalled.answer().outcome == (503, "overloaded")
 
 
+def test_uploads_that_stall_at_one_source_do_not_stop_a_slow_delivery_to_another(serve, sink, started):
+    resources = [github_source("github", sink.url), github_source("other", sink.url), keys()]
+    gateway, body = serve(resources, "--max-body=1MiB", "--body-budget=4MiB"), bytes(MIB)
+    delivery = request("/github", from_github(body), body)
+    real = started(gateway.connect()).send(delivery[: -MIB // 2])
+    eventually(lambda: gateway.metric("gateway_body_bytes") == MIB // 2)
+    with ThreadPoolExecutor(4) as senders:
+        stalled = [started(gateway.connect()) for _ in range(4)]
+        for wire in stalled:
+            senders.submit(wire.send, request("/other", from_github(b""), body)[:-1])
+        eventually(lambda: gateway.metric("gateway_body_bytes") > MIB)
+        assert real.send(delivery[-MIB // 2 :]).answer().status == 200
+
+
 def test_announcing_a_body_pushes_no_other_out(serve, sink, started):
     gateway = serve([github_source("github", sink.url), keys()], "--max-body=512KiB", "--body-budget=2MiB")
     body = bytes(512 * KIB)

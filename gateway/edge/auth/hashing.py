@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from weakref import WeakValueDictionary
 
 from gateway.bounded_dict import BoundedDict
+from gateway.budget import Budget
 from gateway.errors import Reason, Refusal
-from gateway.server.admission.budget import Budget
 
 Check = Callable[[], str | None]
 
@@ -24,7 +24,7 @@ class HashPool:
     """
 
     def __init__(self) -> None:
-        self.queue = Budget(_QUEUE_LENGTH)
+        self.queue = Budget(_QUEUE_LENGTH, smallest_share=2)
         # One thread: a flood of guesses then costs at most one core, and one argon2 buffer.
         self._executor = ThreadPoolExecutor(1, thread_name_prefix="hash")
         self._running: dict[bytes, asyncio.Task[None]] = {}
@@ -37,9 +37,10 @@ class HashPool:
     async def check(self, credential: bytes, check: Check, source: str, client: str) -> str | None:
         """Return the result of `check`, cached under the digest `credential`. Raises Refusal if too busy."""
         if not (self._is_decided(credential) or credential in self._running):
-            # One client never fills its source's share, so others can still log in.
-            has_room = self._queued_by_client[source, client] < self.queue.share * 3 // 4
-            if not (has_room and self.queue.take(source, 1)):
+            # One client never takes all that its source can have, so others can still log in.
+            places = self.queue.account_of(source)
+            has_room = self._queued_by_client[source, client] < (places.used + places.room) * 3 // 4
+            if not (has_room and places.try_to_take(1)):
                 raise _busy()
             self._queued_by_client[source, client] += 1
             self._running[credential] = asyncio.create_task(self._run(credential, check, source, client))
@@ -68,7 +69,7 @@ class HashPool:
             return
         finally:
             del self._running[credential]
-            self.queue.give_back(source, 1)
+            self.queue.account_of(source).give_back(1)
             self._queued_by_client -= Counter([(source, client)])
         if verifier is None:
             self._wrong.put(credential, None)

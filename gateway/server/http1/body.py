@@ -1,15 +1,15 @@
 """Reading a request's body within the size limit and the instance's memory budget."""
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from weakref import WeakValueDictionary
 
 from sanic.exceptions import BadRequest
 
+from gateway.budget import Account, Budget, Claim
 from gateway.errors import Reason, Refusal, quoted
-from gateway.server.admission.budget import Budget
 from gateway.server.admission.pacer import LoopPacer
-from gateway.server.http1.unverified import UnverifiedBodies, no_room
+from gateway.server.http1.unverified import UnverifiedBodies, is_small, no_room
 from gateway.server.limits import KIB, Limits
 from gateway.server.messages import Request
 
@@ -19,49 +19,90 @@ _CHUNKS_PER_TURN = 256
 
 
 class BodyReader:
-    """Reads request bodies, and charges their bytes to a budget until they are released.
-
-    Each body is charged to an owner, usually its source, so that one source cannot take all the memory.
-    A signed body has no owner until it is verified, and `unverified` holds it meanwhile.
-    """
+    """Reads request bodies, and charges each to its source's account until `release`."""
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
-        self._steps: WeakValueDictionary[str | None, LoopPacer] = WeakValueDictionary()
-        self.budget = Budget(limits.held_bytes, smallest_share=limits.large_body_bytes)
-        self.unverified = UnverifiedBodies(self.budget, limits.large_body_bytes)
+        self._steps: WeakValueDictionary[Account, LoopPacer] = WeakValueDictionary()
+        for_small_unverified = limits.held_bytes // 16
+        self._small_unverified = Budget(for_small_unverified)
+        self._budget = Budget(limits.held_bytes - for_small_unverified)
+        self._unverified = UnverifiedBodies(self._small_unverified, self._budget)
+        # A request that waits for its sink holds a connection, so a source's share covers those as well.
+        self._least_charge = limits.held_bytes // limits.connections
 
-    def take_arrived(self, request: Request, owner: str) -> bytes | None:
+    def held_bytes(self) -> int:
+        return self._budget.used + self._small_unverified.used
+
+    def divide_among(self, sources: int, signed: int) -> None:
+        """Give each source a share, and each of the `signed` ones another for its unverified bodies."""
+        self._budget.divide_among(sources + signed)
+
+    def take_arrived(self, request: Request, source: str) -> bytes | None:
         """Return a plain body that is all there, as `read` would. For any other, return None."""
         stream, length = request.stream, request.length
         buffer = stream.recv_buffer
         if len(buffer) != length or length > self._limits.body_bytes or "content-encoding" in request.headers:
             return None
-        if not self.budget.take(owner, length):
+        request.claim = claim = Claim(self._budget.account_of(source))
+        if not claim.try_to_grow(length if length > self._least_charge else self._least_charge):
             raise no_room()
-        request.held_bytes = length
         body = bytes(buffer)
         buffer.clear()
         stream.request_bytes_left = 0
         return body
 
-    async def read(self, request: Request, owner: str | None, may_be_large: bool) -> bytes:
-        """Return the body, inflated. It is charged to the owner until `release`, even if this raises.
+    async def read(self, request: Request, source: str, may_be_large: bool) -> bytes:
+        """Return the body, inflated. Raises Refusal, at once if there is no room."""
+        limit = self._limit_for(request, may_be_large)
+        request.claim = claim = Claim(self._budget.account_of(source))
+        # A large body starts only if it would fit now. Otherwise new bodies would take each byte that is
+        # freed, and none of them would finish. But announcing bytes is free, so only those that arrive count.
+        if (request.length or 0) > _STEP_BYTES:
+            await _grow_at_once(request, request.length or 0)
+            claim.release()
+        body = await self._read(request, limit, _grow_at_once)
+        await _grow_at_once(request, max(self._least_charge - claim.size, 0))
+        return body
 
-        With no owner it is charged to `unverified`, and has to be released there.
-        """
+    async def read_unverified(self, request: Request, source: str, may_be_large: bool) -> bytes:
+        """Return a body that anyone may have sent. Until it is whole, it takes no room from verified ones."""
+        if request.length is not None and len(request.stream.recv_buffer) >= request.length:
+            body = self.take_arrived(request, source)
+            return await self.read(request, source, may_be_large) if body is None else body
+        limit = self._limit_for(request, may_be_large)
+        request.claim = claim = self._unverified.begin(request, source)
+        try:
+            body = await self._read(request, limit, self._unverified.grow)
+        finally:
+            self._unverified.end(request)
+        if is_small(request):
+            # It is verified or refused before any other request runs.
+            claim.release()
+            request.claim = claim = Claim(self._budget.account_of(source))
+        await _grow_at_once(request, max(len(body), self._least_charge, claim.size) - claim.size)
+        return body
+
+    def release(self, request: Request) -> None:
+        """Give back the room of a request's body. Call this even if reading it failed."""
+        if request.claim:
+            request.claim.release()
+
+    def _limit_for(self, request: Request, may_be_large: bool) -> int:
+        limit = self._limits.large_body_bytes if may_be_large else self._limits.body_bytes
+        if (request.length or 0) > limit:
+            raise _too_large(limit)
+        return limit
+
+    async def _read(
+        self, request: Request, limit: int, grow: Callable[[Request, int], Awaitable[None]]
+    ) -> bytes:
+        """Read the body, and `grow` the request's claim as its bytes arrive."""
+        claim = request.claim
+        assert claim
         inflater = _inflater_for(request) if "content-encoding" in request.headers else None
         if request.length == 0:
             return b""
-        limit = self._limits.large_body_bytes if may_be_large else self._limits.body_bytes
-        # Bytes are counted as they arrive, since announcing them costs a client nothing.
-        if (request.length or 0) > limit:
-            raise _too_large(limit)
-        # A large body starts only if it would fit now. Otherwise new bodies would take each byte that is
-        # freed, and none of them would finish.
-        is_large = (request.length or 0) > _STEP_BYTES
-        if is_large and owner is not None and self.budget.room_for(owner) < (request.length or 0):
-            raise no_room()
         read = request.stream.read_chunk if request.length is None else request.stream.read
         body = bytearray()
         received = 0
@@ -71,25 +112,19 @@ class BodyReader:
             while chunk := await read():
                 received += len(chunk)
                 if inflater is None and received == request.length == len(chunk):
-                    if owner is None:
-                        await self.unverified.hold(request, received)
-                    else:
-                        self._hold(request, owner, received)
+                    await grow(request, received)
                     return chunk  # type: ignore[no-any-return]
                 for piece in inflater.inflate(chunk) if inflater else (chunk,):
                     size = max(received, len(body) + len(piece))
                     if size > limit:
                         raise _too_large(limit)
-                    if owner is None:
-                        await self.unverified.hold(request, size)
-                    else:
-                        self._hold(request, owner, size)
+                    await grow(request, size - claim.size)
                     body += piece
                     chunks += 1
                     # Buffered input never suspends, so a bomb or a run of tiny chunks would hold the loop.
                     if len(body) >= next_pause or chunks % _CHUNKS_PER_TURN == 0:
                         next_pause = len(body) + _STEP_BYTES
-                        await self._steps.setdefault(owner, LoopPacer(1)).wait()
+                        await self._steps.setdefault(claim.account, LoopPacer(1)).wait()
         except BadRequest:
             detail = "The chunked body is malformed, or has trailers. Send plain chunks, or Content-Length."
             raise Refusal(Reason.MALFORMED_REQUEST, detail) from None
@@ -97,20 +132,10 @@ class BodyReader:
             inflater.finish()
         return bytes(body)
 
-    def release(self, request: Request, owner: str) -> None:
-        self.budget.give_back(owner, request.held_bytes)
-        request.held_bytes = 0
 
-    def _hold(self, request: Request, owner: str, size: int) -> None:
-        """Raise this request's charge to `size` bytes. Raises Refusal if that does not fit."""
-        if not self.budget.take(owner, size - request.held_bytes):
-            raise no_room()
-        request.held_bytes = size
-
-
-def has_arrived(request: Request) -> bool:
-    """Whether the whole body is in the connection's buffer, so that reading it does not wait."""
-    return request.length is not None and len(request.stream.recv_buffer) >= request.length
+async def _grow_at_once(request: Request, size: int) -> None:
+    if not (request.claim and request.claim.try_to_grow(size)):
+        raise no_room()
 
 
 class _Inflater:

@@ -1,119 +1,118 @@
-"""The memory for signed bodies, from their first byte until their signature is verified.
+"""The memory for signed bodies while they arrive, when their signature cannot be verified yet.
 
-Anyone can send such a body and then stall, and some real senders never retry a refusal. So a body that finds
-no room stops older ones, as many as it takes, and is refused only if that does not help:
+Anyone can send such a body and then stall, and some real senders never retry a refusal. So these bodies have
+accounts of their own, and one that finds no room makes others give way:
 
-- Small bodies have a share of their own, and stop the oldest at once. A real one arrives in milliseconds, so
-  only a flood can catch it.
-- A large body first waits for the older ones to finish. The oldest may go past the share, or half-read bodies
-  could wait for each other. Older ones are stopped when none has been verified for five seconds, or when too
-  many are waiting.
+- A small body stops the oldest small ones at once. A real one arrives in milliseconds, so only a flood can
+  catch it.
+- A large body waits, and meanwhile those that have stalled are stopped. A body within its source's share is
+  stopped only for another of that source.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
 from time import monotonic
 
+from gateway.budget import Account, Budget, Claim
 from gateway.errors import Reason, Refusal
-from gateway.server.admission.budget import Budget
-from gateway.server.limits import KIB
+from gateway.server.limits import KIB, MIB
 from gateway.server.messages import Request
 
 _SMALL_BYTES = 256 * KIB
-_SMALL = "small signed bodies"
-_LARGE = "large signed bodies"
-# 25 MB takes this long at 5 MB a second. It leaves a waiting delivery half of GitHub's ten seconds.
-_PATIENCE_SECONDS = 5
+# A body has stalled once a MiB takes it longer than this. GitHub's largest needs five times that pace.
+_SECONDS_FOR_A_MIB = 2
+_CHECK_SECONDS = 0.25
 # GitHub and GitLab give up after ten.
 _LONGEST_WAIT_SECONDS = 8
-_POLL_SECONDS = 0.01
 # Each waiting connection also holds input that is in no budget.
 _MOST_WAITING = 64
 
 
+@dataclass(eq=False)
+class _Arriving:
+    request: Request
+    claim: Claim
+    stalls_at: float = 0
+
+
 class UnverifiedBodies:
-    """Charges signed bodies to the budget. Each `hold` must end in `hand_over` or `release`."""
+    """Finds room for signed bodies. Each `begin` needs an `end`, after which the body is never stopped."""
 
-    def __init__(
-        self,
-        budget: Budget,
-        largest_body: int,
-        clock: Callable[[], float] = monotonic,
-        sleep: Callable[[float], Awaitable[None]] = asyncio.sleep,
-    ) -> None:
+    def __init__(self, small: Budget, large: Budget, clock: Callable[[], float] = monotonic) -> None:
+        self._small_account = Account(small)
+        self._large_budget = large
         self._clock = clock
-        self._sleep = sleep
-        self._budget = budget
-        self._largest_body = largest_body
-        self._small_share = max(budget.capacity // 16, _SMALL_BYTES)
-        self._arriving: dict[str, dict[int, Request]] = {_SMALL: {}, _LARGE: {}}
-        """The requests that may be stopped, oldest first."""
-        self._large_verified_at = 0.0
-        self._waiting = 0
+        # By the request's id, oldest first. A large body is in one of the last two.
+        self._small: dict[int, _Arriving] = {}
+        self._reading: dict[int, _Arriving] = {}
+        self._waiting: dict[int, _Arriving] = {}
 
-    async def hold(self, request: Request, size: int) -> None:
-        """Raise this request's charge to `size` bytes. Raises Refusal if no room can be made."""
-        owner = _owner_of(request)
-        arriving = self._arriving[owner]
-        arriving[id(request)] = request
-        if self._take(request, owner, size):
+    def begin(self, request: Request, source: str) -> Claim:
+        """Return the claim for this request's body."""
+        if is_small(request):
+            body = self._small[id(request)] = _Arriving(request, Claim(self._small_account))
+        else:
+            account = self._large_budget.account_of((source, "unverified"))
+            body = self._reading[id(request)] = _Arriving(request, Claim(account))
+            body.stalls_at = self._clock() + _SECONDS_FOR_A_MIB
+        return body.claim
+
+    def end(self, request: Request) -> None:
+        for bodies in (self._small, self._reading, self._waiting):
+            bodies.pop(id(request), None)
+
+    async def grow(self, request: Request, size: int) -> None:
+        """Add to this request's claim. Raises Refusal if no room can be made."""
+        if body := self._small.get(id(request)):
+            while not body.claim.try_to_grow(size):
+                oldest = next(each for each in self._small.values() if each is not body)
+                self._stop(oldest)
             return
-        began = self._clock()
-        while not self._take(request, owner, size):
-            oldest = next(iter(arriving.values()))
-            is_stuck = self._clock() > max(began, self._large_verified_at) + _PATIENCE_SECONDS
-            if oldest is not request and (is_stuck or not self._may_wait(owner)):
-                self.release(oldest)
-                oldest.stream.protocol.stop()
-            else:
-                await self._wait_a_moment(owner, began)
+        body = self._reading[id(request)]
+        whole_mibs = body.claim.size // MIB
+        has_room = body.claim.try_to_grow(size)
+        if not has_room:
+            await self._wait_for_room(body, size)
+        if not has_room or body.claim.size // MIB > whole_mibs:
+            body.stalls_at = self._clock() + _SECONDS_FOR_A_MIB
 
-    async def hand_over(self, request: Request, source: str) -> None:
-        """Charge a verified body to its source instead. Raises Refusal if that has no room in time.
-
-        Only a large body waits for that room.
-        """
-        owner = _owner_of(request)
-        self._arriving[owner].pop(id(request), None)
-        began = self._clock()
-        if owner is _LARGE:
-            self._large_verified_at = began
-        while not self._budget.move(owner, source, request.held_bytes):
-            await self._wait_a_moment(owner, began)
-
-    def release(self, request: Request) -> None:
-        owner = _owner_of(request)
-        self._arriving[owner].pop(id(request), None)
-        self._budget.give_back(owner, request.held_bytes)
-        request.held_bytes = 0
-
-    def _take(self, request: Request, owner: str, size: int) -> bool:
-        share = self._budget.share
-        if owner is _SMALL:
-            share = min(share, self._small_share)
-        elif next(iter(self._arriving[owner])) == id(request):
-            share += self._largest_body
-        if self._budget.take(owner, size - request.held_bytes, share):
-            request.held_bytes = size
-        return request.held_bytes == size
-
-    def _may_wait(self, owner: str) -> bool:
-        return owner is _LARGE and self._waiting < _MOST_WAITING
-
-    async def _wait_a_moment(self, owner: str, began: float) -> None:
-        if not self._may_wait(owner) or self._clock() > began + _LONGEST_WAIT_SECONDS:
-            raise no_room()
-        self._waiting += 1
+    async def _wait_for_room(self, body: _Arriving, size: int) -> None:
+        if len(self._waiting) >= _MOST_WAITING:
+            crowds = Counter(each.claim.account for each in self._waiting.values())
+            self._stop(max(self._waiting.values(), key=lambda each: crowds[each.claim.account]))
+        key = id(body.request)
+        self._waiting[key] = self._reading.pop(key)
+        give_up_at = self._clock() + _LONGEST_WAIT_SECONDS
+        growing = asyncio.create_task(body.claim.grow(size))
         try:
-            await self._sleep(_POLL_SECONDS)
+            while not growing.done() and self._clock() < give_up_at:
+                self._stop_stalled(body.claim.account)
+                await asyncio.wait([growing], timeout=_CHECK_SECONDS)
         finally:
-            self._waiting -= 1
+            has_grown = not growing.cancel()
+        if not has_grown:
+            raise no_room()
+        self._reading[key] = self._waiting.pop(key)
+
+    def _stop_stalled(self, in_need: Account) -> None:
+        now = self._clock()
+        for body in list(self._reading.values()):
+            account = body.claim.account
+            if now > body.stalls_at and (account is in_need or account.is_over_its_share):
+                self._stop(body)
+
+    def _stop(self, body: _Arriving) -> None:
+        self.end(body.request)
+        body.claim.release()
+        body.request.stream.protocol.stop()
+
+
+def is_small(request: Request) -> bool:
+    return request.length is not None and request.length <= _SMALL_BYTES
 
 
 def no_room() -> Refusal:
     detail = "The gateway holds all the bodies that it can. Send again later."
-    return Refusal(Reason.OVERLOADED, detail, cause="this part of --body-budget is used up")
-
-
-def _owner_of(request: Request) -> str:
-    return _SMALL if request.length is not None and request.length <= _SMALL_BYTES else _LARGE
+    return Refusal(Reason.OVERLOADED, detail, cause="this source's part of --body-budget is used up")

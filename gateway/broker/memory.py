@@ -1,7 +1,8 @@
-"""The budgets that all brokers of a process share."""
+"""The bounds on the memory of all brokers in a process. Each trigger or broker has a share of each."""
 
-from gateway.broker.memory.byte_budget import ByteBudget
-from gateway.broker.memory.fair_budget import FairBudget
+from collections.abc import Sequence
+
+from gateway.budget import Budget
 from gateway.server.limits import KIB, MIB
 
 _COPIES_OF_AN_EVENT = 3
@@ -13,15 +14,15 @@ _ALL_READ_AHEAD_BYTES = 32 * MIB
 
 class BrokerMemory:
     def __init__(self) -> None:
-        self.events = FairBudget(160 * MIB, smallest_share=32 * KIB)
+        self.events = Budget(160 * MIB, smallest_share=32 * KIB)
         """Bytes of the events that triggers are delivering, or are about to."""
-        self.attempts = FairBudget(2048, smallest_share=1)
+        self.attempts = Budget(2048)
         """Attempts in flight. Each has a task and a connection."""
-        self.large_reads = ByteBudget(16 * MIB)
+        self.large_reads = Budget(16 * MIB)
         """Records on their way from a store, before it is known which triggers want them."""
-        self.batches = ByteBudget(32 * MIB)
+        self.batches = Budget(32 * MIB, smallest_share=2 * MIB)
         """Records of producers' batches on their way to a store."""
-        self.replies = ByteBudget(32 * MIB)
+        self.replies = Budget(48 * MIB)
         """Subscribers' responses, until the replies in them are stored."""
         self._read_ahead = _ALL_READ_AHEAD_BYTES
 
@@ -29,10 +30,13 @@ class BrokerMemory:
         """Return how much a store's client may read ahead for one trigger."""
         return self._read_ahead
 
-    def divide_among(self, triggers: int) -> None:
+    def divide_among(self, triggers_of_each_broker: Sequence[int]) -> None:
+        triggers = sum(triggers_of_each_broker)
         self._read_ahead = max(_ALL_READ_AHEAD_BYTES // max(triggers, 1), 64 * KIB)
-        self.events.divide_among(triggers)
-        self.attempts.divide_among(triggers)
+        for budget in (self.events, self.attempts, self.replies):
+            budget.divide_among(triggers)
+        for budget in (self.large_reads, self.batches):
+            budget.divide_among(len(triggers_of_each_broker))
 
 
 def cost_of(record_bytes: int, headers: int = _USUAL_HEADERS) -> int:
