@@ -24,6 +24,7 @@ from gateway.cli.options import PORT, address_options, option, plan_settings, re
 from gateway.cli.printing import on_one_line
 from gateway.cli.sample_delivery import sample_delivery
 from gateway.errors import ConfigError
+from gateway.values.tls import SKIPPED_CHECKS
 from gateway.values.urls import http_url, redacted
 from gateway.webhooks.providers.table import PROVIDERS
 from gateway.webhooks.secret_names import is_secret
@@ -104,12 +105,14 @@ def send(**flags: Any) -> None:
         headers = "".join(f"{name}: {value}\n" for name, value in shown.items())
         click.echo(f"POST {redacted(url)}\n{headers}\n{message.body.decode()}", err=True)
     try:
+        tls = ssl.create_default_context(cafile=flags["cacert"])
+        tls.verify_flags &= ~SKIPPED_CHECKS
         response = httpx.post(
             url,
             headers={name.encode(): os.fsencode(value) for name, value in message.headers.items()},
             content=message.body,
             auth=_credentials(flags["user"]),
-            verify=ssl.create_default_context(cafile=flags["cacert"]),
+            verify=tls,
             timeout=_TIMEOUT_SECONDS,
             trust_env=False,
         )

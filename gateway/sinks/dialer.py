@@ -11,6 +11,7 @@ from gateway.sinks.connection import SinkConnection
 from gateway.sinks.lookup import addresses_of
 from gateway.sinks.networks import Network, is_denied
 from gateway.sinks.trust_bundles import TrustBundles
+from gateway.values.tls import SKIPPED_CHECKS
 
 _SECONDS_PER_ADDRESS = 5
 
@@ -89,6 +90,5 @@ def _tls_context(ca_certs: str | None, bundles: str) -> ssl.SSLContext:
     context = ssl.create_default_context(cadata=ca_certs)
     if bundles:
         context.load_verify_locations(cadata=bundles)
-    # Python 3.13 turns this on, which would make one CA work or fail by the version of Python.
-    context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+    context.verify_flags &= ~SKIPPED_CHECKS
     return context
