@@ -150,7 +150,7 @@ class TriggerRunner:
             return math.inf
         return max(seconds, self.pace.seconds_until_probe(now, is_busy=bool(self._workers.jobs)))
 
-    async def park(self, entry: Entry, reason: str) -> Retry | None:
+    async def park(self, entry: Entry, reason: str, without_excerpts: str | None = None) -> Retry | None:
         """Park an event. If the store refuses, return a retry for the caller to schedule instead."""
         event = name_in_record(entry.record)
         try:
@@ -158,7 +158,7 @@ class TriggerRunner:
         except Exception as error:
             self._recorder.not_parked(event, str(error) if isinstance(error, StoreError) else repr(error))
             return Retry(entry.progress or UNTRIED, _PAUSE_AFTER_NOT_PARKING_SECONDS)
-        self._recorder.parked(event, reason)
+        self._recorder.parked(event, without_excerpts or reason)
         return None
 
     def _has_room_for_new(self, *, is_urgent: bool) -> bool:
@@ -208,7 +208,7 @@ class TriggerRunner:
             log.exception("delivery crashed", trigger=self.trigger.plan.name)
             outcome = Park(A_BUG)
         if isinstance(outcome, Park):
-            outcome = await self.park(job.entry, outcome.reason)
+            outcome = await self.park(job.entry, outcome.reason, outcome.without_excerpts)
         elif outcome is None:
             self.queue.finish(job.entry)
         if outcome:

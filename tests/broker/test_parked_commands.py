@@ -118,3 +118,10 @@ def test_a_failed_replay_quotes_the_new_error(operator):
     operator.sink.answer = lambda _: (409, {}, b"sold out")
     result = operator.run("replay", "-o", "json")
     assert json.loads(result.stdout)["failure"] == "the answer was 409: sold out"
+
+
+def test_the_log_and_the_trail_have_no_excerpt(operator):
+    operator.park("quoted", error=b"card 4242 is wrong")
+    gateway = operator.gateway
+    eventually(lambda: gateway.story_of("quoted")["steps"][-1]["outcome"] == "parked")
+    assert "card 4242" not in json.dumps(gateway.story_of("quoted")) + gateway.log.read_text()
