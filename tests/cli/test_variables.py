@@ -6,7 +6,8 @@ import pytest
 
 from gateway.cli.serve import serve
 from tests.rigs.manifests import source, write
-from tests.rigs.programs import GATEWAY, free_port, running
+from tests.rigs.programs import GATEWAY, free_port
+from tests.support.process import running
 from tests.support.waiting import eventually
 from tests.support.wire import Wire
 

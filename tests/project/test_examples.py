@@ -5,9 +5,9 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.rigs.programs import GATEWAY, free_port, running
+from tests.rigs.programs import GATEWAY, free_port
 from tests.support.needs import ROOT
-from tests.support.process import run
+from tests.support.process import run, running
 from tests.support.waiting import eventually
 
 
@@ -31,8 +31,8 @@ def test_the_commands_at_the_top_of_an_example_deliver_its_events(example, tmp_p
                 log = tmp_path / f"{command}.log"
                 stack.enter_context(running([*GATEWAY, command, *words], ports[command], log, **where))
             else:
-                sent += re.findall(
-                    r"Event (\S+) was accepted", run(command, *words, check=True, **where).stdout
-                )
+                result = run(command, *words, **where)
+                assert result.returncode == 0, result.stderr
+                sent += re.findall(r"Event (\S+) was accepted", result.stdout)
         assert sent
         eventually(lambda: all(f"id: {event}" in (tmp_path / "display.log").read_text() for event in sent))

@@ -64,21 +64,21 @@ def is_listening(port: int) -> bool:
 
 @contextmanager
 def running(
-    command: Sequence[object], port: int, log: Path, **popen: Any
+    command: Sequence[object], port: int, log: Path, start: Any = subprocess.Popen, **popen: Any
 ) -> Iterator[subprocess.Popen[bytes]]:
     """The process, once it listens on the port. Both of its outputs go to the log unless `popen` differs.
 
     If the process has crashed by the end of the block, that raises an error.
     """
-    with log.open("ab") as output:
-        streams = {"stdin": subprocess.DEVNULL, "stdout": output, "stderr": output}
-        process = subprocess.Popen([str(word) for word in command], **(streams | popen))
+    with Path(os.devnull).open("rb") as nothing, log.open("ab") as output:
+        streams = {"stdin": nothing, "stdout": output, "stderr": output}
+        process = start([str(word) for word in command], **(streams | popen))
     try:
         deadline = time.monotonic() + 60
         while not is_listening(port):
             if process.poll() is not None or time.monotonic() > deadline:
                 raise RuntimeError(f"{command[0]} did not start:\n{log.read_text()}")
-            time.sleep(0.02)
+            time.sleep(0.01)
         yield process
     finally:
         process.terminate()

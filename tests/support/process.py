@@ -1,28 +1,51 @@
-"""The real program, as a process."""
+"""The real program, as a process.
+
+It is forked from one that has done the imports. Any argument of `subprocess.Popen` but `env` and `cwd`
+gets a new interpreter instead, which takes a second longer.
+"""
 
 import json
 import subprocess
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryFile
 from urllib.parse import urlencode
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.rigs import manifests
-from tests.rigs.programs import GATEWAY, free_port, running
+from tests.rigs import manifests, programs
+from tests.rigs.programs import GATEWAY, free_port
+from tests.support import forked
 from tests.support.waiting import eventually
 from tests.support.wire import Wire
 
 
-def run(*arguments, **options):
-    command = [*GATEWAY, *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True, timeout=60, **options)
+def running(command, port, log, **popen):
+    start = forked.Fork if forked.can_start(command, popen) else subprocess.Popen
+    return programs.running(command, port, log, start, **popen)
+
+
+def run(*arguments, program=GATEWAY, **popen):
+    command, text = [*map(str, (*program, *arguments))], popen.pop("input", "")
+    if not forked.can_start(command, popen):
+        return subprocess.run(command, input=text, capture_output=True, text=True, timeout=60, **popen)
+    with TemporaryFile("w+") as stdin, TemporaryFile("w+") as stdout, TemporaryFile("w+") as stderr:
+        stdin.write(text)
+        stdin.seek(0)
+        process = forked.Fork(command, stdin, stdout, stderr, **popen)
+        try:
+            status = process.wait(60)
+        finally:
+            process.kill()
+        stdout.seek(0)
+        stderr.seek(0)
+        return subprocess.CompletedProcess(command, status, stdout.read(), stderr.read())
 
 
 @dataclass
 class Program:
-    process: subprocess.Popen
+    process: subprocess.Popen | forked.Fork
     admin_port: int
     log: Path
 

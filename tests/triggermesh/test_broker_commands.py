@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import subprocess
 import sys
 from contextlib import ExitStack
 from pathlib import Path
@@ -12,9 +11,9 @@ import pytest
 import redis
 
 from gateway.triggermesh.commands import memory_broker, redis_broker
-from tests.rigs.programs import free_port, running
+from tests.rigs.programs import free_port
 from tests.support import needs
-from tests.support.process import Gateway
+from tests.support.process import Gateway, run, running
 from tests.support.waiting import eventually
 from tests.support.wire import ATTRIBUTES, BINARY
 
@@ -195,12 +194,6 @@ def test_every_documented_flag_is_there_with_its_variable():
     ],
 )
 def test_a_bad_start_ends_with_2(flags, message):
-    command = [
-        PROGRAMS / "redis-broker",
-        "start",
-        f"--port={free_port()}",
-        f"--admin-port={free_port()}",
-        *flags,
-    ]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    ports = f"--port={free_port()}", f"--admin-port={free_port()}"
+    result = run("start", *ports, *flags, program=[PROGRAMS / "redis-broker"])
     assert (result.returncode, message in result.stderr, "Traceback" in result.stderr) == (2, True, False)
