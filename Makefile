@@ -1,45 +1,51 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV := .venv
+BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test test-tools lint format crds loadtest bench chaos image-test pins
+.PHONY: run test test-all test-tools lint format crds loadtest bench chaos image-test node-test pins
 
-run: .venv/has-gateway
+run: $(VENV)/has-gateway
 	$(BIN)/gateway demo
 
-# The tests start the gateway hundreds of times, so it is compiled once, even under PYTHONDONTWRITEBYTECODE.
-# Many tests mostly wait, so a third worker helps even on two cores.
-test: .venv/has-dev
+test: TIER := -m 'not second_tier'
+
+# The tests start the gateway many times, so it is compiled once, even under PYTHONDONTWRITEBYTECODE.
+# Many tests mostly wait, so more workers than cores help.
+test test-all: $(VENV)/has-dev
 	$(BIN)/python -m compileall -q gateway
-	$(BIN)/pytest --numprocesses 3 --dist loadgroup --quiet $(ARGS)
+	$(BIN)/pytest --numprocesses 4 --dist loadgroup --quiet $(TIER) $(ARGS)
 
 test-tools:
 	scripts/install-test-tools
 
-lint: .venv/has-dev
+lint: $(VENV)/has-dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 
-format: .venv/has-dev
+format: $(VENV)/has-dev
 	$(BIN)/ruff check --fix-only
 	$(BIN)/ruff format
 
-crds: .venv/has-gateway
+crds: $(VENV)/has-gateway
 	$(BIN)/python -m scripts.write_crds
 
-loadtest: .venv/has-dev
+loadtest: $(VENV)/has-dev
 	$(BIN)/python -m loadtests.run_locust $(ARGS)
 
-bench: .venv/has-dev
+bench: $(VENV)/has-dev
 	$(BIN)/python -m loadtests.bench $(ARGS)
 
-chaos: .venv/has-dev
+chaos: $(VENV)/has-dev
 	$(BIN)/python -m loadtests.chaos $(ARGS)
 
 image-test:
 	scripts/test-image
+
+node-test: $(VENV)/has-dev
+	$(BIN)/python -m loadtests.node --context '$(CONTEXT)' --image '$(IMAGE)' $(ARGS)
 
 # Moves every pin to the newest version that pyproject.toml allows.
 pins:
@@ -48,11 +54,11 @@ pins:
 	build/pins/bin/python -m pip list --format freeze --exclude-editable --exclude pip --exclude setuptools \
 		> constraints.txt
 
-.venv/has-gateway: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
+$(VENV)/has-gateway: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
 	$(INSTALL) --editable .
 	touch $@
 
-.venv/has-dev: .venv/has-gateway
+$(VENV)/has-dev: $(VENV)/has-gateway
 	$(INSTALL) --editable '.[dev]'
 	touch $@

@@ -15,6 +15,8 @@ from tests.support.browser import chromium  # noqa: E402
 from tests.support.process import start_gateway  # noqa: E402
 from tests.support.sink import RecordingSink  # noqa: E402
 
+pytest_plugins = ["tests.tiers"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
 settings.register_profile("long", deadline=None, database=None, max_examples=5000)
 settings.load_profile("seeded")
@@ -63,11 +65,13 @@ def redis_pair(started, tmp_path):
 
 @pytest.fixture
 def mock_kafka(started):
+    needs.second_tier("Kafka")
     return started(closing(MockKafka()))
 
 
 @pytest.fixture
 def kafka_servers(request):
+    needs.second_tier("Kafka")
     return os.environ.get("TEST_KAFKA_SERVERS") or request.getfixturevalue("mock_kafka").servers
 
 
@@ -80,6 +84,7 @@ def serve(started, tmp_path):
 @pytest.fixture
 def page():
     """A page in Chromium."""
+    needs.program("chromium")
     with chromium() as browser:
         yield browser.new_page()
 

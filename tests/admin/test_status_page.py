@@ -13,9 +13,10 @@ from playwright.sync_api import expect
 
 from tests.rigs import manifests
 from tests.rigs.manifests import broker, reference_to, resource, source, trigger
-from tests.rigs.programs import GATEWAY, free_port, running
+from tests.rigs.programs import GATEWAY, free_port
+from tests.support import needs
 from tests.support.browser import chromium
-from tests.support.process import Program, run, start_gateway
+from tests.support.process import Program, run, running, start_gateway
 from tests.support.producers import from_secret, guarded, user
 from tests.support.waiting import eventually
 from tests.support.wire import BATCH, BINARY, Wire, batch_of
@@ -73,6 +74,7 @@ def shared_resources(sink_url):
 
 @pytest.fixture(scope="module")
 def windows():
+    needs.program("chromium")
     with chromium() as browser:
         yield [browser.new_page(viewport={"width": width, "height": 700}) for width in (1280, 360)]
 

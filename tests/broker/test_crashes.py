@@ -47,6 +47,7 @@ def subscriber(sink):
 
 
 @pytest.mark.parametrize("store", ["Embedded", "Redis", "Kafka"])
+@pytest.mark.second_tier
 def test_kill_9_of_the_process(request, serve, subscriber, store):
     kit, traffics = Kit(request, store), []
     resources = [*kit.broker(SOON_TAKEN_OVER, delivery=PATIENT), kit.trigger("t", subscriber.sink.url)]
@@ -81,6 +82,7 @@ def test_one_of_two_replicas_goes(request, serve, subscriber, store, signal):
     subscriber.gets(staying, leaving)
 
 
+@pytest.mark.second_tier
 def test_a_live_replica_keeps_its_claims_beyond_the_processing_timeout(request, serve, sink):
     kit = Kit(request, "Redis")
     resources = [*kit.broker({"redis.processing-timeout": "3s"}), kit.trigger("t", sink.url)]
@@ -132,6 +134,7 @@ def test_a_kafka_outage(request, serve, subscriber, mock_kafka):
 
 
 @pytest.mark.parametrize("store", ["Embedded", "Memory", "Redis"])
+@pytest.mark.second_tier
 def test_the_subscriber_is_down_and_then_back(request, serve, store):
     kit, port = Kit(request, store), free_port()
     gateway = serve([*kit.broker(delivery=PATIENT), kit.trigger("t", f"http://127.0.0.1:{port}")])
@@ -183,6 +186,7 @@ def test_a_clean_stop_drains_memory_and_tells_what_is_left(request, serve, subsc
     assert (len(subscriber.taken), gateway.logged("events lost")[0]["events"]) == (20, 1)
 
 
+@pytest.mark.second_tier
 def test_an_ordered_trigger_on_redis_keeps_its_order_when_a_killed_pod_is_replaced(request, serve, sink):
     kit = Kit(request, "Redis")
     resources = [*kit.broker(SOON_TAKEN_OVER), kit.trigger("t", sink.url, ordered=True)]

@@ -15,6 +15,7 @@ import redis
 
 from tests.rigs import manifests
 from tests.rigs.programs import GATEWAY, free_port
+from tests.support import needs
 from tests.support.brokers import NO_ADDRESS, QUICK_TAKEOVER, RETRY_FOR_EVER, Kit, of_type
 from tests.support.earlier import export_earlier_version
 from tests.support.process import Program
@@ -147,6 +148,7 @@ def _facts(parked):
 
 @pytest.fixture(scope="module")
 def earlier(tmp_path_factory):
+    needs.program("git")
     return export_earlier_version(tmp_path_factory.mktemp("export") / "earlier")
 
 

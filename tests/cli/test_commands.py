@@ -17,9 +17,9 @@ from gateway.cli.serve import _instance_settings
 from gateway.cli.serve import serve as serve_command
 from gateway.events.event import Event
 from tests.rigs.manifests import broker, source, write
-from tests.rigs.programs import GATEWAY, free_port, running
+from tests.rigs.programs import GATEWAY, free_port
 from tests.support import needs
-from tests.support.process import run
+from tests.support.process import run, running
 from tests.support.waiting import eventually
 from tests.support.wire import ATTRIBUTES
 
@@ -41,6 +41,7 @@ def curl(line):
     ).stdout
 
 
+@pytest.mark.second_tier
 def test_triggermeshs_sample_takes_its_own_curl_line(serve, tmp_path):
     sample, port, shown = (
         needs.shared("samples/cloudevents-source.yaml"),
@@ -55,6 +56,7 @@ def test_triggermeshs_sample_takes_its_own_curl_line(serve, tmp_path):
     assert '  myattribute: my value\n  data:\n    {"Hello":"world"}\n' in shown.read_text()
 
 
+@pytest.mark.second_tier
 def test_the_demo_takes_the_curl_line_that_it_prints(tmp_path):
     port, output = free_port(), tmp_path / "demo.log"
     environment = os.environ | {"GATEWAY_PORT": str(port), "GATEWAY_ADMIN_PORT": str(free_port())}

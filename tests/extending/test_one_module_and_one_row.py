@@ -114,6 +114,7 @@ def test_the_charts_generated_files_take_them_up(chart):
     }
 
 
+@pytest.mark.second_tier
 def test_the_chart_serves_a_new_kind_only_when_asked_to(chart):
     crd = ("CustomResourceDefinition", "formsources.example.test")
     assert crd not in rendered({}, chart=chart)
@@ -122,6 +123,7 @@ def test_the_chart_serves_a_new_kind_only_when_asked_to(chart):
     assert "--serve-kind=FormSource" in str(objects["Deployment", "gateway-controller"])
 
 
+@pytest.mark.second_tier
 def test_a_new_kind_that_runs_on_broker_pods_cannot_be_served_without_them(chart):
     values = {"kinds": {"Heartbeat": True}}
     result = helm("template", "gateway", values=values, chart=chart)

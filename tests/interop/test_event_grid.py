@@ -2,9 +2,13 @@
 
 import json
 
+import pytest
+
 from tests.support import peers
 from tests.support.producers import from_secret, guarded
 from tests.support.webhooks import event_in
+
+pytestmark = pytest.mark.second_tier
 
 
 def test_the_publisher_works_with_a_token_header_and_a_success_status(serve, sink):

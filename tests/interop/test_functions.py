@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.rigs.manifests import broker, trigger
-from tests.support import peers
+from tests.support import needs, peers
 from tests.support.brokers import finished, of_type
 from tests.support.process import start_gateway
 from tests.support.sink import RecordingSink
@@ -23,6 +23,7 @@ pytestmark = pytest.mark.parametrize("runtime", FUNCTIONS)
 @pytest.fixture(scope="module")
 def gateway(tmp_path_factory):
     """An event goes to the function that its type names, and each reply to `gateway.sink`."""
+    needs.program("node")
     folder = tmp_path_factory.mktemp("functions")
     with ExitStack() as stack:
         sink = stack.enter_context(RecordingSink())

@@ -10,6 +10,8 @@ from tests.support.process import start_gateway
 from tests.support.sink import RecordingSink
 from tests.support.wire import ATTRIBUTES, latin1
 
+pytestmark = pytest.mark.second_tier
+
 MODES = ("binary", "structured")
 CASES = {
     "plain": {"count": 7, "urgent": True},

@@ -9,6 +9,8 @@ from tests.support.producers import bearer, guarded
 from tests.support.sink import RecordingSink
 from tests.support.waiting import eventually
 
+pytestmark = pytest.mark.second_tier
+
 
 @pytest.fixture(scope="module")
 def post_with_token(tmp_path_factory):

@@ -10,7 +10,7 @@ import pytest
 
 from tests.rigs.manifests import broker, source, trigger
 from tests.rigs.programs import free_port
-from tests.support import peers
+from tests.support import needs, peers
 from tests.support.targets import oauth2, target, to
 from tests.support.waiting import eventually
 from tests.support.webhooks import keys
@@ -18,6 +18,7 @@ from tests.support.webhooks import keys
 
 @pytest.fixture(scope="module")
 def issuer(tmp_path_factory):
+    needs.program("node")
     with peers.serving("oauth2_issuer.cjs", tmp_path_factory.mktemp("issuer")) as url:
         yield url
 
@@ -65,6 +66,7 @@ def test_a_401_renews_the_token_once(serve, sink, issuer, refusals, status):
     assert second == first + 1
 
 
+@pytest.mark.second_tier
 def test_while_the_issuer_is_down_nothing_is_sent_and_a_trigger_keeps_its_event(
     serve, sink, started, tmp_path
 ):

@@ -144,7 +144,14 @@ VENDORS = {
     ),
     "svix": Vendor("standardWebhooks", as_standard("svix", svix.webhooks), STANDARD_BODY, STANDARD_EVENT),
 }
-each_vendor = pytest.mark.parametrize("vendor", VENDORS.values(), ids=VENDORS)
+# GitHub's signer runs on Node.js.
+each_vendor = pytest.mark.parametrize(
+    "vendor",
+    [
+        pytest.param(vendor, id=name, marks=[pytest.mark.second_tier] if name == "github" else [])
+        for name, vendor in VENDORS.items()
+    ],
+)
 
 
 def shared_resources(sink_url):
@@ -255,6 +262,7 @@ def test_slacks_challenge_is_returned_only_if_it_is_signed(shared):
     assert shared.sink.received == []
 
 
+@pytest.mark.second_tier
 def test_all_of_githubs_examples_arrive_as_valid_events_byte_for_byte(shared):
     examples = peers.ask("github_signer.cjs", {"secret": NEW})
     assert len(examples) == 329

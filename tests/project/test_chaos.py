@@ -3,6 +3,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests.support import needs
 
 
@@ -19,6 +21,7 @@ def chaos(*flags):
     return result.returncode, {what: int(count.replace(",", "")) for what, count in counts}
 
 
+@pytest.mark.second_tier
 def test_every_fault_once_loses_nothing():
     # In this seed's order, Kafka's consumers rejoin during other faults, which saves about 20 s.
     status, ledger = chaos("--events=7000", "--outage=3", "--seed=1563")
@@ -33,6 +36,7 @@ def test_every_fault_once_loses_nothing():
     assert ledger["refused by full stores"] >= 2
 
 
+@pytest.mark.second_tier
 def test_the_ledger_notices_a_broker_that_acknowledges_too_early():
     status, ledger = chaos(
         "--events=1500", "--outage=0", "--fault=the broker is killed", "--acknowledge-early"

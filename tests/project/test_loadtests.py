@@ -1,10 +1,13 @@
 import subprocess
 import sys
 
+import pytest
+
 from loadtests.run_locust import differences
 from tests.support.needs import ROOT
 
 
+@pytest.mark.second_tier
 def test_one_round_of_the_locust_phases_delivers_what_it_accepts(tmp_path):
     command = [
         sys.executable,

@@ -116,7 +116,9 @@ def recipe_of_make_run():
     """Return the target's own command, without the installation that it depends on."""
     makefile = (needs.ROOT / "Makefile").read_text()
     recipe = re.search(r"^run:.*\n((?:\t.*\n)+)", makefile, re.MULTILINE)[1]
-    return recipe.replace("$(BIN)", re.search(r"^BIN := (.*)", makefile, re.MULTILINE)[1])
+    for name in ("BIN", "VENV"):
+        recipe = recipe.replace(f"$({name})", re.search(rf"^{name} := (.*)", makefile, re.MULTILINE)[1])
+    return recipe
 
 
 def test_the_tutorials_commands_print_what_the_page_shows(tmp_path):

@@ -16,6 +16,7 @@ SCRIPTS = needs.ROOT / "tests" / "interop" / "peers"
 
 def installed(language):
     """The folder with the SDKs of "node" or "python"."""
+    needs.second_tier(f"the SDKs in .tools/{language}")
     folder = TOOLS.parent / language
     if not (folder / "installed").exists():
         pytest.skip(f"{needs.PROGRAM_IS_MISSING}s in .tools/{language}")

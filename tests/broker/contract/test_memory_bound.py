@@ -78,6 +78,7 @@ def test_hanging_subscribers_get_a_bounded_number_of_connections(serve, sink, ki
 
 
 @on_stores("Embedded")
+@pytest.mark.second_tier
 def test_batches_of_tiny_events_with_a_long_tracestate_fit(serve_in_pod, sink, kit):
     # The paused trigger fills the cap, which keeps the test from writing gigabytes.
     triggers = [kit.trigger("paused", NO_ADDRESS), kit.trigger("last", sink.url, **of_type("last"))]

@@ -26,7 +26,10 @@ from tests.support.waiting import eventually
 SERVERS = {"bootstrap.servers": os.environ.get("TEST_KAFKA_SERVERS")}
 LOGIN = os.environ.get("TEST_KAFKA_LOGIN")
 
-pytestmark = pytest.mark.skipif(not SERVERS["bootstrap.servers"], reason="TEST_KAFKA_SERVERS is not set")
+pytestmark = [
+    pytest.mark.second_tier,
+    pytest.mark.skipif(not SERVERS["bootstrap.servers"], reason="TEST_KAFKA_SERVERS is not set"),
+]
 needs_a_login = pytest.mark.skipif(not LOGIN, reason="TEST_KAFKA_LOGIN is not set")
 
 

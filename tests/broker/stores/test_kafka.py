@@ -24,7 +24,7 @@ INVALID_RECORD = 87
 
 
 @pytest.fixture
-def kit(request):
+def kit(request, kafka_servers):
     return Kit(request, "Kafka")
 
 

@@ -9,7 +9,7 @@ from tests.support.in_process import Log, Rig, until
 
 
 @pytest.fixture
-async def rig(request, tmp_path):
+async def rig(request, tmp_path, kafka_servers):
     made = Rig(request, "Kafka", tmp_path)
     made.start()
     yield made

@@ -13,6 +13,7 @@ import pytest
 from confluent_kafka import KafkaError
 
 from tests.rigs.stores import MockKafka
+from tests.support import needs
 from tests.support.brokers import Kit, ids_at
 from tests.support.waiting import eventually
 
@@ -97,6 +98,7 @@ class Case:
 
 @pytest.fixture
 def case(request, started, sink):
+    needs.second_tier("Kafka")
     return Case(request, started, sink)
 
 
@@ -114,6 +116,7 @@ def is_well(gateway, brokers):
 
 
 @pytest.mark.timeout(300)
+@pytest.mark.second_tier
 def test_no_error_of_any_request_loses_an_event_or_lasts(request, started, serve, sink):
     cases = {
         (kind, error): Case(request, started, sink) for kind, errors in ERRORS.items() for error in errors
