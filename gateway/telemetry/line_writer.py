@@ -3,8 +3,8 @@
 import os
 import threading
 from collections import deque
+from collections.abc import Callable
 
-from gateway.telemetry.logs import log
 from gateway.telemetry.plain_metrics import Count
 
 _MOST_WAITING_BYTES = 8 * 1024 * 1024
@@ -15,21 +15,24 @@ _CLOSE_SECONDS = 1
 class LineWriter:
     """Holds a bounded number of bytes for the thread. A line that does not fit is dropped, and counted."""
 
-    def __init__(self, descriptor: int, dropped: Count) -> None:
+    def __init__(
+        self, descriptor: int, dropped: Count, on_problem: Callable[[str | None], None] = lambda _: None
+    ) -> None:
         self.problem: str | None = None
         """Why the latest write failed, if it did."""
         self._descriptor = descriptor
         self._dropped = dropped
+        self._on_problem = on_problem
         self._waiting: deque[bytes] = deque()
-        # The event loop changes only the first of these, and the thread only the second.
+        # `write` changes only the first of these, and the thread only the second.
         self._bytes_given = 0
         self._bytes_written = 0
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._write_until_closed, name="access log", daemon=True)
+        self._thread = threading.Thread(target=self._write_until_closed, name="line writer", daemon=True)
         self._thread.start()
 
     def write(self, line: bytes) -> None:
-        """Queue one line, which ends with its line break."""
+        """Queue one line, which ends with its line break. Only one thread at a time may call this."""
         given = self._bytes_given + len(line)
         if given - self._bytes_written > _MOST_WAITING_BYTES:
             self._dropped.value += 1
@@ -59,7 +62,7 @@ class LineWriter:
             except OSError as error:
                 # As on a full disk. The bytes stay for the next turn, and count against the limit until then.
                 if not self.problem:
-                    log.error("cannot write the access log", problem=error.strerror)
+                    self._on_problem(error.strerror)
                 self.problem = error.strerror
             else:
                 self.problem = None

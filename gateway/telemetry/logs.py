@@ -1,23 +1,55 @@
 """Log lines on standard error: JSON, or readable on a terminal."""
 
 import logging
-import sys
+import os
+import stat
 import time
 from collections import Counter
 from collections.abc import Callable, Hashable
 
 import structlog
 
+from gateway.telemetry.line_writer import LineWriter
+from gateway.telemetry.plain_metrics import Count
+
 log: structlog.stdlib.BoundLogger = structlog.stdlib.get_logger("gateway")
+dropped_lines = Count()
+
+_STANDARD_ERROR = 2
+
+
+class _StandardError(logging.Handler):
+    """Writes each record without waiting for a reader, who may have stalled."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # A file has no reader to wait for, and then even a process that is killed has written every line.
+        is_file = stat.S_ISREG(os.fstat(_STANDARD_ERROR).st_mode)
+        self._queued = None if is_file else LineWriter(_STANDARD_ERROR, dropped_lines)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        try:
+            line = f"{self.format(record)}\n".encode(errors="backslashreplace")
+            if self._queued:
+                self._queued.write(line)
+            else:
+                os.write(_STANDARD_ERROR, line)
+        except Exception:
+            dropped_lines.value += 1
+
+    def close(self) -> None:
+        if self._queued:
+            self._queued.close()
+        super().close()
 
 
 def configure(level: str, style: str) -> None:
-    readable = style == "text" or (style == "auto" and sys.stderr.isatty())
+    readable = style == "text" or (style == "auto" and os.isatty(_STANDARD_ERROR))
     renderer: structlog.typing.Processor = structlog.processors.JSONRenderer()
     if readable:
         # repr() keeps a line break or an escape sequence in a value from reaching the terminal.
         renderer = structlog.dev.ConsoleRenderer(
-            colors=sys.stderr.isatty(),
+            colors=os.isatty(_STANDARD_ERROR),
             repr_native_str=True,
             sort_keys=False,
             exception_formatter=structlog.dev.plain_traceback,
@@ -32,10 +64,11 @@ def configure(level: str, style: str) -> None:
         processors=[structlog.stdlib.filter_by_level, *stamps, formatter.wrap_for_formatter],
         logger_factory=structlog.stdlib.LoggerFactory(),
     )
-    handler = logging.StreamHandler(sys.stderr)
+    handler = _StandardError()
     handler.setFormatter(formatter(renderer, foreign_pre_chain=stamps))
     # Libraries stay at warnings: their debug lines show requests, with the credentials in them.
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.captureWarnings(True)
     set_level(level)
 
 

@@ -5,6 +5,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollecto
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 
 from gateway import __version__
+from gateway.telemetry import logs
 from gateway.telemetry.plain_metrics import PlainCounter, PlainHistogram, ReadAtScrape
 
 
@@ -15,6 +16,14 @@ def new_registry() -> CollectorRegistry:
     Gauge("gateway_build_info", "The running version.", ["version"], registry=registry).labels(
         __version__
     ).set(1)
+    dropped = ReadAtScrape(
+        CounterMetricFamily,
+        "gateway_log_dropped_lines_total",
+        "Log lines that could not be written in time.",
+        [],
+        registry,
+    )
+    dropped.read = lambda: [((), logs.dropped_lines.value)]
     return registry
 
 

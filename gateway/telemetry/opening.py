@@ -1,7 +1,6 @@
 """Opens an instance's telemetry as its flags and variables ask, and closes it after the last event."""
 
 import os
-import sys
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -17,6 +16,8 @@ from gateway.telemetry.tracing.tracer import TraceLimits, Tracer
 
 if TYPE_CHECKING:
     from gateway.telemetry.tracing.export import SpanExport
+
+_STANDARD_OUTPUT = 1
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,11 @@ class RunningTelemetry:
         metrics = Metrics()
         self._lines: LineWriter | None = None
         if settings.access_log:
-            self._lines = LineWriter(sys.stdout.fileno(), metrics.access_log_dropped)
+            self._lines = LineWriter(
+                _STANDARD_OUTPUT,
+                metrics.access_log_dropped,
+                lambda problem: log.error("cannot write the access log", problem=problem),
+            )
         self.outputs = Telemetry(
             metrics=metrics,
             trail=trail.Trail(settings.trail_size) if settings.trail_size else None,
