@@ -27,6 +27,7 @@ from gateway.resolver.unsupported import UNSUPPORTED_KIND
 from gateway.telemetry.logs import log
 
 _POLL_SECONDS = 0.2
+_NEVER_SETTLES = "keeps changing, so its earlier version stays in force; write it at most twice a second"
 
 
 class FileFeed:
@@ -43,6 +44,11 @@ class FileFeed:
         self._plan: Plan | None = None
         self._reservations = Reservations()
         self._reported: set[str | Status] = set()
+        self._is_reload_wanted = False
+
+    def reload(self) -> None:
+        """Read every file again, even one that does not look changed."""
+        self._is_reload_wanted = True
 
     def load(self, listing: Listing | None = None) -> tuple[Resolution, Manifests]:
         """Read and resolve the files once. The first call raises ConfigError if any of them is invalid."""
@@ -72,21 +78,27 @@ class FileFeed:
         self._report(resolution, manifests.notes)
         return self._follow(resolution.plan)
 
-    async def _follow(self, first: Plan) -> Feed:
-        yield first
-        while True:
-            resolution, manifests = await asyncio.to_thread(self.load, await self._settled_change())
-            self._report(resolution, manifests.notes)
-            yield Stale(tuple(manifests.problems), resolution.plan) if manifests.problems else resolution.plan
-
-    async def _settled_change(self) -> Listing:
-        """Wait until the files differ from those loaded, and have stopped changing."""
+    async def _follow(self, plan: Plan) -> Feed:
+        yield plan
         changes = SettlingFiles(self._reader.listing)
+        in_files: list[str] = []
+        reported: list[str] = []
         while True:
             await asyncio.sleep(_POLL_SECONDS)
+            if self._is_reload_wanted:
+                self._is_reload_wanted = False
+                self._reader.forget_stamps()
+                changes.was_loaded(self._reader.listing)
             settled = changes.poll(await asyncio.to_thread(list_files, self._paths))
             if settled is not None:
-                return settled
+                resolution, manifests = await asyncio.to_thread(self.load, settled)
+                changes.was_loaded(self._reader.listing)
+                self._report(resolution, manifests.notes)
+                plan, in_files = resolution.plan, manifests.problems
+            problems = in_files + [f"{str(path)!a}: {_NEVER_SETTLES}" for path in changes.restless]
+            if settled is not None or problems != reported:
+                reported = problems
+                yield Stale(tuple(problems), plan) if problems else plan
 
     def _report(self, resolution: Resolution, notes: list[str]) -> None:
         """Log only what is new since the last Plan."""

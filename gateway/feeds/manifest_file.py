@@ -31,18 +31,23 @@ class FileContents:
     """Of the file's bytes, if they can be read. It recognises the file under a new name."""
 
 
-def read_file(path: Path, may_be_gone: bool) -> FileContents:
-    """Read and validate a file. With `may_be_gone`, a missing file counts as empty, not as a problem."""
-    # The name goes into statuses, which are JSON, and it may be in any encoding.
-    name = os.fsencode(path).decode(errors="replace")
+def read_bytes(path: Path) -> bytes | OSError:
     try:
         with path.open("rb") as file:
-            text = file.read(MAX_FILE_BYTES + 1)
+            return file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        if may_be_gone and isinstance(error, FileNotFoundError):
-            # If this were an error, the passwords of a deleted file would stay in force.
-            return FileContents(notes=[f"{name}: is gone, and so is all that it held"])
-        return FileContents(is_broken=True, problems=[f"{name}: cannot be read: {error.strerror}"])
+        return error
+
+
+def validate_file(path: Path, text: bytes | OSError, may_be_gone: bool) -> FileContents:
+    """Validate what `read_bytes` gave. With `may_be_gone`, a missing file is empty, and no problem."""
+    # The name goes into statuses, which are JSON, and it may be in any encoding.
+    name = os.fsencode(path).decode(errors="replace")
+    if may_be_gone and isinstance(text, FileNotFoundError):
+        # If this were an error, the passwords of a deleted file would stay in force.
+        return FileContents(notes=[f"{name}: is gone, and so is all that it held"])
+    if isinstance(text, OSError):
+        return FileContents(is_broken=True, problems=[f"{name}: cannot be read: {text.strerror}"])
     return replace(_contents_of(name, text), digest=hashlib.sha256(text).digest())
 
 

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 from gateway.errors import ConfigError
 from gateway.feeds.invalid_object import identify
 from gateway.feeds.listing import Listing, Stamp, list_files
-from gateway.feeds.manifest_file import FileContents, read_file
+from gateway.feeds.manifest_file import FileContents, read_bytes, validate_file
 from gateway.resolver.catalog import Catalog
 from gateway.resources.model import Object, ObjectKey
 
@@ -45,6 +45,12 @@ class ManifestReader:
     def listing(self) -> Listing:
         """The files as they were last read."""
         return {path: stamp for path, (stamp, _) in self._files.items()}
+
+    def forget_stamps(self) -> None:
+        """Make every file count as changed, except a pipe, which can be read only once."""
+        for path, (stamp, contents) in self._files.items():
+            if stamp and stamp.size >= 0:
+                self._files[path] = stamp._replace(changed=-1), contents
 
     def read(self, listing: Listing) -> Manifests:
         """Read the files that have changed.
@@ -94,17 +100,19 @@ class ManifestReader:
         return {path: contents for path, (_, contents) in self._files.items()}
 
     def _read_changed(self, listing: Listing) -> Iterator[tuple[Path, tuple[Stamp | None, FileContents]]]:
+        # Parsing can take seconds, in which a file may be replaced again. So all the reading comes first.
+        texts = {}
         for path, stamp in listing.items():
-            earlier = self._files.get(path)
-            if earlier and stamp and earlier[0] == stamp:
-                yield path, earlier
-                continue
-            contents = read_file(path, may_be_gone=self._has_read)
-            if list_files([path]).get(path) == stamp:
-                yield path, (stamp, contents)
-            elif earlier:
-                # The file changed under the read, which may have seen only a part of it.
-                yield path, earlier
+            if stamp is None or path not in self._files or self._files[path][0] != stamp:
+                text = read_bytes(path)
+                # If the file changed under the read, that may have seen only a part of it.
+                if list_files([path]).get(path) == stamp:
+                    texts[path] = text
+        for path, stamp in listing.items():
+            if path in texts:
+                yield path, (stamp, validate_file(path, texts.pop(path), may_be_gone=self._has_read))
+            elif path in self._files:
+                yield path, self._files[path]
 
 
 def _renamed(before: Mapping[Path, FileContents], now: Mapping[Path, FileContents]) -> dict[Path, Path]:

@@ -10,6 +10,7 @@ from gateway.feeds.listing import Listing
 # `kubectl get > file` and some editors leave a file empty or absent for a moment.
 _POLLS_TO_BELIEVE_A_LOSS = 5
 _POLLS_TO_WAIT_FOR_BUSY_FILES = 7
+_POLLS_TO_REPORT_A_BUSY_FILE = 25
 
 
 class SettlingFiles:
@@ -19,6 +20,18 @@ class SettlingFiles:
         self._loaded = loaded
         self._last = loaded
         self._steady_polls: dict[Path, int] = {}
+        self._changed_polls = 0
+        self._busy_polls: dict[Path, int] = {}
+
+    @property
+    def restless(self) -> list[Path]:
+        """The files that have been changing for so long that the operator should hear of it."""
+        return sorted(
+            path for path, polls in self._busy_polls.items() if polls >= _POLLS_TO_REPORT_A_BUSY_FILE
+        )
+
+    def was_loaded(self, loaded: Listing) -> None:
+        self._loaded = loaded
         self._changed_polls = 0
 
     def poll(self, listing: Listing) -> Listing | None:
@@ -30,6 +43,7 @@ class SettlingFiles:
         self._last = listing
         self._changed_polls = self._changed_polls + 1 if listing != self._loaded else 0
         busy = {path for path in self._steady_polls if not self._has_settled(path)}
+        self._busy_polls = {path: self._busy_polls.get(path, 0) + 1 for path in busy}
         # Files that change together are loaded together. But one that never stops changing must not hold up
         # a revocation in another.
         if busy and self._changed_polls < _POLLS_TO_WAIT_FOR_BUSY_FILES:

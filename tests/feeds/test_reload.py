@@ -1,6 +1,8 @@
 import shutil
 
 from gateway.edge.auth.passwords import make_hash
+from gateway.feeds import manifest_file
+from gateway.resources.parsing.documents import read_documents
 from tests.rigs.manifests import source, write
 from tests.support.process import run
 from tests.support.traffic import steady_traffic
@@ -102,3 +104,19 @@ def test_a_damaged_hash_shuts_out_only_its_own_user(serve, sink):
         True,
         False,
     )
+
+
+def test_a_version_that_was_read_whole_takes_effect_although_it_is_replaced_while_it_is_parsed(
+    folder, monkeypatch
+):
+    def version(number):
+        return {name: source(name, f"http://a.test/{number}", path=f"/{name}") for name in ("one", "two")}
+
+    def replace_and_parse(name, text):
+        for each, manifests in version(333).items():
+            write(folder.path / f"{each}.yaml", manifests)
+        return read_documents(name, text)
+
+    folder.load(**version(1))
+    monkeypatch.setattr(manifest_file, "read_documents", replace_and_parse)
+    assert [each.sink.url for each in folder.load(**version(22)).values()] == ["http://a.test/22"] * 2

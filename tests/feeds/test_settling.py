@@ -34,3 +34,11 @@ def test_a_busy_file_delays_an_edit_only_so_long():
 
 def test_a_busy_file_does_not_make_an_empty_one_believed_sooner():
     assert first_load([FULL] * 9 + [EMPTY] * 5 + [FULL] * 9, is_busy=True) is None
+
+
+def test_a_file_that_never_stops_changing_is_reported_until_it_does():
+    settling, reported = SettlingFiles({}), []
+    for size in [*range(1, 26), 25]:
+        settling.poll({BUSY: Stamp(2, size=size)})
+        reported.append(settling.restless)
+    assert reported == [[]] * 24 + [[BUSY], []]

@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from gateway.feeds.manifest_file import read_file
+from gateway.feeds.manifest_file import validate_file
 from tests.support.needs import ROOT
 
 DOCS = ROOT / "docs"
@@ -36,5 +36,5 @@ def test_the_manuals_manifests_are_found():
 def test_a_manifest_in_the_manual_has_only_the_mistakes_that_it_points_out(manifest, tmp_path):
     file = tmp_path / "example.yaml"
     file.write_text(manifest)
-    problems = read_file(file, may_be_gone=False).problems
+    problems = validate_file(file, file.read_bytes(), may_be_gone=False).problems
     assert len(problems) == manifest.count(MARK_OF_A_DELIBERATE_MISTAKE), problems
