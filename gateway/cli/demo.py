@@ -107,4 +107,4 @@ def demo(port: int, admin_port: int) -> None:
             await Instance(settings).run(feed(bound.url()), stop)
         await display.drain(1)
 
-    run_until_signal(run)
+    run_until_signal(run, ends_with_its_terminal=True)

@@ -69,4 +69,4 @@ def display(host: str, port: int, output: str) -> None:
         await stop.wait()
         await listener.drain(5)
 
-    run_until_signal(listen)
+    run_until_signal(listen, ends_with_its_terminal=True)
