@@ -28,6 +28,7 @@ from gateway.errors import ConfigError
 from gateway.feeds.feed import Feed, Stale
 from gateway.plan.model import Endpoint, Plan
 from gateway.schedules import Clock, Schedules
+from gateway.server import systemd
 from gateway.server.admission.clients import ClientResolver
 from gateway.server.admission.connection_table import ConnectionTable, fit_file_limit
 from gateway.server.limits import Limits
@@ -48,7 +49,7 @@ if TYPE_CHECKING:
     from gateway.edge.limits.shared_state import SharedState
 
 _LOCK_POLL_SECONDS = 0.05
-_USUAL_WAIT_FOR_A_PLAN_SECONDS = 120
+USUAL_WAIT_FOR_A_PLAN_SECONDS = 120
 # The end of a drain is kept for the requests that came last, and for the memory brokers that took them.
 _SECONDS_FOR_THE_LAST_REQUESTS = 5
 
@@ -99,6 +100,7 @@ class Instance:
         self._stale: tuple[str, ...] = ()
         self._why_not_ready: str | None = "waiting for a Plan"
         self._plan: Plan | None = None
+        self._admin_url = ""
         self._wants_internal_port = False
         self._internal_port_problem: str | None = None
         self._internal_port_lock = asyncio.Lock()
@@ -151,14 +153,10 @@ class Instance:
         async with admin_server(
             settings.admin, self._metrics.registry, lambda: self._why_not_ready, routes
         ) as admin:
-            public = (await self._public.open(settings.public)).url("https" if self._certificate else "http")
-            log.info(
-                "listening",
-                version=__version__,
-                public=public,
-                admin=admin.url(),
-                max_connections=self._table.capacity,
-            )
+            self._admin_url = admin.url()
+            # On an inherited socket, connections can wait for the first Plan and need no 503.
+            if not settings.public.inherited:
+                await self._open_public_port()
             # The counts are loaded before the first Plan, and so before any request can spend a quota.
             async with asyncio.TaskGroup() as tasks, self._quotas.kept_on_disk(tasks):
                 background = [self._follow(feed, tasks), self._retry_internal_port(), self._expect_a_plan()]
@@ -175,6 +173,16 @@ class Instance:
                 await self._drain(tasks)
                 if sharing:
                     sharing.cancel()
+
+    async def _open_public_port(self) -> None:
+        url = (await self._public.open(self._settings.public)).url("https" if self._certificate else "http")
+        log.info(
+            "listening",
+            version=__version__,
+            public=url,
+            admin=self._admin_url,
+            max_connections=self._table.capacity,
+        )
 
     def _least_token_life_left(self) -> float:
         tokens = self._plan.tokens() if self._plan else ()
@@ -210,10 +218,10 @@ class Instance:
 
     async def _expect_a_plan(self) -> None:
         """Log an error while the first Plan is overdue. On a first install, pods start before it exists."""
-        await asyncio.sleep(_USUAL_WAIT_FOR_A_PLAN_SECONDS)
+        await asyncio.sleep(USUAL_WAIT_FOR_A_PLAN_SECONDS)
         while self._plan is None:
             log.error("still not ready", cause=self._why_not_ready, problems=self._stale[:20])
-            await asyncio.sleep(_USUAL_WAIT_FOR_A_PLAN_SECONDS)
+            await asyncio.sleep(USUAL_WAIT_FOR_A_PLAN_SECONDS)
 
     async def _wait_for_the_data_dir(self, plan: Plan) -> None:
         """Wait while the pod that this one replaces still has the volume's lock."""
@@ -227,7 +235,9 @@ class Instance:
         is_first = self._plan is None
         if is_first and self._settings.is_pod:
             await self._wait_for_the_data_dir(plan)
-        self._wants_internal_port = not all(source.public for source in plan.sources)
+        # An inherited socket takes connections whether or not anything accepts them.
+        is_inherited = bool(self._settings.internal.inherited)
+        self._wants_internal_port = is_inherited or not all(source.public for source in plan.sources)
         try:
             await self._fit_internal_port()
         except ConfigError as error:
@@ -254,6 +264,10 @@ class Instance:
         log.info(
             "Plan loaded", sources=len(plan.sources), brokers=len(plan.brokers), schedules=len(plan.schedules)
         )
+        if is_first:
+            if self._settings.public.inherited:
+                await self._open_public_port()
+            systemd.say_ready()
 
     async def _fit_internal_port(self) -> None:
         """Open the internal port if the Plan needs it, and close it if not. Raises ConfigError."""

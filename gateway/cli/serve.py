@@ -21,6 +21,7 @@ from gateway.feeds.files import FileFeed
 from gateway.instance import Instance, InstanceSettings, default_data_dir
 from gateway.server.limits import KIB, MIB, Limits
 from gateway.server.listener import Bind
+from gateway.server.systemd import with_inherited_sockets
 from gateway.sinks.client import SinkSettings
 from gateway.telemetry import logs
 from gateway.telemetry.opening import TelemetrySettings
@@ -89,7 +90,7 @@ _limit_options = together(
     _time("--idle-timeout", _LIMITS.idle_seconds, "How long an idle connection is kept."),
     _time("--sink-timeout", _SINKS.timeout, "How long a sink may take over an event."),
     _count("--sink-connections", _SINKS.connections, 10_000, "The most connections to each sink."),
-    _time("--drain-timeout", InstanceSettings.drain_seconds, "How long requests may go on after SIGTERM."),
+    _time("--drain-timeout", InstanceSettings.drain_seconds, "How long work may go on after SIGTERM."),
 )
 
 _telemetry_options = together(
@@ -151,8 +152,9 @@ def serve(**flags: Any) -> None:
     if flags["plan_secret"]:
         _serve_plan_secret(flags, settings)
         return
-    feed = FileFeed(manifest_paths(flags), settings_at_ports(flags), settings.data_dir).start()
-    run_until_signal(lambda stop: Instance(settings).run(feed, stop))
+    files = FileFeed(manifest_paths(flags), settings_at_ports(flags), settings.data_dir)
+    feed = files.start()
+    run_until_signal(lambda stop: Instance(settings).run(feed, stop), files.reload)
 
 
 def _serve_plan_secret(flags: dict[str, Any], settings: InstanceSettings) -> None:
@@ -178,9 +180,12 @@ def _instance_settings(flags: dict[str, Any]) -> InstanceSettings:
     max_large_body = _LIMITS.large_body_bytes if flags["max_body"] is None else max_body
     if max_body > flags["body_budget"]:
         raise click.UsageError("--body-budget must be at least --max-body.")
+    public, internal = with_inherited_sockets(
+        Bind(flags["host"], flags["port"]), Bind(flags["internal_host"], flags["internal_port"])
+    )
     return InstanceSettings(
-        public=Bind(flags["host"], flags["port"]),
-        internal=Bind(flags["internal_host"], flags["internal_port"]),
+        public=public,
+        internal=internal,
         admin=Bind(flags["admin_host"], flags["admin_port"]),
         limits=Limits(
             body_bytes=max_body,

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import socket
 from dataclasses import dataclass
 from functools import partial
 from time import monotonic
@@ -24,6 +25,7 @@ _BACKLOG = 4096
 _ACCEPTS_PER_TURN = 16
 # A connection that was busy this recently may have its next request on the wire already.
 _QUIET_SECONDS = 0.25
+_DRAIN_POLL_SECONDS = 0.02
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,8 @@ class Bind:
 
     host: str
     port: int
+    inherited: tuple[socket.socket, ...] = ()
+    """Sockets that listen on the port already. They are used in place of `host`."""
 
     def url(self, scheme: str = "http") -> str:
         """Return the URL at which a client on this machine reaches the port."""
@@ -83,13 +87,15 @@ class Listener:
     async def open(self, bind: Bind) -> Bind:
         """Start listening, unless already open. Returns the address, with the port that 0 has picked."""
         if not self._servers:
-            self._servers.append(first := await bind.listen(self._protocol))
+            if not bind.inherited:
+                self._servers.append(await bind.listen(self._protocol))
             loop = asyncio.get_running_loop()
-            for listening in list(first.sockets) * (_ACCEPTS_PER_TURN - 1):
+            for listening in [*(bind.inherited or self._servers[0].sockets)] * (_ACCEPTS_PER_TURN - 1):
                 self._servers.append(
                     await loop.create_server(self._protocol, sock=listening.dup(), backlog=_BACKLOG)
                 )
-        return Bind(bind.host, self._servers[0].sockets[0].getsockname()[1])
+        host, port = self._servers[0].sockets[0].getsockname()[:2]
+        return Bind(host if bind.inherited else bind.host, port)
 
     def close(self) -> None:
         """Stop accepting. Open connections go on."""
@@ -102,11 +108,13 @@ class Listener:
         port.draining = True
         self.close()
         deadline = monotonic() + seconds
+        # A connection that has just been accepted takes a few turns to join the port.
+        await asyncio.sleep(_DRAIN_POLL_SECONDS)
         while port.connections and monotonic() < deadline:
             for connection in port.table.idle_before(monotonic() - _QUIET_SECONDS):
                 if connection in port.connections:
                     connection.stop()
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(_DRAIN_POLL_SECONDS)
         cut = list(port.connections)
         for connection in cut:
             connection.stop()
