@@ -25,6 +25,7 @@ from gateway.resolver.status import Status
 from gateway.resolver.target_endpoints import is_a_target
 from gateway.resolver.unsupported import UNSUPPORTED_KIND
 from gateway.telemetry.logs import log
+from gateway.values.urls import origin_of
 
 _POLL_SECONDS = 0.2
 _NEVER_SETTLES = "keeps changing, so its earlier version stays in force; write it at most twice a second"
@@ -114,11 +115,8 @@ class FileFeed:
 def _log_status(status: Status) -> None:
     resource = str(status.key)
     if status.ready:
-        log.info(
-            "resource ready",
-            resource=resource,
-            **{k: v for k, v in (("url", status.url), ("sink", status.sink_url)) if v},
-        )
+        urls = {"url": status.url, "sink": status.sink_url and origin_of(status.sink_url)}
+        log.info("resource ready", resource=resource, **{name: url for name, url in urls.items() if url})
     for problem in status.problems:
         write = log.warning if problem.reason == UNSUPPORTED_KIND else log.error
         write("resource not ready", resource=resource, reason=problem.reason, fix=problem.message)

@@ -50,6 +50,12 @@ def redacted(text: str) -> str:
     return url._replace(netloc=f"***@{host}" if at else host, query=url.query and "***", fragment="").geturl()
 
 
+def origin_of(text: str) -> str:
+    """Return only the scheme, host and port of a URL, since the path of a chat hook is its password."""
+    url = urlsplit(text)
+    return f"{url.scheme}://{url.netloc.rpartition('@')[2]}"
+
+
 def key_url(text: str) -> SplitResult:
     """Split the URL of an issuer's keys, which must be https unless it is on this machine.
 

@@ -3,7 +3,7 @@ import shutil
 from gateway.edge.auth.passwords import make_hash
 from gateway.feeds import manifest_file
 from gateway.resources.parsing.documents import read_documents
-from tests.rigs.manifests import source, write
+from tests.rigs.manifests import broker, source, trigger, write
 from tests.support.process import run
 from tests.support.traffic import steady_traffic
 from tests.support.waiting import eventually
@@ -120,3 +120,14 @@ def test_a_version_that_was_read_whole_takes_effect_although_it_is_replaced_whil
     folder.load(**version(1))
     monkeypatch.setattr(manifest_file, "read_documents", replace_and_parse)
     assert [each.sink.url for each in folder.load(**version(22)).values()] == ["http://a.test/22"] * 2
+
+
+def test_the_log_has_no_more_of_a_sinks_url_than_its_scheme_host_and_port(serve, sink):
+    sink.answer = lambda received: (422, {}, f"no hook at {received.target}".encode())
+    hook = f"{sink.url}/services/T0/B0/SECRET"
+    delivery = {"retry": 0, "deadLetterSink": {"uri": hook}}
+    gateway = serve([*source("s", hook), *broker("b"), trigger("t", "b", hook, delivery=delivery)])
+    assert (gateway.post().status, gateway.post_inside("/default/b").status) == (422, 202)
+    eventually(lambda: gateway.logged("event parked"))
+    assert {line.get("sink") for line in gateway.logged("resource ready")} == {sink.url, None}
+    assert "SECRET" not in gateway.log.read_text()
