@@ -66,6 +66,8 @@ class InstanceSettings:
     limits: Limits = field(default_factory=Limits)
     sinks: SinkSettings = field(default_factory=SinkSettings)
     trusted_proxies: tuple[Network, ...] = ()
+    trusted_relays: tuple[Network, ...] = ()
+    """The addresses of other gateways, whose events keep their identity at a broker's address."""
     proxy_protocol: bool = False
     """Whether each connection to the public port must begin with a PROXY header."""
     tls_files: tuple[Path, Path] | None = None
@@ -114,7 +116,9 @@ class Instance:
         self._sinks = SinkClient(settings.sinks, table.capacity, self._bundles)
         self._shared = _shared_state(settings.shared_state, metrics) if settings.shared_state else None
         self._quotas = QuotaLedger(QuotaFile(settings.data_dir))
-        self._edge = edge = Edge(limits, telemetry, self._sinks.fetch, self._quotas, self._shared)
+        self._edge = edge = Edge(
+            limits, telemetry, self._sinks.fetch, self._quotas, self._shared, settings.trusted_relays
+        )
         data_dir = DataDir(settings.data_dir)
         name = f"{settings.name or socket.gethostname()}:{settings.public.port}"
         denied = (*ALWAYS_DENIED, *settings.sinks.denied)

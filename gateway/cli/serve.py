@@ -58,6 +58,7 @@ _listener_options = together(
         help="The port of the probes, the metrics and the status page.",
     ),
     _networks("--trusted-proxy", "Proxies whose X-Forwarded-For or PROXY header is believed."),
+    _networks("--trusted-relay", "Other gateways, whose events keep their authid at a broker's address."),
     option(
         "--proxy-protocol",
         is_flag=True,
@@ -200,6 +201,7 @@ def _instance_settings(flags: dict[str, Any]) -> InstanceSettings:
         ),
         sinks=SinkSettings(flags["sink_timeout"], flags["sink_connections"], flags["deny_sink_network"]),
         trusted_proxies=flags["trusted_proxy"],
+        trusted_relays=flags["trusted_relay"],
         proxy_protocol=flags["proxy_protocol"],
         tls_files=(flags["tls_cert"], flags["tls_key"]) if flags["tls_cert"] else None,
         trust_bundles=flags["trust_bundle"],

@@ -1,7 +1,7 @@
 """The sources of an instance, built from each Plan and then swapped in at once."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from gateway.edge.auth.authenticator import key_sources_of
@@ -11,11 +11,13 @@ from gateway.edge.auth.method import AuthServices
 from gateway.edge.limits.deduplication import Deduplicator
 from gateway.edge.limits.quota_ledger import QuotaLedger
 from gateway.edge.pipeline import Pipeline
+from gateway.edge.relays import Relays
 from gateway.edge.routes import RouteTable
 from gateway.edge.source import Services, Source
 from gateway.plan.model import Endpoint, Plan, SourcePlan
 from gateway.server.http1.body import BodyReader
 from gateway.server.limits import Limits
+from gateway.sinks.networks import Network
 from gateway.sinks.sink import Sink
 from gateway.telemetry.logs import log
 from gateway.telemetry.outputs import Telemetry
@@ -39,6 +41,7 @@ class Edge:
         fetch: Fetch,
         quotas: QuotaLedger,
         shared: "SharedState | None",
+        trusted_relays: Sequence[Network] = (),
     ) -> None:
         self.sources: dict[str, Source] = {}
         self.key_sets = KeySets(fetch)
@@ -47,6 +50,7 @@ class Edge:
             auth=AuthServices(LoginChecks(), self.key_sets),
             deduplicator=Deduplicator(shared),
             quotas=quotas,
+            relays=Relays(trusted_relays),
             shared=shared,
         )
         self._bodies = BodyReader(limits)
@@ -71,7 +75,7 @@ class Edge:
         for name in self.sources.keys() - sources.keys():
             metrics.forget(source=name)
         self.sources = sources
-        self._password_key = plan.password_key
+        self._password_key = self._services.relays.key = plan.password_key
 
         signed = [
             each for each in sources.values() if each.authenticator and each.authenticator.needs_some_bodies

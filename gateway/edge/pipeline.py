@@ -56,6 +56,8 @@ class Pipeline:
                     body = await self._bodies.read_unverified(request, source.name, source.takes_large_bodies)
                     caller = await authenticator.authenticate_body(request, body)
             assert caller
+            if source.plan.is_ingress:
+                caller = source.at_a_brokers_address(request, caller)
             producer = caller.producer
             context = {}
             for name in source.context_headers:

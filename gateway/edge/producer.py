@@ -1,5 +1,6 @@
 """A producer of one source: what it may send, how much, and what it has done."""
 
+import copy
 import json
 import math
 import time
@@ -84,7 +85,7 @@ class CredentialUse:
 class Caller:
     """A producer, and the credential with which it proved who it is."""
 
-    __slots__ = ("entry", "identity", "producer", "use")
+    __slots__ = ("_as_relay", "entry", "identity", "is_relay", "producer", "use")
 
     def __init__(
         self, producer: Producer, authtype: str, entry: str | None = None, before: "Caller | None" = None
@@ -94,3 +95,12 @@ class Caller:
         """Where the credential stands in the source's `credentials`, such as basicAuths[0]."""
         self.use: CredentialUse = before.use if before else CredentialUse()
         self.identity = {"authtype": authtype, **({"authid": producer.name} if producer.name else {})}
+        self.is_relay = False
+        """Whether it is another gateway, so that the identity in its events stays as it is."""
+        self._as_relay: Caller | None = None
+
+    def as_relay(self) -> "Caller":
+        if self._as_relay is None:
+            self._as_relay = copy.copy(self)
+            self._as_relay.is_relay = True
+        return self._as_relay

@@ -15,6 +15,7 @@ from gateway.edge.limits.quota import QuotaCounter
 from gateway.edge.limits.quota_ledger import Count, QuotaLedger
 from gateway.edge.limits.rate_limit import RateLimiter
 from gateway.edge.producer import Caller, Producer
+from gateway.edge.relays import Relays
 from gateway.edge.successes import successes
 from gateway.edge.webhook_reader import WebhookReader
 from gateway.errors import Reason, Refusal
@@ -22,6 +23,7 @@ from gateway.events.context import CONTEXT_HEADERS, TRACING_HEADERS
 from gateway.events.event import Event
 from gateway.filters.schemas import compile_schema
 from gateway.plan.model import ProducerPlan, SourcePlan
+from gateway.server.messages import Request
 from gateway.sinks.sink import Sink
 from gateway.telemetry.facts import RequestFacts
 from gateway.telemetry.recorder import Recorder
@@ -40,6 +42,7 @@ class Services:
     auth: AuthServices
     deduplicator: Deduplicator
     quotas: QuotaLedger
+    relays: Relays
     shared: "SharedState | None"
 
 
@@ -64,8 +67,7 @@ class Source:
         self.sink = sink
         self.recorder = recorder
         self.deduplicator = services.deduplicator if plan.deduplication_window else None
-        # A broker's address gets events that a source has already stamped.
-        self._replaces_claims = not (plan.passes_claimed_identity or plan.is_ingress)
+        self._relays = services.relays
         self._schemas = {event_type: compile_schema(text) for event_type, text in plan.schemas.items()}
         if before and before._before_it_broke:
             before = before._before_it_broke
@@ -118,6 +120,15 @@ class Source:
         return max(
             (route.path for route in self.plan.routes if path.startswith(route.path)), key=len, default="/"
         )
+
+    def at_a_brokers_address(self, request: Request, caller: Caller) -> Caller:
+        """Return the caller, as a relay if it is one. Raises Refusal if the broker takes only those."""
+        if self._relays.has_sent(request):
+            return caller.as_relay()
+        if self.plan.is_for_relays_only:
+            detail = "This broker has direct access turned off. Send to a source that has it as its sink."
+            raise Refusal(Reason.NOT_ALLOWED, detail)
+        return caller
 
     def admit(self, caller: Caller, facts: RequestFacts) -> None:
         """Count a request against the limits, or raise Refusal.
@@ -176,6 +187,7 @@ class Source:
         plan = self.plan
         if plan.stamps_identity:
             return event.without(_AUTH_CONTEXT).with_attributes(plan.overrides | caller.identity)
-        if self._replaces_claims and not event.attributes.keys().isdisjoint(_AUTH_CONTEXT):
+        keeps_claims = plan.passes_claimed_identity or caller.is_relay
+        if not keeps_claims and not event.attributes.keys().isdisjoint(_AUTH_CONTEXT):
             return event.without(_AUTH_CONTEXT).with_attributes(caller.identity | plan.overrides)
         return event.with_attributes(plan.overrides) if plan.overrides else event

@@ -184,7 +184,9 @@ class SourcePlan(Part, frozen=True):
     overrides: dict[str, str] = field(default_factory=dict)
     """Attributes to set on every event."""
     is_ingress: bool = False
-    """Whether this is a broker's own address, where an event keeps its count of hops and its identity."""
+    """Whether this is a broker's own address, where an event keeps its count of hops."""
+    is_for_relays_only: bool = False
+    """Whether a broker's address refuses everyone but the gateway's own pods and trusted relays."""
     stamps_identity: bool = False
     """Whether every event gets the producer's identity. Otherwise only an event that claims one does."""
     passes_claimed_identity: bool = False
@@ -365,7 +367,7 @@ class Plan(Part, frozen=True):
     """Everything that one instance runs."""
 
     password_key: bytes
-    """The key of the HMACs that stand in for passwords and tokens."""
+    """The key of the HMACs that stand in for passwords and tokens. Broker pods know edge pods by theirs."""
     sources: tuple[SourcePlan, ...]
     brokers: tuple[BrokerPlan, ...] = ()
     schedules: tuple[SchedulePlan, ...] = ()

@@ -19,7 +19,9 @@ from gateway.values.text_settings import InvalidSetting, TextSettings
 
 AUTH_SECRET_KEY = "auth.secret.ref.name"
 
-_ANNOTATIONS = [f"{PREFIX}{name}" for name in ("max-size", "max-events", "retention", "max-hops")]
+_ANNOTATIONS = [
+    f"{PREFIX}{name}" for name in ("max-size", "max-events", "retention", "max-hops", "direct-access")
+]
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,13 @@ _shared_options = together(
     ),
     _option("broker-name", "This instance's name. The default is the host's."),
     _option("max-size", "The cap on unfinished and parked events.", type=values.size, metavar="SIZE"),
+    _option(
+        "trusted-relay",
+        "Gateways whose events keep their authid. Repeatable.",
+        multiple=True,
+        type=values.network,
+        metavar="CIDR",
+    ),
     _option("kubernetes-namespace", "Where the two objects below live."),
     _option("kubernetes-broker-config-secret-name", "A watched Secret that holds the triggers."),
     _option("kubernetes-broker-config-secret-key", "The key in that Secret."),
@@ -138,6 +145,7 @@ def _run(flags: dict[str, Any], name: str, store: StoreConfig, capacity: Capacit
         public=Bind(flags["host"], flags["port"]),
         internal=Bind(flags["host"], 0),
         admin=_admin_bind(flags),
+        trusted_relays=flags["trusted_relay"],
         name=flags["broker_name"],
         wrap_public_handler=with_probes,
     )

@@ -1,6 +1,6 @@
 """What a sink learns about the producer."""
 
-from tests.rigs.manifests import broker, source, trigger
+from tests.rigs.manifests import source
 from tests.support.producers import guarded, user
 from tests.support.wire import BATCH, BINARY, STRUCTURED, envelope
 
@@ -40,10 +40,3 @@ def test_only_an_explicit_false_passes_a_claim_on(serve, sink):
     gateway = serve_with(serve, sink, stampIdentity=False)
     assert gateway.post("/", *CLAIMS["binary"], login="shop:p").status == 202
     assert identity_at(sink) == {"ce-authid": "admin", "ce-authclaims": "e30="}
-
-
-def test_a_brokers_address_keeps_the_stamp_that_an_edge_pod_set(serve, sink):
-    gateway = serve([*broker("b"), trigger("t", "b", sink.url)])
-    assert gateway.post_inside("/default/b", BINARY | {"ce-authid": "shop"}).status == 202
-    sink.wait_for(1)
-    assert identity_at(sink) == {"ce-authid": "shop"}

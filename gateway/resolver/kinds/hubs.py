@@ -13,6 +13,7 @@ from msgspec import structs
 from gateway.broker.stores.classes import STORE_CLASSES, class_named
 from gateway.errors import quoted
 from gateway.plan.model import BrokerPlan, Endpoint, Route, SourcePlan
+from gateway.resolver.annotations import PREFIX, annotations_of
 from gateway.resolver.held_names import names_held_by
 from gateway.resolver.kafka_names import NameNotAllowed
 from gateway.resolver.kind import (
@@ -34,6 +35,7 @@ from gateway.resources.destination import Reference
 from gateway.resources.faults import InvalidManifest, validated
 from gateway.resources.kinds.broker import CLASS_ANNOTATION, Broker
 from gateway.resources.model import ObjectKey, Rejected, ServedMetadata, ServedObject
+from gateway.values import quantities
 from gateway.values.text_settings import InvalidSetting
 
 H = TypeVar("H", bound=ServedObject)
@@ -150,6 +152,7 @@ class HubKind(Kind[H]):
         ingress = structs.replace(
             self.closed_route(resource, scope),
             sink=Endpoint(url, broker=broker.name),
+            is_for_relays_only=not _allows_direct_access(resource.metadata),
             url=url,
             problem=status.summary,
         )
@@ -221,6 +224,13 @@ def runs_at_a_given_address(key: ObjectKey, scope: Scope) -> bool:
     return (
         not scope.settings.cluster and key not in scope.parents and bool(given_address(key, scope.settings))
     )
+
+
+def _allows_direct_access(metadata: ServedMetadata) -> bool:
+    try:
+        return annotations_of(metadata).parsed(f"{PREFIX}direct-access", quantities.switch, True)
+    except InvalidSetting as error:
+        raise Unresolved(error.reason, str(error)) from None
 
 
 def _refuse_a_misspelt_class_key(metadata: ServedMetadata) -> None:

@@ -70,6 +70,7 @@ class Connection(HttpProtocol):
         "_via_proxy",
         "_waiter",
         "_writes",
+        "address",
         "has_unread_input",
         "limits",
         "peer",
@@ -104,8 +105,8 @@ class Connection(HttpProtocol):
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)  # type: ignore[no-untyped-call]
-        address = transport.get_extra_info("peername") or ("",)
-        self.peer, self._via_proxy = self._client or self.port.clients.identify(address[0])
+        self.address: str = (transport.get_extra_info("peername") or ("",))[0]
+        self.peer, self._via_proxy = self._client or self.port.clients.identify(self.address)
         self._exchange = Exchange(self)
         self.request_handler = self._exchange.handle
 
