@@ -6,9 +6,11 @@ from urllib.parse import SplitResult
 
 from gateway.errors import Reason
 from gateway.plan.model import Endpoint, OAuth2Client, SinkLogin
+from gateway.plan.partition import EDGE_LOGIN, RELAY_HEADER
 from gateway.sinks.auth.authenticator import SinkAuthenticator
 from gateway.sinks.auth.oauth2 import OAuth2Tokens
 from gateway.sinks.auth.token_requests import TokenRequests
+from gateway.sinks.broker_pool import CONNECT_SECONDS, BrokerPool
 from gateway.sinks.connection import SinkResponse
 from gateway.sinks.dialer import Dialer, Origin
 from gateway.sinks.errors import FetchFailed, NoResponse
@@ -49,7 +51,10 @@ class SinkClient:
             # A pool for each URL, not each host: one stalled broker must not use up its neighbours'.
             self._sinks[key] = self._open(endpoint)
         sink = self._sinks[key][0]
-        sink.authenticator = self._authenticator_for(endpoint)
+        if endpoint.login and _is_a_broker_pod(endpoint):
+            sink.prove_to_the_broker(f"{RELAY_HEADER}: {endpoint.login.value}")
+        else:
+            sink.authenticator = self._authenticator_for(endpoint)
         return sink
 
     async def fetch(self, endpoint: Endpoint) -> bytes:
@@ -110,9 +115,18 @@ class SinkClient:
             tls=tls,
             ca_certs=endpoint.ca_certs,
         )
-        dialer = Dialer(origin, (*ALWAYS_DENIED, *settings.denied), self._bundles)
-        pool = Pool(_authority(url), dialer, settings.connections, self._share, self._idle_allowance)
+        denied = (*ALWAYS_DENIED, *settings.denied)
+        new_pool: type[Pool]
+        if _is_a_broker_pod(endpoint):
+            new_pool, dialer = BrokerPool, Dialer(origin, denied, self._bundles, CONNECT_SECONDS)
+        else:
+            new_pool, dialer = Pool, Dialer(origin, denied, self._bundles)
+        pool = new_pool(_authority(url), dialer, settings.connections, self._share, self._idle_allowance)
         return HttpSink(url, pool, settings.timeout), pool
+
+
+def _is_a_broker_pod(endpoint: Endpoint) -> bool:
+    return endpoint.login is not None and endpoint.login.name == EDGE_LOGIN
 
 
 def _authority(url: SplitResult) -> str:

@@ -29,7 +29,14 @@ class OutOfDescriptors(OSError):
 
 
 class Dialer:
-    def __init__(self, origin: Origin, denied: Sequence[Network], bundles: TrustBundles) -> None:
+    def __init__(
+        self,
+        origin: Origin,
+        denied: Sequence[Network],
+        bundles: TrustBundles,
+        seconds_per_address: float = _SECONDS_PER_ADDRESS,
+    ) -> None:
+        self._seconds_per_address = seconds_per_address
         self._bundles = bundles
         self._origin = origin
         self._denied = denied
@@ -44,7 +51,7 @@ class Dialer:
                 failure = f"{address} is in a denied network"
                 continue
             try:
-                async with asyncio.timeout(_SECONDS_PER_ADDRESS):
+                async with asyncio.timeout(self._seconds_per_address):
                     return await self._connect_to(address, protocol)
             except OSError as error:
                 if error.errno in (errno.EMFILE, errno.ENFILE):

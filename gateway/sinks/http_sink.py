@@ -49,9 +49,14 @@ class HttpSink:
         self._head = (
             f" {target} HTTP/1.1\r\nhost: {self._authority}\r\nuser-agent: {USER_AGENT_PREFIX}{__version__}"
         )
+        self._proof = ""
         self._head_of_a_get = self._head
         if basic := basic_credentials_in(url):
             self._head_of_a_get += f"\r\nauthorization: {basic}"
+
+    def prove_to_the_broker(self, header_line: str) -> None:
+        """Take this sink for a broker pod of the same install, and send it this header with each request."""
+        self._proof = f"\r\n{header_line}"
 
     async def send(self, event: Event, context: Mapping[str, str]) -> int:
         try:
@@ -86,7 +91,7 @@ class HttpSink:
 
     def _head_of_a_post(self, lines: str, body: bytes) -> bytes:
         # No value holds a line end: events are validated, and so is the context wherever it is read.
-        head = f"POST{self._head}{lines}\r\ncontent-length: {len(body)}\r\n\r\n"
+        head = f"POST{self._head}{self._proof}{lines}\r\ncontent-length: {len(body)}\r\n\r\n"
         return head.encode("utf-8", "surrogateescape")
 
     async def get(self, at_most: int) -> bytes:
@@ -141,6 +146,11 @@ class HttpSink:
             wait = seconds_to_wait(response.headers().get("retry-after", ""), time.time())
             detail = "The sink is taking no more events for now. Send again after Retry-After."
             return Refusal(Reason.SINK_THROTTLED, detail, cause=cause, retry_after=wait, sink_status=status)
+        if status == 503 and self._proof:
+            detail = "The broker cannot store events now. Send again later."
+            return Refusal(
+                Reason.STORE_UNAVAILABLE, detail, cause=f"{cause}; its log says why", sink_status=status
+            )
         detail = f"The sink answered {status}. Send again later."
         return Refusal(Reason.SINK_FAILED, detail, cause=cause, sink_status=status)
 
