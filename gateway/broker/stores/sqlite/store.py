@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
@@ -23,6 +24,7 @@ T = TypeVar("T")
 
 _MOST_UNSAVED_ROWS = 20_000
 _READS_BETWEEN_COUNTS = 8
+_SECONDS_BETWEEN_FOLDER_CHECKS = 5
 
 
 class SqliteStore:
@@ -50,6 +52,7 @@ class SqliteStore:
         self._saving = asyncio.Lock()
         self._reads = 0
         self._openings_seen = 0
+        self._folder_checked_at = -math.inf
 
     def configure(self, capacity: Capacity, triggers: Sequence[TriggerPlan]) -> None:
         self._capacity = capacity
@@ -81,6 +84,9 @@ class SqliteStore:
         with contextlib.suppress(StoreFull):
             await self.save()
         now = self.clock()
+        if abs(now - self._folder_checked_at) >= _SECONDS_BETWEEN_FOLDER_CHECKS:
+            self._folder_checked_at = now
+            await thread.call(lambda _: thread.check_folder())
 
         def tidy(database: Database) -> list[str]:
             displaced = database.trim(capacity, now, disk_is_full=thread.disk_is_full)

@@ -1,8 +1,11 @@
-"""The one thread that uses a database. It opens the file, and copes with damage and with a full disk."""
+"""The one thread that uses a database. It opens the file, and copes with damage and a disk's faults."""
 
 import asyncio
+import contextlib
+import errno
 import math
 import sqlite3
+import tempfile
 from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -21,6 +24,7 @@ T = TypeVar("T")
 FILE_NAME = "events.db"
 _LONGEST_CALL_SECONDS = 30
 _SECONDS_BETWEEN_REBUILDS = 60
+_UNWRITABLE = (errno.EROFS, errno.EACCES, errno.EPERM)
 
 
 class DatabaseThread:
@@ -36,7 +40,7 @@ class DatabaseThread:
         self._database: Database | None = None
         self._path: Path | None = None
         self._ballast: Ballast | None = None
-        self._end_before_rebuild = 0
+        self._end_when_closed = 0
         self._next_rebuild = -math.inf
         self._is_closed = False
 
@@ -55,6 +59,8 @@ class DatabaseThread:
                 return await asyncio.wrap_future(self._executor.submit(self._run, work))
         except (sqlite3.Error, OSError) as error:
             cause = str(error) or "the disk does not answer"
+            if isinstance(error, OSError) and error.errno in _UNWRITABLE:
+                raise StoreUnavailable(f"{error.filename} cannot be written: {error.strerror}") from None
         raise StoreFull(cause) if self.disk_is_full else StoreUnavailable(cause)
 
     async def close(self) -> None:
@@ -72,6 +78,21 @@ class DatabaseThread:
             self._ballast.try_to_hold()
             self.disk_is_full = self.disk_is_full and not self._ballast.is_held
 
+    def check_folder(self) -> None:
+        """Raise OSError if the folder cannot be written, and close the database until it can.
+
+        Measuring an idle store writes nothing, and so would not notice.
+        """
+        if self._path is None:
+            return
+        try:
+            tempfile.TemporaryFile(dir=self._path.parent).close()
+        except OSError as error:
+            # A full disk is left to the writes that meet it.
+            if error.errno in _UNWRITABLE:
+                self._close_database()
+                raise OSError(error.errno, error.strerror, str(self._path.parent)) from None
+
     def _run(self, work: Callable[[Database], T]) -> T:
         try:
             try:
@@ -85,6 +106,8 @@ class DatabaseThread:
         except sqlite3.OperationalError as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if self._ballast and code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+                # SQLite has the same code for a volume that has turned read-only.
+                self.check_folder()
                 self.disk_is_full = True
                 self._ballast.release()
             raise
@@ -92,9 +115,11 @@ class DatabaseThread:
     def _open(self) -> Database:
         if self._folder:
             self._path = self._folder() / FILE_NAME
+            self.check_folder()
+            _check_files(self._path)
             self._ballast = self._ballast or Ballast(self._path.with_name("ballast"))
             salvage.finish_rebuild(self._path)
-        self._database = Database(self._path, self._end_before_rebuild)
+        self._database = Database(self._path, self._end_when_closed)
         self.openings += 1
         return self._database
 
@@ -102,7 +127,6 @@ class DatabaseThread:
         log.error(
             "store is damaged", file=str(path), problem=cause, action="rebuilding it from what can be read"
         )
-        self._end_before_rebuild = self.end or 0
         self._close_database()
         try:
             is_uncounted = salvage.rebuild(path, self.trigger_names)
@@ -114,4 +138,12 @@ class DatabaseThread:
     def _close_database(self) -> None:
         database, self._database = self._database, None
         if database:
+            self._end_when_closed = database.end
             database.close()
+
+
+def _check_files(path: Path) -> None:
+    """Raise OSError if a file of a closed database cannot be written. SQLite would open it read-only."""
+    for suffix in ("", "-wal", "-shm"):
+        with contextlib.suppress(FileNotFoundError):
+            path.with_name(path.name + suffix).open("r+b").close()
