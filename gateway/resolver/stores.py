@@ -77,10 +77,12 @@ class WantedStore:
         """Return the broker's part of the Plan, without its triggers. Raises Unresolved."""
         policy = scope.settings.cluster
         if policy and policy.broker_replicas > 1 and not self.store_class.is_shared:
+            kept = " Its events stay on the volume meanwhile." if self.store_class.uses_data_dir else ""
             raise Unresolved(
                 "NeedsOneReplica",
                 f"The {self.store_class.name} store lives in one pod, "
-                f"and there are {policy.broker_replicas}. Use Redis or Kafka.",
+                f"and there are {policy.broker_replicas} broker pods. "
+                f"Set the chart's broker.replicas to 1, or use Redis or Kafka.{kept}",
             )
         try:
             config = self._configure(scope, with_secret=True)
