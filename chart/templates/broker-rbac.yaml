@@ -10,6 +10,11 @@ rules:
   resources: [leases]
   resourceNames: [{{ include "gateway.name" . }}-broker-plan]
   verbs: [get, create, update]
+# Each pod's report on its stores. The controller turns those into statuses.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ include "gateway.name" . }}-broker-plan-stores]
+  verbs: [patch]
 {{- if .Values.broker.defaultKafkaConfig }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -14,6 +14,12 @@ rules:
   resources: [leases]
   resourceNames: [{{ include "gateway.name" . }}-plan]
   verbs: [get, create, update]
+{{- if .Values.broker.enabled }}
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [{{ include "gateway.name" . }}-broker-plan-stores]
+  verbs: [list, watch, create, patch]
+{{- end }}
 {{- range $namespace := include "gateway.namespaces" . | splitList " " }}
 {{- $kind := empty $namespace | ternary "ClusterRole" "Role" }}
 ---

@@ -11,3 +11,11 @@ kind: Lease
 metadata:
   {{- include "gateway.metadata" (list $ "controller" $suffix) | nindent 2 }}
 {{- end }}
+{{- if .Values.broker.enabled }}
+---
+# Each broker pod keeps a report on its stores in an annotation of this.
+apiVersion: coordination.k8s.io/v1
+kind: Lease
+metadata:
+  {{- include "gateway.metadata" (list . "controller" "-broker-plan-stores") | nindent 2 }}
+{{- end }}

@@ -1,9 +1,10 @@
 """The brokers of an instance, kept in step with each Plan."""
 
 import asyncio
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import partial
 from time import monotonic
+from typing import NamedTuple
 
 from gateway.broker.broker import Broker
 from gateway.broker.services import BrokerServices
@@ -22,6 +23,14 @@ _FORMER_STORE_CHECK_SECONDS = 1
 _FORMER_STORE_DOWN_SECONDS = 600
 
 
+class StoreHealth(NamedTuple):
+    """Whether one broker's store works."""
+
+    plan: BrokerPlan
+    was_tried: bool
+    problem: str | None
+
+
 class Brokers:
     """Starts, updates and stops the process's brokers to match each Plan.
 
@@ -34,11 +43,22 @@ class Brokers:
         self.running: dict[str, Broker] = {}
         self.former: dict[str, Broker] = {}
         """By a label such as `broker/shop/default (former Embedded)`."""
+        self.instance_name = environment.instance_name
         self._environment = environment
+        self._wanted: Sequence[BrokerPlan] = ()
+        self._why_not_opened: dict[str, str] = {}
         self._services = services
         self._new_recorder = partial(BrokerRecorder, telemetry=telemetry)
         self._recorders: dict[str, BrokerRecorder] = {}
         self._tasks: dict[Hashable, asyncio.Task[None]] = {}
+
+    def health(self) -> Iterator[StoreHealth]:
+        """Describe the store of each broker that is Ready in the Plan."""
+        for plan in self._wanted:
+            if broker := self.running.get(plan.name):
+                yield StoreHealth(plan, broker.monitor.loop.has_tried.is_set(), broker.monitor.problem)
+            else:
+                yield StoreHealth(plan, True, self._why_not_opened[plan.name])
 
     def is_locked_out(self, plans: Sequence[BrokerPlan]) -> bool:
         """Claim the data folder if these brokers need it, and return whether another process has it."""
@@ -71,7 +91,7 @@ class Brokers:
                 self._end(self.running.pop(name), "the broker was removed")
             elif wanted[name].store is None:
                 broker.pause()
-            elif _place(wanted[name]) != _place(broker.plan):
+            elif place_of(wanted[name]) != place_of(broker.plan):
                 del self.running[name]
                 # Resume first: retiring a store closes the former store of the same class.
                 self._resume_former_store(wanted[name])
@@ -82,7 +102,8 @@ class Brokers:
                     # As after an edit of `redis.group`. Marked as removed, the old groups stay in sight.
                     broker.retire()
                 self._end(self.running.pop(name), None)
-        ready = [plan for plan in plans if plan.store]
+        self._wanted = ready = [plan for plan in plans if plan.store]
+        self._why_not_opened = {}
         for plan in ready:
             if plan.name not in self.running:
                 self._start(plan, tasks, must_work)
@@ -132,7 +153,7 @@ class Brokers:
         If its settings have changed meanwhile, it is closed, to be opened anew.
         """
         former = self.former.get(_former_label(plan))
-        if not former or _place(former.plan) != _place(plan):
+        if not former or place_of(former.plan) != place_of(plan):
             return False
         del self.former[_former_label(plan)]
         former.monitor.recorder.forget()
@@ -165,10 +186,11 @@ class Brokers:
             if must_work:
                 raise ConfigError(f"{str(error).rstrip('.')}.") from None
             log.error("broker cannot run", broker=plan.name, problem=str(error))
+            self._why_not_opened.setdefault(plan.name, str(error))
             return None
         broker = Broker(plan, store, self._services, recorder, is_durable=store_class.is_durable)
         self._tasks = {place: task for place, task in self._tasks.items() if not task.done()}
-        place = _place(plan)
+        place = place_of(plan)
         self._tasks[place] = tasks.create_task(self._run(broker, self._tasks.get(place)), name=plan.name)
         return broker
 
@@ -225,7 +247,7 @@ def _forget_failures_of_replaced_subscribers(broker: Broker, plan: BrokerPlan) -
             recorder.dead_letters.forget()
 
 
-def _place(plan: BrokerPlan) -> Hashable:
+def place_of(plan: BrokerPlan) -> Hashable:
     """Identify where a broker's events are. A new password, say, changes the config but not the place."""
     assert plan.store
     store_class = class_of(plan.store)

@@ -32,6 +32,8 @@ class Monitor:
         self.retired_at: float | None = None
         """When the store was replaced, or None while it is in use. A replaced store drops no backlog."""
         self.usage: Usage | None = None
+        self.problem: str | None = None
+        """Why the last measurement failed, if it did."""
         self.measured_at = -math.inf
         """When the last successful measurement began."""
         self.loop = MeasuringLoop(self._measure)
@@ -95,7 +97,7 @@ class Monitor:
     async def _measure(self) -> None:
         began, stored_before = monotonic(), self._cap.confirmed_since_measurement
         # A store that is down must not sit on memory that the others need.
-        memory = self.usage.memory_to_measure if self.usage and not self.recorder.store_problem else 0
+        memory = self.usage.memory_to_measure if self.usage and not self.problem else 0
         try:
             with Claim(self._services.memory.large_reads.account_of(self.plan.name)) as room:
                 if memory > 2**20:
@@ -115,15 +117,20 @@ class Monitor:
             self._report(usage)
             await self._drop_expired_backlogs(usage)
         except StoreError as error:
-            self.recorder.store_is_down(str(error))
+            self._store_is_down(str(error))
             raise
         except Exception:
             # Users choose a store's server, so no response from it may end this process's other brokers.
             self.recorder.crashed("the upkeep of the store")
-            self.recorder.store_is_down("its answer is not understood")
+            self._store_is_down("its answer is not understood")
             raise StoreUnavailable("its answer is not understood") from None
 
+    def _store_is_down(self, cause: str) -> None:
+        self.problem = cause
+        self.recorder.store_is_down(cause)
+
     def _report(self, usage: Usage) -> None:
+        self.problem = None
         self.recorder.store_is_up()
         self.recorder.warn(usage.warnings)
         self.recorder.pinned_by(usage.pinned_by)

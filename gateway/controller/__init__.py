@@ -5,6 +5,8 @@
 differ, once `reserved_names` has stored their Kafka names. `statuses` then writes each resource's status,
 which `conditions` renders. Every replica watches and resolves, but only the holder of the Lease writes.
 
-Beside that loop, `token_keeper` gets the ServiceAccount tokens that the last pass asked for. `token_ledger`
+`store_watch` follows the broker pods' reports on their stores, and `store_states` adds those to the statuses.
+
+Beside the loop, `token_keeper` gets the ServiceAccount tokens that the last pass asked for. `token_ledger`
 holds them and says which are due, and `token_issuer` talks to the API server.
 """

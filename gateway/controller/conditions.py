@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from gateway.controller.store_states import STORE_READY, has_a_store
 from gateway.kube.api import Json
 from gateway.resolver.kinds.table import kind_named
 from gateway.resolver.status import (
@@ -23,7 +24,8 @@ def render(status: Status, generation: int, before: Json, now: str) -> Json:
     assert kind
     unexamined = any(problem.reason in (INVALID_SPEC, PARENT_NOT_FOUND) for problem in status.problems)
     conditions = [_condition("Ready", status.problems, " ".join(status.notes))]
-    for name in (DEPLOYED, *kind.conditions):
+    of_the_store = [STORE_READY] if has_a_store(status) else []
+    for name in (DEPLOYED, *of_the_store, *kind.conditions):
         problems = [problem for problem in status.problems if problem.condition == name]
         conditions.append(
             _condition(name, problems) if problems or not unexamined else {"type": name, "status": "Unknown"}
@@ -71,5 +73,8 @@ def _without_blanks(fields: Json) -> Json:
 def _condition(name: str, problems: Sequence[Problem], note: str = "") -> Json:
     if not problems:
         return _without_blanks({"type": name, "status": "True", "message": note})
-    message = " ".join(problem.message for problem in problems)[:_MAX_MESSAGE]
-    return {"type": name, "status": "False", "reason": problems[0].reason, "message": message}
+    known = [problem for problem in problems if not problem.is_unknown]
+    shown = known or problems
+    message = " ".join(problem.message for problem in shown)[:_MAX_MESSAGE]
+    status = "False" if known else "Unknown"
+    return {"type": name, "status": status, "reason": shown[0].reason, "message": message}

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import replace
 from time import monotonic
 
@@ -10,6 +11,7 @@ from gateway.controller.publisher import Publisher
 from gateway.controller.reserved_names import ReservedNamesSecret
 from gateway.controller.settings import ControllerSettings
 from gateway.controller.statuses import StatusWriter
+from gateway.controller.store_watch import StoreWatch
 from gateway.controller.token_issuer import TokenIssuer
 from gateway.controller.token_keeper import TokenKeeper
 from gateway.controller.token_ledger import TokenLedger
@@ -20,6 +22,7 @@ from gateway.plan.model import Plan
 from gateway.resolver.catalog import Catalog, UnreadKinds
 from gateway.resolver.driver import Resolution, resolve
 from gateway.resolver.reservations import Reservations
+from gateway.resolver.status import Status
 from gateway.telemetry.logs import LogThrottle, log
 
 _SETTLE_SECONDS = 0.05
@@ -57,9 +60,12 @@ class Reconciler:
         self._tokens = TokenKeeper(issuer.issue, ledger, self._is_leader, changed, metrics)
         self._informers = [*self._publisher.informers, *self._view.informers]
         self._reserved_names: ReservedNamesSecret | None = None
+        self._stores: StoreWatch | None = None
         if settings.broker_secret:
             self._reserved_names = ReservedNamesSecret(api, settings.broker_secret, changed)
-            self._informers.append(self._reserved_names.informer)
+            self._stores = StoreWatch(api, settings.broker_secret, self._is_leader, changed)
+            self._informers += self._reserved_names.informer, self._stores.informer
+            tasks.create_task(self._stores.run(), name="follow stores")
         metrics.leader.set_function(self._is_leader)
         for informer in self._informers:
             tasks.create_task(informer.run(), name="watch")
@@ -121,12 +127,13 @@ class Reconciler:
         catalog = snapshot.catalog.with_tokens(self._tokens.tokens(previous))
         resolution, are_names_saved = await self._resolve_and_reserve(catalog, previous)
         self._tokens.want(resolution.wanted_tokens)
-        self._count(resolution)
+        statuses = self._stores.statuses_of(resolution) if self._stores else resolution.statuses
+        self._count(statuses)
         await self._publisher.publish(resolution, self._is_leader)
         # After the Plans, so that Ready is never ahead of them.
         self._statuses.want(
             (snapshot.watched[status.key], status)
-            for status in resolution.statuses
+            for status in statuses
             if self._is_leader() and not any(problem.is_provisional for problem in status.problems)
         )
         return are_names_saved and not snapshot.needs_retry
@@ -171,8 +178,8 @@ class Reconciler:
             )
         self._unread_kinds = unread
 
-    def _count(self, resolution: Resolution) -> None:
-        counts = Counter((status.key.shown_kind, str(status.ready).lower()) for status in resolution.statuses)
+    def _count(self, statuses: Sequence[Status]) -> None:
+        counts = Counter((status.key.shown_kind, str(status.ready).lower()) for status in statuses)
         self._metrics.resources.clear()
         for labels, count in counts.items():
             self._metrics.resources.labels(*labels).set(count)

@@ -86,7 +86,8 @@ class StatusWriter:
         path = watched.collection.path(key.namespace, f"{key.name}/status")
         await self._api.write("PATCH", path, patch, "application/json-patch+json")
         self._metrics.writes.labels("status").inc()
-        if readiness(wanted) != readiness(watched.status):
+        # Every new broker is Unknown for a moment, which is no news.
+        if readiness(wanted) != readiness(watched.status) and readiness(wanted)[0] != "Unknown":
             # An Event is a courtesy: a namespace that is being deleted, or is over its quota, takes none.
             with contextlib.suppress(ApiError):
                 await self._api.write("POST", _EVENTS.path(key.namespace), _event(key, watched, wanted))

@@ -7,6 +7,7 @@ from gateway.broker.brokers import Brokers
 from gateway.errors import ConfigError
 from gateway.feeds.feed import Feed, Stale
 from gateway.feeds.plan_secret import PlanSecret
+from gateway.feeds.store_reports import StoreReporter, reports_lease
 from gateway.kube.api import connect
 from gateway.kube.informer import changes
 from gateway.kube.lease import Lease
@@ -15,7 +16,11 @@ _LEASE_SECONDS = 15
 
 
 class ClusterFeed:
-    """Yields each Plan in the Secret. If one has schedules, the pod competes for the Lease to send them."""
+    """Yields each Plan in the Secret.
+
+    Once a Plan has schedules, the pod competes for the Lease to send them. Once it has run one with brokers,
+    it reports on their stores. Edge pods get neither, and may write nothing.
+    """
 
     def __init__(self, namespace: str, name: str) -> None:
         self._name = namespace, name
@@ -26,18 +31,23 @@ class ClusterFeed:
         return self._lease is not None and self._lease.held
 
     async def follow(self, brokers: Brokers) -> Feed:
-        changed, has_schedules = asyncio.Event(), asyncio.Event()
+        changed, has_schedules, runs_brokers = asyncio.Event(), asyncio.Event(), asyncio.Event()
         async with connect() as api:
             secret = PlanSecret(api, *self._name, changed.set)
             lease = self._lease = Lease(api, *self._name, _LEASE_SECONDS, lambda: None)
+            reporter = StoreReporter(api, reports_lease(self._name), brokers.instance_name, brokers.health)
 
             async def stand_for_election() -> None:
-                # Edge pods never get a schedule, and may write nothing.
                 await has_schedules.wait()
                 await lease.run()
 
+            async def report_on_stores() -> None:
+                await runs_brokers.wait()
+                await reporter.run()
+
+            background = secret.informer.run(), stand_for_election(), report_on_stores()
             try:
-                async with aclosing(changes(changed, secret.informer.run(), stand_for_election())) as updates:
+                async with aclosing(changes(changed, *background)) as updates:
                     async for _ in updates:
                         try:
                             plan = secret.read()
@@ -47,6 +57,9 @@ class ClusterFeed:
                             if plan.schedules:
                                 has_schedules.set()
                             yield plan
+                            if plan.brokers:
+                                runs_brokers.set()
             finally:
                 if lease.held:
                     await lease.release()
+                await reporter.sign_off()

@@ -12,7 +12,7 @@ from time import monotonic
 from gateway.kube.api import Api, ApiError, Collection, Json
 from gateway.telemetry.logs import log
 
-_LEASES = Collection("coordination.k8s.io/v1", "leases")
+LEASES = Collection("coordination.k8s.io/v1", "leases")
 
 
 class Lease:
@@ -22,8 +22,8 @@ class Lease:
         self, api: Api, namespace: str, name: str, seconds: float, changed: Callable[[], None]
     ) -> None:
         self._api = api
-        self._path = _LEASES.path(namespace, name)
-        self._blank: Json = {"apiVersion": _LEASES.api_version, "kind": "Lease", "metadata": {"name": name}}
+        self._path = LEASES.path(namespace, name)
+        self._blank: Json = {"apiVersion": LEASES.api_version, "kind": "Lease", "metadata": {"name": name}}
         self._seconds = seconds
         self._changed = changed
         self._identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"

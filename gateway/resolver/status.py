@@ -31,6 +31,8 @@ class Problem:
     message: str
     is_provisional: bool = False
     """The controller is still finding out, so it does not write this status yet."""
+    is_unknown: bool = False
+    """Nothing is known to be wrong, so this makes its condition Unknown instead."""
 
 
 class Unresolved(Exception):

@@ -18,6 +18,7 @@ from tests.rigs.release import FEW_KINDS, LOOPBACK_SINKS, Release
 from tests.support import needs
 from tests.support.channels import channel_config, kafka_channel, subscription
 from tests.support.cluster import pod, ready_condition, remove_all_crds, settled
+from tests.support.conditions import deployed
 from tests.support.waiting import eventually
 from tests.support.wire import Wire
 
@@ -183,7 +184,9 @@ def test_with_knatives_crds_what_is_foreign_is_never_written_to(cluster, fresh, 
     cluster.set_status(here, foreign[0], {"address": {"url": "http://theirs.test"}})
     before = [cluster.call("GET", path_of(here, manifest)) for manifest in untouched]
     with pod(fresh, "controller"):
-        for manifest in ours + (theirs_if_beside[2:] if standalone else []):
+        for manifest in [ours[0], *([channel] if standalone else [])]:
+            deployed(cluster, here, manifest)
+        for manifest in [ours[1], *(theirs_if_beside[3:] if standalone else [])]:
             settled(cluster, here, manifest)
         cluster.call("DELETE", path_of(here, ours[0]))
         settled(cluster, here, ours[1], "ParentNotFound")

@@ -11,6 +11,7 @@ from tests.rigs.cluster import path_of
 from tests.rigs.manifests import broker, loose_crd, reference_to, resource, source
 from tests.rigs.release import FEW_KINDS, LOOPBACK_SINKS
 from tests.support.cluster import pod, ready_condition, settled
+from tests.support.conditions import deployed
 from tests.support.guards import BLANK_GUARDS
 from tests.support.producers import guarded, user
 from tests.support.traffic import steady_traffic
@@ -97,7 +98,7 @@ def test_each_broker_class_gets_a_verdict(cluster, teams, controller):
     for written, reason in verdicts.items():
         (manifest,) = broker(written.lower(), written)
         cluster.apply(teams.shop, manifest)
-        settled(cluster, teams.shop, manifest, reason)
+        settled(cluster, teams.shop, manifest, reason) if reason else deployed(cluster, teams.shop, manifest)
     eventually(
         lambda: "'Rediss' is not known" in cluster.http.get(f"/api/v1/namespaces/{teams.shop}/events").text
     )
@@ -106,7 +107,7 @@ def test_each_broker_class_gets_a_verdict(cluster, teams, controller):
 def test_an_event_policy_closes_the_broker_that_it_covers(cluster, teams, controller):
     (manifest,) = broker("guarded")
     cluster.apply(teams.billing, manifest)
-    settled(cluster, teams.billing, manifest)
+    deployed(cluster, teams.billing, manifest)
     crd = loose_crd("eventing.knative.dev", "EventPolicy", "eventpolicies")
     crd["spec"]["versions"][0]["name"] = "v1alpha1"
     cluster.install_crds(crd)
@@ -123,7 +124,7 @@ def test_a_topic_never_passes_to_another_namespace(cluster, release, teams):
     older, newer = broker("default", "Kafka", KAFKA), broker("prod-default", "Kafka", KAFKA)
     with pod(release, "controller"):
         cluster.apply(teams.shop_prod, *reversed(older))
-        settled(cluster, teams.shop_prod, older[0])
+        deployed(cluster, teams.shop_prod, older[0])
         cluster.apply(teams.shop, *reversed(newer))
         settled(cluster, teams.shop, newer[0], "NameConflict")
         cluster.apply(teams.shop_prod, older[0] | {"spec": older[0]["spec"] | {"typo": 1}})

@@ -4,6 +4,7 @@ from tests.rigs.cluster import path_of
 from tests.rigs.manifests import broker, loose_crd, resource
 from tests.rigs.release import FEW_KINDS, Release
 from tests.support.cluster import pod, ready_condition, settled
+from tests.support.conditions import deployed
 
 RECORD = "gateway-broker-plan-reserved-names"
 
@@ -33,7 +34,7 @@ def test_a_topic_stays_with_its_namespace_after_the_chart_is_installed_again(clu
     install(release, there)
     cluster.apply(here, *older)
     with pod(release, "controller"):
-        settled(cluster, here, older[0])
+        deployed(cluster, here, older[0])
     cluster.call("DELETE", path_of(here, older[0]))
     cluster.shell(f"helm uninstall gateway -n {here}")
 
@@ -55,9 +56,9 @@ def test_a_record_that_may_not_be_written_holds_up_only_kafka_and_only_until_it_
     kafka, (first,), (later,) = on_kafka("k"), broker("first"), broker("later")
     cluster.apply(here, first)
     with pod(release, "controller"):
-        settled(cluster, here, first)
+        deployed(cluster, here, first)
         cluster.apply(here, *kafka, later)
-        settled(cluster, here, later)
+        deployed(cluster, here, later)
         assert RECORD in ready_condition(settled(cluster, here, kafka[0], "CannotReserve"))["message"]
         cluster.call("PATCH", role, {"rules": rules}, "application/merge-patch+json")
-        settled(cluster, here, kafka[0])
+        deployed(cluster, here, kafka[0])
