@@ -186,7 +186,7 @@ def test_paused_filters_take_only_spare_room(limit):
 
 
 @pytest.mark.parametrize(
-    ("store", "replicas", "ordered", "is_ready"),
+    ("class_name", "replicas", "ordered", "is_ready"),
     [
         ("Redis", 2, True, False),
         ("Redis", 1, True, True),
@@ -195,10 +195,10 @@ def test_paused_filters_take_only_spare_room(limit):
     ],
 )
 def test_an_ordered_trigger_is_paused_where_replicas_would_break_its_order(
-    store, replicas, ordered, is_ready
+    class_name, replicas, ordered, is_ready
 ):
-    config = {"redis.address": "redis:6379"} if store == "Redis" else {"bootstrap.servers": "kafka:9092"}
-    manifests = [*broker("b", store, config), trigger("t", "b", URL, ordered=ordered)]
+    config = {"redis.address": "redis:6379"} if class_name == "Redis" else {"bootstrap.servers": "kafka:9092"}
+    manifests = [*broker("b", class_name, config), trigger("t", "b", URL, ordered=ordered)]
     resolution = resolved(manifests, cluster=ClusterPolicy(standalone=True, broker_replicas=replicas))
     reasons = [problem.reason for status in resolution.statuses for problem in status.problems]
     assert (only_trigger(resolution).ready, reasons) == (is_ready, [] if is_ready else ["NeedsOneReplica"])
