@@ -99,7 +99,7 @@ def test_retries_dead_letters_parking_and_replay(serve, sink, kit):
     assert (parked["id"], "400" in parked["reason"], "422" in parked["reason"]) == ("doomed", True, True)
     statuses["doomed"] = [500, 202]
     assert [event["failure"] for event in gateway.parked("replay") + gateway.parked("replay")] == [
-        "the answer was 500",
+        "the answer was 500: two lines",
         None,
     ]
     assert gateway.parked() == []
