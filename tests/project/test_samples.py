@@ -51,6 +51,7 @@ def test_send_takes_the_line_of_kn(serve_sample, sink, mock_kafka, tmp_path):
     }
 
 
+@pytest.mark.second_tier
 def test_all_three_delivery_methods_deliver(serve_sample, sink):
     """The sample's schedule is every minute, so this waits for up to one."""
     sink.answer = lambda received: (
