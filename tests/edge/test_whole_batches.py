@@ -57,7 +57,7 @@ def test_a_batch_of_100_is_one_request_once_the_broker_is_known(serve, start_bro
 
 
 def test_the_subscriber_gets_the_same_bytes_as_one_by_one(serve, start_broker, sink):
-    behind = start_broker()
+    behind = start_broker("--trusted-relay", "127.0.0.1/32")
     stamps = {"stampIdentity": True, "ceOverrides": {"extensions": {"team": "a", "type": "changed"}}}
     edge = serve(source("s", address(behind), {"ann": "p"}, **stamps))
     for each in AWKWARD:

@@ -10,12 +10,15 @@ from itertools import count
 from pathlib import Path
 
 import psutil
+import pytest
 
 from tests.rigs.manifests import source, write
 from tests.rigs.programs import GATEWAY, free_port, running
 from tests.support import needs
 from tests.support.waiting import eventually
 from tests.support.wire import BINARY, Wire
+
+pytestmark = pytest.mark.second_tier
 
 
 def test_systemd_finds_no_fault_in_the_units(tmp_path):
