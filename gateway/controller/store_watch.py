@@ -24,15 +24,21 @@ class StoreWatch:
     """
 
     def __init__(
-        self, api: Api, broker_plan_secret: Name, is_leader: Callable[[], bool], changed: Callable[[], None]
+        self,
+        api: Api,
+        broker_plan_secret: Name,
+        is_leader: Callable[[], bool],
+        changed: Callable[[], None],
+        clock: Callable[[], float] = monotonic,
     ) -> None:
         self._api = api
         self._name = namespace, name = reports_lease(broker_plan_secret)
         self._is_leader = is_leader
         self._changed = changed
+        self._clock = clock
         self._throttle = LogThrottle()
-        self._ledger = ReportLedger(monotonic())
-        self._states = self._ledger.states(monotonic())
+        self._ledger = ReportLedger(clock())
+        self._states = self._ledger.states(clock())
         self._has_stores = False
         self._was_current: bool | None = None
         self.informer = Informer(api, LEASES, namespace, _reports_in, self._look_soon, name=name)
@@ -47,14 +53,15 @@ class StoreWatch:
             tasks.create_task(self._keep_tidy())
             while True:
                 await asyncio.sleep(_LOOK_SECONDS)
-                self._look()
+                self.look()
 
     def _look_soon(self) -> None:
         # The informer tells of a new list just before it has stored it.
-        asyncio.get_running_loop().call_soon(self._look)
+        asyncio.get_running_loop().call_soon(self.look)
 
-    def _look(self) -> None:
-        now, informer = monotonic(), self.informer
+    def look(self) -> None:
+        """Judge the stores again, from the informer's reports and the time that has passed."""
+        now, informer = self._clock(), self.informer
         self._ledger.hear(informer.objects.get(self._name, {}), now)
         if not informer.current:
             self._ledger.excuse_silence(now)
@@ -70,18 +77,19 @@ class StoreWatch:
         while True:
             await asyncio.sleep(_TIDY_SECONDS)
             try:
-                if self._is_leader() and self.informer.current:
-                    await self._tidy()
+                await self.tidy()
             except ApiError as error:
                 if self._throttle.allows(error.status):
                     log.warning("cannot keep up the Lease of the stores' reports", problem=str(error))
 
-    async def _tidy(self) -> None:
+    async def tidy(self) -> None:
         """Make the Lease if it is missing, since the pods may not, and remove the reports that expired."""
+        if not (self._is_leader() and self.informer.current):
+            return
         if self._name not in self.informer.objects:
             blank = {"apiVersion": LEASES.api_version, "kind": "Lease", "metadata": {"name": self._name[1]}}
             await self._api.write("PATCH", LEASES.path(*self._name), blank, "application/apply-patch+yaml")
-        elif expired := self._ledger.expired(monotonic()):
+        elif expired := self._ledger.expired(self._clock()):
             await write_reports(self._api, self._name, dict.fromkeys(expired))
 
 
