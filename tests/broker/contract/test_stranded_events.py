@@ -128,12 +128,14 @@ def test_the_backlog_under_an_earlier_group_prefix_is_named_and_comes_back_with_
     gateway = serve_with_events_left(serve, sink, kit)
     trigger = kit.trigger("old", f"{sink.url}/new")
     gateway.reload([*kit.broker({"redis.group": "other"}), trigger])
-    named = eventually(
-        lambda: [
-            each["trigger"] for each in gateway.logged("a removed trigger has events") if each["backlog"]
-        ]
-    )
-    assert named[0] == kit.label("old").replace("/", "/default.")
+
+    def named():
+        return {each["trigger"] for each in gateway.logged("a removed trigger has events") if each["backlog"]}
+
+    with_its_prefix = kit.label("old").replace("/", "/default.")
+    eventually(lambda: with_its_prefix in named())
+    # As it closes, the store of the earlier prefix may name the trigger too.
+    assert named() <= {with_its_prefix, kit.label("old")}
     gateway.reload([*kit.broker(), kit.trigger("old", NO_ADDRESS)])
     eventually(lambda: kit.held(gateway, "old") == (1, 1))
 
