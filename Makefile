@@ -8,13 +8,14 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 run: $(VENV)/has-gateway
 	$(BIN)/gateway demo
 
-test: TIER := -m 'not second_tier'
+# Many tests mostly wait, so more workers than cores help. The API server needs most of a core to itself.
+test: TIER := --numprocesses 4 -m 'not second_tier'
+test-all: TIER := --numprocesses 3
 
 # The tests start the gateway many times, so it is compiled once, even under PYTHONDONTWRITEBYTECODE.
-# Many tests mostly wait, so more workers than cores help.
 test test-all: $(VENV)/has-dev
 	$(BIN)/python -m compileall -q gateway
-	$(BIN)/pytest --numprocesses 4 --dist loadgroup --quiet $(TIER) $(ARGS)
+	$(BIN)/pytest --dist loadgroup --quiet $(TIER) $(ARGS)
 
 test-tools:
 	scripts/install-test-tools
