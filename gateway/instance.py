@@ -50,8 +50,10 @@ if TYPE_CHECKING:
 
 _LOCK_POLL_SECONDS = 0.05
 USUAL_WAIT_FOR_A_PLAN_SECONDS = 120
-# The end of a drain is kept for the requests that came last, and for the memory brokers that took them.
-_SECONDS_FOR_THE_LAST_REQUESTS = 5
+# While a successor waits, the ports are closed for at most this long. Then it has to start, and all of that
+# must fit in the 8 s for which the edge holds a request, and in GitHub's 10 s.
+_SECONDS_WITH_CLOSED_PORTS = 3
+_SECONDS_OF_A_QUICK_HANDOVER = 1
 
 
 def default_data_dir() -> Path:
@@ -293,26 +295,34 @@ class Instance:
                 await self._fit_internal_port()
 
     async def _drain(self, tasks: asyncio.TaskGroup) -> None:
-        """Stop the schedules, the durable brokers' deliveries, the ports, the stores and the sinks, in order.
-
-        The ports stay open while slow deliveries finish, because no other process can take over the stores
-        until then.
-        """
+        """Stop the schedules and ports, then the brokers, then the sinks. Each still needs the later ones."""
         log.info("draining")
-        seconds = self._settings.drain_seconds
-        deadline = monotonic() + seconds
+        deadline = monotonic() + self._settings.drain_seconds
         self._schedules.apply((), lambda _: None, tasks)
-        deliveries = tasks.create_task(self.brokers.stop_durable(seconds))
-        await asyncio.wait([deliveries], timeout=max(seconds - _SECONDS_FOR_THE_LAST_REQUESTS, 0))
+        # No other process can take over systemd's sockets, or a pod's stores, until this one has ended.
+        if self._settings.public.inherited or (self._settings.is_pod and self.brokers.running):
+            await self._serve_until_work_has_ended(tasks)
+            deadline = min(deadline, monotonic() + _SECONDS_WITH_CLOSED_PORTS)
         self._why_not_ready = "draining"
         left = deadline - monotonic()
         cut = sum(await asyncio.gather(self._public.drain(left), self._internal.drain(left)))
-        await deliveries
         await self.brokers.drain(deadline - monotonic())
         self._edge.close(tasks)
         self._sinks.keep_only(())
         self._running_telemetry.close()
         log.info("stopped", connections_cut=cut)
+
+    async def _serve_until_work_has_ended(self, tasks: asyncio.TaskGroup) -> None:
+        """Go on taking events until the deliveries and requests that are in flight now have ended."""
+        seconds = max(self._settings.drain_seconds - _SECONDS_WITH_CLOSED_PORTS, 0)
+        loop = asyncio.get_running_loop()
+        loop.call_later(_SECONDS_OF_A_QUICK_HANDOVER, self.brokers.turn_producers_away_from_memory)
+        work = (
+            self.brokers.finish_deliveries(seconds),
+            self._public.finish_requests(),
+            self._internal.finish_requests(),
+        )
+        await asyncio.wait(map(tasks.create_task, work), timeout=seconds)
 
 
 def _shared_state(url: str, metrics: Metrics) -> "SharedState":

@@ -6,7 +6,7 @@ from tests.rigs.manifests import broker, trigger
 from tests.support.plans import resolved
 from tests.support.pod import start_pod
 from tests.support.waiting import eventually
-from tests.support.wire import BINARY
+from tests.support.wire import BINARY, Wire, request
 
 
 @pytest.fixture
@@ -39,6 +39,30 @@ def test_a_new_pod_waits_for_the_lock_while_the_old_one_takes_events_and_ends_a_
     assert (old.process.wait(60), post(new, "after")) == (0, 202)
     sink.wait_for(3)
     assert sorted(sink.ids) == ["after", "meanwhile", "slow"]
+
+
+def test_a_stalled_request_keeps_the_ports_of_a_stopping_pod_open(pod):
+    (old := pod(resolved(broker("b")).plan)).wait_until_ready()
+    with Wire(old.internal_port) as stalled:
+        stalled.send(request("/default/b", body=b"abc")[:-1])
+        eventually(lambda: old.metric("gateway_body_bytes"))
+        old.process.terminate()
+        eventually(lambda: old.logged("draining"))
+        assert (old.admin("/readyz").status, post(old, "meanwhile")) == (200, 202)
+        assert stalled.send(b"c").answer().status == 202
+    assert old.process.wait(60) == 0
+
+
+def test_while_a_memory_broker_empties_it_refuses_events_and_a_durable_one_takes_them(pod, sink):
+    resources = [*broker("b"), *broker("volatile", "Memory"), trigger("t", "volatile", sink.url)]
+    (old := pod(resolved(resources).plan)).wait_until_ready()
+    sink.gate.clear()
+    accepted = [post(old, "first", "volatile")]
+    old.process.terminate()
+    eventually(lambda: accepted.append(post(old, "next", "volatile")) or accepted[-1] == 503)
+    assert post(old, "meanwhile") == 202
+    sink.gate.set()
+    assert (old.process.wait(60), len(sink.ids), old.logged("events lost")) == (0, accepted.count(202), [])
 
 
 def test_a_folder_that_cannot_be_written_closes_only_the_embedded_broker(pod, tmp_path):

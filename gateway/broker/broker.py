@@ -62,6 +62,7 @@ class Broker:
         self.plan = plan
         self.store = store
         self.is_durable = is_durable
+        self.is_closed_to_producers = False
         self.dispatcher = Dispatcher(store, services, recorder)
         self.idle = asyncio.Event()
         """Set once the broker has stopped delivering."""
@@ -197,6 +198,8 @@ class Broker:
 
     async def _accept(self, packed: Sequence[bytes]) -> int:
         """Store a producer's events, and turn a failure of the store into the producer's response."""
+        if self.is_closed_to_producers:
+            raise Refusal(Reason.STORE_UNAVAILABLE, "The broker is stopping. Send again later.")
         try:
             await self._append(packed, is_reply=False)
         except (RecordRefused, RecordTooLarge) as error:

@@ -113,19 +113,29 @@ class Brokers:
                 self.running[plan.name].update(plan, sink_at)
         self._services.memory.divide_among([len(broker.plan.triggers) for broker in self.running.values()])
 
-    async def stop_durable(self, seconds: float) -> None:
-        """Let the durable brokers' attempts in flight finish, and start no more. They still take events."""
-        await _stop([broker for broker in self._all() if broker.is_durable], seconds)
+    async def finish_deliveries(self, seconds: float) -> None:
+        """Let the durable brokers end their attempts in flight, and the memory brokers deliver what they hold.
 
-    async def drain(self, seconds: float) -> None:
-        """Give the memory brokers this long to deliver, and then stop every broker and close its store."""
+        Every store still takes events.
+        """
         deadline = monotonic() + seconds
-        brokers = self._all()
-        self.former = {}
-        # They stop together, since they may feed each other.
-        volatile = [broker for broker in brokers if not broker.is_durable]
+        # Memory brokers come last, since the others' replies may still reach them.
+        await _stop([broker for broker in self._all() if broker.is_durable], seconds)
+        volatile = [broker for broker in self._all() if not broker.is_durable]
         while monotonic() < deadline and await _any_deliveries_left(volatile):
             pass
+
+    def turn_producers_away_from_memory(self) -> None:
+        """Make the memory brokers refuse new events, which they might have no time left to deliver."""
+        for broker in self._all():
+            broker.is_closed_to_producers = not broker.is_durable
+
+    async def drain(self, seconds: float) -> None:
+        """Finish the deliveries within this time, and then stop every broker and close its store."""
+        deadline = monotonic() + seconds
+        await self.finish_deliveries(seconds)
+        brokers = self._all()
+        self.former = {}
         await _stop(brokers, max(deadline - monotonic(), 0))
         for broker in brokers:
             broker.close()

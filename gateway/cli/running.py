@@ -50,6 +50,8 @@ def run_until_signal(
             loop.add_signal_handler(signal.SIGHUP, stop.set)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
         await main(stop)
+        # The loop takes its handlers with it.
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
 
     try:
         uvloop.run(run())

@@ -7,6 +7,7 @@ certificate nor the PROXY protocol does not use this module.
 
 import asyncio
 import contextlib
+import math
 import socket
 import ssl
 from collections.abc import Callable, Coroutine
@@ -31,6 +32,8 @@ class Handshake(asyncio.Protocol):
 
     The PROXY header has the header timeout to arrive, and then the TLS handshake has it again.
     """
+
+    request_began = math.inf
 
     def __init__(self, port: Port, certificate: Certificate | None, expects_proxy_header: bool) -> None:
         self._port = port
@@ -58,6 +61,7 @@ class Handshake(asyncio.Protocol):
         self._socket: socket.socket = transport.get_extra_info("socket").dup()
         self._task = asyncio.create_task(work())
         self._task.add_done_callback(self._leave)
+        self._port.connections.add(self)
 
     async def _shake_hands(self) -> None:
         try:
@@ -116,6 +120,7 @@ class Handshake(asyncio.Protocol):
 
     def _leave(self, _task: asyncio.Task[None]) -> None:
         self._port.table.remove(self)
+        self._port.connections.discard(self)
         if not self._is_handed_over:
             self._socket.close()
 

@@ -102,6 +102,13 @@ class Listener:
         while self._servers:
             self._servers.pop().close()
 
+    async def finish_requests(self) -> None:
+        """Wait until the requests that are in flight now have ended. New ones are still served."""
+        now, connections = monotonic(), self._port.connections
+        for connection in list(connections):
+            while connection in connections and connection.request_began <= now:  # noqa: ASYNC110
+                await asyncio.sleep(_DRAIN_POLL_SECONDS)
+
     async def drain(self, seconds: float) -> int:
         """Stop accepting and let requests finish. Returns how many connections had to be cut."""
         port = self._port

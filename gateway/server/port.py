@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from time import monotonic
+from typing import Protocol
 
 from gateway.errors import Reason, Refusal
 from gateway.server.admission.clients import ClientResolver
@@ -18,6 +19,12 @@ _REFUSALS_PER_TURN = 8
 TURN_AWAY_SECONDS = 0.05
 
 
+class OpenConnection(Stoppable, Protocol):
+    @property
+    def request_began(self) -> float:
+        """When the request that is being handled began, or infinity if there is none."""
+
+
 @dataclass(slots=True, kw_only=True)
 class Port:
     """The settings and the state that all connections of one listening port have in common."""
@@ -30,8 +37,8 @@ class Port:
     """The connections of all ports, which have one limit together."""
     clients: ClientResolver
     is_tls: bool
-    connections: set[Stoppable] = field(default_factory=set)
-    """The open connections of this port. Sanic's protocol adds and removes them."""
+    connections: set[OpenConnection] = field(default_factory=set)
+    """The open connections of this port. Sanic's protocol and each Handshake add and remove themselves."""
     refusals: LoopPacer = field(default_factory=lambda: LoopPacer(_REFUSALS_PER_TURN))
     discards: LoopPacer = field(default_factory=lambda: LoopPacer(1))
     """Paces the reading of input that is only thrown away."""

@@ -5,6 +5,8 @@ from typing import Protocol
 
 # The share of file descriptors that is kept for files, the admin port, stores, and idle connections to sinks.
 _RESERVED_SHARE = 0.2
+# A client does not expect a new connection to be closed, so a drain counts one as idle only after this.
+_SECONDS_FOR_A_FIRST_REQUEST = 1
 
 
 class Stoppable(Protocol):
@@ -35,7 +37,7 @@ class ConnectionTable:
             self.remove(leaver)
             leaver.stop()
         self._open.add(connection)
-        self._idle_since[connection] = now
+        self._idle_since[connection] = now + _SECONDS_FOR_A_FIRST_REQUEST
         return True
 
     def remove(self, connection: Stoppable) -> None:

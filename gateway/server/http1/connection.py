@@ -27,6 +27,7 @@ sets no timer of its own.
 
 import asyncio
 import contextlib
+import math
 from collections.abc import Awaitable
 from functools import cache
 from time import monotonic
@@ -135,6 +136,10 @@ class Connection(HttpProtocol):
             self.close()
             self.port.table.remove(self)
             self.recv_buffer.clear()
+
+    @property
+    def request_began(self) -> float:
+        return self._exchange.started if self._exchange.stage is HANDLER else math.inf
 
     def client_of(self, request: Request) -> str:
         """Return the client's address: the peer's, or the one that a trusted proxy reports."""
