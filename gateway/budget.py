@@ -3,9 +3,9 @@
 Each owner has an `Account` with a `Budget`. An account gets room in the first of these ways that works:
 
 1. From its share. Half of the capacity is divided equally, and a share is always there for its owner.
-2. As a loan from the pool, which is the other half, while under half of the pool is out.
-3. As a loan from the rest of the pool, but only for one item at a time. So an item that is larger than a
-   share still finds room while stalled owners hold all that they can.
+2. As a loan from the pool, which is the other half. Three quarters of it are lent to any account that has
+   borrowed less than is left of those. So each stalled owner leaves the others as much as it has taken.
+3. As a loan from the whole pool, for one large item, if the account's other items fit in its share.
 4. By overdrawing, which one account at a time may do, for that one item, in order of arrival. So any item
    gets its turn, and half-done items never wait for each other in a circle.
 
@@ -63,7 +63,7 @@ class Account:
     def __init__(self, budget: Budget) -> None:
         self.used = 0
         self.large_claim: Claim | None = None
-        """The one claim that may borrow from the rest of the pool, or overdraw."""
+        """The one claim that may borrow from the whole pool, or overdraw."""
         self.waiting_claims: dict[Claim, Wake] = {}
         self._borrowed = 0
         self._budget = budget
@@ -74,14 +74,22 @@ class Account:
         budget = self._budget
         if budget.overdrawn is self:
             return 0
-        return max(budget.share - self.used, 0) + max(budget.pool // 2 - budget.lent, 0)
+        left = budget.pool * 3 // 4 - budget.lent
+        return max(budget.share - self.used, 0) + max(left - self._borrowed, 0) // 2
 
     @property
     def is_over_its_share(self) -> bool:
         return self.used > self._budget.share
 
+    def may_have_a_large_item(self, claim: "Claim") -> bool:
+        if self.large_claim:
+            return self.large_claim is claim
+        # Claims that wait do not count, or they could all wait for each other.
+        halted = sum(each.size for each in {claim, *self.waiting_claims})
+        return self.used - halted <= self._budget.share
+
     def try_to_take(self, amount: int) -> bool:
-        """Take an amount from the share, or from the first half of the pool."""
+        """Take an amount in one of the first two ways."""
         if self.used + amount <= self._budget.share:
             self.used += amount
             self._budget.used += amount
@@ -155,7 +163,7 @@ class Claim:
     def try_to_grow(self, size: int, wake: Wake | None = None) -> bool:
         account = self.account
         if not account.try_to_take(size):
-            if account.large_claim not in (None, self):
+            if not account.may_have_a_large_item(self):
                 return False
             is_taken = account.take_for_a_large_item(size, wake)
             if is_taken or wake:

@@ -17,8 +17,13 @@ def test_accounts_that_take_all_they_can_leave_another_its_share():
     for account in greedy:
         while account.try_to_take(1):
             pass
-    assert sum(account.used for account in greedy) == 9 * 20 + 100
+    assert [account.used - 20 for account in greedy] == [75, 37, 19, 9, 5, 2, 1, 1, 0]
     assert (last.try_to_take(20), last.try_to_take(1)) == (True, False)
+
+
+def test_an_account_that_is_in_debt_for_other_items_gets_no_large_one():
+    _, (hung, *_) = accounts(40)
+    assert [Claim(hung).try_to_grow(50) for _ in range(2)] == [True, False]
 
 
 def test_large_items_get_their_memory_in_order_of_arrival():
@@ -91,7 +96,7 @@ def test_one_accounts_stalled_claims_leave_room_for_anothers_large_one():
     budget, (stalled, healthy, *_) = accounts(24, capacity=48)
     claims = [Claim(stalled) for _ in range(64)]
     granted = [claim.try_to_grow(1) for claim in claims for _ in range(10)]
-    assert (sum(granted), Claim(healthy).try_to_grow(10)) == (20, True)
+    assert (sum(granted), Claim(healthy).try_to_grow(10)) == (10, True)
     for claim in claims:
         claim.release()
     assert (stalled.used, budget.used) == (0, 10)

@@ -107,7 +107,7 @@ async def test_a_flood_on_one_source_leaves_room_and_turns_for_others():
     flood = [submit(f"flood{number}", "a", "attacker") for number in range(300)]
     others = [submit("same source", "a", "producer"), submit("other source", "b", "attacker")]
     await asyncio.sleep(0)
-    assert pool.queue.used == (64 + 64) * 3 // 4 + len(others)
+    assert pool.queue.used == (64 + 48) * 3 // 4 + len(others)
     release.set()
     results = await asyncio.gather(*flood, return_exceptions=True)
     assert await asyncio.gather(*others) == [None, None]
