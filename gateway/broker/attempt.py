@@ -13,6 +13,7 @@ from gateway.events import forced, http, media_types
 from gateway.events.context import HOPS_HEADER
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
+from gateway.events.identity import without_a_new_identity
 from gateway.plan.model import Delivery
 from gateway.server.limits import Limits
 from gateway.server.problems import STATUS
@@ -96,7 +97,9 @@ class Sender:
             decoded = http.decode(headers, bytes(response.body), limits.batch_events)
             for reply in [decoded] if isinstance(decoded, Event) else decoded:
                 if not _is_echo(reply, original) and (
-                    failed := await self._send_reply(reply, reply_to, context, room)
+                    failed := await self._send_reply(
+                        without_a_new_identity(reply, original), reply_to, context, room
+                    )
                 ):
                     failure = failed.failure
                     return replace(

@@ -21,6 +21,7 @@ from gateway.edge.webhook_reader import WebhookReader
 from gateway.errors import Reason, Refusal
 from gateway.events.context import CONTEXT_HEADERS, TRACING_HEADERS
 from gateway.events.event import Event
+from gateway.events.identity import IDENTITY_ATTRIBUTES, UNAUTHENTICATED
 from gateway.filters.schemas import compile_schema
 from gateway.plan.model import ProducerPlan, SourcePlan
 from gateway.server.messages import Request
@@ -31,8 +32,6 @@ from gateway.webhooks.providers.table import provider_of
 
 if TYPE_CHECKING:
     from gateway.edge.limits.shared_state import SharedState
-
-_AUTH_CONTEXT = ("authtype", "authid", "authclaims")
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,7 @@ class Source:
         """Whether its callers are the operator's own programs, whose traces are continued."""
         self.successes = successes(plan.success_status, plan.is_ingress)
         self.cors_lines = cors.header_lines(plan.cors_origin) if plan.cors_origin else ""
-        self.anonymous = None if access else Caller(self.producers[""], "unauthenticated")
+        self.anonymous = None if access else Caller(self.producers[""], UNAUTHENTICATED)
 
     @property
     def callers(self) -> Collection[Caller]:
@@ -186,8 +185,8 @@ class Source:
         """Return the event as the sink gets it: with the overrides, and with no unverified identity."""
         plan = self.plan
         if plan.stamps_identity:
-            return event.without(_AUTH_CONTEXT).with_attributes(plan.overrides | caller.identity)
+            return event.without(IDENTITY_ATTRIBUTES).with_attributes(plan.overrides | caller.identity)
         keeps_claims = plan.passes_claimed_identity or caller.is_relay
-        if not keeps_claims and not event.attributes.keys().isdisjoint(_AUTH_CONTEXT):
-            return event.without(_AUTH_CONTEXT).with_attributes(caller.identity | plan.overrides)
+        if not keeps_claims and not event.attributes.keys().isdisjoint(IDENTITY_ATTRIBUTES):
+            return event.without(IDENTITY_ATTRIBUTES).with_attributes(caller.identity | plan.overrides)
         return event.with_attributes(plan.overrides) if plan.overrides else event

@@ -59,6 +59,16 @@ def test_a_trusted_relays_stamp_counts(shared, name):
     assert identities(shared.sink) == [("user", "admin")]
 
 
+@pytest.mark.parametrize(
+    ("claimed", "stored"), [("admin", ("user", "admin")), ("root", ("unauthenticated", None))]
+)
+def test_a_reply_keeps_only_the_identity_of_the_event_that_it_answers(shared, claimed, stored):
+    reply = 200, FORGED | {"ce-id": "reply", "ce-authid": claimed}, b"data"
+    shared.sink.answer = lambda received: 202 if received.id == "reply" else reply
+    assert post(shared, "127.0.0.2", "/default/open", FORGED).status == 202
+    assert identities(shared.sink, 2) == [("user", "admin"), stored]
+
+
 def test_a_closed_broker_takes_events_only_through_a_source(shared):
     assert shared.post_inside("/default/closed").outcome == (403, "not_allowed")
     assert shared.post(login="shop:p").status == 202
