@@ -81,9 +81,16 @@ def test_a_wrong_proof_is_refused_so_that_no_stamp_is_lost(shared, proof):
     assert answer.outcome == (503, "credential_unavailable")
 
 
-def test_a_value_that_is_neither_true_nor_false_closes_the_broker():
-    resolution = resolved(broker("b", config={"cloudevents-gateway/direct-access": "no"}))
-    assert "direct-access must be true or false" in resolution.statuses[0].problems[0].message
+@pytest.mark.parametrize(
+    ("key", "value", "message"),
+    [
+        ("cloudevents-gateway/direct-access", "no", "direct-access must be true or false"),
+        ("cloudevent-gateway/direct-access", "false", "Did you mean cloudevents-gateway/direct-access?"),
+    ],
+)
+def test_a_slip_in_the_annotation_leaves_the_broker_closed(key, value, message):
+    resolution = resolved(broker("b", config={key: value}))
+    assert message in resolution.statuses[0].problems[0].message
     assert not resolution.plan.can_serve
 
 

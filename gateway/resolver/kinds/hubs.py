@@ -163,7 +163,7 @@ class HubKind(Kind[H]):
 
     def wanted_store(self, resource: H | Rejected, scope: Scope) -> WantedStore:
         """Describe the store that the hub asks for. Raises Unresolved if its class is unknown."""
-        _refuse_a_misspelt_class_key(resource.metadata)
+        _refuse_a_misspelt_key(resource.metadata, CLASS_ANNOTATION, "UnknownClass")
         written = self.class_name(resource)
         store_class = class_named(written)
         if store_class is None:
@@ -227,18 +227,19 @@ def runs_at_a_given_address(key: ObjectKey, scope: Scope) -> bool:
 
 
 def _allows_direct_access(metadata: ServedMetadata) -> bool:
+    key = f"{PREFIX}direct-access"
+    _refuse_a_misspelt_key(metadata, key, InvalidSetting.reason)
     try:
-        return annotations_of(metadata).parsed(f"{PREFIX}direct-access", quantities.switch, True)
+        return annotations_of(metadata).parsed(key, quantities.switch, True)
     except InvalidSetting as error:
         raise Unresolved(error.reason, str(error)) from None
 
 
-def _refuse_a_misspelt_class_key(metadata: ServedMetadata) -> None:
-    """Raise Unresolved for `broker.clas`, which would otherwise move a broker to the default store."""
-    near = get_close_matches(CLASS_ANNOTATION, metadata.annotations or (), n=1, cutoff=0.92)
-    if near and near != [CLASS_ANNOTATION]:
-        message = f"The annotation {quoted(near[0])} is not known. Did you mean {CLASS_ANNOTATION}?"
-        raise Unresolved("UnknownClass", message)
+def _refuse_a_misspelt_key(metadata: ServedMetadata, key: str, reason: str) -> None:
+    """Raise Unresolved for a near miss, which would silently give a broker the default store, or open it."""
+    near = get_close_matches(key, metadata.annotations or (), n=1, cutoff=0.92)
+    if near and near != [key]:
+        raise Unresolved(reason, f"The annotation {quoted(near[0])} is not known. Did you mean {key}?")
 
 
 def refuse_if_guarded(hub: ServedObject | Rejected, scope: Scope) -> None:
