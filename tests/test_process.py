@@ -75,7 +75,8 @@ def test_a_command_for_a_terminal_stops_cleanly_at_sighup(tmp_path):
 def test_during_start_up_sighup_waits_and_sigterm_has_a_handler(tmp_path):
     """Without a handler, the first process of a container would ignore SIGTERM."""
     os.mkfifo(manifests := tmp_path / "manifests")
-    with subprocess.Popen([*GATEWAY, "serve", "-f", manifests]) as process, manifests.open("w"):
-        process.send_signal(signal.SIGHUP)
-        process.terminate()
+    with subprocess.Popen([*GATEWAY, "serve", "-f", manifests]) as process:
+        with manifests.open("w"):
+            process.send_signal(signal.SIGHUP)
+            process.terminate()
         assert process.wait(60) == 128 + signal.SIGTERM

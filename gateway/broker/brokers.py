@@ -114,7 +114,7 @@ class Brokers:
         self._services.memory.divide_among([len(broker.plan.triggers) for broker in self.running.values()])
 
     async def finish_deliveries(self, seconds: float) -> None:
-        """Let the durable brokers end their attempts in flight, and the memory brokers deliver what they hold.
+        """Let durable brokers end their attempts in flight, and memory brokers deliver what they hold.
 
         Every store still takes events.
         """

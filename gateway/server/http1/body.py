@@ -28,8 +28,7 @@ class BodyReader:
         self._small_unverified = Budget(for_small_unverified)
         self._budget = Budget(limits.held_bytes - for_small_unverified)
         self._unverified = UnverifiedBodies(self._small_unverified, self._budget)
-        # A request that waits for its sink holds a connection, so a source's share covers those as well.
-        self._least_charge = limits.held_bytes // limits.connections
+        self._least_charge = 0
 
     def held_bytes(self) -> int:
         return self._budget.used + self._small_unverified.used
@@ -37,6 +36,8 @@ class BodyReader:
     def divide_among(self, sources: int, signed: int) -> None:
         """Give each source a share, and each of the `signed` ones another for its unverified bodies."""
         self._budget.divide_among(sources + signed)
+        # A request that waits for its sink holds a connection, so several sources share those out as well.
+        self._least_charge = self._limits.held_bytes // self._limits.connections if sources > 1 else 0
 
     def take_arrived(self, request: Request, source: str) -> bytes | None:
         """Return a plain body that is all there, as `read` would. For any other, return None."""
