@@ -352,6 +352,7 @@ statuses:
     conditions:
     - {lastTransitionTime: now, status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
+    - {lastTransitionTime: now, status: 'True', type: StoreReady}
     - {lastTransitionTime: now, status: 'True', type: DeadLetterSinkResolved}
     deadLetterSinkUri: http://127.0.0.1:8081/shop/failures
     observedGeneration: 1
@@ -368,6 +369,7 @@ statuses:
     conditions:
     - {lastTransitionTime: now, status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
+    - {lastTransitionTime: now, status: 'True', type: StoreReady}
     - {lastTransitionTime: now, status: 'True', type: DeadLetterSinkResolved}
     observedGeneration: 1
   Broker shop/on-redis:
@@ -375,6 +377,7 @@ statuses:
     conditions:
     - {lastTransitionTime: now, status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
+    - {lastTransitionTime: now, status: 'True', type: StoreReady}
     - {lastTransitionTime: now, status: 'True', type: DeadLetterSinkResolved}
     observedGeneration: 1
   Channel shop/failures:
@@ -382,6 +385,7 @@ statuses:
     conditions:
     - {lastTransitionTime: now, status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
+    - {lastTransitionTime: now, status: 'True', type: StoreReady}
     - {lastTransitionTime: now, status: 'True', type: DeadLetterSinkResolved}
     observedGeneration: 1
   CloudEventsSource shop/inside:
@@ -455,6 +459,7 @@ statuses:
     - {lastTransitionTime: now, message: 'Nothing takes events from it yet, so they are dropped after the retention
         time.', status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
+    - {lastTransitionTime: now, status: 'True', type: StoreReady}
     - {lastTransitionTime: now, status: 'True', type: DeadLetterSinkResolved}
     observedGeneration: 1
   KafkaChannel shop/audit:
@@ -462,6 +467,7 @@ statuses:
     conditions:
     - {lastTransitionTime: now, status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
+    - {lastTransitionTime: now, status: 'True', type: StoreReady}
     - {lastTransitionTime: now, status: 'True', type: DeadLetterSinkResolved}
     observedGeneration: 1
   MemoryBroker shop/scratch:
@@ -470,6 +476,7 @@ statuses:
     - {lastTransitionTime: now, message: 'Nothing takes events from it yet, so they are dropped after the retention
         time.', status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
+    - {lastTransitionTime: now, status: 'True', type: StoreReady}
     observedGeneration: 1
   PingSource shop/nightly:
     conditions:
@@ -484,6 +491,7 @@ statuses:
     - {lastTransitionTime: now, message: 'spec.broker.observability is not applied: the gateway has its own logs
         and metrics.', status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
+    - {lastTransitionTime: now, status: 'True', type: StoreReady}
     observedGeneration: 1
   Subscription shop/alerts:
     conditions:

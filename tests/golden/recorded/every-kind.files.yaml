@@ -353,6 +353,7 @@ statuses:
     conditions:
     - {lastTransitionTime: now, status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
+    - {lastTransitionTime: now, status: 'True', type: StoreReady}
     - {lastTransitionTime: now, status: 'True', type: DeadLetterSinkResolved}
     deadLetterSinkUri: http://127.0.0.1:8081/shop/failures
     observedGeneration: 1
@@ -369,6 +370,7 @@ statuses:
     conditions:
     - {lastTransitionTime: now, status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
+    - {lastTransitionTime: now, status: 'True', type: StoreReady}
     - {lastTransitionTime: now, status: 'True', type: DeadLetterSinkResolved}
     observedGeneration: 1
   Broker shop/on-redis:
@@ -376,6 +378,7 @@ statuses:
     conditions:
     - {lastTransitionTime: now, status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
+    - {lastTransitionTime: now, status: 'True', type: StoreReady}
     - {lastTransitionTime: now, status: 'True', type: DeadLetterSinkResolved}
     observedGeneration: 1
   Channel shop/failures:
@@ -383,6 +386,7 @@ statuses:
     conditions:
     - {lastTransitionTime: now, status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
+    - {lastTransitionTime: now, status: 'True', type: StoreReady}
     - {lastTransitionTime: now, status: 'True', type: DeadLetterSinkResolved}
     observedGeneration: 1
   CloudEventsSource shop/inside:
@@ -456,6 +460,7 @@ statuses:
     - {lastTransitionTime: now, message: 'Nothing takes events from it yet, so they are dropped after the retention
         time.', status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
+    - {lastTransitionTime: now, status: 'True', type: StoreReady}
     - {lastTransitionTime: now, status: 'True', type: DeadLetterSinkResolved}
     observedGeneration: 1
   KafkaChannel shop/audit:
@@ -463,6 +468,7 @@ statuses:
     conditions:
     - {lastTransitionTime: now, status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
+    - {lastTransitionTime: now, status: 'True', type: StoreReady}
     - {lastTransitionTime: now, status: 'True', type: DeadLetterSinkResolved}
     observedGeneration: 1
   MemoryBroker shop/scratch:
@@ -471,6 +477,7 @@ statuses:
     - {lastTransitionTime: now, message: 'Nothing takes events from it yet, so they are dropped after the retention
         time.', status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
+    - {lastTransitionTime: now, status: 'True', type: StoreReady}
     observedGeneration: 1
   PingSource shop/nightly:
     conditions:
@@ -485,6 +492,7 @@ statuses:
     - {lastTransitionTime: now, message: 'spec.broker.observability is not applied: the gateway has its own logs
         and metrics.', status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
+    - {lastTransitionTime: now, status: 'True', type: StoreReady}
     observedGeneration: 1
   Subscription shop/alerts:
     conditions:

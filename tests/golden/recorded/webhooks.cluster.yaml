@@ -45,6 +45,7 @@ statuses:
     conditions:
     - {lastTransitionTime: now, status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
+    - {lastTransitionTime: now, status: 'True', type: StoreReady}
     - {lastTransitionTime: now, status: 'True', type: DeadLetterSinkResolved}
     observedGeneration: 1
   Trigger default/issues:
