@@ -86,11 +86,15 @@ def assert_contained(before, after, damaged):
     assert [name for name in old if name not in affected and old[name] != new.get(name)] == []
 
 
-@given(one_damaged())
-def test_damage_in_a_cluster_stays_with_its_resource(case):
-    index, damaged = case
+@pytest.fixture(scope="module")
+def undamaged_cluster():
     settings = settings_with(TEMPLATE, cluster=ClusterPolicy(standalone=True))
-    before = resolve(catalog_of(SHOP + BYSTANDERS), settings)
+    return settings, resolve(catalog_of(SHOP + BYSTANDERS), settings)
+
+
+@given(case=one_damaged())
+def test_damage_in_a_cluster_stays_with_its_resource(undamaged_cluster, case):
+    (settings, before), (index, damaged) = undamaged_cluster, case
     # The API server vouches for the type and the name.
     damaged |= {key: SHOP[index][key] for key in ("apiVersion", "kind")}
     metadata = damaged.get("metadata") if isinstance(damaged.get("metadata"), dict) else {}
