@@ -229,18 +229,21 @@ class Instance:
             log.error("still not ready", cause=self._why_not_ready, problems=self._stale[:20])
             await asyncio.sleep(USUAL_WAIT_FOR_A_PLAN_SECONDS)
 
-    async def _wait_for_the_data_dir(self, plan: Plan) -> None:
-        """Wait while the pod that this one replaces still has the volume's lock."""
-        if self.brokers.is_locked_out(plan.brokers):
+    async def _wait_for_the_data_dir(self) -> None:
+        """Wait while the pod that this one replaces still has the volume's lock.
+
+        A broker on Redis or Kafka waits too, since an ordered trigger needs a single pod to be alone.
+        """
+        if self.brokers.is_locked_out():
             self._why_not_ready = f"waiting for another process to release {self._settings.data_dir}"
             log.info("waiting for the data folder", folder=str(self._settings.data_dir))
-        while self.brokers.is_locked_out(plan.brokers):  # noqa: ASYNC110
+        while self.brokers.is_locked_out():  # noqa: ASYNC110
             await asyncio.sleep(_LOCK_POLL_SECONDS)
 
     async def _apply(self, plan: Plan, tasks: asyncio.TaskGroup) -> None:
         is_first = self._plan is None
-        if is_first and self._settings.is_pod:
-            await self._wait_for_the_data_dir(plan)
+        if is_first and self._settings.is_pod and plan.brokers:
+            await self._wait_for_the_data_dir()
         # An inherited socket takes connections whether or not anything accepts them.
         is_inherited = bool(self._settings.internal.inherited)
         self._wants_internal_port = is_inherited or not all(source.public for source in plan.sources)

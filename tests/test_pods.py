@@ -41,6 +41,13 @@ def test_a_new_pod_waits_for_the_lock_while_the_old_one_takes_events_and_ends_a_
     assert sorted(sink.ids) == ["after", "meanwhile", "slow"]
 
 
+def test_a_pod_waits_for_the_one_before_it_even_if_no_store_is_on_the_volume(pod):
+    plan = resolved(broker("b", "Memory")).plan
+    pod(plan).wait_until_ready()
+    new = pod(plan)
+    eventually(lambda: b"waiting for another process" in new.admin("/readyz").body)
+
+
 def test_a_stalled_request_keeps_the_ports_of_a_stopping_pod_open(pod):
     (old := pod(resolved(broker("b")).plan)).wait_until_ready()
     with Wire(old.internal_port) as stalled:

@@ -60,11 +60,10 @@ class Brokers:
             else:
                 yield StoreHealth(plan, True, self._why_not_opened[plan.name])
 
-    def is_locked_out(self, plans: Sequence[BrokerPlan]) -> bool:
-        """Claim the data folder if these brokers need it, and return whether another process has it."""
+    def is_locked_out(self) -> bool:
+        """Claim the data folder, and return whether another process has it."""
         try:
-            if any(plan.store and class_of(plan.store).uses_data_dir for plan in plans):
-                self._environment.data_dir.claim()
+            self._environment.data_dir.claim()
         except OSError as error:
             # Any other fault is reported by the stores that meet it.
             return isinstance(error, DataDirInUse)
