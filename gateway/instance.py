@@ -53,6 +53,7 @@ USUAL_WAIT_FOR_A_PLAN_SECONDS = 120
 # While a successor waits, the ports are closed for at most this long. Then it has to start, and all of that
 # must fit in the 8 s for which the edge holds a request, and in GitHub's 10 s.
 _SECONDS_WITH_CLOSED_PORTS = 3
+# After this long in a handover, memory brokers refuse new events.
 _SECONDS_OF_A_QUICK_HANDOVER = 1
 
 
@@ -302,12 +303,12 @@ class Instance:
         log.info("draining")
         deadline = monotonic() + self._settings.drain_seconds
         self._schedules.apply((), lambda _: None, tasks)
+        left = self._settings.drain_seconds
         # No other process can take over systemd's sockets, or a pod's stores, until this one has ended.
         if self._settings.public.inherited or (self._settings.is_pod and self.brokers.running):
             await self._serve_until_work_has_ended(tasks)
-            deadline = min(deadline, monotonic() + _SECONDS_WITH_CLOSED_PORTS)
+            left = min(deadline - monotonic(), _SECONDS_WITH_CLOSED_PORTS)
         self._why_not_ready = "draining"
-        left = deadline - monotonic()
         cut = sum(await asyncio.gather(self._public.drain(left), self._internal.drain(left)))
         await self.brokers.drain(deadline - monotonic())
         self._edge.close(tasks)
@@ -320,12 +321,15 @@ class Instance:
         seconds = max(self._settings.drain_seconds - _SECONDS_WITH_CLOSED_PORTS, 0)
         loop = asyncio.get_running_loop()
         loop.call_later(_SECONDS_OF_A_QUICK_HANDOVER, self.brokers.turn_producers_away_from_memory)
+        deadline = monotonic() + seconds
         work = (
             self.brokers.finish_deliveries(seconds),
             self._public.finish_requests(),
             self._internal.finish_requests(),
         )
         await asyncio.wait(map(tasks.create_task, work), timeout=seconds)
+        # Those requests may have brought the memory brokers more.
+        await self.brokers.finish_deliveries(deadline - monotonic())
 
 
 def _shared_state(url: str, metrics: Metrics) -> "SharedState":

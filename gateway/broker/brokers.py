@@ -119,7 +119,7 @@ class Brokers:
         """
         deadline = monotonic() + seconds
         # Memory brokers come last, since the others' replies may still reach them.
-        await _stop([broker for broker in self._all() if broker.is_durable], seconds)
+        await _stop([broker for broker in self._all() if broker.is_durable], max(seconds, 0))
         volatile = [broker for broker in self._all() if not broker.is_durable]
         while monotonic() < deadline and await _any_deliveries_left(volatile):
             pass
