@@ -1,5 +1,6 @@
 """Reads and writes the Plans of the edge pods and the broker pods."""
 
+import asyncio
 from collections.abc import Callable
 
 from gateway.controller.metrics import ControllerMetrics
@@ -12,6 +13,8 @@ from gateway.plan.model import Plan
 from gateway.resolver.catalog import Pods
 from gateway.resolver.driver import Resolution
 from gateway.telemetry.logs import LogThrottle, log
+
+_SECONDS_FOR_A_WATCH = 2
 
 
 class Publisher:
@@ -45,6 +48,7 @@ class Publisher:
     async def publish(self, resolution: Resolution, is_leader: Callable[[], bool]) -> None:
         """Write each Plan that differs. Raises ApiError, but only after it has tried both."""
         self._latest = resolution
+        await self._give_the_edge_its_proof_first(resolution, is_leader)
         failure = None
         for pods in self._secrets:
             try:
@@ -56,6 +60,15 @@ class Publisher:
                 failure = error
         if failure:
             raise failure
+
+    async def _give_the_edge_its_proof_first(
+        self, resolution: Resolution, is_leader: Callable[[], bool]
+    ) -> None:
+        """Migrate Plans that have no key for relays. A broker that got it first would strip real stamps."""
+        published = self._secrets[Pods.BROKER].plan if Pods.BROKER in self._secrets else None
+        if published and not published.password_key and is_leader():
+            await self._publish_part(Pods.EDGE, resolution, is_leader)
+            await asyncio.sleep(_SECONDS_FOR_A_WATCH)
 
     async def _publish_part(self, pods: Pods, resolution: Resolution, is_leader: Callable[[], bool]) -> None:
         secret = self._secrets[pods]
