@@ -17,7 +17,10 @@ _PROBE_SECONDS = 0.1
 
 
 class BrokerPool(Pool):
-    """Sends a request again once the broker takes connections. However many wait, one task tries."""
+    """Sends a request again once the broker takes connections. However many wait, one task tries.
+
+    That includes a request whose connection broke, so the broker may get its event twice.
+    """
 
     _probe: asyncio.Task[None] | None = None
 

@@ -5,6 +5,8 @@ from collections.abc import Awaitable, Iterable, Mapping
 from functools import partial
 from urllib.parse import SplitResult, quote
 
+import msgspec
+
 from gateway import USER_AGENT_PREFIX, __version__
 from gateway.errors import MISSING_PARTITION_KEY_DETAIL, MISSING_PARTITION_KEY_HEADER, Reason, Refusal
 from gateway.events import http, media_types
@@ -29,6 +31,7 @@ _WITHOUT_A_RESPONSE = {
     Reason.CREDENTIAL_UNAVAILABLE: "The gateway has no valid token for the sink. Send again later.",
     Reason.SINK_UNREACHABLE: "The sink cannot be reached. Send again later.",
 }
+_PROBLEM_BYTES = 1024
 _URL_PUNCTUATION = "/%:@!$&'()*+,;=?[]"
 # The header as a broker writes it, and as a proxy that capitalises names passes it on. Comparing raw fields
 # spares each event the decoding of its response's headers.
@@ -50,6 +53,7 @@ class HttpSink:
             f" {target} HTTP/1.1\r\nhost: {self._authority}\r\nuser-agent: {USER_AGENT_PREFIX}{__version__}"
         )
         self._proof = ""
+        self._error_bytes = 0
         self._head_of_a_get = self._head
         if basic := basic_credentials_in(url):
             self._head_of_a_get += f"\r\nauthorization: {basic}"
@@ -57,6 +61,7 @@ class HttpSink:
     def prove_to_the_broker(self, header_line: str) -> None:
         """Take this sink for a broker pod of the same install, and send it this header with each request."""
         self._proof = f"\r\n{header_line}"
+        self._error_bytes = _PROBLEM_BYTES
 
     async def send(self, event: Event, context: Mapping[str, str]) -> int:
         try:
@@ -67,7 +72,7 @@ class HttpSink:
                 # This is what `exchange` does, with fewer steps for the path that most events take.
                 lines, body = http.encode_as_lines(event)
                 head = self._head_of_a_post(lines + lines_of(context) if context else lines, body)
-                response = await self._pool.post(head, body, self._timeout, 0)
+                response = await self._pool.post(head, body, self._timeout, self._error_bytes)
         except NoResponse as error:
             raise self._refusal_without_response(error) from None
         if response.status >= 300:
@@ -117,7 +122,9 @@ class HttpSink:
         broker, and fails on every batch, would never get single events.
         """
         try:
-            response = await self.exchange({"content-type": media_types.BATCH, **context}, body, None, 0)
+            response = await self.exchange(
+                {"content-type": media_types.BATCH, **context}, body, None, self._error_bytes
+            )
         except NoResponse as error:
             self.is_broker = False
             raise self._refusal_without_response(error) from None
@@ -147,12 +154,29 @@ class HttpSink:
             detail = "The sink is taking no more events for now. Send again after Retry-After."
             return Refusal(Reason.SINK_THROTTLED, detail, cause=cause, retry_after=wait, sink_status=status)
         if status == 503 and self._proof:
-            detail = "The broker cannot store events now. Send again later."
-            return Refusal(
-                Reason.STORE_UNAVAILABLE, detail, cause=f"{cause}; its log says why", sink_status=status
-            )
+            return _refusal_of_a_broker_pod(response, cause)
         detail = f"The sink answered {status}. Send again later."
         return Refusal(Reason.SINK_FAILED, detail, cause=cause, sink_status=status)
+
+
+class _Problem(msgspec.Struct):
+    reason: Reason = Reason.STORE_UNAVAILABLE
+    detail: str = ""
+
+
+def _refusal_of_a_broker_pod(response: SinkResponse, cause: str) -> Refusal:
+    """Pass a 503 on as 503, with the broker's own reason where that is a full store or a limit."""
+    try:
+        problem = msgspec.json.decode(response.body, type=_Problem)
+    except (msgspec.DecodeError, UnicodeError):
+        problem = _Problem()
+    is_passed_on = problem.reason in (Reason.STORE_FULL, Reason.OVERLOADED)
+    return Refusal(
+        problem.reason if is_passed_on else Reason.STORE_UNAVAILABLE,
+        "The broker cannot store events now. Send again later.",
+        cause=f"{cause}. {problem.detail}".strip(),
+        sink_status=response.status,
+    )
 
 
 def _is_from_broker(response: SinkResponse) -> bool:

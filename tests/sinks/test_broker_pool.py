@@ -36,12 +36,16 @@ async def test_the_wait_for_a_pod_ends_in_503():
     assert (refused.value.reason, status_of(refused.value)) == (Reason.SINK_UNREACHABLE, 503)
 
 
-async def test_a_brokers_503_stays_503_and_is_not_tried_again(sink):
-    sink.answer = lambda _: 503
+@pytest.mark.parametrize(
+    ("body", "reason"),
+    [
+        (b'{"reason": "store_full", "detail": "It is full."}', Reason.STORE_FULL),
+        (b'{"reason": "source_not_ready"}', Reason.STORE_UNAVAILABLE),
+        (b"no healthy upstream", Reason.STORE_UNAVAILABLE),
+    ],
+)
+async def test_a_brokers_503_stays_503_and_is_not_tried_again(sink, body, reason):
+    sink.answer = lambda _: (503, {}, body)
     with pytest.raises(Refusal) as refused:
         await sink_to_a_broker_at(sink.server_port).send(event("e"), {})
-    assert (refused.value.reason, status_of(refused.value), sink.ids) == (
-        Reason.STORE_UNAVAILABLE,
-        503,
-        ["e"],
-    )
+    assert (refused.value.reason, status_of(refused.value), sink.ids) == (reason, 503, ["e"])
