@@ -9,7 +9,8 @@ Each owner has an `Account` with a `Budget`. An account gets room in the first o
 4. By overdrawing, which one account at a time may do, for that one item, in order of arrival. So any item
    gets its turn, and half-done items never wait for each other in a circle.
 
-All accounts together therefore hold at most the capacity and one item.
+All accounts together therefore hold at most the capacity and one item, unless a `smallest_share` makes the
+shares add up to more than their half.
 """
 
 import asyncio

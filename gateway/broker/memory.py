@@ -35,8 +35,9 @@ class BrokerMemory:
         self._read_ahead = max(_ALL_READ_AHEAD_BYTES // max(triggers, 1), 64 * KIB)
         for budget in (self.events, self.attempts, self.replies):
             budget.divide_among(triggers)
-        for budget in (self.large_reads, self.batches):
-            budget.divide_among(len(triggers_of_each_broker))
+        self.batches.divide_among(len(triggers_of_each_broker))
+        # A broker's reader and its monitor each have an account.
+        self.large_reads.divide_among(2 * len(triggers_of_each_broker))
 
 
 def cost_of(record_bytes: int, headers: int = _USUAL_HEADERS) -> int:
