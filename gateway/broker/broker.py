@@ -221,10 +221,12 @@ class Broker:
             cap.admit_anyway(events, size)
         try:
             await self.store.append(packed, is_reply=is_reply)
-        except BaseException:
+        except BaseException as error:
             cap.withdraw(events, size)
+            self.monitor.write_failed(error)
             raise
         cap.stored(events, size)
+        self.monitor.write_succeeded()
         if self.monitor.retired_at is not None:
             # No trigger reads this store any more, so the sender must try the new one.
             raise StoreUnavailable("the broker has just moved to another store")

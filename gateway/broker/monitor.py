@@ -7,7 +7,7 @@ from time import monotonic
 from gateway.broker.cap import Cap
 from gateway.broker.measuring_loop import MeasuringLoop
 from gateway.broker.services import BrokerServices
-from gateway.broker.stores.errors import StoreError, StoreUnavailable
+from gateway.broker.stores.errors import StoreError, StoreFull, StoreUnavailable
 from gateway.broker.stores.store import Store
 from gateway.broker.stores.usage import Amount, Backlog, Usage
 from gateway.budget import Claim
@@ -19,6 +19,8 @@ _KEEP_REMOVED_SECONDS = 7 * 24 * 3600
 # Time for an operator to replay the backlog after a rename. A refused producer can send again.
 _KEEP_REMOVED_AT_THE_CAP_SECONDS = 3600
 _REPORT_SECONDS = 0.5
+# With no further event to try, nothing else would tell that the store takes writes again.
+_REFUSED_WRITE_COUNTS_SECONDS = 60
 
 
 class Monitor:
@@ -32,8 +34,6 @@ class Monitor:
         self.retired_at: float | None = None
         """When the store was replaced, or None while it is in use. A replaced store drops no backlog."""
         self.usage: Usage | None = None
-        self.problem: str | None = None
-        """Why the last measurement failed, if it did."""
         self.measured_at = -math.inf
         """When the last successful measurement began."""
         self.loop = MeasuringLoop(self._measure)
@@ -42,9 +42,26 @@ class Monitor:
         self._cap = cap
         self._services = services
         self._reported_at = -math.inf
+        self._why_unmeasured: str | None = None
+        self._why_refused: str | None = None
+        self._refused_at = -math.inf
         self._dropped: set[str] = set()
         # A backlog that was dropped in the middle of a measurement would make that fail.
         self._using_the_store = asyncio.Lock()
+
+    @property
+    def problem(self) -> str | None:
+        """Why the store does not work, if it does not. One that can be measured may still refuse writes."""
+        is_recent = self._services.clock.monotonic() - self._refused_at < _REFUSED_WRITE_COUNTS_SECONDS
+        return self._why_unmeasured or (self._why_refused if is_recent else None)
+
+    def write_succeeded(self) -> None:
+        self._why_refused = None
+
+    def write_failed(self, error: BaseException) -> None:
+        """Note a failed append, unless the fault lies with its events or its sender."""
+        if isinstance(error, StoreUnavailable | StoreFull):
+            self._why_refused, self._refused_at = str(error), self._services.clock.monotonic()
 
     def full_name(self, trigger: str) -> str:
         """Complete a trigger's name from the store to its name in the Plan, if it has no namespace."""
@@ -97,7 +114,7 @@ class Monitor:
     async def _measure(self) -> None:
         began, stored_before = monotonic(), self._cap.confirmed_since_measurement
         # A store that is down must not sit on memory that the others need.
-        memory = self.usage.memory_to_measure if self.usage and not self.problem else 0
+        memory = self.usage.memory_to_measure if self.usage and not self._why_unmeasured else 0
         try:
             with Claim(self._services.memory.large_reads.account_of(self.plan.name)) as room:
                 if memory > 2**20:
@@ -126,11 +143,13 @@ class Monitor:
             raise StoreUnavailable("its answer is not understood") from None
 
     def _store_is_down(self, cause: str) -> None:
-        self.problem = cause
+        self._why_unmeasured = cause
         self.recorder.store_is_down(cause)
 
     def _report(self, usage: Usage) -> None:
-        self.problem = None
+        if self._why_unmeasured:
+            # The outage that has just ended explains the writes that failed in it.
+            self._why_unmeasured = self._why_refused = None
         self.recorder.store_is_up()
         self.recorder.warn(usage.warnings)
         self.recorder.pinned_by(usage.pinned_by)
