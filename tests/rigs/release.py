@@ -62,13 +62,14 @@ class Release:
     @contextmanager
     def pod(self, component: str, *flags: object) -> Iterator[Pod]:
         admin, public, internal = free_port(), free_port(), free_port()
+        charts = self._pod_spec(component)["containers"][0]["args"]
         local = ["--host=127.0.0.1", f"--admin-port={admin}"]
         if component != "controller":
             local += [f"--port={public}", "--internal-host=127.0.0.1", f"--internal-port={internal}"]
-            # The broker's volume outlasts a pod, and an edge pod has an empty one of its own.
-            volume = f"{self.namespace}-{component}" + ("" if component == "broker" else f"-{admin}")
+            # A single broker's volume outlasts its pod, and any other pod has an empty folder of its own.
+            is_alone = component == "broker" and any(each.startswith("--data-dir") for each in charts)
+            volume = f"{self.namespace}-{component}" + ("" if is_alone else f"-{admin}")
             local.append(f"--data-dir={self.cluster.folder / volume}")
-        charts = self._pod_spec(component)["containers"][0]["args"]
         # The controller and an earlier version have no such flag.
         if "--admin-host=::" in charts:
             local.append("--admin-host=127.0.0.1")
