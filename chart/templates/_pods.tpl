@@ -71,7 +71,7 @@ volumeMounts: {{ toJson . }}
 {{- end -}}
 
 {{/* A container's probes. Takes (list $ component). */}}
-{{- define "gateway.probesOf" -}}
+{{- define "gateway.probes" -}}
 {{- $values := get (first .).Values (last .) -}}
 {{- $alive := dict "path" "/healthz" "port" "admin" -}}
 {{- /* Starting takes seconds of CPU time, and so minutes under a small CPU limit. */ -}}
@@ -83,11 +83,6 @@ volumeMounts: {{ toJson . }}
 {{- range $name, $defaults := $probes }}
 {{ $name }}: {{ include "gateway.overlay" (list $defaults (get $values $name | default dict)) }}
 {{- end }}
-{{- end -}}
-
-{{/* The controller's probes. Takes $. */}}
-{{- define "gateway.probes" -}}
-{{- include "gateway.probesOf" (list . "controller") -}}
 {{- end -}}
 
 {{/* A pod's labels. Takes (list $ component). */}}
@@ -160,7 +155,7 @@ containers:
   - {name: public, containerPort: 8080}
   - {name: internal, containerPort: 8081}
   - {name: admin, containerPort: 9464}
-  {{- include "gateway.probesOf" (initial .) | nindent 2 }}
+  {{- include "gateway.probes" (initial .) | nindent 2 }}
   lifecycle:
     preStop:
       sleep: {seconds: {{ $preStop }}}

@@ -64,5 +64,5 @@ spec:
         {{- end }}
         ports:
         - {name: admin, containerPort: 9464}
-        {{- include "gateway.probes" . | nindent 8 }}
+        {{- include "gateway.probes" (list . "controller") | nindent 8 }}
         resources: {{ toJson .Values.controller.resources }}
