@@ -45,8 +45,8 @@ chaos: $(VENV)/has-dev
 image-test:
 	scripts/test-image
 
-node-test: $(VENV)/has-dev
-	$(BIN)/python -m loadtests.node --context '$(CONTEXT)' --image '$(IMAGE)' $(ARGS)
+node-test:
+	$(PYTHON) -m loadtests.node --context '$(CONTEXT)' --image '$(IMAGE)' $(ARGS)
 
 # Moves every pin to the newest version that pyproject.toml allows.
 pins:

@@ -15,7 +15,8 @@ LONGEST_COMMAND_SECONDS = 700
 # Helm's mark on what it creates. A namespace's name is random, so nothing of anyone else's has our value.
 OWNER_ANNOTATION = "meta.helm.sh/release-namespace"
 _CLUSTER_WIDE_KINDS = (
-    "validatingadmissionpolicybindings,validatingadmissionpolicies,clusterroles,customresourcedefinitions"
+    "validatingadmissionpolicybindings,validatingadmissionpolicies,clusterrolebindings,clusterroles,"
+    "customresourcedefinitions"
 )
 
 
@@ -66,8 +67,12 @@ class Cluster:
         )
 
         def read() -> None:
-            for line in process.stdout:
-                on_line(json.loads(line))
+            try:
+                for line in process.stdout:
+                    on_line(json.loads(line))
+            finally:
+                # The caller notices a kubectl that has ended, and would not notice this thread's end.
+                process.kill()
 
         threading.Thread(target=read, daemon=True).start()
         try:
