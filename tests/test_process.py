@@ -6,6 +6,7 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 
@@ -67,7 +68,10 @@ def test_sighup_reads_the_files_again_even_if_they_look_unchanged(serve, sink):
 
 
 def test_a_command_for_a_terminal_stops_cleanly_at_sighup(tmp_path):
-    with running([*GATEWAY, "display", "--port", port := free_port()], port, tmp_path / "log") as process:
+    # The tests themselves may run under nohup.
+    heed_hangups = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)
+    command = [*GATEWAY, "display", "--port", port := free_port()]
+    with running(command, port, tmp_path / "log", preexec_fn=heed_hangups) as process:
         process.send_signal(signal.SIGHUP)
         assert process.wait(60) == 0
 
