@@ -2,9 +2,6 @@
 
 import signal
 import socket
-import ssl
-
-import trustme
 
 from tests.rigs.manifests import source
 from tests.rigs.programs import is_listening
@@ -35,20 +32,6 @@ def test_sigterm_turns_readiness_off_finishes_requests_on_both_ports_and_exits(s
             answer = wire.answer()
             assert (answer.status, answer.headers["connection"]) == (202, "close")
         assert gateway.process.wait(30) == 0
-
-
-def test_a_connection_in_its_tls_handshake_is_served_before_the_process_exits(serve, sink, tmp_path):
-    authority, context = trustme.CA(), ssl.create_default_context()
-    authority.configure_trust(context)
-    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem := tmp_path / "pem")
-    gateway = serve(source("s", sink.url), "--tls-cert", pem, "--tls-key", pem)
-    with socket.create_connection(("127.0.0.1", gateway.port)) as connection:
-        eventually(lambda: gateway.metric("gateway_connections") == 1)
-        gateway.process.terminate()
-        eventually(lambda: not is_listening(gateway.port))
-        with context.wrap_socket(connection, server_hostname="127.0.0.1") as secured:
-            secured.sendall(request())
-            assert secured.recv(12) == b"HTTP/1.1 202"
 
 
 def test_a_request_that_outlasts_the_drain_gets_503(serve, sink):

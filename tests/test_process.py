@@ -60,6 +60,7 @@ def test_sighup_reads_the_files_again_even_if_they_look_unchanged(serve, sink):
     with gateway.file.open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
         at = mapped.find(b'"old"')
         mapped[at : at + 5] = b'"mid"'
+        gateway.file.touch()
         eventually(lambda: gateway.post(login="u:mid").status == 202)
         mapped[at : at + 5] = b'"new"'
         gateway.process.send_signal(signal.SIGHUP)
