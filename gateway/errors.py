@@ -107,3 +107,8 @@ class ConfigError(Exception):
 def quoted(text: str) -> str:
     """Quote untrusted text for a message: shortened, and with its control characters escaped."""
     return repr(text) if len(text) <= 64 else f"{text[:64]!r}..."
+
+
+def on_one_line(text: str) -> str:
+    """Replace each character that is not printable, such as a line break or an escape, with a space."""
+    return "".join(character if character.isprintable() else " " for character in text)

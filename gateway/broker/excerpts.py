@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from urllib.parse import unquote, urlsplit
 
 from gateway.broker.stores.progress import Failure
+from gateway.errors import on_one_line
 from gateway.plan.model import TriggerPlan
 
 _LONGEST_EXCERPT = 200
@@ -23,7 +24,7 @@ def reason_with_excerpt(failure: Failure, trigger: TriggerPlan) -> str:
     sinks = filter(None, (trigger.subscriber, trigger.reply, trigger.delivery.dead_letter))
     for secret in sorted(_secrets_in_paths(each.url for each in sinks), key=len, reverse=True):
         text = text.replace(secret, "***")
-    line = " ".join("".join(each if each.isprintable() else " " for each in text).split())
+    line = " ".join(on_one_line(text).split())
     if len(line) > _LONGEST_EXCERPT:
         line = f"{line[:_LONGEST_EXCERPT]}..."
     return f"{failure.reason}: {line}" if line else failure.reason

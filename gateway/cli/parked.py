@@ -14,7 +14,7 @@ import click
 import httpx
 
 from gateway.cli.options import PORT, option, together
-from gateway.cli.printing import on_one_line
+from gateway.errors import on_one_line
 from gateway.values import quantities
 from gateway.values.trigger_names import why_unknown
 

@@ -38,8 +38,3 @@ def as_json(event: Event) -> str:
             one_line = _CONTROLS.sub(lambda control: f"\\u{ord(control[0]):04x}", one_line)
             return f'{attributes[:-1]}, "data": {one_line}}}'
     return json.dumps({**event.attributes, "data_base64": base64.b64encode(event.data).decode()})
-
-
-def on_one_line(text: str) -> str:
-    """Replace each character that is not printable, such as a line break or an escape, with a space."""
-    return "".join(character if character.isprintable() else " " for character in text)

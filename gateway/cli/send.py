@@ -21,9 +21,8 @@ from cloudevents.core.v1.event import CloudEvent
 from gateway import __version__
 from gateway.cli.fields import data_from
 from gateway.cli.options import PORT, address_options, option, plan_settings, resolve_option
-from gateway.cli.printing import on_one_line
 from gateway.cli.sample_delivery import sample_delivery
-from gateway.errors import ConfigError
+from gateway.errors import ConfigError, on_one_line
 from gateway.values.tls import SKIPPED_CHECKS
 from gateway.values.urls import http_url, redacted
 from gateway.webhooks.providers.table import PROVIDERS

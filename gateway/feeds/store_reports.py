@@ -18,6 +18,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from gateway.broker.brokers import StoreHealth, place_of
+from gateway.errors import on_one_line
 from gateway.kube.api import Api, ApiError
 from gateway.kube.informer import Name
 from gateway.kube.lease import LEASES
@@ -160,16 +161,12 @@ def _by_cause(outages: Mapping[str, _Outage]) -> dict[str, tuple[str, ...]]:
 
 def _fit_for_a_status(problem: str, plan: BrokerPlan) -> str:
     """Make a store's error one short line, which ends before any password that the server repeats."""
-    cause = _on_one_line(problem)
+    cause = on_one_line(problem)
     for password in _passwords_in(msgspec.to_builtins(plan.store)):
-        telltale = _on_one_line(password)[:_TELLTALE_LENGTH]
+        telltale = on_one_line(password)[:_TELLTALE_LENGTH]
         if telltale and telltale in cause:
             cause = f"{cause.partition(telltale)[0]}[the rest may hold a password]"
     return cause[:_LONGEST_CAUSE]
-
-
-def _on_one_line(text: str) -> str:
-    return "".join(each if each.isprintable() else " " for each in text)
 
 
 def _passwords_in(settings: object) -> Iterator[str]:
