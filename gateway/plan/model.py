@@ -278,6 +278,8 @@ class TriggerPlan(Part, frozen=True):
     """Attempts a second."""
     filters_while_paused: bool = False
     """Whether `filters` holds though the trigger is not ready. If not, it keeps every event until it is."""
+    order_by: str | None = None
+    """The attribute whose events are delivered in order, for each of its values. Never with `ordered`."""
 
     def without_secrets(self) -> "TriggerPlan":
         """Return what stays equal when its sinks' credentials are rotated."""
