@@ -10,6 +10,7 @@ from msgspec import structs
 
 from gateway.broker.admission import Admission
 from gateway.broker.cap import Cap
+from gateway.broker.delivery import BoundTrigger
 from gateway.broker.dispatcher import Dispatcher
 from gateway.broker.monitor import Monitor
 from gateway.broker.services import BrokerServices
@@ -22,7 +23,6 @@ from gateway.broker.stores.errors import (
     StoreUnavailable,
 )
 from gateway.broker.stores.store import Store
-from gateway.broker.trigger_delivery import BoundTrigger
 from gateway.broker.turn_quota import TurnQuota
 from gateway.budget import Account, Claim
 from gateway.errors import Reason, Refusal
@@ -35,9 +35,7 @@ from gateway.sinks.sink import BatchResult, Sink
 from gateway.telemetry.broker_recorder import BrokerRecorder
 
 _PACKED_PER_TURN = 64
-# Without a shared log, a trigger spends several turns on each read from the server.
 _ACCEPTED_PER_TURN = 32
-_ACCEPTED_PER_TURN_WITHOUT_A_SHARED_LOG = 20
 _LARGEST_STORED_BATCH_BYTES = 96 * MIB
 _WAIT_FOR_MEMORY_SECONDS = 30
 _WAIT_FOR_THE_STORE_SECONDS = 15
@@ -70,9 +68,7 @@ class Broker:
         self.dispatcher.is_store_full = lambda: cap.is_full
         self.monitor = Monitor(plan, store, cap, services, recorder)
         self._admission = Admission(cap, self.dispatcher, self.monitor)
-        self._turns = TurnQuota(
-            _ACCEPTED_PER_TURN if store.shared_log else _ACCEPTED_PER_TURN_WITHOUT_A_SHARED_LOG
-        )
+        self._turns = TurnQuota(_ACCEPTED_PER_TURN)
         self._stopping = asyncio.Event()
         self._closing = asyncio.Event()
         self._deadline = 0.0

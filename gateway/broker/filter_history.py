@@ -4,12 +4,11 @@ An event can be accepted under one filter, and be read only after the next has t
 earlier filter matches it, it is parked and not discarded. The history does not outlast the process.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from gateway.bounded_dict import BoundedDict
-from gateway.broker.stores.store import Entry
-from gateway.events.event import Event
+from gateway.broker.message import Message
+from gateway.broker.stores.store import FIRST_POSITION, Entry
 from gateway.filters.dialects import Predicate, compile_all
 from gateway.plan.model import TriggerPlan
 
@@ -18,27 +17,23 @@ _EDITS_REMEMBERED = 8
 
 
 class _EarlierFilter(NamedTuple):
-    was_stored_by_then: Callable[[Entry], bool]
+    end: int
+    """It was in force for the entries before this position."""
     matches: Predicate
 
 
 class FilterHistory:
     def __init__(self) -> None:
+        self.end = FIRST_POSITION
+        """From this position on, every entry was stored under the present filters."""
         self._by_group: BoundedDict[str, list[_EarlierFilter]] = BoundedDict(_GROUPS_REMEMBERED)
 
-    def add(self, replaced: TriggerPlan, is_stored_by_now: Callable[[Entry], bool]) -> None:
+    def add(self, replaced: TriggerPlan, end: int) -> None:
         kept = self._by_group.get(replaced.group, [])[1 - _EDITS_REMEMBERED :]
-        self._by_group.put(
-            replaced.group, [*kept, _EarlierFilter(is_stored_by_now, compile_all(replaced.filters))]
-        )
+        self._by_group.put(replaced.group, [*kept, _EarlierFilter(end, compile_all(replaced.filters))])
+        self.end = max(self.end, end)
 
-    def predates_an_edit(self, group: str, entry: Entry) -> bool:
-        return self._in_force_for(group, entry) is not None
-
-    def matched_before_an_edit(self, group: str, entry: Entry, event: Event) -> bool:
-        earlier = self._in_force_for(group, entry)
-        return earlier is not None and earlier.matches(event)
-
-    def _in_force_for(self, group: str, entry: Entry) -> _EarlierFilter | None:
-        """Return the filter under which the entry was stored, or None if that is the present filter."""
-        return next((each for each in self._by_group.get(group, ()) if each.was_stored_by_then(entry)), None)
+    def matched_earlier(self, group: str, entry: Entry, message: Message) -> bool:
+        """Whether the entry was stored under an earlier filter, and that one matches it."""
+        earlier = next((each for each in self._by_group.get(group, ()) if entry.position < each.end), None)
+        return earlier is not None and earlier.matches(message.event)

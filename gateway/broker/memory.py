@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from gateway.budget import Budget
 from gateway.server.limits import KIB, MIB
 
+READ_BYTES = 512 * KIB
+"""What one read from a store may bring, unless a single record is larger."""
 _COPIES_OF_AN_EVENT = 3
 _OBJECT_BYTES_OF_AN_EVENT = 2 * KIB
 _OBJECT_BYTES_OF_A_HEADER = 256

@@ -1,6 +1,7 @@
 """A stored event as the request that a subscriber gets."""
 
 from gateway.broker.stores import records
+from gateway.broker.stores.store import Entry
 from gateway.events import http
 from gateway.events.context import CONTEXT_HEADERS
 from gateway.events.event import Event
@@ -32,9 +33,9 @@ class Message:
         return cls.of(*records.unpack(record))
 
     @classmethod
-    def trusted(cls, record: bytes) -> "Message":
-        """Read a record that only a gateway can have written, and whose checksum holds. Raises Unreadable."""
-        return cls(*records.split(record))
+    def in_entry(cls, entry: Entry) -> "Message":
+        """Read an entry's record. Raises Unreadable."""
+        return cls(*records.split(entry.record)) if entry.is_trusted else cls.validated(entry.record)
 
     @property
     def event(self) -> Event:

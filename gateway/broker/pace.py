@@ -1,4 +1,4 @@
-"""Slows a trigger down while its subscriber fails. Nothing here reads a clock."""
+"""How fast a trigger may go: slower while its subscriber fails, and within `max-rate`. No clock is read."""
 
 import math
 
@@ -8,6 +8,8 @@ _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 5
 _WAIT_FOR_AN_ATTEMPT_SECONDS = 5
 _RECENT_SECONDS = 300
+# Timers are late, so a rate limit that never caught up would stay under its rate.
+_CATCH_UP_SECONDS = 0.02
 
 
 class Pace:
@@ -62,3 +64,19 @@ class Pace:
         self.last_probe_was_new = is_new
         self._pause = min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
         self._probe_at = now + self._pause
+
+
+class RateLimit:
+    """Spaces attempts evenly."""
+
+    def __init__(self, per_second: float) -> None:
+        self._interval = 1 / per_second
+        self._next_at: float | None = None
+
+    def take_turn(self, now: float) -> float:
+        """Return 0 and count an attempt, or return the seconds until one may begin."""
+        if self._next_at is not None and now < self._next_at:
+            return self._next_at - now
+        began = now if self._next_at is None else max(self._next_at, now - _CATCH_UP_SECONDS)
+        self._next_at = began + self._interval
+        return 0

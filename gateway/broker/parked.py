@@ -14,14 +14,14 @@ from msgspec import structs
 from gateway.broker.attempt import Sender
 from gateway.broker.broker import Broker
 from gateway.broker.brokers import Brokers
+from gateway.broker.delivery import BoundTrigger
 from gateway.broker.excerpts import reason_with_excerpt
 from gateway.broker.message import Message, name_in_record
 from gateway.broker.services import BrokerServices
 from gateway.broker.stores import records
 from gateway.broker.stores.errors import StoreError
 from gateway.broker.stores.records import Parked
-from gateway.broker.stores.store import Shelf
-from gateway.broker.trigger_delivery import BoundTrigger
+from gateway.broker.stores.store import ParkedList
 from gateway.filters.dialects import compile_all
 from gateway.values.trigger_names import is_name_of
 
@@ -100,7 +100,7 @@ class ParkedEvents:
         selection = _Selection(
             query.get("trigger"), float(query.get("since", 0)), float(query.get("until", math.inf))
         )
-        shelf, prefix, page = await _next_page(broker, query.get("after"))
+        listed, prefix, page = await _next_page(broker, query.get("after"))
         give_up = monotonic() + _STEP_SECONDS
         handled: dict[str, dict[str, Any]] = {}
         after = None
@@ -116,7 +116,7 @@ class ParkedEvents:
                     handled[entry]["failure"] = kept and (kept.with_excerpt or kept.reason)
                     handled[entry]["unmatched"] = bool(kept and kept.is_unmatched)
                     if kept is None:
-                        await shelf.remove([entry])
+                        await listed.remove([entry])
                     name = parked.trigger if isinstance(target, str) else target.plan.name
                     broker.monitor.recorder.trigger(name).replayed(
                         name_in_record(parked.record), kept.reason if kept else None
@@ -124,7 +124,7 @@ class ParkedEvents:
             if monotonic() > give_up:
                 break
         if action == "drop" and handled:
-            await shelf.remove(list(handled))
+            await listed.remove(list(handled))
             for entry, stored in page:
                 if entry in handled:
                     recorder = broker.monitor.recorder.trigger(handled[entry]["trigger"])
@@ -169,8 +169,8 @@ class ParkedEvents:
         return _NotReplayed(failed.failure.reason, reason_with_excerpt(failed.failure, trigger.plan))
 
 
-async def _next_page(broker: Broker, after: str | None) -> tuple[Shelf, str, list[tuple[str, Parked]]]:
-    """Return the next events, with their shelf and the prefix of their ids."""
+async def _next_page(broker: Broker, after: str | None) -> tuple[ParkedList, str, list[tuple[str, Parked]]]:
+    """Return the next events, with their list and the prefix of their ids."""
     store = broker.store
     if after and after.startswith(_STRANDED):
         return store.stranded, _STRANDED, await store.stranded.page(after.removeprefix(_STRANDED))

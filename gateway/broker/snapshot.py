@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from gateway.broker.broker import Broker
+from gateway.broker.delivery import BoundTrigger
 from gateway.broker.parked_reasons import ParkedReasons
-from gateway.broker.trigger_delivery import BoundTrigger
 from gateway.plan.model import NotReady, TriggerPlan
 from gateway.telemetry.health import Verdict
 from gateway.telemetry.problems import (

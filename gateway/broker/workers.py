@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from gateway.broker.window import Job
+from gateway.broker.delivery import Job
 from gateway.budget import Account
 
 # Waking a task costs much less than making one, so a busy trigger keeps its idle workers for a moment.

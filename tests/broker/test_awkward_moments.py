@@ -8,8 +8,8 @@ import pytest
 from gateway.broker import workers
 from gateway.broker.brokers import Brokers
 from gateway.broker.stores.data_dir import DataDir
-from gateway.broker.stores.sqlite.database import Database
 from gateway.broker.stores.sqlite.store_class import SqliteConfig
+from gateway.broker.stores.sqlite.waiting import Waiting
 from gateway.broker.stores.store_class import StoreEnvironment
 from gateway.budget import Account
 from gateway.plan.model import BrokerPlan
@@ -34,7 +34,7 @@ async def test_a_trigger_goes_on_probing_when_its_newest_event_holds_all_its_mem
     rig.services.memory.divide_among([1000])
     runner = runner_of(rig, "t")
     await rig.broker.send_batch(map(event, range(100)), {})
-    await until(lambda: runner._newest and not runner._workers.jobs and not runner.is_refilling)
+    await until(lambda: runner._newest and not runner._workers.jobs and not runner._is_refilling)
     # It is a waiting event's turn, and other triggers have borrowed all the memory for that.
     runner.pace.last_probe_was_new = True
     await rig.send("large", bytes(40_000))
@@ -65,10 +65,10 @@ async def test_an_event_in_flight_is_delivered_after_its_trigger_crashes_with_an
     def crash():
         raise RuntimeError
 
-    runner.seconds_until_refill = crash
-    runner.may_refill.set()
+    runner._seconds_until_refill = crash
+    runner._may_refill.set()
     await until(lambda: is_drained(rig))
-    assert (log.ids, runner.memory.used, rig.crashes.pop()) == (["slow", "fast", "slow"], 0, "the trigger t")
+    assert (log.ids, runner._memory.used, rig.crashes.pop()) == (["slow", "fast", "slow"], 0, "the trigger t")
 
 
 async def test_a_store_that_is_replaced_twice_in_a_second_stays_open_with_its_events(rig, tmp_path):
@@ -139,20 +139,20 @@ async def test_a_removed_triggers_events_are_listed_after_the_files_first_page_w
     assert [each[:2] for each in await rig.on_shelf("stranded")] == [("t", "e")]
 
 
-async def test_a_restored_trigger_gets_the_events_of_a_read_that_timed_out_but_took_effect(rig, monkeypatch):
-    log, read_gap, reads = Log(rig, 202), Database.read_gap, []
+async def test_a_restored_trigger_gets_its_gap_after_a_read_of_that_failed(rig, monkeypatch):
+    log, without_a_row, reads = Log(rig, 202), Waiting.without_a_row, []
 
-    def read_and_fail(*arguments):
+    def fail_once(*arguments):
         reads.append(None)
-        # The first has no effect, so that the trigger has looked for waiting events before the second.
-        if len(reads) == 1 or read_gap(*arguments):
+        if len(reads) == 1:
             raise sqlite3.OperationalError("too late")
+        return without_a_row(*arguments)
 
     rig.configure(trigger := rig.trigger("t"))
     await rig.usage()
     rig.configure()
     await rig.send("e")
-    await until(lambda: rig.broker.store.shared_log.cursor > 1)
-    monkeypatch.setattr(Database, "read_gap", read_and_fail)
+    await until(lambda: rig.broker.store.reader.cursor > 1)
+    monkeypatch.setattr(Waiting, "without_a_row", fail_once)
     rig.configure(trigger)
-    assert await until(lambda: log.ids) == ["e"]
+    assert (await until(lambda: log.ids), len(reads)) == (["e"], 2)

@@ -7,6 +7,7 @@ import time
 from dataclasses import dataclass
 
 import redis
+from msgspec import structs
 
 from gateway.broker.broker import Broker
 from gateway.broker.clock import Clock
@@ -15,7 +16,6 @@ from gateway.broker.stores import records
 from gateway.broker.stores.kafka.config import KafkaConfig
 from gateway.broker.stores.kafka.store import KafkaStore
 from gateway.broker.stores.redis import pending
-from gateway.broker.stores.redis.claims import Written
 from gateway.broker.stores.redis.config import RedisConfig
 from gateway.broker.stores.redis.store import RedisStore
 from gateway.broker.stores.sqlite.store import SqliteStore
@@ -85,6 +85,8 @@ class Rig:
         self.store_name = store
         self.clock = ManualClock()
         self.answer = lambda _url, _headers, _body: 202
+        self.name = "me"
+        self.redis_settings = {}
         self.losses = []
         self.capacity = Capacity()
         self.triggers = ()
@@ -129,9 +131,7 @@ class Rig:
         """End the broker with nothing more written to its store, as `kill -9` would."""
         store = self.broker.store
         if self.redis:
-            for task in self.broker.dispatcher._tasks.values():
-                task.runner.queue.close = _do_nothing
-                task.runner.queue._claims.write = _write_nothing
+            self.redis.acl_deluser(self.redis_user)
         else:
             await store._thread.close()
             store._thread.close = _do_nothing
@@ -164,16 +164,15 @@ class Rig:
 
     def is_at_rest(self):
         """Whether no refill or attempt is under way, whose wait would begin only after a jump in time."""
-        runners = self.broker.dispatcher.runners.values()
-        return not any(runner.is_refilling or runner._workers.jobs or runner._window for runner in runners)
+        return all(runner.is_at_rest for runner in self.broker.dispatcher.runners.values())
 
     async def advance(self, seconds):
         if self.redis:
             # Redis goes by its own clock, so its waiting entries are made older instead.
             for runner in list(self.broker.dispatcher.runners.values()):
                 with contextlib.suppress(redis.ResponseError):
-                    await runner.queue._write()
-                    self._age_waiting_entries(runner.trigger.plan.group, seconds)
+                    async with self.broker.store.using(runner.queue):
+                        self._age_waiting_entries(runner.trigger.plan.group, seconds)
         self.clock.advance(seconds)
         await asyncio.sleep(0)
 
@@ -200,7 +199,12 @@ class Rig:
         notes = StartNotes(self._folder / "starts", self._topic)
         if self._redis_port:
             config = RedisConfig((("127.0.0.1", self._redis_port),), "s", self._topic)
-            return RedisStore(config, "me", (), notes, *hooks)
+            # Each start has a user of its own, with TriggerMesh's rights and what our own docs add.
+            self.redis_user = secrets.token_hex(4)
+            rights = "+@stream +client|id +info +wait ~s ~s.parked"
+            self.redis.execute_command(f"ACL SETUSER {self.redis_user} on >secret {rights}")
+            config = structs.replace(config, username=self.redis_user, password="secret", **self.redis_settings)
+            return RedisStore(config, self.name, (), notes, *hooks)
         if self._kafka:
             config = KafkaConfig(client={"bootstrap.servers": self._kafka}, topic=self._topic)
             return KafkaStore(
@@ -251,7 +255,3 @@ async def until(condition, seconds=60):
 
 async def _do_nothing():
     pass
-
-
-async def _write_nothing():
-    return Written([], [], set())

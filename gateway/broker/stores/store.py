@@ -1,7 +1,19 @@
-"""The interface of a store. Every method that can fail raises StoreError, and a later call may succeed."""
+"""The interface of a store. Every method that can fail raises StoreError, and a later call may succeed.
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, Protocol
+A store is a log of events, with a queue for each trigger. The broker reads the log, and tells the queue of
+each trigger that matches an entry what became of it:
+
+    read --> mark_in_flight --> finish, or park
+      |         |      ^
+      |         v      |
+      +----> requeue --+ take, or scan
+
+Whatever is in flight or not yet passed when the process dies comes again after the restart.
+"""
+
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -13,19 +25,42 @@ from gateway.plan.model import Capacity, TriggerPlan
 OnLoss = Callable[[int | None, str], None]
 """Told how many events are gone, if that can be known, and why."""
 
+OnWaiting = Callable[[int], None]
+"""Told that entries from this position on may be waiting, though the trigger did not requeue them itself."""
+
+FIRST_POSITION = 0
+WHOLE_LOG = -1
+"""The partition of every entry, in a store that has no partitions."""
+
 
 class Entry(Struct, gc=False):
     """One stored event, as a store hands it out."""
 
-    position: Any
-    """Its place in the log, in the store's own form. In a shared log it is an integer."""
+    position: int
+    """Grows along the log. It means something only to the store that gave it, and only in this process."""
     record: bytes
+    stored_at: float
+    is_trusted: bool = False
+    """Whether a gateway surely wrote the record. Any other is validated as a request is."""
+    group: str | None = None
+    """From `read`: the one trigger that it was read for. None means that it is for all."""
+    due_in: float | None = None
+    """For a waiting entry, the seconds until it is due, or 0. None for one from `read`."""
     progress: Progress | None = None
-    """How far its delivery has got. None until the trigger's filter has matched it."""
-    lane: int = 0
-    """Order matters only within a lane, such as a Kafka partition."""
+    """How far its delivery has got. None until a filter of the trigger has matched it."""
+    partition: int = WHOLE_LOG
+    """Order holds only within a partition."""
     extensions: dict[str, str] | None = None
     """Extension attributes to add to the event when it is delivered."""
+
+
+class Stored(NamedTuple):
+    """An event in the log, finished or not."""
+
+    id: str
+    """Says where a later call to `history` goes on."""
+    stored_at: float
+    record: bytes
 
 
 class NextEntryTooLarge(Exception):
@@ -36,71 +71,48 @@ class NextEntryTooLarge(Exception):
         self.size = size
 
 
-class SharedLog(Protocol):
-    """A log that is read once for all of a broker's triggers."""
-
-    starts: Mapping[str, int]
-    """By group, the first position of each trigger that begins ahead of the reader."""
-
-    async def wait(self) -> None:
-        """Return once `read` may have something."""
-
-    async def read(self, size: int) -> list[Entry]:
-        """Return the entries after the last one passed, up to `size` bytes. Raises NextEntryTooLarge.
-
-        After a call to the store's `configure`, the rest of them must be read again before they are passed.
-        """
-
-    def passed(self, entry: Entry, /) -> None:
-        """Move past the entry. Each trigger that matches it must have called `keep` or `put_back` for it."""
-
-
 class TriggerQueue(Protocol):
-    """The unfinished events of one trigger.
+    """The unfinished events of one trigger. Each is in flight, or waits in the store until it is due."""
 
-    An event is either in the trigger's hands, or waiting in the store until it is due. `read`, `take` and
-    the shared log put events in its hands. `finish`, `put_back` and `park` take them out. Those still in its
-    hands when the process dies come again after the restart.
-    """
+    def open(self) -> AbstractAsyncContextManager[None]:
+        """Be in use for the length of the block. Outside it, only `covers` and `requeue` may be called."""
 
-    async def wait(self) -> None:
-        """Return once `read` may have something."""
-
-    async def read(self, size: int) -> list[Entry]:
-        """Return new entries that no shared log brings, up to `size` bytes. Raises NextEntryTooLarge."""
+    def covers(self, entry: Entry, /) -> bool:
+        """Whether the entry lies in the part of the log that is this trigger's."""
 
     async def take(self, count: int, size: int) -> tuple[list[Entry], float]:
         """Return waiting entries that are due, and the seconds until it is worth asking again.
 
-        For an ordered trigger they come in the order of the log, and none passes one that is not yet due.
-        Raises NextEntryTooLarge.
+        The caller marks, finishes, requeues or parks each of them. Raises NextEntryTooLarge.
         """
 
-    def keep(self, entry: Entry, /) -> None:
+    async def scan(self, start: int, count: int, size: int) -> tuple[list[Entry], bool]:
+        """Return the waiting entries from a position on, due or not, and whether they are all that follow.
+
+        They are in the order of the log, and stop before any place where an entry could still turn up. Each
+        goes on waiting unless the caller marks, finishes or parks it. Raises NextEntryTooLarge.
+        """
+
+    def mark_in_flight(self, entry: Entry, /) -> None:
         """Note that the trigger matches this entry, and has it in memory."""
 
     def finish(self, entry: Entry, /) -> None:
-        """Note that the trigger needs the entry no more: it was delivered, or does not match."""
+        """Forget an entry that was in flight or waiting: it was delivered, or does not match."""
 
-    def put_back(self, entry: Entry, progress: Progress | None, seconds: float, /) -> None:
+    def requeue(self, entry: Entry, progress: Progress | None, seconds: float, /) -> None:
         """Let the entry wait in the store for this long."""
 
     async def park(self, entry: Entry, reason: str, /) -> None:
-        """Set the entry aside for an operator. If this fails, it is still in the trigger's hands."""
+        """Set the entry aside for an operator. If this fails, nothing has changed."""
 
     def is_ours(self, entry: Entry, /) -> bool:
-        """False once the entry has passed to another replica."""
+        """False once an entry in flight will come again by another way, as after a rebalance or failover."""
 
     async def restart_attempts(self) -> None:
         """Make every waiting entry due now, with no attempts counted."""
 
-    async def keep_up(self) -> None:
-        """Write changes to the store. It runs beside the other calls until it is cancelled."""
 
-    async def close(self) -> None: ...
-
-
-class Shelf(Protocol):
+class ParkedList(Protocol):
     """Events that wait for an operator."""
 
     async def page(self, after: str | None) -> list[tuple[str, Parked]]:
@@ -110,24 +122,27 @@ class Shelf(Protocol):
 
 
 class Store(Protocol):
-    """One broker's log of events, with a queue for each trigger and shelves for the operator."""
+    """One broker's events."""
 
     @property
-    def shared_log(self) -> SharedLog | None:
-        """None where each trigger reads the log for itself, through its queue."""
+    def parked(self) -> ParkedList: ...
 
     @property
-    def parked(self) -> Shelf: ...
-
-    @property
-    def stranded(self) -> Shelf:
+    def stranded(self) -> ParkedList:
         """The backlogs of removed triggers."""
+
+    @property
+    def end(self) -> int:
+        """A position after the entries that are stored by now, and not after any later one."""
 
     def configure(self, capacity: Capacity, triggers: Sequence[TriggerPlan]) -> None:
         """Set the cap and the triggers. Every other trigger that the store knows becomes a removed one.
 
-        No later append succeeds before each of these triggers has a position.
+        No later append or read succeeds before each of these triggers has a position.
         """
+
+    def queue(self, trigger: TriggerPlan, on_waiting: OnWaiting) -> TriggerQueue:
+        """Return a trigger's queue. Open it only after the trigger's previous queue has been left."""
 
     def append(self, records: Sequence[bytes], *, is_reply: bool = False) -> Awaitable[None]:
         """Add the records to the log, and return once the store has them all. The caller enforces the cap.
@@ -135,14 +150,21 @@ class Store(Protocol):
         A reply lets a delivery finish, so it may use room that the store holds in reserve.
         """
 
-    def queue(self, trigger: TriggerPlan, on_waiting: Callable[[], None]) -> TriggerQueue:
-        """Return a trigger's queue. `on_waiting` tells of waiting entries that others may have put there.
+    async def read(self, size: int) -> list[Entry]:
+        """Wait until there may be new entries, and return up to `size` bytes of them, or none.
 
-        Until the trigger's previous queue is closed, only `put_back` may be called on the new one.
+        Those that the caller does not pass come again. After a call to `configure`, it must pass no more of
+        them. Raises NextEntryTooLarge, and the next call then does not wait.
         """
 
-    def stored_by_now(self) -> Callable[[Entry], bool]:
-        """Return a predicate that is true for the entries appended before this call."""
+    def passed(self, entry: Entry, /) -> None:
+        """Move past an entry from `read`. Each trigger that wants it has marked or requeued it by now."""
+
+    async def history(self, since: float, until: float, after: str | None) -> list[Stored]:
+        """Return some of the events that were stored between these times, and that the log still has.
+
+        Each partition's come oldest first. `after` is the id of the last one so far. Empty at the end.
+        """
 
     async def maintain(self) -> Usage:
         """Trim finished events, and measure the others. It is called every second, and sooner at the cap."""

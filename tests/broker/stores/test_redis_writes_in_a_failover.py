@@ -56,14 +56,14 @@ async def test_an_idle_connection_to_the_old_primary_takes_no_write(store, redis
     redis_pair.wait_until_either_may_die()
     pool = store.redis.connection_pool
     busy = [await pool.get_connection() for _ in list(pool._available_connections)]
-    old_server = store._server
+    old_epoch = store.session.epoch
     redis_pair.promote_the_replica()
 
     async def has_met_the_new_primary():
         # A round that began on the old primary is refused on the new one.
         with suppress(StoreUnavailable):
             await store.maintain()
-        return store._server != old_server
+        return store.session.epoch != old_epoch
 
     # While those are busy, the pool makes a new connection, which reaches the new primary.
     await until(has_met_the_new_primary)
@@ -138,70 +138,59 @@ async def test_what_was_surveyed_on_the_old_primary_is_not_trimmed_on_the_new_on
     assert records_for_the_trigger(redis_pair) == [RECORD]
 
 
-async def test_a_late_read_from_the_old_primary_is_not_reported_as_a_loss(store, redis_pair, losses):
-    queue = store.queue(TriggerPlan("t", "g"), on_waiting=lambda: None)
-    assert await queue.read(2**20) == []
-    await store.append([RECORD])
-    reading = asyncio.create_task(queue.read(2**20))
-    await asyncio.sleep(0)
-    queue.server_changed()
-    (entry,) = await reading
-    # A new primary would not have the entry as pending.
-    redis.Redis(port=redis_pair.ports[0]).xack("s", "g", entry.position)
-    queue.put_back(entry, None, 0)
-    await queue.close()
-    assert losses == []
+async def next_entries(store):
+    async def read():
+        with suppress(StoreUnavailable):
+            await store.maintain()
+            return await store.read(2**20)
+
+    return await until(read)
 
 
-async def in_hand_at_a_failover(store, redis_pair, record_on_the_new_primary):
-    """Return a queue, and its entry from the old primary. The new one has that id pending too."""
-    queue = store.queue(TriggerPlan("t", "g"), on_waiting=lambda: None)
-    assert await queue.read(2**20) == []
+async def in_flight_at_a_failover(store, redis_pair, record_on_the_new_primary):
+    """Return a queue, and its entry from the old primary. The new one has this record under that id."""
+    queue = store.queue(TriggerPlan("t", "g"), on_waiting=lambda _: None)
+    await store.maintain()
     redis_pair.wait_until_either_may_die()
     new, old = (redis.Redis(port=port, protocol=2) for port in reversed(redis_pair.ports))
     new.replicaof("no", "one")
     old.execute_command("XADD", "s", "5-0", *fields_for(RECORD))
-    (entry,) = await queue.read(2**20)
-    new.execute_command("XADD", "s", "5-0", *fields_for(record_on_the_new_primary))
-    new.xreadgroup("g", "gateway:another", {"s": ">"})
+    (entry,) = await next_entries(store)
+    queue.mark_in_flight(entry)
+    store.passed(entry)
+    await store.maintain()
+    if record_on_the_new_primary:
+        new.execute_command("XADD", "s", "5-0", *fields_for(record_on_the_new_primary))
     redis_pair.ports.reverse()
     old.client_kill_filter(_type="normal")
     return queue, entry
 
 
-@pytest.mark.parametrize(
-    ("record", "left"), [(records.pack(event("2"), {}), 1), (RECORD, 0)], ids=["new", "same"]
-)
-async def test_an_id_from_the_old_primary_is_finished_only_if_it_is_still_the_same_event(
-    store, redis_pair, record, left
-):
-    queue, entry = await in_hand_at_a_failover(store, redis_pair, record)
-    queue.finish(entry)
+async def test_requeueing_an_entry_that_the_new_primary_lacks_is_no_loss(store, redis_pair, losses):
+    queue, entry = await in_flight_at_a_failover(store, redis_pair, None)
+    queue.requeue(entry, None, 0)
 
-    async def has_written():
+    async def is_saved():
         with suppress(StoreUnavailable):
-            return await queue.take(1, 2**20)
+            await store.maintain()
+        return not queue.changes
 
-    await until(has_written)
-    await queue.close()
-    assert redis.Redis(port=redis_pair.ports[0]).xpending("s", "g")["pending"] == left
+    await until(is_saved)
+    assert losses == []
 
 
-async def test_an_event_with_a_reused_id_is_handed_out_once_the_old_entry_is_finished(store, redis_pair):
+async def test_finishing_an_entry_of_the_old_primary_leaves_the_new_event_with_that_id(store, redis_pair):
     record = records.pack(event("2"), {})
-    queue, entry = await in_hand_at_a_failover(store, redis_pair, record)
-    with redis.Redis(port=redis_pair.ports[0]) as new:
-        new.xgroup_delconsumer("s", "g", "gateway:another")
-        new.xgroup_setid("s", "g", "0")
-
-    async def read():
-        with suppress(StoreUnavailable):
-            await queue.take(1, 2**20)
-            return [[each.record for each in await queue.read(2**20)]]
-
-    assert await until(read) == [[]]
-    queue.finish(entry)
-    assert await until(read) == [[record]]
+    queue, old = await in_flight_at_a_failover(store, redis_pair, record)
+    (new,) = await next_entries(store)
+    queue.requeue(new, None, 0)
+    store.passed(new)
+    await store.maintain()
+    assert (queue.is_ours(old), queue.is_ours(new)) == (False, True)
+    queue.finish(old)
+    await store.maintain()
+    entries, _ = await queue.take(10, 2**20)
+    assert [each.record for each in entries] == [record]
 
 
 async def test_a_parked_copy_that_a_lagging_replica_does_not_confirm_is_taken_back(

@@ -14,12 +14,12 @@ async def test_a_refused_write_is_the_stores_problem_until_one_succeeds_or_a_min
     rig.start()
 
     async def problem_after_a_refusal():
-        rig.redis.execute_command("ACL SETUSER default -xadd")
+        rig.redis.execute_command(f"ACL SETUSER {rig.redis_user} -xadd")
         with pytest.raises(Refusal) as refusal:
             await rig.send("refused")
         assert refusal.value.reason == Reason.STORE_UNAVAILABLE
         await rig.usage()
-        rig.redis.execute_command("ACL SETUSER default +xadd")
+        rig.redis.execute_command(f"ACL SETUSER {rig.redis_user} +xadd")
         return rig.broker.monitor.problem
 
     await rig.send("first")

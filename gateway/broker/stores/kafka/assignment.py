@@ -14,8 +14,8 @@ class Partition:
     number: int
     first_offset: int = OFFSET_STORED
     """Where fetching begins, as one of the client's special offsets."""
-    unfinished: dict[int, float] = field(default_factory=dict)
-    """By offset, in order, when each was stored."""
+    unfinished: dict[int, tuple[int, float]] = field(default_factory=dict)
+    """By the entry's position, in order, its offset and when it was stored."""
     read_up_to: int | None = None
     committed: Position | None = None
     problem: str | None = None
@@ -25,7 +25,8 @@ class Partition:
     def position(self) -> Position | None:
         if self.read_up_to is None:
             return None
-        return Position(next(iter(self.unfinished), self.read_up_to), self.read_up_to, len(self.unfinished))
+        first, _ = next(iter(self.unfinished.values()), (self.read_up_to, 0))
+        return Position(first, self.read_up_to, len(self.unfinished))
 
     def pass_to(self, offset: int) -> None:
         self.read_up_to = max(self.read_up_to or 0, offset)
@@ -45,7 +46,7 @@ class Assignment(dict[int, Partition]):
     @property
     def oldest(self) -> float | None:
         """When the oldest unfinished event was stored. None if all are finished."""
-        firsts = (next(iter(each.unfinished.values())) for each in self.values() if each.unfinished)
+        firsts = (next(iter(each.unfinished.values()))[1] for each in self.values() if each.unfinished)
         return min(firsts, default=None)
 
     @property

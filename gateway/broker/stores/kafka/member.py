@@ -4,7 +4,7 @@ An offset is committed only up to the first unfinished event.
 """
 
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from time import monotonic
 from typing import Any
@@ -35,6 +35,7 @@ class GroupMember:
         self,
         group: Group,
         fetched: deque[Entry],
+        positions: Iterator[int],
         on_loss: OnLoss,
         on_rebalance: Callable[[], None],
     ) -> None:
@@ -43,6 +44,7 @@ class GroupMember:
         self._knows_other_positions = False
         self._group = group
         self._fetched = fetched
+        self._positions = positions
         self._on_loss = on_loss
         self._on_rebalance = on_rebalance
         self._is_leaving = False
@@ -130,9 +132,16 @@ class GroupMember:
             self._consumer.client.seek(self._consumer.at(partition.number, skippable.stop))
             return 0
         record = from_kafka(message)
-        partition.unfinished[offset] = message.timestamp()[1] / 1000
+        entry = Entry(
+            next(self._positions),
+            record,
+            message.timestamp()[1] / 1000,
+            group=self._group.name,
+            partition=partition.number,
+        )
+        partition.unfinished[entry.position] = offset, entry.stored_at
         partition.read_up_to = offset + 1
-        self._fetched.append(Entry((partition, offset), record, lane=partition.number))
+        self._fetched.append(entry)
         return len(record)
 
     def _on_error(self, message: Any, partition: Partition | None) -> None:

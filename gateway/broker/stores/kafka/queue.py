@@ -6,11 +6,13 @@ offset back. When they fill their room, the trigger reads no further, and its ba
 
 import asyncio
 import math
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import NamedTuple
 
 from msgspec import structs
 
+from gateway.broker.stores.kafka.group import Group
 from gateway.broker.stores.kafka.parked import KafkaParked
 from gateway.broker.stores.kafka.reader import KafkaReader
 from gateway.broker.stores.progress import Progress
@@ -30,64 +32,75 @@ class KafkaQueue:
     def __init__(
         self,
         trigger: TriggerPlan,
+        group: Group,
         reader: KafkaReader,
         parked: KafkaParked,
         buffer_bytes: Callable[[], int],
         clock: Callable[[], float],
     ) -> None:
         self._trigger = trigger
+        self._group = group
         self._reader = reader
         self._parked = parked
         self._buffer_bytes = buffer_bytes
         self._clock = clock
-        self._waiting: list[_Waiting] = []
+        self._waiting: dict[int, _Waiting] = {}
         self._waiting_bytes = 0
-        self._some_left = asyncio.Event()
+        self._wanted: set[int] = set()
 
-    async def wait(self) -> None:
-        while len(self._waiting) >= _MOST_WAITING or self._waiting_bytes >= self._buffer_bytes():
-            self._some_left.clear()
-            await self._some_left.wait()
-        await self._reader.wait()
+    @asynccontextmanager
+    async def open(self) -> AsyncIterator[None]:
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                reading = tasks.create_task(self._reader.keep_up(), name=f"read {self._group.name}")
+                yield
+                reading.cancel()
+        finally:
+            await self._reader.close()
 
-    async def read(self, size: int) -> list[Entry]:
-        return self._reader.read(size)
+    def fetched(self) -> list[Entry]:
+        """Return the entries that the broker has yet to pass, if more may wait."""
+        is_full = len(self._waiting) >= _MOST_WAITING or self._waiting_bytes >= self._buffer_bytes()
+        return [] if is_full else list(self._reader.fetched)
+
+    def passed(self, entry: Entry) -> None:
+        fetched = self._reader.fetched
+        if fetched and fetched[0].position == entry.position:
+            fetched.popleft()
+            if entry.position not in self._wanted:
+                self.finish(entry)
+            if not fetched:
+                self._reader.wants_entries.set()
+
+    def covers(self, entry: Entry) -> bool:
+        return entry.group == self._group.name
 
     async def take(self, count: int, size: int) -> tuple[list[Entry], float]:
-        is_ordered = self._trigger.ordered
-        now = self._clock()
-        taken: list[Entry] = []
-        left: list[_Waiting] = []
-        blocked_lanes = set()
-        seconds = math.inf
-        ours = (each for each in self._waiting if self.is_ours(each.entry))
-        for each in sorted(ours, key=lambda each: each.entry.position[1] if is_ordered else each.due):
-            due, entry = each
-            if entry.lane in blocked_lanes:
-                left.append(each)
-            elif due <= now and len(taken) < count and len(entry.record) <= size:
-                taken.append(entry)
-                size -= len(entry.record)
-            elif due <= now and not taken:
-                raise NextEntryTooLarge(len(entry.record))
-            else:
-                left.append(each)
-                seconds = min(seconds, max(due - now, 0))
-                if is_ordered:
-                    blocked_lanes.add(entry.lane)
-        self._waiting = left
-        self._waiting_bytes = sum(len(each.entry.record) for each in left)
-        self._some_left.set()
-        return taken, seconds
+        waiting = sorted(self._still_waiting(), key=lambda each: each.due)
+        taken = self._first([each for each in waiting if each.due <= self._clock()], count, size)
+        rest = waiting[len(taken) :]
+        return taken, max(rest[0].due - self._clock(), 0) if rest else math.inf
 
-    def keep(self, _entry: Entry) -> None:
-        """The reader counts an entry as unfinished from the moment that it is fetched."""
+    async def scan(self, start: int, count: int, size: int) -> tuple[list[Entry], bool]:
+        waiting = [each for each in self._still_waiting() if each.entry.position >= start]
+        found = self._first(sorted(waiting, key=lambda each: each.entry.position), count, size)
+        return found, len(found) == len(waiting)
+
+    def mark_in_flight(self, entry: Entry) -> None:
+        self._wanted.add(entry.position)
+        if was := self._waiting.pop(entry.position, None):
+            self._waiting_bytes -= len(was.entry.record)
 
     def finish(self, entry: Entry) -> None:
-        self._reader.ack(entry.position)
+        self.mark_in_flight(entry)
+        self._wanted.remove(entry.position)
+        if partition := self._group.assignment.get(entry.partition):
+            partition.unfinished.pop(entry.position, None)
 
-    def put_back(self, entry: Entry, progress: Progress | None, seconds: float) -> None:
-        self._waiting.append(_Waiting(self._clock() + seconds, structs.replace(entry, progress=progress)))
+    def requeue(self, entry: Entry, progress: Progress | None, seconds: float) -> None:
+        self.mark_in_flight(entry)
+        waiting = _Waiting(self._clock() + seconds, structs.replace(entry, progress=progress))
+        self._waiting[entry.position] = waiting
         self._waiting_bytes += len(entry.record)
 
     async def park(self, entry: Entry, reason: str) -> None:
@@ -95,13 +108,23 @@ class KafkaQueue:
         self.finish(entry)
 
     def is_ours(self, entry: Entry) -> bool:
-        return self._reader.holds(entry.position)
+        partition = self._group.assignment.get(entry.partition)
+        return partition is not None and entry.position in partition.unfinished
 
     async def restart_attempts(self) -> None:
         """A new queue reads every unfinished event from the topic again, with no attempts counted."""
 
-    async def keep_up(self) -> None:
-        await self._reader.keep_up()
+    def _still_waiting(self) -> list[_Waiting]:
+        for each in [each for each in self._waiting.values() if not self.is_ours(each.entry)]:
+            self.finish(each.entry)
+        return list(self._waiting.values())
 
-    async def close(self) -> None:
-        await self._reader.close()
+    def _first(self, waiting: list[_Waiting], count: int, size: int) -> list[Entry]:
+        entries: list[Entry] = []
+        for due, entry in waiting[:count]:
+            if (size := size - len(entry.record)) < 0:
+                if not entries:
+                    raise NextEntryTooLarge(len(entry.record))
+                break
+            entries.append(structs.replace(entry, due_in=max(due - self._clock(), 0)))
+        return entries

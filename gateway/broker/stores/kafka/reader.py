@@ -2,13 +2,12 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
 
 from gateway.broker.stores.errors import StoreError
-from gateway.broker.stores.kafka.assignment import Partition
 from gateway.broker.stores.kafka.cluster import KafkaCluster
 from gateway.broker.stores.kafka.consumer import BYTES_PER_TURN, IDLE_POLL_SECONDS
 from gateway.broker.stores.kafka.errors import translated
@@ -35,6 +34,10 @@ class ReaderServices:
     offsets: OffsetsAccess
     lookout: Lookout
     on_loss: OnLoss
+    positions: Iterator[int]
+    """Numbers the entries as they are fetched."""
+    on_fetched: Callable[[str], None]
+    """Told the group of a trigger that has entries to be read."""
     buffer_bytes: Callable[[], int]
     """How much each trigger may read ahead, and how much may wait for a retry."""
 
@@ -54,31 +57,9 @@ class KafkaReader:
         self._group = group
         self._services = services
         self._member: GroupMember | None = None
-        self._fetched: deque[Entry] = deque()
-        self._has_entries = asyncio.Event()
-        self._wants_entries = asyncio.Event()
-
-    async def wait(self) -> None:
-        while not self._fetched:
-            self._has_entries.clear()
-            self._wants_entries.set()
-            await self._has_entries.wait()
-
-    def read(self, size: int) -> list[Entry]:
-        """Hand out fetched entries. They are in memory already, so the last may go past `size`."""
-        entries: list[Entry] = []
-        while self._fetched and size > 0:
-            entries.append(self._fetched.popleft())
-            size -= len(entries[-1].record)
-        return entries
-
-    def ack(self, position: tuple[Partition, int]) -> None:
-        partition, offset = position
-        partition.unfinished.pop(offset, None)
-
-    def holds(self, position: tuple[Partition, int]) -> bool:
-        partition, _ = position
-        return self._group.assignment.get(partition.number) is partition
+        self.fetched: deque[Entry] = deque()
+        """The entries that the broker has yet to pass."""
+        self.wants_entries = asyncio.Event()
 
     async def keep_up(self) -> None:
         await self._group.has_offsets.wait()
@@ -127,7 +108,9 @@ class KafkaReader:
         """Return when the trigger may rest, or needs a new member. Raises StoreError."""
         group, cluster = self._group, self._services.cluster
         await cluster.is_connected.wait()
-        member = GroupMember(group, self._fetched, self._services.on_loss, self._on_rebalance)
+        member = GroupMember(
+            group, self.fetched, self._services.positions, self._services.on_loss, self._on_rebalance
+        )
         with translated("Read", cluster.config.topic, group.name):
             await member.open(cluster.config, self._services.buffer_bytes())
             self._member = member
@@ -136,7 +119,7 @@ class KafkaReader:
                 now = monotonic()
                 if member.needs_replacing or (member.is_idle and group.may_rest):
                     return
-                if not self._fetched:
+                if not self.fetched:
                     emptied_at = now
                 got_some = self._fetch(member, is_stalled=now - emptied_at > _PAUSE_AFTER_SECONDS)
                 if now - committed_at > _COMMIT_SECONDS:
@@ -151,17 +134,17 @@ class KafkaReader:
         """Fetch more once all entries are handed out. Return whether there are any to hand out."""
         # Paused, the member can go on polling, and so stays in its group through any back-off.
         member.set_paused(is_stalled)
-        if is_stalled or not self._fetched:
+        if is_stalled or not self.fetched:
             member.fetch(min(self._services.buffer_bytes(), BYTES_PER_TURN))
-        if self._fetched:
-            self._has_entries.set()
-        return bool(self._fetched)
+        if self.fetched:
+            self._services.on_fetched(self._group.name)
+        return bool(self.fetched)
 
     async def _pause(self, *, until_wanted: bool) -> None:
         if not until_wanted:
             await asyncio.sleep(IDLE_POLL_SECONDS)
-        elif self._fetched:
-            self._wants_entries.clear()
+        elif self.fetched:
+            self.wants_entries.clear()
             with suppress(TimeoutError):
                 async with asyncio.timeout(IDLE_POLL_SECONDS):
-                    await self._wants_entries.wait()
+                    await self.wants_entries.wait()

@@ -1,5 +1,7 @@
 """The Kafka store: one topic, and a consumer group for each trigger."""
 
+import asyncio
+import itertools
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -22,13 +24,16 @@ from gateway.broker.stores.kafka.stranded import KafkaStranded
 from gateway.broker.stores.registration import Registration
 from gateway.broker.stores.size_estimate import BacklogSize, TypicalSize
 from gateway.broker.stores.start_notes import StartNotes
-from gateway.broker.stores.store import Entry, OnLoss
+from gateway.broker.stores.store import FIRST_POSITION, Entry, NextEntryTooLarge, OnLoss, OnWaiting
 from gateway.broker.stores.usage import Usage
 from gateway.plan.model import Capacity, Start, TriggerPlan
 from gateway.sinks.networks import Network
 
 
 class KafkaStore:
+    end = FIRST_POSITION
+    """Entries are numbered only as they are fetched, so no position says what is stored by now."""
+
     def __init__(
         self,
         config: KafkaConfig,
@@ -41,7 +46,6 @@ class KafkaStore:
         """`buffer_bytes` says how much each trigger may read ahead, and how much may wait for a retry."""
         self._cluster = cluster = KafkaCluster(config, NetworkGuard(config, denied), self._start_over)
         offsets = OffsetsAccess(cluster)
-        self.shared_log = None
         self.parked = KafkaParked(cluster, self._ready)
         self.stranded = KafkaStranded(cluster, offsets)
         self._lookout = Lookout(cluster)
@@ -50,6 +54,8 @@ class KafkaStore:
             offsets=offsets,
             lookout=self._lookout,
             on_loss=on_loss,
+            positions=itertools.count(FIRST_POSITION),
+            on_fetched=self._on_fetched,
             buffer_bytes=buffer_bytes,
         )
         self._saved = SavedOffsets(notes.folder, cluster)
@@ -59,6 +65,11 @@ class KafkaStore:
         self._typical = TypicalSize()
         self._size = BacklogSize(self._typical)
         self._groups: dict[str, Group] = {}
+        self._queues: dict[str, KafkaQueue] = {}
+        """By group, the latest queue of each trigger."""
+        self._turns: dict[str, None] = {}
+        """The groups that have fetched entries, in the order in which they are read."""
+        self._has_fetched = asyncio.Event()
         self._trigger_names: dict[str, str] = {}
         self._longest_backlog = 0
         self._known_ends: dict[int, int] = {}
@@ -68,6 +79,7 @@ class KafkaStore:
         names = {trigger.group: trigger.name for trigger in triggers}
         for name in self._groups.keys() - names.keys():
             group = self._groups.pop(name)
+            self._queues.pop(name, None)
             self._setup.forget(group)
             self.stranded.add(group, self._trigger_names[name], self._clock())
         for name in names.keys() - self._groups.keys():
@@ -92,13 +104,38 @@ class KafkaStore:
         for estimate in (self._typical, self._size):
             estimate.saw(len(records), sum(map(len, records)))
 
-    def queue(self, trigger: TriggerPlan, on_waiting: Callable[[], None]) -> KafkaQueue:
-        reader = KafkaReader(trigger, self._groups[trigger.group], self._for_readers, on_waiting)
-        return KafkaQueue(trigger, reader, self.parked, self._for_readers.buffer_bytes, self._clock)
+    def queue(self, trigger: TriggerPlan, on_waiting: OnWaiting) -> KafkaQueue:
+        group = self._groups[trigger.group]
+        reader = KafkaReader(trigger, group, self._for_readers, lambda: on_waiting(FIRST_POSITION))
+        queue = KafkaQueue(trigger, group, reader, self.parked, self._for_readers.buffer_bytes, self._clock)
+        self._queues[trigger.group] = queue
+        return queue
 
-    def stored_by_now(self) -> Callable[[Entry], bool]:
-        of_this_topic, ends = self._known_ends, dict(self._known_ends)
-        return lambda entry: of_this_topic is self._known_ends and entry.position[1] < ends.get(entry.lane, 0)
+    async def read(self, size: int) -> list[Entry]:
+        """Return what the triggers' consumers have fetched. The triggers take turns."""
+        while not self._turns:
+            self._has_fetched.clear()
+            await self._has_fetched.wait()
+        entries: list[Entry] = []
+        for group in list(self._turns):
+            fetched = self._queues[group].fetched() if group in self._queues else ()
+            if fetched and len(fetched[0].record) > size:
+                if not entries:
+                    raise NextEntryTooLarge(len(fetched[0].record))
+                break
+            del self._turns[group]
+            for entry in fetched:
+                if len(entry.record) > size:
+                    break
+                entries.append(entry)
+                size -= len(entry.record)
+            if fetched:
+                self._turns[group] = None
+        return entries
+
+    def passed(self, entry: Entry) -> None:
+        if queue := self._queues.get(entry.group or ""):
+            queue.passed(entry)
 
     async def maintain(self) -> Usage:
         """Measure the backlogs and parked events. Kafka does the trimming, by the topic's retention."""
@@ -144,6 +181,10 @@ class KafkaStore:
             await self._for_readers.offsets.commit_past_ruled_out(self._groups.values())
         await self.stranded.close()
         await self._cluster.disconnect()
+
+    def _on_fetched(self, group: str) -> None:
+        self._turns.setdefault(group)
+        self._has_fetched.set()
 
     def _groups_with_no_start_time(self) -> list[Group]:
         return [self._groups[name] for name, start in self._registration.wanted.items() if start.time is None]

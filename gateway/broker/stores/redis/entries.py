@@ -13,20 +13,45 @@ FIELD = b"record"
 _CHECKSUM_FIELD = b"crc"
 _TRIGGERMESH_FIELD = b"ce"
 
-EntryId = tuple[int, int]
+EntryId = int
+"""An id's milliseconds and sequence number as one number, which sorts as the ids do."""
+
+_SEQUENCE_BITS = 64
+_SEQUENCES = 1 << _SEQUENCE_BITS
+_LAST_MILLISECOND = 2**63
+_EPOCH_BITS = 16
+EPOCHS = 1 << _EPOCH_BITS
 
 
 def parse_id(text: bytes | str) -> EntryId:
-    milliseconds, _, sequence = (text.decode() if isinstance(text, bytes) else text).partition("-")
-    return int(milliseconds), int(sequence or 0)
+    milliseconds, _, sequence = (text.encode() if isinstance(text, str) else text).partition(b"-")
+    return int(milliseconds) << _SEQUENCE_BITS | int(sequence or 0)
 
 
-def id_after(entry_id: EntryId) -> EntryId:
-    return entry_id[0], entry_id[1] + 1
+def id_text(entry_id: EntryId) -> bytes:
+    return b"%d-%d" % divmod(entry_id, _SEQUENCES)
 
 
-def id_text(entry_id: EntryId) -> str:
-    return "{}-{}".format(*entry_id)
+def id_at(time: float) -> EntryId:
+    """Return the first id of a moment's millisecond."""
+    return int(min(max(time * 1000, 0), _LAST_MILLISECOND)) << _SEQUENCE_BITS
+
+
+def time_of(entry_id: EntryId) -> float:
+    return (entry_id >> _SEQUENCE_BITS) / 1000
+
+
+def position_of(entry_id: EntryId, epoch: int) -> int:
+    """Join an id and the epoch of the server that it is from."""
+    return entry_id << _EPOCH_BITS | epoch
+
+
+def id_in(position: int) -> EntryId:
+    return position >> _EPOCH_BITS
+
+
+def epoch_in(position: int) -> int:
+    return position % EPOCHS
 
 
 def fields_for(data: bytes) -> tuple[bytes, ...]:
@@ -37,10 +62,6 @@ def fields_for(data: bytes) -> tuple[bytes, ...]:
 def is_intact(fields: dict[bytes, bytes]) -> bool:
     """Whether the entry passes its checksum. TriggerMesh's entries and those of layout 1 have none."""
     return _CHECKSUM_FIELD not in fields or fields[_CHECKSUM_FIELD] == _checksum(fields.get(FIELD, b""))
-
-
-def checksum_in(fields: dict[bytes, bytes]) -> bytes | None:
-    return fields.get(_CHECKSUM_FIELD)
 
 
 def record_of(fields: dict[bytes, bytes]) -> bytes:

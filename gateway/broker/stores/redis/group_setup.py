@@ -6,12 +6,11 @@ from typing import Any
 
 from gateway.broker.stores.errors import NotPermitted, StoreFull
 from gateway.broker.stores.redis.client import GroupExists, StreamOrGroupGone, translated
-from gateway.broker.stores.redis.entries import EntryId, id_text, parse_id
+from gateway.broker.stores.redis.entries import EntryId, id_at, id_text, parse_id
 from gateway.broker.stores.start_notes import StartNotes
 from gateway.broker.stores.store import OnLoss
 from gateway.plan.model import Start
 
-_LAST_SEQUENCE = 2**64 - 1
 _PLACEHOLDER = "gateway-placeholder"
 
 
@@ -23,28 +22,30 @@ class GroupSetup:
         """By group, why it does not exist yet."""
         self.starts: dict[str, EntryId] = {}
         """For the same groups, the id after which each will begin."""
+        self.created: set[str] = set()
+        """The groups that exist, as far as the last run knows."""
+        self._in_use: set[str] = set()
         self._redis = redis
         self._stream = stream
         self._notes = notes
         self._on_loss = on_loss
-        self._created: set[str] = set()
 
-    async def run(self, wanted: Mapping[str, Start]) -> None:
+    async def run(self, wanted: Mapping[str, Start], existing: set[str]) -> None:
         """Create what is missing. Raises StoreError for a fault that is not one group's."""
-        missing = wanted.keys() - await self._existing_groups()
+        missing = wanted.keys() - existing
         for group in (self.starts.keys() | wanted.keys()) - missing:
             self._stop_waiting(group)
-        for group in missing & self._created:
+        for group in missing & self._in_use:
             self._on_loss(None, f"the group {group} is gone from Redis, with whatever it had not delivered")
-            self.starts[group] = 0, 0
-        self._created = wanted.keys() - missing
+            self.starts[group] = 0
+        self.created, self._in_use = set(existing), wanted.keys() - missing
         for group in missing:
             await self._set_up(group, wanted[group])
 
     async def _set_up(self, group: str, planned: Start) -> None:
         if group not in self.starts:
             self.starts[group] = await self._id_before(self._notes.start_of(group, planned))
-        after = id_text(self.starts[group])
+        after = id_text(self.starts[group]).decode()
         try:
             await self._create(group, after)
         except StoreFull:
@@ -52,7 +53,8 @@ class GroupSetup:
         except NotPermitted:
             problem = "The Redis user may not run XGROUP CREATE. Add +@stream to its ACL"
         else:
-            self._created.add(group)
+            self.created.add(group)
+            self._in_use.add(group)
             self._stop_waiting(group)
             return
         self.problems[group] = f"The group {group} cannot be created. {problem}."
@@ -63,11 +65,12 @@ class GroupSetup:
         self.problems.pop(group, None)
         self._notes.remove(group)
 
-    async def _existing_groups(self) -> set[str]:
+    async def existing_groups(self) -> set[str]:
+        """List the groups. A stream that is missing is made."""
         try:
             with translated():
                 found = await self._redis.xinfo_groups(self._stream)
-            names = {group["name"].decode(errors="replace") for group in found}
+            names = {group["name"].decode(errors="surrogateescape") for group in found}
         except StreamOrGroupGone:
             # Makes an empty stream, and leaves alone one that another replica has just made.
             await self._create(_PLACEHOLDER, "$")
@@ -91,4 +94,4 @@ class GroupSetup:
         if start.time is None:
             return last
         # The time is from another clock. In Redis's future, it would skip events that are yet to come.
-        return min(last, (max(int(start.time * 1000) - 1, 0), _LAST_SEQUENCE - 1))
+        return min(last, max(id_at(start.time) - 2, 0))

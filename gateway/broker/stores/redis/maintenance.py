@@ -1,18 +1,18 @@
 """What a Redis store does with each survey of its stream: it trims, and works out the usage."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
 
 from gateway.broker.stores.redis.config import RedisConfig
-from gateway.broker.stores.redis.entries import id_after
-from gateway.broker.stores.redis.groups import Survey
+from gateway.broker.stores.redis.entries import id_at, time_of
+from gateway.broker.stores.redis.groups import Group, Survey
 from gateway.broker.stores.redis.measuring import Meter, distinct
+from gateway.broker.stores.redis.membership import READER_PREFIX, Membership
 from gateway.broker.stores.redis.parked import RedisParked
-from gateway.broker.stores.redis.pending import CONSUMER_PREFIX
 from gateway.broker.stores.redis.removals import Removals
 from gateway.broker.stores.redis.stranded import RedisStranded
 from gateway.broker.stores.redis.stream import Stream
 from gateway.broker.stores.redis.trimming import Trimmer
-from gateway.broker.stores.usage import Amount, RemovedTrigger, Usage
+from gateway.broker.stores.usage import Amount, Backlog, RemovedTrigger, Usage
 from gateway.plan.model import Capacity
 
 # From this share of the cap on, finished entries go at once. Then the stream's length is an exact count.
@@ -23,22 +23,22 @@ class Maintenance:
     def __init__(
         self,
         config: RedisConfig,
-        consumer: str,
         stream: Stream,
-        trimmer: Trimmer,
+        membership: Membership,
         parked: RedisParked,
-        stranded: RedisStranded,
         removals: Removals,
+        clock: Callable[[], float],
     ) -> None:
         self.capacity = Capacity()
         self.is_out_of_memory = False
-        self.meter = Meter(stream, CONSUMER_PREFIX + consumer.encode())
+        self.meter = Meter(stream)
+        self.trimmer = Trimmer(stream)
+        self.stranded = RedisStranded(stream, clock, self.trimmer.acknowledged)
         self._prefix = config.group_of("")
         self._keep_entries = config.keep_entries
         self._stream = stream
-        self._trimmer = trimmer
+        self._reader = membership.reader
         self._parked = parked
-        self._stranded = stranded
         self._removals = removals
 
     async def run(self, survey: Survey, wanted: Collection[str], now: float) -> Usage:
@@ -46,20 +46,33 @@ class Maintenance:
         # One that we marked is ours even if the prefix has been changed since.
         ours = [
             each
-            for each in survey.groups
+            for each in survey.groups.values()
             if each.name.startswith(self._prefix) or each.removed_at is not None
         ]
+        # A reader is never behind the groups that it serves, so one that is not in use need keep nothing.
+        reader = survey.groups.get(self._reader) if wanted else None
+        keeping = [
+            each
+            for each in survey.groups.values()
+            if each is reader or not each.name.startswith(READER_PREFIX)
+        ]
         removed = [group for group in ours if group.name not in wanted]
-        has_other_users = await self._removals.follow(ours, wanted, survey.last_id, now)
+        has_other_users = await self._removals.follow(ours, wanted, survey, now)
 
-        self.meter.keep_only({*wanted, *(group.name for group in ours)})
-        backlogs = {
-            group.name: await self.meter.backlog(group, survey, now, is_removed=group.name not in wanted)
-            for group in ours
+        self.meter.keep_only({*wanted, *survey.groups})
+        of_reader = Backlog()
+        if reader:
+            of_reader = self.meter.unread_of(reader, survey, now)
+            oldest = time_of(reader.first_pending) if reader.first_pending else of_reader.oldest
+            of_reader = Backlog(of_reader.events + sum(reader.pending.values()), oldest)
+        unseen = dict.fromkeys(wanted, of_reader) | {
+            name: self.meter.unread_of(survey.groups[name], survey, now)
+            for name in survey.gaps.keys() & wanted
         }
-        unread = self.meter.unread.measure(
-            max((group.unread for group in ours if group.name in wanted), default=0)
-        )
+        backlogs = {
+            each.name: await self.meter.backlog(each, unseen.get(each.name, Backlog())) for each in ours
+        }
+        unread = self.meter.unread.measure(max((each.events for each in unseen.values()), default=0))
         parked = await self._parked.measure()
         all_parked = sum(parked.values(), Amount())
         unfinished = distinct(backlogs, survey.length - unread.events) + unread
@@ -68,11 +81,11 @@ class Maintenance:
             self._is_crowded(each + all_parked) for each in (stored, unfinished)
         )
         displaced = await self._removals.displace(removed, survey.last_id, now) if is_crowded else []
-        length = survey.length - await self._trim(survey, now, is_crowded=is_crowded)
+        length = survey.length - await self._trim(survey, keeping, now, is_crowded=is_crowded)
         self.meter.stream.trimmed_to(length)
         self.is_out_of_memory = False
 
-        self._stranded.removed = {
+        self.stranded.removed = {
             group.name: RemovedTrigger(
                 group.name.removeprefix(self._prefix), group.removed_at or now, backlogs[group.name]
             )
@@ -87,13 +100,14 @@ class Maintenance:
             + all_parked,
             unread=unread,
             backlogs={name: backlog for name, backlog in backlogs.items() if name in wanted},
-            removed=self._stranded.removed,
+            removed=self.stranded.removed,
             parked=parked,
             displaced=[name.removeprefix(self._prefix) for name in displaced],
             pinned_by=[
                 group.name
-                for group in survey.groups
+                for group in keeping
                 if is_crowded
+                and group is not reader
                 and group.name not in backlogs
                 and group.unread + sum(group.pending.values()) > length / 2
             ],
@@ -107,19 +121,13 @@ class Maintenance:
             most_events and stored.events > most_events * _CROWDED_SHARE
         )
 
-    async def _trim(self, survey: Survey, now: float, *, is_crowded: bool) -> int:
-        """Remove the finished entries that are not to be kept, and return their number."""
-        places = (group.last_read for group in survey.groups)
-        read_by_all = min([survey.last_id, *places])
-        before = id_after(survey.last_id)
-        keep = self._keep_entries
+    async def _trim(self, survey: Survey, groups: Sequence[Group], now: float, *, is_crowded: bool) -> int:
+        """Remove the entries that these groups have finished and that are not to be kept. Count them."""
+        read_by_all = min([survey.last_id, *(group.last_read for group in groups)])
+        before, keep = survey.last_id + 1, self._keep_entries
         if keep is not None:
             excess = survey.length - keep
-            return (
-                await self._trimmer.trim(survey.groups, read_by_all, before, excess)
-                if keep and excess > 0
-                else 0
-            )
+            return await self.trimmer.trim(groups, read_by_all, before, excess) if keep and excess > 0 else 0
         if not is_crowded:
-            before = int(max(now - self.capacity.retention, 0) * 1000), 0
-        return await self._trimmer.trim(survey.groups, read_by_all, before, None)
+            before = id_at(now - self.capacity.retention)
+        return await self.trimmer.trim(groups, read_by_all, before, None)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from gateway.broker.stores.redis import pending
+from gateway.broker.stores.redis.entries import time_of
 from gateway.broker.stores.redis.groups import Group, Survey
 from gateway.broker.stores.redis.stream import Stream
 from gateway.broker.stores.size_estimate import BacklogSize
@@ -14,28 +15,27 @@ _SAMPLED = 256
 
 
 class HeldSize:
-    """The sizes of one group's pending entries: exact for those in hand, and a tally for the waiting ones."""
+    """A tally of one group's pending entries."""
 
     def __init__(self) -> None:
-        self.in_hand: dict[bytes, int] = {}
-        self.waiting = Amount()
+        self.amount = Amount()
 
     def add(self, events: int, size: int) -> None:
-        self.waiting = Amount(max(self.waiting.events + events, 0), max(self.waiting.size + size, 0))
+        self.amount = Amount(max(self.amount.events + events, 0), max(self.amount.size + size, 0))
 
     def correct(self, events: int, sample: Sequence[int]) -> None:
         """Fit the tally to the true count, which other replicas or an earlier run have changed.
 
-        `sample` has the sizes of the first waiting entries.
+        `sample` has the sizes of the first entries.
         """
-        tally = self.waiting
+        tally = self.amount
         if len(sample) < _SAMPLED:
-            self.waiting = Amount(len(sample), sum(sample))
+            self.amount = Amount(len(sample), sum(sample))
         elif abs(events - tally.events) <= _SAMPLED and tally.events:
             # The count is a moment older than the tally. Going by it would blur the sizes that are known.
             return
         elif events < tally.events:
-            self.waiting = Amount(events, tally.size * events // tally.events)
+            self.amount = Amount(events, tally.size * events // tally.events)
         else:
             self.add(events - tally.events, (events - tally.events) * sum(sample) // len(sample))
 
@@ -43,13 +43,12 @@ class HeldSize:
 class Meter:
     """Redis counts the events. Their sizes come from what this instance has seen, and from samples."""
 
-    def __init__(self, stream: Stream, consumer: bytes) -> None:
+    def __init__(self, stream: Stream) -> None:
         self.typical = stream.seen.written
         self.unread = BacklogSize(self.typical)
         self.stream = BacklogSize(self.typical)
         """The whole stream, finished entries included."""
         self._source = stream
-        self._consumer = consumer
         self._sizes: dict[str, HeldSize] = {}
         self._caught_up_at: dict[str, float] = {}
 
@@ -65,38 +64,28 @@ class Meter:
         self._sizes = {name: size for name, size in self._sizes.items() if name in groups}
         self._caught_up_at = {name: time for name, time in self._caught_up_at.items() if name in groups}
 
-    async def backlog(self, group: Group, survey: Survey, now: float, *, is_removed: bool) -> Backlog:
-        held = await self._held(group, is_removed=is_removed)
-        unread = 0 if is_removed else group.unread
-        oldest = None
-        if group.first_pending:
-            oldest = group.first_pending[0] / 1000
-        elif unread:
-            # The first unread entry is no older than these. Asking for it would bring its whole record.
-            after = max(group.last_read, survey.first_id)[0] / 1000
-            oldest = max(after, self._caught_up_at.get(group.name, 0))
-        if not unread:
+    def unread_of(self, group: Group, survey: Survey, now: float) -> Backlog:
+        """Describe what a group has yet to read."""
+        if not group.unread:
             self._caught_up_at[group.name] = now
-        return Backlog(sum(group.pending.values()) + unread, oldest, held)
+            return Backlog()
+        # The first unread entry is no older than these. Asking for it would bring its whole record.
+        after = time_of(max(group.last_read, survey.first_id))
+        return Backlog(group.unread, max(after, self._caught_up_at.get(group.name, 0)))
 
-    async def _held(self, group: Group, *, is_removed: bool) -> Amount:
-        """Measure the pending entries, but for those just read, which the filter may not match."""
-        sizes = self.size_of(group.name)
-        waiting = group.pending.get(pending.WAITING, 0)
-        if not waiting:
-            sizes.waiting = Amount()
-        elif waiting != sizes.waiting.events:
-            listed = await self._source.redis.xpending_range(
-                self._source.key, group.raw_name, "-", "+", _SAMPLED, consumername=pending.WAITING
+    async def backlog(self, group: Group, unread: Backlog) -> Backlog:
+        """Describe a group's pending entries, together with those that its filter has yet to see."""
+        sizes, events = self.size_of(group.name), sum(group.pending.values())
+        if not events:
+            sizes.amount = Amount()
+        elif events != sizes.amount.events or not sizes.amount.size:
+            source, typical = self._source, int(self.typical.mean)
+            listed = await source.redis.xpending_range(source.key, group.raw_name, "-", "+", _SAMPLED)
+            sizes.correct(
+                events, [pending.likely_size_in(each["times_delivered"]) or typical for each in listed]
             )
-            sizes.correct(waiting, [pending.likely_size_in(each["times_delivered"]) for each in listed])
-        ours = 0 if is_removed else group.pending.get(self._consumer, 0)
-        elsewhere = sum(group.pending.values()) - waiting - ours
-        return (
-            sizes.waiting
-            + Amount(len(sizes.in_hand), sum(sizes.in_hand.values()))
-            + Amount(elsewhere, int(elsewhere * self.typical.mean))
-        )
+        oldest = time_of(group.first_pending) if group.first_pending else unread.oldest
+        return Backlog(events + unread.events, oldest, sizes.amount)
 
 
 def distinct(backlogs: Mapping[str, Backlog], at_most: int) -> Amount:

@@ -22,16 +22,16 @@ class MissedEntries:
         self._reported: dict[str, int] = {}
 
     def report(self, survey: Survey, wanted: Collection[str]) -> None:
-        for group in survey.groups:
+        for group in survey.groups.values():
             more = group.missed - self._reported.get(group.name, 0)
             # At the first look, a group that has read everything shows only that its count is wrong.
             is_wrong_count = group.name not in self._reported and group.last_read >= survey.last_id
             if group.name in wanted and more > 0 and not is_wrong_count:
                 self._on_loss(more, f"entries were trimmed by someone else before {group.name} read them")
-        self._reported = {group.name: group.missed for group in survey.groups}
+        self._reported = {group.name: group.missed for group in survey.groups.values()}
 
     async def reset_counts(self, wanted: Collection[str]) -> None:
-        """Make Redis forget how many entries each trigger's group has read.
+        """Make Redis forget how many entries each of these groups has read.
 
         A group that reads between the two commands gets those few entries twice.
         """

@@ -52,7 +52,7 @@ class RedisParked:
 
     async def page(self, after: str | None) -> list[tuple[str, records.Parked]]:
         try:
-            found = await self.stream.page(f"({id_text(parse_id(after))}" if after else "-", "+")
+            found = await self.stream.page(id_text(parse_id(after) + 1 if after else 0), b"+")
         except NotPermitted:
             return []  # Under a one-key ACL, nothing can have been parked.
         return [(entry_id.decode(), _parked_in(fields)) for entry_id, fields in found]

@@ -1,324 +1,239 @@
-"""One trigger's queue on Redis, which is its consumer group."""
+"""One trigger's queue on Redis: the pending entries of its consumer group."""
 
-import asyncio
-import contextlib
 import math
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager
 from time import monotonic
-from typing import Protocol
+from typing import Any, Protocol
 
 from msgspec import structs
 
 from gateway.bounded_dict import BoundedDict
-from gateway.broker.stores.errors import StoreError
 from gateway.broker.stores.progress import Failure, Progress
 from gateway.broker.stores.records import Parked
 from gateway.broker.stores.redis import pending
-from gateway.broker.stores.redis.claims import Claims, Pending
-from gateway.broker.stores.redis.client import translated
-from gateway.broker.stores.redis.config import RedisConfig
-from gateway.broker.stores.redis.connection import ReplyTooLarge
-from gateway.broker.stores.redis.entries import EntryId, checksum_in, parse_id, record_of
+from gateway.broker.stores.redis.entries import EntryId, epoch_in, id_in, id_text, parse_id
 from gateway.broker.stores.redis.groups import Group
 from gateway.broker.stores.redis.measuring import HeldSize
+from gateway.broker.stores.redis.membership import Membership
 from gateway.broker.stores.redis.parked import RedisParked
-from gateway.broker.stores.redis.stream import MOST_AT_ONCE, Fields, RawEntry, Stream
-from gateway.broker.stores.store import Entry, NextEntryTooLarge, OnLoss
-from gateway.plan.model import TriggerPlan
+from gateway.broker.stores.redis.reader import RedisReader
+from gateway.broker.stores.redis.session import Pending, Session
+from gateway.broker.stores.redis.stream import MOST_AT_ONCE, RawEntry
+from gateway.broker.stores.saved_queue import Changes, SavedQueue
+from gateway.broker.stores.store import FIRST_POSITION, Entry
 
-_WRITE_SECONDS = 0.05
-_PAUSE_AFTER_FAILURE_SECONDS = 0.5
 # Redis cannot say which of many waiting entries is due next, so a long queue is polled.
 _POLL_SECONDS = 0.1
 _LONGEST_POLL_SECONDS = 5
 _POLL_SLOWDOWN = 1.3
 _LOOKED_AHEAD = 64
 _TAKES_BEFORE_STARTING_OVER = 32
-_COMPARED_BYTES = 512 * 1024
+_ADOPTED_AT_ONCE = 1000
+_ADOPTING_SECONDS = 0.25
 
 
 class QueueOwner(Protocol):
     """What a queue needs from the Redis store that made it."""
 
-    config: RedisConfig
-    stream: Stream
+    session: Session
+    reader: RedisReader
+    membership: Membership
     parked: RedisParked
-    consumer: str
-    """This instance's name in every consumer group."""
-    on_loss: OnLoss
     clock: Callable[[], float]
-    last_failures: BoundedDict[tuple[str, bytes], Failure]
-    """By group and id, the subscriber's response for a dead letter. A pending entry holds only its status."""
+    last_failures: BoundedDict[tuple[str, int], Failure]
+    """By group and position, the response for a dead letter. A pending entry holds only its status."""
 
-    async def ready(self, group: str) -> None:
-        """Return once the stream and this group exist. Raises StoreError."""
+    def using(self, queue: "RedisQueue") -> AbstractAsyncContextManager[int]:
+        """Save the queue's changes, and give the epoch of the server that the block runs on."""
 
-    def one_server(self) -> contextlib.AbstractAsyncContextManager[str]:
-        """Give the server's name, and make commands inside fail on any other. Raises StoreError."""
-
-    def notice(self, error: StoreError) -> None:
-        """Learn of a failed read, which may mean that the groups have to be created again."""
-
-    def acknowledged(self, ids: Sequence[bytes]) -> None:
-        """Learn of entries that may now be finished for every trigger."""
+    def register_again(self) -> None: ...
 
 
-class RedisQueue:
-    """Reads without blocking, when this instance has appended or the store's survey shows work."""
+class RedisQueue(SavedQueue):
+    """A row is a pending entry: under this instance's name while it is in flight, and else WAITING."""
 
-    def __init__(
-        self, store: QueueOwner, trigger: TriggerPlan, size: HeldSize, on_waiting: Callable[[], None]
-    ) -> None:
+    def __init__(self, store: QueueOwner, size: HeldSize, save_soon: Callable[[], None]) -> None:
+        super().__init__(store.clock, save_soon)
+        self.size = size
         self._store = store
-        self._trigger = trigger
-        self._size = size
-        self._on_waiting = on_waiting
-        self._stream = store.stream.for_another_reader()
-        self._key = store.stream.key, trigger.group
-        self._claims = Claims(store.stream.redis, *self._key, store.consumer, store.config.processing_timeout)
-        self._end = parse_id(trigger.start.before_id) if trigger.start.before_id else None
-        self._has_unread = asyncio.Event()
-        self._has_unread.set()
-        self._may_have_abandoned = True
+        self._session = store.session
+        self._redis = store.session.redis
+        # The sizes of the rows that `size` counts, as far as they may be about to change.
+        self._counted: dict[int, int] = {}
         self._last_taken: bytes | None = None
         self._takes = 0
         self._poll_seconds = _POLL_SECONDS
         self._waiting_at_survey = 0
         self._seemed_empty = False
-        self._not_pending: set[bytes] = set()
-        self._read_from_former_server: set[bytes] = set()
-        self._server: str | None = None
-        self._to_compare: set[bytes] = set()
-        self._server_changes = 0
-        self._is_starting = True
-        self._last_pending_at_start: EntryId | None = None
 
-    def appended(self) -> None:
-        self._has_unread.set()
+    @property
+    def is_ordered(self) -> bool:
+        return self.trigger.ordered or self.trigger.order_by is not None
 
-    def use_server(self, server: str) -> None:
-        if self._server not in (None, server):
-            self.server_changed()
-        self._server = server
+    @property
+    def _key(self) -> tuple[str, str]:
+        return self._session.stream.key, self.trigger.group
 
-    def server_changed(self) -> None:
-        """The new server may not know of the latest reads, and then hands those entries out again.
+    def covers(self, entry: Entry) -> bool:
+        entry_id, end = id_in(entry.position), self.trigger.start.before_id
+        if entry.group is None and entry.due_in is None:
+            after = self._store.reader.served.get(self.trigger.group)
+            if after is None or entry_id <= after:
+                return False
+        elif entry.due_in is None and (
+            entry.position in self.in_flight or entry.position in self._without_row
+        ):
+            # A group that has joined again has a gap with entries that the reader has just served.
+            return False
+        return end is None or entry_id < parse_id(end)
 
-        It may also lack the latest entries. If its clock is behind, it then gives their ids to new events.
-        """
-        self._read_from_former_server = set(self._not_pending)
-        self._doubt_those_in_hand()
-        self._server_changes += 1
+    def is_ours(self, entry: Entry) -> bool:
+        return epoch_in(entry.position) == self._session.epoch
 
-    def report_missing(self) -> None:
-        """Count entries that were gone when they were put back. Call `use_server` first."""
-        self._report_trimmed(len(self._not_pending - self._read_from_former_server))
-        self._not_pending.clear()
-
-    def surveyed(self, group: Group) -> None:
-        """Learn of work that other replicas or programs have left."""
-        waiting = group.pending.get(pending.WAITING, 0)
-        if waiting and (waiting != self._waiting_at_survey or self._seemed_empty):
-            self._on_waiting()
-        self._waiting_at_survey = waiting
-        others = group.pending.keys() - {pending.WAITING, self._claims.consumer}
-        if others or group.pending.get(self._claims.consumer, 0) > len(self._claims.ids):
-            self._may_have_abandoned = True
-        if group.unread or self._may_have_abandoned:
-            self._has_unread.set()
-
-    async def wait(self) -> None:
-        await self._has_unread.wait()
-
-    async def read(self, size: int) -> list[Entry]:
-        self._has_unread.clear()
-        try:
-            await self._store.ready(self._trigger.group)
-            async with self._on_one_server():
-                return await self._take_over(size) if self._may_have_abandoned else await self._read_new(size)
-        except StoreError as error:
-            # The reply may be lost, and then its entries are pending under our name.
-            self._may_have_abandoned = True
-            self._store.notice(error)
-            raise
-
-    async def take(self, count: int, size: int) -> tuple[list[Entry], float]:
-        await self._store.ready(self._trigger.group)
-        await self._write()
-        if self._trigger.ordered and await self._may_have_older_elsewhere():
-            return [], _POLL_SECONDS
-        due, seconds = await (self._due_in_order(count) if self._trigger.ordered else self._due(count))
-        async with self._on_one_server():
-            entries, handled = await self._claim(due, pending.DUE_IDLE_MILLISECONDS, size)
-        self._size.add(-len(entries), -sum(len(entry.record) for entry in entries))
-        if handled:
-            self._last_taken = due[handled - 1]["message_id"]
-        self._seemed_empty = seconds == math.inf
-        if handled < len(due):
-            return entries, 0
-        # Another replica may put back an entry that is due sooner.
-        return entries, seconds if self._seemed_empty else min(seconds, _LONGEST_POLL_SECONDS)
-
-    def keep(self, entry: Entry) -> None:
-        self._size.in_hand[entry.position] = len(entry.record)
-        if entry.progress is None:
-            # After a crash, this tells an edited filter that the earlier one had matched the event.
-            self._claims.keep(entry.position, len(entry.record))
-
-    def finish(self, entry: Entry) -> None:
-        self._size.in_hand.pop(entry.position, None)
-        self._claims.finish(entry.position)
-
-    def put_back(self, entry: Entry, progress: Progress | None, seconds: float) -> None:
-        self._size.in_hand[entry.position] = len(entry.record)
+    def requeue(self, entry: Entry, progress: Progress | None, seconds: float) -> None:
         self._poll_seconds = _POLL_SECONDS
         if progress and progress.last_failure:
-            self._store.last_failures.put((self._trigger.group, entry.position), progress.last_failure)
-        self._claims.put_back(entry.position, pending.count_for(progress, len(entry.record)), seconds)
+            self._store.last_failures.put((self.trigger.group, entry.position), progress.last_failure)
+        super().requeue(entry, progress, seconds)
 
     async def park(self, entry: Entry, reason: str) -> None:
-        await self._store.parked.add(Parked(self._trigger.name, reason, self._store.clock(), entry.record))
+        await self._store.parked.add(Parked(self.trigger.name, reason, self._clock(), entry.record))
         self.finish(entry)
 
-    def is_ours(self, _entry: Entry) -> bool:
-        return True
+    async def take(self, count: int, size: int) -> tuple[list[Entry], float]:
+        async with self._store.using(self) as epoch:
+            due, seconds = await self._due(count)
+            async with self._session.writing:
+                found, tried = await self._session.claim(
+                    self.trigger.group, due, pending.DUE_IDLE_MILLISECONDS, size
+                )
+                entries = self._entries(found, due, epoch)
+                self.in_flight.update(entry.position for entry in entries)
+        self._save_soon()
+        self._last_taken = due[tried - 1]["message_id"] if tried else self._last_taken
+        self._seemed_empty = seconds == math.inf
+        # Another replica may requeue an entry that is due sooner.
+        return entries, seconds if self._seemed_empty else min(seconds, _LONGEST_POLL_SECONDS)
+
+    async def scan(self, start: int, count: int, size: int) -> tuple[list[Entry], bool]:
+        # Before the save, so that all that comes before it has a row.
+        gap = self._store.reader.first_of_gap(self.trigger.group)
+        held = self.in_flight | self._without_row.keys()
+        async with self._store.using(self) as epoch:
+            last, is_all = await self._last_in_order(epoch)
+            last = min(last, gap - 1) if gap else last
+            listed = await self._waiting(id_in(start), count + len(held) + 1)
+            ours = {id_text(id_in(position)) for position in held if epoch_in(position) == epoch}
+            listed = [each for each in listed if each["message_id"] not in ours]
+            in_order = [each for each in listed[:count] if parse_id(each["message_id"]) <= last]
+            found, tried = await self._session.fetch(self.trigger.group, in_order, size)
+        self._save_soon()
+        return self._entries(found, listed, epoch), is_all and not gap and tried == len(listed)
 
     async def restart_attempts(self) -> None:
-        await self._store.ready(self._trigger.group)
-        after = None
-        while page := await self._waiting(after, MOST_AT_ONCE):
-            after = page[-1]["message_id"]
-            await self._claims.restart_attempts(page)
+        async with self._store.using(self):
+            start = 0
+            while page := await self._waiting(start, MOST_AT_ONCE):
+                start = parse_id(page[-1]["message_id"]) + 1
+                pipeline = self._redis.pipeline(transaction=False)
+                for each in page:
+                    if (untried := pending.without_attempts(count := each["times_delivered"])) != count:
+                        # With its idle time, so that one which a replica has taken meanwhile is left alone.
+                        self._make_due(pipeline, [each["message_id"]], each["time_since_delivered"], untried)
+                await pipeline.execute()
 
-    async def keep_up(self) -> None:
-        renewal_seconds = self._store.config.processing_timeout / 4
-        renew_at = monotonic() + renewal_seconds
-        while True:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(renew_at - monotonic()):
-                    await self._claims.has_changes.wait()
-            await asyncio.sleep(_WRITE_SECONDS)
-            try:
-                await self._write()
-                if monotonic() >= renew_at:
-                    await self._claims.renew()
-                    renew_at = monotonic() + renewal_seconds
-            except StoreError:
-                await asyncio.sleep(_PAUSE_AFTER_FAILURE_SECONDS)
+    async def surveyed(self, group: Group, epoch: int) -> None:
+        """Learn of work that others have left, and make abandoned entries wait. Call it while `writing`."""
+        waiting = group.pending.get(pending.WAITING, 0)
+        if not self.is_ordered and waiting and (waiting != self._waiting_at_survey or self._seemed_empty):
+            self.on_waiting(FIRST_POSITION)
+        self._waiting_at_survey = waiting
+        ours = {*self.in_flight, *self.changes, *self._store.reader.positions(group.name)}
+        give_up = monotonic() + _ADOPTING_SECONDS
+        while sum(group.pending.values()) > waiting and monotonic() < give_up:
+            listed, idle = await self._session.abandoned(group.name, ours, epoch, _ADOPTED_AT_ONCE)
+            if not listed:
+                return
+            self.on_waiting(FIRST_POSITION)
+            ids = [each["message_id"] for each in listed]
+            # XCLAIM drops an entry whose record is gone, and only leaves it out of its reply.
+            for left_out in set(ids).difference(await self._make_due(self._redis, ids, idle)):
+                is_gone = not await self._session.stream.page(left_out, left_out)
+                self._session.report_trimmed(group.name, int(is_gone))
+            self.on_waiting(FIRST_POSITION)
 
-    async def close(self) -> None:
-        with contextlib.suppress(StoreError):
-            await self._write()
-            await self._claims.abandon()
-        self._size.in_hand.clear()
-        self.report_missing()
-
-    @contextlib.asynccontextmanager
-    async def _on_one_server(self) -> AsyncIterator[None]:
-        """Notice a new server before any command reaches it, since an id is only true of its own server."""
-        async with self._store.one_server() as server:
-            self.use_server(server)
-            changes = self._server_changes
-            try:
-                yield
-            finally:
-                if self._server_changes != changes:
-                    self._doubt_those_in_hand()
-
-    def _doubt_those_in_hand(self) -> None:
-        self._read_from_former_server |= self._claims.ids
-        self._claims.doubtful |= self._claims.ids
-        self._to_compare |= self._claims.ids
-
-    async def _clear_doubts(self) -> None:
-        """Trust each doubtful id under which the server has the same event, so that it is not repeated."""
-        while self._to_compare:
-            ids = list(self._to_compare)
-            try:
-                found = await self._stream.fetch(ids, _COMPARED_BYTES)
-            except NextEntryTooLarge:
-                found = [(ids[0], {})]
-            for entry_id, fields in found:
-                self._to_compare.discard(entry_id)
-                if (checksum := checksum_in(fields)) and checksum == self._claims.checksums.get(entry_id):
-                    self._claims.doubtful.discard(entry_id)
-
-    async def _write(self) -> None:
-        async with self._on_one_server():
-            await self._clear_doubts()
-            written = await self._claims.write()
-        for each in written.released:
-            self._size.in_hand.pop(each, None)
-            self._may_have_abandoned = True
-            self._has_unread.set()
-        self._store.acknowledged(written.finished)
-        self._size.add(
-            len(written.put_back), sum(self._size.in_hand.pop(each, 0) for each in written.put_back)
-        )
-        self._not_pending |= written.not_pending
-
-    def _report_trimmed(self, events: int) -> None:
-        if events:
-            self._store.on_loss(events, f"pending entries of {self._key[1]} were trimmed by someone else")
-
-    async def _read_new(self, size: int) -> list[Entry]:
-        stream = self._stream
-        if stream.seen.largest > size:
-            self._has_unread.set()
-            raise NextEntryTooLarge(stream.seen.largest + size)
-        count = stream.count_for(size)
-
-        async def read() -> list[RawEntry]:
-            reply = await stream.redis.xreadgroup(
-                self._key[1], self._claims.consumer, {stream.key: ">"}, count
+    def add_writes(self, pipeline: Any, changes: Changes, epoch: int, *, renews: bool) -> list[int | None]:
+        """Add the commands that save these changes. Return, for each, how many requeued ids it must give."""
+        now, finished = self._clock(), []
+        alike: dict[tuple[int | None, int | None], list[bytes]] = defaultdict(list)
+        for position, row in changes.items():
+            if epoch_in(position) != epoch:
+                continue
+            if row is None:
+                finished.append(id_text(id_in(position)))
+            else:
+                idle = None if position in self.in_flight else pending.idle_for((row.due or now) - now)
+                alike[pending.count_for(row.progress, row.size), idle].append(id_text(id_in(position)))
+        if renews:
+            claimed = [at for at in self.in_flight - changes.keys() if epoch_in(at) == epoch]
+            alike |= {(None, None): [id_text(id_in(at)) for at in claimed]} if claimed else {}
+        for (count, idle), ids in alike.items():
+            consumer = self._session.consumer if idle is None else pending.WAITING
+            pipeline.xclaim(
+                *self._key, consumer, 0, ids, idle=idle, retrycount=count, force=bool(count), justid=True
             )
-            return list(reply[0][1]) if reply else []
+        if finished:
+            pipeline.xack(*self._key, *finished)
+        expected = [None if idle is None else len(ids) for (_, idle), ids in alike.items()]
+        return expected + [None] * bool(finished)
 
-        try:
-            found = await stream.limited(read, count, size)
-        except (ReplyTooLarge, NextEntryTooLarge):
-            self._may_have_abandoned = True
-            self._has_unread.set()
-            return []
-        if len(found) == count:
-            self._has_unread.set()
-        self._claims.ids.update(entry_id for entry_id, _ in found)
-        return [entry for entry_id, fields in found if (entry := self._entry(entry_id, fields, None))]
+    def saved(self, changes: Changes) -> None:
+        super().saved(changes)
+        for position, row in changes.items():
+            if (size := self._counted.pop(position, None)) is not None:
+                self.size.add(-1, -size)
+            if row and epoch_in(position) == self._session.epoch:
+                self.size.add(1, row.size)
+                if self.holds(position):
+                    self._counted[position] = row.size
 
-    async def _take_over(self, size: int) -> list[Entry]:
-        """Claim the entries of a replica that died, of TriggerMesh, or of a read whose reply was lost."""
-        abandoned, least_idle = await self._claims.abandoned(self._stream.count_for(size))
-        self._may_have_abandoned = bool(abandoned)
-        if self._trigger.ordered and not abandoned:
-            self._on_waiting()
-        self._has_unread.set()
-        return (await self._claim(abandoned, least_idle, size))[0]
+    def _make_due(self, redis: Any, ids: Sequence[bytes], least_idle: int, count: int | None = None) -> Any:
+        due = pending.DUE_IDLE_MILLISECONDS
+        return redis.xclaim(
+            *self._key, pending.WAITING, least_idle, ids, idle=due, retrycount=count, justid=True
+        )
 
-    async def _claim(self, wanted: list[Pending], least_idle: int, size: int) -> tuple[list[Entry], int]:
-        """Read and claim as many as fit. Return those that we got, and how many were tried."""
-        ids = [each["message_id"] for each in wanted]
-        fitting = _count_that_fits(wanted, size)
-        found = await self._stream.fetch(ids[:fitting] if fitting else ids, size, should_fit=bool(fitting))
-        if gone := [entry_id for entry_id, fields in found if not fields]:
-            # Only what is still pending counts. Another replica may have finished and trimmed the rest.
-            with translated():
-                self._report_trimmed(await self._stream.redis.xack(*self._key, *gone))
-        # Last, since entries that were claimed and then not returned would stay in nobody's hands.
-        present = [entry_id for entry_id, fields in found if fields]
-        won = await self._claims.claim(present, least_idle) if present else set()
-        entries = []
-        for listed, (entry_id, fields) in zip(wanted, found, strict=False):
-            if entry_id in won and (entry := self._entry(entry_id, fields, self._progress_of(listed))):
-                entries.append(entry)
-        return entries, len(found)
+    async def _last_in_order(self, epoch: int) -> tuple[EntryId, bool]:
+        """Return the id up to which no entry can still join the waiting ones, and whether none will.
 
-    async def _may_have_older_elsewhere(self) -> bool:
-        """Whether an ordered trigger has to wait for entries that an earlier instance had in hand."""
-        if self._is_starting:
-            first, last = await self._claims.pending_elsewhere()
-            self._last_pending_at_start = last = self._last_pending_at_start or last
-            self._is_starting = bool(first and last and first <= last)
-        return self._is_starting or self._may_have_abandoned
+        Up to the last waiting id, the reader has read everything. So an entry that is not pending there by
+        the second command has been left in this group, if the group is still a member at the third.
+        """
+        session, reader, group = self._session, self._store.reader, self.trigger.group
+        summary = await self._redis.xpending(*self._key)
+        last = parse_id(summary["max"]) if summary["pending"] else 0
+        if summary["pending"] and await self._has_strays(summary, epoch):
+            return 0, False
+        if group not in reader.served:
+            return last, True
+        elsewhere = await session.first_elsewhere(self._store.membership.reader, reader.positions, epoch)
+        member = (await self._store.membership.members()).get(group)
+        if not (member and member.joined_at and min(member.joined_at) <= reader.served.get(group, -1)):
+            self._store.register_again()
+            return 0, False
+        return (last, True) if elsewhere is None else (min(last, elsewhere - 1), False)
+
+    async def _has_strays(self, summary: dict[str, Any], epoch: int) -> bool:
+        """Whether an earlier instance had entries in flight, which do not wait yet."""
+        if all(each["name"] == pending.WAITING for each in summary["consumers"]):
+            return False
+        group, reader = self.trigger.group, self._store.reader
+        first = await self._session.first_elsewhere(
+            group, lambda: {*self.in_flight, *self.changes, *reader.positions(group)}, epoch
+        )
+        return first is not None
 
     async def _due(self, count: int) -> tuple[list[Pending], float]:
         """Return due entries, going round the queue so that those at its front cannot starve the others."""
@@ -326,67 +241,42 @@ class RedisQueue:
         if self._takes >= _TAKES_BEFORE_STARTING_OVER:
             self._takes = 0
             self._last_taken = None
-        due = await self._waiting(self._last_taken, count, only_due=True)
-        if not due and self._last_taken:
+        start = parse_id(self._last_taken) + 1 if self._last_taken else 0
+        due = await self._waiting(start, count, only_due=True)
+        if not due and start:
             self._last_taken = None
-            due = await self._waiting(None, count, only_due=True)
+            due = await self._waiting(0, count, only_due=True)
         if due:
             self._poll_seconds = _POLL_SECONDS
             return due, 0
         self._poll_seconds = min(self._poll_seconds * _POLL_SLOWDOWN, _LONGEST_POLL_SECONDS)
-        ahead = await self._waiting(None, _LOOKED_AHEAD)
+        ahead = await self._waiting(0, _LOOKED_AHEAD)
         seconds = min(
             (pending.seconds_until_due(each["time_since_delivered"]) for each in ahead), default=math.inf
         )
         return [], min(seconds, self._poll_seconds) if len(ahead) == _LOOKED_AHEAD else seconds
 
-    async def _due_in_order(self, count: int) -> tuple[list[Pending], float]:
-        first = await self._waiting(None, count + 1)
-        for index, each in enumerate(first):
-            seconds = pending.seconds_until_due(each["time_since_delivered"])
-            if seconds or index == count:
-                return first[:index], seconds
-        return first, math.inf
-
-    async def _waiting(self, after: bytes | None, count: int, *, only_due: bool = False) -> list[Pending]:
-        with translated():
-            listed: list[Pending] = await self._stream.redis.xpending_range(
-                *self._key,
-                b"(" + after if after else b"-",
-                "+",
-                count,
-                consumername=pending.WAITING,
-                idle=pending.DUE_IDLE_MILLISECONDS if only_due else None,
-            )
+    async def _waiting(self, first: EntryId, count: int, *, only_due: bool = False) -> list[Pending]:
+        listed: list[Pending] = await self._redis.xpending_range(
+            *self._key,
+            id_text(first),
+            "+",
+            count,
+            consumername=pending.WAITING,
+            idle=pending.DUE_IDLE_MILLISECONDS if only_due else None,
+        )
         return listed
 
-    def _progress_of(self, listed: Pending) -> Progress | None:
-        progress = pending.progress_in(listed["times_delivered"], self._store.clock())
-        if progress and progress.last_failure:
-            remembered = self._store.last_failures.pop((self._trigger.group, listed["message_id"]), None)
-            return structs.replace(progress, last_failure=remembered or progress.last_failure)
-        return progress
-
-    def _entry(self, entry_id: bytes, fields: Fields, progress: Progress | None) -> Entry | None:
-        """Return the entry, or finish it if it lies past the end of the trigger's bounds."""
-        if entry_id in self._claims.doubtful:
-            # It stays pending, and is taken over once the former server's entry has left our hands.
-            return None
-        self._claims.checksums[entry_id] = checksum_in(fields)
-        if self._end and parse_id(entry_id) >= self._end:
-            self._claims.finish(entry_id)
-            return None
-        tracking = {"triggermeshbackendid": entry_id.decode()} if self._store.config.tracking_id else None
-        return Entry(entry_id, record_of(fields), progress, 0, tracking)
-
-
-def _count_that_fits(listed: Sequence[Pending], size: int) -> int:
-    """Count the leading entries whose sizes are known and fit. Raises NextEntryTooLarge."""
-    for index, each in enumerate(listed):
-        needed = pending.size_in(each["times_delivered"])
-        if needed and needed > size and index == 0:
-            raise NextEntryTooLarge(needed)
-        if needed is None or needed > size:
-            return index
-        size -= needed
-    return len(listed)
+    def _entries(self, found: Sequence[RawEntry], listed: Sequence[Pending], epoch: int) -> list[Entry]:
+        self._counted = {at: size for at, size in self._counted.items() if self.holds(at)}
+        rows, entries = {each["message_id"]: each for each in listed}, []
+        for raw in found:
+            row, entry = rows[raw[0]], self._session.entry_of(raw, epoch)
+            entry.due_in = pending.seconds_until_due(row["time_since_delivered"])
+            entry.progress = progress = pending.progress_in(row["times_delivered"], self._clock())
+            if progress and progress.last_failure:
+                remembered = self._store.last_failures.get((self.trigger.group, entry.position))
+                entry.progress = structs.replace(progress, last_failure=remembered or progress.last_failure)
+            self._counted[entry.position] = len(entry.record)
+            entries.append(entry)
+        return entries

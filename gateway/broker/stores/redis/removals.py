@@ -1,8 +1,8 @@
 """The life of a removed trigger's group on Redis, where replicas may disagree about the triggers.
 
 1. An instance that lacks a group's trigger marks the group. An instance that has it takes the mark off.
-2. Once the mark has stayed, the entries that the group had not read at the removal are made pending. Its
-   pending entries are now its whole backlog.
+2. The group leaves the reader: at once if this instance ran the trigger, and else when the mark has stayed.
+   The entries that it had not been served at the removal are made pending, so those are its whole backlog.
 3. When the stream is crowded, the group is moved to the end, so that it keeps no later entry from trimming.
 4. After an hour or more, the broker may drop the group. A replica that still had the trigger is gone by then,
    or has taken the mark off.
@@ -13,8 +13,9 @@ from dataclasses import dataclass
 from time import monotonic
 
 from gateway.broker.stores.redis.client import translated
-from gateway.broker.stores.redis.entries import EntryId, id_after, id_text, parse_id
-from gateway.broker.stores.redis.groups import Group, mark_removed
+from gateway.broker.stores.redis.entries import EntryId, id_at, id_text, parse_id
+from gateway.broker.stores.redis.groups import Group, Survey, mark_removed
+from gateway.broker.stores.redis.membership import Membership
 from gateway.broker.stores.redis.stream import Stream
 
 # A replica that still has the trigger takes the mark off within this time.
@@ -33,22 +34,23 @@ class _Removal:
 
 
 class Removals:
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: Stream, membership: Membership) -> None:
+        self._membership = membership
         self._stream = stream
         self._by_group: dict[str, _Removal] = {}
 
-    def note(self, group: str, last_id: EntryId | None) -> None:
+    def note(self, group: str, last_id: EntryId) -> None:
         """Note that this instance has just stopped running a trigger, and the last entry that it knows of."""
-        self._by_group[group] = _Removal(backlog_end=last_id and id_after(last_id))
+        self._by_group[group] = _Removal(backlog_end=last_id + 1 if last_id else None)
 
     async def follow(
-        self, groups: Sequence[Group], wanted: Collection[str], last_id: EntryId, now: float
+        self, groups: Sequence[Group], wanted: Collection[str], survey: Survey, now: float
     ) -> bool:
         """Do steps 1 and 2. Return whether someone else has taken a mark off."""
         has_other_users = False
         for name in self._by_group.keys() - {group.name for group in groups}:
             del self._by_group[name]
-        removals = {}
+        removals, members = {}, self._membership.members_in(survey)
         for group in groups:
             removal = self._by_group.get(group.name)
             if group.name in wanted:
@@ -65,10 +67,13 @@ class Removals:
                 continue
             removal.was_marked = True
             if group.removed_at is None:
-                removal.backlog_end = removal.backlog_end or id_after(last_id)
+                removal.backlog_end = removal.backlog_end or survey.last_id + 1
+            elif group.name in members:
+                if now - group.removed_at >= SETTLING_SECONDS:
+                    await self._membership.leave([members[group.name]])
             elif not removal.is_collected and now > group.removed_at + 1:
                 # The mark has whole seconds, so going by it includes the rest of that second.
-                end = removal.backlog_end or (int(group.removed_at + 1) * 1000, 0)
+                end = removal.backlog_end or id_at(group.removed_at + 1)
                 removal.is_collected = not await self._collect(group, end)
         return has_other_users
 
@@ -99,13 +104,13 @@ class Removals:
     async def _collect(self, group: Group, end: EntryId) -> bool:
         """Make pending what the group has not read before `end`. Return whether there was any."""
         give_up = monotonic() + _COLLECTING_SECONDS
-        start = id_after(group.last_read)
+        start = group.last_read + 1
         stream = self._stream
         while start < end and monotonic() < give_up:
-            found = await stream.page(id_text(start), f"({id_text(end)}")
+            found = await stream.page(id_text(start), id_text(end - 1))
             if not found:
                 break
             with translated():
                 await stream.redis.xreadgroup(group.raw_name, _CONSUMER, {stream.key: ">"}, len(found))
-            start = id_after(parse_id(found[-1][0]))
-        return start > id_after(group.last_read)
+            start = parse_id(found[-1][0]) + 1
+        return start > group.last_read + 1

@@ -1,18 +1,22 @@
-"""The Redis store: one stream, and a consumer group for each trigger.
+"""The Redis store: one stream, a consumer group that reads it, and another for each trigger.
 
 It needs only stream commands, and no key but the stream and its parked twin, so that a narrow ACL will do.
 """
 
+import math
 import time
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from gateway.bounded_dict import BoundedDict
 from gateway.broker.stores.batcher import Batcher, in_parts
 from gateway.broker.stores.errors import StoreError, StoreFull, StoreUnavailable
 from gateway.broker.stores.progress import Failure
+from gateway.broker.stores.redis import pending
 from gateway.broker.stores.redis.client import (
     RedisClient,
     StreamOrGroupGone,
@@ -21,20 +25,31 @@ from gateway.broker.stores.redis.client import (
 )
 from gateway.broker.stores.redis.config import RedisConfig
 from gateway.broker.stores.redis.durability import Durability
-from gateway.broker.stores.redis.entries import EntryId, fields_for, parse_id
+from gateway.broker.stores.redis.entries import (
+    EntryId,
+    fields_for,
+    id_at,
+    id_in,
+    id_text,
+    parse_id,
+    position_of,
+    record_of,
+    time_of,
+)
 from gateway.broker.stores.redis.group_setup import GroupSetup
 from gateway.broker.stores.redis.groups import Survey, survey
 from gateway.broker.stores.redis.maintenance import Maintenance
+from gateway.broker.stores.redis.membership import Membership, gaps_in
 from gateway.broker.stores.redis.missed_entries import MissedEntries
 from gateway.broker.stores.redis.parked import RedisParked
 from gateway.broker.stores.redis.queue import RedisQueue
+from gateway.broker.stores.redis.reader import Passed, RedisReader
 from gateway.broker.stores.redis.removals import Removals
-from gateway.broker.stores.redis.stranded import RedisStranded
-from gateway.broker.stores.redis.stream import SeenSizes, Stream
-from gateway.broker.stores.redis.trimming import Trimmer
+from gateway.broker.stores.redis.session import Session
 from gateway.broker.stores.registration import Registration
+from gateway.broker.stores.saved_queue import DelayedSave
 from gateway.broker.stores.start_notes import StartNotes
-from gateway.broker.stores.store import Entry, OnLoss
+from gateway.broker.stores.store import FIRST_POSITION, Entry, OnLoss, OnWaiting, Stored
 from gateway.broker.stores.usage import Usage
 from gateway.plan.model import Capacity, Start, TriggerPlan
 from gateway.sinks.networks import Network
@@ -43,9 +58,13 @@ _COMMANDS_AT_ONCE = 512
 _BYTES_AT_ONCE = 4 * 1024 * 1024
 _PARKING_HEADROOM = 4
 _FAILURES_REMEMBERED = 2000
+_SAVE_SECONDS = 0.2
+_MOST_UNSAVED_ENTRIES = 10_000
 
 
 class RedisStore:
+    """A save writes the triggers' rows, and only then acknowledges the entries in the reader's group."""
+
     def __init__(
         self,
         config: RedisConfig,
@@ -55,150 +74,313 @@ class RedisStore:
         on_loss: OnLoss,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        self.config = config
-        self.consumer = consumer
-        self.on_loss = on_loss
         self.clock = clock
-        self.shared_log = None
-        self.last_failures: BoundedDict[tuple[str, bytes], Failure] = BoundedDict(_FAILURES_REMEMBERED)
-        self._client = RedisClient(config, denied)
-        self.redis = self._client.redis
-        self._durability = Durability(self._client, config, config.stream)
-        self.stream = Stream(self.redis, config.stream, SeenSizes())
-        self._trimmer = Trimmer(self.stream)
+        self.last_failures: BoundedDict[tuple[str, int], Failure] = BoundedDict(_FAILURES_REMEMBERED)
+        self._client = client = RedisClient(config, denied)
+        self.redis = client.redis
+        self.session = session = Session(client, config, consumer, on_loss, self._forget_the_server)
+        self._stream = stream = session.stream
+        self.membership = Membership(stream, config.group_prefix)
+        self.reader = RedisReader(session, self.membership.reader, self._others_have_read)
         parked_key = config.parked_stream
         # In a Cluster, the two streams can have different primaries.
-        of_parked = Durability(self._client, config, parked_key) if config.is_cluster else self._durability
+        of_parked = Durability(client, config, parked_key) if config.is_cluster else session.durability
         self.parked = RedisParked(self.redis, parked_key, of_parked)
-        self.stranded = RedisStranded(self.stream, clock, self.acknowledged)
-        self._removals = Removals(self.stream)
-        self._maintenance = Maintenance(
-            config, consumer, self.stream, self._trimmer, self.parked, self.stranded, self._removals
-        )
+        self._removals = Removals(stream, self.membership)
+        self._maintenance = Maintenance(config, stream, self.membership, self.parked, self._removals, clock)
+        self.stranded = self._maintenance.stranded
         self._setup = GroupSetup(self.redis, config.stream, notes, on_loss)
+        self._missed = MissedEntries(stream, on_loss)
         self._groups = Registration(self._register)
+        self._registered_epoch: int | None = None
         self._queues: dict[str, RedisQueue] = {}
         self._appends: Batcher[bytes] = Batcher(self._write)
-        self._missed = MissedEntries(self.stream, on_loss)
-        self._server: str | None = None
-        self._last_id = 0, 0
+        self._renewal_seconds = config.processing_timeout / 4
+        self._renew_at = -math.inf
+        self._delayed_save = DelayedSave(self._save, min(_SAVE_SECONDS, self._renewal_seconds))
+        self._last_id = 0
+
+    @property
+    def end(self) -> int:
+        return position_of(self._last_id + 1, 0)
 
     def configure(self, capacity: Capacity, triggers: Sequence[TriggerPlan]) -> None:
         self._maintenance.capacity = capacity
         self.parked.most_bytes = capacity.max_bytes * _PARKING_HEADROOM
+        self.reader.watches_for_others = any(trigger.ordered or trigger.order_by for trigger in triggers)
         wanted = {trigger.group: trigger.start for trigger in triggers}
         for group in self._groups.wanted.keys() - wanted.keys():
-            self._removals.note(group, self._last_id if any(self._last_id) else None)
-        self._groups.wanted = wanted
-        self._queues = {group: queue for group, queue in self._queues.items() if group in wanted}
+            self._removals.note(group, self._last_id)
+        if wanted != self._groups.wanted:
+            self._groups.wanted = wanted
         self.stranded.removed = {
             group: each for group, each in self.stranded.removed.items() if group not in wanted
         }
 
+    def queue(self, trigger: TriggerPlan, on_waiting: OnWaiting) -> RedisQueue:
+        size = self._maintenance.meter.size_of(trigger.group)
+        queue = self._queues.get(trigger.group) or RedisQueue(self, size, self._delayed_save.request)
+        queue.trigger, queue.on_waiting, queue.size = trigger, on_waiting, size
+        return self._queues.setdefault(trigger.group, queue)
+
     def append(self, records: Sequence[bytes], *, is_reply: bool = False) -> Awaitable[None]:
         return self._appends.submit(records)
 
-    def queue(self, trigger: TriggerPlan, on_waiting: Callable[[], None]) -> RedisQueue:
-        size = self._maintenance.meter.size_of(trigger.group)
-        self._queues[trigger.group] = RedisQueue(self, trigger, size, on_waiting)
-        return self._queues[trigger.group]
+    async def read(self, size: int) -> list[Entry]:
+        await self.reader.wait()
+        if sum(len(each.entries) for each in self.reader.unsaved) > _MOST_UNSAVED_ENTRIES:
+            await self._save()
+        async with self._registered() as epoch:
+            await self.reader.fetch(size, epoch)
+        await self._ready()
+        self._delayed_save.request()
+        return self.reader.unpassed(self._groups.wanted)
 
-    def stored_by_now(self) -> Callable[[Entry], bool]:
-        last_id = self._last_id
-        return lambda entry: parse_id(entry.position) <= last_id
+    def passed(self, entry: Entry) -> None:
+        self.reader.passed(entry)
+        if entry.group is not None and entry.position not in (queue := self._queues[entry.group]).in_flight:
+            # It is pending in the trigger's own group, and is acknowledged there unless it gets a row.
+            queue.changes.setdefault(entry.position, None)
+
+    async def history(self, since: float, until: float, after: str | None) -> list[Stored]:
+        first, last = parse_id(after) + 1 if after else id_at(since), id_at(until) - 1
+        found = await self._stream.page(id_text(first), id_text(last)) if first <= last else []
+        return [Stored(text.decode(), time_of(parse_id(text)), record_of(fields)) for text, fields in found]
 
     async def maintain(self) -> Usage:
         with translated():
             await self._client.primary.check()
-        await self._groups.ensure()
-        try:
-            async with self._durability.one_server():
+        async with self._registered(checks_replicas=True) as epoch:
+            async with self.session.writing:
+                await self._save_all(epoch)
                 found = await self._survey()
-                # After the survey, so that a trigger restored meanwhile keeps every entry in it.
-                wanted = self._groups.wanted
-                for group in found.groups:
-                    if queue := self._queues.get(group.name):
-                        queue.surveyed(group)
-                usage = await self._maintenance.run(found, wanted, self.clock())
-        except StoreError as error:
-            self.notice(error)
-            raise
-        if self._setup.problems or wanted.keys() - {group.name for group in found.groups}:
-            self._groups.done = None
-        return replace(usage, read_problems=dict(self._setup.problems), warnings=self._durability.warnings)
+                await self._act_on(found, epoch)
+            # After the survey, so that a trigger restored meanwhile keeps every entry in it.
+            wanted = self._groups.wanted
+            usage = await self._maintenance.run(found, wanted, self.clock())
+        if wanted.keys() - self._joined(found).keys():
+            self.register_again()
+        warnings = self.session.durability.warnings
+        return replace(usage, read_problems=dict(self._setup.problems), warnings=warnings)
 
     async def drop_backlog(self, group: str) -> bool:
         if group not in self.stranded.removed or group in self._groups.wanted:
             return False
         is_dropped = await self._removals.drop(group)
         if is_dropped:
-            self._trimmer.start_over()
+            self._maintenance.trimmer.start_over()
+            self.register_again()
         return is_dropped
 
     async def close(self) -> None:
         await self._appends.finish()
+        await self._delayed_save.close()
         await self._groups.close()
+        if self._registered_epoch is not None:
+            # This leaves the groups where another replica, or TriggerMesh, can go on at once.
+            with suppress(StoreError):
+                async with self.session.one_server() as epoch, self.session.writing:
+                    await self._save_all(epoch)
+                    await self._act_on(await self._survey(), epoch, is_final=True)
+                    await self.reader.abandon()
         await self._client.close()
 
-    def acknowledged(self, ids: Sequence[bytes]) -> None:
-        self._trimmer.acknowledged(ids)
+    @asynccontextmanager
+    async def using(self, queue: RedisQueue) -> AsyncIterator[int]:
+        async with self._registered() as epoch:
+            if problem := self._setup.problems.get(queue.trigger.group):
+                raise StoreUnavailable(problem)
+            if queue.changes:
+                async with self.session.writing:
+                    await self._save_rows([queue], (), epoch)
+            yield epoch
 
-    def one_server(self) -> AbstractAsyncContextManager[str]:
-        return self._durability.one_server(checks_replicas=False)
+    def register_again(self) -> None:
+        self._groups.done = None
 
-    async def ready(self, group: str) -> None:
-        await self._groups.ensure()
-        if problem := self._setup.problems.get(group):
-            raise StoreUnavailable(problem)
-
-    def notice(self, error: StoreError) -> None:
-        """Have the groups created again if the error shows that Redis has lost them."""
-        if isinstance(error, StreamOrGroupGone):
-            self._groups.done = None
+    # Appending
 
     async def _write(self, records: list[bytes]) -> None:
         for part in in_parts(records, _COMMANDS_AT_ONCE, _BYTES_AT_ONCE):
-            self.stream.seen.largest = max(self.stream.seen.largest, *map(len, part))
+            self._stream.seen.largest = max(self._stream.seen.largest, *map(len, part))
+            self.session.will_write(part)
             last_id = await retried_after_a_failover(partial(self._add_entries, part))
             self._last_id = max(self._last_id, last_id)
             self._maintenance.meter.appended(len(part), sum(map(len, part)))
-            for queue in self._queues.values():
-                queue.appended()
+            self.reader.appended()
 
     async def _add_entries(self, records: list[bytes]) -> EntryId:
         """Return the last entry's id, once the primary and its replicas have them all."""
         await self._groups.ensure()
         # In a stream made by the write, there would be no group to deliver the event.
-        command = "XADD", self.stream.key, b"NOMKSTREAM", b"*"
+        command = "XADD", self._stream.key, b"NOMKSTREAM", b"*"
         try:
-            ids = await self._durability.write((*command, *fields_for(record)) for record in records)
+            ids = await self.session.durability.write((*command, *fields_for(record)) for record in records)
         except StoreError as error:
             self._maintenance.is_out_of_memory = isinstance(error, StoreFull)
             raise
         if None in ids:
-            self._groups.done = None
+            self.register_again()
             raise StreamOrGroupGone("the stream is gone from Redis")
         return parse_id(ids[-1])
 
-    async def _register(self, groups: Mapping[str, Start]) -> None:
-        async with self._durability.one_server():
-            await self._setup.run(groups)
-        async with self._durability.one_server():
+    # Saving
+
+    async def _save(self) -> None:
+        try:
+            async with self._registered() as epoch, self.session.writing:
+                await self._save_all(epoch)
+        finally:
+            if any(queue.in_flight for queue in self._queues.values()):
+                # Their claims have to be renewed, and their ends saved.
+                self._delayed_save.request()
+
+    async def _save_all(self, epoch: int) -> None:
+        unsaved = self.reader.unsaved
+        passed = [Passed(each.served, list(each.entries)) for each in unsaved]
+        await self._save_rows(list(self._queues.values()), passed, epoch)
+        if ids := [id_text(id_in(at)) for each in passed for at, _ in each.entries]:
+            await self.redis.xack(self._stream.key, self.membership.reader, *ids)
+        for each, saved in zip(unsaved, passed, strict=False):
+            del each.entries[: len(saved.entries)]
+        while len(unsaved) > 1 and not unsaved[0].entries:
+            unsaved.popleft()
+
+    async def _save_rows(self, queues: Iterable[RedisQueue], passed: Sequence[Passed], epoch: int) -> None:
+        """Write these queues' changes, and leave the passed entries for the members that did not get them."""
+        if epoch != self.session.epoch:
+            raise StoreUnavailable("Redis: the primary changed during a save")
+        pipeline = self.redis.pipeline(transaction=False)
+        if renews := bool(passed) and time.monotonic() >= self._renew_at:
+            self._renew_at = time.monotonic() + self._renewal_seconds
+        changes = {queue: queue.changes_to_save() for queue in queues}
+        expected = [
+            (queue.trigger.group, count)
+            for queue, rows in changes.items()
+            if (rows or (renews and queue.in_flight)) and queue.trigger.group in self._setup.created
+            for count in queue.add_writes(pipeline, rows, epoch, renews=renews)
+        ]
+        if any(each.entries for each in passed):
+            await self._leave_for_others(pipeline, passed)
+        for (group, count), reply in zip(expected, await pipeline.execute(), strict=False):
+            # XCLAIM makes no row for an entry that is gone, and only leaves it out of its reply.
+            self.session.report_trimmed(group, count - len(reply) if count else 0)
+        for queue, rows in changes.items():
+            if rows:
+                queue.saved(rows)
+                self._maintenance.trimmer.acknowledged(id_in(at) for at, row in rows.items() if row is None)
+
+    async def _leave_for_others(self, pipeline: Any, passed: Sequence[Passed]) -> None:
+        """Make the entries wait, unfiltered, for each trigger that only another replica knows."""
+        members = await self.membership.members()
+        for served, entries in passed:
+            for group in members.keys() - served.keys():
+                member, alike = members[group], defaultdict(list)
+                for position, size in entries if member.first_marks else ():
+                    if id_in(position) > min(member.joined_at, default=0):
+                        alike[pending.count_for(None, size)].append(id_text(id_in(position)))
+                for count, ids in alike.items():
+                    pipeline.xclaim(
+                        *(self._stream.key, group.encode(errors="surrogateescape"), pending.WAITING, 0, ids),
+                        idle=pending.DUE_IDLE_MILLISECONDS,
+                        retrycount=count,
+                        force=True,
+                        justid=True,
+                    )
+
+    # Keeping the groups in step with the triggers
+
+    async def _ready(self) -> None:
+        await self._groups.ensure()
+        while self._registered_epoch != self.session.epoch:
+            self.register_again()
+            await self._groups.ensure()
+
+    @asynccontextmanager
+    async def _registered(self, *, checks_replicas: bool = False) -> AsyncIterator[int]:
+        """Give the epoch of a server on which the groups are set up, and run the block on that server."""
+        try:
+            while True:
+                await self._ready()
+                async with self.session.one_server(checks_replicas=checks_replicas) as epoch:
+                    if epoch == self._registered_epoch:
+                        yield epoch
+                        return
+        except StreamOrGroupGone:
+            self.register_again()
+            raise
+
+    async def _register(self, wanted: Mapping[str, Start]) -> None:
+        membership = self.membership
+        async with self.session.one_server(checks_replicas=True) as epoch, self.session.writing:
+            # The marks of a group that is gone must not count for one that is made in its place.
+            members = await membership.members()
+            existing = await self._setup.existing_groups()
+            await membership.leave(members[name] for name in members.keys() - existing)
+            await self._setup.run(wanted, existing)
+            if self._registered_epoch not in (None, epoch):
+                await self._missed.reset_counts([membership.reader, *wanted])
+            await self._save_all(epoch)
+            self._queues = {
+                name: queue
+                for name, queue in self._queues.items()
+                if name in {*existing, *self._groups.wanted}
+            }
+
+            found = await self._survey()
+            members = membership.members_in(found)
+            # At the start, any other member was most likely removed while no gateway ran.
+            ran = members if self._registered_epoch is None else self.reader.served
+            if removed := (members.keys() & ran.keys()) - wanted.keys():
+                await membership.move_along(found, is_final=True)
+                await membership.leave(members[name] for name in removed)
+            if wanted:
+                await membership.create_reader(found)
+                found = await self._survey()
+            if membership.reader in found.groups:
+                unjoined = (wanted.keys() & self._setup.created) - self._joined(found).keys()
+                await membership.join(found.groups[name] for name in unjoined & found.groups.keys())
+                found = await self._survey() if unjoined else found
+            self.reader.serve({name: after for name, after in self._joined(found).items() if name in wanted})
             # Before any read, which would hide that entries were trimmed unread.
-            await self._survey()
+            await self._act_on(found, epoch)
+            self._registered_epoch = epoch
+
+    def _joined(self, found: Survey) -> dict[str, EntryId]:
+        """Return, for each group that has joined the reader, the id after which the reader serves it."""
+        return {
+            name: max(min(member.joined_at), found.groups[name].last_read)
+            for name, member in self.membership.members_in(found).items()
+            if member.joined_at and name in found.groups
+        }
 
     async def _survey(self) -> Survey:
-        server = self._durability.server
-        if self._server not in (None, server):
-            await self._missed.reset_counts(self._groups.wanted)
-        self._server = server
-        for queue in self._queues.values():
-            queue.use_server(self._durability.server)
-        found = await survey(self.redis, self.config.stream, dict(self._setup.starts))
-        # If a connection was lost meanwhile, the next survey first finds out whether the server is new.
-        if self._durability.is_current:
-            self._missed.report(found, self._groups.wanted)
-            for queue in self._queues.values():
-                queue.report_missing()
+        found = await survey(self.redis, self._stream.key, self.membership.reader, dict(self._setup.starts))
         self._last_id = max(self._last_id, found.last_id)
         return found
+
+    async def _act_on(self, found: Survey, epoch: int, *, is_final: bool = False) -> None:
+        """Tell the reader and the queues of work that others have left, and move the groups along."""
+        reader = self.membership.reader
+        wanted = self._groups.wanted.keys() & self._setup.created & found.groups.keys()
+        found.gaps = gaps_in(found, self.membership.members_in(found), self._groups.wanted)
+        # If a connection was lost meanwhile, the next survey first finds out whether the server is new.
+        if self.session.durability.is_current:
+            self._missed.report(found, {reader, *found.gaps} if wanted else ())
+        gaps = {name: gap for name, gap in found.gaps.items() if name in wanted}
+        for name in self.reader.surveyed(found.groups.get(reader), gaps) & self._queues.keys():
+            self._queues[name].on_waiting(position_of(gaps[name].start, 0))
+        for name in wanted & self._queues.keys():
+            await self._queues[name].surveyed(found.groups[name], epoch)
+        await self.membership.move_along(found, is_final=is_final)
+
+    def _others_have_read(self, position: int) -> None:
+        for queue in self._queues.values():
+            if queue.is_ordered:
+                queue.on_waiting(position)
+
+    def _forget_the_server(self) -> None:
+        self.reader.forget_the_server()
+        self.membership.forget_the_server()
+        for queue in self._queues.values():
+            queue.on_waiting(FIRST_POSITION)

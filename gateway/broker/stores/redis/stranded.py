@@ -1,11 +1,11 @@
 """The backlogs of removed triggers on Redis, which are the pending entries of their groups."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from gateway.broker.stores import records
 from gateway.broker.stores.redis.client import translated
-from gateway.broker.stores.redis.entries import id_text, parse_id, record_of
+from gateway.broker.stores.redis.entries import EntryId, id_text, parse_id, record_of
 from gateway.broker.stores.redis.removals import SETTLING_SECONDS
 from gateway.broker.stores.redis.stream import MOST_AT_ONCE, PAGE_BYTES, Stream
 from gateway.broker.stores.store import NextEntryTooLarge
@@ -16,7 +16,7 @@ class RedisStranded:
     """Lists and removes the events of those backlogs. An id is `ENTRY_ID/GROUP`."""
 
     def __init__(
-        self, stream: Stream, clock: Callable[[], float], on_acknowledged: Callable[[Sequence[bytes]], None]
+        self, stream: Stream, clock: Callable[[], float], on_acknowledged: Callable[[Iterable[EntryId]], None]
     ) -> None:
         self.removed: Mapping[str, RemovedTrigger] = {}
         """By group, as of the last survey."""
@@ -29,7 +29,7 @@ class RedisStranded:
         for group, removed in sorted(self._settled().items()):
             if group < last_group:
                 continue
-            start = f"({id_text(parse_id(last_id))}" if group == last_group else "-"
+            start = id_text(parse_id(last_id) + 1 if group == last_group else 0)
             with translated():
                 listed = await self._stream.redis.xpending_range(
                     self._stream.key, group, start, "+", MOST_AT_ONCE
@@ -53,7 +53,7 @@ class RedisStranded:
         for group in by_group.keys() & self._settled().keys():
             with translated():
                 await self._stream.redis.xack(self._stream.key, group, *by_group[group])
-            self._on_acknowledged(by_group[group])
+            self._on_acknowledged(map(parse_id, by_group[group]))
 
     def _settled(self) -> dict[str, RemovedTrigger]:
         now = self._clock()

@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from gateway.broker.stores.redis.client import translated
@@ -39,9 +40,6 @@ class Stream:
         self.seen = seen
         self._mean_size = 4096.0
 
-    def for_another_reader(self) -> "Stream":
-        return Stream(self.redis, self.key, self.seen)
-
     def count_for(self, size: int) -> int:
         return max(1, min(MOST_AT_ONCE, int(size / (max(self._mean_size, self.seen.written.mean) * 1.5))))
 
@@ -75,16 +73,18 @@ class Stream:
                 return await self._each_of(ids)
         return await self._shrinking(lambda count: self._each_of(ids[:count]), len(ids), size)
 
-    async def page(self, start: str, end: str) -> list[RawEntry]:
+    async def first_of(self, start: bytes, end: bytes, size: int) -> list[RawEntry]:
+        """Return the first entries of a range that fit. Raises NextEntryTooLarge."""
+        return await self._shrinking(partial(self.redis.xrange, self.key, start, end), MOST_AT_ONCE, size)
+
+    async def page(self, start: bytes, end: bytes) -> list[RawEntry]:
         """Return the first entries of a range: a few MiB of them, or one of any size."""
-
-        async def read(count: int) -> list[RawEntry]:
-            return list(await self.redis.xrange(self.key, start, end, count))
-
         try:
-            return await self._shrinking(read, MOST_AT_ONCE, PAGE_BYTES)
+            return await self.first_of(start, end, PAGE_BYTES)
         except NextEntryTooLarge:
-            return await self.limited(lambda: read(1), 1, _LARGEST_ENTRY_BYTES)
+            return await self.limited(
+                partial(self.redis.xrange, self.key, start, end, 1), 1, _LARGEST_ENTRY_BYTES
+            )
 
     async def _each_of(self, ids: Sequence[bytes]) -> list[RawEntry]:
         pipeline = self.redis.pipeline(transaction=False)
@@ -102,7 +102,7 @@ class Stream:
         while True:
             count = min(count, self.count_for(size))
             try:
-                return await self.limited(lambda count=count: read(count), count, size)  # type: ignore[misc]
+                return await self.limited(partial(read, count), count, size)
             except ReplyTooLarge:
                 count = max(count // 4, 1)
 

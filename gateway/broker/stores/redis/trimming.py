@@ -1,10 +1,10 @@
 """Removes finished entries from a stream, also from between unfinished ones."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from time import monotonic
 
 from gateway.broker.stores.redis.client import translated
-from gateway.broker.stores.redis.entries import EntryId, id_after, id_text, parse_id
+from gateway.broker.stores.redis.entries import EntryId, id_text, parse_id
 from gateway.broker.stores.redis.groups import Group
 from gateway.broker.stores.redis.stream import MOST_AT_ONCE, Stream
 
@@ -21,17 +21,17 @@ class Trimmer:
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
-        self._swept: EntryId = 0, 0
+        self._swept: EntryId = 0
         self._acknowledged: set[EntryId] = set()
 
-    def acknowledged(self, ids: Sequence[bytes]) -> None:
-        if self._swept > (0, 0):
-            self._acknowledged.update(each for each in map(parse_id, ids) if each <= self._swept)
+    def acknowledged(self, ids: Iterable[EntryId]) -> None:
+        if self._swept:
+            self._acknowledged.update(each for each in ids if each <= self._swept)
         if len(self._acknowledged) > _MOST_REMEMBERED:
             self.start_over()
 
     def start_over(self) -> None:
-        self._swept = 0, 0
+        self._swept = 0
         self._acknowledged.clear()
 
     async def trim(
@@ -40,7 +40,7 @@ class Trimmer:
         """Remove finished entries up to `read_by_all` that lie before `before`. Return their number."""
         busy = [group for group in groups if group.first_pending]
         first_unfinished = min(
-            [id_after(read_by_all), *(group.first_pending for group in busy if group.first_pending)]
+            [read_by_all + 1, *(group.first_pending for group in busy if group.first_pending)]
         )
         with translated():
             removed = await self._stream.redis.xtrim(
@@ -62,8 +62,8 @@ class Trimmer:
         return int(removed)
 
     async def _sweep_on(self, first_unfinished: EntryId, end: EntryId) -> list[EntryId]:
-        start = max(id_after(self._swept), first_unfinished)
-        found = await self._stream.page(id_text(start), f"({id_text(end)}") if start < end else []
+        start = max(self._swept + 1, first_unfinished)
+        found = await self._stream.page(id_text(start), id_text(end - 1)) if start < end else []
         ids = [parse_id(entry_id) for entry_id, _ in found]
         self._swept = max([self._swept, *ids])
         return ids

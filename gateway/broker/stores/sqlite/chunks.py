@@ -12,7 +12,7 @@ import msgspec
 
 from gateway.broker.stores import records
 from gateway.broker.stores.batcher import in_parts
-from gateway.broker.stores.store import NextEntryTooLarge
+from gateway.broker.stores.store import Entry, NextEntryTooLarge
 from gateway.broker.stores.usage import Amount
 
 _ROW_RECORDS = 128
@@ -81,32 +81,33 @@ class Chunks:
             for index, record in enumerate(row)
         ]
 
-    def read(self, start: int, end: int, count: int, size: int) -> tuple[list[tuple[int, bytes]], int]:
-        """Return records with their positions, and the position after them. Raises NextEntryTooLarge.
+    def read(self, start: int, end: int, count: int, size: int) -> tuple[list[Entry], int]:
+        """Return the first entries of a range, and the position after them. Raises NextEntryTooLarge.
 
         Rows are read whole, so the last row may take the result past `count`, but never past `size`.
         """
-        found: list[tuple[int, bytes]] = []
+        found: list[Entry] = []
         for chunk in self.between(start, end):
             if chunk.size > size and not found:
                 raise NextEntryTooLarge(chunk.size)
             if chunk.size > size or len(found) >= count:
                 return found, chunk.first
             size -= chunk.size
-            found += [
-                pair for pair in enumerate(self.records_of(chunk), chunk.first) if start <= pair[0] < end
-            ]
+            found += self.entries_of(chunk, start, end)
         return found, end
 
-    def fetch(self, positions: Iterable[int]) -> Iterator[bytes | None]:
-        """Yield the record at each position, or None if it is gone. Neighbours share one read."""
-        first = 0
+    def entries_of(self, chunk: Chunk, start: int, end: int) -> list[Entry]:
+        row = enumerate(self.records_of(chunk), chunk.first)
+        return [Entry(at, record, chunk.stored_at, True) for at, record in row if start <= at < end]
+
+    def fetch(self, positions: Iterable[int]) -> Iterator[tuple[bytes, float] | None]:
+        """Yield each position's record with its time, or None if it is gone. Neighbours share one read."""
+        first, stored_at = 0, 0.0
         row: list[bytes] = []
         for position in positions:
-            if not first <= position < first + len(row):
-                chunk = self.holding(position)
-                first, row = (chunk.first, self.records_of(chunk)) if chunk else (0, [])
-            yield row[position - first] if first <= position < first + len(row) else None
+            if not first <= position < first + len(row) and (chunk := self.holding(position)):
+                first, stored_at, row = chunk.first, chunk.stored_at, self.records_of(chunk)
+            yield (row[position - first], stored_at) if first <= position < first + len(row) else None
 
     def delete(self, chunk: Chunk) -> None:
         self._db.execute("DELETE FROM chunks WHERE first = ?", (chunk.first,))
@@ -122,11 +123,16 @@ class Chunks:
 
     def position_at(self, time: float) -> int:
         """Return the position after the last record that was stored before this time."""
-        query = (
-            "SELECT first + count FROM chunks WHERE first > 0 AND stored_at < ? ORDER BY first DESC LIMIT 1"
-        )
-        row = self._db.execute(query, (time,)).fetchone()
-        return int(row[0]) if row else 1
+        query = "SELECT first + count, stored_at FROM chunks WHERE first >= ? ORDER BY first LIMIT 1"
+        # Times grow along the log, so halving finds the place. An index would cost each append a page.
+        found, low, high = 1, 1, self.end()
+        while low < high:
+            row = self._db.execute(query, (middle := (low + high) // 2,)).fetchone()
+            if row and row[1] < time:
+                found = low = row[0]
+            else:
+                high = middle
+        return found
 
     def amount(self, start: int, end: int) -> Amount:
         """Measure a part of the log. The size of a long part is estimated from its beginning."""

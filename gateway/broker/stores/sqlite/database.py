@@ -6,17 +6,20 @@ from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
+from gateway.broker.stores.saved_queue import Changes
 from gateway.broker.stores.sqlite import salvage, schema
 from gateway.broker.stores.sqlite.chunks import Chunks, in_rows
 from gateway.broker.stores.sqlite.migration import migrate
 from gateway.broker.stores.sqlite.totals import read_totals, start_counting
 from gateway.broker.stores.sqlite.triggers import Triggers
 from gateway.broker.stores.sqlite.trimming import Trimmer
-from gateway.broker.stores.sqlite.waiting import Row, Waiting
+from gateway.broker.stores.sqlite.waiting import Waiting
+from gateway.broker.stores.store import FIRST_POSITION, NextEntryTooLarge, Stored
 from gateway.broker.stores.usage import Amount, Backlog, RemovedTrigger, Usage
 from gateway.plan.model import Capacity, Start
 
-READ_AT_ONCE = 256
+_PAGE_EVENTS = 256
+_PAGE_BYTES = 2 * 1024 * 1024
 # Finished events are trimmed early once the whole log is over this fraction of the cap.
 _TRIM_DOWN_TO = 0.9
 _FREE_BYTES_KEPT = 8 * 1024 * 1024
@@ -24,15 +27,25 @@ _BYTES_RETURNED_AT_ONCE = 32 * 1024 * 1024
 _ROWS_DROPPED_AT_ONCE = 10_000
 
 
-class Changes(NamedTuple):
+class Unsaved(NamedTuple):
     """What has happened in memory since the last save."""
 
     cursor: int | None
     """None if the reader has not begun."""
-    rows: Mapping[str, Mapping[int, Row | None]]
-    """By trigger and position. None stands for a finished event."""
+    gaps: Mapping[str, tuple[range, int]]
+    """By trigger, its gap and the position that the reader has reached in it."""
+    rows: Mapping[str, Changes]
     triggers: Mapping[str, Start] | None
     """None if they are as before."""
+
+
+class Places(NamedTuple):
+    """Where the log, the reader and the triggers stand."""
+
+    end: int
+    cursor: int
+    starts: dict[str, int]
+    gaps: dict[str, range]
 
 
 class Database:
@@ -77,10 +90,11 @@ class Database:
         self.end = end
         return first
 
-    def save(self, changes: Changes, now: float) -> None:
+    def save(self, changes: Unsaved, now: float) -> None:
         # After a rebuild, the saved cursor can be ahead of the reader's.
         cursor = max(changes.cursor or 0, self.cursor)
-        if cursor == self.cursor and not changes.rows and changes.triggers is None:
+        narrowed = {name: each for name, each in changes.gaps.items() if each[0].start != each[1]}
+        if cursor == self.cursor and not (changes.rows or narrowed) and changes.triggers is None:
             return
         with schema.transaction(self._db):
             finished: set[int] = set()
@@ -93,20 +107,23 @@ class Database:
             self._trimmer.release(finished)
             if cursor != self.cursor:
                 self._db.execute("UPDATE log_state SET cursor = ?", (cursor,))
+            for name, (gap, reached) in narrowed.items():
+                self.triggers.narrow(name, gap, reached)
             if changes.triggers is not None:
                 self.triggers.register(changes.triggers, cursor, self.end, now)
         self.cursor = cursor
 
-    def read_gap(self, trigger: str, size: int, now: float) -> list[tuple[int, bytes]] | None:
-        """Move the start of a trigger's first gap into `waiting`, and return it. None if there is no gap."""
-        gap = next((each for each in self.triggers.gaps() if each.trigger == trigger), None)
-        if gap is None:
-            return None
-        found, after = self.chunks.read(gap.start, gap.end, READ_AT_ONCE, size)
-        with schema.transaction(self._db):
-            added = self.waiting.add_unfiltered(trigger, found, now)
-            self.triggers.narrow(gap, after)
-        return [pair for pair in found if pair[0] in added]
+    def places(self) -> Places:
+        return Places(self.end, self.cursor, self.triggers.starts_after(self.cursor), self.triggers.gaps())
+
+    def history(self, since: float, until: float, after: int | None) -> list[Stored]:
+        start = self.chunks.position_at(since) if after is None else after + 1
+        end = self.chunks.position_at(until)
+        try:
+            found, _ = self.chunks.read(start, end, _PAGE_EVENTS, _PAGE_BYTES)
+        except NextEntryTooLarge as error:
+            found, _ = self.chunks.read(start, end, 1, error.size)
+        return [Stored(str(entry.position), entry.stored_at, entry.record) for entry in found]
 
     def delete(self, rows: Collection[tuple[str, int]]) -> None:
         """Delete rows, given by trigger and position, that are parked or whose trigger is removed."""
@@ -122,7 +139,7 @@ class Database:
         if trigger not in self.triggers.removal_times():
             return False
         with schema.transaction(self._db):
-            while rows := self.waiting.first(trigger, _ROWS_DROPPED_AT_ONCE, in_order=True):
+            while rows := self.waiting.first(trigger, _ROWS_DROPPED_AT_ONCE, FIRST_POSITION):
                 positions = [row.position for row in rows]
                 self.waiting.delete(trigger, positions)
                 self._trimmer.release(positions)
@@ -172,16 +189,16 @@ class Database:
         gaps = self.triggers.gaps()
         unread = self.chunks.amount(self.cursor, self.end)
         unread_since = self._stored_at(self.cursor)
-        in_gaps = {gap: self.chunks.amount(gap.start, gap.end) for gap in gaps}
+        in_gaps = {name: self.chunks.amount(gap.start, gap.stop) for name, gap in gaps.items()}
 
         def backlog(name: str, *, is_removed: bool) -> Backlog:
             held = totals.waiting.get(name, Amount())
-            own_gaps = [gap for gap in gaps if gap.trigger == name]
-            events = held.events + sum(in_gaps[gap].events for gap in own_gaps)
+            events = held.events + in_gaps.get(name, Amount()).events
             starts = (
-                [row.position for row in self.waiting.first(name, 1, in_order=True)] if held.events else []
+                [row.position for row in self.waiting.first(name, 1, FIRST_POSITION)] if held.events else []
             )
-            oldest = min(map(self._stored_at, starts + [gap.start for gap in own_gaps]), default=math.inf)
+            starts += [gaps[name].start] if name in gaps else []
+            oldest = min(map(self._stored_at, starts), default=math.inf)
             if not is_removed:
                 events += unread.events
                 oldest = min(oldest, unread_since)

@@ -10,10 +10,11 @@ import time
 
 from gateway.broker.stores import records
 from gateway.broker.stores.progress import UNTRIED
+from gateway.broker.stores.saved_queue import Row
 from gateway.broker.stores.sqlite.chunks import Chunks
 from gateway.broker.stores.sqlite.schema import DELIVERY_TABLES
 from gateway.broker.stores.sqlite.triggers import Triggers
-from gateway.broker.stores.sqlite.waiting import Row, Waiting
+from gateway.broker.stores.sqlite.waiting import Waiting
 
 
 def migrate(db: sqlite3.Connection) -> None:
@@ -36,8 +37,8 @@ def _move_cursors(db: sqlite3.Connection) -> None:
     for name, next_position, pending, removed_at in cursors:
         triggers.add(name, end)
         positions = json.loads(pending)
-        for position, record in zip(positions, chunks.fetch(positions), strict=True):
-            waiting.add_unfiltered(name, [(position, record or b"")], due=0)
+        sizes = [len(stored[0]) if stored else 0 for stored in chunks.fetch(positions)]
+        waiting.write(name, [Row(at, size, 0, None) for at, size in zip(positions, sizes, strict=True)])
         if removed_at is None:
             triggers.add_gap(name, next_position, end)
         else:

@@ -11,17 +11,20 @@ from typing import TypeVar
 
 from gateway.broker.stores.batcher import Batcher
 from gateway.broker.stores.errors import StoreFull
-from gateway.broker.stores.sqlite.database import Changes, Database
+from gateway.broker.stores.saved_queue import DelayedSave
+from gateway.broker.stores.sqlite.database import Database, Places, Unsaved
+from gateway.broker.stores.sqlite.parked import SqliteParked
 from gateway.broker.stores.sqlite.queue import SqliteQueue
 from gateway.broker.stores.sqlite.reader import SqliteReader
-from gateway.broker.stores.sqlite.shelves import SqliteShelf
 from gateway.broker.stores.sqlite.thread import DatabaseThread
-from gateway.broker.stores.store import Entry, OnLoss
+from gateway.broker.stores.store import FIRST_POSITION, OnLoss, OnWaiting, Stored
 from gateway.broker.stores.usage import Usage
 from gateway.plan.model import Capacity, Start, TriggerPlan
 
 T = TypeVar("T")
 
+# After a requeue. Finished events wait for the save in each `maintain`.
+_SAVE_SECONDS = 0.05
 _MOST_UNSAVED_ROWS = 20_000
 _READS_BETWEEN_COUNTS = 8
 _SECONDS_BETWEEN_FOLDER_CHECKS = 5
@@ -41,15 +44,17 @@ class SqliteStore:
         self.on_loss = on_loss
         self.clock = clock
         self._thread = DatabaseThread(folder, on_loss)
-        self.shared_log = SqliteReader(self._thread, self._save_before_reading, on_loss)
-        self.parked = SqliteShelf(self, is_of_removed_triggers=False)
-        self.stranded = SqliteShelf(self, is_of_removed_triggers=True)
+        self.reader = SqliteReader(self._thread, self._save_before_reading, on_loss)
+        self.read, self.passed = self.reader.read, self.reader.passed
+        self.parked = SqliteParked(self, is_of_removed_triggers=False)
+        self.stranded = SqliteParked(self, is_of_removed_triggers=True)
         self._capacity = Capacity()
         self._wanted: Mapping[str, Start] = {}
         self._registered: Mapping[str, Start] | None = None
         self._queues: dict[str, SqliteQueue] = {}
         self._appends: Batcher[bytes] = Batcher(self._write)
         self._saving = asyncio.Lock()
+        self._delayed_save = DelayedSave(self.save, _SAVE_SECONDS)
         self._reads = 0
         self._openings_seen = 0
         self._folder_checked_at = -math.inf
@@ -65,18 +70,18 @@ class SqliteStore:
             raise StoreFull("the disk is full")
         return self._appends.submit(records)
 
-    def queue(self, trigger: TriggerPlan, on_waiting: Callable[[], None]) -> SqliteQueue:
-        # One object serves a trigger through its edits, so that unsaved changes carry over.
-        queue = self._queues.setdefault(trigger.group, SqliteQueue(self, trigger.group))
-        queue.is_ordered = trigger.ordered
-        queue.bounds = trigger.start.bounds
-        queue.on_waiting = on_waiting
-        queue.look_again()
-        return queue
+    def queue(self, trigger: TriggerPlan, on_waiting: OnWaiting) -> SqliteQueue:
+        queue = self._queues.get(trigger.group) or SqliteQueue(self, self._delayed_save.request)
+        queue.trigger, queue.on_waiting = trigger, on_waiting
+        return self._queues.setdefault(trigger.group, queue)
 
-    def stored_by_now(self) -> Callable[[Entry], bool]:
-        end = self._thread.end or 0
-        return lambda entry: bool(entry.position < end)
+    @property
+    def end(self) -> int:
+        return self._thread.end or FIRST_POSITION
+
+    async def history(self, since: float, until: float, after: str | None) -> list[Stored]:
+        position = int(after) if after else None
+        return await self.call(lambda database: database.history(since, until, position))
 
     async def maintain(self) -> Usage:
         capacity, triggers, thread = self._capacity, self._wanted, self._thread
@@ -98,7 +103,7 @@ class SqliteStore:
         if self._openings_seen != thread.openings:
             self._openings_seen = thread.openings
             for queue in self._queues.values():
-                queue.look_again()
+                queue.on_waiting(FIRST_POSITION)
         return replace(await self.call(lambda database: database.measure(triggers)), displaced=displaced)
 
     async def drop_backlog(self, group: str) -> bool:
@@ -110,6 +115,7 @@ class SqliteStore:
 
     async def close(self) -> None:
         await self._appends.finish()
+        await self._delayed_save.close()
         try:
             if self._thread.end is not None:
                 await self.save()
@@ -130,26 +136,22 @@ class SqliteStore:
         async with self._saving:
             now = self.clock()
             wanted = self._wanted
-            queues = {queue: (group, queue.changes_to_save(now)) for group, queue in self._queues.items()}
-            changes = Changes(
-                cursor=self.shared_log.cursor,
-                rows={group: rows for group, rows in queues.values() if rows},
+            rows = {group: each for group, queue in self._queues.items() if (each := queue.changes_to_save())}
+            unsaved = Unsaved(
+                cursor=self.reader.cursor,
+                gaps=self.reader.gaps_to_save(),
+                rows=rows,
                 triggers=None if wanted is self._registered else wanted,
             )
 
-            def write(database: Database) -> tuple[int, int, dict[str, int]]:
-                database.save(changes, now)
-                return database.cursor, database.end, database.triggers.starts_after(database.cursor)
+            def write(database: Database) -> Places:
+                database.save(unsaved, now)
+                return database.places()
 
-            cursor, end, self.shared_log.starts = await self._thread.call(write)
-            # The log may reach further than any append has reported: at the start, or after a time-out.
-            self.shared_log.log_reaches(end)
-            if self.shared_log.cursor is None:
-                self.shared_log.cursor = cursor
+            self.reader.saved(await self._thread.call(write), unsaved.gaps)
             self._registered = wanted
-            for queue, (_, rows) in queues.items():
-                if rows:
-                    queue.saved(rows)
+            for group in rows.keys() & self._queues.keys():
+                self._queues[group].saved(rows[group])
 
     async def _save_before_reading(self) -> None:
         """Save a change of the triggers, or a great many rows, before the reader goes on."""
@@ -166,4 +168,4 @@ class SqliteStore:
     async def _write(self, records: list[bytes]) -> None:
         now = self.clock()
         first = await self.call(lambda database: database.append(records, now))
-        self.shared_log.appended(first, records)
+        self.reader.appended(first, records, now)

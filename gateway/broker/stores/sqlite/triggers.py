@@ -1,25 +1,15 @@
 """The tables `triggers` and `gaps`: which part of the log each trigger has still to see.
 
 A trigger has a gap where the reader passed events without it. That happens when the trigger begins in the
-past, and while it is removed. The trigger reads its gaps for itself.
+past, and while it is removed. That part is read again, for this trigger alone.
 """
 
 import sqlite3
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from gateway.broker.stores.sqlite.chunks import Chunks
 from gateway.broker.stores.sqlite.waiting import Waiting
 from gateway.plan.model import Start
-
-
-class Gap(NamedTuple):
-    """The positions from `start` up to `end` that a trigger has still to read. `number` is the rowid."""
-
-    number: int
-    trigger: str
-    start: int
-    end: int
 
 
 class Triggers:
@@ -52,11 +42,10 @@ class Triggers:
         Each earlier event that it has not seen gets a row in `waiting`, so that an operator can list it.
         """
         (first,) = self._db.execute("SELECT first FROM triggers WHERE name = ?", (name,)).fetchone()
-        unseen = [(gap.start, gap.end) for gap in self.gaps() if gap.trigger == name]
-        for start, stop in [*unseen, (max(first, cursor), end)]:
-            for chunk in self._chunks.between(start, stop):
-                found = enumerate(self._chunks.records_of(chunk), chunk.first)
-                self._waiting.add_unfiltered(name, [pair for pair in found if start <= pair[0] < stop], now)
+        for unseen in (self.gaps().get(name, range(0)), range(max(first, cursor), end)):
+            for chunk in self._chunks.between(unseen.start, unseen.stop):
+                entries = self._chunks.entries_of(chunk, unseen.start, unseen.stop)
+                self._waiting.add_unfiltered(name, entries, now)
         self._db.execute("DELETE FROM gaps WHERE trigger = ?", (name,))
         self._db.execute("INSERT INTO gaps VALUES (?, ?, NULL)", (name, end))
         self._db.execute("UPDATE triggers SET removed_at = ? WHERE name = ?", (now, name))
@@ -80,13 +69,15 @@ class Triggers:
             # Before `swept`, a record is deleted as soon as no row refers to it, so no gap may lie there.
             self._db.execute("UPDATE log_state SET swept = min(swept, ?)", (start,))
 
-    def gaps(self) -> list[Gap]:
-        """Return the gaps of the triggers that are not removed, earliest first."""
-        query = "SELECT rowid, trigger, start, end FROM gaps WHERE end IS NOT NULL ORDER BY start"
-        return [Gap._make(row) for row in self._db.execute(query).fetchall()]
+    def gaps(self) -> dict[str, range]:
+        """Return the gaps of the triggers that are not removed. Each has one at most."""
+        query = "SELECT trigger, start, end FROM gaps WHERE end IS NOT NULL"
+        return {name: range(start, end) for name, start, end in self._db.execute(query).fetchall()}
 
-    def narrow(self, gap: Gap, start: int) -> None:
-        self._db.execute("UPDATE gaps SET start = ? WHERE rowid = ?", (start, gap.number))
+    def narrow(self, name: str, gap: range, start: int) -> None:
+        """Move the start of a gap, unless a rebuild has put another in its place."""
+        query = "UPDATE gaps SET start = ? WHERE (trigger, start, end) = (?, ?, ?)"
+        self._db.execute(query, (start, name, gap.start, gap.stop))
         self._db.execute("DELETE FROM gaps WHERE start >= end")
 
     def first_unseen(self, cursor: int) -> int:

@@ -2,24 +2,14 @@
 
 import sqlite3
 from collections.abc import Collection, Iterable, Sequence
-from typing import NamedTuple
 
 import msgspec
 
 from gateway.broker.stores.progress import UNTRIED, Progress
+from gateway.broker.stores.saved_queue import Row
+from gateway.broker.stores.store import Entry
 
 _decode_progress = msgspec.json.Decoder(Progress).decode
-
-
-class Row(NamedTuple):
-    position: int
-    size: int
-    due: float | None
-    """None for a parked event."""
-    progress: Progress | None
-    """None until the trigger's filter has matched the event."""
-    parked_at: float | None = None
-    reason: str | None = None
 
 
 class Waiting:
@@ -39,25 +29,31 @@ class Waiting:
             (trigger, _json(rows)),
         )
 
-    def add_unfiltered(self, trigger: str, found: Sequence[tuple[int, bytes]], due: float) -> set[int]:
-        """Add a row for each record that has none, and return the positions that were added."""
+    def without_a_row(self, trigger: str, entries: Sequence[Entry]) -> list[Entry]:
         query = f"SELECT position FROM waiting WHERE trigger = ? AND position {_IN_JSON}"
-        positions = {position for position, _ in found}
-        positions -= {position for (position,) in self._db.execute(query, (trigger, _json(positions)))}
-        self.write(trigger, [Row(at, len(record), due, None) for at, record in found if at in positions])
-        return positions
+        positions = _json([entry.position for entry in entries])
+        known = {position for (position,) in self._db.execute(query, (trigger, positions))}
+        return [entry for entry in entries if entry.position not in known]
+
+    def add_unfiltered(self, trigger: str, entries: Sequence[Entry], due: float) -> None:
+        """Add a row for each entry that has none."""
+        new = self.without_a_row(trigger, entries)
+        self.write(trigger, [Row(entry.position, len(entry.record), due, None) for entry in new])
 
     def delete(self, trigger: str, positions: Collection[int]) -> None:
         self._db.execute(
             f"DELETE FROM waiting WHERE trigger = ? AND position {_IN_JSON}", (trigger, _json(positions))
         )
 
-    def first(self, trigger: str, count: int, *, in_order: bool, excluded: Collection[int] = ()) -> list[Row]:
-        """Return a trigger's first unfinished rows, by position or else by due time."""
-        index, order = ("waiting_in_order", "position") if in_order else ("waiting_by_due", "due, position")
+    def first(self, trigger: str, count: int, start: int | None, excluded: Collection[int] = ()) -> list[Row]:
+        """Return a trigger's first unfinished rows: by position from `start`, or with None by due time."""
+        index, order, where = ("waiting_by_due", "due, position", "")
+        if start is not None:
+            index, order, where = "waiting_in_order", "position", f"AND position >= {start:d}"
         query = f"""SELECT json_group_array(json_array(position, size, due, progress)) FROM (
             SELECT position, size, due, progress FROM waiting INDEXED BY {index}
-            WHERE trigger = ? AND due IS NOT NULL AND position NOT {_IN_JSON} ORDER BY {order} LIMIT ?)"""
+            WHERE trigger = ? AND due IS NOT NULL {where} AND position NOT {_IN_JSON}
+            ORDER BY {order} LIMIT ?)"""
         (text,) = self._db.execute(query, (trigger, _json(excluded), count)).fetchone()
         return [
             Row(at, size, due, _progress(progress)) for at, size, due, progress in msgspec.json.decode(text)

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 
 from gateway.broker.stores import records
 from gateway.broker.stores.records import Parked
+from gateway.broker.stores.saved_queue import Row
 from gateway.broker.stores.sqlite.database import Database
 from gateway.broker.stores.sqlite.queue import QueueOwner
-from gateway.broker.stores.sqlite.waiting import Row
 
 _PAGE_EVENTS = 100
 _PAGE_BYTES = 4 * 1024 * 1024
 
 
-class SqliteShelf:
+class SqliteParked:
     """Lists and removes either parked or stranded events. An id is `PARKED_AT:POSITION:TRIGGER`."""
 
     def __init__(self, store: QueueOwner, *, is_of_removed_triggers: bool) -> None:
@@ -38,10 +38,10 @@ class SqliteShelf:
             rows = database.waiting.parked_after((parked_at, position, trigger), _PAGE_EVENTS)
         page = []
         room = _PAGE_BYTES
-        for (name, row), record in zip(
+        for (name, row), stored in zip(
             rows, database.chunks.fetch(row.position for _, row in rows), strict=True
         ):
-            page.append(_item(name, row, record or records.damaged(b"")))
+            page.append(_item(name, row, stored[0] if stored else records.damaged(b"")))
             if (room := room - row.size) <= 0:
                 break
         return page

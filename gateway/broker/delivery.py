@@ -5,15 +5,16 @@ import random
 from collections.abc import Awaitable
 from dataclasses import dataclass, replace
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from gateway.broker.attempt import ERROR_BYTES, FailedAttempt, Sender
 from gateway.broker.backoff import has_retries_left, is_retried, wait_before
 from gateway.broker.clock import Clock
 from gateway.broker.excerpts import reason_with_excerpt
+from gateway.broker.message import Message
 from gateway.broker.pace import Pace
 from gateway.broker.stores.progress import UNTRIED, Failure, Progress
-from gateway.broker.window import Job
+from gateway.broker.stores.store import Entry
 from gateway.errors import Reason
 from gateway.events.context import HOPS_HEADER
 from gateway.plan.model import Endpoint, TriggerPlan
@@ -39,6 +40,17 @@ class BoundTrigger:
     reply: Sink | None
     dead_letter: Sink | None
     max_hops: int
+
+
+class Job(Struct, gc=False):
+    """One event on its way to one trigger's subscriber. Triggers share the entry and the message."""
+
+    entry: Entry
+    message: Message
+    progress: Progress
+    cost: int
+    """The memory that it is charged."""
+    lane: int = 0
 
 
 @dataclass(frozen=True)
