@@ -16,6 +16,8 @@ SEEDS = range(int(os.environ.get("MODEL_SEEDS", "3")))
 STEPS = 150
 NAMES = ("a", "b", "c", "d")
 TYPES = ("x", "y", "z", "reply")
+KEYS = ("k1", "k2", "k3", None)
+ORDERS = {"a": {"order_by": "key"}, "b": {"ordered": True}}
 DELIVERIES = (PATIENT, Delivery(retries=1), Delivery(retries=2, dead_letter=Endpoint("dead letters")))
 
 
@@ -27,12 +29,16 @@ def data_of(event_id):
 class World:
     def __init__(self, rig, seed):
         self.rig = rig
+        self.rigs = (rig,)
         self.random = random.Random(seed)
         self.triggers = {"replies": rig.trigger("replies", filters=({"exact": {"type": "reply"}},))}
         self.types_of = {"replies": {"reply"}}
         self.moods = defaultdict(lambda: "well")
         self.recovered = asyncio.Event()
         self.types = {}
+        self.keys = {}
+        self.answered = set()
+        """The pairs that have had a response which ends their attempts."""
         self.owed = set()
         """Each trigger with each accepted event that it matched then."""
         self.could_match = defaultdict(set, replies={"reply"})
@@ -46,11 +52,23 @@ class World:
         rig.triggers = tuple(self.triggers.values())
         rig.capacity = Capacity(max_events=self.random.choice([40, 400]))
 
+    def usual_steps(self):
+        """Each step with its weight."""
+        return {
+            self.append: 10,
+            self.wait: 5,
+            self.change_mood: 3,
+            self.edit: 3,
+            self.remove: 1,
+            self.restart: 1,
+        }
+
     async def answer(self, url, headers, body):
         event_id = headers["ce-id"]
         name = headers.get("ce-knativeerrordest", url).partition("/")[0]
         if body != data_of(event_id) or headers["ce-type"] not in self.could_match[name]:
             self.wrong.append((name, event_id))
+        self.check_order(name, event_id)
         mood = "well" if url == "dead letters" else self.moods[name]
         if mood == "hangs":
             await self.recovered.wait()
@@ -59,6 +77,7 @@ class World:
         luck = random.Random(f"{name} {event_id} {len(self.types)}").random()
         if mood == "down" or (mood == "flaky" and luck < 0.5):
             return 503
+        self.answered.add((name, event_id))
         if mood == "refuses" and luck < 0.2:
             return 400
         if mood != "replies" or headers["ce-type"] == "reply":
@@ -69,13 +88,27 @@ class World:
         fields = {"ce-specversion": "1.0", "ce-id": reply_id, "ce-source": "s", "ce-type": "reply"}
         return 200, fields, data_of(reply_id)
 
-    async def append(self):
+    def check_order(self, name, event_id):
+        """No attempt may begin while an earlier event of its lane is unanswered. Repeats are allowed."""
+        if name not in ORDERS or event_id not in self.keys or name in self.dropped_from():
+            return
+        key, unanswered = self.keys[event_id], self.owed - self.answered - self.excluded
+        self.wrong += [
+            (name, event_id, "before", earlier)
+            for trigger, earlier in unanswered
+            if trigger == name and int(earlier) < int(event_id)
+            if "ordered" in ORDERS[name] or (key and self.keys[earlier] == key)
+        ]
+
+    def dropped_from(self):
+        return [trigger_in(cause) for _, cause in self.rig.losses]
+
+    async def append(self, rig=None):
         ids = [str(len(self.types) + each) for each in range(self.random.choice([1, 1, 5, 30]))]
         self.types |= {each: self.random.choice(TYPES[:3]) for each in ids}
+        self.keys |= {each: self.random.choice(KEYS) for each in ids}
         try:
-            await self.rig.broker.send_batch(
-                [event(each, data_of(each), type=self.types[each]) for each in ids], {}
-            )
+            await (rig or self.rig).broker.send_batch(map(self.event, ids), {})
         except Refusal as refusal:
             if refusal.reason is not Reason.STORE_FULL:
                 raise
@@ -83,6 +116,10 @@ class World:
         self.owed |= {
             (name, each) for name in self.triggers for each in ids if self.types[each] in self.types_of[name]
         }
+
+    def event(self, event_id):
+        key = {"key": self.keys[event_id]} if self.keys[event_id] else {}
+        return event(event_id, data_of(event_id), type=self.types[event_id], **key)
 
     async def change_mood(self):
         moods = ["well", "down", "flaky", "refuses", "replies", "hangs"]
@@ -102,17 +139,20 @@ class World:
                 for pair in self.owed
                 if pair[0] == name and self.types[pair[1]] not in self.types_of[name]
             }
-        self.triggers[name] = self.rig.trigger(
+        self.triggers[name] = self.version_of(name)
+        self.apply()
+
+    def version_of(self, name):
+        return self.rig.trigger(
             name,
-            self.random.choice(DELIVERIES),
+            PATIENT if name in ORDERS else self.random.choice(DELIVERIES),
             url=f"{name}/{self.random.randrange(2)}",
             filters=({"any": [{"exact": {"type": each}} for each in sorted(self.types_of[name])]},),
-            ordered=self.random.random() < 0.3,
+            **ORDERS.get(name, {"ordered": self.random.random() < 0.3}),
             max_concurrency=self.random.choice([1, 64]),
             ready=self.random.random() < 0.8,
             filters_while_paused=True,
         )
-        self.apply()
 
     async def remove(self):
         await self.let_attempts_end()
@@ -145,14 +185,13 @@ class World:
         self.moods.clear()
         self.triggers = {name: structs.replace(each, ready=True) for name, each in self.triggers.items()}
         self.apply()
-
-        async def is_drained():
-            await self.rig.advance(30)
-            return await self.rig.backlog() == 0
-
         # Redis lists the backlog of a removed trigger only after some time, and a few measurements.
         for _ in range(3):
-            await until(is_drained)
+            await until(lambda: self.is_drained(self.rig))
+
+    async def is_drained(self, rig):
+        await rig.advance(30)
+        return await rig.backlog() == 0
 
     async def unaccounted(self):
         """The owed pairs that were not delivered, dead-lettered, parked, stranded or counted as lost."""
@@ -165,25 +204,71 @@ class World:
         # A restart forgets the filter of an event that no filter had seen yet.
         left -= self.excluded & self.accepted_before_a_restart
         for events, cause in self.rig.losses:
-            name = cause.removeprefix("the backlog of the removed trigger ").partition(" was dropped: ")[0]
-            left -= set([pair for pair in left if pair[0] == name][:events])
+            left -= set([pair for pair in left if pair[0] == trigger_in(cause)][:events])
         return left
 
 
-@pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("store", ["Embedded", "Memory", "Redis"])
-async def test_every_accepted_event_is_accounted_for_and_the_store_drains(request, tmp_path, store, seed):
-    rig = Rig(request, store, tmp_path)
-    world = World(rig, f"{store} {seed}")
-    weights = {
-        world.append: 10,
-        world.wait: 5,
-        world.change_mood: 3,
-        world.edit: 3,
-        world.remove: 1,
-        world.restart: 1,
-    }
-    rig.start()
+class TwoReplicas(World):
+    """Each edit reaches one replica only. A trigger is owed the events that come while either runs it.
+
+    The replica that reads an event applies its own filter, so no filter is edited. An ordered trigger needs
+    one replica, so the second never gets those, and yet reads their events.
+    """
+
+    def __init__(self, rig, seed):
+        super().__init__(rig, seed)
+        rig.capacity = Capacity()
+        rig.redis_settings = {"processing_timeout": 0.5}
+        self.rigs = rig, rig.replica("other")
+        for name in NAMES:
+            self.types_of[name] = self.could_match[name] = set(self.random.sample(TYPES, 3))
+
+    async def append(self):
+        await super().append(self.random.choice(self.rigs))
+
+    async def edit(self):
+        name = self.random.choice(NAMES)
+        await self.change(self.rig if name in ORDERS else self.random.choice(self.rigs), name, keeps=True)
+
+    async def remove(self):
+        await self.change(self.random.choice(self.rigs), self.random.choice(NAMES), keeps=False)
+
+    async def change(self, rig, name, *, keeps):
+        await self.let_attempts_end()
+        others = [each for each in rig.triggers if each.name != name]
+        rig.configure(*others, *([self.version_of(name)] if keeps else []))
+        await rig.usage()
+        self.triggers = {each.name: each for replica in self.rigs for each in replica.triggers}
+
+    async def restart(self):
+        rig = self.random.choice(self.rigs)
+        await self.random.choice([rig.stop, rig.kill])()
+        rig.name = self.random.choice([rig.name, f"{rig.name}+"])
+        rig.start()
+
+    async def measure(self):
+        await self.random.choice(self.rigs).usage()
+
+    def apply(self):
+        for rig in self.rigs:
+            rig.configure(
+                *(each for each in self.triggers.values() if rig is self.rig or each.name not in ORDERS)
+            )
+
+    async def drain(self):
+        """Bring the removed triggers back too, so that no event counts as safe for being listed somewhere."""
+        self.triggers = {name: self.version_of(name) for name in NAMES} | self.triggers
+        await super().drain()
+        await until(lambda: self.is_drained(self.rigs[1]))
+
+
+def trigger_in(cause):
+    return cause.removeprefix("the backlog of the removed trigger ").partition(" was dropped: ")[0]
+
+
+async def take_steps(world, weights):
+    for rig in world.rigs:
+        rig.start()
     try:
         for step in world.random.choices(list(weights), list(weights.values()), k=STEPS):
             await step()
@@ -191,11 +276,24 @@ async def test_every_accepted_event_is_accounted_for_and_the_store_drains(reques
         assert (await world.unaccounted(), world.wrong) == (set(), [])
         assert len(world.owed) > 20
     finally:
-        await rig.stop()
-    memory = rig.services.memory
-    assert (memory.events.lent, memory.attempts.lent, memory.replies.used, memory.large_reads.used) == (
-        0,
-        0,
-        0,
-        0,
-    )
+        for rig in world.rigs:
+            await rig.stop()
+    for memory in (rig.services.memory for rig in world.rigs):
+        assert [memory.events.lent, memory.attempts.lent, memory.replies.used, memory.large_reads.used] == [
+            0
+        ] * 4
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("store", ["Embedded", "Memory", "Redis"])
+async def test_every_accepted_event_is_accounted_for_and_the_store_drains(request, tmp_path, store, seed):
+    world = World(Rig(request, store, tmp_path), f"{store} {seed}")
+    await take_steps(world, world.usual_steps())
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("store", ["Redis"])
+async def test_replicas_that_disagree_skip_no_event_and_reorder_no_key(request, tmp_path, store, seed):
+    world = TwoReplicas(Rig(request, store, tmp_path), f"replicas {seed}")
+    await take_steps(world, world.usual_steps() | {world.measure: 3})
+    assert world.rig.losses == []

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import secrets
 import time
 from dataclasses import dataclass
@@ -97,6 +98,12 @@ class Rig:
         self._kafka = request.getfixturevalue("kafka_servers") if store == "Kafka" else None
         self._redis_port = request.getfixturevalue("redis_port") if store == "Redis" else None
         self.redis = redis.Redis(port=self._redis_port) if self._redis_port else None
+
+    def replica(self, name):
+        """Another instance on the same store, with the same clock, subscribers and list of losses."""
+        other = copy.copy(self)
+        other.name = name
+        return other
 
     def trigger(self, name, delivery=PATIENT, url=None, **fields):
         subscriber = Endpoint(url or name)
