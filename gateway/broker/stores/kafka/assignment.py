@@ -1,32 +1,67 @@
 """The partitions that one trigger's consumer has been given, and the unfinished events in each."""
 
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from confluent_kafka import OFFSET_STORED
 
 from gateway.broker.stores.kafka.position import Position
+from gateway.broker.stores.kafka.waiting import WaitingEvents
+
+
+class Place(NamedTuple):
+    offset: int
+    stored_at: float
 
 
 @dataclass(eq=False)
 class Partition:
-    """One assigned partition. A rebalance makes a new object, so a late acknowledgement changes nothing."""
+    """One assigned partition. An unfinished event is in `fetched`, `in_flight` or `waiting`, by its position.
+
+    A rebalance makes a new object, and no position is used twice. So a late acknowledgement changes nothing.
+    """
 
     number: int
     first_offset: int = OFFSET_STORED
     """Where fetching begins, as one of the client's special offsets."""
-    unfinished: dict[int, tuple[int, float]] = field(default_factory=dict)
-    """By the entry's position, in order, its offset and when it was stored."""
+    fetched: dict[int, Place] = field(default_factory=dict)
+    """The events that the broker has yet to filter, in order."""
+    in_flight: dict[int, Place] = field(default_factory=dict)
+    waiting: WaitingEvents = field(default_factory=WaitingEvents)
     read_up_to: int | None = None
     committed: Position | None = None
+    is_paused: bool = False
     problem: str | None = None
     """Why the next record cannot be read."""
+
+    @property
+    def unfinished(self) -> int:
+        return len(self.fetched) + len(self.in_flight) + len(self.waiting)
+
+    @property
+    def first_unfinished(self) -> Place | None:
+        places = [*self.fetched.values(), *self.in_flight.values()]
+        if self.waiting:
+            row = self.waiting.blocks[0][0]
+            places.append(Place(row.offset, row.stored_at))
+        return min(places, default=None)
 
     @property
     def position(self) -> Position | None:
         if self.read_up_to is None:
             return None
-        first, _ = next(iter(self.unfinished.values()), (self.read_up_to, 0))
-        return Position(first, self.read_up_to, len(self.unfinished))
+        filtered_up_to = next((each.offset for each in self.fetched.values()), self.read_up_to)
+        first = self.first_unfinished
+        return Position(
+            first.offset if first else filtered_up_to, filtered_up_to, len(self.in_flight) + len(self.waiting)
+        )
+
+    def pop(self, position: int) -> Place | None:
+        """Remove an unfinished event from wherever it is. Return None if this partition has no such event."""
+        if place := self.fetched.pop(position, None) or self.in_flight.pop(position, None):
+            return place
+        row = self.waiting.pop(position)
+        return Place(row.offset, row.stored_at) if row else None
 
     def pass_to(self, offset: int) -> None:
         self.read_up_to = max(self.read_up_to or 0, offset)
@@ -46,8 +81,8 @@ class Assignment(dict[int, Partition]):
     @property
     def oldest(self) -> float | None:
         """When the oldest unfinished event was stored. None if all are finished."""
-        firsts = (next(iter(each.unfinished.values()))[1] for each in self.values() if each.unfinished)
-        return min(firsts, default=None)
+        firsts = (each.first_unfinished for each in self.values())
+        return min((first.stored_at for first in firsts if first), default=None)
 
     @property
     def problem(self) -> str | None:

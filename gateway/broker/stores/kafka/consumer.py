@@ -42,6 +42,7 @@ class KafkaConsumer:
         group: str | None,
         read_ahead: int = _MOST_READ_AHEAD_BYTES,
         on_commit: Callable[[Any], None] | None = None,
+        fetch_wait_ms: int = 100,
     ) -> "KafkaConsumer":
         """Make a consumer that reads nothing until it subscribes or is assigned. Raises StoreError."""
         read_ahead = min(read_ahead, _MOST_READ_AHEAD_BYTES)
@@ -61,7 +62,7 @@ class KafkaConsumer:
             fetch_max_bytes=read_ahead,
             message_max_bytes=min(read_ahead, 1_000_000),
             check_crcs=True,
-            fetch_wait_max_ms=100 if topic == config.topic else 10,
+            fetch_wait_max_ms=fetch_wait_ms,
             fetch_queue_backoff_ms=20,
             topic_metadata_refresh_interval_ms=30_000,
         )

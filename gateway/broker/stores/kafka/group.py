@@ -25,6 +25,8 @@ class Group:
         """The positions that Kafka has, as far as is known. Until it has any, where the trigger begins."""
         self.assignment = Assignment()
         self.is_resting = False
+        self.is_out_of_memory = False
+        """Whether so many events wait that the trigger fetches no more."""
         self.must_rewind = False
         """Whether the next assignment starts at the topic's beginning, whatever offsets Kafka has."""
         self.problem: str | None = None
@@ -73,6 +75,11 @@ class Group:
             or (lookout_problem if self.is_resting else None)
         ):
             return f"{problem}."
+        if self.is_out_of_memory:
+            return (
+                "So many of its events wait that it reads no new ones until some finish. "
+                "Repair the subscriber, or set retry or a deadLetterSink."
+            )
         since = self._unanswered_since
         if since and monotonic() - max(since, kafka_up_since) > _SILENCE_WORTH_TELLING_SECONDS:
             return (

@@ -11,7 +11,7 @@ from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_STORED, KafkaError, KafkaException
 
-from gateway.broker.stores.kafka.assignment import Assignment, Partition
+from gateway.broker.stores.kafka.assignment import Assignment, Partition, Place
 from gateway.broker.stores.kafka.config import KafkaConfig
 from gateway.broker.stores.kafka.consumer import POLLS_PER_TURN, UNREADABLE_DATA, KafkaConsumer
 from gateway.broker.stores.kafka.group import Group
@@ -39,7 +39,6 @@ class GroupMember:
         on_loss: OnLoss,
         on_rebalance: Callable[[], None],
     ) -> None:
-        self.is_paused = False
         self._unjoined_since: float | None = monotonic()
         self._knows_other_positions = False
         self._group = group
@@ -92,12 +91,17 @@ class GroupMember:
             elif partition:
                 room -= self._on_record(message, partition)
 
-    def set_paused(self, is_paused: bool) -> None:
-        if is_paused != self.is_paused:
-            self.is_paused = is_paused
-            client = self._consumer.client
-            with suppress(KafkaException):
-                (client.pause if is_paused else client.resume)(client.assignment())
+    def pause_only(self, should_pause: Callable[[Partition], bool]) -> None:
+        """Fetch nothing from these partitions, and resume all others."""
+        client = self._consumer.client
+        for partition in self._group.assignment.values():
+            if (is_paused := should_pause(partition)) != partition.is_paused:
+                with suppress(KafkaException):
+                    (client.pause if is_paused else client.resume)([self._consumer.at(partition.number)])
+                    partition.is_paused = is_paused
+                    if not is_paused and partition.read_up_to is not None:
+                        # Without this, a client that has nothing else to fetch sleeps for up to a second.
+                        client.seek(self._consumer.at(partition.number, partition.read_up_to))
 
     def commit(self) -> None:
         assignment = self._group.assignment
@@ -139,7 +143,7 @@ class GroupMember:
             group=self._group.name,
             partition=partition.number,
         )
-        partition.unfinished[entry.position] = offset, entry.stored_at
+        partition.fetched[entry.position] = Place(offset, entry.stored_at)
         partition.read_up_to = offset + 1
         self._fetched.append(entry)
         return len(record)
@@ -169,16 +173,18 @@ class GroupMember:
         if is_out_of_range and partition.read_up_to is None and stored and stored.offset in skippable:
             # Retention has passed the offset while the trigger rested, and took nothing that it wants.
             partition.pass_to(skippable.stop)
-        elif stored and not is_out_of_range:
+        elif is_out_of_range:
+            self._group.assignment[number] = Partition(number, first_offset=OFFSET_BEGINNING)
+            self._on_rebalance()
+            cause = f"Kafka removed records of partition {number} before {self._group.name} finished them"
+            self._on_loss(None, cause)
+            self._on_loss(partition.unfinished, cause)
+        elif stored:
             # The group was deleted, or its offsets expired, while it had no member.
             partition.pass_to(stored.offset)
         else:
             # A partition that was added later has no offset yet, and has lost nothing.
-            self._group.assignment[number] = Partition(number, first_offset=OFFSET_BEGINNING)
-            if is_out_of_range:
-                self._on_loss(
-                    None, f"Kafka removed records of partition {number} before {self._group.name} read them"
-                )
+            partition.first_offset = OFFSET_BEGINNING
         self._fetch_from_the_assignment()
 
     def _fetch_from_the_assignment(self) -> None:
@@ -188,7 +194,8 @@ class GroupMember:
         ]
         self._consumer.client.assign(positions)
         self._consumer.client.resume(positions)
-        self.is_paused = False
+        for partition in self._group.assignment.values():
+            partition.is_paused = False
 
     def _give_up_partitions(self) -> None:
         self._group.stored |= self._group.assignment.positions

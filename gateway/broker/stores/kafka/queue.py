@@ -1,130 +1,386 @@
-"""One trigger's queue on Kafka.
+"""One trigger's queue on Kafka: its unfinished events, and the loop that fetches new ones.
 
-Kafka keeps only an offset for a group, so the events that wait for a retry stay in memory, and hold that
-offset back. When they fill their room, the trigger reads no further, and its backlog stays in the topic.
+A waiting event is an offset. The records of the latest ones stay in a small cache, and any other is fetched
+again when it is due or scanned.
 """
 
 import asyncio
+import heapq
+import itertools
 import math
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from typing import NamedTuple
+from collections import OrderedDict, defaultdict, deque
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+from time import monotonic
 
-from msgspec import structs
-
+from gateway.broker.stores.errors import StoreError
+from gateway.broker.stores.kafka.assignment import Partition
+from gateway.broker.stores.kafka.browser import TopicBrowser
+from gateway.broker.stores.kafka.cluster import KafkaCluster
+from gateway.broker.stores.kafka.consumer import BYTES_PER_TURN, IDLE_POLL_SECONDS
+from gateway.broker.stores.kafka.errors import translated
 from gateway.broker.stores.kafka.group import Group
+from gateway.broker.stores.kafka.lookout import Lookout
+from gateway.broker.stores.kafka.member import GroupMember
+from gateway.broker.stores.kafka.offsets import OffsetsAccess
 from gateway.broker.stores.kafka.parked import KafkaParked
-from gateway.broker.stores.kafka.reader import KafkaReader
-from gateway.broker.stores.progress import Progress
+from gateway.broker.stores.kafka.waiting import Row, WaitingMemory
+from gateway.broker.stores.progress import UNTRIED, Progress
 from gateway.broker.stores.records import Parked
-from gateway.broker.stores.store import Entry, NextEntryTooLarge
+from gateway.broker.stores.store import FIRST_POSITION, Entry, NextEntryTooLarge, OnLoss, OnWaiting
 from gateway.plan.model import TriggerPlan
+from gateway.server.limits import MIB
 
-_MOST_WAITING = 1000
+_COMMIT_SECONDS = 0.2
+_OTHER_POSITIONS_SECONDS = 0.5
+_PAUSE_AFTER_SECONDS = 1
+_FIRST_RETRY_SECONDS = 0.25
+_LONGEST_RETRY_SECONDS = 4
+_LONGEST_CHECK_SECONDS_WHILE_PAUSED = 60
+
+_MOST_CACHED_BYTES = 8 * MIB
+_OBJECT_BYTES_OF_A_CACHED_RECORD = 200
+_OFFSETS_CACHED_AHEAD_FOR_EACH_FETCHED = 15
+_PLENTY_OF_EVENTS = 512
+_LONGEST_HOLD_SECONDS_IF_ORDERED = 0.5
+_MOST_WAITING_IN_AN_ORDERED_PARTITION = 1000
+_MOST_BYTES_WAITING_IN_AN_ORDERED_PARTITION = 8 * MIB
+
+_Rows = list[tuple[Row, Partition]]
 
 
-class _Waiting(NamedTuple):
-    due: float
-    entry: Entry
+@dataclass(frozen=True, kw_only=True)
+class QueueServices:
+    """What all the queues of one store share."""
+
+    cluster: KafkaCluster
+    offsets: OffsetsAccess
+    lookout: Lookout
+    parked: KafkaParked
+    browser: TopicBrowser
+    """Fetches the records of waiting events."""
+    waiting_memory: WaitingMemory
+    buffer_bytes: Callable[[], int]
+    """How much each trigger can always have, for each of its read-ahead, cache and waiting offsets."""
+    positions: Iterator[int]
+    """Numbers the entries as they are fetched."""
+    on_fetched: Callable[[str], None]
+    """Told the group of a trigger that has entries for the broker to read."""
+    on_loss: OnLoss
+    clock: Callable[[], float]
+
+
+class _RecordCache:
+    """The records of the waiting events that were requeued or fetched last, by position."""
+
+    def __init__(self) -> None:
+        self.records: OrderedDict[int, bytes] = OrderedDict()
+        self._size = 0
+
+    def add(self, position: int, record: bytes, limit: int) -> None:
+        self.discard(position)
+        if (size := len(record) + _OBJECT_BYTES_OF_A_CACHED_RECORD) <= limit:
+            self.records[position] = record
+            self._size += size
+        while self._size > limit:
+            self.discard(next(iter(self.records)))
+
+    def discard(self, position: int) -> None:
+        if (record := self.records.pop(position, None)) is not None:
+            self._size -= len(record) + _OBJECT_BYTES_OF_A_CACHED_RECORD
 
 
 class KafkaQueue:
+    """While it is open, it keeps a member in the trigger's group, except when the trigger may rest.
+
+    A member that meets an error is replaced, and the error is the group's problem until one can read again.
+    """
+
     def __init__(
-        self,
-        trigger: TriggerPlan,
-        group: Group,
-        reader: KafkaReader,
-        parked: KafkaParked,
-        buffer_bytes: Callable[[], int],
-        clock: Callable[[], float],
+        self, trigger: TriggerPlan, group: Group, services: QueueServices, on_waiting: OnWaiting
     ) -> None:
+        self.fetched: deque[Entry] = deque()
+        """The entries that the broker has yet to pass."""
         self._trigger = trigger
         self._group = group
-        self._reader = reader
-        self._parked = parked
-        self._buffer_bytes = buffer_bytes
-        self._clock = clock
-        self._waiting: dict[int, _Waiting] = {}
-        self._waiting_bytes = 0
-        self._wanted: set[int] = set()
+        self._services = services
+        self._on_waiting = on_waiting
+        self._member: GroupMember | None = None
+        self._cache = _RecordCache()
+        self._all_passed = asyncio.Event()
+        self._is_failing = False
+        """Whether the attempt that ended last has failed."""
+        self._had_few_at = monotonic()
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[None]:
         try:
             async with asyncio.TaskGroup() as tasks:
-                reading = tasks.create_task(self._reader.keep_up(), name=f"read {self._group.name}")
+                consuming = tasks.create_task(self._consume(), name=f"consume for {self._group.name}")
                 yield
-                reading.cancel()
+                consuming.cancel()
         finally:
-            await self._reader.close()
+            await self._leave_the_group()
 
-    def fetched(self) -> list[Entry]:
-        """Return the entries that the broker has yet to pass, if more may wait."""
-        is_full = len(self._waiting) >= _MOST_WAITING or self._waiting_bytes >= self._buffer_bytes()
-        return [] if is_full else list(self._reader.fetched)
+    def covers(self, _entry: Entry) -> bool:
+        """The trigger is given only what its own group has fetched."""
+        return True
 
     def passed(self, entry: Entry) -> None:
-        fetched = self._reader.fetched
-        if fetched and fetched[0].position == entry.position:
-            fetched.popleft()
-            if entry.position not in self._wanted:
-                self.finish(entry)
-            if not fetched:
-                self._reader.wants_entries.set()
-
-    def covers(self, entry: Entry) -> bool:
-        return entry.group == self._group.name
+        """Move past a fetched entry. One that was neither marked nor requeued is finished."""
+        if self.fetched and self.fetched[0].position == entry.position:
+            self.fetched.popleft()
+            if partition := self._group.assignment.get(entry.partition):
+                partition.fetched.pop(entry.position, None)
+            if not self.fetched:
+                self._all_passed.set()
 
     async def take(self, count: int, size: int) -> tuple[list[Entry], float]:
-        waiting = sorted(self._still_waiting(), key=lambda each: each.due)
-        taken = self._first([each for each in waiting if each.due <= self._clock()], count, size)
-        rest = waiting[len(taken) :]
-        return taken, max(rest[0].due - self._clock(), 0) if rest else math.inf
+        now = self._services.clock()
+        rows, _ = _first_that_fit(self._due_rows(now), count, size)
+        entries = await self._entries_of(rows)
+        for entry in entries:
+            self.mark_in_flight(entry)
+        dues = (block.due for each in self._group.assignment.values() for block in each.waiting.blocks)
+        return entries, max(min(dues, default=math.inf) - self._services.clock(), 0)
 
     async def scan(self, start: int, count: int, size: int) -> tuple[list[Entry], bool]:
-        waiting = [each for each in self._still_waiting() if each.entry.position >= start]
-        found = self._first(sorted(waiting, key=lambda each: each.entry.position), count, size)
-        return found, len(found) == len(waiting)
+        while True:
+            of_each_partition = [
+                zip(each.waiting.rows_from(start), itertools.repeat(each))
+                for each in self._group.assignment.values()
+            ]
+            rows, are_all = _first_that_fit(heapq.merge(*of_each_partition), count, size)
+            if (entries := await self._entries_of(rows)) or are_all:
+                return entries, are_all
 
     def mark_in_flight(self, entry: Entry) -> None:
-        self._wanted.add(entry.position)
-        if was := self._waiting.pop(entry.position, None):
-            self._waiting_bytes -= len(was.entry.record)
+        partition = self._group.assignment.get(entry.partition)
+        if partition and (place := partition.pop(entry.position)):
+            partition.in_flight[entry.position] = place
+            self._cache.discard(entry.position)
 
     def finish(self, entry: Entry) -> None:
-        self.mark_in_flight(entry)
-        self._wanted.remove(entry.position)
+        self._is_failing = False
+        self._cache.discard(entry.position)
         if partition := self._group.assignment.get(entry.partition):
-            partition.unfinished.pop(entry.position, None)
+            partition.pop(entry.position)
 
     def requeue(self, entry: Entry, progress: Progress | None, seconds: float) -> None:
-        self.mark_in_flight(entry)
-        waiting = _Waiting(self._clock() + seconds, structs.replace(entry, progress=progress))
-        self._waiting[entry.position] = waiting
-        self._waiting_bytes += len(entry.record)
+        partition = self._group.assignment.get(entry.partition)
+        if partition and (place := partition.pop(entry.position)):
+            is_overflow = seconds <= 0 and progress in (None, UNTRIED)
+            self._is_failing |= not is_overflow
+            due, size = self._services.clock() + seconds, len(entry.record)
+            partition.waiting.add(
+                Row(entry.position, place.offset, due, place.stored_at, size, is_overflow, progress)
+            )
+            self._cache.add(entry.position, entry.record, self._cache_bytes)
 
     async def park(self, entry: Entry, reason: str) -> None:
-        await self._parked.add(Parked(self._trigger.name, reason, self._clock(), entry.record))
+        services = self._services
+        await services.parked.add(Parked(self._trigger.name, reason, services.clock(), entry.record))
         self.finish(entry)
 
     def is_ours(self, entry: Entry) -> bool:
         partition = self._group.assignment.get(entry.partition)
-        return partition is not None and entry.position in partition.unfinished
+        return partition is not None and entry.position in partition.in_flight
 
     async def restart_attempts(self) -> None:
         """A new queue reads every unfinished event from the topic again, with no attempts counted."""
 
-    def _still_waiting(self) -> list[_Waiting]:
-        for each in [each for each in self._waiting.values() if not self.is_ours(each.entry)]:
-            self.finish(each.entry)
-        return list(self._waiting.values())
+    @property
+    def _cache_bytes(self) -> int:
+        return min(self._services.buffer_bytes(), _MOST_CACHED_BYTES)
 
-    def _first(self, waiting: list[_Waiting], count: int, size: int) -> list[Entry]:
-        entries: list[Entry] = []
-        for due, entry in waiting[:count]:
-            if (size := size - len(entry.record)) < 0:
-                if not entries:
-                    raise NextEntryTooLarge(len(entry.record))
+    def _due_rows(self, now: float) -> Iterator[tuple[Row, Partition]]:
+        """Yield the due rows block by block, so that their records lie close together in the topic."""
+        partitions = self._group.assignment.values()
+        blocks = [(block, each) for each in partitions for block in each.waiting.blocks if block.due <= now]
+        for block, partition in sorted(blocks, key=lambda pair: pair[0].due):
+            yield from zip(block.due_rows(now), itertools.repeat(partition))
+
+    async def _entries_of(self, rows: _Rows) -> list[Entry]:
+        """Join rows with their records, but for those that are lost, or that a rebalance takes meanwhile."""
+        records: dict[int, bytes] = {}
+        missing: dict[Partition, list[Row]] = defaultdict(list)
+        for row, partition in rows:
+            if (record := self._cache.records.get(row.position)) is None:
+                missing[partition].append(row)
+            else:
+                records[row.position] = record
+        for partition, its_rows in missing.items():
+            records |= await self._fetch_again(partition, its_rows)
+        now = self._services.clock()
+        return [
+            Entry(
+                row.position,
+                records[row.position],
+                row.stored_at,
+                due_in=max(row.due - now, 0),
+                progress=row.progress,
+                partition=partition.number,
+            )
+            for row, partition in rows
+            if row.position in records and self._is_assigned(partition)
+        ]
+
+    async def _fetch_again(self, partition: Partition, rows: list[Row]) -> dict[int, bytes]:
+        """Return the rows' records by position. Forget those that Kafka has removed, and count them."""
+        following = self._rows_following(partition, rows)
+        found = await self._services.browser.records_at(
+            partition.number, {row.offset for row in (*rows, *following)}
+        )
+        for row in following:
+            if row.offset in found:
+                self._cache.add(row.position, found[row.offset], self._cache_bytes)
+        lost = [row for row in rows if row.offset not in found]
+        if lost and self._is_assigned(partition):
+            for row in lost:
+                partition.pop(row.position)
+            self._services.on_loss(
+                len(lost),
+                f"Kafka removed records of partition {partition.number} that waited for {self._group.name}",
+            )
+        return {row.position: found[row.offset] for row in rows if row.offset in found}
+
+    def _rows_following(self, partition: Partition, rows: list[Row]) -> list[Row]:
+        """Return the close successors of these rows, so that a long run needs no fetch for each page."""
+        last = max(rows)
+        end = last.offset + len(rows) * _OFFSETS_CACHED_AHEAD_FOR_EACH_FETCHED
+        room = self._cache_bytes // 2
+        following = []
+        for row in partition.waiting.rows_from(last.position + 1):
+            room -= row.size + _OBJECT_BYTES_OF_A_CACHED_RECORD
+            if row.offset > end or room < 0 or row.position in self._cache.records:
                 break
-            entries.append(structs.replace(entry, due_in=max(due - self._clock(), 0)))
-        return entries
+            following.append(row)
+        return following
+
+    def _is_assigned(self, partition: Partition) -> bool:
+        return self._group.assignment.get(partition.number) is partition
+
+    def _on_rebalance(self) -> None:
+        self._cache = _RecordCache()
+        self._on_waiting(FIRST_POSITION)
+
+    async def _consume(self) -> None:
+        await self._group.has_offsets.wait()
+        if not self._trigger.ready:
+            await self._follow_while_paused()
+        retry_seconds = _FIRST_RETRY_SECONDS
+        while True:
+            await self._rest_if_quiet()
+            await self._services.lookout.wait_for_a_turn(self._group.watch)
+            try:
+                await self._consume_as_a_member()
+            except StoreError as error:
+                retry_seconds = retry_seconds if self._group.problem else _FIRST_RETRY_SECONDS
+                self._group.problem = str(error)
+            await self._leave_the_group()
+            if self._group.problem:
+                await asyncio.sleep(retry_seconds)
+                retry_seconds = min(retry_seconds * 2, _LONGEST_RETRY_SECONDS)
+
+    async def _leave_the_group(self) -> None:
+        member, self._member = self._member, None
+        self._services.waiting_memory.release(self)
+        self._group.is_out_of_memory = False
+        if member:
+            await member.leave()
+
+    async def _follow_while_paused(self) -> None:
+        """Never join the group, so that its offsets stay. Another replica or an operator may move them."""
+        group, seconds = self._group, 1
+        group.problem = None
+        while True:
+            await asyncio.sleep(seconds)
+            seconds = min(seconds * 4, _LONGEST_CHECK_SECONDS_WHILE_PAUSED)
+            with suppress(StoreError):
+                async with self._services.offsets.of(group.name) as offsets:
+                    group.learn(await offsets.read(group.partitions))
+
+    async def _rest_if_quiet(self) -> None:
+        group = self._group
+        if group.may_rest:
+            group.is_resting = True
+            try:
+                await self._services.lookout.rest(group.watch)
+            finally:
+                group.is_resting = False
+
+    async def _consume_as_a_member(self) -> None:
+        """Return when the trigger may rest, or needs a new member. Raises StoreError."""
+        group, services, cluster = self._group, self._services, self._services.cluster
+        await cluster.is_connected.wait()
+        member = GroupMember(group, self.fetched, services.positions, services.on_loss, self._on_rebalance)
+        with translated("Read", cluster.config.topic, group.name):
+            await member.open(cluster.config, services.buffer_bytes())
+            self._member = member
+            committed_at = asked_at = wanted_at = monotonic()
+            while cluster.is_connected.is_set():
+                now = monotonic()
+                if member.needs_replacing or (member.is_idle and group.may_rest):
+                    return
+                if not self.fetched and self._wants_more(now):
+                    wanted_at = now
+                    self._fetch(member, self._is_backed_up)
+                elif now - wanted_at > _PAUSE_AFTER_SECONDS:
+                    # Paused, the member can go on polling, and so stays in its group through any wait.
+                    self._fetch(member, lambda _: True)
+                if now - committed_at > _COMMIT_SECONDS:
+                    member.commit()
+                    committed_at = now
+                if now - asked_at > _OTHER_POSITIONS_SECONDS:
+                    await member.learn_the_other_positions()
+                    asked_at = monotonic()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(IDLE_POLL_SECONDS):
+                        await self._all_passed.wait()
+                self._all_passed.clear()
+
+    def _fetch(self, member: GroupMember, should_pause: Callable[[Partition], bool]) -> None:
+        member.pause_only(should_pause)
+        member.fetch(min(self._cache_bytes // 4, BYTES_PER_TURN))
+        if self.fetched:
+            self._services.on_fetched(self._group.name)
+
+    def _wants_more(self, now: float) -> bool:
+        """Whether to fetch new events, which is of no use while the trigger has plenty to get on with."""
+        partitions = self._group.assignment.values()
+        memory = sum(each.waiting.memory for each in partitions)
+        may_grow = self._services.waiting_memory.may_grow(self, memory)
+        self._group.is_out_of_memory = not may_grow and memory >= self._services.buffer_bytes()
+        if self._group.is_out_of_memory:
+            return False
+        events = sum(len(each.in_flight) + each.waiting.overflow for each in partitions)
+        size = sum(each.waiting.overflow_bytes for each in partitions)
+        if events - self._trigger.max_concurrency < _PLENTY_OF_EVENTS and size < self._cache_bytes // 4:
+            self._had_few_at = now
+            return True
+        # Where order matters, those events may all be behind a slow one, and others must not wait for it.
+        keeps_order = self._trigger.ordered or self._trigger.order_by is not None
+        return self._is_failing or (keeps_order and now - self._had_few_at > _LONGEST_HOLD_SECONDS_IF_ORDERED)
+
+    def _is_backed_up(self, partition: Partition) -> bool:
+        """Whether so much waits in an ordered trigger's partition that reading on is of no use."""
+        fullness = max(
+            len(partition.waiting) / _MOST_WAITING_IN_AN_ORDERED_PARTITION,
+            partition.waiting.record_bytes / _MOST_BYTES_WAITING_IN_AN_ORDERED_PARTITION,
+        )
+        # Each pause throws away what the client has read ahead.
+        return self._trigger.ordered and fullness >= (0.5 if partition.is_paused else 1)
+
+
+def _first_that_fit(rows: Iterator[tuple[Row, Partition]], count: int, size: int) -> tuple[_Rows, bool]:
+    """Return the first rows within both limits, and whether they are all. Raises NextEntryTooLarge."""
+    first: _Rows = []
+    for row, partition in rows:
+        if len(first) >= count or (first and row.size > size):
+            return first, False
+        if row.size > size:
+            raise NextEntryTooLarge(row.size)
+        first.append((row, partition))
+        size -= row.size
+    return first, True

@@ -16,11 +16,11 @@ from gateway.broker.stores.kafka.guard import NetworkGuard
 from gateway.broker.stores.kafka.lookout import Lookout
 from gateway.broker.stores.kafka.offsets import OffsetsAccess
 from gateway.broker.stores.kafka.parked import KafkaParked
-from gateway.broker.stores.kafka.queue import KafkaQueue
-from gateway.broker.stores.kafka.reader import KafkaReader, ReaderServices
+from gateway.broker.stores.kafka.queue import KafkaQueue, QueueServices
 from gateway.broker.stores.kafka.records import KafkaRecord, to_kafka
 from gateway.broker.stores.kafka.saved_offsets import SavedOffsets
 from gateway.broker.stores.kafka.stranded import KafkaStranded
+from gateway.broker.stores.kafka.waiting import WaitingMemory
 from gateway.broker.stores.registration import Registration
 from gateway.broker.stores.size_estimate import BacklogSize, TypicalSize
 from gateway.broker.stores.start_notes import StartNotes
@@ -42,17 +42,22 @@ class KafkaStore:
         on_loss: OnLoss,
         buffer_bytes: Callable[[], int],
         clock: Callable[[], float] = time.time,
+        waiting_memory: WaitingMemory | None = None,
     ) -> None:
-        """`buffer_bytes` says how much each trigger may read ahead, and how much may wait for a retry."""
+        """`buffer_bytes` says how much each trigger may read ahead. All stores share `waiting_memory`."""
         self._cluster = cluster = KafkaCluster(config, NetworkGuard(config, denied), self._start_over)
         offsets = OffsetsAccess(cluster)
         self.parked = KafkaParked(cluster, self._ready)
         self.stranded = KafkaStranded(cluster, offsets)
         self._lookout = Lookout(cluster)
-        self._for_readers = ReaderServices(
+        self._services = QueueServices(
             cluster=cluster,
             offsets=offsets,
             lookout=self._lookout,
+            parked=self.parked,
+            browser=cluster.new_browser(config.topic),
+            waiting_memory=waiting_memory or WaitingMemory(),
+            clock=clock,
             on_loss=on_loss,
             positions=itertools.count(FIRST_POSITION),
             on_fetched=self._on_fetched,
@@ -105,9 +110,7 @@ class KafkaStore:
             estimate.saw(len(records), sum(map(len, records)))
 
     def queue(self, trigger: TriggerPlan, on_waiting: OnWaiting) -> KafkaQueue:
-        group = self._groups[trigger.group]
-        reader = KafkaReader(trigger, group, self._for_readers, lambda: on_waiting(FIRST_POSITION))
-        queue = KafkaQueue(trigger, group, reader, self.parked, self._for_readers.buffer_bytes, self._clock)
+        queue = KafkaQueue(trigger, self._groups[trigger.group], self._services, on_waiting)
         self._queues[trigger.group] = queue
         return queue
 
@@ -118,7 +121,7 @@ class KafkaStore:
             await self._has_fetched.wait()
         entries: list[Entry] = []
         for group in list(self._turns):
-            fetched = self._queues[group].fetched() if group in self._queues else ()
+            fetched = self._queues[group].fetched if group in self._queues else ()
             if fetched and len(fetched[0].record) > size:
                 if not entries:
                     raise NextEntryTooLarge(len(fetched[0].record))
@@ -178,7 +181,7 @@ class KafkaStore:
         await self._lookout.close()
         await self._saved.save(self._groups_with_no_start_time(), at_once=True)
         if self._cluster.is_up:
-            await self._for_readers.offsets.commit_past_ruled_out(self._groups.values())
+            await self._services.offsets.commit_past_ruled_out(self._groups.values())
         await self.stranded.close()
         await self._cluster.disconnect()
 
@@ -219,7 +222,7 @@ class KafkaStore:
 
     async def _start_over(self) -> None:
         """Read the topic from its beginning, because it was deleted and made again."""
-        self._for_readers.on_loss(self._longest_backlog, "the Kafka topic was deleted with its backlog")
+        self._services.on_loss(self._longest_backlog, "the Kafka topic was deleted with its backlog")
         for group in self._groups.values():
             group.topic_was_replaced()
         self._known_ends = {}

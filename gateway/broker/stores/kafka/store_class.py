@@ -4,6 +4,7 @@ import importlib.util
 
 from gateway.broker.stores.kafka.config import KafkaConfig
 from gateway.broker.stores.kafka.names import VALID_NAME, topic_claims
+from gateway.broker.stores.kafka.waiting import WaitingMemory
 from gateway.broker.stores.start_notes import StartNotes
 from gateway.broker.stores.store import OnLoss, Store
 from gateway.broker.stores.store_class import StoreClass, StoreEnvironment, StoreRequest
@@ -31,6 +32,9 @@ class KafkaClass(StoreClass[KafkaConfig]):
     default_config_map = ("knative-eventing", "kafka-broker-config")
     # In effect no cap: the backlog is in the topic, which Kafka's own retention bounds.
     default_capacity = Capacity(max_bytes=2**62)
+
+    def __init__(self) -> None:
+        self._waiting_memory = WaitingMemory()
 
     def configure(self, request: StoreRequest) -> KafkaConfig:
         settings = request.config_map
@@ -66,7 +70,12 @@ class KafkaClass(StoreClass[KafkaConfig]):
 
         notes = StartNotes(environment.data_dir.start_notes_of(broker), config.topic)
         return KafkaStore(
-            config, environment.denied_networks, notes, on_loss, environment.bytes_for_each_trigger
+            config,
+            environment.denied_networks,
+            notes,
+            on_loss,
+            environment.bytes_for_each_trigger,
+            waiting_memory=self._waiting_memory,
         )
 
     def exclusive_names(self, config: KafkaConfig, in_cluster: bool) -> list[str]:
