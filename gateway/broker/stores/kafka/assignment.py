@@ -1,10 +1,12 @@
 """The partitions that one trigger's consumer has been given, and the unfinished events in each."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from confluent_kafka import OFFSET_STORED
 
+from gateway.broker.stores.kafka.filters import EarlierFilters, Filters
 from gateway.broker.stores.kafka.position import Position
 from gateway.broker.stores.kafka.waiting import WaitingEvents
 
@@ -22,6 +24,7 @@ class Partition:
     """
 
     number: int
+    filters: Filters
     first_offset: int = OFFSET_STORED
     """Where fetching begins, as one of the client's special offsets."""
     fetched: dict[int, Place] = field(default_factory=dict)
@@ -33,6 +36,10 @@ class Partition:
     is_paused: bool = False
     problem: str | None = None
     """Why the next record cannot be read."""
+
+    @cached_property
+    def earlier_filters(self) -> EarlierFilters:
+        return EarlierFilters(self.filters)
 
     @property
     def unfinished(self) -> int:
@@ -51,10 +58,9 @@ class Partition:
         if self.read_up_to is None:
             return None
         filtered_up_to = next((each.offset for each in self.fetched.values()), self.read_up_to)
-        first = self.first_unfinished
-        return Position(
-            first.offset if first else filtered_up_to, filtered_up_to, len(self.in_flight) + len(self.waiting)
-        )
+        offset = first.offset if (first := self.first_unfinished) else filtered_up_to
+        unfinished = len(self.in_flight) + len(self.waiting)
+        return Position(offset, filtered_up_to, unfinished, self.filters.from_offset(offset))
 
     def pop(self, position: int) -> Place | None:
         """Remove an unfinished event from wherever it is. Return None if this partition has no such event."""

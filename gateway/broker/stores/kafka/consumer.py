@@ -24,6 +24,8 @@ UNREADABLE_DATA = (KafkaError._BAD_COMPRESSION, KafkaError._BAD_MSG, KafkaError.
 
 _MOST_READ_AHEAD_BYTES = 4 * 1024 * 1024
 _WAIT_FOR_CLOSING_SECONDS = 3
+# The default of Kafka's offset.metadata.max.bytes.
+_METADATA_BYTES = 4096
 
 
 class KafkaConsumer:
@@ -32,6 +34,7 @@ class KafkaConsumer:
     def __init__(self, client: Any, topic: str) -> None:
         self.client = client
         self._topic = topic
+        self._metadata_bytes = _METADATA_BYTES
         self._blocking_call = threading.Lock()
 
     @classmethod
@@ -79,10 +82,19 @@ class KafkaConsumer:
         """Start a commit. A later `poll` calls `on_commit` with its error, or with None."""
         self.client.commit(
             offsets=[
-                TopicPartition(self._topic, partition, position.offset, position.metadata)
+                TopicPartition(
+                    self._topic, partition, position.offset, position.metadata(self._metadata_bytes)
+                )
                 for partition, position in positions.items()
             ]
         )
+
+    def shorten_metadata(self, error: Any) -> bool:
+        """If a commit's metadata was too long, write less from now on. Return whether a retry can help."""
+        if error.code() != KafkaError.OFFSET_METADATA_TOO_LARGE or not self._metadata_bytes:
+            return False
+        self._metadata_bytes = 0
+        return True
 
     async def committed(self, partitions: Iterable[int], seconds: float) -> dict[int, Position]:
         """Return the group's position in each partition where it has one. Raises KafkaException."""

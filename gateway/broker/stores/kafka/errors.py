@@ -11,6 +11,7 @@ from gateway.broker.stores.errors import NotPermitted, StoreError, StoreUnavaila
 # A fatal error comes from `poll` as a KafkaError itself, or as a SystemError in older versions of the client.
 CLIENT_ERRORS: Any = (KafkaException, KafkaError, SystemError)
 
+DENIED = (KafkaError.GROUP_AUTHORIZATION_FAILED, KafkaError.TOPIC_AUTHORIZATION_FAILED)
 _ANOTHER_CONSUMER = (KafkaError.INCONSISTENT_GROUP_PROTOCOL, KafkaError.UNKNOWN_MEMBER_ID)
 
 

@@ -6,6 +6,7 @@ from time import monotonic
 
 from gateway.broker.stores.kafka.admin import Offsets
 from gateway.broker.stores.kafka.assignment import Assignment
+from gateway.broker.stores.kafka.filters import FilterEdits, Filters
 from gateway.broker.stores.kafka.position import Position
 from gateway.broker.stores.kafka.watch import Watch
 from gateway.broker.stores.usage import Backlog
@@ -17,6 +18,7 @@ class Group:
     def __init__(self, name: str, watch: Watch) -> None:
         self.name = name
         self.watch = watch
+        self.edits = FilterEdits()
         self.has_offsets = asyncio.Event()
         """Set once Kafka has offsets for the group. The trigger reads only from then on."""
         self.partitions: Sequence[int] = ()
@@ -39,8 +41,35 @@ class Group:
 
     @property
     def may_rest(self) -> bool:
-        is_settled = not (self.problem or self.must_rewind or self._unanswered_since)
-        return is_settled and self.watch.may_rest(self.positions)
+        is_settled = not (self.problem or self.must_rewind or self._unanswered_since or self.edits.needs_ends)
+        return (
+            is_settled
+            and self.watch.may_rest(positions := self.positions)
+            and not self.with_new_filters(positions)
+        )
+
+    def filters_after(self, partition: int, committed: Position) -> Filters:
+        """Return the filters that count from a commit on. The edits must have their ends."""
+        joined = self.edits.joined_with(committed.filters, partition, committed.read_up_to)
+        return joined.from_offset(committed.offset)
+
+    def with_new_filters(self, positions: Mapping[int, Position]) -> dict[int, Position]:
+        """Return the positions that lack an edit, with that edit. The edits must have their ends."""
+        return {
+            partition: position._replace(filters=filters)
+            for partition, position in positions.items()
+            if (filters := self.filters_after(partition, position)).digests() != position.filters.digests()
+        }
+
+    def moved_past_ruled_out(self, positions: Mapping[int, Position]) -> dict[int, Position]:
+        """Move positions past the offsets that no filter of the trigger matches. Return those that moved."""
+        ruled_out = {} if self.edits.needs_ends else self.watch.ruled_out_lately
+        return {
+            partition: Position.at(ruled_out[partition].stop, self.edits.current)
+            for partition, position in positions.items()
+            if position.offset in ruled_out.get(partition, ())
+            and not self.filters_after(partition, position).earlier
+        }
 
     def backlog(self, starts: Offsets, ends: Offsets) -> Backlog:
         positions = self.positions
@@ -60,6 +89,7 @@ class Group:
         """Forget every position. A consumer may even have committed one of the old topic's for the new."""
         self.stored = {}
         self.assignment = Assignment()
+        self.edits.topic_was_replaced()
         self.must_rewind = True
 
     def answered(self) -> None:

@@ -109,8 +109,10 @@ class GroupSetup:
             if not (stored := await offsets.read(topic.partitions)):
                 since = await self._first_offsets(group, start, topic)
                 firsts = {partition: min(end, since.get(partition, end)) for partition, end in ends.items()}
-                group.stored = stored = {partition: Position.at(first) for partition, first in firsts.items()}
-                await offsets.commit(firsts)
+                group.stored = stored = {
+                    partition: Position.at(first, group.edits.current) for partition, first in firsts.items()
+                }
+                await offsets.commit(stored)
             # Not what was assumed for a new group, which would skip a partition that has no offset yet.
             group.stored = {}
             group.learn(stored)

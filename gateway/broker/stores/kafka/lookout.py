@@ -86,14 +86,14 @@ class Lookout:
     def new_watch(self) -> Watch:
         return Watch(self.position)
 
-    def look_for(self, wanted: Mapping[Watch, Sequence[FilterData]], ends: Offsets) -> None:
-        """Keep these watches, each with its filters, and no others. `ends` is where the topic ends now."""
+    def look_for(self, wanted: Mapping[Watch, Sequence[FilterData]]) -> None:
+        """Keep these watches, each with its filters, and no others."""
         if wanted == self._watches:
             return
         for watch, filters in wanted.items():
             # After an edit, nothing stays ruled out: another replica may have had the new filter earlier.
             if self._watches.get(watch) != filters:
-                watch.start_over(ends)
+                watch.start_over(self.position)
         self._watches = wanted
         self._index = FilterIndex(wanted.items())
 

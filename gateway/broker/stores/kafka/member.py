@@ -14,8 +14,11 @@ from confluent_kafka import OFFSET_BEGINNING, OFFSET_STORED, KafkaError, KafkaEx
 from gateway.broker.stores.kafka.assignment import Assignment, Partition, Place
 from gateway.broker.stores.kafka.config import KafkaConfig
 from gateway.broker.stores.kafka.consumer import POLLS_PER_TURN, UNREADABLE_DATA, KafkaConsumer
+from gateway.broker.stores.kafka.errors import DENIED
 from gateway.broker.stores.kafka.group import Group
+from gateway.broker.stores.kafka.position import Position
 from gateway.broker.stores.kafka.records import from_kafka
+from gateway.broker.stores.progress import UNTRIED
 from gateway.broker.stores.store import Entry, OnLoss
 
 _ASK_FOR_OFFSETS_SECONDS = 1
@@ -41,6 +44,8 @@ class GroupMember:
     ) -> None:
         self._unjoined_since: float | None = monotonic()
         self._knows_other_positions = False
+        self._offered: list[int] | None = None
+        """The partitions that a rebalance has given it, until it has read their commits."""
         self._group = group
         self._fetched = fetched
         self._positions = positions
@@ -111,6 +116,31 @@ class GroupMember:
                 for number, position in moved.items():
                     assignment[number].committed = position
 
+    async def start_new_partitions(self) -> None:
+        """Begin to fetch after a rebalance, once it is known which filters count in each partition."""
+        group, offered = self._group, self._offered
+        if offered is None or group.edits.needs_ends:
+            return
+        try:
+            committed = await self._consumer.committed(offered, _ASK_FOR_OFFSETS_SECONDS) if offered else {}
+        except KafkaException as exception:
+            if exception.args[0].code() in DENIED:
+                raise
+            return
+        if group.edits.needs_ends:  # It was edited again meanwhile.
+            return
+        group.learn({} if group.must_rewind else committed)
+        first_offset = OFFSET_BEGINNING if group.must_rewind else OFFSET_STORED
+        group.assignment = Assignment()
+        for each in offered:
+            filters = group.filters_after(each, group.stored.get(each, Position.at(0)))
+            group.assignment[each] = Partition(each, filters, first_offset)
+        group.must_rewind = False
+        self._offered = self._unjoined_since = None
+        self._fetch_from_the_assignment()
+        if not offered:
+            group.problem = None
+
     async def learn_the_other_positions(self) -> None:
         """Ask Kafka how far other replicas have got in their partitions."""
         group = self._group
@@ -131,7 +161,9 @@ class GroupMember:
         self._group.problem = partition.problem = None
         if offset < (partition.read_up_to or 0):
             return 0
-        if offset in (skippable := self._group.watch.skippable.get(partition.number, range(0))):
+        is_before_an_edit = offset < partition.filters.edited_at
+        skippable = self._group.watch.skippable.get(partition.number, range(0))
+        if offset in skippable and not is_before_an_edit:
             partition.pass_to(skippable.stop)
             self._consumer.client.seek(self._consumer.at(partition.number, skippable.stop))
             return 0
@@ -143,6 +175,8 @@ class GroupMember:
             group=self._group.name,
             partition=partition.number,
         )
+        if is_before_an_edit and partition.earlier_filters.match(offset, record):
+            entry.progress = UNTRIED
         partition.fetched[entry.position] = Place(offset, entry.stored_at)
         partition.read_up_to = offset + 1
         self._fetched.append(entry)
@@ -174,7 +208,7 @@ class GroupMember:
             # Retention has passed the offset while the trigger rested, and took nothing that it wants.
             partition.pass_to(skippable.stop)
         elif is_out_of_range:
-            self._group.assignment[number] = Partition(number, first_offset=OFFSET_BEGINNING)
+            self._group.assignment[number] = Partition(number, partition.filters, OFFSET_BEGINNING)
             self._on_rebalance()
             cause = f"Kafka removed records of partition {number} before {self._group.name} finished them"
             self._on_loss(None, cause)
@@ -202,26 +236,20 @@ class GroupMember:
         self._group.assignment = Assignment()
         self._unjoined_since = self._unjoined_since or monotonic()
         self._knows_other_positions = False
+        self._offered = None
         self._fetched.clear()
         self._on_rebalance()
 
     def _on_commit(self, error: Any) -> None:
         if not self._is_leaving and error:
+            self._consumer.shorten_metadata(error)
             for partition in self._group.assignment.values():
                 partition.committed = None
 
-    def _on_assign(self, _client: Any, partitions: list[Any]) -> None:
+    def _on_assign(self, client: Any, partitions: list[Any]) -> None:
         if not self._is_leaving:
-            self._unjoined_since = None
-            self._group.answered()
-            first_offset = OFFSET_BEGINNING if self._group.must_rewind else OFFSET_STORED
-            self._group.must_rewind = False
-            self._group.assignment = Assignment(
-                {each.partition: Partition(each.partition, first_offset) for each in partitions}
-            )
-            self._fetch_from_the_assignment()
-            if not partitions:
-                self._group.problem = None
+            self._offered = [each.partition for each in partitions]
+            client.assign([])
 
     def _on_revoke(self, _client: Any, _partitions: list[Any]) -> None:
         if not self._is_leaving:

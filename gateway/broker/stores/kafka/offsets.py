@@ -12,15 +12,14 @@ from gateway.broker.stores.errors import StoreError
 from gateway.broker.stores.kafka.client import TIMEOUT_SECONDS
 from gateway.broker.stores.kafka.cluster import KafkaCluster
 from gateway.broker.stores.kafka.consumer import IDLE_POLL_SECONDS, KafkaConsumer
-from gateway.broker.stores.kafka.errors import translated
+from gateway.broker.stores.kafka.errors import DENIED, translated
 from gateway.broker.stores.kafka.group import Group
-from gateway.broker.stores.kafka.position import Position, moved_past
+from gateway.broker.stores.kafka.position import Position
 
 _GROUPS_AT_ONCE = 8
 _FIRST_TRY_SECONDS = 0.25
 _LONGEST_TRY_SECONDS = 4
 _LAST_COMMITS_SECONDS = 5
-_DENIED = (KafkaError.GROUP_AUTHORIZATION_FAILED, KafkaError.TOPIC_AUTHORIZATION_FAILED)
 
 
 class GroupOffsets:
@@ -38,14 +37,14 @@ class GroupOffsets:
                 return await self._consumer.committed(partitions, seconds)
             except KafkaException as exception:
                 self._poll()
-                if exception.args[0].code() in _DENIED or seconds >= _LONGEST_TRY_SECONDS:
+                if exception.args[0].code() in DENIED or seconds >= _LONGEST_TRY_SECONDS:
                     raise
             await asyncio.sleep(IDLE_POLL_SECONDS)
             seconds *= 2
 
-    async def commit(self, offsets: Mapping[int, int]) -> None:
+    async def commit(self, positions: Mapping[int, Position]) -> None:
         """Set the group's offsets, by partition. Kafka refuses this while the group has a member."""
-        self._consumer.commit({partition: Position.at(offset) for partition, offset in offsets.items()})
+        self._consumer.commit(positions)
         give_up = monotonic() + TIMEOUT_SECONDS
         while not self._commit_results:
             if monotonic() > give_up:
@@ -53,11 +52,13 @@ class GroupOffsets:
             await asyncio.sleep(IDLE_POLL_SECONDS / 4)
             self._poll()
         if error := self._commit_results.pop():
-            raise KafkaException(error)
+            if not self._consumer.shorten_metadata(error):
+                raise KafkaException(error)
+            await self.commit(positions)
 
     def _poll(self) -> None:
         while (message := self._consumer.client.poll(0)) is not None:
-            if message.error().code() in _DENIED:
+            if message.error().code() in DENIED:
                 raise KafkaException(message.error())
 
 
@@ -84,7 +85,7 @@ class OffsetsAccess:
 
     async def commit_past_ruled_out(self, groups: Iterable[Group]) -> None:
         """Move the offsets of resting triggers on, so that the next start finds no backlog. Never raises."""
-        behind = [group for group in groups if moved_past(group.watch.ruled_out_lately, group.stored)]
+        behind = [group for group in groups if group.moved_past_ruled_out(group.stored)]
         with suppress(TimeoutError):
             async with asyncio.timeout(_LAST_COMMITS_SECONDS):
                 await asyncio.gather(*map(self._commit_past_ruled_out, behind))
@@ -93,5 +94,5 @@ class OffsetsAccess:
         # Kafka refuses this if another replica is in the group, and that one moves the offsets itself.
         with suppress(StoreError):
             async with self.of(group.name) as offsets:
-                if moved := moved_past(group.watch.ruled_out_lately, await offsets.read(group.partitions)):
-                    await offsets.commit({partition: each.offset for partition, each in moved.items()})
+                if moved := group.moved_past_ruled_out(await offsets.read(group.partitions)):
+                    await offsets.commit(moved)

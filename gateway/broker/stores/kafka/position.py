@@ -1,10 +1,12 @@
 """How far a group has got in one partition."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import NamedTuple
 
-_METADATA = re.compile(r"gateway (\d{1,19}) (\d{1,19})")
+from gateway.broker.stores.kafka.filters import Filters
+
+_METADATA = re.compile(r"gateway (\d{1,19}) (\d{1,19})(?: (.*))?")
 
 
 class Position(NamedTuple):
@@ -18,19 +20,25 @@ class Position(NamedTuple):
     read_up_to: int
     unfinished: int
     """The number of unfinished events from `offset` to `read_up_to`."""
+    filters: Filters = Filters()
 
     @classmethod
-    def at(cls, offset: int) -> "Position":
-        return cls(offset, offset, 0)
+    def at(cls, offset: int, current_filter: str | None = None) -> "Position":
+        return cls(offset, offset, 0, Filters(current_filter))
 
     @classmethod
     def from_commit(cls, offset: int, metadata: str | None) -> "Position":
-        found = _METADATA.fullmatch(metadata or "")
-        return cls(offset, int(found[1]), int(found[2])) if found else cls.at(offset)
+        if not (found := _METADATA.fullmatch(metadata or "")):
+            return cls.at(offset)
+        return cls(offset, int(found[1]), int(found[2]), Filters.parse(found[3] or ""))
 
-    @property
-    def metadata(self) -> str:
-        return f"gateway {self.read_up_to} {self.unfinished}" if self.unfinished else ""
+    def metadata(self, room: int) -> str:
+        """Return the commit's metadata, in this many characters if that can be."""
+        counts = f"gateway {self.read_up_to} {self.unfinished} "
+        return counts + self.filters.as_json(room - len(counts))
+
+    def moved_to(self, offset: int) -> "Position":
+        return Position(offset, offset, 0, self.filters.from_offset(offset))
 
     def backlog(self, start: int, end: int, ruled_out: Iterable[range]) -> int:
         """Count the unfinished events in a partition that holds the offsets from `start` to `end`.
@@ -40,12 +48,3 @@ class Position(NamedTuple):
         first_unread = max(self.read_up_to, start)
         unwanted = sum(len(range(max(each.start, first_unread), min(each.stop, end))) for each in ruled_out)
         return self.unfinished + max(end - first_unread, 0) - unwanted
-
-
-def moved_past(ruled_out: Mapping[int, range], positions: Mapping[int, Position]) -> dict[int, Position]:
-    """Move each position that lies in its partition's range to the range's end. Return those that moved."""
-    return {
-        partition: Position.at(ruled_out[partition].stop)
-        for partition, position in positions.items()
-        if position.offset in ruled_out.get(partition, ())
-    }

@@ -1,7 +1,7 @@
 """One librdkafka producer, used from the event loop."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from time import monotonic
 from typing import Any, NamedTuple
@@ -17,9 +17,6 @@ _POLL_SECONDS = 0.002
 _RECORDS_PER_TURN = 256
 # Only Kafka knows the topic's limit, which an operator can change at any time.
 _LARGEST_RECORD_BYTES = 100 * 1024 * 1024
-
-OnStored = Callable[[int, int], None]
-"""Told a stored record's partition, and the offset after the record."""
 
 
 class FailedRecord(NamedTuple):
@@ -48,22 +45,18 @@ class KafkaProducer:
         self._senders = 0
         self._is_retired = False
 
-    async def send(
-        self, topic: str, records: Sequence[KafkaRecord], on_stored: OnStored | None = None
-    ) -> FailedRecord | None:
+    async def send(self, topic: str, records: Sequence[KafkaRecord]) -> FailedRecord | None:
         """Wait for Kafka's response to each record, and return the first that failed. Raises StoreFull."""
         failures: list[FailedRecord] = []
         all_answered = asyncio.Event()
         left = 0
 
-        def on_delivery(number: int, error: Any, message: Any) -> None:
+        def on_delivery(number: int, error: Any, _message: Any) -> None:
             nonlocal left
             left -= 1
             self._unanswered -= 1
             if error:
                 failures.append(FailedRecord(number, error))
-            elif on_stored and (offset := message.offset()) is not None:
-                on_stored(message.partition(), offset + 1)
             if not left:
                 all_answered.set()
 

@@ -294,12 +294,20 @@ class KafkaQueue:
         """Never join the group, so that its offsets stay. Another replica or an operator may move them."""
         group, seconds = self._group, 1
         group.problem = None
-        while True:
+        while group.edits.needs_ends:  # noqa: ASYNC110
+            await asyncio.sleep(IDLE_POLL_SECONDS)
+        if not group.with_new_filters(group.stored):
             await asyncio.sleep(seconds)
-            seconds = min(seconds * 4, _LONGEST_CHECK_SECONDS_WHILE_PAUSED)
+        while True:
+            # Kafka refuses the commit while another replica is in the group.
             with suppress(StoreError):
                 async with self._services.offsets.of(group.name) as offsets:
-                    group.learn(await offsets.read(group.partitions))
+                    group.learn(stored := await offsets.read(group.partitions))
+                    if not group.edits.needs_ends and (edited := group.with_new_filters(stored)):
+                        await offsets.commit(edited)
+                        group.learn(edited)
+            seconds = min(seconds * 4, _LONGEST_CHECK_SECONDS_WHILE_PAUSED)
+            await asyncio.sleep(seconds)
 
     async def _rest_if_quiet(self) -> None:
         group = self._group
@@ -320,6 +328,7 @@ class KafkaQueue:
             self._member = member
             committed_at = asked_at = wanted_at = monotonic()
             while cluster.is_connected.is_set():
+                await member.start_new_partitions()
                 now = monotonic()
                 if member.needs_replacing or (member.is_idle and group.may_rest):
                     return

@@ -20,7 +20,6 @@ import msgspec
 from gateway.broker.stores.kafka.admin import Offsets
 from gateway.broker.stores.kafka.cluster import KafkaCluster
 from gateway.broker.stores.kafka.group import Group
-from gateway.broker.stores.kafka.position import moved_past
 from gateway.telemetry.logs import log
 
 _SAVE_SECONDS = 60
@@ -75,7 +74,7 @@ class SavedOffsets:
     def _latest_of(self, group: Group) -> dict[int, int] | None:
         if not group.has_offsets.is_set():
             return None if (offsets := self.of(group.name)) is None else dict(offsets)
-        positions = {**group.positions, **moved_past(group.watch.ruled_out_lately, group.positions)}
+        positions = {**group.positions, **group.moved_past_ruled_out(group.positions)}
         return {partition: position.offset for partition, position in positions.items()}
 
     def _write(self, copy: _Copy) -> None:

@@ -77,8 +77,6 @@ class KafkaStore:
         self._has_fetched = asyncio.Event()
         self._trigger_names: dict[str, str] = {}
         self._longest_backlog = 0
-        self._known_ends: dict[int, int] = {}
-        """By partition, as far as this instance has measured or written. A new topic gets a new dict."""
 
     def configure(self, capacity: Capacity, triggers: Sequence[TriggerPlan]) -> None:
         names = {trigger.group: trigger.name for trigger in triggers}
@@ -89,12 +87,14 @@ class KafkaStore:
             self.stranded.add(group, self._trigger_names[name], self._clock())
         for name in names.keys() - self._groups.keys():
             self._groups[name] = self.stranded.restore(name) or Group(name, self._lookout.new_watch())
-        self._lookout.look_for(
-            {self._groups[each.group].watch: each.filters for each in triggers}, self._known_ends
-        )
+        for trigger in triggers:
+            self._groups[trigger.group].edits.update(trigger)
+        self._lookout.look_for({self._groups[each.group].watch: each.filters for each in triggers})
         self._trigger_names = names
         wanted = {trigger.group: trigger.start for trigger in triggers}
-        if wanted != self._registration.wanted:
+        if wanted != self._registration.wanted or any(
+            each.edits.needs_ends for each in self._groups.values()
+        ):
             self._registration.wanted = wanted
 
     async def append(self, records: Sequence[bytes], *, is_reply: bool = False) -> None:
@@ -103,7 +103,7 @@ class KafkaStore:
         converted = [to_kafka(record) for record in records]
         try:
             await self._check_sizes_first(converted)
-            await cluster.writer.write(cluster.config.topic, converted, self._note_end)
+            await cluster.writer.write(cluster.config.topic, converted)
         except RecordTooLarge as error:
             raise RecordTooLarge(error.limit or await cluster.size_limit()) from None
         for estimate in (self._typical, self._size):
@@ -202,6 +202,12 @@ class KafkaStore:
         await self._cluster.connect()
         topic = await self._cluster.find_topic()
         ends = await self._ends(topic)
+        if wanted is self._registration.wanted:
+            # Appends have waited since the last edit, so each event before these ends is from before it.
+            for group in groups:
+                if group.edits.needs_ends:
+                    group.edits.note_ends(ends)
+                    group.watch.start_over(ends)
         still_wanted = {
             group: start for group, start in groups.items() if self._groups.get(group.name) is group
         }
@@ -210,22 +216,16 @@ class KafkaStore:
     async def _ends(self, topic: Topic) -> Offsets:
         """Ask where the topic ends, and pass that on to the parts that follow its partitions."""
         ends = await self._cluster.admin.ends(topic)
-        for partition, end in ends.items():
-            self._note_end(partition, end)
         self._lookout.update(ends)
         for group in self._groups.values():
             group.partitions = topic.partitions
         return ends
-
-    def _note_end(self, partition: int, end: int) -> None:
-        self._known_ends[partition] = max(end, self._known_ends.get(partition, 0))
 
     async def _start_over(self) -> None:
         """Read the topic from its beginning, because it was deleted and made again."""
         self._services.on_loss(self._longest_backlog, "the Kafka topic was deleted with its backlog")
         for group in self._groups.values():
             group.topic_was_replaced()
-        self._known_ends = {}
         self.stranded.forget_all()
         self._lookout.stop()
         await self._setup.note_new_topic(self._registration.wanted)

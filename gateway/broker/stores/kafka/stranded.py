@@ -18,7 +18,7 @@ from gateway.broker.stores.kafka.admin import Offsets
 from gateway.broker.stores.kafka.cluster import KafkaCluster
 from gateway.broker.stores.kafka.group import Group
 from gateway.broker.stores.kafka.offsets import OffsetsAccess
-from gateway.broker.stores.kafka.position import Position, moved_past
+from gateway.broker.stores.kafka.position import Position
 from gateway.broker.stores.kafka.records import from_kafka
 from gateway.broker.stores.usage import Backlog, RemovedTrigger
 
@@ -76,7 +76,7 @@ class KafkaStranded:
         """Note that the group's trigger was removed. Call it while the lookout still keeps its watch."""
         if group.stored:
             removed = self._removed[group.name] = _Removed(group, trigger, now)
-            moved = moved_past(group.watch.ruled_out_lately, group.positions)
+            moved = group.moved_past_ruled_out(group.positions)
             removed.starts = {partition: position.offset for partition, position in moved.items()}
         if len(self._removed) > _MOST_TRIGGERS:
             del self._removed[next(iter(self._removed))]
@@ -159,9 +159,12 @@ class KafkaStranded:
                 group.learn(await offsets.read(list(removed.starts)))
                 removed.move_on({each: position.offset for each, position in group.stored.items()})
                 if not removed.is_saved and self._removed.get(group.name) is removed:
-                    starts = dict(removed.starts)
-                    await offsets.commit(starts)
-                    group.learn({each: Position.at(start) for each, start in starts.items()})
+                    moved = {
+                        each: group.stored.get(each, Position.at(0)).moved_to(start)
+                        for each, start in removed.starts.items()
+                    }
+                    await offsets.commit(moved)
+                    group.learn(moved)
 
 
 def _first_few(removed: _Removed, messages: Iterator[Any]) -> list[tuple[str, records.Parked]]:
