@@ -17,7 +17,7 @@ from gateway.broker.stores.kafka.consumer import POLLS_PER_TURN, UNREADABLE_DATA
 from gateway.broker.stores.kafka.errors import DENIED
 from gateway.broker.stores.kafka.group import Group
 from gateway.broker.stores.kafka.position import Position
-from gateway.broker.stores.kafka.records import from_kafka
+from gateway.broker.stores.kafka.records import from_kafka, stored_at
 from gateway.broker.stores.progress import UNTRIED
 from gateway.broker.stores.store import Entry, OnLoss
 
@@ -171,7 +171,7 @@ class GroupMember:
         entry = Entry(
             next(self._positions),
             record,
-            message.timestamp()[1] / 1000,
+            stored_at(message),
             group=self._group.name,
             partition=partition.number,
         )

@@ -50,6 +50,10 @@ def to_kafka(record: bytes) -> KafkaRecord:
     return KafkaRecord(key.encode() if key else None, fields, body)
 
 
+def stored_at(message: Any) -> float:
+    return float(message.timestamp()[1] / 1000)
+
+
 def from_kafka(message: Any) -> bytes:
     value = message.value() or b""
     headers = {}

@@ -13,6 +13,7 @@ from gateway.broker.stores.kafka.config import KafkaConfig
 from gateway.broker.stores.kafka.group import Group
 from gateway.broker.stores.kafka.group_setup import GroupSetup
 from gateway.broker.stores.kafka.guard import NetworkGuard
+from gateway.broker.stores.kafka.history import KafkaHistory
 from gateway.broker.stores.kafka.lookout import Lookout
 from gateway.broker.stores.kafka.offsets import OffsetsAccess
 from gateway.broker.stores.kafka.parked import KafkaParked
@@ -24,7 +25,7 @@ from gateway.broker.stores.kafka.waiting import WaitingMemory
 from gateway.broker.stores.registration import Registration
 from gateway.broker.stores.size_estimate import BacklogSize, TypicalSize
 from gateway.broker.stores.start_notes import StartNotes
-from gateway.broker.stores.store import FIRST_POSITION, Entry, NextEntryTooLarge, OnLoss, OnWaiting
+from gateway.broker.stores.store import FIRST_POSITION, Entry, NextEntryTooLarge, OnLoss, OnWaiting, Stored
 from gateway.broker.stores.usage import Usage
 from gateway.plan.model import Capacity, Start, TriggerPlan
 from gateway.sinks.networks import Network
@@ -49,6 +50,7 @@ class KafkaStore:
         offsets = OffsetsAccess(cluster)
         self.parked = KafkaParked(cluster, self._ready)
         self.stranded = KafkaStranded(cluster, offsets)
+        self._history = KafkaHistory(cluster)
         self._lookout = Lookout(cluster)
         self._services = QueueServices(
             cluster=cluster,
@@ -139,6 +141,10 @@ class KafkaStore:
     def passed(self, entry: Entry) -> None:
         if queue := self._queues.get(entry.group or ""):
             queue.passed(entry)
+
+    async def history(self, since: float, until: float, after: str | None) -> list[Stored]:
+        await self._ready()
+        return await self._history.page(await self._cluster.find_topic(), since, until, after)
 
     async def maintain(self) -> Usage:
         """Measure the backlogs and parked events. Kafka does the trimming, by the topic's retention."""
