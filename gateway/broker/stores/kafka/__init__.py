@@ -7,11 +7,12 @@ the Kafka client. `store` joins the parts below.
   hosts. `discovery` finds those hosts without dialling them.
 - Writing: `writer` sends through a `producer`. `records` converts to and from Kafka's records.
 - Groups: `group_setup` commits a new group's first `offsets`. `group` is what we know of one, as a `position`
-  in each partition.
-- Reading: each trigger has a `reader`, whose `member` of the group fetches from the partitions of its
-  `assignment`. The events that wait for a retry are in the trigger's `queue`. With many triggers, the quiet
-  ones rest, and `lookout` keeps a `watch` for each.
-- `parked` and `stranded` have the events that wait for an operator, which `browser` fetches.
+  in each partition. A commit also names the trigger's `filters`.
+- Reading: each trigger has a `queue`, whose `member` of the group fetches from the partitions of its
+  `assignment`. Its `waiting` events are offsets. With many triggers, the quiet ones rest, and a
+  `shared_consumer` wakes them.
+- `parked` and `stranded` have the events that wait for an operator, and `history` has those of a time.
+  `browser` fetches the records of these, and of waiting events.
 
 `client`, `consumer` and `errors` adapt librdkafka to the event loop and to the store's errors.
 """

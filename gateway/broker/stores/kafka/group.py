@@ -8,7 +8,7 @@ from gateway.broker.stores.kafka.admin import Offsets
 from gateway.broker.stores.kafka.assignment import Assignment
 from gateway.broker.stores.kafka.filters import FilterEdits, Filters
 from gateway.broker.stores.kafka.position import Position
-from gateway.broker.stores.kafka.watch import Watch
+from gateway.broker.stores.kafka.shared_consumer import Watch
 from gateway.broker.stores.usage import Backlog
 
 _SILENCE_WORTH_TELLING_SECONDS = 30
@@ -98,11 +98,11 @@ class Group:
     def unanswered(self) -> None:
         self._unanswered_since = self._unanswered_since or monotonic()
 
-    def why_it_cannot_read(self, kafka_up_since: float, lookout_problem: str | None) -> str | None:
+    def why_it_cannot_read(self, kafka_up_since: float, shared_problem: str | None) -> str | None:
         if (
             problem := self.problem
             or self.assignment.problem
-            or (lookout_problem if self.is_resting else None)
+            or (shared_problem if self.is_resting else None)
         ):
             return f"{problem}."
         if self.is_out_of_memory:

@@ -21,10 +21,10 @@ from gateway.broker.stores.kafka.cluster import KafkaCluster
 from gateway.broker.stores.kafka.consumer import BYTES_PER_TURN, IDLE_POLL_SECONDS
 from gateway.broker.stores.kafka.errors import translated
 from gateway.broker.stores.kafka.group import Group
-from gateway.broker.stores.kafka.lookout import Lookout
 from gateway.broker.stores.kafka.member import GroupMember
 from gateway.broker.stores.kafka.offsets import OffsetsAccess
 from gateway.broker.stores.kafka.parked import KafkaParked
+from gateway.broker.stores.kafka.shared_consumer import SharedConsumer
 from gateway.broker.stores.kafka.waiting import Row, WaitingMemory
 from gateway.broker.stores.progress import UNTRIED, Progress
 from gateway.broker.stores.records import Parked
@@ -56,7 +56,7 @@ class QueueServices:
 
     cluster: KafkaCluster
     offsets: OffsetsAccess
-    lookout: Lookout
+    shared_consumer: SharedConsumer
     parked: KafkaParked
     browser: TopicBrowser
     """Fetches the records of waiting events."""
@@ -272,7 +272,7 @@ class KafkaQueue:
         retry_seconds = _FIRST_RETRY_SECONDS
         while True:
             await self._rest_if_quiet()
-            await self._services.lookout.wait_for_a_turn(self._group.watch)
+            await self._services.shared_consumer.wait_for_a_turn(self._group.watch)
             try:
                 await self._consume_as_a_member()
             except StoreError as error:
@@ -314,7 +314,7 @@ class KafkaQueue:
         if group.may_rest:
             group.is_resting = True
             try:
-                await self._services.lookout.rest(group.watch)
+                await self._services.shared_consumer.rest(group.watch)
             finally:
                 group.is_resting = False
 

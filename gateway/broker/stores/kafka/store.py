@@ -14,12 +14,12 @@ from gateway.broker.stores.kafka.group import Group
 from gateway.broker.stores.kafka.group_setup import GroupSetup
 from gateway.broker.stores.kafka.guard import NetworkGuard
 from gateway.broker.stores.kafka.history import KafkaHistory
-from gateway.broker.stores.kafka.lookout import Lookout
 from gateway.broker.stores.kafka.offsets import OffsetsAccess
 from gateway.broker.stores.kafka.parked import KafkaParked
 from gateway.broker.stores.kafka.queue import KafkaQueue, QueueServices
 from gateway.broker.stores.kafka.records import KafkaRecord, to_kafka
 from gateway.broker.stores.kafka.saved_offsets import SavedOffsets
+from gateway.broker.stores.kafka.shared_consumer import SharedConsumer
 from gateway.broker.stores.kafka.stranded import KafkaStranded
 from gateway.broker.stores.kafka.waiting import WaitingMemory
 from gateway.broker.stores.registration import Registration
@@ -51,11 +51,11 @@ class KafkaStore:
         self.parked = KafkaParked(cluster, self._ready)
         self.stranded = KafkaStranded(cluster, offsets)
         self._history = KafkaHistory(cluster)
-        self._lookout = Lookout(cluster)
+        self._shared_consumer = SharedConsumer(cluster)
         self._services = QueueServices(
             cluster=cluster,
             offsets=offsets,
-            lookout=self._lookout,
+            shared_consumer=self._shared_consumer,
             parked=self.parked,
             browser=cluster.new_browser(config.topic),
             waiting_memory=waiting_memory or WaitingMemory(),
@@ -88,10 +88,10 @@ class KafkaStore:
             self._setup.forget(group)
             self.stranded.add(group, self._trigger_names[name], self._clock())
         for name in names.keys() - self._groups.keys():
-            self._groups[name] = self.stranded.restore(name) or Group(name, self._lookout.new_watch())
+            self._groups[name] = self.stranded.restore(name) or Group(name, self._shared_consumer.new_watch())
         for trigger in triggers:
             self._groups[trigger.group].edits.update(trigger)
-        self._lookout.look_for({self._groups[each.group].watch: each.filters for each in triggers})
+        self._shared_consumer.look_for({self._groups[each.group].watch: each.filters for each in triggers})
         self._trigger_names = names
         wanted = {trigger.group: trigger.start for trigger in triggers}
         if wanted != self._registration.wanted or any(
@@ -184,7 +184,7 @@ class KafkaStore:
     async def close(self) -> None:
         await self._registration.close()
         await self._setup.close()
-        await self._lookout.close()
+        await self._shared_consumer.close()
         await self._saved.save(self._groups_with_no_start_time(), at_once=True)
         if self._cluster.is_up:
             await self._services.offsets.commit_past_ruled_out(self._groups.values())
@@ -222,7 +222,7 @@ class KafkaStore:
     async def _ends(self, topic: Topic) -> Offsets:
         """Ask where the topic ends, and pass that on to the parts that follow its partitions."""
         ends = await self._cluster.admin.ends(topic)
-        self._lookout.update(ends)
+        self._shared_consumer.update(ends)
         for group in self._groups.values():
             group.partitions = topic.partitions
         return ends
@@ -233,7 +233,7 @@ class KafkaStore:
         for group in self._groups.values():
             group.topic_was_replaced()
         self.stranded.forget_all()
-        self._lookout.stop()
+        self._shared_consumer.stop()
         await self._setup.note_new_topic(self._registration.wanted)
 
     async def _check_sizes_first(self, records: Sequence[KafkaRecord]) -> None:
@@ -248,7 +248,7 @@ class KafkaStore:
 
     def _read_problems(self) -> dict[str, str]:
         problems = {
-            name: group.why_it_cannot_read(self._cluster.up_since, self._lookout.problem)
+            name: group.why_it_cannot_read(self._cluster.up_since, self._shared_consumer.problem)
             for name, group in self._groups.items()
         }
         return {name: problem for name, problem in problems.items() if problem}

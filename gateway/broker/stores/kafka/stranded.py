@@ -73,7 +73,7 @@ class KafkaStranded:
         self._syncing: asyncio.Task[None] | None = None
 
     def add(self, group: Group, trigger: str, now: float) -> None:
-        """Note that the group's trigger was removed. Call it while the lookout still keeps its watch."""
+        """Note that the group's trigger was removed. Call it while its watch is still kept."""
         if group.stored:
             removed = self._removed[group.name] = _Removed(group, trigger, now)
             moved = group.moved_past_ruled_out(group.positions)

@@ -1,14 +1,15 @@
 """Reads the topic once for all quiet triggers, so that they need no consumers of their own.
 
 A librdkafka consumer serves one group, and has three threads plus one for each of Kafka's brokers. So where a
-topic has many triggers, one that has had no event for a while closes its consumer and rests. The lookout
-tries each new record on every trigger's filters, and wakes the triggers that it matches.
+topic has many triggers, one that has had no event for a while closes its consumer and rests. One shared
+consumer tries each new record on every trigger's filters, and wakes the triggers that it matches.
 
-The lookout delivers and commits nothing. A woken trigger joins its group, starts at the group's offsets, and
-skips what the lookout has ruled out. It also wakes every few minutes, to move those offsets on.
+It delivers and commits nothing. A woken trigger joins its group, starts at the group's offsets, and skips
+what has been ruled out. It also wakes every few minutes, to move those offsets on.
 """
 
 import asyncio
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from time import monotonic
@@ -28,12 +29,13 @@ from gateway.broker.stores.kafka.consumer import (
     KafkaConsumer,
 )
 from gateway.broker.stores.kafka.errors import translated
+from gateway.broker.stores.kafka.position import Position
 from gateway.broker.stores.kafka.records import from_kafka
-from gateway.broker.stores.kafka.watch import Watch
 from gateway.filters.dialects import FilterData
 from gateway.filters.index import FilterIndex
 
-_MOST_TRIGGERS_WITHOUT_A_LOOKOUT = 16
+_MOST_TRIGGERS_WITHOUT_IT = 16
+_QUIET_SECONDS = 60
 _LONGEST_REST_SECONDS = 300
 # Triggers that wake with no new event to deliver, as after a restart, take turns at this pace.
 _SECONDS_BETWEEN_WAKES = 0.1
@@ -44,10 +46,67 @@ class _LostItsPlace(Exception):
     """The next record of a partition is gone, or cannot be read."""
 
 
-class Lookout:
+class Watch:
+    """Tracks the offsets that cannot match a trigger, so that its idle consumer can be closed."""
+
+    def __init__(self, position: Offsets) -> None:
+        """`position` is the shared consumer's own, which moves on. It is empty while that is off."""
+        self.is_woken = asyncio.Event()
+        self.has_new_match = False
+        self.skippable: dict[int, range] = {}
+        """By partition, the offsets that passed while the trigger rested. It wants none of them."""
+        self._position = position
+        self._no_match_from = dict(position)
+        self._matched_at = -math.inf
+
+    @property
+    def ruled_out_lately(self) -> dict[int, range]:
+        """By partition, the offsets since the last match or the last wake. None of them matches."""
+        return {each: range(self._no_match_from[each], offset) for each, offset in self._position.items()}
+
+    def may_rest(self, positions: Mapping[int, Position]) -> bool:
+        """Whether the group has finished all that may match, and nothing has matched for a while."""
+        return (
+            bool(self._position)
+            and monotonic() - self._matched_at > _QUIET_SECONDS
+            and all(
+                positions.get(partition, Position.at(0)).offset >= offset
+                for partition, offset in self._no_match_from.items()
+            )
+        )
+
+    def begin_rest(self) -> None:
+        self.is_woken.clear()
+        self.has_new_match = False
+
+    def wake(self) -> None:
+        """End the rest. The next can begin only when the group's offsets have caught up."""
+        if not self.is_woken.is_set():
+            self.skippable.update(self.ruled_out_lately)
+            self._no_match_from = dict(self._position)
+            self.is_woken.set()
+
+    def matched(self, partition: int, offset: int) -> None:
+        """Note a record for the trigger. The shared consumer must not have passed it yet."""
+        self.wake()
+        self.has_new_match = True
+        self._matched_at = monotonic()
+        self._no_match_from[partition] = max(offset + 1, self._no_match_from.get(partition, 0))
+
+    def start_over(self, ends: Offsets) -> None:
+        """Forget what was seen, because the filters or the shared consumer's position have changed.
+
+        Nothing before `ends` will be ruled out, since the trigger must park what an earlier filter matched.
+        """
+        self._no_match_from = {each: max(at, ends.get(each, 0)) for each, at in self._position.items()}
+        self.skippable.clear()
+        self.is_woken.set()
+
+
+class SharedConsumer:
     def __init__(self, cluster: KafkaCluster) -> None:
         self.position: dict[int, int] = {}
-        """By partition, the next offset to look at. Empty while the lookout is off."""
+        """By partition, the next offset to look at. Empty while it is off."""
         self.problem: str | None = None
         """Why it cannot read, and so why no resting trigger can."""
         self._cluster = cluster
@@ -60,20 +119,20 @@ class Lookout:
     def update(self, ends: Offsets) -> None:
         """Start or stop as the number of triggers asks.
 
-        If the lookout has lost its place or the partitions have changed, it starts again at `ends`.
+        If it has lost its place or the partitions have changed, it starts again at `ends`.
         """
-        wanted = ends if len(self._watches) > _MOST_TRIGGERS_WITHOUT_A_LOOKOUT else {}
+        wanted = ends if len(self._watches) > _MOST_TRIGGERS_WITHOUT_IT else {}
         if wanted.keys() != self.position.keys() or (self._task and self._task.done()):
             self._restart_at(wanted)
 
     def stop(self) -> None:
-        """Wake every trigger. The next `update` starts the lookout again."""
+        """Wake every trigger. The next `update` starts it again."""
         self._restart_at({})
 
     def _restart_at(self, position: Offsets) -> None:
         if self._task:
             self._task.cancel()
-        self._task = asyncio.create_task(self._run(), name="look out on Kafka") if position else None
+        self._task = asyncio.create_task(self._run(), name="read for resting triggers") if position else None
         if self._task:
             self._tasks.add(self._task)
             self._task.add_done_callback(self._tasks.discard)
