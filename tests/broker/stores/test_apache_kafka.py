@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from confluent_kafka import Consumer, Producer
+from confluent_kafka import OFFSET_END, Consumer, Producer, TopicPartition
 from confluent_kafka.admin import (
     AclBinding,
     AclBindingFilter,
@@ -180,6 +180,18 @@ def test_a_group_that_is_deleted_while_the_gateway_is_down_keeps_its_backlog(ser
     eventually(lambda: "last" in sink.ids)
     assert sink.ids == ["backlog", "last"]
     assert gateway.logged("offsets are gone")[0]["group"] == kit.group("t")
+
+
+def test_waiting_events_whose_records_are_deleted_are_counted(serve, sink, kit, admin):
+    sink.answer = lambda _: 500
+    delivery = {"retry": 999, "backoffPolicy": "constant", "backoffDelay": "PT1S"}
+    config = {"default.topic.partitions": "1", "default.topic.config.max.message.bytes": "10000000"}
+    gateway = serve([*kit.broker(config, delivery=delivery), kit.trigger("t", sink.url)])
+    # It is too large for the trigger's cache.
+    assert kit.post(gateway, "gone", b"x" * 9_000_000) == 202
+    sink.wait_for(2)
+    result_of(admin.delete_records([TopicPartition(kit.topic, 0, OFFSET_END)]))
+    eventually(lambda: gateway.metric("gateway_lost_events_total") == 1 and kit.held(gateway, "t") == (0, 0))
 
 
 def test_the_parked_topic_inherits_the_size_limit_and_the_replicas_in_sync(serve, sink, kit, admin):

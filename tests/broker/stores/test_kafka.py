@@ -10,9 +10,9 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 
 from gateway.broker.stores.kafka.store_class import EXTERNAL_TOPIC_ANNOTATION
 from gateway.events.escapes import plain_text
-from tests.rigs.manifests import source
+from tests.rigs.manifests import broker, source, trigger
 from tests.support import needs
-from tests.support.brokers import RETRY_IN_AN_HOUR, Kit, finished, of_type
+from tests.support.brokers import NO_ADDRESS, RETRY_IN_AN_HOUR, Kit, finished, of_type
 from tests.support.waiting import eventually
 from tests.support.wire import BINARY, STRUCTURED, envelope, latin1
 
@@ -153,6 +153,41 @@ def test_quiet_triggers_take_no_threads_and_wake_for_their_events(serve, sink, k
     eventually(lambda: psutil.Process(gateway.process.pid).num_threads() < len(names) / 2)
 
 
+@pytest.mark.parametrize(("failing", "size"), [(1, 140_000), (3000, 0)], ids=["one large", "many small"])
+def test_failing_events_hold_up_no_good_ones_among_many_triggers(serve, sink, kit, failing, size):
+    sink.answer = lambda received: 500 if received.id.startswith("bad") else 202
+    # They make each trigger's share of memory small.
+    others = [*broker("other", "Memory"), *(trigger(f"o{each}", "other", sink.url) for each in range(255))]
+    gateway = serve([*kit.broker(delivery=RETRY_IN_AN_HOUR), kit.trigger("t", sink.url), *others])
+    bad = [f"bad{number}" for number in range(failing)]
+    assert kit.post_batch(gateway, bad, partitionkey="k", data="x" * size) == 202
+    sink.wait_for(1)
+    assert {kit.post(gateway, number, partitionkey="k") for number in range(50)} == {202}
+    eventually(lambda: finished(gateway) == 50 and kit.held(gateway, "t") == (failing, 0))
+
+
+@pytest.mark.parametrize("edited", ["before the restart", "while stopped", "while paused"])
+def test_events_that_an_edit_excludes_are_parked_after_a_restart(serve, sink, kit, edited):
+    def resources(subscriber, wanted):
+        return [*kit.broker(delivery=RETRY_IN_AN_HOUR), kit.trigger("t", subscriber, **of_type(wanted))]
+
+    sink.answer = lambda received: 202 if received.id == "last" else 500
+    gateway = serve(resources(NO_ADDRESS if edited == "while paused" else sink.url, "old"))
+    assert kit.post_batch(gateway, range(20), type="old", partitionkey="k") == 202
+    assert kit.post(gateway, "never wanted", type="other", partitionkey="k") == 202
+    if edited != "while paused":
+        sink.wait_for(20)
+    if edited != "while stopped":
+        gateway.reload(resources(NO_ADDRESS, "new"))
+    gateway.terminate()
+
+    gateway = serve(resources(sink.url, "new"))
+    assert kit.post(gateway, "after the edit", type="old", partitionkey="k") == 202
+    assert kit.post(gateway, "last", type="new", partitionkey="k") == 202
+    eventually(lambda: "last" in sink.ids and kit.held(gateway, "t")[0] == 0)
+    assert sorted(event["id"] for event in gateway.parked_events()) == sorted(map(str, range(20)))
+
+
 def quiet_triggers(kit, sink):
     return [kit.trigger(f"t{number}", sink.url, **of_type(f"t{number}")) for number in range(20)]
 
@@ -180,7 +215,7 @@ def test_a_resting_trigger_gets_what_its_edited_filter_matches(serve, sink, kit)
 def test_a_resting_trigger_commits_when_the_gateway_stops(serve, sink, kit, kafka_servers):
     gateway = serve([*kit.broker(), *quiet_triggers(kit, sink)])
     assert kit.post_batch(gateway, range(9), type="nobody", partitionkey="k") == 202
-    # Its delivery shows that the lookout has passed the others.
+    # Its delivery shows that the shared consumer has passed the others.
     assert kit.post(gateway, "last", type="t1", partitionkey="k") == 202
     sink.wait_for(1)
     gateway.terminate()
@@ -189,17 +224,21 @@ def test_a_resting_trigger_commits_when_the_gateway_stops(serve, sink, kit, kafk
     assert sum(each.offset for each in offsets) == 10
 
 
-def test_a_resting_trigger_gets_what_arrived_while_the_gateway_was_down(serve, sink, kit, kafka_servers):
-    resources = [*kit.broker(), *quiet_triggers(kit, sink)]
-    gateway = serve(resources)
+def test_a_resting_trigger_gets_or_parks_what_arrived_while_the_gateway_was_down(
+    serve, sink, kit, kafka_servers
+):
+    triggers = quiet_triggers(kit, sink)
+    gateway = serve([*kit.broker(), *triggers])
     assert kit.post(gateway, "first", type="nobody") == 202
     gateway.terminate()
     producer = Producer({"bootstrap.servers": kafka_servers})
-    attributes = BINARY | {"ce-id": "meanwhile", "ce-type": "t3"}
-    producer.produce(kit.topic, b"", headers={name.replace("-", "_"): v for name, v in attributes.items()})
+    for name in ("t0", "t3"):
+        attributes = BINARY | {"ce-id": f"for {name}", "ce-type": name}
+        producer.produce(kit.topic, b"", headers={key.replace("-", "_"): v for key, v in attributes.items()})
     assert producer.flush(30) == 0
-    gateway = serve(resources)
-    eventually(lambda: sink.ids == ["meanwhile"] and gateway.metric("gateway_trigger_backlog_events") == 0)
+    gateway = serve([*kit.broker(), kit.trigger("t0", sink.url, **of_type("edited")), *triggers[1:]])
+    eventually(lambda: sink.ids == ["for t3"] and gateway.metric("gateway_trigger_backlog_events") == 0)
+    assert [event["id"] for event in gateway.parked_events()] == ["for t0"]
 
 
 def test_partitions_with_no_offset_yet_are_read_from_their_start(serve, sink, kit, kafka_servers):
@@ -252,8 +291,8 @@ def test_an_event_is_refused_only_if_kafka_refuses_it_alone(request, serve, mock
 
 def test_an_edge_tells_the_producer_that_its_broker_needs_a_key(request, serve, mock_kafka):
     kit = Kit(request, "Kafka", {"bootstrap.servers": mock_kafka.servers})
-    broker = serve(kit.broker())
-    edge = serve(source("s", f"http://127.0.0.1:{broker.internal_port}{kit.path}", path="/"))
+    inner = serve(kit.broker())
+    edge = serve(source("s", f"http://127.0.0.1:{inner.internal_port}{kit.path}", path="/"))
     mock_kafka.fail_next(PRODUCE, INVALID_RECORD, times=2)
     problem = edge.post().problem
     assert (problem["status"], problem["reason"]) == (400, "missing_partition_key")
