@@ -49,6 +49,12 @@ def test_a_subscription_is_ordered_unless_it_says_otherwise():
     assert [each.ordered for each in hub.triggers] == [True, False]
 
 
+def test_order_by_takes_the_place_of_a_subscriptions_default_order():
+    by_key = subscription("s", CHANNEL, SINK, {"cloudevents-gateway/order-by": "subject"})
+    (hub,) = resolved([CONFIG, CHANNEL, by_key]).plan.brokers
+    assert [(each.ordered, each.order_by) for each in hub.triggers] == [(False, "subject")]
+
+
 @pytest.mark.parametrize(
     ("keys", "protocol", "mechanism"),
     [

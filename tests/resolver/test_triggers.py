@@ -1,4 +1,4 @@
-"""What the Plan says about a trigger: its retries, its limits, and what it keeps while it is paused."""
+"""What the Plan says about a trigger: its retries, limits and order, and what it keeps while it is paused."""
 
 import pytest
 
@@ -8,8 +8,9 @@ from gateway.plan import codec
 from gateway.plan.model import Delivery
 from gateway.resolver.catalog import Unread
 from gateway.resolver.driver import resolve
-from gateway.resolver.kinds.triggers import TriggerKind
+from gateway.resolver.kinds.triggers import ORDER_ANNOTATION, TriggerKind
 from gateway.resolver.settings import ClusterPolicy, PlanSize
+from gateway.resolver.trigger_annotations import ORDER_BY
 from gateway.resources.model import ObjectKey
 from tests.rigs.manifests import broker, reference_to, resource, trigger
 from tests.support.plans import catalog_of, placed, resolved, settings_with
@@ -17,6 +18,7 @@ from tests.support.plans import catalog_of, placed, resolved, settings_with
 URL = "http://10.0.0.1"
 MISSING = {"ref": {"apiVersion": "serving.knative.dev/v1", "kind": "Service", "name": "missing"}}
 FILTERS = [{"exact": {"type": "a"}}]
+ORDERED, BY_KEY = {ORDER_ANNOTATION: "ordered"}, {ORDER_BY: "partitionkey"}
 LOST_DEAD_LETTERS = {"retry": 2, "deadLetterSink": MISSING}
 
 
@@ -76,13 +78,44 @@ def test_annotations_set_the_limits(kind, limits, expected):
         *(({"max_concurrency": bad}, "from 1 to 1000") for bad in (0, "1001", "-1", "1.5", "many", True)),
         *(({"max_rate": bad}, "such as 50 or 0.5") for bad in (0, "-1", "inf", "nan", "1e-320", "5/s")),
         ({"max_rat": "5"}, "the nearest is cloudevents-gateway/max-rate"),
+        *(
+            ({typo: "subject"}, "the nearest is cloudevents-gateway/order-by")
+            for typo in ("orderby", "order")
+        ),
+        *(
+            ({"order_by": bad}, "order-by must name one attribute, such as partitionkey")
+            for bad in ("", "partitionKey", "ce-subject", "a,b", "data.id", "subject\n", "größe", True)
+        ),
+        ({"order_by": "data"}, "data is the event's body"),
     ],
 )
-def test_a_bad_limit_pauses_the_trigger_with_the_fix(kind, limits, fix):
+def test_a_bad_annotation_pauses_the_trigger_with_the_fix(kind, limits, fix):
     resolution = resolved(limited(kind, **limits))
     (problem,) = resolution.statuses[-1].problems
     assert fix in problem.message
     assert not only_trigger(resolution).ready
+
+
+@pytest.mark.parametrize("kind", ["Trigger", "Subscription"])
+@pytest.mark.parametrize("name", ["partitionkey", "subject", "2ndkey", "a" * 30])
+def test_any_attribute_can_order_a_trigger(kind, name):
+    planned = only_trigger(resolved(limited(kind, order_by=name)))
+    assert (planned.ready, planned.order_by, planned.ordered) == (True, name, False)
+
+
+@pytest.mark.parametrize("order", ["ordered", "unordered"])
+def test_order_by_takes_the_place_of_delivery_order(order):
+    both = placed([trigger("t", "b", URL)], annotations=BY_KEY | {ORDER_ANNOTATION: order})
+    planned = only_trigger(resolved([*broker("b"), *both]))
+    assert (planned.ready, planned.order_by, planned.ordered) == (True, "partitionkey", False)
+
+
+def test_a_bad_order_by_pauses_only_its_trigger_which_keeps_its_filters():
+    bad = placed([trigger("bad", "b", URL, filters=FILTERS)], annotations={ORDER_BY: "Key"})
+    (hub,) = resolved([*broker("b"), *bad, trigger("good", "b", URL)]).plan.brokers
+    paused, other = hub.triggers
+    assert (paused.ready, paused.filters_while_paused, list(paused.filters)) == (False, True, FILTERS)
+    assert other.ready
 
 
 def test_the_mark_in_a_triggers_status_is_not_taken_for_a_misspelt_annotation():
@@ -186,19 +219,21 @@ def test_paused_filters_take_only_spare_room(limit):
 
 
 @pytest.mark.parametrize(
-    ("class_name", "replicas", "ordered", "is_ready"),
+    ("class_name", "replicas", "annotations", "is_ready"),
     [
-        ("Redis", 2, True, False),
-        ("Redis", 1, True, True),
-        ("Redis", 2, False, True),
-        ("Kafka", 2, True, True),
+        *(("Redis", 2, each, False) for each in (ORDERED, BY_KEY, ORDERED | BY_KEY)),
+        *(("Redis", 1, each, True) for each in (ORDERED, BY_KEY)),
+        ("Redis", 2, {}, True),
+        *(("Kafka", 2, each, True) for each in (ORDERED, BY_KEY)),
     ],
 )
 def test_an_ordered_trigger_is_paused_where_replicas_would_break_its_order(
-    class_name, replicas, ordered, is_ready
+    class_name, replicas, annotations, is_ready
 ):
     config = {"redis.address": "redis:6379"} if class_name == "Redis" else {"bootstrap.servers": "kafka:9092"}
-    manifests = [*broker("b", class_name, config), trigger("t", "b", URL, ordered=ordered)]
+    manifests = [*broker("b", class_name, config), *placed([trigger("t", "b", URL)], annotations=annotations)]
     resolution = resolved(manifests, cluster=ClusterPolicy(standalone=True, broker_replicas=replicas))
-    reasons = [problem.reason for status in resolution.statuses for problem in status.problems]
-    assert (only_trigger(resolution).ready, reasons) == (is_ready, [] if is_ready else ["NeedsOneReplica"])
+    problems = [problem for status in resolution.statuses for problem in status.problems]
+    assert only_trigger(resolution).ready is is_ready
+    assert [each.reason for each in problems] == ([] if is_ready else ["NeedsOneReplica"])
+    assert all(each.message.endswith(f"or remove {' and '.join(annotations)}.") for each in problems)

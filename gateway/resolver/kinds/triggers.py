@@ -28,7 +28,7 @@ from gateway.resolver.status_fields import (
     object_schema,
     text_schema,
 )
-from gateway.resolver.trigger_limits import TriggerLimits, limits_of
+from gateway.resolver.trigger_annotations import ORDER_BY, TriggerAnnotations, trigger_annotations_of
 from gateway.resources.delivery import DeliverySpec, dead_letter_sink
 from gateway.resources.kinds.broker import Broker, Trigger
 from gateway.resources.kinds.channel import Subscription
@@ -136,12 +136,21 @@ class HubReaderKind(Kind[T]):
             problems.append(
                 Problem(DEPLOYED, INVALID_SPEC, f"{ORDER_ANNOTATION} must be ordered or unordered.")
             )
+        annotations = TriggerAnnotations()
+        try:
+            annotations = trigger_annotations_of(resource.metadata)
+        except InvalidSetting as error:
+            problems.append(Problem(DEPLOYED, error.reason, str(error)))
+        # The two together read as "ordered, by this key".
+        is_ordered = order == "ordered" and not annotations.order_by
         replicas = scope.settings.cluster.broker_replicas if scope.settings.cluster else 1
         # Only Kafka gives each part of the log to one replica at a time.
-        if order == "ordered" and replicas > 1 and hub.plan and not hub.is_on_kafka:
+        if (is_ordered or annotations.order_by) and replicas > 1 and hub.plan and not hub.is_on_kafka:
+            asking = {ORDER_ANNOTATION: order == "ordered", ORDER_BY: annotations.order_by}
+            to_remove = " and ".join(name for name, asks in asking.items() if asks)
             message = (
                 f"{replicas} broker pods would share this trigger's events, and so break their order. "
-                f"Set the chart's broker.replicas to 1, use Kafka, or remove {ORDER_ANNOTATION}."
+                f"Set the chart's broker.replicas to 1, use Kafka, or remove {to_remove}."
             )
             problems.append(Problem(DEPLOYED, "NeedsOneReplica", message))
         signed = [
@@ -152,11 +161,6 @@ class HubReaderKind(Kind[T]):
         if signed and delivery and delivery.format == "binary":
             message = "A signature needs structured mode. Remove delivery.format, or the target's signature."
             problems.append(Problem(DEPLOYED, INVALID_SPEC, message))
-        limits = TriggerLimits()
-        try:
-            limits = limits_of(resource.metadata)
-        except InvalidSetting as error:
-            problems.append(Problem(DEPLOYED, error.reason, str(error)))
         status = Status(
             key,
             sink_url=routing.subscriber.shown if routing.subscriber else None,
@@ -174,9 +178,10 @@ class HubReaderKind(Kind[T]):
                 reply=routing.reply,
                 filters_while_paused=False,
                 delivery=planned_delivery(delivery, dead_letter),
-                ordered=order == "ordered",
-                max_concurrency=limits.max_concurrency,
-                max_rate=limits.max_rate,
+                ordered=is_ordered,
+                order_by=annotations.order_by,
+                max_concurrency=annotations.max_concurrency,
+                max_rate=annotations.max_rate,
             )
         return Outcome(status, PlanParts(trigger=trigger))
 

@@ -1,31 +1,50 @@
-"""Reads the annotations with which a Trigger or a Subscription protects its subscriber."""
+"""Reads our own annotations on a Trigger or a Subscription: its limits, and the key that orders it."""
 
 import math
+import re
 from typing import NamedTuple
 
+from gateway.errors import quoted
 from gateway.plan.model import DEFAULT_MAX_CONCURRENCY
 from gateway.resolver.annotations import PREFIX, annotations_of
 from gateway.resources.model import ServedMetadata
 from gateway.values import quantities
+from gateway.values.text_settings import TextSettings
 
+ORDER_BY = f"{PREFIX}order-by"
 _MAX_CONCURRENCY = f"{PREFIX}max-concurrency"
 _MAX_RATE = f"{PREFIX}max-rate"
 _HIGHEST_CONCURRENCY = 1000
 
 
-class TriggerLimits(NamedTuple):
+class TriggerAnnotations(NamedTuple):
     max_concurrency: int = DEFAULT_MAX_CONCURRENCY
     max_rate: float | None = None
+    order_by: str | None = None
 
 
-def limits_of(metadata: ServedMetadata) -> TriggerLimits:
-    """Return the limits that the annotations set. Raises InvalidSetting, also for a misspelt key."""
+def trigger_annotations_of(metadata: ServedMetadata) -> TriggerAnnotations:
+    """Return what the annotations set. Raises InvalidSetting, also for a misspelt key."""
     annotations = annotations_of(metadata)
-    annotations.refuse_unknown(PREFIX, (_MAX_CONCURRENCY, _MAX_RATE))
-    return TriggerLimits(
+    annotations.refuse_unknown(PREFIX, (_MAX_CONCURRENCY, _MAX_RATE, ORDER_BY))
+    return TriggerAnnotations(
         max_concurrency=annotations.parsed(_MAX_CONCURRENCY, _concurrency, DEFAULT_MAX_CONCURRENCY),
         max_rate=annotations.parsed(_MAX_RATE, _rate, None),
+        order_by=_order_by(annotations),
     )
+
+
+def _order_by(annotations: TextSettings) -> str | None:
+    """Return the attribute's name. An empty one is refused, or a template's mistake would end the order."""
+    name = annotations.values.get(ORDER_BY)
+    if name == "data":
+        raise annotations.fault(f"{ORDER_BY} must name an attribute, and data is the event's body")
+    if name is not None and not re.fullmatch("[a-z0-9]+", name):
+        raise annotations.fault(
+            f"{ORDER_BY} must name one attribute, such as partitionkey, "
+            f"in the letters a to z and digits. It is {quoted(name)}"
+        )
+    return name
 
 
 def _concurrency(text: str) -> int:
