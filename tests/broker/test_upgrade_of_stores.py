@@ -1,24 +1,36 @@
-"""Events that the earlier version really stored come through an upgrade whole."""
+"""Events that an earlier version really stored come through an upgrade whole."""
 
-import json
 import os
+import re
 import resource
 import shutil
 import sqlite3
 import subprocess
+import threading
 import time
 from contextlib import closing, contextmanager
-from functools import partial
+from functools import cache, partial
 
 import pytest
 import redis
+from confluent_kafka import Consumer, TopicPartition
 
 from tests.rigs import manifests
 from tests.rigs.programs import GATEWAY, free_port
 from tests.support import needs
-from tests.support.brokers import NO_ADDRESS, QUICK_TAKEOVER, RETRY_FOR_EVER, Kit, of_type
-from tests.support.earlier import export_earlier_version
+from tests.support.brokers import (
+    NO_ADDRESS,
+    QUICK_TAKEOVER,
+    RETRY_FOR_EVER,
+    Kit,
+    failed_attempts,
+    finished,
+    id_of,
+    of_type,
+)
+from tests.support.earlier import OLDEST, RELEASED, export_earlier_version
 from tests.support.process import Program
+from tests.support.traffic import steady_traffic
 from tests.support.waiting import eventually
 from tests.support.wire import BINARY, STRUCTURED, envelope
 
@@ -27,11 +39,19 @@ IDS = [str(number) for number in range(24)]
 RETRIED = IDS[1::2]
 PARKED = IDS[::3]
 TRIGGERS = ("ordered", "removed", "retrying", "parking")
+# The steps by which today's version takes a stream over, each as a pattern for its first command.
+TAKEOVER = {
+    "reader": r"XGROUP CREATE \S+ gateway-reader:",
+    "mark": r"XREADGROUP GROUP gateway-reader:.* NOACK ",
+    "gap": r"XREADGROUP GROUP (?!gateway-reader:)",
+    "claim": r"X(AUTO)?CLAIM ",
+}
 
 
 def request_for(event_id, event_type, padding):
     """The headers and body of an event in one of four forms. Two of the forms take the padding."""
-    attributes = {"id": event_id, "type": event_type}
+    # On Kafka, only the events of one partition have an order.
+    attributes = {"id": event_id, "type": event_type, "partitionkey": "p"}
     binary = BINARY | {f"ce-{name}": value for name, value in attributes.items()}
     return [
         (binary | {"ce-subject": "Köln 80%", "traceparent": "00-a-b-01"}, bytes(range(256)) + padding),
@@ -39,11 +59,6 @@ def request_for(event_id, event_type, padding):
         (STRUCTURED, envelope(',"data":{"p": 1.10, "in": "Köln"},"n":7', subject="Köln", **attributes)),
         (binary | {"ce-specversion": "0.3", "ce-empty": ""}, padding),
     ][int(event_id) % 4]
-
-
-def id_of(received):
-    """The event's id, in binary or in structured mode."""
-    return received.id or json.loads(received.body)["id"]
 
 
 def ids_at(sink, target):
@@ -82,8 +97,7 @@ class Upgrade:
         """Run the earlier version, and note what it parked and the messages that it sent."""
         kit, sink = self.kit, self._sink
         sink.answer = self._answer_before
-        environment = os.environ | {"PYTHONPATH": str(self._earlier)}
-        gateway = self._serve(self.resources(TRIGGERS), cwd=self._earlier, env=environment)
+        gateway = self._serve(self.resources(TRIGGERS), **self._earlier)
         self._post(gateway, IDS[:12], padding)
         eventually(lambda: sink.at("/ordered") and sink.at("/removed"))
         gateway.reload(self.resources(paused="ordered"))
@@ -95,7 +109,9 @@ class Upgrade:
                 and kit.held(gateway, "parking") == (0, len(PARKED))
             )
         )
-        self._parked = _facts(gateway.parked_events())
+        if kit.store == "Kafka":
+            self._wait_until_kafka_knows_what_is_parked()
+        self._parked = _facts(gateway.parked_events(), kit.label("parking"))
         stop(gateway)
         self._messages = {id_of(each): _message(each) for each in sink.at("/parking")}
 
@@ -109,16 +125,26 @@ class Upgrade:
         gateway.reload(self.resources(TRIGGERS))
         eventually(lambda: set(ids_at(sink, "/removed")) >= set(IDS))
 
-        assert (_facts(gateway.parked_events()), sink.at("/parking")) == (self._parked, [])
+        assert _facts(gateway.parked_events(), kit.label("parking")) == self._parked
+        assert (len(self._parked), sink.at("/parking")) == (len(PARKED), [])
         replayed = gateway.parked("replay", "--trigger", kit.label("parking"))
         assert [event["failure"] for event in replayed] == [None] * len(PARKED)
         eventually(lambda: not gateway.metric("gateway_trigger_backlog_events"))
 
         assert ids_at(sink, "/ordered") == IDS
-        delivered = [set(ids_at(sink, f"/{name}")) for name in ("removed", "retrying", "parking")]
-        assert delivered == [set(IDS), set(RETRIED), set(PARKED)]
+        assert [set(ids_at(sink, target)) for target in ("/removed", "/parking")] == [set(IDS), set(PARKED)]
+        # Kafka repeats the finished events that follow an unfinished one.
+        assert set(ids_at(sink, "/retrying")) <= set(IDS if kit.store == "Kafka" else RETRIED)
         assert [id_of(each) for each in sink.received if _message(each) != self._messages[id_of(each)]] == []
         assert gateway.metric("gateway_lost_events_total") == 0
+
+    def _wait_until_kafka_knows_what_is_parked(self):
+        """Wait for the commit, without which a kill has the same events parked once more."""
+        settings = {"bootstrap.servers": self.kit.config["bootstrap.servers"]}
+        with closing(Consumer(settings | {"group.id": self.kit.group("parking")})) as consumer:
+            partitions = [TopicPartition(self.kit.topic, number) for number in range(4)]
+            last_wanted = 2 * len(IDS) - 1
+            eventually(lambda: max(each.offset for each in consumer.committed(partitions, 30)) >= last_wanted)
 
     def _post(self, gateway, ids, padding):
         for event_id in ids:
@@ -141,20 +167,29 @@ def _message(received):
     return {name: value for name, value in received.headers.items() if name != "user-agent"}, received.body
 
 
-def _facts(parked):
+def _facts(parked, trigger):
+    """What is listed of one trigger's parked events. The list also has a removed trigger's backlog."""
     names = ("id", "trigger", "source", "type", "reason", "parked_at")
-    return sorted(tuple(event[name] for name in names) for event in parked)
+    return sorted(tuple(event[name] for name in names) for event in parked if event["trigger"] == trigger)
 
 
 @pytest.fixture(scope="module")
 def earlier(tmp_path_factory):
+    """Gives, for a commit, the arguments with which `serve` runs that version."""
     needs.program("git")
-    return export_earlier_version(tmp_path_factory.mktemp("export") / "earlier")
+
+    @cache
+    def arguments(commit):
+        folder = export_earlier_version(tmp_path_factory.mktemp("export") / commit, commit)
+        return {"cwd": folder, "env": os.environ | {"PYTHONPATH": str(folder)}}
+
+    return arguments
 
 
 @pytest.fixture
 def upgrade(request, serve, sink, earlier):
-    return Upgrade(Kit(request, request.param), serve, sink, earlier)
+    commit, store = request.param
+    return Upgrade(Kit(request, store), serve, sink, earlier(commit))
 
 
 @contextmanager
@@ -186,13 +221,28 @@ def format_of(folder, scratch):
         return database.execute("PRAGMA user_version").fetchone()[0]
 
 
-@pytest.mark.parametrize("upgrade", ["Embedded", "Redis"], indirect=True)
+def upgrades(commit, *stores):
+    return [pytest.param((commit, store), id=f"{commit}-{store}") for store in stores]
+
+
+@pytest.mark.parametrize(
+    "upgrade",
+    upgrades(OLDEST, "Embedded", "Redis") + upgrades(RELEASED, "Embedded", "Redis", "Kafka"),
+    indirect=True,
+)
 def test_events_come_through_after_the_earlier_version_was_killed(upgrade):
     upgrade.fill(stop=Program.kill)
     upgrade.assert_all_comes_through()
 
 
-@pytest.mark.parametrize("upgrade", ["Embedded"], indirect=True)
+# Kafka's clean stop is in the test of the first deliveries, since each start waits 10 s for its groups.
+@pytest.mark.parametrize("upgrade", upgrades(RELEASED, "Embedded", "Redis"), indirect=True)
+def test_events_come_through_after_a_clean_stop(upgrade):
+    upgrade.fill(stop=Program.terminate)
+    upgrade.assert_all_comes_through()
+
+
+@pytest.mark.parametrize("upgrade", upgrades(OLDEST, "Embedded"), indirect=True)
 def test_events_come_through_a_kill_during_the_migration_of_sqlite(upgrade, tmp_path):
     upgrade.fill(stop=Program.terminate, padding=bytes(range(256)) * (4 * MIB // 256))
     folder = tmp_path / "data" / "broker" / "default" / upgrade.kit.name
@@ -208,8 +258,28 @@ def test_events_come_through_a_kill_during_the_migration_of_sqlite(upgrade, tmp_
     assert format_of(folder, tmp_path / "migrated") == 2
 
 
-@pytest.mark.parametrize("upgrade", ["Redis"], indirect=True)
-def test_events_come_through_a_kill_during_the_takeover_on_redis(upgrade, tmp_path, redis_port):
+@pytest.mark.parametrize("upgrade", upgrades(RELEASED, "Embedded", "Kafka"), indirect=True)
+def test_events_come_through_a_kill_during_the_first_deliveries(upgrade, tmp_path, sink):
+    upgrade.fill(stop=Program.terminate)
+    sink.received.clear()
+    sink.gate.clear()
+    with killed_afterwards(tmp_path, upgrade.resources()):
+        eventually(lambda: sink.at("/ordered") and sink.at("/retrying"))
+    upgrade.assert_all_comes_through()
+
+
+@pytest.mark.parametrize(
+    ("upgrade", "command"),
+    [
+        pytest.param((OLDEST, "Redis"), TAKEOVER["claim"], id=f"{OLDEST}-claim"),
+        *(
+            pytest.param((RELEASED, "Redis"), each, id=f"{RELEASED}-{step}")
+            for step, each in TAKEOVER.items()
+        ),
+    ],
+    indirect=["upgrade"],
+)
+def test_events_come_through_a_kill_during_the_takeover_on_redis(upgrade, command, tmp_path, redis_port):
     upgrade.fill(stop=Program.terminate)
     # The subscribers still fail, so the killed process cannot finish what it takes over.
     with (
@@ -217,11 +287,48 @@ def test_events_come_through_a_kill_during_the_takeover_on_redis(upgrade, tmp_pa
         client.monitor() as monitor,
         killed_afterwards(tmp_path, upgrade.resources()),
     ):
-        spin_until(lambda: monitor.next_command()["command"].upper().startswith(("XCLAIM", "XAUTOCLAIM")))
-
-    # Order holds for one instance, so the next must not start while the killed one's claims still stand.
-    stream, group = f"default.{upgrade.kit.name}", upgrade.kit.label("ordered").replace("/", ".")
-    with redis.Redis(port=redis_port) as client:
-        pending = partial(client.xpending_range, stream, group, "-", "+", 100)
-        eventually(lambda: min(each["time_since_delivered"] for each in pending()) >= 1000)
+        spin_until(lambda: re.match(command, monitor.next_command()["command"], re.IGNORECASE))
     upgrade.assert_all_comes_through()
+
+
+@pytest.mark.parametrize("stop", [Program.terminate, Program.kill])
+def test_replicas_of_the_released_and_of_this_version_share_a_redis(request, serve, sink, earlier, stop):
+    kit, refused_once, is_down = Kit(request, "Redis"), set(), threading.Event()
+    taken = {"/all": set(), "/sevens": set()}
+
+    def answer(received):
+        delivery = received.target, received.id
+        if is_down.is_set() or (received.id.endswith(("3", "17")) and delivery not in refused_once):
+            refused_once.add(delivery)
+            return 500
+        taken[received.target].add(received.id)
+        return 202
+
+    sink.answer = answer
+    resources = [
+        *kit.broker(QUICK_TAKEOVER, delivery=RETRY_FOR_EVER),
+        kit.trigger("all", f"{sink.url}/all"),
+        kit.trigger("sevens", f"{sink.url}/sevens", filters=[{"suffix": {"id": "7"}}]),
+    ]
+    old = serve(resources, **earlier(RELEASED))
+    with steady_traffic(old.internal_port, kit.path, 2, 0.005, "old") as at_old:
+        new = serve(resources)
+        with steady_traffic(new.internal_port, kit.path, 2, 0.005, "new") as at_new:
+            eventually(lambda: min(finished(old), finished(new)) > 100)
+            at_new.flows(300)
+            is_down.set()
+            failed_before = {each.port: failed_attempts(each) for each in (old, new)}
+            eventually(lambda: all(failed_attempts(e) > failed_before[e.port] + 20 for e in (old, new)))
+            stop(old)
+            is_down.clear()
+            at_new.flows(100)
+
+    assert not at_new.failures
+    accepted = at_old.accepted | at_new.accepted
+    due = {"/all": accepted, "/sevens": {each for each in accepted if each.endswith("7")}}
+    try:
+        eventually(lambda: all(due[target] <= taken[target] for target in due))
+    finally:
+        assert {target: due[target] - taken[target] for target in due} == {"/all": set(), "/sevens": set()}
+    assert {each[-1] for each in taken["/sevens"]} == {"7"}
+    assert new.metric("gateway_lost_events_total") == 0

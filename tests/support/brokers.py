@@ -21,17 +21,17 @@ class Kit:
         self.store, self._suffix = store, secrets.token_hex(3)
         self.name = f"b{self._suffix}"
         self.path = f"/default/{self.name}"
-        self._config = config or {}
+        self.config = config or {}
         if store == "Redis" and not config:
-            self._config = {"redis.address": f"127.0.0.1:{request.getfixturevalue('redis_port')}"}
+            self.config = {"redis.address": f"127.0.0.1:{request.getfixturevalue('redis_port')}"}
         if store == "Kafka" and not config:
-            self._config = {
+            self.config = {
                 "bootstrap.servers": request.getfixturevalue("kafka_servers"),
                 "default.topic.partitions": "4",
             }
 
     def broker(self, config=None, **spec):
-        return manifests.broker(self.name, self.store, self._config | (config or {}), **spec)
+        return manifests.broker(self.name, self.store, self.config | (config or {}), **spec)
 
     def trigger(self, name, subscriber, annotations=None, **spec):
         trigger = manifests.trigger(f"{name}-{self._suffix}", self.name, subscriber, **spec)
@@ -81,6 +81,11 @@ def finished(gateway, **labels):
 
 def failed_attempts(gateway, **labels):
     return gateway.metric("gateway_trigger_attempts_total", result="failure", **labels)
+
+
+def id_of(received):
+    """The event's id, in binary or in structured mode."""
+    return received.id or json.loads(received.body)["id"]
 
 
 def ids_at(sink, target):
