@@ -40,7 +40,8 @@ async def run(work: Path, flags: argparse.Namespace) -> Ledger:
         redis.start()
         kafka = stack.enter_context(closing(_kafka_for(flags)))
         configs = {"embedded": {}, "redis": redis.config, "kafka": kafka.config}
-        mesh = stack.enter_context(Mesh(work, f"http://127.0.0.1:{port}", configs, flags.acknowledge_early))
+        flaws = {"acknowledge_early": flags.acknowledge_early, "ignore_keys": flags.ignore_keys}
+        mesh = stack.enter_context(Mesh(work, f"http://127.0.0.1:{port}", configs, **flaws))
         mesh.start_all()
         catalogue = (
             faults.of_the_mesh(mesh, subscriber) | faults.of_redis(redis) | faults.of_kafka(kafka, ledger)
@@ -126,6 +127,7 @@ parser.add_argument(
 )
 parser.add_argument("--seed", type=int, default=1)
 parser.add_argument("--acknowledge-early", action="store_true", help="break the broker; the run must fail")
+parser.add_argument("--ignore-keys", action="store_true", help="order no trigger by key; the run must fail")
 parser.add_argument(
     "--kafka-commands",
     nargs=2,

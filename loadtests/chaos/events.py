@@ -23,6 +23,10 @@ RARE_LANES = tuple(_RARE_LANE_AT.values())
 _LARGE = {423, 844, 1277, 1703, 2124, 2557, 2923, 3344, 3777}
 _LARGE_PERIOD = 350 * BLOCK * len(_TURNS)
 _LARGE_BYTES = 3 * 2**20
+# The events at these places in a block have a key: one structured, one binary and one in a batch.
+_KEYED_PLACES = (0, 1, 17)
+# Blocks take the keys in turn. As this is a multiple of the brokers' turns, a key stays with one broker.
+_KEYS = 8 * len(_TURNS)
 # These brokers have a small cap. With each are the numbers of the events that may fill it.
 SMALL_BROKERS = {
     "small-embedded": range(10**9, 10**9 + 5000),
@@ -55,8 +59,27 @@ def lane_of(number: int) -> int:
     return position % LANES[broker]
 
 
+def key_of(number: int) -> str | None:
+    if is_filler(number) or number % BLOCK not in _KEYED_PLACES:
+        return None
+    return f"key-{number // BLOCK % _KEYS}"
+
+
+def previous_of_its_key(number: int) -> int | None:
+    """Return the event that must be accepted before this one is sent, if there is one."""
+    if key_of(number) is None:
+        return None
+    place = number % BLOCK
+    turn = _KEYED_PLACES.index(place)
+    previous = number - place + _KEYED_PLACES[turn - 1] - (0 if turn else _KEYS * BLOCK)
+    return previous if previous >= 0 else None
+
+
 def attributes_of(number: int) -> dict[str, str]:
-    return {"id": str(number), "source": "/chaos", "type": "n", "lane": str(lane_of(number))}
+    attributes = {"id": str(number), "source": "/chaos", "type": "n", "lane": str(lane_of(number))}
+    if key := key_of(number):
+        attributes["partitionkey"] = key
+    return attributes
 
 
 def is_large(number: int) -> bool:

@@ -16,6 +16,9 @@ class Account:
     dead_lettered: set[int] = field(default_factory=set)
     parked: set[int] = field(default_factory=set)
     replied_to: set[int] = field(default_factory=set)
+    reordered: set[int] = field(default_factory=set)
+    """Those that first arrived after a later event of their key. A repeat may come at any time."""
+    latest_by_key: dict[str, int] = field(default_factory=dict)
 
     @property
     def given_up(self) -> set[int]:
@@ -47,6 +50,11 @@ class Ledger:
         self.altered += data != sent_data or not sent_attributes.items() <= attributes.items()
         account = self.accounts[trigger.name]
         place = account.dead_lettered if is_dead_letter else account.delivered
+        if trigger.role is Role.KEYED and number not in place and (key := events.key_of(number)):
+            if number < account.latest_by_key.get(key, 0):
+                account.reordered.add(number)
+            else:
+                account.latest_by_key[key] = number
         self.duplicated += number in place
         place.add(number)
 
@@ -71,6 +79,7 @@ class Ledger:
             "delivered": self._delivered_to(Role.MAIN),
             "delivered by lane": self._delivered_to(Role.LANE),
             "delivered by rare lane": self._delivered_to(Role.RARE),
+            "delivered by key": self._delivered_to(Role.KEYED),
             "delivered after the outage": self._delivered_to(Role.OUTAGE),
             "replies delivered": self._delivered_to(Role.REPLIES),
             "duplicated": self.duplicated,
@@ -114,6 +123,7 @@ class Ledger:
         return {
             "lost": due - finished,
             "misrouted": finished - allowed,
+            "reordered": account.reordered,
             "wrongly parked": set() if trigger.role is Role.MAIN else account.parked,
         }
 

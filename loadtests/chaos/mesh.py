@@ -20,6 +20,8 @@ NAMESPACE = f"chaos-{secrets.token_hex(4)}"
 _HASTY_GATEWAY = (sys.executable, "-m", "loadtests.chaos.hasty_gateway")
 _SMALL_CAP = {"cloudevents-gateway/max-size": "64KiB"}
 _UNTIL_DELIVERED = {"retry": 1000, "backoffPolicy": "constant", "backoffDelay": "PT0.5S", "timeout": "PT1S"}
+# A key's events wait for each retry, so these come sooner.
+_SOON_AGAIN = _UNTIL_DELIVERED | {"retry": 10_000, "backoffDelay": "PT0.05S"}
 
 Process = subprocess.Popen[bytes]
 
@@ -30,12 +32,15 @@ class Mesh(ExitStack):
         work: Path,
         subscriber_url: str,
         store_configs: Mapping[str, Mapping[str, str]],
+        *,
         acknowledge_early: bool,
+        ignore_keys: bool,
     ) -> None:
         """`store_configs` has, for each store, the data of its brokers' ConfigMap."""
         super().__init__()
         self.port, self.admin_port, self.broker_port = (free_port() for _ in range(3))
         self._store_configs = store_configs
+        self._ignore_keys = ignore_keys
         self.password, self.retries = "first", 6
         self.processes: dict[str, Process] = {}
         self._work, self._subscriber_url = work, subscriber_url
@@ -87,9 +92,14 @@ class Mesh(ExitStack):
                 "timeout": "PT1S",
                 "deadLetterSink": {"uri": f"{url}/dead"},
             }
+        elif trigger.role is Role.KEYED:
+            spec["delivery"] = _SOON_AGAIN
         elif trigger.role is not Role.OUTAGE:
             spec["delivery"] = _UNTIL_DELIVERED
-        return manifests.trigger(trigger.name, trigger.broker, url, **spec)
+        manifest = manifests.trigger(trigger.name, trigger.broker, url, **spec)
+        if trigger.role is Role.KEYED and not self._ignore_keys:
+            manifest["metadata"]["annotations"] = {"cloudevents-gateway/order-by": "partitionkey"}
+        return manifest
 
     def parked(self) -> list[tuple[str, int]]:
         """Return the trigger's name and the number of each parked event."""

@@ -1,4 +1,7 @@
-"""Producers that send each numbered event until it is accepted, in all three modes."""
+"""Producers that send each numbered event until it is accepted, in all three modes.
+
+An event with a key is sent only when the one before it has been accepted, so numbers give the order.
+"""
 
 import asyncio
 import base64
@@ -7,11 +10,12 @@ import json
 from collections.abc import Iterator, Sequence
 
 from loadtests.bench.load import read_answer
-from loadtests.chaos.events import BLOCK, attributes_of, broker_of, data_of
+from loadtests.chaos.events import BLOCK, attributes_of, broker_of, data_of, previous_of_its_key
 from loadtests.chaos.ledger import Ledger
 from loadtests.chaos.mesh import USER, Mesh
 
 _CONNECTIONS, _PAUSE_SECONDS = 48, 0.05
+_POLL_SECONDS = 0.005
 
 
 class Allowance:
@@ -53,6 +57,7 @@ async def _send_all(mesh: Mesh, ledger: Ledger, allowance: Allowance, loads: Ite
             with contextlib.closing(writer):
                 while load:
                     await allowance.wait_for(load[0])
+                    await _wait_for_its_keys(load, ledger)
                     writer.write(_request(f"/{broker_of(load[0])}", mesh.password, load))
                     status = await read_answer(reader)
                     ledger.answers[status] += 1
@@ -66,6 +71,12 @@ async def _send_all(mesh: Mesh, ledger: Ledger, allowance: Allowance, loads: Ite
             # uvloop raises RuntimeError for a write to a connection that has closed.
             ledger.answers["no answer"] += 1
             await asyncio.sleep(_PAUSE_SECONDS)
+
+
+async def _wait_for_its_keys(load: range, ledger: Ledger) -> None:
+    for previous in map(previous_of_its_key, load):
+        while previous is not None and previous not in ledger.accepted:  # noqa: ASYNC110
+            await asyncio.sleep(_POLL_SECONDS)
 
 
 def _envelope(number: int) -> bytes:

@@ -17,6 +17,8 @@ Mood = Literal["well", "stalls", "resets", "fails"]
 
 # So that every run has dead letters and parked events.
 _SUBSCRIBER_REFUSES_EACH, _DEAD_LETTER_SINK_REFUSES_EACH = 500, 2500
+# So that the next event of a key has one to overtake, also when no fault strikes.
+_KEYED_FAILS_ONCE_EACH = 200
 _ATTRIBUTE, _LENGTH = re.compile(r"\nce-(\w+): ([^\r]*)"), re.compile(r"\ncontent-length: (\d+)")
 _EMPTY_RESPONSE = b"HTTP/1.1 %d X\r\nContent-Length: 0\r\n\r\n"
 
@@ -29,6 +31,7 @@ class Subscriber:
         self._ledger = ledger
         self._outage_seconds = outage_seconds
         self._down_since: dict[str, float] = {}
+        self._failed_once: set[int] = set()
 
     async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.suppress(OSError, EOFError), contextlib.closing(writer):
@@ -63,6 +66,13 @@ class Subscriber:
         refuses_each = _DEAD_LETTER_SINK_REFUSES_EACH if is_dead_letter else _SUBSCRIBER_REFUSES_EACH
         if trigger.role is Role.MAIN and number % refuses_each == 0:
             return _EMPTY_RESPONSE % 400
+        if (
+            trigger.role is Role.KEYED
+            and number % _KEYED_FAILS_ONCE_EACH == 0
+            and number not in self._failed_once
+        ):
+            self._failed_once.add(number)
+            return _EMPTY_RESPONSE % 500
         self._ledger.arrived(trigger, attributes, data, is_dead_letter)
         if trigger.name == trigger.broker and gets_reply(number) and not is_dead_letter:
             self._ledger.accounts[trigger.name].replied_to.add(number)

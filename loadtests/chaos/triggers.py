@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from loadtests.chaos.events import LANES, RARE_LANES, SMALL_BROKERS, STORES, lane_of
+from loadtests.chaos.events import LANES, RARE_LANES, SMALL_BROKERS, STORES, key_of, lane_of
 
 
 class Role(Enum):
@@ -16,6 +16,8 @@ class Role(Enum):
     """Gets the events of one lane."""
     RARE = auto()
     """Gets the events of a lane that has so few that the trigger rests in between, with no Kafka consumer."""
+    KEYED = auto()
+    """Gets the events that have a key, and is ordered by it. The run has one replica, as Redis needs."""
     OUTAGE = auto()
     """Has no `delivery`, and its subscriber is down for a long time."""
     STALLED = auto()
@@ -50,6 +52,8 @@ def _triggers() -> Iterator[Trigger]:
         yield _replies(broker)
         tenth = [numbered, {"suffix": {"id": "7"}}]
         yield Trigger(f"{broker}-outage", broker, Role.OUTAGE, tenth, lambda n: n % 10 == 7)
+        keyed = [{"prefix": {"partitionkey": "key-"}}]
+        yield Trigger(f"{broker}-keyed", broker, Role.KEYED, keyed, lambda n: key_of(n) is not None)
         yield from (_lane(broker, lane, Role.LANE) for lane in range(LANES[broker]))
     yield from (_lane("kafka", lane, Role.RARE) for lane in RARE_LANES)
     for broker in SMALL_BROKERS:
