@@ -5,7 +5,7 @@ import statistics
 import time
 from contextlib import ExitStack
 
-from loadtests.bench import load, servers
+from loadtests.bench import load, servers, stored
 from loadtests.bench.comparison import Bench
 from tests.rigs import manifests
 from tests.rigs.programs import free_port
@@ -52,6 +52,17 @@ def stores(bench: Bench) -> None:
     rates = {name: figures.events_per_second for name, figures in found.items()}
     bench.report("events/s, Embedded to Caddy", rates["Embedded"] / rates["Caddy"], at_least=1.2)
     bench.report("events/s, Redis to direct", rates["Redis"] / rates["direct"], at_least=0.5)
+
+
+def redis_to_caddy(bench: Bench) -> None:
+    with (
+        stored.empty_store(bench.work, "Redis") as store,
+        store.gateway([stored.trigger("t", bench.sink.url)]) as gateway,
+        servers.caddy(bench.work, bench.sink) as caddy,
+    ):
+        contenders = {"Redis": (gateway, load.binary()), "Caddy": (caddy, load.binary())}
+        on_redis, proxying = bench.compare("One trigger on Redis, and plain proxying", contenders).values()
+    bench.report("events per CPU second, Redis to Caddy", on_redis.speed_by_cpu_to(proxying), at_least=1.0)
 
 
 def backlog(bench: Bench) -> None:

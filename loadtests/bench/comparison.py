@@ -17,6 +17,10 @@ class Figures:
     cpu_us_per_event: float
     resident_mb: float
 
+    def speed_by_cpu_to(self, other: "Figures") -> float:
+        """Return the events for each second of CPU, over the other's. A store's server is not counted."""
+        return other.cpu_us_per_event / self.cpu_us_per_event
+
 
 @dataclass
 class Bench:

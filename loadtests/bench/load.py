@@ -69,9 +69,9 @@ def binary(size: int = 1024, **other_headers: str) -> Load:
     return Load(_request({**headers, "Content-Type": "application/json", **other_headers}, _data(size)))
 
 
-def of_types(event_types: Sequence[str]) -> Load:
-    """Return binary events of these types, to be sent in turn."""
-    first, *further = (binary(1024, **{"Ce-Type": each}).request for each in event_types)
+def with_each(header: str, values: Sequence[str]) -> Load:
+    """Return binary events with these values of a header, to be sent in turn."""
+    first, *further = (binary(1024, **{header: each}).request for each in values)
     return Load(first, further_requests=tuple(further))
 
 
@@ -99,8 +99,10 @@ def github_delivery(size: int = 1024) -> Load:
     return Load(_request(headers, content))
 
 
-def batch(events: int, size: int = 1024, **other_headers: str) -> Load:
-    envelopes = [{**ATTRIBUTES, "data": _data(size)}] * events
+def batch(
+    events: int, size: int = 1024, extensions: dict[str, str] | None = None, **other_headers: str
+) -> Load:
+    envelopes = [{**ATTRIBUTES, **(extensions or {}), "data": _data(size)}] * events
     headers = {"Content-Type": "application/cloudevents-batch+json", **other_headers}
     return Load(_request(headers, envelopes), events)
 

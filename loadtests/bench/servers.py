@@ -19,6 +19,8 @@ from tests.rigs.manifests import Manifest
 from tests.rigs.programs import GATEWAY, free_port, program, running
 
 USER, PASSWORD = "user", "a password for the benchmark"
+FAILING_KEY = "failing"
+"""At the path /keyed, the sink responds with 500 to the events that have this `partitionkey`."""
 _CORES = sorted(os.sched_getaffinity(0))
 SERVER_CORE, LOAD_CORE = _CORES[0], _CORES[-1]
 
@@ -120,9 +122,11 @@ def _nginx(work: Path, core: int, before_server: str, locations: str) -> Iterato
 
 @contextmanager
 def sink(work: Path) -> Iterator[Server]:
-    with _nginx(
-        work, LOAD_CORE, "", "location / { return 202; } location = /count { stub_status; }"
-    ) as server:
+    locations = (
+        "location / { return 202; } location = /count { stub_status; }"
+        f"location = /keyed {{ if ($http_ce_partitionkey = {FAILING_KEY}) {{ return 500; }} return 202; }}"
+    )
+    with _nginx(work, LOAD_CORE, "", locations) as server:
         yield server
 
 

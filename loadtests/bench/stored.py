@@ -1,8 +1,10 @@
 """A broker on a given store, for the benchmarks that run on several."""
 
+import os
+import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,6 +16,8 @@ from tests.rigs.programs import free_port
 from tests.rigs.stores import redis_server
 
 STORES = ("Embedded", "Redis")
+KAFKA_SERVERS = os.environ.get("TEST_KAFKA_SERVERS", "")
+"""The user's Kafka cluster, or empty."""
 
 
 @dataclass(frozen=True)
@@ -23,29 +27,38 @@ class Store:
     name: str
     folder: Path
     redis: Server | None = None
+    config: dict[str, str] = field(default_factory=dict)
+    namespace: str = "default"
 
     @contextmanager
     def gateway(self, triggers: Sequence[Manifest], *flags: str, max_size: str = "1GiB") -> Iterator[Server]:
         """Run a gateway whose source at /events feeds a broker with these triggers."""
-        config = {"redis.address": f"127.0.0.1:{self.redis.port}"} if self.redis else {}
-        broker = manifests.broker("b", self.name, config | {"cloudevents-gateway/max-size": max_size})
+        broker = manifests.broker("b", self.name, self.config | {"cloudevents-gateway/max-size": max_size})
         source = servers.source("events", {"ref": manifests.reference_to(broker[0])})
         all_flags = [f"--data-dir={self.folder}/data", "--drain-timeout=1s", *flags]
-        with servers.gateway(self.folder, [*source, *broker, *triggers], all_flags) as gateway:
+        resources = [
+            each | {"metadata": each["metadata"] | {"namespace": self.namespace}}
+            for each in (*source, *broker, *triggers)
+        ]
+        with servers.gateway(self.folder, resources, all_flags) as gateway:
             yield gateway
 
 
 @contextmanager
 def empty_store(work: Path, name: str) -> Iterator[Store]:
-    """Make a store of this class, and delete its data afterwards."""
+    """Make a store of this class, and delete its data afterwards, except on Kafka."""
     with TemporaryDirectory(dir=work) as temporary:
         folder = Path(temporary)
-        if name != "Redis":
+        if name == "Redis":
+            port = free_port()
+            with redis_server(folder / "redis", port, prefix=servers.on_core(servers.LOAD_CORE)) as process:
+                yield Store(name, folder, Server(port, process), {"redis.address": f"127.0.0.1:{port}"})
+        elif name == "Kafka":
+            config = {"bootstrap.servers": KAFKA_SERVERS, "default.topic.partitions": "6"}
+            # Topics and groups are named after the namespace, so no run meets those of an earlier one.
+            yield Store(name, folder, config=config, namespace=f"bench-{secrets.token_hex(4)}")
+        else:
             yield Store(name, folder)
-            return
-        port = free_port()
-        with redis_server(folder / "redis", port, prefix=servers.on_core(servers.LOAD_CORE)) as process:
-            yield Store(name, folder, Server(port, process))
 
 
 def trigger(name: str, subscriber: str | Manifest, event_type: str | None = None) -> Manifest:
