@@ -12,7 +12,7 @@ _MIB = 2**20
 _TRIGGERS, _LARGE = 256, 9 * _MIB
 _TYPE = load.ATTRIBUTES["type"]
 _TRACEPARENT = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
-# On Redis, each of the 256 groups reads every reply, which would be 576 GiB for all the replies.
+# Redis keeps the replies in its own memory, and would pass the ceiling before all were delivered.
 _REPLIES_ON_REDIS = 16
 
 

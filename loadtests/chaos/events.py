@@ -12,8 +12,8 @@ BLOCK = 20
 # The brokers take blocks in this order. Kafka's share is small, because it has to fit into the mock.
 _TURNS = ("embedded", "redis") * 3 + ("kafka",)
 KAFKA_SHARE = _TURNS.count("kafka") / len(_TURNS)
-# Each event is in one lane, and each lane has a trigger. Redis and Kafka read an event once for each trigger.
-LANES = {"embedded": 100, "redis": 5, "kafka": 4}
+# Each event is in one lane, and each lane has a trigger. Kafka reads an event once for each trigger.
+LANES = {"embedded": 100, "redis": 100, "kafka": 4}
 # Kafka has more lanes, each with one event in a period. Their triggers rest after a quiet minute, and the
 # period takes longer than that. The places are dense at its start, so that a short run wakes some too.
 _RARE_PERIOD = 30_000
