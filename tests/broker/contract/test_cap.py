@@ -102,14 +102,9 @@ def test_a_full_store_drains_though_three_triggers_reply_to_each_event(serve, si
     sink.gate.clear()
     triggers = [kit.trigger(name, f"{sink.url}/{name}", **of_type("lab.ping")) for name in "abc"]
     triggers.append(kit.trigger("replies", f"{sink.url}/replies", **of_type("reply")))
-    # Redis's fullness is an estimate, which runs high while one trigger has read further than another.
-    is_estimated = kit.store == "Redis"
-    gateway = serve(kit.broker(cap_of(90 if is_estimated else 30)) + triggers)
+    gateway = serve(kit.broker(cap_of(30)) + triggers)
     # The events are large so that most of the backlog waits in the store, ahead of the replies.
     assert {kit.post(gateway, number, bytes(MIB)) for number in range(30)} == {202}
-    if is_estimated:
-        gateway.reload(kit.broker(cap_of(30)) + triggers)
-        eventually(lambda: gateway.logged("store is full"))
     sink.gate.set()
     expected = {f"/{name}/{number}" for name in "abc" for number in range(30)}
     eventually(lambda: set(ids_at(sink, "/replies")) == expected)
