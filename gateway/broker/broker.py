@@ -173,6 +173,7 @@ class Broker:
         self._stopping.set()
 
     def close(self) -> None:
+        self.monitor.is_closing = True
         self._closing.set()
 
     async def has_deliveries_left(self) -> bool:

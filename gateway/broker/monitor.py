@@ -33,6 +33,8 @@ class Monitor:
         self.recorder = recorder
         self.retired_at: float | None = None
         """When the store was replaced, or None while it is in use. A replaced store drops no backlog."""
+        self.is_closing = False
+        """A successor may have the same recorder by now, so the triggers are no longer reported."""
         self.usage: Usage | None = None
         self.measured_at = -math.inf
         """When the last successful measurement began."""
@@ -155,7 +157,7 @@ class Monitor:
         self.recorder.pinned_by(usage.pinned_by)
         for trigger in usage.displaced:
             self.recorder.displaced(self.full_name(trigger))
-        if monotonic() - self._reported_at >= _REPORT_SECONDS:
+        if monotonic() - self._reported_at >= _REPORT_SECONDS and not self.is_closing:
             self._reported_at = monotonic()
             self.recorder.measured(self.trigger_states())
 

@@ -134,8 +134,7 @@ def test_the_backlog_under_an_earlier_group_prefix_is_named_and_comes_back_with_
 
     with_its_prefix = kit.label("old").replace("/", "/default.")
     eventually(lambda: with_its_prefix in named())
-    # As it closes, the store of the earlier prefix may name the trigger too.
-    assert named() <= {with_its_prefix, kit.label("old")}
+    assert named() == {with_its_prefix}
     gateway.reload([*kit.broker(), kit.trigger("old", NO_ADDRESS)])
     eventually(lambda: kit.held(gateway, "old") == (1, 1))
 
