@@ -210,7 +210,9 @@ class Rig:
             self.redis_user = secrets.token_hex(4)
             rights = "+@stream +client|id +info +wait ~s ~s.parked"
             self.redis.execute_command(f"ACL SETUSER {self.redis_user} on >secret {rights}")
-            config = structs.replace(config, username=self.redis_user, password="secret", **self.redis_settings)
+            config = structs.replace(
+                config, username=self.redis_user, password="secret", **self.redis_settings
+            )
             return RedisStore(config, self.name, (), notes, *hooks)
         if self._kafka:
             config = KafkaConfig(client={"bootstrap.servers": self._kafka}, topic=self._topic)

@@ -1,0 +1,103 @@
+"""What keeping order by key costs and allows, with a clock that the test moves."""
+
+import asyncio
+
+import pytest
+
+from gateway.broker import lanes
+from gateway.broker.stores import records
+from tests.support.in_process import Log, event, until
+
+NOT_KAFKA = pytest.mark.parametrize("rig", ["Embedded", "Memory", "Redis"], indirect=True)
+DURABLE = pytest.mark.parametrize("rig", ["Embedded", "Redis"], indirect=True)
+
+
+def events_of(key, numbers):
+    return [event(f"{key} {number}", key=key, partitionkey=key) for number in numbers]
+
+
+def numbers_of(key, ids):
+    return [int(each.split()[1]) for each in ids if each.split()[0] == key]
+
+
+def bad_key_fails(event_id):
+    return 503 if event_id.startswith("bad") else 202
+
+
+async def deliver_all(rig, log, events):
+    async def is_done():
+        await rig.advance(1)
+        return len(log.delivered) >= events
+
+    log.status = 202
+    await until(is_done)
+
+
+@NOT_KAFKA
+async def test_the_events_behind_a_failing_key_are_not_read_again_for_its_retries(rig, monkeypatch):
+    log = Log(rig, bad_key_fails)
+    rig.configure(rig.trigger("t", order_by="key"))
+    await rig.broker.send_batch(events_of("bad", range(3000)), {})
+    await rig.broker.send_batch(events_of("good", [0]), {})
+    await until(lambda: log.delivered)
+    await until(rig.is_at_rest)
+
+    decoded, split = [], records.split
+    monkeypatch.setattr(records, "split", lambda record: decoded.append(None) or split(record))
+    for number in range(1, 6):
+        await log.next_attempt_after(300)
+        await rig.broker.send_batch(events_of("good", [number]), {})
+        await until(lambda number=number: f"good {number}" in log.delivered)
+    assert (set(numbers_of("bad", log.ids)), len(decoded) < 500) == ({0}, True)
+
+    await deliver_all(rig, log, 3006)
+    assert numbers_of("bad", log.delivered) == list(range(3000))
+
+
+@DURABLE
+async def test_after_a_kill_other_keys_pass_a_failing_keys_backlog(rig):
+    log = Log(rig, bad_key_fails)
+    rig.configure(rig.trigger("t", order_by="key", ready=False, filters_while_paused=True))
+    await rig.broker.send_batch([*events_of("bad", range(2000)), *events_of("good", range(200))], {})
+    await rig.kill()
+    rig.triggers = (rig.trigger("t", order_by="key"),)
+    rig.start()
+    await rig.broker.send_batch(events_of("good", range(200, 300)), {})
+    await until(lambda: len(log.delivered) >= 300)
+    assert (numbers_of("good", log.delivered), set(numbers_of("bad", log.ids))) == (list(range(300)), {0})
+
+
+async def test_a_key_whose_attempt_hangs_does_not_fill_the_window(rig):
+    gate = asyncio.Event()
+
+    async def hang():
+        await gate.wait()
+        return 202
+
+    log = Log(rig, lambda event_id: hang() if event_id == "slow 0" else 202)
+    rig.configure(rig.trigger("t", order_by="key"))
+    await rig.broker.send_batch([*events_of("slow", range(1500)), *events_of("good", range(100))], {})
+    await until(lambda: len(log.delivered) == 100)
+    gate.set()
+    await until(lambda: len(log.attempts) == 1600)
+    assert numbers_of("slow", log.ids) == list(range(1500))
+
+
+@NOT_KAFKA
+async def test_with_too_many_failing_keys_the_others_wait_and_stay_in_order(rig, monkeypatch):
+    monkeypatch.setattr(lanes, "_MOST_HELD_UP", 3)
+    log = Log(rig, bad_key_fails)
+    rig.configure(rig.trigger("t", order_by="key"))
+    await rig.broker.send_batch([each for key in "123" for each in events_of(f"bad{key}", range(5))], {})
+    await until(lambda: len(log.attempts) == 3 and rig.is_at_rest())
+    await rig.broker.send_batch(events_of("good", range(5)), {})
+    await until(lambda: _has_read_all(rig))
+    assert log.delivered == []
+    await deliver_all(rig, log, 20)
+    assert [numbers_of(key, log.delivered) for key in ("bad1", "bad2", "bad3", "good")] == [
+        list(range(5))
+    ] * 4
+
+
+async def _has_read_all(rig):
+    return not (await rig.usage()).unread.events
