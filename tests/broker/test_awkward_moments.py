@@ -136,7 +136,7 @@ async def test_a_removed_triggers_events_are_listed_after_the_files_first_page_w
     await rig.send("e")
     rig.configure()
     await rig.usage()
-    assert [each[:2] for each in await rig.on_shelf("stranded")] == [("t", "e")]
+    assert [each[:2] for each in await rig.listed("stranded")] == [("t", "e")]
 
 
 async def test_a_restored_trigger_gets_its_gap_after_a_read_of_that_failed(rig, monkeypatch):

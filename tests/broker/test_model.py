@@ -195,12 +195,12 @@ class World:
 
     async def unaccounted(self):
         """The owed pairs that were not delivered, dead-lettered, parked, stranded or counted as lost."""
-        shelved = [*await self.rig.on_shelf("parked"), *await self.rig.on_shelf("stranded")]
+        set_aside = [*await self.rig.listed("parked"), *await self.rig.listed("stranded")]
         # An event with a reply is finished only if the reply came through too.
         replied = {
             (name, each) for name, each in self.replied if ("replies", f"{each}>{name}") in self.finished
         }
-        left = self.owed - self.finished - replied - {(name, each) for name, each, _ in shelved}
+        left = self.owed - self.finished - replied - {(name, each) for name, each, _ in set_aside}
         # A restart forgets the filter of an event that no filter had seen yet.
         left -= self.excluded & self.accepted_before_a_restart
         for events, cause in self.rig.losses:

@@ -22,10 +22,10 @@ async def test_an_event_is_retried_for_a_day_at_most_five_minutes_apart_and_only
     await until(lambda: log.attempts)
     while rig.clock.elapsed < 24 * HOUR - 300:
         await log.next_attempt_after(300)
-    assert (len(log.attempts) >= 288, await rig.on_shelf("parked"), await rig.backlog()) == (True, [], 1)
+    assert (len(log.attempts) >= 288, await rig.listed("parked"), await rig.backlog()) == (True, [], 1)
     # Redis keeps the time of the first failure in whole minutes.
     await log.next_attempt_after(300 + 61)
-    assert await until(lambda: rig.on_shelf("parked")) == [("t", "e", "the answer was 503")]
+    assert await until(lambda: rig.listed("parked")) == [("t", "e", "the answer was 503")]
 
 
 async def test_an_event_that_fails_among_good_ones_is_retried_within_five_minutes(rig):
@@ -52,7 +52,7 @@ async def test_all_is_delivered_within_30_seconds_of_the_end_of_an_outage_of_ten
     log.status = 202
     await log.next_attempt_after(30)
     await until(lambda: len(set(log.delivered)) == events)
-    assert await rig.on_shelf("parked") == []
+    assert await rig.listed("parked") == []
 
 
 async def test_max_rate_spaces_the_attempts(rig):
@@ -127,7 +127,7 @@ async def test_a_full_store_drains_though_each_event_brings_three_replies_to_its
         await rig.send("one too many")
     gate.set()
     await until(is_drained)
-    assert (len(replies), await rig.on_shelf("parked")) == (300, [])
+    assert (len(replies), await rig.listed("parked")) == (300, [])
 
 
 @DURABLE
@@ -139,7 +139,7 @@ async def test_a_filter_that_is_edited_while_the_gateway_is_down_parks_the_waiti
     await rig.stop()
     rig.triggers = (rig.trigger("t", filters=({"exact": {"type": "typo"}},)),)
     rig.start()
-    ((_, event_id, reason),) = await until(lambda: rig.on_shelf("parked"))
+    ((_, event_id, reason),) = await until(lambda: rig.listed("parked"))
     assert (event_id, "filter" in reason) == ("e", True)
 
 
@@ -152,14 +152,14 @@ async def test_a_removed_triggers_backlog_is_kept_for_seven_days(rig):
     await rig.usage()
     await rig.advance(7 * 24 * HOUR - 60)
     await rig.usage()
-    assert ([each[:2] for each in await rig.on_shelf("stranded")], rig.losses) == (
+    assert ([each[:2] for each in await rig.listed("stranded")], rig.losses) == (
         [("gone", "a"), ("gone", "b")],
         [],
     )
     await rig.advance(120)
     await rig.usage()
     await rig.usage()
-    assert (await rig.on_shelf("stranded"), [events for events, _ in rig.losses]) == ([], [2])
+    assert (await rig.listed("stranded"), [events for events, _ in rig.losses]) == ([], [2])
 
 
 @NOT_KAFKA
@@ -183,7 +183,7 @@ async def test_in_the_first_hour_producers_are_refused_rather_than_a_removed_bac
         for number in range(15):
             await rig.send(number)
             await rig.usage()
-    assert (len(await rig.on_shelf("stranded")), rig.losses) == (20, [])
+    assert (len(await rig.listed("stranded")), rig.losses) == (20, [])
 
 
 @DURABLE
@@ -207,6 +207,10 @@ async def _rename_the_trigger_of_a_full_store(rig):
     await rig.broker.send_batch(map(event, range(20)), {})
     await until(lambda: _has_read_all(rig))
     rig.configure(rig.trigger("new", ready=False))
+
+
+def _waiting_on_kafka(runner):
+    return sum(len(partition.waiting) for partition in runner.queue._group.assignment.values())
 
 
 async def _has_read_all(rig):
@@ -243,7 +247,7 @@ async def test_a_removed_triggers_backlog_stays_if_dropping_it_would_make_no_roo
         await rig.advance(HOUR + 2)
     with pytest.raises(Refusal):
         await rig.send("one too many")
-    assert (len(await rig.on_shelf("stranded")), rig.losses) == (20, [])
+    assert (len(await rig.listed("stranded")), rig.losses) == (20, [])
 
 
 @pytest.mark.parametrize("rig", ["Memory"], indirect=True)
@@ -267,7 +271,7 @@ async def test_replies_wait_for_a_trigger_that_is_full_of_parked_events(rig):
         if await until(is_settled) is not True:
             break
     assert "refuses is backed up" in latest["failure"]
-    assert {trigger for trigger, _, _ in await rig.on_shelf("parked")} == {"refuses"}
+    assert {trigger for trigger, _, _ in await rig.listed("parked")} == {"refuses"}
 
 
 async def test_a_good_event_after_a_hundred_bad_ones_is_among_the_next_probes(rig):
@@ -276,7 +280,7 @@ async def test_a_good_event_after_a_hundred_bad_ones_is_among_the_next_probes(ri
     await rig.broker.send_batch(map(event, range(100)), {})
     (runner,) = rig.broker.dispatcher.runners.values()
     await until(lambda: not runner.pace.tries_new_events_at_once)
-    await until(lambda: _has_read_all(rig) if rig.store_name != "Kafka" else len(runner.queue._waiting) >= 99)
+    await until(lambda: _has_read_all(rig) if rig.store_name != "Kafka" else _waiting_on_kafka(runner) >= 99)
     await rig.send("good")
     await until(lambda: runner._newest and runner._newest.message.headers["ce-id"] == "good")
     await log.next_attempt_after(5)
@@ -297,7 +301,7 @@ async def test_events_in_flight_at_a_kill_are_parked_if_the_filter_is_edited_bef
     await rig.kill()
     rig.triggers = (rig.trigger("t", filters=({"exact": {"type": "typo"}},)),)
     rig.start()
-    assert [event_id for _, event_id, _ in await until(lambda: rig.on_shelf("parked"))] == ["e"]
+    assert [event_id for _, event_id, _ in await until(lambda: rig.listed("parked"))] == ["e"]
 
 
 @pytest.mark.parametrize("rig", ["Redis"], indirect=True)

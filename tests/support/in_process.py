@@ -154,7 +154,7 @@ class Rig:
     async def backlog(self):
         return sum(backlog.events for backlog in (await self.usage()).backlogs.values())
 
-    async def on_shelf(self, name):
+    async def listed(self, name):
         """The trigger, event id and reason of each event that is `parked` or `stranded`."""
         found, after = [], None
         while page := await getattr(self.broker.store, name).page(after):

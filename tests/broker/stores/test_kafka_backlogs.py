@@ -41,7 +41,7 @@ async def test_an_edit_parks_only_the_earlier_events_that_the_old_filter_matched
     await rig.send("after", type="old", partitionkey="k")
     await rig.send("last", type="new", partitionkey="k")
     await until(lambda: is_done(rig, log))
-    assert [(event_id, "filter" in why) for _, event_id, why in await rig.on_shelf("parked")] == [
+    assert [(event_id, "filter" in why) for _, event_id, why in await rig.listed("parked")] == [
         ("before", True)
     ]
 
@@ -63,7 +63,7 @@ async def test_a_paused_triggers_filter_is_known_after_a_restart(rig, kafka_serv
     rig.start()
     await rig.send("third", type="third", partitionkey="k")
     await until(lambda: log.delivered)
-    assert [event_id for _, event_id, _ in await rig.on_shelf("parked")] == ["first", "second"]
+    assert [event_id for _, event_id, _ in await rig.listed("parked")] == ["first", "second"]
 
 
 async def test_a_server_with_a_low_limit_for_metadata_gets_a_digest(
@@ -83,7 +83,7 @@ async def test_a_server_with_a_low_limit_for_metadata_gets_a_digest(
     rig.start()
     await rig.send("last", type="new", partitionkey="k")
     await until(lambda: log.delivered)
-    assert [event_id for _, event_id, _ in await rig.on_shelf("parked")] == ["unknown to the digest"]
+    assert [event_id for _, event_id, _ in await rig.listed("parked")] == ["unknown to the digest"]
     await rig.stop()
 
 
