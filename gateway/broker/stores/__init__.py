@@ -7,5 +7,5 @@ which a call fails, and `records` has the stored form of an event.
 table of those classes.
 
 `sqlite`, `redis` and `kafka` each implement both interfaces, and never import each other or the table.
-The other modules are parts that they share, such as batched writes and estimated sizes.
+The other modules are parts that they share, such as `saved_queue`, batched writes and estimated sizes.
 """

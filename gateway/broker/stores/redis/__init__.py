@@ -1,16 +1,15 @@
-"""The Redis store: one stream, with a consumer group for each trigger.
+"""The Redis store: one stream, a consumer group that reads it, and another group for each trigger.
 
-An unfinished event is a pending entry of its trigger's group, so it needs no key of its own and no copy.
+The `reader` gets each entry once, and the replicas share its group. Several times a second, the `store` saves:
+an event that a trigger has not finished becomes a pending entry of that trigger's group, which is its `queue`,
+and then the reader acknowledges what it has passed. `pending` says how such an entry holds the event's state,
+so an event needs no key of its own and no copy. Start with `membership`: it says which groups the reader
+serves, and why no replica can skip an event for a trigger that only another knows.
 
-`store_class` turns a Broker's settings into a `config`, and neither imports the Redis client. `store` has
-`group_setup` create the groups, and appends; `durability` keeps what it writes safe from a failover, going by
-the `server_info`. Each trigger has a `queue`, which reads the `stream`, keeps each event's state as `pending`
-describes, and writes that in batches through `claims`. `parked` is a second stream, and `stranded` lists the
-backlogs of removed triggers.
+Each second, `groups` surveys the stream. The store hands over what others have left, and `maintenance` follows
+`removals`, trims and measures. `parked` is a second stream.
 
-Each second, `groups` surveys the stream, and `missed_entries` reports what others have trimmed. Then
-`maintenance` runs `removals`, `trimming` and `measuring`.
-
-All of them share one `client`, which translates Redis's errors. `connection` keeps that client out of denied
-networks and limits the size of a reply. `entries` has the fields and ids of a stream's entries.
+Every command runs in the `session`, on one server. `durability` keeps writes safe from a failover, `client`
+translates Redis's errors, and `connection` keeps it out of denied networks. `store_class` and `config` do not
+import the Redis client.
 """

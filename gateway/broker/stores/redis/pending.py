@@ -2,7 +2,7 @@
 
 Redis keeps three things for a pending entry, and XCLAIM can set them all:
 
-- The consumer is the instance that has the event in hand, or WAITING.
+- The consumer is the instance that has the event in flight, or WAITING.
 - The idle time of a waiting entry reaches DUE_IDLE when the entry is due. Redis allows no future time.
 - The delivery count holds the rest. From the highest bit down: one for "we set this count", one for "the
   filter matched", 10 for the subscriber's last status, 20 for the attempts, 21 for the minute of the first

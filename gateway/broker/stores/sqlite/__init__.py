@@ -5,7 +5,7 @@ trigger cannot finish at once gets a row in the table `waiting`, which keeps its
 A parked event is such a row with no due time.
 
 On the event loop: `store_class` opens a `store`, which has one `reader`, a `queue` for each trigger, and
-the `shelves` of parked and stranded events. They collect changes in memory, and the store saves those in
+the `parked` and stranded events. The queues collect changes in memory, and the store saves those in
 one transaction with the reader's position. So the database always shows one consistent moment.
 
 On the store's `thread`, since SQLite blocks: `database` joins the tables `chunks`, `waiting` and `triggers`,
