@@ -161,7 +161,7 @@ class Store(Protocol):
         """Move past an entry from `read`. Each trigger that wants it has marked or requeued it by now."""
 
     async def history(self, since: float, until: float, after: str | None) -> list[Stored]:
-        """Return some of the events that were stored between these times, and that the log still has.
+        """Return some of the events that were stored from `since` and before `until`, and are still there.
 
         Each partition's come oldest first. `after` is the id of the last one so far. Empty at the end.
         """

@@ -54,7 +54,7 @@ async def test_a_partition_with_nothing_in_the_range_does_not_end_it(topic):
     topic.write(0, [1, 2])
     topic.write(1, [90])
     topic.write(3, [5, 10, 15, 20, 25])
-    assert await topic.pages(10, 20) == [["3:10", "3:15", "3:20"]]
+    assert await topic.pages(10, 20) == [["3:10", "3:15"]]
     assert await topic.pages(100, 200) == []
 
 

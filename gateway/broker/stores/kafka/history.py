@@ -50,8 +50,8 @@ def _page(since: float, until: float, messages: Iterator[Any]) -> list[Stored]:
     size = late_in_a_row = 0
     for message in messages:
         time = stored_at(message)
-        late_in_a_row = late_in_a_row + 1 if time > until else 0
-        if since <= time <= until:
+        late_in_a_row = late_in_a_row + 1 if time >= until else 0
+        if since <= time < until:
             page.append(Stored(f"{message.partition()}/{message.offset()}", time, from_kafka(message)))
             size += len(page[-1].record)
         if (
