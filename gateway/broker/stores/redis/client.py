@@ -1,11 +1,14 @@
 """The client of a Redis store. It never retries: after a lost reply, that would store an event twice."""
 
+import asyncio
+import math
 import os
 import tempfile
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, TypeVar
 
+import hiredis
 from redis.asyncio import Redis, RedisCluster
 from redis.asyncio.cluster import ClusterNode
 from redis.asyncio.retry import Retry
@@ -17,6 +20,7 @@ from redis.exceptions import (
     RedisError,
     ResponseError,
 )
+from redis.exceptions import TimeoutError as RedisTimeoutError
 
 from gateway.broker.stores.errors import NotPermitted, StoreError, StoreFull, StoreUnavailable
 from gateway.broker.stores.redis.config import RedisConfig, Tls
@@ -81,8 +85,10 @@ class RedisClient:
                 return self.redis.get_node_from_key(key)
         return None
 
-    async def run(self, commands: Sequence[Sequence[object]], node: Any = None) -> list[Any]:
+    async def run(self, commands: Sequence[tuple[Any, ...]], node: Any = None) -> list[Any]:
         """Run a pipeline. Given a Cluster's node, use one connection to it, and raise its redirects."""
+        if not isinstance(self.redis, RedisCluster):
+            return await self._run_on_one_connection(commands)
         pipeline = self.redis.pipeline(transaction=False)
         where = {"target_nodes": node} if node else {}
         for command in commands:
@@ -96,6 +102,32 @@ class RedisClient:
         await self.redis.aclose()
         await self.primary.close()
         self._files.close()
+
+    async def _run_on_one_connection(self, commands: Sequence[tuple[Any, ...]]) -> list[Any]:
+        """Run a pipeline without the client's work for each command, which was a tenth of an event's cost."""
+        pool = self.redis.connection_pool
+        replies: list[Any] = []
+        refusal = None
+        connection = await pool.get_connection()
+        try:
+            await connection.send_packed_command(b"".join(map(hiredis.pack_command, commands)))
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                for _ in commands:
+                    try:
+                        replies.append(await connection.read_response(timeout=math.inf))
+                    except ResponseError as error:
+                        replies.append(refusal := refusal or error)
+        except TimeoutError:
+            self.primary.reconnect()
+            raise RedisTimeoutError(f"Timeout reading from {connection.host}:{connection.port}") from None
+        finally:
+            if len(replies) < len(commands):
+                # The other replies are still on their way.
+                await connection.disconnect(nowait=True)
+            await pool.release(connection)
+        if refusal:
+            raise refusal
+        return replies
 
     def _sentinels(self, config: RedisConfig) -> Sentinels | None:
         if (sentinel := config.sentinel) is None:

@@ -83,7 +83,7 @@ class Durability:
         with translated(), only_on_server(self._run_id):
             yield self.server
 
-    async def write(self, commands: Iterable[Sequence[object]]) -> list[Any]:
+    async def write(self, commands: Iterable[tuple[Any, ...]]) -> list[Any]:
         """Run the commands, and return their replies once the primary and its replicas have their effects.
 
         Raises PrimaryChanged if they must be repeated.
