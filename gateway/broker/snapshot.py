@@ -165,7 +165,7 @@ def _delivery_problems(plan: TriggerPlan, recorder: TriggerRecorder, now: float)
     if oldest and now - oldest > _BEHIND_SECONDS and not is_failing:
         limits = [f"at most {plan.max_concurrency} at once"]
         limits += [f"at most {plan.max_rate:g} a second"] if plan.max_rate else []
-        limits += ["in order"] if plan.ordered else []
+        limits += ["in order"] if plan.keeps_order else []
         message = (
             f"Its backlog has {_events(backlog)}, the oldest for over a minute. They wait for a retry, "
             f"or come faster than they are delivered: {', '.join(limits)}."

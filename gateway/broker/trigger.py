@@ -78,9 +78,7 @@ class TriggerRunner:
 
         # The window: jobs that may start, those behind them in their lanes, and one that is kept for a probe.
         self._startable: deque[Job] = deque()
-        self._lanes: Lanes | None = None
-        if plan.ordered or plan.order_by:
-            self._lanes = Lanes(self._due)
+        self._lanes = Lanes(self._due) if plan.keeps_order else None
         self._newest: Job | None = None
         self._memory = Account(services.memory.events)
         self._workers = Workers(

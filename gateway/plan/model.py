@@ -281,6 +281,10 @@ class TriggerPlan(Part, frozen=True):
     order_by: str | None = None
     """The attribute whose events are delivered in order, for each of its values. Never with `ordered`."""
 
+    @property
+    def keeps_order(self) -> bool:
+        return self.ordered or self.order_by is not None
+
     def without_secrets(self) -> "TriggerPlan":
         """Return what stays equal when its sinks' credentials are rotated."""
         dead_letter = self.delivery.dead_letter

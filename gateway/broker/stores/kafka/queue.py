@@ -369,7 +369,7 @@ class KafkaQueue:
             self._had_few_at = now
             return True
         # Where order matters, those events may all be behind a slow one, and others must not wait for it.
-        keeps_order = self._trigger.ordered or self._trigger.order_by is not None
+        keeps_order = self._trigger.keeps_order
         return self._is_failing or (keeps_order and now - self._had_few_at > _LONGEST_HOLD_SECONDS_IF_ORDERED)
 
     def _is_backed_up(self, partition: Partition) -> bool:

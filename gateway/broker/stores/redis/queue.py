@@ -69,10 +69,6 @@ class RedisQueue(SavedQueue):
         self._seemed_empty = False
 
     @property
-    def is_ordered(self) -> bool:
-        return self.trigger.ordered or self.trigger.order_by is not None
-
-    @property
     def _key(self) -> tuple[str, str]:
         return self._session.stream.key, self.trigger.group
 
@@ -147,7 +143,11 @@ class RedisQueue(SavedQueue):
     async def surveyed(self, group: Group, epoch: int) -> None:
         """Learn of work that others have left, and make abandoned entries wait. Call it while `writing`."""
         waiting = group.pending.get(pending.WAITING, 0)
-        if not self.is_ordered and waiting and (waiting != self._waiting_at_survey or self._seemed_empty):
+        if (
+            not self.trigger.keeps_order
+            and waiting
+            and (waiting != self._waiting_at_survey or self._seemed_empty)
+        ):
             self.on_waiting(FIRST_POSITION)
         self._waiting_at_survey = waiting
         ours = {*self.in_flight, *self.changes, *self._store.reader.positions(group.name)}

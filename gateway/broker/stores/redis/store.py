@@ -107,7 +107,7 @@ class RedisStore:
     def configure(self, capacity: Capacity, triggers: Sequence[TriggerPlan]) -> None:
         self._maintenance.capacity = capacity
         self.parked.most_bytes = capacity.max_bytes * _PARKING_HEADROOM
-        self.reader.watches_for_others = any(trigger.ordered or trigger.order_by for trigger in triggers)
+        self.reader.watches_for_others = any(trigger.keeps_order for trigger in triggers)
         wanted = {trigger.group: trigger.start for trigger in triggers}
         for group in self._groups.wanted.keys() - wanted.keys():
             self._removals.note(group, self._last_id)
@@ -376,7 +376,7 @@ class RedisStore:
 
     def _others_have_read(self, position: int) -> None:
         for queue in self._queues.values():
-            if queue.is_ordered:
+            if queue.trigger.keeps_order:
                 queue.on_waiting(position)
 
     def _forget_the_server(self) -> None:
