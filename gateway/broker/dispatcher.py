@@ -41,7 +41,7 @@ class Dispatcher:
         self._unended: dict[str, TriggerRunner] = {}
         self._unstarted: asyncio.Queue[TriggerRunner] = asyncio.Queue()
         self._history = FilterHistory()
-        self._has_filters = False
+        self._needs_attributes = False
         self._is_stopping = False
 
     @property
@@ -133,7 +133,7 @@ class Dispatcher:
                     runner for runner in candidates if runner.matches(message.event)
                 ]
             else:
-                matching = self._index.matching(message.event) if self._has_filters else candidates
+                matching = self._index.matching(message.event) if self._needs_attributes else candidates
             matched_earlier = self._matched_earlier(entry, message, candidates, matching)
         except Exception:
             # Each trigger meets the same fault when it takes the entry, and parks it with the reason.
@@ -182,7 +182,8 @@ class Dispatcher:
             self._history.add(before, self._store.end)
 
     def _build_index(self) -> None:
-        self._has_filters = any(runner.trigger.plan.filters for runner in self.runners.values())
+        plans = [runner.trigger.plan for runner in self.runners.values()]
+        self._needs_attributes = any(plan.filters or plan.order_by for plan in plans)
         self._index = FilterIndex((runner, runner.trigger.plan.filters) for runner in self.runners.values())
 
     async def _supervise(self, runner: TriggerRunner) -> None:
