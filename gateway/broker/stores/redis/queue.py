@@ -13,7 +13,7 @@ from gateway.bounded_dict import BoundedDict
 from gateway.broker.stores.progress import Failure, Progress
 from gateway.broker.stores.records import Parked
 from gateway.broker.stores.redis import pending
-from gateway.broker.stores.redis.entries import EntryId, epoch_in, id_in, id_text, parse_id
+from gateway.broker.stores.redis.entries import EntryId, epoch_in, id_in, id_text, parse_id, position_of
 from gateway.broker.stores.redis.groups import Group
 from gateway.broker.stores.redis.measuring import HeldSize
 from gateway.broker.stores.redis.membership import Membership
@@ -120,7 +120,8 @@ class RedisQueue(SavedQueue):
         async with self._store.using(self) as epoch:
             last, is_all = await self._last_in_order(epoch)
             last = min(last, gap - 1) if gap else last
-            listed = await self._waiting(id_in(start), count + len(held) + 1)
+            first = id_in(start) + (position_of(id_in(start), epoch) < start)
+            listed = await self._waiting(first, count + len(held) + 1)
             ours = {id_text(id_in(position)) for position in held if epoch_in(position) == epoch}
             listed = [each for each in listed if each["message_id"] not in ours]
             in_order = [each for each in listed[:count] if parse_id(each["message_id"]) <= last]
