@@ -19,9 +19,11 @@ from gateway.filters.dialects import percent_decoded
 
 # Beyond this, all other lanes wait too.
 _MOST_HELD_UP = 10_000
-# So that a few busy keys cannot fill the trigger's window.
+# The jobs in memory behind a lane's first. A lane can always have a few, whatever the others have.
 _JOBS_OF_A_LANE = 64
-_REFILL_A_LANE_BELOW = 16
+_JOBS_OF_ALL_LANES = 1000
+_JOBS_THAT_ALWAYS_FIT = 8
+_REFILL_A_LANE_BELOW = 4
 _MOST_ARRIVALS = 1000
 _POLL_SECONDS = 0.05
 
@@ -65,8 +67,7 @@ class Lanes:
 
     def __init__(self, on_due: Callable[[float], None]) -> None:
         """`on_due` is told the time whenever a scan becomes due."""
-        self.jobs_behind = 0
-        """How many jobs are in memory behind another."""
+        self._jobs_behind = 0
         self._on_due = on_due
         # A lane is here while one of its jobs is startable or being sent, with the jobs behind that one.
         self._behind: dict[int, deque[Job]] = {}
@@ -78,7 +79,7 @@ class Lanes:
         """Whether a new event may join its lane in memory, because no earlier one can be waiting."""
         if self._rest or lane in self._held_up or len(self._held_up) >= _MOST_HELD_UP:
             return False
-        return len(self._behind.get(lane, ())) < _JOBS_OF_A_LANE
+        return not self._is_full(lane)
 
     def add(self, job: Job) -> bool:
         """Put a job in its lane, and return whether it is the first there, which may start."""
@@ -86,7 +87,7 @@ class Lanes:
             self._behind[job.lane] = deque()
             return True
         behind.append(job)
-        self.jobs_behind += 1
+        self._jobs_behind += 1
         return False
 
     def finished(self, job: Job, now: float) -> Job | None:
@@ -98,13 +99,13 @@ class Lanes:
         if not behind:
             del self._behind[job.lane]
             return None
-        self.jobs_behind -= 1
+        self._jobs_behind -= 1
         return behind.popleft()
 
     def hold_up(self, first: Job, due_at: float) -> list[Job]:
         """Note that a lane's first job goes back to the store. Return the jobs behind it, which go too."""
         behind = list(self._behind.pop(first.lane))
-        self.jobs_behind -= len(behind)
+        self._jobs_behind -= len(behind)
         last = (behind[-1] if behind else first).entry.position
         self._place(first.lane, first.entry.position, last, due_at)
         self._on_due(due_at)
@@ -112,12 +113,11 @@ class Lanes:
 
     def new_event_waits(self, lane: int, position: int, now: float) -> None:
         """Note that an event goes to the store without having joined its lane."""
-        is_full = len(self._behind.get(lane, ())) >= _JOBS_OF_A_LANE
         if cursor := self._held_up.get(lane):
             if cursor.is_overtaken_by(position):
                 self._place(lane, position, position, cursor.due_at)
             cursor.last = max(cursor.last, position)
-        elif is_full and not self._rest and len(self._held_up) < _MOST_HELD_UP:
+        elif self._is_full(lane) and not self._rest and len(self._held_up) < _MOST_HELD_UP:
             self._place(lane, position, position, math.inf)
         elif self._rest is None or self._rest.is_overtaken_by(position):
             self.look_from(position, now)
@@ -153,7 +153,7 @@ class Lanes:
             return False
         if entry.due_in:
             self._place(lane, entry.position, entry.position, now + entry.due_in, moves_on=True)
-        elif len(self._behind.get(lane, ())) >= _JOBS_OF_A_LANE:
+        elif self._is_full(lane):
             self._place(lane, entry.position, entry.position, math.inf, moves_on=True)
         else:
             return True
@@ -185,6 +185,10 @@ class Lanes:
 
     def next_scan_at(self) -> float:
         return min((cursor.due_at for cursor in self._cursors()), default=math.inf)
+
+    def _is_full(self, lane: int) -> bool:
+        most = _JOBS_OF_A_LANE if self._jobs_behind < _JOBS_OF_ALL_LANES else _JOBS_THAT_ALWAYS_FIT
+        return len(self._behind.get(lane, ())) >= most
 
     def _cursors(self) -> Iterator[_Cursor]:
         yield from self._held_up.values()

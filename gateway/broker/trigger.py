@@ -190,7 +190,7 @@ class TriggerRunner:
         if not self.pace.tries_new_events_at_once:
             return not self._lanes
         if self._lanes:
-            return self._jobs_in_window < _WINDOW_EVENTS and self._lanes.has_room_for_new(lane)
+            return len(self._startable) < _WINDOW_EVENTS and self._lanes.has_room_for_new(lane)
         if self._due_at == math.inf and not self._is_refilling:
             return len(self._startable) < _WINDOW_EVENTS
         has_backlog = self._is_refilling or self._due_at <= self._clock.monotonic()
@@ -207,10 +207,6 @@ class TriggerRunner:
         self._may_refill.set()
 
     # Attempts
-
-    @property
-    def _jobs_in_window(self) -> int:
-        return len(self._startable) + (self._lanes.jobs_behind if self._lanes else 0)
 
     def _start(self, job: Job, *, is_urgent: bool = False) -> None:
         if self._lanes and not self._lanes.add(job):
@@ -307,8 +303,8 @@ class TriggerRunner:
 
     def _seconds_until_refill(self) -> float:
         """Return how long the refill should sleep. Infinity means until it is woken."""
-        now, jobs = self._clock.monotonic(), self._jobs_in_window
-        if not self._is_delivering or len(self._startable) >= _REFILL_BELOW or jobs >= _WINDOW_EVENTS:
+        now = self._clock.monotonic()
+        if not self._is_delivering or len(self._startable) >= _REFILL_BELOW:
             return math.inf
         seconds = 0 if self._newest else self._due_at - now
         if not self.pace.is_probing:
