@@ -3,8 +3,8 @@
 A lane is a run of events that must arrive one after another: a partition, or the events of one key. The store
 knows nothing of lanes. It only lists waiting events in the order of the log, so this module keeps cursors
 into that list: one for each lane that is held up, and one for all the rest. Every waiting event lies at or
-after its lane's cursor. So a million events behind a failing one cost one cursor, and nothing passes over
-them again until that event has gone.
+after its lane's cursor. So a million events behind a failing one cost one cursor, and its retries do not
+read them again.
 """
 
 import math
@@ -74,6 +74,7 @@ class Lanes:
         self._held_up: dict[int, _Cursor] = {}
         self._rest: _Cursor | None = _Cursor(FIRST_POSITION, FIRST_POSITION, -math.inf)
         self._scan: Scan | None = None
+        self._was_last_tried_held_up = True
 
     def has_room_for_new(self, lane: int) -> bool:
         """Whether a new event may join its lane in memory, because no earlier one can be waiting."""
@@ -139,6 +140,9 @@ class Lanes:
         if not due:
             return None
         first = min(due, key=lambda cursor: cursor.due_at if is_probe else cursor.position)
+        if is_probe and self._was_last_tried_held_up and self._rest and self._rest in due:
+            # Every second probe, or a new key would wait for all those that fail.
+            first = self._rest
         cursors = {cursor: cursor.last for cursor in due if cursor.position >= first.position}
         self._scan = Scan(first.position, _JOBS_OF_A_LANE * len(cursors), cursors, [])
         return self._scan
@@ -161,7 +165,7 @@ class Lanes:
 
     def try_alone(self, job: Job) -> None:
         """Leave the events behind this job in the store until it has ended, since it may well fail."""
-        position = job.entry.position
+        position, self._was_last_tried_held_up = job.entry.position, job.lane in self._held_up
         self._place(job.lane, position + 1, position, math.inf, moves_on=True)
 
     def end_scan(self, scan: Scan, after: int, now: float, *, is_at_end: bool) -> None:
