@@ -24,6 +24,10 @@ def bad_key_fails(event_id):
     return 503 if event_id.startswith("bad") else 202
 
 
+async def has_read_all(rig):
+    return not (await rig.usage()).unread.events
+
+
 async def deliver_all(rig, log, events):
     async def is_done():
         await rig.advance(1)
@@ -91,7 +95,7 @@ async def test_with_too_many_failing_keys_the_others_wait_and_stay_in_order(rig,
     await rig.broker.send_batch([each for key in "123" for each in events_of(f"bad{key}", range(5))], {})
     await until(lambda: len(log.attempts) == 3 and rig.is_at_rest())
     await rig.broker.send_batch(events_of("good", range(5)), {})
-    await until(lambda: _has_read_all(rig))
+    await until(lambda: has_read_all(rig))
     assert log.delivered == []
     await deliver_all(rig, log, 20)
     assert [numbers_of(key, log.delivered) for key in ("bad1", "bad2", "bad3", "good")] == [
@@ -99,5 +103,51 @@ async def test_with_too_many_failing_keys_the_others_wait_and_stay_in_order(rig,
     ] * 4
 
 
-async def _has_read_all(rig):
-    return not (await rig.usage()).unread.events
+@NOT_KAFKA
+async def test_a_failing_key_whose_events_each_fill_a_page_holds_up_no_other(rig):
+    log = Log(rig, bad_key_fails)
+    rig.configure(rig.trigger("t", order_by="key", ready=False, filters_while_paused=True))
+    for number in range(4):
+        await rig.send(f"bad {number}", bytes(600_000), key="bad")
+    await rig.send("good 0", key="good")
+    await until(lambda: has_read_all(rig))
+    rig.configure(rig.trigger("t", order_by="key"))
+    assert await until(lambda: log.delivered, 10) == ["good 0"]
+
+
+@NOT_KAFKA
+async def test_thirty_busy_keys_that_hang_leave_room_for_another(rig):
+    log = Log(rig, lambda event_id: asyncio.Event().wait() if event_id.startswith("slow") else 202)
+    rig.configure(rig.trigger("t", order_by="key"))
+    await rig.broker.send_batch(
+        [each for key in range(30) for each in events_of(f"slow{key}", range(70))], {}
+    )
+    await rig.send("good 0", key="good")
+    assert await until(lambda: log.delivered, 10) == ["good 0"]
+
+
+@NOT_KAFKA
+async def test_a_new_key_is_among_the_next_probes_while_a_hundred_keys_fail(rig):
+    log = Log(rig, bad_key_fails)
+    rig.configure(rig.trigger("t", order_by="key"))
+    await until(rig.is_at_rest)
+    await rig.broker.send_batch([each for key in range(100) for each in events_of(f"bad{key}", [0])], {})
+    await until(lambda: has_read_all(rig))
+    while len(set(log.ids)) < 100:
+        await log.next_attempt_after(30)
+    await rig.send("good 0", key="good")
+    await until(lambda: has_read_all(rig))
+    for _ in range(2):
+        await log.next_attempt_after(30)
+    assert log.delivered == ["good 0"]
+
+
+@pytest.mark.parametrize("rig", ["Embedded"], indirect=True)
+async def test_a_record_whose_key_cannot_be_read_is_parked(rig):
+    log = Log(rig, 202)
+    rig.configure(rig.trigger("t", order_by="key"))
+    headers = {"ce-specversion": "1.0", "ce-id": "odd", "ce-source": "s", "ce-type": "t", "ce-time": "never"}
+    await rig.broker.store.append([records.join(headers, b"")])
+    await rig.send("after")
+    assert await until(lambda: log.delivered, 10) == ["after"]
+    assert len(await until(lambda: rig.broker.store.parked.page(None))) == 1
