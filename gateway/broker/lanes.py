@@ -121,13 +121,13 @@ class Lanes:
         elif self._is_full(lane) and not self._rest and len(self._held_up) < _MOST_HELD_UP:
             self._place(lane, position, position, math.inf)
         elif self._rest is None or self._rest.is_overtaken_by(position):
-            self.look_from(position, now)
+            self.rescan_from(position, now)
         else:
             self._rest.last = position
             if self._scan and len(self._scan.arrivals) < _MOST_ARRIVALS:
                 self._scan.arrivals.append((lane, position))
 
-    def look_from(self, position: int, now: float) -> None:
+    def rescan_from(self, position: int, now: float) -> None:
         """Note that events of any lane may be waiting from this position on."""
         rest = self._rest or _Cursor(position, position, now)
         self._rest = _Cursor(min(rest.position, position), max(rest.last, position), min(rest.due_at, now))

@@ -61,7 +61,7 @@ class TriggerRunner:
         self.trigger = trigger
         self.matches = compile_all(plan.filters)
         self.has_ended = asyncio.Event()
-        self.queue = store.queue(plan, self._look_from)
+        self.queue = store.queue(plan, self._rescan_from)
         sender = Sender(plan.delivery, services.limits, services.memory.replies)
         self.delivery = TriggerDelivery(trigger, sender, recorder, services.clock)
         self.pace = self.delivery.pace
@@ -180,7 +180,7 @@ class TriggerRunner:
         if not self._lanes:
             self._due(now + seconds)
         elif lane is None:
-            self._lanes.look_from(entry.position, now)
+            self._lanes.rescan_from(entry.position, now)
         else:
             self._lanes.new_event_waits(lane, entry.position, now)
 
@@ -296,9 +296,9 @@ class TriggerRunner:
             self._due_at = due_at
             self._may_refill.set()
 
-    def _look_from(self, position: int) -> None:
+    def _rescan_from(self, position: int) -> None:
         if self._lanes:
-            self._lanes.look_from(position, self._clock.monotonic())
+            self._lanes.rescan_from(position, self._clock.monotonic())
         self._due(self._clock.monotonic())
 
     def _seconds_until_refill(self) -> float:

@@ -133,7 +133,7 @@ class Store(Protocol):
 
     @property
     def end(self) -> int:
-        """A position after the entries that are stored by now, and not after any later one."""
+        """The position after the entries stored by now. Kafka, which tracks edits itself, gives 0."""
 
     def configure(self, capacity: Capacity, triggers: Sequence[TriggerPlan]) -> None:
         """Set the cap and the triggers. Every other trigger that the store knows becomes a removed one.

@@ -118,7 +118,7 @@ class RedisQueue(SavedQueue):
         gap = self._store.reader.first_of_gap(self.trigger.group)
         held = self.in_flight | self._without_row.keys()
         async with self._store.using(self) as epoch:
-            last, is_all = await self._last_in_order(epoch)
+            last, is_all = await self._safe_end_of_a_scan(epoch)
             last = min(last, gap - 1) if gap else last
             first = id_in(start) + (position_of(id_in(start), epoch) < start)
             listed = await self._waiting(first, count + len(held) + 1)
@@ -206,7 +206,7 @@ class RedisQueue(SavedQueue):
             *self._key, pending.WAITING, least_idle, ids, idle=due, retrycount=count, justid=True
         )
 
-    async def _last_in_order(self, epoch: int) -> tuple[EntryId, bool]:
+    async def _safe_end_of_a_scan(self, epoch: int) -> tuple[EntryId, bool]:
         """Return the id up to which no entry can still join the waiting ones, and whether none will.
 
         Up to the last waiting id, the reader has read everything. So an entry that is not pending there by
@@ -215,7 +215,7 @@ class RedisQueue(SavedQueue):
         session, reader, group = self._session, self._store.reader, self.trigger.group
         summary = await self._redis.xpending(*self._key)
         last = parse_id(summary["max"]) if summary["pending"] else 0
-        if summary["pending"] and await self._has_strays(summary, epoch):
+        if summary["pending"] and await self._has_unadopted_entries(summary, epoch):
             return 0, False
         if group not in reader.served:
             return last, True
@@ -226,7 +226,7 @@ class RedisQueue(SavedQueue):
             return 0, False
         return (last, True) if elsewhere is None else (min(last, elsewhere - 1), False)
 
-    async def _has_strays(self, summary: dict[str, Any], epoch: int) -> bool:
+    async def _has_unadopted_entries(self, summary: dict[str, Any], epoch: int) -> bool:
         """Whether an earlier instance had entries in flight, which do not wait yet."""
         if all(each["name"] == pending.WAITING for each in summary["consumers"]):
             return False
