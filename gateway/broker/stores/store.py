@@ -11,7 +11,7 @@ each trigger that matches an entry what became of it:
 Whatever is in flight or not yet passed when the process dies comes again after the restart.
 """
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple, Protocol
 
@@ -69,6 +69,18 @@ class NextEntryTooLarge(Exception):
     def __init__(self, size: int) -> None:
         super().__init__(size)
         self.size = size
+
+
+def count_that_fits(sizes: Iterable[int], room: int) -> int:
+    """Count the leading records that fit in these bytes. Raises NextEntryTooLarge if the first does not."""
+    count = 0
+    for size in sizes:
+        if size > room and not count:
+            raise NextEntryTooLarge(size)
+        if (room := room - size) < 0:
+            break
+        count += 1
+    return count
 
 
 class TriggerQueue(Protocol):

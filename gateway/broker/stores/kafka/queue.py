@@ -28,7 +28,7 @@ from gateway.broker.stores.kafka.shared_consumer import SharedConsumer
 from gateway.broker.stores.kafka.waiting import Row, WaitingMemory
 from gateway.broker.stores.progress import UNTRIED, Progress
 from gateway.broker.stores.records import Parked
-from gateway.broker.stores.store import FIRST_POSITION, Entry, NextEntryTooLarge, OnLoss, OnWaiting
+from gateway.broker.stores.store import FIRST_POSITION, Entry, OnLoss, OnWaiting, count_that_fits
 from gateway.plan.model import TriggerPlan
 from gateway.server.limits import MIB
 
@@ -384,12 +384,6 @@ class KafkaQueue:
 
 def _first_that_fit(rows: Iterator[tuple[Row, Partition]], count: int, size: int) -> tuple[_Rows, bool]:
     """Return the first rows within both limits, and whether they are all. Raises NextEntryTooLarge."""
-    first: _Rows = []
-    for row, partition in rows:
-        if len(first) >= count or (first and row.size > size):
-            return first, False
-        if row.size > size:
-            raise NextEntryTooLarge(row.size)
-        first.append((row, partition))
-        size -= row.size
-    return first, True
+    first = list(itertools.islice(rows, count + 1))
+    fitting = count_that_fits((row.size for row, _ in first[:count]), size)
+    return first[:fitting], fitting == len(first)

@@ -1,13 +1,12 @@
 """Where each consumer group of a stream stands."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from gateway.broker.stores.redis.entries import EntryId, id_text, parse_id, time_of
 
-# The user may have only this one key, so the time of a trigger's removal is kept as a consumer's name.
 _REMOVED = b"removed-at-"
 _REMOVAL_MARK = re.compile(_REMOVED + rb"(\d{1,12})")
 _NOTHING_PENDING: dict[str, Any] = {"pending": 0, "consumers": []}
@@ -72,11 +71,19 @@ async def survey(redis: Any, stream: str, reader: str, future_groups: Mapping[st
     )
 
 
+async def add_marks(redis: Any, stream: str, group: bytes, marks: Iterable[bytes]) -> None:
+    """Store notes in a group, as the names of consumers. The Redis user may have no other key."""
+    pipeline = redis.pipeline(transaction=False)
+    for mark in marks:
+        # This reads nothing and creates the consumer. XGROUP CREATECONSUMER is refused over maxmemory.
+        pipeline.xreadgroup(group, mark, {stream: "0"}, noack=True)
+    await pipeline.execute()
+
+
 async def mark_removed(redis: Any, stream: str, group: Group, now: float | None) -> None:
     """Set the time of a group's removal if it has none, or clear it with None."""
     if now is not None and group.removed_at is None:
-        # This reads nothing and creates the consumer. XGROUP CREATECONSUMER is refused over maxmemory.
-        await redis.xreadgroup(group.raw_name, _REMOVED + b"%d" % now, {stream: "0"}, noack=True)
+        await add_marks(redis, stream, group.raw_name, [_REMOVED + b"%d" % now])
     elif now is None and group.removed_at is not None:
         await redis.xgroup_delconsumer(stream, group.raw_name, _REMOVED + b"%d" % group.removed_at)
 

@@ -17,11 +17,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 
 from gateway.broker.stores.errors import NotPermitted, StoreFull
 from gateway.broker.stores.redis.client import GroupExists, StreamOrGroupGone, translated
 from gateway.broker.stores.redis.entries import EntryId, id_text, parse_id
-from gateway.broker.stores.redis.groups import Group, Survey
+from gateway.broker.stores.redis.groups import Group, Survey, add_marks
 from gateway.broker.stores.redis.stream import Stream
 
 READER_PREFIX = "gateway-reader:"
@@ -90,11 +91,12 @@ class Membership:
         nonce = secrets.token_hex(4).encode()
         if not (names := {group.raw_name: group.last_read for group in groups}):
             return
-        await self._add_marks(b"joins/%s/%s" % (nonce, name) for name in names)
+        mark = partial(add_marks, self._redis, self._key, self.reader.encode())
+        await mark(b"joins/%s/%s" % (nonce, name) for name in names)
         listed = await self._redis.xinfo_groups(self._key)
         for reader in (each for each in listed if each["name"] == self.reader.encode()):
             reached = parse_id(reader["last-delivered-id"])
-            await self._add_marks(
+            await mark(
                 b"joined/%s/%s/%s" % (nonce, id_text(max(reached, last_read)), name)
                 for name, last_read in names.items()
             )
@@ -144,13 +146,6 @@ class Membership:
 
     def forget_the_server(self) -> None:
         self._checkpoint = None
-
-    async def _add_marks(self, marks: Iterable[bytes]) -> None:
-        pipeline = self._redis.pipeline(transaction=False)
-        for mark in marks:
-            # This reads nothing and creates the consumer. XGROUP CREATECONSUMER is refused over maxmemory.
-            pipeline.xreadgroup(self.reader, mark, {self._key: "0"}, noack=True)
-        await pipeline.execute()
 
     def _parsed(self, consumers: list[bytes]) -> dict[str, Member]:
         if consumers != self._listed[0]:

@@ -49,13 +49,13 @@ def count_for(progress: Progress | None, size: int) -> int:
     return ours | _MATCHED | status << _STATUS_SHIFT | attempts << _ATTEMPTS_SHIFT | minute << _MINUTE_SHIFT
 
 
-def size_in(count: int) -> int | None:
-    """Return a size that the record does not exceed, if the count tells one."""
-    return math.ceil(2 ** (count % _SIZES / _SIZES_PER_DOUBLING)) if count & _OURS else None
+def size_in(count: int) -> int:
+    """Return a size that the record does not exceed, or 0 if the count tells none."""
+    return math.ceil(2 ** (count % _SIZES / _SIZES_PER_DOUBLING)) if count & _OURS else 0
 
 
 def likely_size_in(count: int) -> int:
-    return int((size_in(count) or 0) / 2 ** (0.5 / _SIZES_PER_DOUBLING))
+    return int(size_in(count) / 2 ** (0.5 / _SIZES_PER_DOUBLING))
 
 
 def without_attempts(count: int) -> int:

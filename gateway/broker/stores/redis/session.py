@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import asynccontextmanager
+from itertools import takewhile
 from typing import Any
 
 from gateway.broker.stores.redis import pending
@@ -19,7 +20,7 @@ from gateway.broker.stores.redis.entries import (
     time_of,
 )
 from gateway.broker.stores.redis.stream import RawEntry, SeenSizes, Stream
-from gateway.broker.stores.store import Entry, NextEntryTooLarge, OnLoss
+from gateway.broker.stores.store import Entry, OnLoss, count_that_fits
 
 Pending = dict[str, Any]
 """A pending entry as XPENDING gives it."""
@@ -89,7 +90,9 @@ class Session:
         Raises NextEntryTooLarge.
         """
         ids = [each["message_id"] for each in listed]
-        fitting = _count_that_fits(listed, size)
+        # As far as their sizes are known, which those of TriggerMesh's entries are not.
+        sizes = (pending.size_in(each["times_delivered"]) for each in listed)
+        fitting = count_that_fits(takewhile(bool, sizes), size)
         found = await self.stream.fetch(ids[:fitting] if fitting else ids, size, should_fit=bool(fitting))
         if gone := [entry_id for entry_id, fields in found if not fields]:
             # Only what is still pending counts. Another replica may have finished and trimmed the rest.
@@ -147,15 +150,3 @@ class Session:
     def report_trimmed(self, group: str, events: int) -> None:
         if events:
             self._on_loss(events, f"pending entries of {group} were trimmed by someone else")
-
-
-def _count_that_fits(listed: Sequence[Pending], size: int) -> int:
-    """Count the leading entries whose sizes are known and fit. Raises NextEntryTooLarge."""
-    for index, each in enumerate(listed):
-        needed = pending.size_in(each["times_delivered"])
-        if needed and needed > size and index == 0:
-            raise NextEntryTooLarge(needed)
-        if needed is None or needed > size:
-            return index
-        size -= needed
-    return len(listed)

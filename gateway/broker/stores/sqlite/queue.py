@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Awaitable, Callable
+from itertools import takewhile
 from operator import attrgetter
 from typing import Protocol, TypeVar
 
@@ -9,7 +10,7 @@ from gateway.broker.stores.progress import UNTRIED
 from gateway.broker.stores.saved_queue import Row, SavedQueue
 from gateway.broker.stores.sqlite.database import Database
 from gateway.broker.stores.sqlite.reader import SqliteReader
-from gateway.broker.stores.store import Entry, NextEntryTooLarge, OnLoss
+from gateway.broker.stores.store import Entry, OnLoss, count_that_fits
 
 T = TypeVar("T")
 
@@ -91,7 +92,7 @@ class SqliteQueue(SavedQueue):
                 if row and row.due is not None and at not in excluded and at >= (start or 0)
             ]
             rows.sort(key=attrgetter("due", "position") if start is None else attrgetter("position"))
-            fitting = _count_that_fits(rows[:count], size, is_wanted)
+            fitting = count_that_fits((row.size for row in takewhile(is_wanted, rows[:count])), size)
             chosen = sorted(rows[:fitting], key=attrgetter("position"))
             found = list(zip(chosen, database.chunks.fetch(row.position for row in chosen), strict=True))
             return found, rows[fitting] if fitting < len(rows) else None
@@ -105,14 +106,3 @@ class SqliteQueue(SavedQueue):
             for row, stored in found
             if stored
         ], following
-
-
-def _count_that_fits(rows: list[Row], size: int, is_wanted: Callable[[Row], bool]) -> int:
-    """Count the leading rows that are wanted and fit. Raises NextEntryTooLarge."""
-    for index, row in enumerate(rows):
-        if index == 0 and row.size > size and is_wanted(row):
-            raise NextEntryTooLarge(row.size)
-        if row.size > size or not is_wanted(row):
-            return index
-        size -= row.size
-    return len(rows)
