@@ -14,6 +14,7 @@ from dataclasses import dataclass
 
 from gateway.broker.delivery import Job, Park
 from gateway.broker.message import Message
+from gateway.broker.stores.progress import UNTRIED
 from gateway.broker.stores.store import FIRST_POSITION, WHOLE_LOG, Entry
 from gateway.filters.dialects import percent_decoded
 
@@ -44,6 +45,8 @@ class _Cursor:
     """The last position at which one of its events is known to wait."""
     due_at: float
     """Infinite until the jobs in its lane have made room."""
+    has_failed: bool = False
+    """Whether its first event has been tried before."""
 
     def is_overtaken_by(self, position: int) -> bool:
         """Whether an event that begins to wait at this position comes before one that waited earlier."""
@@ -74,7 +77,7 @@ class Lanes:
         self._held_up: dict[int, _Cursor] = {}
         self._rest: _Cursor | None = _Cursor(FIRST_POSITION, FIRST_POSITION, -math.inf)
         self._scan: Scan | None = None
-        self._was_last_tried_held_up = True
+        self._is_the_newests_turn = False
 
     def has_room_for_new(self, lane: int) -> bool:
         """Whether a new event may join its lane in memory, because no earlier one can be waiting."""
@@ -108,7 +111,7 @@ class Lanes:
         behind = list(self._behind.pop(first.lane))
         self._jobs_behind -= len(behind)
         last = (behind[-1] if behind else first).entry.position
-        self._place(first.lane, first.entry.position, last, due_at)
+        self._place(first.lane, first.entry.position, last, due_at).has_failed = first.progress != UNTRIED
         self._on_due(due_at)
         return behind
 
@@ -134,38 +137,43 @@ class Lanes:
         self._held_up = {lane: each for lane, each in self._held_up.items() if each.position <= position}
         self._on_due(now)
 
-    def begin_scan(self, now: float, *, is_probe: bool) -> Scan | None:
-        """Choose the next page, if a cursor is due. The oldest events go first, but probes take turns."""
-        due = [cursor for cursor in self._cursors() if cursor.due_at <= now]
+    def begin_scan(self, now: float, *, is_probing: bool, may_start: bool) -> Scan | None:
+        """Choose the next page, if a cursor is due.
+
+        The oldest events and the newest untried ones take turns, so that many failing keys cannot keep a good
+        one back. While no event may start, the rest is still sorted into lanes, so that the newest is known.
+        """
+        due = [each for each in self._cursors() if each.due_at <= now and (may_start or each is self._rest)]
         if not due:
             return None
-        first = min(due, key=lambda cursor: cursor.due_at if is_probe else cursor.position)
-        if is_probe and self._was_last_tried_held_up and self._rest and self._rest in due:
-            # Every second probe, or a new key would wait for all those that fail.
-            first = self._rest
+        self._is_the_newests_turn ^= may_start
+        if self._is_the_newests_turn and (untried := [cursor for cursor in due if not cursor.has_failed]):
+            first = max(untried, key=lambda cursor: cursor.position)
+        else:
+            first = min(due, key=lambda cursor: cursor.due_at if is_probing else cursor.position)
         cursors = {cursor: cursor.last for cursor in due if cursor.position >= first.position}
         self._scan = Scan(first.position, _JOBS_OF_A_LANE * len(cursors), cursors, [])
         return self._scan
 
-    def may_take(self, scan: Scan, entry: Entry, lane: int, now: float) -> bool:
+    def may_take(self, scan: Scan, entry: Entry, lane: int, now: float, *, may_start: bool) -> bool:
         """Whether it is the turn of this entry of the page. If not, its lane's cursor keeps it in sight."""
         own = self._held_up.get(lane)
         cursor = own or self._rest
         if own:
             own.last = max(own.last, entry.position)
-        if cursor not in scan.cursors or cursor is None or entry.position < cursor.position:
+        if cursor is None or cursor not in scan.cursors or entry.position < cursor.position:
             return False
-        if entry.due_in:
-            self._place(lane, entry.position, entry.position, now + entry.due_in, moves_on=True)
-        elif self._is_full(lane):
-            self._place(lane, entry.position, entry.position, math.inf, moves_on=True)
-        else:
+        is_full = self._is_full(lane)
+        if may_start and not (entry.due_in or is_full):
             return True
+        due_at = math.inf if is_full else now + (entry.due_in or 0)
+        cursor = self._place(lane, entry.position, entry.position, due_at, moves_on=True)
+        cursor.has_failed = entry.progress not in (None, UNTRIED)
         return False
 
     def try_alone(self, job: Job) -> None:
         """Leave the events behind this job in the store until it has ended, since it may well fail."""
-        position, self._was_last_tried_held_up = job.entry.position, job.lane in self._held_up
+        position = job.entry.position
         self._place(job.lane, position + 1, position, math.inf, moves_on=True)
 
     def end_scan(self, scan: Scan, after: int, now: float, *, is_at_end: bool) -> None:
@@ -190,18 +198,29 @@ class Lanes:
     def next_scan_at(self) -> float:
         return min((cursor.due_at for cursor in self._cursors()), default=math.inf)
 
+    def next_sorting_at(self) -> float:
+        """Return when a scan is due although no event may start."""
+        return self._rest.due_at if self._rest and self._may_scan_the_rest else math.inf
+
+    @property
+    def _may_scan_the_rest(self) -> bool:
+        return len(self._held_up) < _MOST_HELD_UP and WHOLE_LOG not in self._held_up
+
     def _is_full(self, lane: int) -> bool:
         most = _JOBS_OF_A_LANE if self._jobs_behind < _JOBS_OF_ALL_LANES else _JOBS_THAT_ALWAYS_FIT
         return len(self._behind.get(lane, ())) >= most
 
     def _cursors(self) -> Iterator[_Cursor]:
         yield from self._held_up.values()
-        if self._rest and len(self._held_up) < _MOST_HELD_UP and WHOLE_LOG not in self._held_up:
+        if self._rest and self._may_scan_the_rest:
             yield self._rest
 
-    def _place(self, lane: int, position: int, last: int, due_at: float, *, moves_on: bool = False) -> None:
+    def _place(
+        self, lane: int, position: int, last: int, due_at: float, *, moves_on: bool = False
+    ) -> _Cursor:
         """Give a lane a new cursor. It never lies after the one before, unless a scan `moves_on`."""
         if before := self._held_up.get(lane):
             last = max(last, before.last)
             position = position if moves_on else min(position, before.position)
-        self._held_up[lane] = _Cursor(position, last, due_at)
+        self._held_up[lane] = cursor = _Cursor(position, last, due_at)
+        return cursor

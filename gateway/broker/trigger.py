@@ -307,11 +307,16 @@ class TriggerRunner:
         if not self._is_delivering or len(self._startable) >= _REFILL_BELOW:
             return math.inf
         seconds = 0 if self._newest else self._due_at - now
+        sorting = self._lanes.next_sorting_at() - now if self._lanes else math.inf
+        return min(max(seconds, self._seconds_until_start(now)), sorting)
+
+    def _seconds_until_start(self, now: float) -> float:
+        """Return how long a waiting event has to wait for its turn as a probe, or 0."""
         if not self.pace.is_probing:
-            return seconds
+            return 0
         if self._startable or self._workers.are_all_busy:
             return math.inf
-        return max(seconds, self.pace.seconds_until_probe(now, is_busy=bool(self._workers.jobs)))
+        return self.pace.seconds_until_probe(now, is_busy=bool(self._workers.jobs))
 
     async def _refill(self) -> None:
         """Move due events from the queue into the window as room and memory allow, until cancelled."""
@@ -383,16 +388,15 @@ class TriggerRunner:
     async def _scan(self, lanes: Lanes, count: int, size: int) -> None:
         """Go through a page of the waiting events, and resume those whose turn it is in their lanes."""
         now, pace = self._clock.monotonic, self.pace
-        if scan := lanes.begin_scan(now(), is_probe=pace.is_probing):
+        may_start = not self._seconds_until_start(now())
+        if scan := lanes.begin_scan(now(), is_probing=pace.is_probing, may_start=may_start):
             entries, is_at_end = await self.queue.scan(scan.start, min(count, scan.count), size)
             after, yielder = scan.start, LoopYielder()
             for entry in entries:
-                if pace.is_probing and pace.seconds_until_probe(now(), is_busy=False):
-                    is_at_end = False
-                    break
+                may_start = may_start and not self._seconds_until_start(now())
                 message = _message_in(entry)
                 lane = lane_of(entry, message, self.trigger.plan.order_by)
-                if lanes.may_take(scan, entry, lane, now()):
+                if lanes.may_take(scan, entry, lane, now(), may_start=may_start):
                     job = await self._resume(entry, message, lane)
                     if job and (job.progress != UNTRIED or pace.is_probing):
                         lanes.try_alone(job)

@@ -151,3 +151,20 @@ async def test_a_record_whose_key_cannot_be_read_is_parked(rig):
     await rig.send("after")
     assert await until(lambda: log.delivered, 10) == ["after"]
     assert len(await until(lambda: rig.broker.store.parked.page(None))) == 1
+
+
+@DURABLE
+async def test_after_a_restart_new_keys_do_not_wait_for_a_probe_of_each_failing_key(rig):
+    log = Log(rig, bad_key_fails)
+    rig.configure(rig.trigger("t", order_by="key", ready=False, filters_while_paused=True))
+    await rig.broker.send_batch([each for key in range(900) for each in events_of(f"bad{key}", [0, 1])], {})
+    await rig.stop()
+    rig.triggers = (rig.trigger("t", order_by="key", max_concurrency=4),)
+    rig.start()
+    await until(lambda: len(log.attempts) >= 10)
+    await rig.broker.send_batch(events_of("good", range(50)), {})
+    await until(lambda: has_read_all(rig))
+    while len(log.delivered) < 50 and rig.clock.elapsed < 60:
+        await until(rig.is_at_rest)
+        await rig.advance(1)
+    assert numbers_of("good", log.delivered) == list(range(50))
