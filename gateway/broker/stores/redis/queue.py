@@ -154,7 +154,9 @@ class RedisQueue(SavedQueue):
         ours = {*self.in_flight, *self.changes, *self._store.reader.positions(group.name)}
         give_up = monotonic() + _ADOPTING_SECONDS
         while sum(group.pending.values()) > waiting and monotonic() < give_up:
-            listed, idle = await self._session.abandoned(group.name, ours, epoch, _ADOPTED_AT_ONCE)
+            listed, idle = await self._session.abandoned(
+                group.name, ours, epoch, _ADOPTED_AT_ONCE, self._session.timeout
+            )
             if not listed:
                 return
             self.on_waiting(FIRST_POSITION)

@@ -15,6 +15,9 @@ from gateway.broker.stores.redis.session import Session
 from gateway.broker.stores.redis.stream import MOST_AT_ONCE, RawEntry
 from gateway.broker.stores.store import Entry, NextEntryTooLarge
 
+# A replica keeps an entry pending here only until its next save. Meanwhile nothing after it can be trimmed.
+_TAKEOVER_MILLISECONDS = 3000
+
 
 class Passed(NamedTuple):
     """Entries that may be acknowledged in the reader's group, once the triggers' rows are saved."""
@@ -158,7 +161,8 @@ class RedisReader:
     async def _take_over(self, size: int, epoch: int) -> None:
         """Claim the entries of a replica that died, or of a read whose reply was lost."""
         session, ours = self._session, self.positions()
-        listed, least_idle = await session.abandoned(self._group, ours, epoch, self._stream.count_for(size))
+        count, timeout = self._stream.count_for(size), min(session.timeout, _TAKEOVER_MILLISECONDS)
+        listed, least_idle = await session.abandoned(self._group, ours, epoch, count, timeout)
         if not listed:
             self.may_have_abandoned = epoch != session.epoch
             return

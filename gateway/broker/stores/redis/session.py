@@ -113,11 +113,12 @@ class Session:
         return found, tried
 
     async def abandoned(
-        self, group: str, ours: set[int], epoch: int, count: int
+        self, group: str, ours: set[int], epoch: int, count: int, timeout: int
     ) -> tuple[list[Pending], int]:
         """Return a group's entries that nobody works on or waits for, and the least idle time among them.
 
-        `ours` has the positions that this instance knows to be pending under its name.
+        `ours` has the positions that this instance knows to be pending under its name. Another replica's
+        count once they have been idle for `timeout` milliseconds.
         """
         key, found = (self.stream.key, group), []
         for name in {each["name"] for each in (await self.redis.xpending(*key))["consumers"]} - {
@@ -129,10 +130,10 @@ class Session:
                     each for each in listed if position_of(parse_id(each["message_id"]), epoch) not in ours
                 ]
             else:
-                idle = self.timeout if name.startswith(pending.CONSUMER_PREFIX) else None
+                idle = timeout if name.startswith(pending.CONSUMER_PREFIX) else None
                 found += await self.redis.xpending_range(*key, "-", "+", count, name, idle=idle)
         found = sorted(found, key=lambda each: parse_id(each["message_id"]))[:count]
-        return found, min([self.timeout, *(each["time_since_delivered"] for each in found)])
+        return found, min([timeout, *(each["time_since_delivered"] for each in found)])
 
     async def first_elsewhere(self, group: str, ours: Callable[[], set[int]], epoch: int) -> EntryId | None:
         """Return a group's first id that is neither waiting nor known to this instance, as `ours` tells."""
