@@ -20,6 +20,8 @@ from gateway.broker.stores.redis.stream import Stream
 
 # A replica that still has the trigger takes the mark off within this time.
 SETTLING_SECONDS = 5
+# Until then, every event is left for the group, unfiltered. Leaving too soon only repeats events.
+_LEAVING_SECONDS = 2.5
 _COLLECTING_SECONDS = 0.1
 # It lacks our prefix, so a trigger that is restored takes its entries over at once.
 _CONSUMER = b"stranded"
@@ -69,7 +71,7 @@ class Removals:
             if group.removed_at is None:
                 removal.backlog_end = removal.backlog_end or survey.last_id + 1
             elif group.name in members:
-                if now - group.removed_at >= SETTLING_SECONDS:
+                if now - group.removed_at >= _LEAVING_SECONDS:
                     await self._membership.leave([members[group.name]])
             elif not removal.is_collected and now > group.removed_at + 1:
                 # The mark has whole seconds, so going by it includes the rest of that second.
