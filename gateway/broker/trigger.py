@@ -292,8 +292,9 @@ class TriggerRunner:
 
     def _due(self, due_at: float) -> None:
         """Note when a waiting event is due, and wake the refill if that is the earliest."""
-        if due_at < self._due_at:
-            self._due_at = due_at
+        # Lanes are sorted also while earlier events wait for a probe.
+        if due_at < self._due_at or self._lanes:
+            self._due_at = min(due_at, self._due_at)
             self._may_refill.set()
 
     def _rescan_from(self, position: int) -> None:
