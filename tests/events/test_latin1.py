@@ -42,7 +42,7 @@ def test_any_bytes_are_refused_or_else_become_text_and_leave_every_store_as_they
         return
     assert "".join(event.attributes.values()).encode()
     record = records.pack(event, {})
-    assert Message.trusted(record).headers == headers
+    assert records.split(record)[0] == headers
     assert Message.validated(read_from_kafka(to_kafka(record).headers)).headers == headers
 
 
