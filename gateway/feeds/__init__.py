@@ -6,5 +6,5 @@ what is invalid in it, and `manifests` puts the files together. `cluster` makes 
 controller writes, which is `plan_secret`. In return, a broker pod sends the controller `store_reports`.
 
 With files, `holders_file` and `reserved_names` keep the resolver's claims in the data folder, so that they
-outlast a restart. Both write through `replacing`.
+outlast a restart.
 """

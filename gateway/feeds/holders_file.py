@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from gateway.feeds.replacing import replace_file
+from gateway.replacing import replace_file
 from gateway.resolver.holders import Holders
 from gateway.telemetry.logs import log
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from gateway.errors import ConfigError
-from gateway.feeds.replacing import replace_file
+from gateway.replacing import replace_file
 from gateway.resolver.reservations import Reservations
 from gateway.telemetry.logs import log
 

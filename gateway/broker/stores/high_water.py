@@ -1,0 +1,58 @@
+"""Remembers how far a store has acknowledged events, so that one which comes back with fewer is noticed."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+
+from gateway.broker.stores.store import OnLoss
+from gateway.replacing import replace_file
+
+
+class _Saved(msgspec.Struct):
+    ends: dict[int, int] = {}
+    unfinished: int = 0
+
+
+class HighWaterMark:
+    """The end of the acknowledged events in each partition, as a count of all events ever written there.
+
+    A store calls `acknowledged` after each append, `measured` from `maintain`, and `check` whenever it may
+    have gone back, before it writes again. The mark outlasts a restart in a file, which may lag a little.
+    """
+
+    def __init__(self, path: Path | None, on_loss: OnLoss) -> None:
+        self._path = path
+        self._on_loss = on_loss
+        self._mark = _Saved()
+        self._written = b""
+        with suppress(OSError, msgspec.DecodeError):
+            self._mark = msgspec.json.decode(path.read_bytes(), type=_Saved) if path else _Saved()
+
+    def acknowledged(self, partition: int, end: int, events: int) -> None:
+        """Note that the store has confirmed this many events, after which the partition ends at `end`."""
+        self._mark.ends[partition] = max(end, self._mark.ends.get(partition, 0))
+        self._mark.unfinished += events
+
+    async def measured(self, unfinished: int) -> None:
+        """Note how many events are unfinished or parked, and save the mark."""
+        self._mark.unfinished = unfinished
+        if self._path and (content := msgspec.json.encode(self._mark)) != self._written:
+            # Without the file, only a loss while no gateway runs goes unnoticed.
+            with suppress(OSError):
+                await asyncio.to_thread(replace_file, self._path, content)
+                self._written = content
+
+    def check(self, ends: Mapping[int, int], cause: str) -> None:
+        """Report the acknowledged events that lie beyond these ends, and go on from the ends.
+
+        Events that every trigger had finished are no loss, so the count is at most the unfinished ones.
+        """
+        mark = self._mark
+        missing = sum(max(end - ends.get(partition, 0), 0) for partition, end in mark.ends.items())
+        mark.ends = dict(ends)
+        if lost := min(missing, mark.unfinished):
+            mark.unfinished -= lost
+            self._on_loss(lost, cause)
