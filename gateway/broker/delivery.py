@@ -9,10 +9,10 @@ from msgspec import Struct, structs
 
 from gateway.broker.attempt import ERROR_BYTES, FailedAttempt, Sender
 from gateway.broker.backoff import has_retries_left, is_retried, wait_before
-from gateway.broker.clock import Clock
 from gateway.broker.excerpts import reason_with_excerpt
 from gateway.broker.message import Message
 from gateway.broker.pace import Pace
+from gateway.broker.stores.clock import Clock
 from gateway.broker.stores.progress import UNTRIED, Failure, Progress
 from gateway.broker.stores.store import Entry
 from gateway.errors import Reason
@@ -162,13 +162,13 @@ class TriggerDelivery:
 
     def _succeeded(self) -> None:
         self.waits_for_room = False
-        self.pace.worked(self._clock.monotonic())
+        self.pace.worked(self._clock.steady())
 
     def _count_failure(
         self, event: EventName, failed: FailedAttempt, progress: Progress, sink: Endpoint | None
     ) -> Retry | None:
         """Count a failure, and return the retry that follows it, if there is one."""
-        delivery, pace, now = self._delivery, self.pace, self._clock.monotonic()
+        delivery, pace, now = self._delivery, self.pace, self._clock.steady()
         self.waits_for_room = failed.cause in (Reason.STORE_FULL, Reason.BODY_TOO_LARGE)
         reason = ("at the dead-letter sink, " if progress.last_failure else "") + failed.failure.reason
         if failed.is_our_fault:
@@ -186,10 +186,9 @@ class TriggerDelivery:
         else:
             # A subscriber that refuses an event is up. With a set number of retries, each event gets them.
             pace.worked(now)
-        unix_time = self._clock.unix_time()
-        first_failed_at = progress.first_failed_at or unix_time
+        first_failed_at = progress.first_failed_at or now
         attempts = progress.attempts + 1
-        if not (is_retryable and has_retries_left(delivery, attempts, unix_time - first_failed_at)):
+        if not (is_retryable and has_retries_left(delivery, attempts, now - first_failed_at)):
             return None
         seconds = wait_before(
             attempts, delivery, failed.retry_after, random.random(), is_outage=pace.is_outage(now)

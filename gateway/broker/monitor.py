@@ -54,7 +54,7 @@ class Monitor:
     @property
     def problem(self) -> str | None:
         """Why the store does not work, if it does not. One that can be measured may still refuse writes."""
-        is_recent = self._services.clock.monotonic() - self._refused_at < _REFUSED_WRITE_COUNTS_SECONDS
+        is_recent = self._services.clock.steady() - self._refused_at < _REFUSED_WRITE_COUNTS_SECONDS
         return self._why_unmeasured or (self._why_refused if is_recent else None)
 
     def write_succeeded(self) -> None:
@@ -63,7 +63,7 @@ class Monitor:
     def write_failed(self, error: BaseException) -> None:
         """Note a failed append, unless the fault lies with its events or its sender."""
         if isinstance(error, StoreUnavailable | StoreFull):
-            self._why_refused, self._refused_at = str(error), self._services.clock.monotonic()
+            self._why_refused, self._refused_at = str(error), self._services.clock.steady()
 
     def full_name(self, trigger: str) -> str:
         """Complete a trigger's name from the store to its name in the Plan, if it has no namespace."""
@@ -105,7 +105,7 @@ class Monitor:
     async def drop_a_removed_backlog(self) -> bool:
         """Drop the backlog of the trigger that was removed first, if an hour has passed. True if it did."""
         removed = self.usage.removed if self.usage else {}
-        latest = self._services.clock.unix_time() - _KEEP_REMOVED_AT_THE_CAP_SECONDS
+        latest = self._services.clock.steady() - _KEEP_REMOVED_AT_THE_CAP_SECONDS
         for group in sorted(removed, key=lambda group: removed[group].removed_at):
             if removed[group].removed_at > latest:
                 break
@@ -162,7 +162,7 @@ class Monitor:
             self.recorder.measured(self.trigger_states())
 
     async def _drop_expired_backlogs(self, usage: Usage) -> None:
-        now = self._services.clock.unix_time()
+        now = self._services.clock.steady()
         for group, removed in usage.removed.items():
             if now - removed.removed_at > _KEEP_REMOVED_SECONDS:
                 await self._drop(group, "seven days have passed")

@@ -12,7 +12,6 @@ from collections import deque
 from collections.abc import Callable
 
 from gateway.broker.attempt import Sender
-from gateway.broker.clock import Timer
 from gateway.broker.delivery import BoundTrigger, Job, Park, Retry, TriggerDelivery
 from gateway.broker.filter_history import FilterHistory
 from gateway.broker.lanes import Lanes, lane_of
@@ -22,6 +21,7 @@ from gateway.broker.message import Message, name_in_record
 from gateway.broker.pace import RateLimit
 from gateway.broker.services import BrokerServices
 from gateway.broker.stores import records
+from gateway.broker.stores.clock import Timer
 from gateway.broker.stores.errors import StoreError
 from gateway.broker.stores.progress import UNTRIED, Progress
 from gateway.broker.stores.store import Entry, NextEntryTooLarge, Store
@@ -176,7 +176,7 @@ class TriggerRunner:
     ) -> None:
         """Let an event that is not in the window wait. `progress` is None until a filter has matched it."""
         self.queue.requeue(entry, progress, seconds)
-        now = self._clock.monotonic()
+        now = self._clock.steady()
         if not self._lanes:
             self._due(now + seconds)
         elif lane is None:
@@ -193,7 +193,7 @@ class TriggerRunner:
             return len(self._startable) < _WINDOW_EVENTS and self._lanes.has_room_for_new(lane)
         if self._due_at == math.inf and not self._is_refilling:
             return len(self._startable) < _WINDOW_EVENTS
-        has_backlog = self._is_refilling or self._due_at <= self._clock.monotonic()
+        has_backlog = self._is_refilling or self._due_at <= self._clock.steady()
         # The rest of the window is for the backlog, which new events would otherwise starve.
         return len(self._startable) < (
             _REFILL_BELOW // 2 if has_backlog and not is_urgent else _WINDOW_EVENTS
@@ -220,7 +220,7 @@ class TriggerRunner:
     def _next_job(self) -> Job | None:
         if not self._startable or self._rate_timer or not self._is_delivering:
             return None
-        if self._rate and (seconds := self._rate.take_turn(self._clock.monotonic())):
+        if self._rate and (seconds := self._rate.take_turn(self._clock.steady())):
             self._rate_timer = self._clock.call_later(seconds, self._end_rate_pause)
             return None
         return self._startable.popleft()
@@ -246,7 +246,7 @@ class TriggerRunner:
             self._retry_later(job, outcome)
         else:
             self._memory.give_back(job.cost)
-            if self._lanes and (following := self._lanes.finished(job, self._clock.monotonic())):
+            if self._lanes and (following := self._lanes.finished(job, self._clock.steady())):
                 self._startable.append(following)
         if self._due_at < math.inf or self._newest:
             self._may_refill.set()
@@ -282,7 +282,7 @@ class TriggerRunner:
 
     def _requeue_job(self, job: Job, seconds: float = 0) -> None:
         """Let a job wait in the store, and with it those behind it in its lane."""
-        due_at = self._clock.monotonic() + seconds
+        due_at = self._clock.steady() + seconds
         for each in (job, *(self._lanes.hold_up(job, due_at) if self._lanes else ())):
             self.queue.requeue(each.entry, each.progress, seconds if each is job else 0)
             self._memory.give_back(each.cost)
@@ -299,12 +299,12 @@ class TriggerRunner:
 
     def _rescan_from(self, position: int) -> None:
         if self._lanes:
-            self._lanes.rescan_from(position, self._clock.monotonic())
-        self._due(self._clock.monotonic())
+            self._lanes.rescan_from(position, self._clock.steady())
+        self._due(self._clock.steady())
 
     def _seconds_until_refill(self) -> float:
         """Return how long the refill should sleep. Infinity means until it is woken."""
-        now = self._clock.monotonic()
+        now = self._clock.steady()
         if not self._is_delivering or len(self._startable) >= _REFILL_BELOW:
             return math.inf
         seconds = 0 if self._newest else self._due_at - now
@@ -330,7 +330,7 @@ class TriggerRunner:
                     await self._sleep(seconds)
                     continue
                 # The newest event and the waiting ones take turns as the probe.
-                is_due = self._due_at <= self._clock.monotonic()
+                is_due = self._due_at <= self._clock.steady()
                 if not (pace.is_probing and pace.last_probe_was_new and is_due) and self._try_newest():
                     continue
                 reserved = max(min(memory.room, _MEMORY_FOR_A_REFILL), cost_of(self._next_size))
@@ -352,7 +352,7 @@ class TriggerRunner:
         if self._newest is None:
             return False
         job, self._newest = self._newest, None
-        self.pace.probed(self._clock.monotonic(), is_new=True)
+        self.pace.probed(self._clock.steady(), is_new=True)
         self._start(job)
         return True
 
@@ -365,7 +365,7 @@ class TriggerRunner:
         try:
             await (self._scan(self._lanes, count, size) if self._lanes else self._take(count, size))
         except (NextEntryTooLarge, StoreError) as error:
-            self._due(self._clock.monotonic())
+            self._due(self._clock.steady())
             if isinstance(error, StoreError):
                 return _PAUSE_AFTER_A_STORE_ERROR_SECONDS
             self._next_size = error.size
@@ -376,7 +376,7 @@ class TriggerRunner:
     async def _take(self, count: int, size: int) -> None:
         is_probe = self.pace.is_probing
         entries, seconds = await self.queue.take(1 if is_probe else count, size)
-        self._due(self._clock.monotonic() + seconds)
+        self._due(self._clock.steady() + seconds)
         yielder = LoopYielder()
         for entry in entries:
             if self.pace.is_probing and not is_probe:
@@ -388,7 +388,7 @@ class TriggerRunner:
 
     async def _scan(self, lanes: Lanes, count: int, size: int) -> None:
         """Go through a page of the waiting events, and resume those whose turn it is in their lanes."""
-        now, pace = self._clock.monotonic, self.pace
+        now, pace = self._clock.steady, self.pace
         may_start = not self._seconds_until_start(now())
         if scan := lanes.begin_scan(now(), is_probing=pace.is_probing, may_start=may_start):
             entries, is_at_end = await self.queue.scan(scan.start, min(count, scan.count), size)
@@ -419,7 +419,7 @@ class TriggerRunner:
             cost = cost_of(len(entry.record), len(verdict.headers))
             self._memory.take(cost)
             if self.pace.is_probing:
-                self.pace.probed(self._clock.monotonic(), is_new=False)
+                self.pace.probed(self._clock.steady(), is_new=False)
             self.queue.mark_in_flight(entry)
             self._start(job := Job(entry, verdict, entry.progress or UNTRIED, cost, lane))
             return job

@@ -25,7 +25,7 @@ async def moment_between_writes(rig):
     await asyncio.sleep(0.005)
     moment = time.time()
     await asyncio.sleep(0.005)
-    await rig.advance(time.time() - rig.clock.unix_time())
+    await rig.advance(time.time() - rig.clock.steady())
     return moment
 
 

@@ -11,9 +11,9 @@ import redis
 from msgspec import structs
 
 from gateway.broker.broker import Broker
-from gateway.broker.clock import Clock
 from gateway.broker.services import BrokerServices
 from gateway.broker.stores import records
+from gateway.broker.stores.clock import Clock
 from gateway.broker.stores.kafka.config import KafkaConfig
 from gateway.broker.stores.kafka.store import KafkaStore
 from gateway.broker.stores.redis import pending
@@ -43,15 +43,19 @@ class _Timer:
 
 
 class ManualClock:
-    """It stands still between calls to `advance`."""
+    """It stands still between calls to `advance`. Adding to `step` moves only the wall clock."""
 
     def __init__(self):
         self.elapsed = 0.0
+        self.step = 0.0
         self._started = time.time()
         self._timers = set()
 
-    def unix_time(self):
+    def steady(self):
         return self._started + self.elapsed
+
+    def wall(self):
+        return self.steady() + self.step
 
     def call_later(self, seconds, callback):
         self._timers.add(timer := _Timer(self.elapsed + seconds, callback, self._timers))
@@ -64,7 +68,7 @@ class ManualClock:
             timer.callback()
 
     def for_the_broker(self):
-        return Clock(self.unix_time, lambda: self.elapsed, self.call_later)
+        return Clock(self.steady, self.wall, self.call_later)
 
 
 class Subscribers:
@@ -202,7 +206,7 @@ class Rig:
         )
 
     def _open_store(self):
-        hooks = self.recorder.lost, self.clock.unix_time
+        hooks = self.recorder.lost, self.services.clock
         notes = StartNotes(self._folder / "starts", self._topic)
         if self._redis_port:
             config = RedisConfig((("127.0.0.1", self._redis_port),), "s", self._topic)

@@ -10,6 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
+from gateway.broker.stores.clock import Clock
 from gateway.broker.stores.errors import StoreError
 from gateway.broker.stores.progress import UNTRIED, Progress
 from gateway.broker.stores.store import Entry, OnWaiting
@@ -41,7 +42,7 @@ class SavedQueue:
     trigger: TriggerPlan
     on_waiting: OnWaiting
 
-    def __init__(self, clock: Callable[[], float], save_soon: Callable[[], None]) -> None:
+    def __init__(self, clock: Clock, save_soon: Callable[[], None]) -> None:
         self.changes: Changes = {}
         self.in_flight: set[int] = set()
         """The positions in flight that have a row, saved or not."""
@@ -75,12 +76,12 @@ class SavedQueue:
             self.changes[entry.position] = None
 
     def requeue(self, entry: Entry, progress: Progress | None, seconds: float) -> None:
-        self._change(Row(entry.position, len(entry.record), self._clock() + seconds, progress))
+        self._change(Row(entry.position, len(entry.record), self._clock.steady() + seconds, progress))
 
     def changes_to_save(self) -> Changes:
         """Return the changes, with a row for each event in flight, so that the reader may pass those."""
         if self._without_row:
-            now = self._clock()
+            now = self._clock.steady()
             self.changes |= {at: Row(at, size, now, UNTRIED) for at, size in self._without_row.items()}
             self.in_flight.update(self._without_row)
             self._without_row.clear()

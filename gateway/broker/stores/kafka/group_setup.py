@@ -1,8 +1,9 @@
 """Gives each new trigger's group its first offsets, so that it misses no event accepted before it joins."""
 
 import asyncio
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 
+from gateway.broker.stores.clock import Clock
 from gateway.broker.stores.errors import NotPermitted, StoreError
 from gateway.broker.stores.kafka.admin import Offsets, Topic
 from gateway.broker.stores.kafka.cluster import KafkaCluster
@@ -29,7 +30,7 @@ class GroupSetup:
         offsets: OffsetsAccess,
         notes: StartNotes,
         saved: SavedOffsets,
-        clock: Callable[[], float],
+        clock: Clock,
     ) -> None:
         self._cluster = cluster
         self._offsets = offsets
@@ -41,7 +42,7 @@ class GroupSetup:
 
     async def begin(self, wanted: Mapping[Group, Start], topic: Topic, ends: Offsets) -> None:
         """Return once events may be appended: each group has offsets, or it is known where it will begin."""
-        now = Start(time=self._clock())
+        now = Start(time=self._clock.wall())
         first_tries = {group: asyncio.Event() for group in wanted.keys() - self._tasks.keys()}
         for group, has_tried in first_tries.items():
             group.stored = group.stored or {partition: Position.at(end) for partition, end in ends.items()}

@@ -14,6 +14,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from time import monotonic
 
+from gateway.broker.stores.clock import Clock
 from gateway.broker.stores.errors import StoreError
 from gateway.broker.stores.kafka.assignment import Partition
 from gateway.broker.stores.kafka.browser import TopicBrowser
@@ -68,7 +69,7 @@ class QueueServices:
     on_fetched: Callable[[str], None]
     """Told the group of a trigger that has entries for the broker to read."""
     on_loss: OnLoss
-    clock: Callable[[], float]
+    clock: Clock
 
 
 class _RecordCache:
@@ -137,13 +138,13 @@ class KafkaQueue:
                 self._all_passed.set()
 
     async def take(self, count: int, size: int) -> tuple[list[Entry], float]:
-        now = self._services.clock()
+        now = self._services.clock.steady()
         rows, _ = _first_that_fit(self._due_rows(now), count, size)
         entries = await self._entries_of(rows)
         for entry in entries:
             self.mark_in_flight(entry)
         dues = (block.due for each in self._group.assignment.values() for block in each.waiting.blocks)
-        return entries, max(min(dues, default=math.inf) - self._services.clock(), 0)
+        return entries, max(min(dues, default=math.inf) - self._services.clock.steady(), 0)
 
     async def scan(self, start: int, count: int, size: int) -> tuple[list[Entry], bool]:
         while True:
@@ -172,7 +173,7 @@ class KafkaQueue:
         if partition and (place := partition.pop(entry.position)):
             is_overflow = seconds <= 0 and progress in (None, UNTRIED)
             self._is_failing |= not is_overflow
-            due, size = self._services.clock() + seconds, len(entry.record)
+            due, size = self._services.clock.steady() + seconds, len(entry.record)
             partition.waiting.add(
                 Row(entry.position, place.offset, due, place.stored_at, size, is_overflow, progress)
             )
@@ -180,7 +181,7 @@ class KafkaQueue:
 
     async def park(self, entry: Entry, reason: str) -> None:
         services = self._services
-        await services.parked.add(Parked(self._trigger.name, reason, services.clock(), entry.record))
+        await services.parked.add(Parked(self._trigger.name, reason, services.clock.wall(), entry.record))
         self.finish(entry)
 
     def is_ours(self, entry: Entry) -> bool:
@@ -212,7 +213,7 @@ class KafkaQueue:
                 records[row.position] = record
         for partition, its_rows in missing.items():
             records |= await self._fetch_again(partition, its_rows)
-        now = self._services.clock()
+        now = self._services.clock.steady()
         return [
             Entry(
                 row.position,

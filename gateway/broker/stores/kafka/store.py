@@ -6,6 +6,7 @@ import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 
+from gateway.broker.stores.clock import SYSTEM_CLOCK, Clock
 from gateway.broker.stores.errors import RecordTooLarge, StoreError
 from gateway.broker.stores.kafka.admin import Offsets, Topic
 from gateway.broker.stores.kafka.cluster import KafkaCluster
@@ -42,7 +43,7 @@ class KafkaStore:
         notes: StartNotes,
         on_loss: OnLoss,
         buffer_bytes: Callable[[], int],
-        clock: Callable[[], float] = time.time,
+        clock: Clock = SYSTEM_CLOCK,
         waiting_memory: WaitingMemory | None = None,
     ) -> None:
         """`buffer_bytes` says how much each trigger may read ahead. All stores share `waiting_memory`."""
@@ -86,7 +87,7 @@ class KafkaStore:
             group = self._groups.pop(name)
             self._queues.pop(name, None)
             self._setup.forget(group)
-            self.stranded.add(group, self._trigger_names[name], self._clock())
+            self.stranded.add(group, self._trigger_names[name], self._clock.steady())
         for name in names.keys() - self._groups.keys():
             self._groups[name] = self.stranded.restore(name) or Group(name, self._shared_consumer.new_watch())
         for trigger in triggers:

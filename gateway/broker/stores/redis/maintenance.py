@@ -1,7 +1,8 @@
 """What a Redis store does with each survey of its stream: it trims, and works out the usage."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 
+from gateway.broker.stores.clock import Clock
 from gateway.broker.stores.redis.config import RedisConfig
 from gateway.broker.stores.redis.entries import id_at, time_of
 from gateway.broker.stores.redis.groups import Group, Survey
@@ -27,7 +28,7 @@ class Maintenance:
         membership: Membership,
         parked: RedisParked,
         removals: Removals,
-        clock: Callable[[], float],
+        clock: Clock,
     ) -> None:
         self.capacity = Capacity()
         self.is_out_of_memory = False

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from msgspec import structs
 
 from gateway.bounded_dict import BoundedDict
+from gateway.broker.stores.clock import Clock
 from gateway.broker.stores.progress import Failure, Progress
 from gateway.broker.stores.records import Parked
 from gateway.broker.stores.redis import pending
@@ -41,7 +42,7 @@ class QueueOwner(Protocol):
     reader: RedisReader
     membership: Membership
     parked: RedisParked
-    clock: Callable[[], float]
+    clock: Clock
     last_failures: BoundedDict[tuple[str, int], Failure]
     """By group and position, the response for a dead letter. A pending entry holds only its status."""
 
@@ -95,7 +96,7 @@ class RedisQueue(SavedQueue):
         super().requeue(entry, progress, seconds)
 
     async def park(self, entry: Entry, reason: str) -> None:
-        await self._store.parked.add(Parked(self.trigger.name, reason, self._clock(), entry.record))
+        await self._store.parked.add(Parked(self.trigger.name, reason, self._clock.wall(), entry.record))
         self.finish(entry)
 
     async def take(self, count: int, size: int) -> tuple[list[Entry], float]:
@@ -169,7 +170,7 @@ class RedisQueue(SavedQueue):
 
     def add_writes(self, pipeline: Any, changes: Changes, epoch: int, *, renews: bool) -> list[int | None]:
         """Add the commands that save these changes. Return, for each, how many requeued ids it must give."""
-        now, finished = self._clock(), []
+        now, finished = self._clock.steady(), []
         alike: dict[tuple[int | None, int | None], list[bytes]] = defaultdict(list)
         for position, row in changes.items():
             if epoch_in(position) != epoch:
@@ -276,7 +277,7 @@ class RedisQueue(SavedQueue):
         for raw in found:
             row, entry = rows[raw[0]], self._session.entry_of(raw, epoch)
             entry.due_in = pending.seconds_until_due(row["time_since_delivered"])
-            entry.progress = progress = pending.progress_in(row["times_delivered"], self._clock())
+            entry.progress = progress = pending.progress_in(row["times_delivered"], self._clock.steady())
             if progress and progress.last_failure:
                 remembered = self._store.last_failures.get((self.trigger.group, entry.position))
                 entry.progress = structs.replace(progress, last_failure=remembered or progress.last_failure)

@@ -6,7 +6,7 @@ It needs only stream commands, and no key but the stream and its parked twin, so
 import math
 import time
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -14,6 +14,7 @@ from typing import Any
 
 from gateway.bounded_dict import BoundedDict
 from gateway.broker.stores.batcher import Batcher, in_parts
+from gateway.broker.stores.clock import SYSTEM_CLOCK, Clock
 from gateway.broker.stores.errors import StoreError, StoreFull, StoreUnavailable
 from gateway.broker.stores.progress import Failure
 from gateway.broker.stores.redis import pending
@@ -72,7 +73,7 @@ class RedisStore:
         denied: Sequence[Network],
         notes: StartNotes,
         on_loss: OnLoss,
-        clock: Callable[[], float] = time.time,
+        clock: Clock = SYSTEM_CLOCK,
     ) -> None:
         self.clock = clock
         self.last_failures: BoundedDict[tuple[str, int], Failure] = BoundedDict(_FAILURES_REMEMBERED)
@@ -157,7 +158,7 @@ class RedisStore:
                 await self._act_on(found, epoch)
             # After the survey, so that a trigger restored meanwhile keeps every entry in it.
             wanted = self._groups.wanted
-            usage = await self._maintenance.run(found, wanted, self.clock())
+            usage = await self._maintenance.run(found, wanted, self.clock.steady())
         if wanted.keys() - self._joined(found).keys():
             self.register_again()
         warnings = self.session.durability.warnings

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from gateway.broker.stores import records
+from gateway.broker.stores.clock import Clock
 from gateway.broker.stores.redis.client import translated
 from gateway.broker.stores.redis.entries import EntryId, id_text, parse_id, record_of
 from gateway.broker.stores.redis.removals import SETTLING_SECONDS
@@ -16,7 +17,7 @@ class RedisStranded:
     """Lists and removes the events of those backlogs. An id is `ENTRY_ID/GROUP`."""
 
     def __init__(
-        self, stream: Stream, clock: Callable[[], float], on_acknowledged: Callable[[Iterable[EntryId]], None]
+        self, stream: Stream, clock: Clock, on_acknowledged: Callable[[Iterable[EntryId]], None]
     ) -> None:
         self.removed: Mapping[str, RemovedTrigger] = {}
         """By group, as of the last survey."""
@@ -56,7 +57,7 @@ class RedisStranded:
             self._on_acknowledged(map(parse_id, by_group[group]))
 
     def _settled(self) -> dict[str, RemovedTrigger]:
-        now = self._clock()
+        now = self._clock.steady()
         return {
             group: each for group, each in self.removed.items() if now - each.removed_at >= SETTLING_SECONDS
         }

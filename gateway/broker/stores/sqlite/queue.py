@@ -6,6 +6,7 @@ from itertools import takewhile
 from operator import attrgetter
 from typing import Protocol, TypeVar
 
+from gateway.broker.stores.clock import Clock
 from gateway.broker.stores.progress import UNTRIED
 from gateway.broker.stores.saved_queue import Row, SavedQueue
 from gateway.broker.stores.sqlite.database import Database
@@ -23,7 +24,7 @@ class QueueOwner(Protocol):
 
     reader: SqliteReader
     on_loss: OnLoss
-    clock: Callable[[], float]
+    clock: Clock
 
     def call(self, work: Callable[[Database], T]) -> Awaitable[T]: ...
 
@@ -48,7 +49,7 @@ class SqliteQueue(SavedQueue):
         return bounds is None or bounds[0] <= entry.stored_at < bounds[1]
 
     async def take(self, count: int, size: int) -> tuple[list[Entry], float]:
-        now = self._clock() + _ROUNDING_SECONDS
+        now = self._clock.steady() + _ROUNDING_SECONDS
         entries, following = await self._fetch(None, count, size, lambda row: (row.due or 0) <= now, now)
         if following is None:
             return entries, math.inf
@@ -58,19 +59,19 @@ class SqliteQueue(SavedQueue):
         await self._store.register_triggers()
         gap = self._store.reader.gaps.get(self.trigger.group)
         end = gap.start if gap else math.inf
-        now = self._clock() + _ROUNDING_SECONDS
+        now = self._clock.steady() + _ROUNDING_SECONDS
         entries, following = await self._fetch(start, count, size, lambda row: row.position < end, now)
         return entries, not (following or gap)
 
     async def park(self, entry: Entry, reason: str) -> None:
-        self._change(Row(entry.position, len(entry.record), None, UNTRIED, self._clock(), reason))
+        self._change(Row(entry.position, len(entry.record), None, UNTRIED, self._clock.wall(), reason))
 
     def is_ours(self, _entry: Entry) -> bool:
         return True
 
     async def restart_attempts(self) -> None:
         await self._store.save()
-        group, now = self.trigger.group, self._clock()
+        group, now = self.trigger.group, self._clock.steady()
         await self._store.call(lambda database: database.waiting.restart_attempts(group, now))
 
     async def _fetch(

@@ -3,13 +3,13 @@
 import asyncio
 import contextlib
 import math
-import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 from gateway.broker.stores.batcher import Batcher
+from gateway.broker.stores.clock import SYSTEM_CLOCK, Clock
 from gateway.broker.stores.errors import StoreFull
 from gateway.broker.stores.saved_queue import DelayedSave
 from gateway.broker.stores.sqlite.database import Database, Places, Unsaved
@@ -38,7 +38,7 @@ class SqliteStore:
     """
 
     def __init__(
-        self, folder: Callable[[], Path] | None, on_loss: OnLoss, clock: Callable[[], float] = time.time
+        self, folder: Callable[[], Path] | None, on_loss: OnLoss, clock: Clock = SYSTEM_CLOCK
     ) -> None:
         """Without a folder, the store lives in memory."""
         self.on_loss = on_loss
@@ -88,7 +88,7 @@ class SqliteStore:
         # A full disk is reported by the appends that fail. Trimming may still free some of it.
         with contextlib.suppress(StoreFull):
             await self.save()
-        now = self.clock()
+        now = self.clock.steady()
         if abs(now - self._folder_checked_at) >= _SECONDS_BETWEEN_FOLDER_CHECKS:
             self._folder_checked_at = now
             await thread.call(lambda _: thread.check_folder())
@@ -134,7 +134,7 @@ class SqliteStore:
 
     async def save(self) -> None:
         async with self._saving:
-            now = self.clock()
+            now = self.clock.steady()
             wanted = self._wanted
             rows = {group: each for group, queue in self._queues.items() if (each := queue.changes_to_save())}
             unsaved = Unsaved(
@@ -166,6 +166,6 @@ class SqliteStore:
         return sum(len(queue.changes) for queue in self._queues.values())
 
     async def _write(self, records: list[bytes]) -> None:
-        now = self.clock()
+        now = self.clock.steady()
         first = await self.call(lambda database: database.append(records, now))
         self.reader.appended(first, records, now)

@@ -1,0 +1,36 @@
+"""Time as the brokers and their stores see it. Tests pass a clock that they move by hand."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+# It never steps, and goes on while a laptop sleeps. Linux's monotonic clock stops then, and macOS's does not.
+_UPTIME = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+_BOOTED_AT = time.time() - time.clock_gettime(_UPTIME)
+
+
+class Timer(Protocol):
+    def cancel(self) -> None: ...
+
+
+def _steady_time() -> float:
+    return _BOOTED_AT + time.clock_gettime(_UPTIME)
+
+
+def _call_later(seconds: float, callback: Callable[[], None]) -> Timer:
+    # The loop's timers count whole milliseconds, and one that fired early would only be set again.
+    return asyncio.get_running_loop().call_later(seconds + 0.001, callback)
+
+
+@dataclass(frozen=True)
+class Clock:
+    steady: Callable[[], float] = _steady_time
+    """Unix time as it was at the start, plus the time that has passed. Every wait and age goes by this."""
+    wall: Callable[[], float] = time.time
+    """Unix time, which can step. It is only for moments that a person or another machine reads."""
+    call_later: Callable[[float, Callable[[], None]], Timer] = _call_later
+
+
+SYSTEM_CLOCK = Clock()
