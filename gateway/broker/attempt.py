@@ -26,6 +26,7 @@ from gateway.sinks.sink import Sink
 ERROR_BYTES = 768
 _ENCODERS = {"json": forced.encode_structured, "binary": forced.encode_binary}
 _STORE_REASONS = (Reason.STORE_FULL, Reason.STORE_UNAVAILABLE)
+_OUTAGE_STATUSES = (429, 502, 503, 504)
 _OUR_FAULTS = (Reason.OVERLOADED, Reason.CREDENTIAL_UNAVAILABLE)
 _REASONS_ABOUT_THE_EVENT = (Reason.BODY_TOO_LARGE, Reason.MISSING_PARTITION_KEY, Reason.SINK_REFUSED)
 # Beside the response itself: the decoded reply, and its record.
@@ -40,6 +41,8 @@ class FailedAttempt:
     """Why there was no response."""
     is_our_fault: bool = False
     """The gateway could not send the event or store its reply, so this does not count as an attempt."""
+    may_be_an_outage: bool = False
+    """There was no response, or one that says nothing about this event."""
 
 
 class Sender:
@@ -131,6 +134,7 @@ def _without_response(error: NoResponse) -> FailedAttempt:
         Failure(f"{error.reason}: {error}", status),
         cause=error.reason,
         is_our_fault=error.reason in _OUR_FAULTS,
+        may_be_an_outage=status is None,
     )
 
 
@@ -138,7 +142,8 @@ def _refused(response: SinkResponse) -> FailedAttempt:
     status = response.status
     asked = response.headers().get("retry-after", "") if status in (429, 503) else ""
     failure = Failure(f"the answer was {status}", status, bytes(response.body[:ERROR_BYTES]))
-    return FailedAttempt(failure, retry_after=seconds_to_wait(asked, time.time(), at_most=10**6))
+    retry_after = seconds_to_wait(asked, time.time(), at_most=10**6)
+    return FailedAttempt(failure, retry_after, may_be_an_outage=status in _OUTAGE_STATUSES)
 
 
 def _may_hold_a_reply(response: SinkResponse) -> bool:

@@ -72,7 +72,7 @@ class TriggerDelivery:
     def __init__(
         self, trigger: BoundTrigger, sender: Sender, recorder: TriggerRecorder, clock: Clock
     ) -> None:
-        self.pace = Pace()
+        self.pace = Pace(tells_types_apart=not trigger.plan.keeps_order)
         self.waits_for_room = False
         """Whether the last attempt failed because a broker was full, or refused a record as too large."""
         self._trigger = trigger
@@ -130,13 +130,19 @@ class TriggerDelivery:
         message = job.message.with_attributes(job.entry.extensions) if job.entry.extensions else job.message
 
         failure = progress.last_failure or _NO_TARGET
-        if trigger.subscriber and not progress.last_failure:
+        is_for_the_subscriber = trigger.subscriber and not progress.last_failure
+        if trigger.subscriber and is_for_the_subscriber:
+            # Asked first, since an attempt that hangs can outlast the outage.
+            seemed_down = (since := progress.first_failed_at) is not None and self.pace.seems_down(
+                self._clock.steady(), since
+            )
             failed = await self._sender.attempt(trigger.subscriber, trigger.reply, message, count + 1)
+            self._tell_the_pace(job, failed)
             if failed is None:
-                self._succeeded()
                 self._recorder.delivered(message.name, progress.attempts + 1)
                 return None
-            if retry := self._count_failure(message.name, failed, progress, trigger.plan.subscriber):
+            is_outage = seemed_down and failed.may_be_an_outage
+            if retry := self._count_failure(message.name, failed, progress, is_outage=is_outage):
                 return retry
             failure, progress = failed.failure, Progress()
         if trigger.dead_letter is None:
@@ -144,13 +150,13 @@ class TriggerDelivery:
 
         letter = message.with_attributes(self._dead_letter_extensions(failure))
         failed = await self._sender.attempt(trigger.dead_letter, None, letter, count + 1)
+        if not is_for_the_subscriber:
+            self._tell_the_pace(job, failed)
         if failed is None:
-            self._succeeded()
             self._recorder.dead_lettered(message.name, progress.attempts + 1, failure.reason)
             return None
-        return self._count_failure(
-            message.name, failed, structs.replace(progress, last_failure=failure), self._delivery.dead_letter
-        ) or self._park(failure, failed.failure)
+        retry = self._count_failure(message.name, failed, structs.replace(progress, last_failure=failure))
+        return retry or self._park(failure, failed.failure)
 
     def _park(self, *failures: Failure) -> Park:
         """Park for the subscriber's last failure, and then for the dead-letter sink's, if there is one."""
@@ -160,39 +166,42 @@ class TriggerDelivery:
             joined(each.reason for each in failures),
         )
 
-    def _succeeded(self) -> None:
-        self.waits_for_room = False
-        self.pace.worked(self._clock.steady())
+    def _tell_the_pace(self, job: Job, failed: FailedAttempt | None) -> None:
+        """Pass on what the first attempt of a step showed."""
+        now, event_type = self._clock.steady(), job.message.name.type
+        self.waits_for_room = bool(failed and failed.cause in (Reason.STORE_FULL, Reason.BODY_TOO_LARGE))
+        if failed:
+            hung = failed.cause is Reason.SINK_TIMEOUT
+            pauses = failed.is_our_fault or (failed.may_be_an_outage and self._delivery.outlasts_outages)
+            # With a set number of retries an outage is not waited out, but events that hang must leave room.
+            if pauses or (hung and not self._trigger.plan.keeps_order):
+                # A time-out is costly to repeat, and a 429 or a fault of ours leaves no doubt.
+                is_strong = hung or failed.is_our_fault or failed.failure.status == 429
+                retry_after = min(failed.retry_after or 0, self._delivery.retry_after_max)
+                kind = self.pace.kind_of(event_type, job.progress)
+                self.pace.failed(kind, now, retry_after, is_strong=is_strong, pauses=pauses)
+                return
+        self.pace.responded(event_type, job.progress, now)
 
     def _count_failure(
-        self, event: EventName, failed: FailedAttempt, progress: Progress, sink: Endpoint | None
+        self, event: EventName, failed: FailedAttempt, progress: Progress, *, is_outage: bool = False
     ) -> Retry | None:
         """Count a failure, and return the retry that follows it, if there is one."""
-        delivery, pace, now = self._delivery, self.pace, self._clock.steady()
-        self.waits_for_room = failed.cause in (Reason.STORE_FULL, Reason.BODY_TOO_LARGE)
+        delivery, now = self._delivery, self._clock.steady()
         reason = ("at the dead-letter sink, " if progress.last_failure else "") + failed.failure.reason
         if failed.is_our_fault:
             self._recorder.put_off(event, reason)
-            pace.failed(now, is_new=not progress.attempts)
             return Retry(progress, _PAUSE_AFTER_OUR_FAULT_SECONDS)
 
-        self._recorder.failed(event, progress.attempts + 1, reason)
+        attempts, first_failed_at = progress.attempts + 1, progress.first_failed_at or now
+        self._recorder.failed(event, attempts, reason)
         # Our own credentials can be out of step for a while, as in a rotation. That is no fault of the event.
+        sink = delivery.dead_letter if progress.last_failure else self._trigger.plan.subscriber
         refused_our_login = failed.failure.status == 401 and sink is not None and sink.login is not None
         is_retryable = refused_our_login or is_retried(failed.failure.status)
-        if is_retryable and delivery.outlasts_outages:
-            retry_after = min(failed.retry_after or 0, delivery.retry_after_max)
-            pace.failed(now, is_new=not progress.attempts, retry_after=retry_after)
-        else:
-            # A subscriber that refuses an event is up. With a set number of retries, each event gets them.
-            pace.worked(now)
-        first_failed_at = progress.first_failed_at or now
-        attempts = progress.attempts + 1
         if not (is_retryable and has_retries_left(delivery, attempts, now - first_failed_at)):
             return None
-        seconds = wait_before(
-            attempts, delivery, failed.retry_after, random.random(), is_outage=pace.is_outage(now)
-        )
+        seconds = wait_before(attempts, delivery, failed.retry_after, random.random(), is_outage=is_outage)
         return Retry(Progress(attempts, first_failed_at, progress.last_failure), seconds)
 
     def _dead_letter_extensions(self, failure: Failure) -> dict[str, str]:

@@ -1,69 +1,156 @@
-"""How fast a trigger may go: slower while its subscriber fails, and within `max-rate`. No clock is read."""
+"""How fast a trigger may go: slower while its subscriber seems down, and within `max-rate`. No clock is read.
+
+An outage is judged for each kind of event apart, so that events which always hang cannot stop the others. A
+kind that is held back waits in the store, and only probes are sent. The store lists waiting events by due
+time, and knows no kinds. So when another kind's event is due there, the trigger sifts: it takes all that is
+due, and puts the held kinds off for a moment.
+"""
 
 import math
+from dataclasses import dataclass
 
-_FAILURES_BEFORE_PROBING = 5
-_NEW_EVENTS_TRIED_AT_ONCE = 10
+from gateway.broker.stores.progress import UNTRIED, Progress
+from gateway.broker.stores.store import FIRST_POSITION
+
+Kind = tuple[str, bool]
+"""An event's type, and whether the event has failed before."""
+
+# How many signs of an outage in a row hold a kind back, and how many a strong one counts as.
+_SIGNS_OF_AN_OUTAGE = 50
+_STRONG_SIGN = 10
+_RECENT_SECONDS = 10
+# Further types share one state.
+_MOST_KINDS = 64
+_OTHER_TYPES = ""
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 5
-_WAIT_FOR_AN_ATTEMPT_SECONDS = 5
-_RECENT_SECONDS = 300
+_SECONDS_BETWEEN_NEW_PROBES = 1
+_SHORTEST_PUT_OFF_SECONDS = 1
+# A server times a wait by itself, from when it is told.
+_LATE_STORE_SECONDS = 0.1
+# So sifting takes at most a fifth of the time, however long the backlog is.
+_PUT_OFF_TO_SIFTING = 4
 # Timers are late, so a rate limit that never caught up would stay under its rate.
 _CATCH_UP_SECONDS = 0.02
 
 
-class Pace:
-    """Tracks whether the subscriber works.
+@dataclass(slots=True)
+class _Trouble:
+    signs: int = 0
+    is_strong: bool = False
+    newest: int = FIRST_POSITION
+    """The position of the kind's newest waiting event."""
 
-    After several failures in a row the trigger probes: it tries one event at a time, with a growing pause,
-    until one succeeds. Those failures may be the events' own fault, so new events are still tried at once
-    until several of them have failed as well. After that, the newest event and the waiting ones take turns
-    as the probe, so that a run of bad events cannot keep a good one back for long.
-    """
+
+class Pace:
+    """Decides which kinds of event are held back, and when and where the next probe is."""
+
+    def __init__(self, *, tells_types_apart: bool) -> None:
+        self.held: dict[Kind, _Trouble] = {}
+        self._troubles: dict[Kind, _Trouble] = {}
+        self._most_kinds = _MOST_KINDS if tells_types_apart else 0
+        self._responded_at = -math.inf
+        self._pause = 0.0
+        self._probes = 0
+        self._probe_at = self._new_probe_at = self._retry_after_ends = -math.inf
+
+    def kind_of(self, event_type: str, progress: Progress) -> Kind:
+        kind = event_type, progress != UNTRIED
+        others = _OTHER_TYPES, kind[1]
+        has_a_place = len(self._troubles) < self._most_kinds and others not in self._troubles
+        return kind if has_a_place or kind in self._troubles else others
+
+    def holds(self, event_type: str, progress: Progress) -> bool:
+        return bool(self.held) and self.kind_of(event_type, progress) in self.held
+
+    def responded(self, event_type: str, progress: Progress, now: float) -> None:
+        """Note a response that is no sign of an outage. If it was to a probe, nothing is held any more."""
+        self._responded_at = now
+        if not self._troubles:
+            return
+        if (kind := self.kind_of(event_type, progress)) in self.held:
+            self.forget()
+        self._troubles.pop(kind, None)
+        # The type works, so its retries fail for reasons of their own. Only those that hang stay held.
+        retries = kind[0], True
+        if retries in self._troubles and not self._troubles[retries].is_strong:
+            del self._troubles[retries]
+            self.held.pop(retries, None)
+
+    def forget(self) -> None:
+        self.held, self._troubles = {}, {}
+
+    def failed(self, kind: Kind, now: float, retry_after: float, *, is_strong: bool, pauses: bool) -> None:
+        """Note a sign of an outage. Without `pauses`, one probe may follow another at once."""
+        trouble = self._troubles.setdefault(kind, _Trouble())
+        trouble.signs += _STRONG_SIGN if is_strong else 1
+        trouble.is_strong = is_strong
+        self._retry_after_ends = now + retry_after
+        if not (pauses and self.held and self._pause):
+            self._pause = _FIRST_PAUSE_SECONDS if pauses else 0
+            self._probe_at = now + self._pause
+        if trouble.signs >= _SIGNS_OF_AN_OUTAGE:
+            self.held[kind] = trouble
+
+    def seems_down(self, now: float, first_failed_at: float) -> bool:
+        """Whether the subscriber has not responded lately, or not since an event first failed."""
+        return self._responded_at <= max(first_failed_at, now - _RECENT_SECONDS)
+
+    def waits(self, kind: Kind, position: int) -> None:
+        if trouble := self._troubles.get(kind):
+            trouble.newest = max(trouble.newest, position)
+
+    def seconds_until_probe(self, now: float, *, is_new: bool = False) -> float:
+        """Return how long a waiting event, or one that has just arrived, would have to wait to be a probe."""
+        return max(self._new_probe_at if is_new else self._probe_at, self._retry_after_ends, now) - now
+
+    @property
+    def next_probe(self) -> int | None:
+        """The position to probe with, or None for the event that has been due longest.
+
+        That and each kind's newest event take turns, so that no run of bad events hides a return for long.
+        """
+        return [*(trouble.newest for trouble in self.held.values()), None][
+            self._probes % (len(self.held) + 1)
+        ]
+
+    def probed(self, now: float, *, is_new: bool = False) -> None:
+        if is_new:
+            self._new_probe_at = now + (self._pause and _SECONDS_BETWEEN_NEW_PROBES)
+        else:
+            self._probes += 1
+            self._pause = min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
+            self._probe_at = now + self._pause
+
+
+class Sifting:
+    """Times the search for waiting events that are not held back, among those that are."""
 
     def __init__(self) -> None:
-        self.is_probing = False
-        self.tries_new_events_at_once = True
-        self._failures = 0
-        self._new_events_failed = 0
-        self._worked_at = -math.inf
-        self._pause = _FIRST_PAUSE_SECONDS
-        self._probe_at = -math.inf
-        self._retry_after_ends = -math.inf
-        self.last_probe_was_new = False
+        # Whole seconds, so that there are few of them however many events wait.
+        self._due: set[int] = set()
+        self._put_off_until = -math.inf
 
-    def is_outage(self, now: float) -> bool:
-        """Whether the subscriber seems down: the trigger is probing, or nothing has worked lately."""
-        return self.is_probing or now - self._worked_at > _RECENT_SECONDS
+    @property
+    def next_at(self) -> float:
+        return min(self._due, default=math.inf)
 
-    def worked(self, now: float) -> None:
-        self.is_probing = False
-        self.tries_new_events_at_once = True
-        self._failures = self._new_events_failed = 0
-        self._worked_at = now
+    def expect(self, due_at: float) -> None:
+        """Note that an event which is not held back may be due at this time."""
+        self._due.add(math.ceil(due_at + _LATE_STORE_SECONDS))
 
-    def failed(self, now: float, *, is_new: bool, retry_after: float = 0) -> None:
-        self._failures += 1
-        self._new_events_failed += is_new
-        self._retry_after_ends = now + retry_after
-        if not self.is_probing and self._failures >= _FAILURES_BEFORE_PROBING:
-            self.is_probing = True
-            self._pause = _FIRST_PAUSE_SECONDS
-            self._probe_at = now + self._pause
-        self.tries_new_events_at_once = self._new_events_failed < _NEW_EVENTS_TRIED_AT_ONCE
+    def took(self, began: float, *, is_more_due: bool) -> None:
+        """Note that due events were taken, in a call that began at this time."""
+        if self.next_at <= began:
+            self._due = {due for due in self._due if due > began}
+            if is_more_due:
+                self._due.add(math.floor(began))
 
-    def seconds_until_probe(self, now: float, *, is_busy: bool) -> float:
-        """Return the seconds until the next probe is due.
-
-        `is_busy` says that an attempt is in flight. That attempt may hang, so it adds only a short delay.
-        """
-        probe_at = self._probe_at + (_WAIT_FOR_AN_ATTEMPT_SECONDS if is_busy else 0)
-        return max(probe_at - now, self._retry_after_ends - now, 0)
-
-    def probed(self, now: float, *, is_new: bool) -> None:
-        self.last_probe_was_new = is_new
-        self._pause = min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
-        self._probe_at = now + self._pause
+    def seconds_to_put_off(self, began: float, now: float) -> float:
+        """Return the wait for the held events of a page that was asked for at `began`."""
+        earliest = max(self._put_off_until, now + _SHORTEST_PUT_OFF_SECONDS)
+        self._put_off_until = earliest + (now - began) * _PUT_OFF_TO_SIFTING
+        return self._put_off_until - now
 
 
 class RateLimit:

@@ -8,8 +8,6 @@ other triggers. One loop refills the window with the waiting events that are due
 import asyncio
 import contextlib
 import math
-from collections import deque
-from collections.abc import Callable
 
 from gateway.broker.attempt import Sender
 from gateway.broker.delivery import BoundTrigger, Job, Park, Retry, TriggerDelivery
@@ -18,14 +16,14 @@ from gateway.broker.lanes import Lanes, lane_of
 from gateway.broker.loop_yielder import LoopYielder
 from gateway.broker.memory import READ_BYTES, cost_of, record_bytes_for
 from gateway.broker.message import Message, name_in_record
-from gateway.broker.pace import RateLimit
+from gateway.broker.pace import RateLimit, Sifting
 from gateway.broker.services import BrokerServices
 from gateway.broker.stores import records
 from gateway.broker.stores.clock import Timer
 from gateway.broker.stores.errors import StoreError
 from gateway.broker.stores.progress import UNTRIED, Progress
 from gateway.broker.stores.store import Entry, NextEntryTooLarge, Store
-from gateway.broker.workers import Workers
+from gateway.broker.workers import Window, Workers
 from gateway.budget import Account
 from gateway.filters.dialects import compile_all
 from gateway.telemetry.logs import log
@@ -36,6 +34,9 @@ _REFILL_BELOW = 128
 _TAKEN_AT_ONCE = 256
 _SMALL_EVENT_BYTES = 1024
 _MEMORY_FOR_A_REFILL = cost_of(READ_BYTES) + _TAKEN_AT_ONCE * cost_of(0)
+_SECONDS_BETWEEN_BLIND_SIFTINGS = 300
+# A held event is not due at once, because Kafka's store stops reading while plenty of events are.
+_HELD_SECONDS = 0.01
 _PAUSE_AFTER_NOT_PARKING_SECONDS = 10
 _PAUSE_AFTER_A_STORE_ERROR_SECONDS = 0.25
 _A_BUG = "a bug in the gateway; its log has the details"
@@ -76,10 +77,11 @@ class TriggerRunner:
         self._stopping = asyncio.Event()
         self._grace = 0.0
 
-        # The window: jobs that may start, those behind them in their lanes, and one that is kept for a probe.
-        self._startable: deque[Job] = deque()
+        # The jobs in memory: those that may start, and those behind them in their lanes.
+        self._window = Window()
         self._lanes = Lanes(self._due) if plan.keeps_order else None
-        self._newest: Job | None = None
+        self._probes: set[int] = set()
+        self._most_probes = max(plan.max_concurrency * 3 // 4, 1)
         self._memory = Account(services.memory.events)
         self._workers = Workers(
             plan.max_concurrency, Account(services.memory.attempts), self._next_job, self._deliver
@@ -90,15 +92,20 @@ class TriggerRunner:
         # When a waiting event may next be due. Infinite if none waits, or until a refill finds out.
         self._due_at = -math.inf
         self._may_refill = asyncio.Event()
-        self._is_refilling = False
+        self._sifting = Sifting()
+        self._refilling = asyncio.Lock()
+        self._waits_for_memory = False
         # The size of the next waiting record. It is a guess until the store reports a larger one.
         self._next_size = _SMALL_EVENT_BYTES
 
     @property
+    def attempts_in_flight(self) -> int:
+        return len(self._workers.jobs)
+
+    @property
     def is_at_rest(self) -> bool:
-        """Whether nothing more will happen before an event arrives or time passes."""
-        is_busy = self._is_refilling or self._workers.jobs or self._startable
-        return not is_busy and self._seconds_until_refill() > 0
+        """Whether no refill will happen before an event arrives, an attempt ends or time passes."""
+        return not self._refilling.locked() and self._seconds_until_refill() > 0
 
     # From start to stop
 
@@ -121,8 +128,7 @@ class TriggerRunner:
         self._grace = grace
         self._stopping.set()
         self._is_delivering = False
-        self._requeue_unstarted(lambda _: True)
-        self._save_for_a_probe(None)
+        self._requeue_unstarted()
         if self._rate_timer:
             self._rate_timer.cancel()
 
@@ -130,6 +136,8 @@ class TriggerRunner:
         await self._restart_attempts_after_an_edit()
         async with asyncio.TaskGroup() as self._workers.owner:
             self._is_delivering = not (self.trigger.is_paused or self._stopping.is_set())
+            self._sifting.expect(self._clock.steady())
+            self._expect_unknown_events(after=_SECONDS_BETWEEN_BLIND_SIFTINGS)
             refilling = self._workers.owner.create_task(self._refill())
             await self._stopping.wait()
             refilling.cancel()
@@ -149,7 +157,7 @@ class TriggerRunner:
     async def _end_attempts(self) -> None:
         for job in await self._workers.finish(self._grace):
             self._requeue_job(job)
-        self._requeue_unstarted(lambda _: True)
+        self._requeue_unstarted()
 
     # New events
 
@@ -158,72 +166,65 @@ class TriggerRunner:
         plan = self.trigger.plan
         lane = lane_of(entry, message, plan.order_by) if self._lanes else 0
         cost = cost_of(len(entry.record), len(message.headers))
-        if self._has_room_for_new(lane, is_urgent=is_urgent) and self._memory.try_to_take(cost):
-            job = Job(entry, message, UNTRIED, cost, lane)
+        is_held = self.pace.holds(message.name.type, UNTRIED)
+        if (
+            self._has_room_for_new(lane)
+            and not (is_held and self._seconds_until_probe(is_new=True))
+            and self._memory.try_to_take(cost)
+        ):
             self.queue.mark_in_flight(entry)
-            if self.pace.tries_new_events_at_once:
-                self._start(job, is_urgent=is_urgent)
-            else:
-                self._recorder.queued(message.name)
-                self._save_for_a_probe(job)
+            if is_held:
+                self._count_as_probe(entry, is_new=True)
+            self._start(Job(entry, message, UNTRIED, cost, lane), is_urgent=is_urgent)
         else:
             self._recorder.queued(message.name)
-            has_matched = plan.ready or plan.filters_while_paused
-            self.requeue(entry, entry.progress or (UNTRIED if has_matched else None), lane=lane)
+            progress = entry.progress or (UNTRIED if plan.ready or plan.filters_while_paused else None)
+            seconds = _HELD_SECONDS if is_held and not self._lanes else 0
+            self.requeue(entry, progress, seconds, lane, message.name.type)
 
     def requeue(
-        self, entry: Entry, progress: Progress | None, seconds: float = 0, lane: int | None = None
+        self,
+        entry: Entry,
+        progress: Progress | None,
+        seconds: float = 0,
+        lane: int | None = None,
+        event_type: str | None = None,
     ) -> None:
         """Let an event that is not in the window wait. `progress` is None until a filter has matched it."""
         self.queue.requeue(entry, progress, seconds)
         now = self._clock.steady()
         if not self._lanes:
-            self._due(now + seconds)
+            self._note_waiting(entry, event_type, progress or UNTRIED, now + seconds)
         elif lane is None:
             self._lanes.rescan_from(entry.position, now)
         else:
             self._lanes.new_event_waits(lane, entry.position, now)
 
-    def _has_room_for_new(self, lane: int, *, is_urgent: bool) -> bool:
-        if not self._is_delivering:
-            return False
-        if not self.pace.tries_new_events_at_once:
-            return not self._lanes
-        if self._lanes:
-            return len(self._startable) < _WINDOW_EVENTS and self._lanes.has_room_for_new(lane)
-        if self._due_at == math.inf and not self._is_refilling:
-            return len(self._startable) < _WINDOW_EVENTS
-        has_backlog = self._is_refilling or self._due_at <= self._clock.steady()
-        # The rest of the window is for the backlog, which new events would otherwise starve.
-        return len(self._startable) < (
-            _REFILL_BELOW // 2 if has_backlog and not is_urgent else _WINDOW_EVENTS
+    def _has_room_for_new(self, lane: int) -> bool:
+        has_room = self._is_delivering and len(self._window.new) < _WINDOW_EVENTS
+        # New events would otherwise take all the memory that comes free, and starve the backlog.
+        return has_room and (
+            self._lanes.has_room_for_new(lane) if self._lanes else not self._waits_for_memory
         )
-
-    def _save_for_a_probe(self, job: Job | None) -> None:
-        """Keep this job, or none, as the newest event to probe with. Requeue the job kept before."""
-        if self._newest:
-            self._requeue_job(self._newest)
-        self._newest = job
-        self._may_refill.set()
 
     # Attempts
 
     def _start(self, job: Job, *, is_urgent: bool = False) -> None:
-        if self._lanes and not self._lanes.add(job):
-            return
-        if is_urgent:
-            self._startable.appendleft(job)
-        else:
-            self._startable.append(job)
-        self._workers.start_one()
+        if not self._lanes or self._lanes.add(job):
+            self._window.add(job, is_urgent=is_urgent)
+            self._workers.start_one()
 
     def _next_job(self) -> Job | None:
-        if not self._startable or self._rate_timer or not self._is_delivering:
+        if self._rate_timer or not self._is_delivering:
+            return None
+        while self.pace.held and self._window and self._is_held_back(self._window.next):
+            self._requeue_job(self._window.pop())
+        if not self._window:
             return None
         if self._rate and (seconds := self._rate.take_turn(self._clock.steady())):
             self._rate_timer = self._clock.call_later(seconds, self._end_rate_pause)
             return None
-        return self._startable.popleft()
+        return self._window.pop()
 
     def _end_rate_pause(self) -> None:
         self._rate_timer = None
@@ -243,12 +244,13 @@ class TriggerRunner:
         elif outcome is None:
             self.queue.finish(job.entry)
         if outcome:
-            self._retry_later(job, outcome)
+            job.progress = outcome.progress
+            self._requeue_job(job, outcome.seconds)
         else:
-            self._memory.give_back(job.cost)
+            self._release(job)
             if self._lanes and (following := self._lanes.finished(job, self._clock.steady())):
-                self._startable.append(following)
-        if self._due_at < math.inf or self._newest:
+                self._window.add(following)
+        if self._due_at < math.inf:
             self._may_refill.set()
 
     async def _park(self, entry: Entry, park: Park) -> Retry | None:
@@ -262,33 +264,54 @@ class TriggerRunner:
         self._recorder.parked(event, park.without_excerpts or park.reason)
         return None
 
-    def _retry_later(self, job: Job, retry: Retry) -> None:
-        """Requeue a failed event. While the trigger probes, the jobs that have to wait for a probe go too."""
-        job.progress = retry.progress
-        self._requeue_job(job, retry.seconds)
-        if self.pace.is_probing:
-            keeps_new = self.pace.tries_new_events_at_once
-            if not keeps_new and self._startable and not self._lanes:
-                self._save_for_a_probe(self._startable.pop())
-            self._requeue_unstarted(lambda other: bool(other.progress.attempts) or not keeps_new)
+    def _is_held_back(self, job: Job) -> bool:
+        return self.pace.holds(job.message.name.type, job.progress) and job.entry.position not in self._probes
 
-    def _requeue_unstarted(self, is_unwanted: Callable[[Job], bool]) -> None:
-        jobs, self._startable = self._startable, deque()
-        for job in jobs:
-            if is_unwanted(job):
-                self._requeue_job(job)
-            else:
-                self._startable.append(job)
+    def _requeue_unstarted(self) -> None:
+        while self._window:
+            self._requeue_job(self._window.pop())
 
     def _requeue_job(self, job: Job, seconds: float = 0) -> None:
         """Let a job wait in the store, and with it those behind it in its lane."""
         due_at = self._clock.steady() + seconds
         for each in (job, *(self._lanes.hold_up(job, due_at) if self._lanes else ())):
             self.queue.requeue(each.entry, each.progress, seconds if each is job else 0)
-            self._memory.give_back(each.cost)
-        self._due(due_at)
+            self._release(each)
+        if not self._lanes:
+            self._note_waiting(job.entry, job.message.name.type, job.progress, due_at)
+
+    def _release(self, job: Job) -> None:
+        self._memory.give_back(job.cost)
+        self._probes.discard(job.entry.position)
+
+    # Probes
+
+    def _seconds_until_probe(self, *, is_new: bool = False) -> float:
+        """Return how long a held event has to wait for its turn. Probes that hang leave some workers free."""
+        if len(self._probes) >= self._most_probes:
+            return math.inf
+        return self.pace.seconds_until_probe(self._clock.steady(), is_new=is_new)
+
+    def _count_as_probe(self, entry: Entry, *, is_new: bool = False) -> None:
+        self._probes.add(entry.position)
+        self.pace.probed(self._clock.steady(), is_new=is_new)
 
     # Waiting events
+
+    def _note_waiting(self, entry: Entry, event_type: str | None, progress: Progress, due_at: float) -> None:
+        kind = None if event_type is None else self.pace.kind_of(event_type, progress)
+        if kind:
+            self.pace.waits(kind, entry.position)
+        if kind not in self.pace.held:
+            self._sifting.expect(due_at)
+            if self.pace.held:
+                self._may_refill.set()
+        self._due(due_at)
+
+    def _expect_unknown_events(self, after: float = 0) -> None:
+        """Sift for events that another process left waiting, but so seldom that an outage stays cheap."""
+        period = _SECONDS_BETWEEN_BLIND_SIFTINGS
+        self._sifting.expect(math.ceil((self._clock.steady() + after) / period) * period)
 
     def _due(self, due_at: float) -> None:
         """Note when a waiting event is due, and wake the refill if that is the earliest."""
@@ -300,68 +323,52 @@ class TriggerRunner:
     def _rescan_from(self, position: int) -> None:
         if self._lanes:
             self._lanes.rescan_from(position, self._clock.steady())
+        else:
+            self._expect_unknown_events()
         self._due(self._clock.steady())
 
     def _seconds_until_refill(self) -> float:
         """Return how long the refill should sleep. Infinity means until it is woken."""
-        now = self._clock.steady()
-        if not self._is_delivering or len(self._startable) >= _REFILL_BELOW:
+        if not self._is_delivering or len(self._window.resumed) >= _REFILL_BELOW:
             return math.inf
-        seconds = 0 if self._newest else self._due_at - now
-        sorting = self._lanes.next_sorting_at() - now if self._lanes else math.inf
-        return min(max(seconds, self._seconds_until_start(now)), sorting)
-
-    def _seconds_until_start(self, now: float) -> float:
-        """Return how long a waiting event has to wait for its turn as a probe, or 0."""
-        if not self.pace.is_probing:
-            return 0
-        if self._startable or self._workers.are_all_busy:
-            return math.inf
-        return self.pace.seconds_until_probe(now, is_busy=bool(self._workers.jobs))
+        now, lanes = self._clock.steady(), self._lanes
+        seconds = self._due_at - now
+        if self.pace.held:
+            sorting_at = lanes.next_sorting_at() if lanes else self._sifting.next_at
+            return min(max(seconds, self._seconds_until_probe()), sorting_at - now)
+        return seconds
 
     async def _refill(self) -> None:
         """Move due events from the queue into the window as room and memory allow, until cancelled."""
-        memory, pace = self._memory, self.pace
+        memory = self._memory
         try:
             while True:
                 self._may_refill.clear()
+                self._waits_for_memory = False
                 if (seconds := self._seconds_until_refill()) > 0:
                     memory.leave_queue()
                     await self._sleep(seconds)
                     continue
-                # The newest event and the waiting ones take turns as the probe.
-                is_due = self._due_at <= self._clock.steady()
-                if not (pace.is_probing and pace.last_probe_was_new and is_due) and self._try_newest():
-                    continue
                 reserved = max(min(memory.room, _MEMORY_FOR_A_REFILL), cost_of(self._next_size))
                 if not memory.take_or_queue(reserved, self._may_refill.set):
-                    # The newest event may be what holds the memory, and only its attempt would free that.
-                    if not self._try_newest():
-                        await self._sleep(math.inf)
+                    self._waits_for_memory = bool(memory.used)
+                    await self._sleep(math.inf)
                     continue
                 try:
-                    pause = await self._refill_once(reserved)
+                    async with self._refilling:
+                        pause = await self._refill_once(reserved)
                 finally:
                     memory.give_back(reserved)
                 await asyncio.sleep(pause)
         finally:
             memory.leave_queue()
 
-    def _try_newest(self) -> bool:
-        """Start the new event that was saved for a probe, and return whether there was one."""
-        if self._newest is None:
-            return False
-        job, self._newest = self._newest, None
-        self.pace.probed(self._clock.steady(), is_new=True)
-        self._start(job)
-        return True
-
     async def _refill_once(self, memory: int) -> float:
         """Move due events that fit in this much memory into the window. Return the seconds to pause for."""
         # About half of the memory is for each event's fixed cost, and the rest for the records' bytes.
         count = min((memory - cost_of(self._next_size)) // (2 * cost_of(0)) + 1, _TAKEN_AT_ONCE)
         size = max(record_bytes_for(memory - count * cost_of(0)), self._next_size)
-        self._due_at, self._next_size, self._is_refilling = math.inf, _SMALL_EVENT_BYTES, True
+        self._due_at, self._next_size = math.inf, _SMALL_EVENT_BYTES
         try:
             await (self._scan(self._lanes, count, size) if self._lanes else self._take(count, size))
         except (NextEntryTooLarge, StoreError) as error:
@@ -369,37 +376,54 @@ class TriggerRunner:
             if isinstance(error, StoreError):
                 return _PAUSE_AFTER_A_STORE_ERROR_SECONDS
             self._next_size = error.size
-        finally:
-            self._is_refilling = False
         return 0
 
     async def _take(self, count: int, size: int) -> None:
-        is_probe = self.pace.is_probing
-        entries, seconds = await self.queue.take(1 if is_probe else count, size)
+        """Resume a page of due events. While some kinds are held back, this is a probe or a sifting."""
+        began, pace = self._clock.steady(), self.pace
+        is_probe = bool(pace.held) and not self._seconds_until_probe()
+        entries = await self._due_at_position(pace.next_probe, size) if is_probe else []
+        seconds = 0.0
+        if not entries:
+            entries, seconds = await self.queue.take(1 if is_probe else count, size)
+            self._sifting.took(began, is_more_due=not seconds)
         self._due(self._clock.steady() + seconds)
-        yielder = LoopYielder()
+        if self._due_at == math.inf and not (entries or self._workers.jobs or self._window):
+            pace.forget()
+        held, yielder = [], LoopYielder()
         for entry in entries:
-            if self.pace.is_probing and not is_probe:
-                self.requeue(entry, entry.progress)
+            message = _message_in(entry)
+            if isinstance(message, Park) or not pace.holds(message.name.type, entry.progress or UNTRIED):
+                await self._resume(entry, message, lane=0)
+            elif is_probe:
+                await self._resume(entry, message, lane=0, is_probe=True)
             else:
-                await self._resume(entry, _message_in(entry), lane=0)
+                held.append((entry, message.name.type))
             if yielder.should_yield():
                 await yielder.yield_now()
+        if held:
+            seconds = self._sifting.seconds_to_put_off(began, self._clock.steady())
+            for entry, event_type in held:
+                self.requeue(entry, entry.progress, seconds, event_type=event_type)
+
+    async def _due_at_position(self, position: int | None, size: int) -> list[Entry]:
+        entries = [] if position is None else (await self.queue.scan(position, 1, size))[0]
+        return [entry for entry in entries if not entry.due_in]
 
     async def _scan(self, lanes: Lanes, count: int, size: int) -> None:
         """Go through a page of the waiting events, and resume those whose turn it is in their lanes."""
         now, pace = self._clock.steady, self.pace
-        may_start = not self._seconds_until_start(now())
-        if scan := lanes.begin_scan(now(), is_probing=pace.is_probing, may_start=may_start):
+        may_start = not (pace.held and self._seconds_until_probe())
+        if scan := lanes.begin_scan(now(), is_probing=bool(pace.held), may_start=may_start):
             entries, is_at_end = await self.queue.scan(scan.start, min(count, scan.count), size)
             after, yielder = scan.start, LoopYielder()
             for entry in entries:
-                may_start = may_start and not self._seconds_until_start(now())
+                may_start = may_start and not (pace.held and self._seconds_until_probe())
                 message = _message_in(entry)
                 lane = lane_of(entry, message, self.trigger.plan.order_by)
                 if lanes.may_take(scan, entry, lane, now(), may_start=may_start):
-                    job = await self._resume(entry, message, lane)
-                    if job and (job.progress != UNTRIED or pace.is_probing):
+                    job = await self._resume(entry, message, lane, is_probe=bool(pace.held))
+                    if job and (job.progress != UNTRIED or pace.held):
                         lanes.try_alone(job)
                 after = entry.position + 1
                 if yielder.should_yield():
@@ -407,7 +431,9 @@ class TriggerRunner:
             lanes.end_scan(scan, after, now(), is_at_end=is_at_end)
         self._due(lanes.next_scan_at())
 
-    async def _resume(self, entry: Entry, message: Message | Park, lane: int) -> Job | None:
+    async def _resume(
+        self, entry: Entry, message: Message | Park, lane: int, *, is_probe: bool = False
+    ) -> Job | None:
         """Start a waiting event if the trigger wants it, and else finish or park it. Memory is reserved."""
         verdict = message if isinstance(message, Park) else self._judge(entry, message)
         if verdict is None:
@@ -418,8 +444,8 @@ class TriggerRunner:
         else:
             cost = cost_of(len(entry.record), len(verdict.headers))
             self._memory.take(cost)
-            if self.pace.is_probing:
-                self.pace.probed(self._clock.steady(), is_new=False)
+            if is_probe:
+                self._count_as_probe(entry)
             self.queue.mark_in_flight(entry)
             self._start(job := Job(entry, verdict, entry.progress or UNTRIED, cost, lane))
             return job

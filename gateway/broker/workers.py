@@ -1,6 +1,7 @@
-"""The tasks that make one trigger's attempts."""
+"""The tasks that make one trigger's attempts, and the jobs that wait for them."""
 
 import asyncio
+from collections import deque
 from collections.abc import Awaitable, Callable
 
 from gateway.broker.delivery import Job
@@ -8,6 +9,37 @@ from gateway.budget import Account
 
 # Waking a task costs much less than making one, so a busy trigger keeps its idle workers for a moment.
 _IDLE_SECONDS = 0.5
+
+
+class Window:
+    """The jobs that may start. New events and those from the store take turns, so that neither starves."""
+
+    def __init__(self) -> None:
+        self.new: deque[Job] = deque()
+        self.resumed: deque[Job] = deque()
+        self._is_a_new_ones_turn = True
+
+    def __bool__(self) -> bool:
+        return bool(self.new or self.resumed)
+
+    def add(self, job: Job, *, is_urgent: bool = False) -> None:
+        jobs = self.new if job.entry.due_in is None else self.resumed
+        if is_urgent:
+            jobs.appendleft(job)
+        else:
+            jobs.append(job)
+
+    @property
+    def next(self) -> Job:
+        return self._whose_turn()[0]
+
+    def pop(self) -> Job:
+        jobs = self._whose_turn()
+        self._is_a_new_ones_turn = jobs is self.resumed
+        return jobs.popleft()
+
+    def _whose_turn(self) -> deque[Job]:
+        return self.new if not self.resumed or (self.new and self._is_a_new_ones_turn) else self.resumed
 
 
 class Workers:
@@ -33,10 +65,6 @@ class Workers:
         self._tasks: set[asyncio.Task[None]] = set()
         self._idle: list[asyncio.Future[Job | None]] = []
         self._dismissal: asyncio.TimerHandle | None = None
-
-    @property
-    def are_all_busy(self) -> bool:
-        return not (self._idle or (self._slots.used < self._most and self._slots.room))
 
     def start_one(self) -> bool:
         """Start the next job, and return True, if there is one and a worker for it."""

@@ -11,7 +11,6 @@ from gateway.broker.stores.data_dir import DataDir
 from gateway.broker.stores.sqlite.store_class import SqliteConfig
 from gateway.broker.stores.sqlite.waiting import Waiting
 from gateway.broker.stores.store_class import StoreEnvironment
-from gateway.budget import Account
 from gateway.plan.model import BrokerPlan
 from gateway.telemetry.outputs import Telemetry
 from tests.support.in_process import Log, event, until
@@ -26,28 +25,6 @@ def runner_of(rig, name):
 async def is_drained(rig):
     await rig.advance(10)
     return await rig.backlog() == 0
-
-
-async def test_a_trigger_goes_on_probing_when_its_newest_event_holds_all_its_memory(rig):
-    Log(rig, 503)
-    rig.configure(rig.trigger("t"))
-    rig.services.memory.divide_among([1000])
-    runner = runner_of(rig, "t")
-    await rig.broker.send_batch(map(event, range(100)), {})
-    await until(lambda: runner._newest and not runner._workers.jobs and not runner._is_refilling)
-    # It is a waiting event's turn, and other triggers have borrowed all the memory for that.
-    runner.pace.last_probe_was_new = True
-    await rig.send("large", bytes(40_000))
-    await until(lambda: runner._newest.message.headers["ce-id"] == "large")
-    others = Account(rig.services.memory.events)
-    others.take(borrowed := others.room)
-    await rig.advance(10)
-    await rig.usage()
-
-    others.give_back(borrowed)
-    log = Log(rig, 202)
-    await until(lambda: is_drained(rig))
-    assert len(set(log.ids)) == 101
 
 
 async def test_an_event_in_flight_is_delivered_after_its_trigger_crashes_with_an_idle_worker(

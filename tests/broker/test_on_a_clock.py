@@ -40,21 +40,6 @@ async def test_an_event_that_fails_among_good_ones_is_retried_within_five_minute
     assert log.delivered == [str(number) for number in range(20)]
 
 
-@pytest.mark.parametrize("events", [1, 200])
-async def test_all_is_delivered_within_30_seconds_of_the_end_of_an_outage_of_ten_hours(rig, events):
-    log = Log(rig, 503)
-    rig.configure(rig.trigger("t"))
-    await rig.broker.send_batch(map(event, range(events)), {})
-    await until(lambda: log.attempts)
-    for _ in range(20):
-        await log.next_attempt_after(HOUR / 2)
-    assert len(log.attempts) < 100
-    log.status = 202
-    await log.next_attempt_after(30)
-    await until(lambda: len(set(log.delivered)) == events)
-    assert await rig.listed("parked") == []
-
-
 async def test_max_rate_spaces_the_attempts(rig):
     log = Log(rig, 202)
     rig.configure(rig.trigger("t", max_rate=2))
@@ -209,10 +194,6 @@ async def _rename_the_trigger_of_a_full_store(rig):
     rig.configure(rig.trigger("new", ready=False))
 
 
-def _waiting_on_kafka(runner):
-    return sum(len(partition.waiting) for partition in runner.queue._group.assignment.values())
-
-
 async def _has_read_all(rig):
     return not (await rig.usage()).unread.events
 
@@ -274,19 +255,6 @@ async def test_replies_wait_for_a_trigger_that_is_full_of_parked_events(rig):
     assert {trigger for trigger, _, _ in await rig.listed("parked")} == {"refuses"}
 
 
-async def test_a_good_event_after_a_hundred_bad_ones_is_among_the_next_probes(rig):
-    log = Log(rig, lambda event_id: 202 if event_id == "good" else 500)
-    rig.configure(rig.trigger("t"))
-    await rig.broker.send_batch(map(event, range(100)), {})
-    (runner,) = rig.broker.dispatcher.runners.values()
-    await until(lambda: not runner.pace.tries_new_events_at_once)
-    await until(lambda: _has_read_all(rig) if rig.store_name != "Kafka" else _waiting_on_kafka(runner) >= 99)
-    await rig.send("good")
-    await until(lambda: runner._newest and runner._newest.message.headers["ce-id"] == "good")
-    await log.next_attempt_after(5)
-    assert log.delivered == ["good"]
-
-
 @DURABLE
 async def test_events_in_flight_at_a_kill_are_parked_if_the_filter_is_edited_before_the_restart(rig):
     hanging = []
@@ -318,52 +286,3 @@ async def test_small_events_for_others_do_not_hide_a_backlog_of_large_ones(rig):
             await rig.broker.send_batch(map(event, range(100)), {})
             await rig.usage()
     assert number >= 15
-
-
-async def test_a_probe_that_hangs_does_not_hold_up_the_next(rig):
-    log = Log(rig, 503)
-    rig.configure(rig.trigger("t"))
-    await rig.broker.send_batch(map(event, range(20)), {})
-    (runner,) = rig.broker.dispatcher.runners.values()
-    await until(lambda: runner.pace.is_probing)
-    for _ in range(6):
-        await log.next_attempt_after(30)
-    gate = asyncio.Event()
-
-    async def hang():
-        await gate.wait()
-        return 503
-
-    log.status = lambda _: hang()
-    await log.next_attempt_after(30)
-    log.status = 202
-    await rig.advance(10)
-    assert await until(lambda: log.delivered)
-    gate.set()
-
-
-@NOT_KAFKA
-async def test_the_newest_event_keeps_its_turn_while_a_probe_hangs_in_the_only_worker(rig):
-    log = Log(rig, lambda event_id: 202 if event_id == "good" else 503)
-    rig.configure(rig.trigger("t", max_concurrency=1))
-    await rig.broker.send_batch(map(event, range(20)), {})
-    (runner,) = rig.broker.dispatcher.runners.values()
-    await until(lambda: not runner.pace.tries_new_events_at_once)
-    gate = asyncio.Event()
-
-    async def hang():
-        await gate.wait()
-        return 503
-
-    while not runner.pace.last_probe_was_new:
-        await log.next_attempt_after(30)
-    log.status = lambda event_id: 202 if event_id == "good" else hang()
-    await log.next_attempt_after(30)
-    await rig.send("good")
-    await until(lambda: runner._newest)
-    await rig.advance(30)
-    await rig.usage()
-    gate.set()
-    await until(lambda: not runner._workers.jobs or log.delivered)
-    await rig.advance(30)
-    assert await until(lambda: log.delivered) == ["good"]

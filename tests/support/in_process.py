@@ -21,10 +21,12 @@ from gateway.broker.stores.redis.config import RedisConfig
 from gateway.broker.stores.redis.store import RedisStore
 from gateway.broker.stores.sqlite.store import SqliteStore
 from gateway.broker.stores.start_notes import StartNotes
+from gateway.errors import Reason
 from gateway.events.event import Event
 from gateway.plan.model import BrokerPlan, Capacity, Delivery, Endpoint, TriggerPlan
 from gateway.server.limits import Limits
 from gateway.sinks.connection import SinkResponse
+from gateway.sinks.errors import NoResponse
 from gateway.telemetry.broker_recorder import BrokerRecorder
 from gateway.telemetry.outputs import Telemetry
 
@@ -93,6 +95,7 @@ class Rig:
         self.name = "me"
         self.redis_settings = {}
         self.losses = []
+        self.hanging = 0
         self.capacity = Capacity()
         self.triggers = ()
         self.broker = None
@@ -124,6 +127,13 @@ class Rig:
         self.crashes = []
         self.recorder.crashed = self.crashes.append
         store = self._open_store()
+        self.passed, pass_entry = 0, store.passed
+
+        def count_and_pass(entry):
+            self.passed += 1
+            pass_entry(entry)
+
+        store.passed = count_and_pass
         self.broker = Broker(BrokerPlan("b"), store, self.services, self.recorder, is_durable=True)
         self.configure(*self.triggers)
         self._task = asyncio.create_task(self.broker.run())
@@ -175,7 +185,33 @@ class Rig:
 
     def is_at_rest(self):
         """Whether no refill or attempt is under way, whose wait would begin only after a jump in time."""
-        return all(runner.is_at_rest for runner in self.broker.dispatcher.runners.values())
+        runners = self.broker.dispatcher.runners.values()
+        in_flight = sum(runner.attempts_in_flight for runner in runners)
+        return in_flight == self.hanging and all(runner.is_at_rest for runner in runners)
+
+    async def time_out(self, seconds=30):
+        """Stand in for a subscriber that hangs until this much has passed on the clock."""
+        ended = asyncio.Event()
+
+        def end():
+            self.hanging -= 1
+            ended.set()
+
+        self.hanging += 1
+        timer = self.clock.call_later(seconds, end)
+        try:
+            await ended.wait()
+        finally:
+            timer.cancel()
+            self.hanging -= not ended.is_set()
+        raise NoResponse(Reason.SINK_TIMEOUT, "the subscriber")
+
+    async def let_pass(self, seconds, step=1):
+        """Move the clock on in steps, and let the broker do what is due before and after each."""
+        for _ in range(round(seconds / step)):
+            await until(self.is_at_rest)
+            await self.advance(step)
+        await until(self.is_at_rest)
 
     async def advance(self, seconds):
         if self.redis:

@@ -101,8 +101,9 @@ class TriggerQueue(Protocol):
     async def scan(self, start: int, count: int, size: int) -> tuple[list[Entry], bool]:
         """Return the waiting entries from a position on, due or not, and whether they are all that follow.
 
-        They are in the order of the log, and stop before any place where an entry could still turn up. Each
-        goes on waiting unless the caller marks, finishes or parks it. Raises NextEntryTooLarge.
+        They are in the order of the log. For a trigger that keeps order, they stop before any place where an
+        entry could still turn up. Each goes on waiting unless the caller marks, finishes or parks it. Raises
+        NextEntryTooLarge.
         """
 
     def mark_in_flight(self, entry: Entry, /) -> None:

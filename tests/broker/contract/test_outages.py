@@ -1,7 +1,6 @@
 """What a broker does while a subscriber fails, and what counts as an attempt."""
 
 import threading
-import time
 
 import pytest
 
@@ -26,37 +25,29 @@ def released():
     event.set()
 
 
-def test_a_subscriber_that_is_down_is_probed_with_one_event_until_it_returns(serve, sink, kit, released):
-    is_hanging, probes = threading.Event(), []
-
-    def answer(received):
-        if received.target == "/t" and is_hanging.is_set():
-            probes.append(received.id)
-            released.wait(60)
-            return 202
-        return 503
-
-    sink.answer = answer
-    # The retries of `clock` show that the broker has had time to send a second probe.
+def test_a_subscriber_that_is_down_is_probed_until_it_returns(serve, sink, kit):
+    sink.answer = lambda _: 503
+    # The retries of `clock` show that the broker has had time to try every event.
     clock = kit.trigger(
         "clock", f"{sink.url}/clock", delivery=RETRY_FOR_EVER | {"backoffDelay": "PT0.1S"}, **of_type("tick")
     )
     gateway = serve([*kit.broker(), kit.trigger("t", f"{sink.url}/t", **of_type("lab.ping")), clock])
-    assert (kit.post(gateway, "tick", type="tick"), kit.post_batch(gateway, range(20))) == (202, 202)
-    eventually(lambda: 10 <= failed_attempts(gateway, trigger=kit.label("t")) == len(sink.at("/t")))
-    # Once a back-off has passed, no first attempt is still on its way.
-    eventually(lambda: len(ids_at(sink, "/t")) > len(set(ids_at(sink, "/t"))) or len(sink.at("/clock")) > 5)
-    began = time.monotonic()
-    is_hanging.set()
-    eventually(lambda: probes)
-    ticks = len(sink.at("/clock"))
-    eventually(lambda: len(sink.at("/clock")) >= ticks + 3)
-    # A probe that hangs is followed by the next after five seconds or more.
-    assert len(probes) <= 1 + (time.monotonic() - began) // 5
+    assert (kit.post_batch(gateway, range(500)), kit.post(gateway, "tick", type="tick")) == (202, 202)
+    eventually(lambda: len(sink.at("/clock")) > 10 and sink.at("/t"))
+    assert len(set(ids_at(sink, "/t"))) < 250
 
-    released.set()
-    eventually(lambda: finished(gateway, outcome="delivered") == 20)
-    assert sorted(map(int, probes)) == list(range(20))
+    sink.answer = lambda received: 503 if received.target == "/clock" else 202
+    eventually(lambda: finished(gateway, outcome="delivered") == 500)
+
+
+def test_events_that_always_get_500_hold_up_no_good_one(serve, sink, kit):
+    sink.answer = lambda received: 500 if received.id.startswith("bad") else 202
+    gateway = serve([*kit.broker(), kit.trigger("t", sink.url)])
+    for turn in range(5):
+        ids = [f"bad {turn} {number}" for number in range(40)]
+        assert kit.post_batch(gateway, [*ids[:20], f"good {turn}", *ids[20:]]) == 202
+    eventually(lambda: finished(gateway, outcome="delivered") == 5)
+    eventually(lambda: len(set(sink.ids)) == 205)
 
 
 @on_stores("Embedded")
@@ -66,17 +57,6 @@ def test_a_delivery_that_names_no_retry_count_is_retried(serve, sink, kit):
     assert kit.post(gateway, "e") == 202
     eventually(lambda: finished(gateway))
     assert (finished(gateway, outcome="delivered"), len(sink.received)) == (1, 4)
-
-
-@on_stores("Embedded")
-def test_a_few_events_that_always_fail_hold_up_no_others(serve, sink, kit):
-    sink.answer = lambda received: 503 if received.id.startswith("bad") else 202
-    gateway = serve([*kit.broker(), kit.trigger("t", sink.url)])
-    assert kit.post_batch(gateway, [f"bad{number}" for number in range(6)]) == 202
-    eventually(lambda: failed_attempts(gateway) >= 6)
-    assert kit.post_batch(gateway, range(100)) == 202
-    eventually(lambda: finished(gateway, outcome="delivered") == 100)
-    assert finished(gateway, outcome="parked") == 0
 
 
 @on_stores("Embedded", "Redis")

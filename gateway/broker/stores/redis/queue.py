@@ -119,7 +119,9 @@ class RedisQueue(SavedQueue):
         gap = self._store.reader.first_of_gap(self.trigger.group)
         held = self.in_flight | self._without_row.keys()
         async with self._store.using(self) as epoch:
-            last, is_all = await self._safe_end_of_a_scan(epoch)
+            last, is_all = (
+                await self._safe_end_of_a_scan(epoch) if self.trigger.keeps_order else (math.inf, True)
+            )
             last = min(last, gap - 1) if gap else last
             first = id_in(start) + (position_of(id_in(start), epoch) < start)
             listed = await self._waiting(first, count + len(held) + 1)
