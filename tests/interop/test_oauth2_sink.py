@@ -73,7 +73,7 @@ def test_while_the_issuer_is_down_nothing_is_sent_and_a_trigger_keeps_its_event(
     port = free_port()
     gateway = serve(sending_to(sink, f"http://127.0.0.1:{port}/token"))
     assert (gateway.post().outcome, gateway.post_inside("/default/b").status) == (
-        (503, "sink_unreachable"),
+        (503, "credential_unavailable"),
         202,
     )
     assert (sink.received, "no token from" in gateway.logged("request refused")[0]["cause"]) == ([], True)
@@ -93,7 +93,7 @@ def hanging(started):
 
 def test_an_issuer_that_hangs_ends_in_503(serve, sink, hanging):
     gateway = serve(sending_to(sink, f"http://127.0.0.1:{hanging.getsockname()[1]}"), "--sink-timeout=2s")
-    assert (gateway.post().outcome, sink.received) == ((503, "sink_unreachable"), [])
+    assert (gateway.post().outcome, sink.received) == ((503, "credential_unavailable"), [])
     assert "did not answer in time" in gateway.logged("request refused")[0]["cause"]
 
 

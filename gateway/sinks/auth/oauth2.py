@@ -90,7 +90,7 @@ class OAuth2Tokens:
             finally:
                 self._waiting -= 1
         if self._failure:
-            raise NoResponse(Reason.SINK_UNREACHABLE, f"no token from {self._issuer}: {self._failure}")
+            raise NoResponse(Reason.CREDENTIAL_UNAVAILABLE, f"no token from {self._issuer}: {self._failure}")
         return self._grant
 
     async def _renew(self, after_seconds: float) -> None:

@@ -14,7 +14,9 @@ from tests.support.brokers import (
     of_type,
     on_stores,
 )
+from tests.support.targets import oauth2, target, to
 from tests.support.waiting import eventually
+from tests.support.webhooks import keys
 
 
 @pytest.fixture
@@ -105,3 +107,18 @@ def test_a_trigger_whose_dead_letter_sink_has_no_address_delivers_and_parks(serv
     assert finished(gateway, outcome="delivered") == 1
     assert [event["id"] for event in gateway.parked_events()] == ["bad"]
     assert "Absent" in str(gateway.logged("resource not ready"))
+
+
+@on_stores("Embedded")
+def test_an_issuer_that_is_down_uses_up_no_retries(serve, sink, kit):
+    def answer(received):
+        token = 200, {"content-type": "application/json"}, b'{"access_token": "t", "token_type": "Bearer"}'
+        return 202 if received.target != "/token" else token if len(sink.at("/token")) > 2 else 503
+
+    sink.answer = answer
+    partner = target("partner", f"{sink.url}/t", oauth2(f"{sink.url}/token"))
+    trigger = kit.trigger("t", to(partner), delivery={"retry": 1, "backoffDelay": "PT0.01S"})
+    gateway = serve([*kit.broker(), trigger, partner, keys(client="s3cret")])
+    assert kit.post_batch(gateway, range(100)) == 202
+    eventually(lambda: finished(gateway) == 100)
+    assert (finished(gateway, outcome="delivered"), failed_attempts(gateway)) == (100, 0)
