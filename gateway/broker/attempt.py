@@ -6,21 +6,22 @@ from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
 from gateway.broker.message import Message
+from gateway.broker.services import BrokerServices
 from gateway.broker.stores.progress import Failure
-from gateway.budget import Account, Budget, Claim
+from gateway.budget import Account, Claim
 from gateway.errors import Reason
 from gateway.events import forced, http, media_types
 from gateway.events.context import HOPS_HEADER
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
 from gateway.events.identity import without_a_new_identity
-from gateway.plan.model import Delivery
-from gateway.server.limits import Limits
+from gateway.plan.model import TriggerPlan
 from gateway.server.problems import STATUS
 from gateway.sinks.connection import SMALL_BODY_BYTES, SinkResponse
 from gateway.sinks.errors import NoResponse
 from gateway.sinks.retry_after import seconds_to_wait
 from gateway.sinks.sink import Sink
+from gateway.telemetry.trigger_recorder import TriggerRecorder
 
 # 1,024 characters of base64, which is Knative's limit.
 ERROR_BYTES = 768
@@ -48,11 +49,14 @@ class FailedAttempt:
 class Sender:
     """Sends events as one trigger's `delivery` asks."""
 
-    def __init__(self, delivery: Delivery, limits: Limits, reply_memory: Budget) -> None:
+    def __init__(self, trigger: TriggerPlan, services: BrokerServices, recorder: TriggerRecorder) -> None:
+        delivery = trigger.delivery
         self._encode = _ENCODERS[delivery.format] if delivery.format else None
         self._timeout = delivery.timeout
-        self._limits = limits
-        self._reply_memory = Account(reply_memory)
+        self._replies_return = bool(trigger.reply and trigger.reply.broker == recorder.broker)
+        self._limits = services.limits
+        self._reply_memory = Account(services.memory.replies)
+        self._recorder = recorder
 
     async def attempt(
         self, sink: Sink, reply_to: Sink | None, message: Message, hops: int
@@ -77,7 +81,7 @@ class Sender:
             if len(response.body) > SMALL_BODY_BYTES:
                 await room.grow(len(response.body) * _COPIES_OF_A_REPLY)
             context = message.context | {HOPS_HEADER: str(hops)}
-            return await self._pass_on(response, message.event, reply_to, context, room)
+            return await self._pass_on(response, message, reply_to, context, room)
         except NoResponse as error:
             return _without_response(error)
         finally:
@@ -86,7 +90,7 @@ class Sender:
     async def _pass_on(
         self,
         response: SinkResponse,
-        original: Event,
+        original: Message,
         reply_to: Sink,
         context: Mapping[str, str],
         room: Claim,
@@ -99,10 +103,10 @@ class Sender:
         try:
             decoded = http.decode(headers, bytes(response.body), limits.batch_events)
             for reply in [decoded] if isinstance(decoded, Event) else decoded:
-                if not _is_echo(reply, original) and (
-                    failed := await self._send_reply(
-                        without_a_new_identity(reply, original), reply_to, context, room
-                    )
+                if _is_echo(reply, original.event, would_return=self._replies_return):
+                    self._recorder.echoed(original.name)
+                elif failed := await self._send_reply(
+                    without_a_new_identity(reply, original.event), reply_to, context, room
                 ):
                     failure = failed.failure
                     return replace(
@@ -160,12 +164,16 @@ def _may_hold_a_reply(response: SinkResponse) -> bool:
     return has_attributes
 
 
-def _is_echo(reply: Event, original: Event) -> bool:
-    """Whether the reply only repeats the original's source, id and type, and has no data.
+def _is_echo(reply: Event, original: Event, *, would_return: bool) -> bool:
+    """Whether the reply only repeats the original, as when a framework copies the request's headers.
 
-    A value also matches decoded, because binary mode may have percent-encoded it on the way out.
+    With data, it may be a step in a pipeline of channels, unless it `would_return` to the same broker.
     """
-    return not reply.data and all(
-        original.attributes[name] in (reply.attributes[name], unquote(reply.attributes[name]))
-        for name in ("source", "id", "type")
+    if reply.data and not would_return:
+        return False
+    names = reply.attributes.keys() - {"datacontenttype", "time"} if reply.data else ("source", "id", "type")
+    # A value also matches decoded, because binary mode may have percent-encoded it on the way out.
+    return all(
+        original.attributes.get(name) in (reply.attributes[name], unquote(reply.attributes[name]))
+        for name in names
     )

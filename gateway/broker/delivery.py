@@ -12,7 +12,7 @@ from gateway.broker.backoff import has_retries_left, is_retried, wait_before
 from gateway.broker.excerpts import reason_with_excerpt
 from gateway.broker.message import Message
 from gateway.broker.pace import Pace
-from gateway.broker.stores.clock import Clock
+from gateway.broker.services import BrokerServices
 from gateway.broker.stores.progress import UNTRIED, Failure, Progress
 from gateway.broker.stores.store import Entry
 from gateway.errors import Reason
@@ -69,17 +69,15 @@ class Park:
 class TriggerDelivery:
     """Makes an attempt, and decides whether the event is finished, retried, dead-lettered or parked."""
 
-    def __init__(
-        self, trigger: BoundTrigger, sender: Sender, recorder: TriggerRecorder, clock: Clock
-    ) -> None:
+    def __init__(self, trigger: BoundTrigger, services: BrokerServices, recorder: TriggerRecorder) -> None:
         self.pace = Pace(tells_types_apart=not trigger.plan.keeps_order)
         self.waits_for_room = False
         """Whether the last attempt failed because a broker was full, or refused a record as too large."""
         self._trigger = trigger
         self._delivery = trigger.plan.delivery
-        self._sender = sender
+        self._sender = Sender(trigger.plan, services, recorder)
         self._recorder = recorder
-        self._clock = clock
+        self._clock = services.clock
 
     def step(self, job: Job) -> Awaitable[Retry | Park | None]:
         """Try the subscriber and, after its last attempt, the dead-letter sink. None means finished."""

@@ -23,6 +23,7 @@ from gateway.broker.stores.errors import StoreError
 from gateway.broker.stores.records import Parked
 from gateway.broker.stores.store import ParkedList
 from gateway.filters.dialects import compile_all
+from gateway.telemetry.trigger_recorder import TriggerRecorder
 from gateway.values.trigger_names import is_name_of
 
 # Begins the id of an event in a removed trigger's backlog. Those are listed after the parked ones.
@@ -112,15 +113,16 @@ class ParkedEvents:
                 if action == "replay":
                     target = self._trigger_for(broker, parked, query.get("to"))
                     # Only an event that was parked by this very trigger has been through its filter.
-                    kept = await self._replay(parked, target, must_match=bool(prefix) or "to" in query)
+                    name = parked.trigger if isinstance(target, str) else target.plan.name
+                    recorder = broker.monitor.recorder.trigger(name)
+                    kept = await self._replay(
+                        parked, target, recorder, must_match=bool(prefix) or "to" in query
+                    )
                     handled[entry]["failure"] = kept and (kept.with_excerpt or kept.reason)
                     handled[entry]["unmatched"] = bool(kept and kept.is_unmatched)
                     if kept is None:
                         await listed.remove([entry])
-                    name = parked.trigger if isinstance(target, str) else target.plan.name
-                    broker.monitor.recorder.trigger(name).replayed(
-                        name_in_record(parked.record), kept.reason if kept else None
-                    )
+                    recorder.replayed(name_in_record(parked.record), kept.reason if kept else None)
             if monotonic() > give_up:
                 break
         if action == "drop" and handled:
@@ -147,7 +149,7 @@ class ParkedEvents:
         return f"there is no trigger {named}" if named else "its trigger is gone; name another with --to"
 
     async def _replay(
-        self, parked: Parked, trigger: BoundTrigger | str, *, must_match: bool
+        self, parked: Parked, trigger: BoundTrigger | str, recorder: TriggerRecorder, *, must_match: bool
     ) -> _NotReplayed | None:
         """Make one attempt, at the trigger's subscriber alone. Return why it failed, if it did."""
         if isinstance(trigger, str):
@@ -160,7 +162,7 @@ class ParkedEvents:
             return _NotReplayed(str(error))
         if must_match and not compile_all(trigger.plan.filters)(message.event):
             return _NotReplayed(f"the filter of {trigger.plan.name} does not match it", is_unmatched=True)
-        sender = Sender(trigger.plan.delivery, self._services.limits, self._services.memory.replies)
+        sender = Sender(trigger.plan, self._services, recorder)
         if trigger.plan.max_rate:
             await asyncio.sleep(min(1 / trigger.plan.max_rate, _LONGEST_PAUSE_SECONDS))
         failed = await sender.attempt(trigger.subscriber, trigger.reply, message, hops=1)

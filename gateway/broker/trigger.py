@@ -9,7 +9,6 @@ import asyncio
 import contextlib
 import math
 
-from gateway.broker.attempt import Sender
 from gateway.broker.delivery import BoundTrigger, Job, Park, Retry, TriggerDelivery
 from gateway.broker.filter_history import FilterHistory
 from gateway.broker.lanes import Lanes, lane_of
@@ -63,8 +62,7 @@ class TriggerRunner:
         self.matches = compile_all(plan.filters)
         self.has_ended = asyncio.Event()
         self.queue = store.queue(plan, self._rescan_from)
-        sender = Sender(plan.delivery, services.limits, services.memory.replies)
-        self.delivery = TriggerDelivery(trigger, sender, recorder, services.clock)
+        self.delivery = TriggerDelivery(trigger, services, recorder)
         self.pace = self.delivery.pace
         self._history = history
         self._clock = services.clock

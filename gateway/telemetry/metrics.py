@@ -105,6 +105,12 @@ class Metrics:
             [*per_trigger, "result"],
             registry=registry,
         )
+        self.trigger_echoes = PlainCounter(
+            "gateway_trigger_echoes_total",
+            "Responses that repeated the event, and so were no reply.",
+            per_trigger,
+            registry=registry,
+        )
         self.trigger_backlog = Gauge(
             "gateway_trigger_backlog_events", "Unfinished events.", per_trigger, registry=registry
         )

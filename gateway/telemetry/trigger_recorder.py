@@ -50,6 +50,7 @@ class TriggerRecorder:
         self._succeeded, self._failed = (
             metrics.trigger_attempts.labels(broker, trigger, result) for result in ("success", "failure")
         )
+        self._echoes = metrics.trigger_echoes.labels(broker, trigger)
         self._backlog = metrics.trigger_backlog.labels(**labels)
         self._age = metrics.trigger_age.labels(**labels)
         self._parked_now = metrics.trigger_parked.labels(**labels)
@@ -74,6 +75,11 @@ class TriggerRecorder:
         self._delivered.value += 1
         self.latest["failure"] = None
         self._telemetry.record_step(Step(event, self.broker, self._trigger, Outcome.DELIVERED, attempt))
+
+    def echoed(self, event: EventName) -> None:
+        self._echoes.value += 1
+        fix = "Respond with 202, or give the reply an id of its own."
+        self._log("the response repeats the event, so it is no reply", event, fix)
 
     def failed(self, event: EventName, attempt: int, failure: str) -> None:
         self._failed.value += 1

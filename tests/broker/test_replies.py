@@ -2,8 +2,9 @@
 
 import pytest
 
-from tests.rigs.manifests import broker, trigger
+from tests.rigs.manifests import broker, resource, trigger
 from tests.support.brokers import reply
+from tests.support.channels import subscription
 from tests.support.waiting import eventually
 from tests.support.wire import BATCH, BINARY, STRUCTURED, envelope
 
@@ -61,5 +62,26 @@ def test_a_new_event_without_data_is_a_reply(deliveries_after):
     assert deliveries_after(lambda received: (200, echoed(received) | {"ce-type": "done"}, b"")) == 2
 
 
-def test_the_same_attributes_with_data_are_a_reply(deliveries_after):
-    assert deliveries_after(lambda received: (200, echoed(received), b"enriched")) == 2
+@pytest.mark.parametrize("content_type", ["text/plain", "application/json"])
+def test_an_echo_with_a_body_is_no_reply_and_is_counted(serve, sink, content_type):
+    sink.answer = lambda received: (200, echoed(received) | {"content-type": content_type}, b"OK")
+    gateway = serve([*broker("b"), *(trigger(name, "b", sink.url) for name in "xyz")])
+    assert gateway.post_inside(PATH, BINARY, b"data").status == 202
+    eventually(lambda: gateway.metric("gateway_trigger_events_total") >= 3)
+    assert [each.body for each in sink.received] == [b"data"] * 3
+    assert gateway.metric("gateway_trigger_echoes_total") == 3
+    eventually(lambda: len(gateway.logged("the response repeats the event, so it is no reply")) == 3)
+
+
+def test_the_same_id_with_data_and_an_attribute_of_its_own_is_a_reply(deliveries_after):
+    enriched = {"ce-stage": "enriched"}
+    assert deliveries_after(lambda received: (200, echoed(received) | enriched, b"more")) == 2
+
+
+def test_in_a_channel_the_same_attributes_with_other_data_go_on_to_the_reply_sink(serve, sink):
+    sink.answer = lambda received: (200, echoed(received), b"more") if received.target == "/step" else 202
+    channel = resource("messaging.knative.dev/v1", "Channel", "c", spec={})
+    step = subscription("step", channel, f"{sink.url}/step", reply={"uri": f"{sink.url}/next"})
+    gateway = serve([channel, step])
+    assert gateway.post_inside("/default/c", BINARY, b"data").status == 202
+    assert eventually(lambda: sink.at("/next"))[0].body == b"more"
