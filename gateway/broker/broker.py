@@ -9,7 +9,7 @@ from time import monotonic
 from msgspec import structs
 
 from gateway.broker.admission import Admission
-from gateway.broker.cap import Cap
+from gateway.broker.cap import ROW_BYTES, Cap
 from gateway.broker.delivery import BoundTrigger
 from gateway.broker.dispatcher import Dispatcher
 from gateway.broker.monitor import Monitor
@@ -210,11 +210,12 @@ class Broker:
         return self.plan.accepted_status
 
     async def _append(self, packed: Sequence[bytes], *, is_reply: bool) -> None:
-        cap, events, size = self._cap, len(packed), sum(map(len, packed))
+        cap, events = self._cap, len(packed)
+        size = sum(map(len, packed)) + events * self.dispatcher.most_matches * ROW_BYTES
         if not self._is_open:
             await self._wait_for_the_store()
         if not cap.try_to_admit(events, size):
-            await self._admission.wait_for_room(packed, size, is_reply=is_reply)
+            size = await self._admission.wait_for_room(packed, is_reply=is_reply)
             cap.admit_anyway(events, size)
         try:
             await self.store.append(packed, is_reply=is_reply)

@@ -4,9 +4,7 @@ Under the cap, every event is accepted. At the cap:
 
 - A trigger is backed up if it holds more than a quarter of an equal share of the cap. A producer's event is
   refused only if it matches such a trigger, so the others go on.
-- A reply lets another event finish, so it may use twice the cap before a backed-up trigger refuses it.
-- If every backed-up trigger is itself waiting for room for a reply, none could ever go on. That gridlock
-  raises the limit for replies, up to four times the cap.
+- A reply lets another event finish, so it may use four times the cap, unless such a trigger is stuck.
 """
 
 import math
@@ -16,8 +14,9 @@ from gateway.broker.stores.usage import Amount, Usage
 from gateway.plan.model import Capacity
 
 _SHARE_BEYOND_THE_CAP = 0.25
-_CAPS_FOR_REPLIES = 2
-MOST_CAPS_FOR_REPLIES = 4
+CAPS_FOR_REPLIES = 4
+ROW_BYTES = 128
+"""About what a store takes to note that one trigger has not finished one event."""
 # A store counts as full from this fraction of the level at which it refuses events.
 _FULL_MARGIN = 0.95
 
@@ -27,7 +26,6 @@ class Cap:
 
     def __init__(self) -> None:
         self.capacity = Capacity()
-        self.caps_for_replies = _CAPS_FOR_REPLIES
         self.is_full = False
         self.backed_up: set[str] = set()
         """The groups that refuse events while the store is full."""
@@ -87,8 +85,6 @@ class Cap:
         self.is_full = level > 0 and level >= self._full_from * _FULL_MARGIN
         if not self.is_full:
             self._full_from = 1
-        if level < 1:
-            self.caps_for_replies = _CAPS_FOR_REPLIES
 
     def refused(self) -> None:
         """Count the store as full at its present level, which for a large event is under the cap."""

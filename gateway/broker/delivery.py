@@ -71,11 +71,9 @@ class TriggerDelivery:
 
     def __init__(self, trigger: BoundTrigger, services: BrokerServices, recorder: TriggerRecorder) -> None:
         self.pace = Pace(tells_types_apart=not trigger.plan.keeps_order)
-        self.waits_for_room = False
-        """Whether the last attempt failed because a broker was full, or refused a record as too large."""
+        self.sender = Sender(trigger.plan, services, recorder)
         self._trigger = trigger
         self._delivery = trigger.plan.delivery
-        self._sender = Sender(trigger.plan, services, recorder)
         self._recorder = recorder
         self._clock = services.clock
 
@@ -134,7 +132,7 @@ class TriggerDelivery:
             seemed_down = (since := progress.first_failed_at) is not None and self.pace.seems_down(
                 self._clock.steady(), since
             )
-            failed = await self._sender.attempt(trigger.subscriber, trigger.reply, message, count + 1)
+            failed = await self.sender.attempt(trigger.subscriber, trigger.reply, message, count + 1)
             self._tell_the_pace(job, failed)
             if failed is None:
                 self._recorder.delivered(message.name, progress.attempts + 1)
@@ -147,7 +145,7 @@ class TriggerDelivery:
             return self._park(failure)
 
         letter = message.with_attributes(self._dead_letter_extensions(failure))
-        failed = await self._sender.attempt(trigger.dead_letter, None, letter, count + 1)
+        failed = await self.sender.attempt(trigger.dead_letter, None, letter, count + 1)
         if not is_for_the_subscriber:
             self._tell_the_pace(job, failed)
         if failed is None:
@@ -167,7 +165,6 @@ class TriggerDelivery:
     def _tell_the_pace(self, job: Job, failed: FailedAttempt | None) -> None:
         """Pass on what the first attempt of a step showed."""
         now, event_type = self._clock.steady(), job.message.name.type
-        self.waits_for_room = bool(failed and failed.cause in (Reason.STORE_FULL, Reason.BODY_TOO_LARGE))
         if failed:
             hung = failed.cause is Reason.SINK_TIMEOUT
             pauses = failed.is_our_fault or (failed.may_be_an_outage and self._delivery.outlasts_outages)

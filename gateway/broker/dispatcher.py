@@ -1,6 +1,7 @@
 """Reads a broker's log, and offers each event to the triggers that match it."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from gateway.broker.delivery import BoundTrigger
@@ -32,6 +33,8 @@ class Dispatcher:
     def __init__(self, store: Store, services: BrokerServices, recorder: BrokerRecorder) -> None:
         self.runners: dict[str, TriggerRunner] = {}
         """By group."""
+        self.most_matches = 0
+        """How many triggers one event can match."""
         self.is_store_full: Callable[[], bool] = lambda: False
         self._store = store
         self._services = services
@@ -60,9 +63,9 @@ class Dispatcher:
             self._add(wanted[group])
         self._build_index()
 
-    async def matching(self, packed: Iterable[bytes]) -> set[str]:
-        """Return the groups of the triggers that match any of these records."""
-        groups: set[str] = set()
+    async def count_matches(self, packed: Iterable[bytes]) -> Counter[str]:
+        """Count, by group, how many of these records each trigger matches."""
+        groups = Counter[str]()
         yielder = LoopYielder()
         for record in packed:
             try:
@@ -185,6 +188,7 @@ class Dispatcher:
         plans = [runner.trigger.plan for runner in self.runners.values()]
         self._needs_attributes = any(plan.filters or plan.order_by for plan in plans)
         self._index = FilterIndex((runner, runner.trigger.plan.filters) for runner in self.runners.values())
+        self.most_matches = self._index.most_candidates
 
     async def _supervise(self, runner: TriggerRunner) -> None:
         """Run a trigger, and start it again after a crash, which must not end the other brokers."""

@@ -1,6 +1,5 @@
 """Measures a broker's store, and acts on what it finds."""
 
-import asyncio
 import math
 from time import monotonic
 
@@ -16,8 +15,6 @@ from gateway.telemetry.broker_recorder import BrokerRecorder
 from gateway.telemetry.trigger_recorder import TriggerState
 
 _KEEP_REMOVED_SECONDS = 7 * 24 * 3600
-# Time for an operator to replay the backlog after a rename. A refused producer can send again.
-_KEEP_REMOVED_AT_THE_CAP_SECONDS = 3600
 _REPORT_SECONDS = 0.5
 # With no further event to try, nothing else would tell that the store takes writes again.
 _REFUSED_WRITE_COUNTS_SECONDS = 60
@@ -47,9 +44,6 @@ class Monitor:
         self._why_unmeasured: str | None = None
         self._why_refused: str | None = None
         self._refused_at = -math.inf
-        self._dropped: set[str] = set()
-        # A backlog that was dropped in the middle of a measurement would make that fail.
-        self._using_the_store = asyncio.Lock()
 
     @property
     def problem(self) -> str | None:
@@ -102,17 +96,6 @@ class Monitor:
             for name in backlogs.keys() | parked.keys()
         }
 
-    async def drop_a_removed_backlog(self) -> bool:
-        """Drop the backlog of the trigger that was removed first, if an hour has passed. True if it did."""
-        removed = self.usage.removed if self.usage else {}
-        latest = self._services.clock.steady() - _KEEP_REMOVED_AT_THE_CAP_SECONDS
-        for group in sorted(removed, key=lambda group: removed[group].removed_at):
-            if removed[group].removed_at > latest:
-                break
-            if removed[group].backlog.events and await self._drop(group, "the cap needed the room"):
-                return True
-        return False
-
     async def _measure(self) -> None:
         began, stored_before = monotonic(), self._cap.confirmed_since_measurement
         # A store that is down must not sit on memory that the others need.
@@ -121,9 +104,7 @@ class Monitor:
             with Claim(self._services.memory.large_reads.account_of(self.plan.name)) as room:
                 if memory > 2**20:
                     await room.grow(memory)
-                async with self._using_the_store:
-                    self.usage = usage = await self._store.maintain()
-                    self._dropped.clear()
+                self.usage = usage = await self._store.maintain()
             self.measured_at = began
             parked = self._parked(usage)
             held = {
@@ -164,24 +145,11 @@ class Monitor:
     async def _drop_expired_backlogs(self, usage: Usage) -> None:
         now = self._services.clock.steady()
         for group, removed in usage.removed.items():
-            if now - removed.removed_at > _KEEP_REMOVED_SECONDS:
-                await self._drop(group, "seven days have passed")
-
-    async def _drop(self, group: str, why: str) -> bool:
-        """Drop a removed trigger's backlog and count it as lost. Return whether the backlog is gone."""
-        async with self._using_the_store:
-            removed = self.usage.removed.get(group) if self.usage else None
-            if removed is None or group in self._dropped:
-                # Another request got here first, so the room may be there already.
-                return True
-            if self.retired_at is not None or not await self._store.drop_backlog(group):
-                return False
-            self._dropped.add(group)
-        name = self.full_name(removed.trigger)
-        self.recorder.lost(
-            removed.backlog.events, f"the backlog of the removed trigger {name} was dropped: {why}"
-        )
-        return True
+            is_expired = self.retired_at is None and now - removed.removed_at > _KEEP_REMOVED_SECONDS
+            if is_expired and await self._store.drop_backlog(group):
+                name = self.full_name(removed.trigger)
+                cause = f"the backlog of the removed trigger {name} was dropped: seven days have passed"
+                self.recorder.lost(removed.backlog.events, cause)
 
     def _parked(self, usage: Usage) -> dict[str, Amount]:
         return {self.full_name(name): amount for name, amount in usage.parked.items()}

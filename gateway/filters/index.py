@@ -34,6 +34,12 @@ class FilterIndex(Generic[T]):
             for name, value in min(demands, key=lambda keys: sum(popularity[key] for key in keys)):
                 self._by_value.setdefault(name, {}).setdefault(value, []).append(candidate)
 
+    @property
+    def most_candidates(self) -> int:
+        """How many filters could match one event, if it spells each of its values in one way."""
+        largest = (max(map(len, by_value.values())) for by_value in self._by_value.values())
+        return len(self._always_tried) + sum(largest)
+
     def matching(self, event: Event) -> list[T]:
         return [owner for owner, matches in self.candidates(event) if matches(event)]
 

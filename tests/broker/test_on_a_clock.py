@@ -147,30 +147,6 @@ async def test_a_removed_triggers_backlog_is_kept_for_seven_days(rig):
     assert (await rig.listed("stranded"), [events for events, _ in rig.losses]) == ([], [2])
 
 
-@NOT_KAFKA
-async def test_a_removed_triggers_backlog_goes_only_when_another_trigger_would_be_refused(rig):
-    await _rename_the_trigger_of_a_full_store(rig)
-    await rig.usage()
-    await rig.advance(HOUR + 2)
-    for number in range(15):
-        assert rig.losses == [] or number > 5
-        await rig.send(number)
-    assert [events for events, _ in rig.losses] == [20]
-
-
-@DURABLE
-async def test_in_the_first_hour_producers_are_refused_rather_than_a_removed_backlog_dropped(rig):
-    await _rename_the_trigger_of_a_full_store(rig)
-    for _ in range(3):
-        await rig.usage()
-        await rig.advance(HOUR / 4)
-    with pytest.raises(Refusal):  # noqa: PT012
-        for number in range(15):
-            await rig.send(number)
-            await rig.usage()
-    assert (len(await rig.listed("stranded")), rig.losses) == (20, [])
-
-
 @DURABLE
 async def test_a_dead_letter_that_is_retried_after_a_restart_keeps_its_status(rig):
     letters = []
@@ -184,14 +160,6 @@ async def test_a_dead_letter_that_is_retried_after_a_restart_keeps_its_status(ri
     await rig.advance(1)
     await until(lambda: len(letters) == 2)
     assert (letters[1]["url"], letters[1]["ce-knativeerrorcode"]) == ("dead", "418")
-
-
-async def _rename_the_trigger_of_a_full_store(rig):
-    rig.capacity = Capacity(max_events=20)
-    rig.configure(rig.trigger("gone", ready=False))
-    await rig.broker.send_batch(map(event, range(20)), {})
-    await until(lambda: _has_read_all(rig))
-    rig.configure(rig.trigger("new", ready=False))
 
 
 async def _has_read_all(rig):
@@ -213,22 +181,6 @@ async def test_an_ordered_trigger_keeps_its_order_through_a_kill(rig):
     rig.start()
     await until(lambda: len(log.delivered) == 1500)
     assert log.delivered == [str(number) for number in range(1500)]
-
-
-@NOT_KAFKA
-async def test_a_removed_triggers_backlog_stays_if_dropping_it_would_make_no_room(rig):
-    rig.capacity = Capacity(max_events=20)
-    live = rig.trigger("live", ready=False)
-    rig.configure(rig.trigger("gone", ready=False), live)
-    await rig.broker.send_batch(map(event, range(20)), {})
-    await until(lambda: _has_read_all(rig))
-    rig.configure(live)
-    for _ in range(3):
-        await rig.usage()
-        await rig.advance(HOUR + 2)
-    with pytest.raises(Refusal):
-        await rig.send("one too many")
-    assert (len(await rig.listed("stranded")), rig.losses) == (20, [])
 
 
 @pytest.mark.parametrize("rig", ["Memory"], indirect=True)
