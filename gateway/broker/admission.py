@@ -38,7 +38,9 @@ class Admission:
             if is_reply and self._takes_a_reply(events, size, blockers):
                 break
             # With no blocker, there is room again once the filters have seen the unread events.
-            expects_room = not blockers and (is_reply or not cap.is_unread_the_cause)
+            expects_room = cap.ask_to_give_way(events, size) or (
+                not blockers and (is_reply or not cap.is_unread_the_cause)
+            )
             is_out_of_time = monotonic() - began >= (_WAIT_FOR_ROOM_SECONDS if expects_room else patience)
             if is_out_of_time and monitor.measured_at >= began - _FRESH_SECONDS:
                 cap.refused()
@@ -46,7 +48,7 @@ class Admission:
             await monitor.measure_again()
         return size
 
-    def _takes_a_reply(self, events: int, size: int, blockers: Collection[str]) -> bool:
+    def _takes_a_reply(self, events: int, size: int, blockers: set[str]) -> bool:
         """Whether a reply may go beyond the cap. `blockers` are the backed-up triggers that match it."""
         usage, runners = self._monitor.usage, self._dispatcher.runners
         if usage is None or usage.backlogs_stay_unread:

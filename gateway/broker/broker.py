@@ -66,7 +66,7 @@ class Broker:
         """Set once the broker has stopped delivering."""
         self._cap = cap = Cap()
         self.dispatcher.is_store_full = lambda: cap.is_full
-        self.monitor = Monitor(plan, store, cap, services, recorder)
+        self.monitor = Monitor(plan, store, cap, self.dispatcher, services, recorder)
         self._admission = Admission(cap, self.dispatcher, self.monitor)
         self._turns = TurnQuota(_ACCEPTED_PER_TURN)
         self._stopping = asyncio.Event()

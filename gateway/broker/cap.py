@@ -5,10 +5,11 @@ Under the cap, every event is accepted. At the cap:
 - A trigger is backed up if it holds more than a quarter of an equal share of the cap. A producer's event is
   refused only if it matches such a trigger, so the others go on.
 - A reply lets another event finish, so it may use four times the cap, unless such a trigger is stuck.
+- An expendable trigger refuses nothing. From nine tenths of the cap, what makes it backed up is dropped.
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from gateway.broker.stores.usage import Amount, Usage
 from gateway.plan.model import Capacity
@@ -19,6 +20,8 @@ ROW_BYTES = 128
 """About what a store takes to note that one trigger has not finished one event."""
 # A store counts as full from this fraction of the level at which it refuses events.
 _FULL_MARGIN = 0.95
+# Short of the cap, so that events rarely have to wait for the room.
+_GIVING_WAY_FROM = 0.9
 
 
 class Cap:
@@ -29,6 +32,11 @@ class Cap:
         self.is_full = False
         self.backed_up: set[str] = set()
         """The groups that refuse events while the store is full."""
+        self.excess: dict[str, Amount] = {}
+        """By group, what expendable triggers have to drop."""
+        self._can_give_way: set[str] = set()
+        # The part of the cap that the largest waiting append needs.
+        self._wanted = 0.0
         self._total = self._unread = Amount()
         # Admitted since the last measurement began, or not yet stored then.
         self._added_events = self._added_size = 0
@@ -66,25 +74,38 @@ class Cap:
         self._added_events -= events
         self._added_size -= size
 
-    def measured(self, usage: Usage, included: Amount, held: Mapping[str, Amount]) -> None:
+    def measured(
+        self, usage: Usage, included: Amount, held: Mapping[str, Amount], expendable: Collection[str]
+    ) -> None:
         """Take in a measurement, and decide whether the store is full and which triggers are backed up.
 
         `included` is `confirmed_since_measurement` from when the measurement began. `held` has what each
-        configured trigger holds, its parked events included, by group.
+        configured trigger holds, its parked events included, by group. `expendable` has groups too.
         """
         self._total, self._unread = usage.total, usage.unread
         self.withdraw(included.events, included.size)
         self.stored(-included.events, -included.size)
         share = _SHARE_BEYOND_THE_CAP / max(sum(bool(amount.events) for amount in held.values()), 1)
-        self.backed_up = {
-            group
-            for group, amount in held.items()
-            if self._fraction_of_cap(amount.events, amount.size) > share
-        }
+        parts = {group: self._fraction_of_cap(amount.events, amount.size) for group, amount in held.items()}
+        backed_up = {group for group, part in parts.items() if part > share}
+        self.backed_up = backed_up.difference(expendable)
         level = self._fraction_of_cap(usage.total.events, usage.total.size)
+        self._can_give_way = backed_up.intersection(expendable)
+        excess, self._wanted = level + self._wanted - _GIVING_WAY_FROM, 0
+        # Each drops all of it, because an event that several hold frees no room until all let it go.
+        self.excess = {
+            group: held[group].times(min(excess, parts[group] - share) / parts[group])
+            for group in self._can_give_way
+            if excess > 0
+        }
         self.is_full = level > 0 and level >= self._full_from * _FULL_MARGIN
         if not self.is_full:
             self._full_from = 1
+
+    def ask_to_give_way(self, events: int, size: int) -> bool:
+        """Have the next measurement make room for these events, if an expendable trigger can give any."""
+        self._wanted = max(self._wanted, self._fraction_of_cap(events, size))
+        return bool(self._can_give_way)
 
     def refused(self) -> None:
         """Count the store as full at its present level, which for a large event is under the cap."""

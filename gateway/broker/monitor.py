@@ -4,6 +4,8 @@ import math
 from time import monotonic
 
 from gateway.broker.cap import Cap
+from gateway.broker.dispatcher import Dispatcher
+from gateway.broker.giving_way import GivingWay
 from gateway.broker.measuring_loop import MeasuringLoop
 from gateway.broker.services import BrokerServices
 from gateway.broker.stores.errors import StoreError, StoreFull, StoreUnavailable
@@ -24,7 +26,13 @@ class Monitor:
     """Passes each measurement to the cap and to the operator, and drops the backlogs of removed triggers."""
 
     def __init__(
-        self, plan: BrokerPlan, store: Store, cap: Cap, services: BrokerServices, recorder: BrokerRecorder
+        self,
+        plan: BrokerPlan,
+        store: Store,
+        cap: Cap,
+        dispatcher: Dispatcher,
+        services: BrokerServices,
+        recorder: BrokerRecorder,
     ) -> None:
         self.plan = plan
         self.recorder = recorder
@@ -39,6 +47,7 @@ class Monitor:
         self.measure_again = self.loop.measure_again
         self._store = store
         self._cap = cap
+        self._giving_way = GivingWay(dispatcher, store.parked, self.full_name, recorder)
         self._services = services
         self._reported_at = -math.inf
         self._why_unmeasured: str | None = None
@@ -50,6 +59,10 @@ class Monitor:
         """Why the store does not work, if it does not. One that can be measured may still refuse writes."""
         is_recent = self._services.clock.steady() - self._refused_at < _REFUSED_WRITE_COUNTS_SECONDS
         return self._why_unmeasured or (self._why_refused if is_recent else None)
+
+    @property
+    def _expendable(self) -> set[str]:
+        return {trigger.group for trigger in self.plan.triggers if trigger.drops_oldest}
 
     def write_succeeded(self) -> None:
         self._why_refused = None
@@ -80,9 +93,10 @@ class Monitor:
         groups = {trigger.name: trigger.group for trigger in self.plan.triggers}
         backlogs |= {name: usage.backlogs.get(group, Backlog()) for name, group in groups.items()}
         backed_up = self._cap.backed_up if self._cap.is_full else ()
-        if self._cap.is_full and not backed_up and usage.backlogs:
+        counted = usage.backlogs.keys() - self._expendable
+        if self._cap.is_full and not backed_up and counted:
             # On Kafka no trigger holds events apart from the log, and the longest backlog fills the store.
-            backed_up = {max(usage.backlogs, key=lambda group: usage.backlogs[group].events)}
+            backed_up = {max(counted, key=lambda group: usage.backlogs[group].events)}
             backed_up = backed_up if self._cap.is_unread_the_cause else ()
         return {
             name: TriggerState(
@@ -112,9 +126,10 @@ class Monitor:
                 + parked.get(trigger.name, Amount())
                 for trigger in self.plan.triggers
             }
-            self._cap.measured(usage, stored_before, held)
+            self._cap.measured(usage, stored_before, held, self._expendable)
             self.recorder.stored.add(stored_before.events)
             self._report(usage)
+            await self._giving_way.drop(self._cap.excess, parked)
             await self._drop_expired_backlogs(usage)
         except StoreError as error:
             self._store_is_down(str(error))

@@ -21,7 +21,8 @@ from gateway.broker.stores import records
 from gateway.broker.stores.clock import Timer
 from gateway.broker.stores.errors import StoreError
 from gateway.broker.stores.progress import UNTRIED, Progress
-from gateway.broker.stores.store import Entry, NextEntryTooLarge, Store
+from gateway.broker.stores.store import FIRST_POSITION, Entry, NextEntryTooLarge, Store
+from gateway.broker.stores.usage import Amount
 from gateway.broker.workers import Window, Workers
 from gateway.budget import Account
 from gateway.filters.dialects import compile_all
@@ -71,7 +72,7 @@ class TriggerRunner:
         self._predecessor = predecessor
         # The version of the trigger under which the attempts in the store were counted.
         self._counted_for: BoundTrigger | None = None
-        self._is_delivering = False
+        self._is_open = self._is_delivering = False
         self._stopping = asyncio.Event()
         self._grace = 0.0
 
@@ -125,7 +126,7 @@ class TriggerRunner:
         """Give the attempts that have begun this long. All other events wait in the store."""
         self._grace = grace
         self._stopping.set()
-        self._is_delivering = False
+        self._is_open = self._is_delivering = False
         self._requeue_unstarted()
         if self._rate_timer:
             self._rate_timer.cancel()
@@ -133,7 +134,8 @@ class TriggerRunner:
     async def _deliver_until_stopped(self) -> None:
         await self._restart_attempts_after_an_edit()
         async with asyncio.TaskGroup() as self._workers.owner:
-            self._is_delivering = not (self.trigger.is_paused or self._stopping.is_set())
+            self._is_open = not self._stopping.is_set()
+            self._is_delivering = self._is_open and not self.trigger.is_paused
             self._sifting.expect(self._clock.steady())
             self._expect_unknown_events(after=_SECONDS_BETWEEN_BLIND_SIFTINGS)
             refilling = self._workers.owner.create_task(self._refill())
@@ -295,6 +297,27 @@ class TriggerRunner:
         self.pace.probed(self._clock.steady(), is_new=is_new)
 
     # Waiting events
+
+    async def drop_oldest(self, most: Amount, why: str) -> list[Entry]:
+        """Drop a page of the oldest events that are not being sent, and return them. Raises StoreError."""
+        async with self._refilling:
+            if not self._is_open:
+                return []
+            self._requeue_unstarted()
+            count = min(most.events, _TAKEN_AT_ONCE)
+            try:
+                entries, is_at_end = await self.queue.scan(FIRST_POSITION, count, min(most.size, READ_BYTES))
+            except NextEntryTooLarge as error:
+                entries, is_at_end = await self.queue.scan(FIRST_POSITION, 1, error.size)
+            if not self._is_open:
+                return []
+            for entry in entries:
+                self.queue.finish(entry)
+                self._recorder.dropped(name_in_record(entry.record), why)
+            if is_at_end:
+                # So that no lane goes on waiting for the retry of an event that is gone.
+                self._rescan_from(FIRST_POSITION)
+            return entries
 
     def _note_waiting(self, entry: Entry, event_type: str | None, progress: Progress, due_at: float) -> None:
         kind = None if event_type is None else self.pace.kind_of(event_type, progress)

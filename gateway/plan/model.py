@@ -280,6 +280,8 @@ class TriggerPlan(Part, frozen=True):
     """Whether `filters` holds though the trigger is not ready. If not, it keeps every event until it is."""
     order_by: str | None = None
     """The attribute whose events are delivered in order, for each of its values. Never with `ordered`."""
+    drops_oldest: bool = False
+    """Whether the trigger is expendable: its events give way at the cap, and it never has any refused."""
 
     @property
     def keeps_order(self) -> bool:

@@ -1,4 +1,4 @@
-"""Reads our own annotations on a Trigger or a Subscription: its limits, and the key that orders it."""
+"""Reads our own annotations on a Trigger or a Subscription: its limits, order and expendability."""
 
 import math
 import re
@@ -14,6 +14,7 @@ from gateway.values.text_settings import TextSettings
 ORDER_BY = f"{PREFIX}order-by"
 _MAX_CONCURRENCY = f"{PREFIX}max-concurrency"
 _MAX_RATE = f"{PREFIX}max-rate"
+_WHEN_FULL = f"{PREFIX}when-full"
 _HIGHEST_CONCURRENCY = 1000
 
 
@@ -21,16 +22,18 @@ class TriggerAnnotations(NamedTuple):
     max_concurrency: int = DEFAULT_MAX_CONCURRENCY
     max_rate: float | None = None
     order_by: str | None = None
+    drops_oldest: bool = False
 
 
 def trigger_annotations_of(metadata: ServedMetadata) -> TriggerAnnotations:
     """Return what the annotations set. Raises InvalidSetting, also for a misspelt key."""
     annotations = annotations_of(metadata)
-    annotations.refuse_unknown(PREFIX, (_MAX_CONCURRENCY, _MAX_RATE, ORDER_BY))
+    annotations.refuse_unknown(PREFIX, (_MAX_CONCURRENCY, _MAX_RATE, ORDER_BY, _WHEN_FULL))
     return TriggerAnnotations(
         max_concurrency=annotations.parsed(_MAX_CONCURRENCY, _concurrency, DEFAULT_MAX_CONCURRENCY),
         max_rate=annotations.parsed(_MAX_RATE, _rate, None),
         order_by=_order_by(annotations),
+        drops_oldest=annotations.parsed(_WHEN_FULL, _drops_oldest, False),
     )
 
 
@@ -45,6 +48,12 @@ def _order_by(annotations: TextSettings) -> str | None:
             f"in the letters a to z and digits. It is {quoted(name)}"
         )
     return name
+
+
+def _drops_oldest(text: str) -> bool:
+    if text not in ("refuse", "drop-oldest"):
+        raise ValueError("must be refuse or drop-oldest")
+    return text == "drop-oldest"
 
 
 def _concurrency(text: str) -> int:

@@ -43,9 +43,9 @@ class TriggerRecorder:
         self.last_parked_for: str | None = None
         self._replayed = 0
         self._logged_read_problem: str | None = None
-        self._delivered, self._dead_lettered, self._parked = (
+        self._delivered, self._dead_lettered, self._parked, self._dropped = (
             metrics.trigger_events.labels(broker, trigger, outcome)
-            for outcome in ("delivered", "dead_lettered", "parked")
+            for outcome in ("delivered", "dead_lettered", "parked", "dropped")
         )
         self._succeeded, self._failed = (
             metrics.trigger_attempts.labels(broker, trigger, result) for result in ("success", "failure")
@@ -60,8 +60,12 @@ class TriggerRecorder:
         )
 
     def totals(self) -> dict[str, int]:
-        """Count what the subscriber and the dead-letter sink have taken from this instance."""
-        return {"delivered": self._successes(), "dead_lettered": self._dead_lettered.value}
+        """Count what the subscriber and the dead-letter sink have taken here, and what was dropped."""
+        return {
+            "delivered": self._successes(),
+            "dead_lettered": self._dead_lettered.value,
+            "dropped": self._dropped.value,
+        }
 
     def _successes(self) -> int:
         return self._delivered.value + self._replayed
@@ -125,8 +129,14 @@ class TriggerRecorder:
             self.latest["failure"] = None
             self._step(event, Outcome.REPLAYED)
 
-    def dropped(self, event: EventName | None) -> None:
-        self._step(event, Outcome.DROPPED, None, "an operator dropped it")
+    def dropped(self, event: EventName | None, why: str) -> None:
+        self._dropped.value += 1
+        self._step(event, Outcome.DROPPED, None, why)
+
+    def gave_way(self, events: int) -> None:
+        """Log that an expendable trigger has dropped these events for the cap."""
+        if self._throttle.allows((*self._labels.values(), "gave way")):
+            log.warning("oldest events dropped", **self._labels, events=events, in_all=self._dropped.value)
 
     def measured(self, state: TriggerState) -> None:
         if self.latest["backlog"] and not state.backlog:

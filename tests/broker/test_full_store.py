@@ -1,10 +1,12 @@
 """What a full store does with replies, with many triggers, and with triggers that are expendable."""
 
+import asyncio
+
 import pytest
 
 from gateway.errors import Reason, Refusal
 from gateway.plan.model import Capacity
-from tests.support.in_process import event, until
+from tests.support.in_process import Log, event, until
 
 pytestmark = pytest.mark.parametrize("rig", ["Embedded", "Memory", "Redis"], indirect=True)
 MIB = 2**20
@@ -102,3 +104,72 @@ async def test_replies_that_multiply_stop_at_four_times_the_cap_and_none_is_park
     await until(lambda: latest["failure"])
     assert 60 <= (await rig.usage()).total.events <= 81
     assert (await rig.listed("parked"), rig.losses) == ([], [])
+
+
+def dropped(rig, trigger):
+    return rig.recorder.trigger(trigger).totals()["dropped"]
+
+
+@pytest.mark.parametrize("how", ["paused", "down", "refusing", "down and ordered"])
+async def test_an_expendable_trigger_gives_up_its_oldest_events_and_refuses_none(rig, how):
+    log = Log(rig, 202)
+    healthy = rig.answer
+    status = 400 if how == "refusing" else 503
+    rig.answer = lambda url, *request: healthy(url, *request) if url == "healthy" else status
+    rig.capacity = Capacity(max_events=100)
+    spare = {"drops_oldest": True, "ready": how != "paused", "ordered": "ordered" in how}
+    rig.configure(rig.trigger("spare", **spare), rig.trigger("healthy"))
+    for batch in range(20):
+        await rig.broker.send_batch([event(batch * 20 + number) for number in range(20)], {})
+        await until(lambda batch=batch: len(log.delivered) == batch * 20 + 20 and rig.is_at_rest())
+        await read_all(rig)
+
+    async def is_under_the_cap():
+        total = (await rig.usage()).total.events
+        return total <= 90 and total + dropped(rig, "spare") == 400
+
+    await until(is_under_the_cap)
+    kept = 400 - dropped(rig, "spare")
+    assert (kept >= 50, dropped(rig, "healthy"), rig.losses) == (True, 0, [])
+    if how == "refusing":
+        ids = [event_id for _, event_id, _ in await rig.listed("parked")]
+    else:
+        rig.answer, log.delivered = healthy, []
+        rig.configure(rig.trigger("spare", url="new"))
+        await rig.let_pass(1)
+        ids = await until(lambda: len(log.delivered) >= kept and log.delivered)
+    assert len(ids) == kept
+    assert {str(number) for number in range(360, 400)} <= set(ids)
+    assert min(map(int, ids)) >= 280
+
+
+async def test_an_expendable_backlog_gives_way_before_another_trigger_is_refused(rig):
+    rig.capacity = Capacity(max_events=100)
+    rig.configure(
+        rig.trigger("spare", ready=False, drops_oldest=True, **only("spare")),
+        rig.trigger("needed", ready=False, **only("t")),
+    )
+    assert await send_until_refused(rig, 80, 1, type="spare") == (80, None)
+    accepted, reason = await send_until_refused(rig, 20, 10)
+    assert (accepted, reason, dropped(rig, "needed")) == (80, Reason.STORE_FULL, 0)
+
+
+async def test_an_expendable_trigger_that_keeps_up_loses_nothing_to_a_dead_one(rig):
+    gate = asyncio.Event()
+    log = Log(rig, lambda _: 202)
+    answer = rig.answer
+
+    async def slowly(*request):
+        await gate.wait()
+        return answer(*request)
+
+    rig.answer, rig.capacity = slowly, Capacity(max_events=100)
+    rig.configure(
+        rig.trigger("spare", drops_oldest=True, max_concurrency=1, **only("spare")),
+        rig.trigger("dead", ready=False, **only("t")),
+    )
+    await send_until_refused(rig, 100, 1)
+    assert await send_until_refused(rig, 10, 1, type="spare") == (10, None)
+    await rig.usage()
+    gate.set()
+    await until(lambda: len(log.delivered) == 10)

@@ -87,6 +87,7 @@ def test_annotations_set_the_limits(kind, limits, expected):
             for bad in ("", "partitionKey", "ce-subject", "a,b", "data.id", "subject\n", "größe", True)
         ),
         ({"order_by": "data"}, "data is the event's body"),
+        *(({"when_full": bad}, "must be refuse or drop-oldest") for bad in ("drop", "drop-newest", True)),
     ],
 )
 def test_a_bad_annotation_pauses_the_trigger_with_the_fix(kind, limits, fix):

@@ -11,7 +11,11 @@ export function triggersSection(status, view) {
     ["State", "state", stateBadge],
     ["Subscriber", "wide", (row) => row.subscriber && code(row.subscriber)],
     ["Delivered", "number", (row) => count(row.delivered)],
-    ["Backlog", "number", (row) => [count(row.backlog), row.oldest && quiet(`oldest ${duration(status.time - row.oldest)}`)]],
+    ["Backlog", "number", (row) => [
+      count(row.backlog),
+      row.oldest && quiet(`oldest ${duration(status.time - row.oldest)}`),
+      row.dropped ? quiet(`${number(row.dropped)} dropped`) : null,
+    ]],
     ["Dead letters", "number", (row) => count(row.dead_lettered, "warning")],
     ["Parked", "number", (row) => count(row.parked, "warning")],
   ];

@@ -74,6 +74,7 @@ class SavedQueue:
         if self._without_row.pop(entry.position, None) is None:
             self.in_flight.discard(entry.position)
             self.changes[entry.position] = None
+            self._save_soon()
 
     def requeue(self, entry: Entry, progress: Progress | None, seconds: float) -> None:
         self._change(Row(entry.position, len(entry.record), self._clock.steady() + seconds, progress))

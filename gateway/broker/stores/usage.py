@@ -1,5 +1,6 @@
 """What a store reports about the events in it."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -11,6 +12,16 @@ class Amount:
 
     def __add__(self, other: "Amount") -> "Amount":
         return Amount(self.events + other.events, self.size + other.size)
+
+    def __sub__(self, other: "Amount") -> "Amount":
+        return Amount(self.events - other.events, self.size - other.size)
+
+    def times(self, factor: float) -> "Amount":
+        return Amount(math.ceil(self.events * factor), math.ceil(self.size * factor))
+
+    @property
+    def is_positive(self) -> bool:
+        return self.events > 0 and self.size > 0
 
 
 @dataclass(frozen=True, slots=True)

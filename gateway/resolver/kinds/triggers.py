@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Iterable
+from contextlib import suppress
 from types import MappingProxyType
 from typing import Any, NamedTuple, TypeVar
 
@@ -198,6 +199,11 @@ class HubReaderKind(Kind[T]):
         elif hub.store_class and hub.plan:
             group = hub.store_class.group_name(hub.plan.store, key.name)
         trigger = TriggerPlan(self.plan_name(key), group, start=self.start(resource, hub, scope))
+        # A mistake in the annotations leaves the default, which loses nothing.
+        with suppress(InvalidSetting):
+            trigger = structs.replace(
+                trigger, drops_oldest=trigger_annotations_of(resource.metadata).drops_oldest
+            )
         filters = (
             _last_filters(trigger, hub, scope) if isinstance(resource, Rejected) else self.filters(resource)
         )

@@ -1,7 +1,9 @@
 """What the cap counts, whose events it refuses, and how a full store drains.
 
-Kafka is left out, because its backlog stays in the topic under Kafka's own retention.
+Kafka is mostly left out, because its backlog stays in the topic under Kafka's own retention.
 """
+
+import pytest
 
 from tests.support.brokers import (
     NO_ADDRESS,
@@ -120,3 +122,18 @@ def test_the_file_shrinks_when_a_backlog_has_drained(serve, sink, kit, database)
     gateway.reload([*broker, kit.trigger("t", sink.url)])
     sink.wait_for(48)
     eventually(lambda: database.stat().st_size < 16 * MIB)
+
+
+@pytest.mark.parametrize("subscriber", ["down", "with no address"])
+def test_a_dead_trigger_that_is_expendable_never_has_a_producer_refused(serve, sink, kit, subscriber):
+    sink.answer = lambda received: 503 if received.target == "/spare" else 202
+    expendable = {"cloudevents-gateway/when-full": "drop-oldest"}
+    spare = kit.trigger("spare", f"{sink.url}/spare" if subscriber == "down" else NO_ADDRESS, expendable)
+    gateway = serve([*kit.broker(cap_of(100)), spare, kit.trigger("healthy", f"{sink.url}/healthy")])
+    for batch in range(1, 13):
+        assert kit.post_batch(gateway, range(batch * 20, batch * 20 + 20)) == 202
+        eventually(lambda batch=batch: len(sink.at("/healthy")) == batch * 20)
+    if kit.store != "Kafka":
+        eventually(lambda: finished(gateway, outcome="dropped", trigger=kit.label("spare")) >= 150)
+        assert eventually(lambda: gateway.logged("oldest events dropped"))[0]["trigger"] == kit.label("spare")
+    assert (gateway.logged("store is full"), gateway.metric("gateway_lost_events_total")) == ([], 0)

@@ -80,6 +80,7 @@ class KafkaStore:
         self._has_fetched = asyncio.Event()
         self._trigger_names: dict[str, str] = {}
         self._longest_backlog = 0
+        self._expendable: set[str] = set()
 
     def configure(self, capacity: Capacity, triggers: Sequence[TriggerPlan]) -> None:
         names = {trigger.group: trigger.name for trigger in triggers}
@@ -94,6 +95,7 @@ class KafkaStore:
             self._groups[trigger.group].edits.update(trigger)
         self._shared_consumer.look_for({self._groups[each.group].watch: each.filters for each in triggers})
         self._trigger_names = names
+        self._expendable = {trigger.group for trigger in triggers if trigger.drops_oldest}
         wanted = {trigger.group: trigger.start for trigger in triggers}
         if wanted != self._registration.wanted or any(
             each.edits.needs_ends for each in self._groups.values()
@@ -166,7 +168,8 @@ class KafkaStore:
         parked = await self.parked.measure()
         # No filter has seen most of a backlog, so at a cap all of it counts against every event.
         self._longest_backlog = max((each.events for each in backlogs.values()), default=0)
-        total = sum(parked.values(), self._size.measure(self._longest_backlog))
+        counted = max((backlogs[name].events for name in backlogs.keys() - self._expendable), default=0)
+        total = sum(parked.values(), self._size.measure(counted))
         return Usage(
             total=total,
             unread=total,
