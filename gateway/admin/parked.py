@@ -38,7 +38,11 @@ def parked_routes(actions: ParkedEventActions) -> Blueprint:
         # A blank value that was left out would widen the selection.
         query = dict(request.get_query_args(keep_blank_values=True))
         try:
-            return json(await actions.step(_ACTIONS[request.method], query))
+            return json(
+                await actions.step(
+                    "drop backlog" if request.path == "/backlog" else _ACTIONS[request.method], query
+                )
+            )
         except OSError as error:
             return text(str(error), status=503)
         except (KeyError, ValueError):
@@ -47,4 +51,5 @@ def parked_routes(actions: ParkedEventActions) -> Blueprint:
             )
 
     routes.add_route(parked, "/parked", methods=list(_ACTIONS))
+    routes.add_route(parked, "/backlog", methods=["DELETE"], name="backlog")
     return routes

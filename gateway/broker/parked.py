@@ -1,4 +1,4 @@
-"""Lists, replays and drops parked events and the backlogs of removed triggers, a bounded step at a time."""
+"""Lists, replays and drops parked events and triggers' backlogs, a bounded step at a time."""
 
 import asyncio
 import math
@@ -16,18 +16,23 @@ from gateway.broker.broker import Broker
 from gateway.broker.brokers import Brokers
 from gateway.broker.delivery import BoundTrigger
 from gateway.broker.excerpts import reason_with_excerpt
+from gateway.broker.memory import READ_BYTES
 from gateway.broker.message import Message, name_in_record
 from gateway.broker.services import BrokerServices
 from gateway.broker.stores import records
 from gateway.broker.stores.errors import StoreError
 from gateway.broker.stores.records import Parked
 from gateway.broker.stores.store import ParkedList
+from gateway.broker.stores.usage import Amount
+from gateway.broker.trigger import TriggerRunner
 from gateway.filters.dialects import compile_all
 from gateway.telemetry.trigger_recorder import TriggerRecorder
 from gateway.values.trigger_names import is_name_of
 
 # Begins the id of an event in a removed trigger's backlog. Those are listed after the parked ones.
 _STRANDED = "backlog:"
+_BY_AN_OPERATOR = "an operator dropped it"
+_WAITED = "it waited in the backlog"
 _STEP_SECONDS = 10
 _LONGEST_PAUSE_SECONDS = 600
 
@@ -92,10 +97,32 @@ class ParkedEvents:
             return {"events": [], "next": None}
         if broker is None:
             raise KeyError(label)
+        if action == "drop backlog":
+            return await self._drop_a_page_of_backlog(broker, query)
         async with (
             self._replaying.setdefault(broker, asyncio.Lock()) if action == "replay" else nullcontext()
         ):
             return await self._handle_a_page(broker, action, query)
+
+    async def _drop_a_page_of_backlog(self, broker: Broker, query: Mapping[str, str]) -> dict[str, Any]:
+        """Drop at most as many events as waited at the first step, or newer ones would go on for ever."""
+        name, after = query["trigger"], query.get("after")
+        runners = broker.dispatcher.runners.values()
+        runner = next((each for each in runners if is_name_of(name, each.trigger.plan.name)), None)
+        if runner is None:
+            after = after if after and after.startswith(_STRANDED) else _STRANDED
+            return await self._handle_a_page(broker, "drop", {**query, "after": after})
+        left = int(after) if after else await _backlog_of(broker, runner)
+        give_up = monotonic() + _STEP_SECONDS
+        # Events that the trigger has yet to read are part of its backlog, but can only be dropped after that.
+        while not (
+            entries := await runner.drop_oldest(Amount(left, READ_BYTES), _BY_AN_OPERATOR) if left else []
+        ):
+            stay = min(left, await _backlog_of(broker, runner))
+            if stay <= runner.attempts_in_flight or monotonic() > give_up:
+                return {"events": [], "next": None, "left": stay}
+        dropped = [Parked(runner.trigger.plan.name, _WAITED, each.stored_at, each.record) for each in entries]
+        return {"events": [_describe(_STRANDED, each) for each in dropped], "next": str(left - len(entries))}
 
     async def _handle_a_page(self, broker: Broker, action: str, query: Mapping[str, str]) -> dict[str, Any]:
         selection = _Selection(
@@ -130,7 +157,7 @@ class ParkedEvents:
             for entry, stored in page:
                 if entry in handled:
                     recorder = broker.monitor.recorder.trigger(handled[entry]["trigger"])
-                    recorder.dropped(name_in_record(stored.record))
+                    recorder.dropped(name_in_record(stored.record), _BY_AN_OPERATOR)
         return {"events": list(handled.values()), "next": after}
 
     def _trigger_for(self, broker: Broker, parked: Parked, named: str | None) -> BoundTrigger | str:
@@ -171,11 +198,16 @@ class ParkedEvents:
         return _NotReplayed(failed.failure.reason, reason_with_excerpt(failed.failure, trigger.plan))
 
 
+async def _backlog_of(broker: Broker, runner: TriggerRunner) -> int:
+    await broker.monitor.measure_again()
+    return broker.monitor.trigger_states()[runner.trigger.plan.name].backlog
+
+
 async def _next_page(broker: Broker, after: str | None) -> tuple[ParkedList, str, list[tuple[str, Parked]]]:
     """Return the next events, with their list and the prefix of their ids."""
     store = broker.store
     if after and after.startswith(_STRANDED):
-        return store.stranded, _STRANDED, await store.stranded.page(after.removeprefix(_STRANDED))
+        return store.stranded, _STRANDED, await store.stranded.page(after.removeprefix(_STRANDED) or None)
     if page := await store.parked.page(after):
         return store.parked, "", page
     return store.stranded, _STRANDED, await store.stranded.page(None)

@@ -109,13 +109,19 @@ def replay(**flags: Any) -> None:
 @parked.command()
 @_selection
 @click.option("--all", is_flag=True, help="Drop every parked event.")
+@click.option(
+    "--backlog", is_flag=True, help="Drop the events that wait for --trigger, and not its parked ones."
+)
 def drop(**flags: Any) -> None:
-    """Delete parked events for good.
+    """Delete parked events, or a trigger's backlog, for good.
 
     \b
     Example:
       gateway parked drop --until 7d
+      gateway parked drop --trigger shop/payments --backlog
     """
+    if flags["backlog"] and (flags["all"] or list(_selected(flags)) != ["trigger"]):
+        raise click.UsageError("--backlog needs --trigger, and takes no --since, --until or --all.")
     if not flags["all"] and not _selected(flags):
         raise click.UsageError("Select with --trigger, --since or --until, or say --all.")
     click.echo(f"Dropped: {_handle('DELETE', flags).total()}.", err=True)
@@ -164,6 +170,7 @@ def _events(method: str, flags: dict[str, Any]) -> Iterator[dict[str, Any]]:
         {"until": time.time()} | _selected(flags) | ({"to": flags["to"]} if flags.get("to") else {})
     )
     url = f"http://127.0.0.1:{flags['admin_port']}"
+    path = "/backlog" if flags.get("backlog") else "/parked"
     problems = []
     try:
         with httpx.Client(base_url=url, timeout=900, trust_env=False) as client:
@@ -173,7 +180,7 @@ def _events(method: str, flags: dict[str, Any]) -> Iterator[dict[str, Any]]:
             has_found_any = False
             for broker in client.get("/brokers").raise_for_status().json():
                 try:
-                    for event in _events_of(broker, client, method, selection):
+                    for event in _events_of(broker, client, method, path, selection):
                         has_found_any = True
                         yield event
                 except httpx.HTTPStatusError as error:
@@ -203,12 +210,16 @@ def _require_known(flag: str, name: str, triggers: list[str]) -> None:
 
 
 def _events_of(
-    broker: str, client: httpx.Client, method: str, selection: dict[str, Any]
+    broker: str, client: httpx.Client, method: str, path: str, selection: dict[str, Any]
 ) -> Iterator[dict[str, Any]]:
     query = {**selection, "broker": broker}
     while True:
-        step = client.request(method, "/parked", params=query).raise_for_status().json()
+        step = client.request(method, path, params=query).raise_for_status().json()
         yield from ({"broker": broker, **event} for event in step["events"])
+        if left := step.get("left"):
+            click.echo(
+                f"Not dropped: {left}. They are being sent, or this instance has not read them.", err=True
+            )
         if step["next"] is None:
             return
         query["after"] = step["next"]

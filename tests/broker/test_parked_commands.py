@@ -57,6 +57,12 @@ def operator(running):
     operator.run("drop", "--all")
 
 
+@pytest.mark.parametrize("flags", [[], ["--all"], ["--trigger", "payments", "--since", "1h"]])
+def test_a_backlog_is_dropped_only_for_one_trigger_and_whole(operator, flags):
+    result = operator.run("drop", "--backlog", *flags)
+    assert (result.exit_code, "--backlog needs --trigger" in result.stderr) == (2, True)
+
+
 @pytest.mark.parametrize("action", ["list", "replay", "drop"])
 def test_an_unknown_trigger_is_an_error_with_the_nearest_name(operator, action):
     result = operator.run(action, "--trigger", "paymnets")

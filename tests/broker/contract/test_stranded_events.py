@@ -6,7 +6,15 @@ import pytest
 
 from tests.rigs import manifests
 from tests.rigs.programs import free_port
-from tests.support.brokers import NO_ADDRESS, RETRY_FOR_EVER, RETRY_IN_AN_HOUR, finished, of_type, on_stores
+from tests.support.brokers import (
+    NO_ADDRESS,
+    RETRY_FOR_EVER,
+    RETRY_IN_AN_HOUR,
+    failed_attempts,
+    finished,
+    of_type,
+    on_stores,
+)
 from tests.support.plans import placed
 from tests.support.waiting import eventually
 
@@ -153,3 +161,40 @@ def test_a_mistyped_address_that_is_corrected_leaves_no_backlog_in_the_metrics(s
     assert gateway.metric("gateway_trigger_parked_events", broker=former) == 0
     assert not gateway.logged("events stay in a closed store")
     eventually(lambda: kit.held(gateway, "old") == (1, 1))
+
+
+def test_drop_backlog_drops_and_counts_what_waits_for_that_trigger_alone(serve, sink, kit):
+    sink.answer = lambda received: 400 if received.id == "parked" else 503
+    triggers = [kit.trigger(name, f"{sink.url}/{name}", delivery=RETRY_IN_AN_HOUR) for name in ("t", "other")]
+    gateway = serve([*kit.broker(), *triggers])
+    assert kit.post_batch(gateway, ["parked", *range(600)]) == 202
+    eventually(lambda: failed_attempts(gateway, trigger=kit.label("t")) == 601)
+    eventually(lambda: kit.held(gateway, "t") == (600, 1))
+
+    dropped = gateway.parked("drop", "--trigger", kit.label("t"), "--backlog")
+    assert sorted(int(each["id"]) for each in dropped) == list(range(600))
+    eventually(lambda: (kit.held(gateway, "t"), kit.held(gateway, "other")) == ((0, 1), (600, 1)))
+    assert finished(gateway, outcome="dropped") == 600
+
+
+@on_stores("Embedded", "Redis")
+def test_drop_backlog_lets_producers_in_again_and_works_for_a_paused_or_removed_trigger(serve, sink, kit):
+    broker = kit.broker({"cloudevents-gateway/max-events": "20"})
+    gateway = serve([*broker, kit.trigger("paused", NO_ADDRESS), kit.trigger("gone", NO_ADDRESS)])
+    assert (kit.post_batch(gateway, range(20)), kit.post(gateway, "refused")) == (202, 503)
+    gateway.reload([*broker, kit.trigger("paused", NO_ADDRESS)])
+    eventually(lambda: len(gateway.parked_events()) == 20)
+    for name in ("gone", "paused"):
+        assert len(gateway.parked("drop", "--trigger", kit.label(name), "--backlog")) == 20
+    eventually(lambda: kit.post_batch(gateway, range(20)) == 202)
+
+
+@on_stores("Embedded")
+def test_after_its_backlog_is_dropped_an_ordered_trigger_goes_on_at_once(serve, sink, kit):
+    sink.answer = lambda received: 202 if received.id == "later" else 503
+    gateway = serve([*kit.broker(), kit.trigger("t", sink.url, ordered=True, delivery=RETRY_IN_AN_HOUR)])
+    assert kit.post_batch(gateway, range(5)) == 202
+    eventually(lambda: failed_attempts(gateway))
+    assert len(gateway.parked("drop", "--trigger", kit.label("t"), "--backlog")) == 5
+    assert kit.post(gateway, "later") == 202
+    eventually(lambda: sink.ids == ["0", "later"])
