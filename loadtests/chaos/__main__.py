@@ -18,12 +18,13 @@ from loadtests.chaos import faults
 from loadtests.chaos.events import BROKERS, KAFKA_SERVERS, SMALL_BROKERS
 from loadtests.chaos.full_store import fill
 from loadtests.chaos.ledger import Ledger
-from loadtests.chaos.mesh import Mesh
+from loadtests.chaos.mesh import NAMESPACE, Mesh
 from loadtests.chaos.mock_cluster import MockCluster
 from loadtests.chaos.producers import Allowance, produce
 from loadtests.chaos.real_cluster import RealCluster
 from loadtests.chaos.replicated_redis import ReplicatedRedis
 from loadtests.chaos.subscriber import Subscriber
+from loadtests.chaos.triggers import TRIGGERS, Role
 from tests.rigs.programs import free_port
 
 # The gauges are measured each second, so one reading may be from before the last event.
@@ -60,7 +61,7 @@ async def run(work: Path, flags: argparse.Namespace) -> Ledger:
                     _inflict(schedule, ledger, allowance, flags.events),
                     *(fill(mesh, ledger, subscriber, broker, flags.outage) for broker in to_fill),
                 )
-                await _backlogs_empty(mesh)
+                await _backlogs_empty(mesh, ledger)
         except TimeoutError:
             if not time_limit.expired():
                 raise
@@ -104,18 +105,26 @@ async def _inflict(
     allowance.raise_to(events)
 
 
-async def _backlogs_empty(mesh: Mesh) -> None:
+async def _backlogs_empty(mesh: Mesh, ledger: Ledger) -> None:
+    """Wait for every backlog to empty. The events that always fail are dropped once the good ones are in."""
     quiet = 0
+    mixed = [trigger for trigger in TRIGGERS.values() if trigger.role is Role.MIXED]
     async with httpx.AsyncClient(trust_env=False, timeout=30) as client:
         while quiet < _QUIET_READINGS:
             await asyncio.sleep(1)
             text = (await client.get(f"http://127.0.0.1:{mesh.admin_port}/metrics")).text
-            values = {
-                family.name: [sample.value for sample in family.samples]
-                for family in text_string_to_metric_families(text)
+            samples = {family.name: family.samples for family in text_string_to_metric_families(text)}
+            is_up = [each.value for each in samples["gateway_store_up"]] == [1] * len(BROKERS)
+            behind = {
+                each.labels["trigger"].removeprefix(f"{NAMESPACE}/")
+                for each in samples["gateway_trigger_backlog_events"]
+                if each.value
             }
-            is_up = values["gateway_store_up"] == [1] * len(BROKERS)
-            quiet = quiet + 1 if is_up and not any(values["gateway_trigger_backlog_events"]) else 0
+            for trigger in mixed:
+                if is_up and trigger.name in behind and not ledger.good_events_wait(trigger):
+                    dropped = await asyncio.to_thread(mesh.drop_backlog, trigger.name)
+                    ledger.accounts[trigger.name].still_waiting |= dropped
+            quiet = quiet + 1 if is_up and not behind else 0
 
 
 parser = argparse.ArgumentParser(prog="python -m loadtests.chaos", description=__doc__)

@@ -97,6 +97,11 @@ def data_of(number: int) -> bytes:
     return b'{"n":  %d.0, "check": "%s"}' % (number, check)
 
 
+def always_fails(number: int) -> bool:
+    """Return whether a MIXED trigger's subscriber responds with 500 to this event, as to nine in ten."""
+    return number // 100 % 10 != 0
+
+
 def gets_reply(number: int) -> bool:
     return number % 10 == 3
 

@@ -12,6 +12,7 @@ from loadtests.chaos.mesh import Mesh
 from loadtests.chaos.mock_cluster import MockCluster
 from loadtests.chaos.real_cluster import RealCluster
 from loadtests.chaos.replicated_redis import ReplicatedRedis
+from loadtests.chaos.stepping_clock import BACK_AN_HOUR, EIGHT_DAYS_AHEAD_OR_BACK
 from loadtests.chaos.subscriber import Mood, Subscriber
 
 _SECONDS = 1.5
@@ -74,10 +75,17 @@ def of_the_mesh(mesh: Mesh, subscriber: Subscriber) -> dict[str, Fault]:
         mesh.processes[name].wait(60)
         mesh.start(name)
 
-    def upset(mood: Mood) -> None:
+    def upset(mood: Mood, seconds: float = _SECONDS) -> None:
         subscriber.mood = mood
-        time.sleep(_SECONDS)
+        time.sleep(seconds)
         subscriber.mood = "well"
+
+    def step_the_clock(*steps: signal.Signals) -> None:
+        """The subscriber fails before and after the step, so that retries are waiting."""
+        for each in steps:
+            upset("fails", _SECONDS / 3)
+            mesh.processes["broker"].send_signal(each)
+        upset("fails", _SECONDS / 3)
 
     def change_password() -> None:
         mesh.password += "+"
@@ -94,6 +102,10 @@ def of_the_mesh(mesh: Mesh, subscriber: Subscriber) -> dict[str, Fault]:
         "the subscriber stalls": Fault(partial(upset, "stalls")),
         "the subscriber resets": Fault(partial(upset, "resets")),
         "the subscriber fails": Fault(partial(upset, "fails")),
+        "the clock steps back an hour": Fault(partial(step_the_clock, BACK_AN_HOUR)),
+        "the clock is eight days ahead for a moment": Fault(
+            partial(step_the_clock, EIGHT_DAYS_AHEAD_OR_BACK, EIGHT_DAYS_AHEAD_OR_BACK)
+        ),
         "the password changes": Fault(change_password),
         "the triggers are edited": Fault(edit_triggers),
     }

@@ -15,6 +15,8 @@ class Account:
     delivered: set[int] = field(default_factory=set)
     dead_lettered: set[int] = field(default_factory=set)
     parked: set[int] = field(default_factory=set)
+    still_waiting: set[int] = field(default_factory=set)
+    """Those that were in its backlog at the end."""
     replied_to: set[int] = field(default_factory=set)
     reordered: set[int] = field(default_factory=set)
     """Those that first arrived after a later event of their key. A repeat may come at any time."""
@@ -38,16 +40,28 @@ class Ledger:
     """Why the run itself went wrong, whatever became of the events."""
     answers: Counter[int | str] = field(default_factory=Counter)
 
-    def arrived(
-        self, trigger: Trigger, attributes: Mapping[str, str], data: bytes, is_dead_letter: bool
-    ) -> None:
-        """Record an event that the trigger's subscriber or dead-letter sink has taken."""
+    def check_unaltered(self, trigger: Trigger, attributes: Mapping[str, str], data: bytes) -> None:
         number = int(attributes["id"])
         if trigger.role is Role.REPLIES:
             sent_attributes, sent_data = events.reply_to(number)
         else:
             sent_attributes, sent_data = events.attributes_of(number), events.data_of(number)
         self.altered += data != sent_data or not sent_attributes.items() <= attributes.items()
+
+    def good_events_wait(self, trigger: Trigger) -> bool:
+        """Return whether a MIXED trigger has yet to deliver an event that does not always fail."""
+        good = (each for each in self.accepted if trigger.rule(each) and not events.always_fails(each))
+        return any(
+            events.broker_of(each) == trigger.broker
+            for each in set(good) - self.accounts[trigger.name].delivered
+        )
+
+    def arrived(
+        self, trigger: Trigger, attributes: Mapping[str, str], data: bytes, is_dead_letter: bool
+    ) -> None:
+        """Record an event that the trigger's subscriber or dead-letter sink has taken."""
+        self.check_unaltered(trigger, attributes, data)
+        number = int(attributes["id"])
         account = self.accounts[trigger.name]
         place = account.dead_lettered if is_dead_letter else account.delivered
         if trigger.role is Role.KEYED and number not in place and (key := events.key_of(number)):
@@ -81,6 +95,8 @@ class Ledger:
             "delivered by rare lane": self._delivered_to(Role.RARE),
             "delivered by key": self._delivered_to(Role.KEYED),
             "delivered after the outage": self._delivered_to(Role.OUTAGE),
+            "delivered among failing": self._delivered_to(Role.MIXED),
+            "failing and still waiting": sum(len(each.still_waiting - each.delivered) for each in accounts),
             "replies delivered": self._delivered_to(Role.REPLIES),
             "duplicated": self.duplicated,
             "dead-lettered": sum(len(account.dead_lettered) for account in accounts),
@@ -112,7 +128,7 @@ class Ledger:
 
     def _wrong_at(self, trigger: Trigger, accepted_by_its_broker: set[int]) -> dict[str, set[int]]:
         account = self.accounts[trigger.name]
-        finished = account.delivered | account.given_up
+        finished = account.delivered | account.given_up | account.still_waiting
         if trigger.role is Role.REPLIES:
             # The broker may never have read the reply to an event that it then gave up on.
             origin = self.accounts[trigger.broker]

@@ -17,7 +17,7 @@ from tests.rigs.programs import GATEWAY, free_port, running
 USER = "shop"
 # Kafka's topics and groups are named after the namespace, so no run meets those of an earlier one.
 NAMESPACE = f"chaos-{secrets.token_hex(4)}"
-_HASTY_GATEWAY = (sys.executable, "-m", "loadtests.chaos.hasty_gateway")
+_WITH_A_STEPPING_CLOCK = (sys.executable, "-m", "loadtests.chaos.stepping_clock")
 _SMALL_CAP = {"cloudevents-gateway/max-size": "64KiB"}
 _UNTIL_DELIVERED = {"retry": 1000, "backoffPolicy": "constant", "backoffDelay": "PT0.5S", "timeout": "PT1S"}
 # A key's events wait for each retry, so these come sooner.
@@ -46,7 +46,8 @@ class Mesh(ExitStack):
         self._work, self._subscriber_url = work, subscriber_url
         edge = (*GATEWAY, "serve", "-f", work / "edge.yaml", "--port", self.port, "--admin-port", free_port())
         broker = (
-            *(_HASTY_GATEWAY if acknowledge_early else GATEWAY),
+            *_WITH_A_STEPPING_CLOCK,
+            "loadtests.chaos.hasty_gateway" if acknowledge_early else "gateway",
             *("serve", "-f", work / "broker.yaml", "--data-dir", work / "data", "--port", free_port()),
             *("--internal-port", self.broker_port, "--admin-port", self.admin_port),
         )
@@ -94,7 +95,7 @@ class Mesh(ExitStack):
             }
         elif trigger.role is Role.KEYED:
             spec["delivery"] = _SOON_AGAIN
-        elif trigger.role is not Role.OUTAGE:
+        elif trigger.role not in (Role.OUTAGE, Role.MIXED):
             spec["delivery"] = _UNTIL_DELIVERED
         manifest = manifests.trigger(trigger.name, trigger.broker, url, **spec)
         if trigger.role is Role.KEYED and not self._ignore_keys:
@@ -103,7 +104,16 @@ class Mesh(ExitStack):
 
     def parked(self) -> list[tuple[str, int]]:
         """Return the trigger's name and the number of each parked event."""
-        command = [*GATEWAY, "parked", "list", "-o", "json", f"--admin-port={self.admin_port}"]
+        return self._events_from("list")
+
+    def drop_backlog(self, trigger: str) -> set[int]:
+        """Drop what waits for the trigger, and return the numbers."""
+        return {
+            number for _, number in self._events_from("drop", f"--trigger={NAMESPACE}/{trigger}", "--backlog")
+        }
+
+    def _events_from(self, *arguments: str) -> list[tuple[str, int]]:
+        command = [*GATEWAY, "parked", *arguments, "-o", "json", f"--admin-port={self.admin_port}"]
         lines = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.splitlines()
         return [
             (each["trigger"].removeprefix(f"{NAMESPACE}/"), int(each["id"]))

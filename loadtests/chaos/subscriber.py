@@ -9,7 +9,7 @@ import re
 import time
 from typing import Literal
 
-from loadtests.chaos.events import gets_reply, reply_to
+from loadtests.chaos.events import always_fails, gets_reply, reply_to
 from loadtests.chaos.ledger import Ledger
 from loadtests.chaos.triggers import TRIGGERS, Role, Trigger
 
@@ -66,6 +66,9 @@ class Subscriber:
         refuses_each = _DEAD_LETTER_SINK_REFUSES_EACH if is_dead_letter else _SUBSCRIBER_REFUSES_EACH
         if trigger.role is Role.MAIN and number % refuses_each == 0:
             return _EMPTY_RESPONSE % 400
+        if trigger.role is Role.MIXED and always_fails(number):
+            self._ledger.check_unaltered(trigger, attributes, data)
+            return _EMPTY_RESPONSE % 500
         if (
             trigger.role is Role.KEYED
             and number % _KEYED_FAILS_ONCE_EACH == 0

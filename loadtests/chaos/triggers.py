@@ -20,6 +20,8 @@ class Role(Enum):
     """Gets the events that have a key, and is ordered by it. The run has one replica, as Redis needs."""
     OUTAGE = auto()
     """Has no `delivery`, and its subscriber is down for a long time."""
+    MIXED = auto()
+    """Has no `delivery`, and most of its events always fail. They must still be waiting at the end."""
     STALLED = auto()
     """Its subscriber stalls until its broker's store has been full for a while."""
     REPLIES = auto()
@@ -52,6 +54,8 @@ def _triggers() -> Iterator[Trigger]:
         yield _replies(broker)
         tenth = [numbered, {"suffix": {"id": "7"}}]
         yield Trigger(f"{broker}-outage", broker, Role.OUTAGE, tenth, lambda n: n % 10 == 7)
+        hundredth = [numbered, {"suffix": {"id": "59"}}]
+        yield Trigger(f"{broker}-mixed", broker, Role.MIXED, hundredth, lambda n: n % 100 == 59)
         keyed = [{"prefix": {"partitionkey": "key-"}}]
         yield Trigger(f"{broker}-keyed", broker, Role.KEYED, keyed, lambda n: key_of(n) is not None)
         yield from (_lane(broker, lane, Role.LANE) for lane in range(LANES[broker]))

@@ -26,7 +26,6 @@ def chaos(*flags):
 
 @pytest.mark.second_tier
 def test_every_fault_once_loses_nothing():
-    # In this seed's order, Kafka's consumers rejoin during other faults, which saves about 20 s.
     status, ledger = chaos("--events=7000", "--outage=3", "--seed=1563")
     assert (status, ledger["accepted"], ledger["lost"], ledger["altered"]) == (0, 7000, 0, 0)
     for store, share in {"embedded": 3000, "redis": 3000, "kafka": 1000}.items():
@@ -37,6 +36,7 @@ def test_every_fault_once_loses_nothing():
     assert (ledger["delivered by key"], ledger["reordered"]) == (1050, 0)
     assert ledger["large events accepted"] == 6
     assert ledger["delivered after the outage"] == 700
+    assert (ledger["delivered among failing"], ledger["failing and still waiting"]) == (7, 63)
     assert ledger["refused by full stores"] >= 2
 
 
