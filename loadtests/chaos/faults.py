@@ -12,8 +12,8 @@ from loadtests.chaos.mesh import Mesh
 from loadtests.chaos.mock_cluster import MockCluster
 from loadtests.chaos.real_cluster import RealCluster
 from loadtests.chaos.replicated_redis import ReplicatedRedis
-from loadtests.chaos.stepping_clock import BACK_AN_HOUR, EIGHT_DAYS_AHEAD_OR_BACK
 from loadtests.chaos.subscriber import Mood, Subscriber
+from tests.rigs.stepping_clock import BACK_AN_HOUR, EIGHT_DAYS_AHEAD_OR_BACK
 
 _SECONDS = 1.5
 # The gateway's consumers have a session of 10 s.

@@ -3,7 +3,6 @@
 import json
 import secrets
 import subprocess
-import sys
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
@@ -13,11 +12,11 @@ from loadtests.chaos.events import SMALL_BROKERS, STORES
 from loadtests.chaos.triggers import TRIGGERS, Role, Trigger
 from tests.rigs import manifests
 from tests.rigs.programs import GATEWAY, free_port, running
+from tests.rigs.stepping_clock import WITH_A_STEPPING_CLOCK
 
 USER = "shop"
 # Kafka's topics and groups are named after the namespace, so no run meets those of an earlier one.
 NAMESPACE = f"chaos-{secrets.token_hex(4)}"
-_WITH_A_STEPPING_CLOCK = (sys.executable, "-m", "loadtests.chaos.stepping_clock")
 _SMALL_CAP = {"cloudevents-gateway/max-size": "64KiB"}
 _UNTIL_DELIVERED = {"retry": 1000, "backoffPolicy": "constant", "backoffDelay": "PT0.5S", "timeout": "PT1S"}
 # A key's events wait for each retry, so these come sooner.
@@ -46,7 +45,7 @@ class Mesh(ExitStack):
         self._work, self._subscriber_url = work, subscriber_url
         edge = (*GATEWAY, "serve", "-f", work / "edge.yaml", "--port", self.port, "--admin-port", free_port())
         broker = (
-            *_WITH_A_STEPPING_CLOCK,
+            *WITH_A_STEPPING_CLOCK,
             "loadtests.chaos.hasty_gateway" if acknowledge_early else "gateway",
             *("serve", "-f", work / "broker.yaml", "--data-dir", work / "data", "--port", free_port()),
             *("--internal-port", self.broker_port, "--admin-port", self.admin_port),

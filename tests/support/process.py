@@ -135,14 +135,14 @@ class Gateway(Program):
 
 
 @contextmanager
-def start_gateway(folder, resources, *flags, **popen):
+def start_gateway(folder, resources, *flags, program=GATEWAY, **popen):
     """`resources` is a list of manifests, or the path of a file or a folder."""
     port, admin_port, internal_port = free_port(), free_port(), free_port()
     file = resources if isinstance(resources, Path) else manifests.write(folder / f"{port}.yaml", resources)
     ports = ("--port", port, "--admin-port", admin_port, "--internal-port", internal_port)
     log = folder / f"{port}.log"
     with running(
-        [*GATEWAY, "serve", "-f", file, *ports, "--data-dir", folder / "data", *flags],
+        [*program, "serve", "-f", file, *ports, "--data-dir", folder / "data", *flags],
         admin_port,
         log,
         **popen,

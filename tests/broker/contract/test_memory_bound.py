@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.brokers import NO_ADDRESS, QUICK_TAKEOVER, finished, ids_at, of_type, on_stores
+from tests.support.brokers import NO_ADDRESS, QUICK_TAKEOVER, Kit, finished, ids_at, of_type, on_stores
 from tests.support.waiting import eventually
 from tests.support.wire import ATTRIBUTES, BATCH
 
@@ -117,3 +117,22 @@ def test_a_backlog_of_small_events_followed_by_large_ones_fits(serve_in_pod, sin
     wait_within_limit(reader, lambda: finished(reader, outcome="delivered") >= 3 * 400)
     assert [len(set(ids_at(sink, f"/{name}"))) for name in "abc"] == [400] * 3
     assert {each.body for each in sink.received if int(each.id) >= 300} == {4 * MIB}
+
+
+@on_stores("Redis")
+@pytest.mark.second_tier
+def test_batches_for_a_frozen_redis_leave_room_for_another_brokers_batch(request, serve, kit, redis_client):
+    other = Kit(request, "Embedded")
+    gateway = serve([*kit.broker(), kit.trigger("t", NO_ADDRESS), *other.broker()])
+    assert kit.post(gateway, "first") == 202
+    body = json.dumps([ATTRIBUTES | {"data": "x" * 8000}] * 1000).encode()
+    server = psutil.Process(redis_client.info()["process_id"])
+    with ThreadPoolExecutor(6) as producers:
+        server.suspend()
+        try:
+            stuck = [producers.submit(gateway.post_inside, kit.path, BATCH, body) for _ in range(6)]
+            eventually(lambda: gateway.metric("gateway_body_bytes") >= 5 * len(body))
+            assert gateway.post_inside(other.path, BATCH, body).status == 202
+            assert not any(each.done() for each in stuck)
+        finally:
+            server.resume()

@@ -6,6 +6,8 @@ import sys
 import time
 from types import FrameType
 
+WITH_A_STEPPING_CLOCK = (sys.executable, "-m", "tests.rigs.stepping_clock")
+"""The start of a command. The name of the module follows."""
 BACK_AN_HOUR, EIGHT_DAYS_AHEAD_OR_BACK = signal.SIGUSR1, signal.SIGUSR2
 
 _true_time_ns = time.time_ns
