@@ -32,5 +32,10 @@ class Clock:
     """Unix time, which can step. It is only for moments that a person or another machine reads."""
     call_later: Callable[[float, Callable[[], None]], Timer] = _call_later
 
+    def wall_ahead(self) -> float:
+        """Return the seconds by which the wall clock has stepped since the start. Back is negative."""
+        # Reading two clocks takes a moment, which is no step.
+        return round(self.wall() - self.steady(), 2)
+
 
 SYSTEM_CLOCK = Clock()

@@ -12,6 +12,7 @@ import msgspec
 
 from gateway.broker.stores import records
 from gateway.broker.stores.batcher import in_parts
+from gateway.broker.stores.sqlite.timeline import NO_OFFSETS, Offsets
 from gateway.broker.stores.store import Entry, NextEntryTooLarge
 from gateway.broker.stores.usage import Amount
 
@@ -37,10 +38,12 @@ class Chunk(NamedTuple):
 
 
 class Chunks:
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: sqlite3.Connection, offsets: Offsets = NO_OFFSETS) -> None:
         self._db = db
+        self._offset = offsets.moments
 
     def insert(self, first: int, row: Sequence[bytes], stored_at: float) -> None:
+        stored_at += self._offset
         values = first, len(row), sum(map(len, row)), stored_at, _encode(row), _checksums(first, row)
         self._db.execute("INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?)", values)
 
@@ -50,9 +53,9 @@ class Chunks:
 
     def between(self, start: int, end: int) -> Iterator[Chunk]:
         """Yield the rows that hold a position from `start` up to `end`, without their records."""
-        query = f"""SELECT first, count, size, stored_at FROM chunks
+        query = f"""SELECT first, count, size, stored_at - :offset FROM chunks
             WHERE first >= {_FIRST_OF_ROW_WITH} AND first < :end AND first + count > :start ORDER BY first"""
-        with closing(self._db.execute(query, {"start": start, "end": end})) as rows:
+        with closing(self._db.execute(query, {"start": start, "end": end, "offset": self._offset})) as rows:
             yield from map(Chunk._make, rows)
 
     def holding(self, position: int) -> Chunk | None:
@@ -128,7 +131,7 @@ class Chunks:
         found, low, high = 1, 1, self.end()
         while low < high:
             row = self._db.execute(query, (middle := (low + high) // 2,)).fetchone()
-            if row and row[1] < time:
+            if row and row[1] < time + self._offset:
                 found = low = row[0]
             else:
                 high = middle

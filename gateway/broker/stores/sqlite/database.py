@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gateway.broker.stores.saved_queue import Changes
-from gateway.broker.stores.sqlite import salvage, schema
+from gateway.broker.stores.sqlite import salvage, schema, timeline
 from gateway.broker.stores.sqlite.chunks import Chunks, in_rows
 from gateway.broker.stores.sqlite.migration import migrate
 from gateway.broker.stores.sqlite.totals import read_totals, start_counting
@@ -16,7 +16,7 @@ from gateway.broker.stores.sqlite.trimming import Trimmer
 from gateway.broker.stores.sqlite.waiting import Waiting
 from gateway.broker.stores.store import FIRST_POSITION, NextEntryTooLarge, Stored
 from gateway.broker.stores.usage import Amount, Backlog, RemovedTrigger, Usage
-from gateway.plan.model import Capacity, Start
+from gateway.plan.model import Capacity
 
 _PAGE_EVENTS = 256
 _PAGE_BYTES = 2 * 1024 * 1024
@@ -25,6 +25,7 @@ _TRIM_DOWN_TO = 0.9
 _FREE_BYTES_KEPT = 8 * 1024 * 1024
 _BYTES_RETURNED_AT_ONCE = 32 * 1024 * 1024
 _ROWS_DROPPED_AT_ONCE = 10_000
+_SECONDS_BETWEEN_NOTES_OF_THE_TIME = 60
 
 
 class Unsaved(NamedTuple):
@@ -35,8 +36,8 @@ class Unsaved(NamedTuple):
     gaps: Mapping[str, tuple[range, int]]
     """By trigger, its gap and the position that the reader has reached in it."""
     rows: Mapping[str, Changes]
-    triggers: Mapping[str, Start] | None
-    """None if they are as before."""
+    triggers: Mapping[str, float | None] | None
+    """Each with the time at which it begins if it is new. None if they are as before."""
 
 
 class Places(NamedTuple):
@@ -49,13 +50,9 @@ class Places(NamedTuple):
 
 
 class Database:
-    def __init__(self, path: Path | None, lowest_end: int) -> None:
+    def __init__(self, path: Path | None, lowest_end: int, now: float) -> None:
         """Open, create or migrate the database. Positions before `lowest_end` are not given out again."""
         self._db = db = schema.connect(path)
-        self.chunks = Chunks(db)
-        self.waiting = Waiting(db)
-        self.triggers = Triggers(db)
-        self._trimmer = Trimmer(db)
         try:
             if (version := schema.version_of(db)) == 0:
                 with schema.transaction(db):
@@ -64,6 +61,13 @@ class Database:
                 with schema.transaction(db):
                     migrate(db)
             salvage.check_bookkeeping(db)
+            with schema.transaction(db):
+                offsets = timeline.resume(db, now)
+            self._saved_at = now
+            self.chunks = Chunks(db, offsets)
+            self.waiting = Waiting(db, offsets)
+            self.triggers = Triggers(db, offsets)
+            self._trimmer = Trimmer(db, offsets)
             start_counting(db)
             self.cursor: int = db.execute("SELECT cursor FROM log_state").fetchone()[0]
             """The reader's position, as last saved."""
@@ -94,9 +98,11 @@ class Database:
         # After a rebuild, the saved cursor can be ahead of the reader's.
         cursor = max(changes.cursor or 0, self.cursor)
         narrowed = {name: each for name, each in changes.gaps.items() if each[0].start != each[1]}
-        if cursor == self.cursor and not (changes.rows or narrowed) and changes.triggers is None:
+        has_changes = cursor != self.cursor or changes.rows or narrowed or changes.triggers is not None
+        if not (has_changes or self._must_note_the_time(now)):
             return
         with schema.transaction(self._db):
+            timeline.note_time(self._db, now)
             finished: set[int] = set()
             for trigger, rows in changes.rows.items():
                 if written := [row for row in rows.values() if row]:
@@ -111,7 +117,7 @@ class Database:
                 self.triggers.narrow(name, gap, reached)
             if changes.triggers is not None:
                 self.triggers.register(changes.triggers, cursor, self.end, now)
-        self.cursor = cursor
+        self.cursor, self._saved_at = cursor, now
 
     def places(self) -> Places:
         return Places(self.end, self.cursor, self.triggers.starts_after(self.cursor), self.triggers.gaps())
@@ -215,6 +221,12 @@ class Database:
                 for name, removed_at in self.triggers.removal_times().items()
             },
             parked=totals.parked,
+        )
+
+    def _must_note_the_time(self, now: float) -> bool:
+        """Whether something in the store is growing older, and the last save was long ago."""
+        return now - self._saved_at >= _SECONDS_BETWEEN_NOTES_OF_THE_TIME and bool(
+            read_totals(self._db).waiting or self.triggers.removal_times()
         )
 
     def _stored_at(self, position: int) -> float:

@@ -33,7 +33,11 @@ class SqliteParked:
         self, database: Database, parked_at: float, position: int, trigger: str
     ) -> list[tuple[str, Parked]]:
         if self._is_of_removed_triggers:
-            rows = database.waiting.stranded_after((trigger, position), _PAGE_EVENTS)
+            step = self._store.clock.wall_ahead()
+            rows = [
+                (name, row._replace(parked_at=(row.parked_at or 0) + step))
+                for name, row in database.waiting.stranded_after((trigger, position), _PAGE_EVENTS)
+            ]
         else:
             rows = database.waiting.parked_after((parked_at, position, trigger), _PAGE_EVENTS)
         page = []

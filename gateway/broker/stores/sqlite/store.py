@@ -43,7 +43,7 @@ class SqliteStore:
         """Without a folder, the store lives in memory."""
         self.on_loss = on_loss
         self.clock = clock
-        self._thread = DatabaseThread(folder, on_loss)
+        self._thread = DatabaseThread(folder, on_loss, clock)
         self.reader = SqliteReader(self._thread, self._save_before_reading, on_loss)
         self.read, self.passed = self.reader.read, self.reader.passed
         self.parked = SqliteParked(self, is_of_removed_triggers=False)
@@ -81,7 +81,9 @@ class SqliteStore:
 
     async def history(self, since: float, until: float, after: str | None) -> list[Stored]:
         position = int(after) if after else None
-        return await self.call(lambda database: database.history(since, until, position))
+        step = self.clock.wall_ahead()
+        found = await self.call(lambda database: database.history(since - step, until - step, position))
+        return [each._replace(stored_at=each.stored_at + step) for each in found]
 
     async def maintain(self) -> Usage:
         capacity, triggers, thread = self._capacity, self._wanted, self._thread
@@ -141,7 +143,7 @@ class SqliteStore:
                 cursor=self.reader.cursor,
                 gaps=self.reader.gaps_to_save(),
                 rows=rows,
-                triggers=None if wanted is self._registered else wanted,
+                triggers=None if wanted is self._registered else self._start_times(),
             )
 
             def write(database: Database) -> Places:
@@ -161,6 +163,19 @@ class SqliteStore:
             self._reads -= 1
             await self.save()
         await self.register_triggers()
+
+    def _start_times(self) -> dict[str, float | None]:
+        """Return the steady time at which each trigger begins if it is new, or None if it names no time."""
+        wall, step = self.clock.wall(), self.clock.wall_ahead()
+
+        def steady_time(start: Start) -> float | None:
+            time = start.bounds[0] if start.after_id and start.bounds else start.time
+            if time is None:
+                return None
+            # A time in the future was read before the clock stepped back, or from another machine's clock.
+            return time - (step if time <= wall else max(step, 0))
+
+        return {group: steady_time(start) for group, start in self._wanted.items()}
 
     def _unsaved_rows(self) -> int:
         return sum(len(queue.changes) for queue in self._queues.values())

@@ -12,6 +12,7 @@ from pathlib import Path
 from time import monotonic
 from typing import TypeVar
 
+from gateway.broker.stores.clock import Clock
 from gateway.broker.stores.errors import StoreFull, StoreUnavailable
 from gateway.broker.stores.sqlite import salvage
 from gateway.broker.stores.sqlite.ballast import Ballast
@@ -28,7 +29,7 @@ _UNWRITABLE = (errno.EROFS, errno.EACCES, errno.EPERM)
 
 
 class DatabaseThread:
-    def __init__(self, folder: Callable[[], Path] | None, on_loss: OnLoss) -> None:
+    def __init__(self, folder: Callable[[], Path] | None, on_loss: OnLoss, clock: Clock) -> None:
         self.disk_is_full = False
         self.trigger_names: Collection[str] = ()
         """A rebuild needs them, since their table may be what is damaged."""
@@ -36,6 +37,7 @@ class DatabaseThread:
         """How often the database has been opened. A rebuild reopens it, and may give the triggers gaps."""
         self._folder = folder
         self._on_loss = on_loss
+        self._clock = clock
         self._executor = ThreadPoolExecutor(1, thread_name_prefix="sqlite")
         self._database: Database | None = None
         self._path: Path | None = None
@@ -119,7 +121,7 @@ class DatabaseThread:
             _check_files(self._path)
             self._ballast = self._ballast or Ballast(self._path.with_name("ballast"))
             salvage.finish_rebuild(self._path)
-        self._database = Database(self._path, self._end_when_closed)
+        self._database = Database(self._path, self._end_when_closed, self._clock.steady())
         self.openings += 1
         return self._database
 

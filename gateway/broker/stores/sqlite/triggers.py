@@ -8,22 +8,25 @@ import sqlite3
 from collections.abc import Mapping
 
 from gateway.broker.stores.sqlite.chunks import Chunks
+from gateway.broker.stores.sqlite.timeline import NO_OFFSETS, Offsets
 from gateway.broker.stores.sqlite.waiting import Waiting
-from gateway.plan.model import Start
 
 
 class Triggers:
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: sqlite3.Connection, offsets: Offsets = NO_OFFSETS) -> None:
         self._db = db
-        self._chunks = Chunks(db)
-        self._waiting = Waiting(db)
+        self._chunks = Chunks(db, offsets)
+        self._waiting = Waiting(db, offsets)
+        self._offset = offsets.ages
 
-    def register(self, wanted: Mapping[str, Start], cursor: int, end: int, now: float) -> None:
-        """Add, remove and restore triggers, with the reader at `cursor` and the log ending at `end`."""
+    def register(self, wanted: Mapping[str, float | None], cursor: int, end: int, now: float) -> None:
+        """Add, remove and restore triggers, with the reader at `cursor` and the log ending at `end`.
+
+        `wanted` has the steady time at which each begins if it is new, or None for the end of the log.
+        """
         known = dict(self._db.execute("SELECT name, removed_at FROM triggers").fetchall())
-        for name, start in wanted.items():
+        for name, time in wanted.items():
             if name not in known:
-                time = start.bounds[0] if start.after_id and start.bounds else start.time
                 first = end if time is None else min(self._chunks.position_at(time), end)
                 self.add(name, max(first, cursor))
                 self.add_gap(name, first, cursor)
@@ -48,7 +51,7 @@ class Triggers:
                 self._waiting.add_unfiltered(name, entries, now)
         self._db.execute("DELETE FROM gaps WHERE trigger = ?", (name,))
         self._db.execute("INSERT INTO gaps VALUES (?, ?, NULL)", (name, end))
-        self._db.execute("UPDATE triggers SET removed_at = ? WHERE name = ?", (now, name))
+        self._db.execute("UPDATE triggers SET removed_at = ? WHERE name = ?", (now + self._offset, name))
 
     def forget(self, name: str) -> None:
         self._db.execute("DELETE FROM gaps WHERE trigger = ?", (name,))
@@ -60,8 +63,8 @@ class Triggers:
         )
 
     def removal_times(self) -> dict[str, float]:
-        query = "SELECT name, removed_at FROM triggers WHERE removed_at IS NOT NULL"
-        return dict(self._db.execute(query).fetchall())
+        query = "SELECT name, removed_at - ? FROM triggers WHERE removed_at IS NOT NULL"
+        return dict(self._db.execute(query, (self._offset,)).fetchall())
 
     def add_gap(self, name: str, start: int, end: int) -> None:
         if start < end:

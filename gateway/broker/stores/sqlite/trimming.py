@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from itertools import islice
 
 from gateway.broker.stores.sqlite.chunks import Chunk, Chunks
+from gateway.broker.stores.sqlite.timeline import Offsets
 from gateway.broker.stores.sqlite.waiting import Waiting
 from gateway.broker.stores.usage import Amount
 
@@ -17,10 +18,10 @@ _KEPT_WHOLE_SHARE = 0.75
 class Trimmer:
     """Sweeps the log once, from old to new. After that, a row is looked at only when an event in it ends."""
 
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: sqlite3.Connection, offsets: Offsets) -> None:
         self._db = db
-        self._chunks = Chunks(db)
-        self._waiting = Waiting(db)
+        self._chunks = Chunks(db, offsets)
+        self._waiting = Waiting(db, offsets)
 
     def sweep(self, end: int, stored_before: float, excess: Amount) -> bool:
         """Remove the finished events before `end` that were stored before `stored_before`.

@@ -7,6 +7,7 @@ import msgspec
 
 from gateway.broker.stores.progress import UNTRIED, Progress
 from gateway.broker.stores.saved_queue import Row
+from gateway.broker.stores.sqlite.timeline import NO_OFFSETS, Offsets
 from gateway.broker.stores.store import Entry
 
 _decode_progress = msgspec.json.Decoder(Progress).decode
@@ -15,10 +16,11 @@ _decode_progress = msgspec.json.Decoder(Progress).decode
 class Waiting:
     """Reads and writes the table. Rows travel as one JSON value, as each call has to reacquire the GIL."""
 
-    def __init__(self, db: sqlite3.Connection) -> None:
+    def __init__(self, db: sqlite3.Connection, offsets: Offsets = NO_OFFSETS) -> None:
         self._db = db
+        self._offsets = offsets
 
-    def write(self, trigger: str, rows: Sequence[Row]) -> None:
+    def write(self, trigger: str, rows: list[Row]) -> None:
         columns = ", ".join(f"json_extract(value, '$[{index}]')" for index in range(len(Row._fields)))
         self._db.execute(
             f"""INSERT INTO waiting (trigger, {", ".join(Row._fields)})
@@ -26,7 +28,7 @@ class Waiting:
             ON CONFLICT (position, trigger) DO UPDATE SET
             due = excluded.due, progress = excluded.progress,
             parked_at = excluded.parked_at, reason = excluded.reason""",
-            (trigger, _json(rows)),
+            (trigger, _json(self._shifted(rows, 1))),
         )
 
     def without_a_row(self, trigger: str, entries: Sequence[Entry]) -> list[Entry]:
@@ -55,9 +57,8 @@ class Waiting:
             WHERE trigger = ? AND due IS NOT NULL {where} AND position NOT {_IN_JSON}
             ORDER BY {order} LIMIT ?)"""
         (text,) = self._db.execute(query, (trigger, _json(excluded), count)).fetchone()
-        return [
-            Row(at, size, due, _progress(progress)) for at, size, due, progress in msgspec.json.decode(text)
-        ]
+        found = msgspec.json.decode(text)
+        return self._shifted([Row(at, size, due, _progress(each)) for at, size, due, each in found], -1)
 
     def positions_between(self, start: int, end: int) -> dict[int, int]:
         """Return the size of each record in this range that some trigger still needs."""
@@ -69,7 +70,7 @@ class Waiting:
         self._db.execute(
             """UPDATE waiting SET due = min(due, :now), progress = :untried
             WHERE trigger = :trigger AND due IS NOT NULL AND progress != :untried""",
-            {"trigger": trigger, "now": now, "untried": _json(UNTRIED)},
+            {"trigger": trigger, "now": now + self._offsets.moments, "untried": _json(UNTRIED)},
         )
 
     def parked_after(self, key: tuple[float, int, str], count: int) -> list[tuple[str, Row]]:
@@ -88,9 +89,24 @@ class Waiting:
             WHERE trigger = ? AND due IS NOT NULL AND position > ? ORDER BY position LIMIT ?"""
         for name, removed_at in self._db.execute(removed, (key[0],)).fetchall():
             after = key[1] if name == key[0] else -(2**62)
-            if found := _with_triggers(self._db.execute(query, (removed_at, name, after, count))):
+            values = removed_at - self._offsets.ages, name, after, count
+            if found := _with_triggers(self._db.execute(query, values)):
                 return found
         return []
+
+    def _shifted(self, rows: list[Row], sign: int) -> list[Row]:
+        """Turn the rows' steady times into stored ones, or with a `sign` of -1, back."""
+        if self._offsets == NO_OFFSETS:
+            return rows
+        moments, ages = (sign * offset for offset in self._offsets)
+
+        def shift(row: Row) -> Row:
+            progress = row.progress
+            if progress and progress.first_failed_at is not None:
+                progress = msgspec.structs.replace(progress, first_failed_at=progress.first_failed_at + ages)
+            return row._replace(due=None if row.due is None else row.due + moments, progress=progress)
+
+        return list(map(shift, rows))
 
 
 _IN_JSON = "IN (SELECT value FROM json_each(?))"
