@@ -46,6 +46,7 @@ class Brokers:
         self.instance_name = environment.instance_name
         self._environment = environment
         self._wanted: Sequence[BrokerPlan] = ()
+        self._names: set[str] = set()
         self._why_not_opened: dict[str, str] = {}
         self._services = services
         self._new_recorder = partial(BrokerRecorder, telemetry=telemetry)
@@ -110,6 +111,8 @@ class Brokers:
             if plan.name in self.running:
                 _forget_failures_of_replaced_subscribers(self.running[plan.name], plan)
                 self.running[plan.name].update(plan, sink_at)
+        self._names = set(wanted)
+        self._environment.data_dir.forget_marks_except(self._names)
         self._services.memory.divide_among([len(broker.plan.triggers) for broker in self.running.values()])
 
     async def finish_deliveries(self, seconds: float) -> None:
@@ -210,6 +213,8 @@ class Brokers:
             await asyncio.wait([predecessor])
         await broker.run(predecessor)
         name, recorder = broker.plan.name, broker.monitor.recorder
+        if name not in self._names:
+            self._environment.data_dir.forget_marks_except(self._names)
         if name not in self.running and name in self._recorders:
             self._recorders.pop(name).forget()
         if recorder.label != name and recorder.label not in self.former:

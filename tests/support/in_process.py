@@ -259,7 +259,9 @@ class Rig:
             return KafkaStore(
                 config, (), notes, hooks[0], self.services.memory.bytes_for_each_trigger, hooks[1]
             )
-        return SqliteStore((lambda: self._folder) if self.store_name == "Embedded" else None, *hooks)
+        if self.store_name == "Embedded":
+            return SqliteStore(lambda: self._folder, *hooks, mark=self._folder.with_suffix(".mark"))
+        return SqliteStore(None, *hooks)
 
 
 class Log:

@@ -1,8 +1,11 @@
 """The folder of the embedded stores, which only one process may use."""
 
+import contextlib
 import fcntl
+import hashlib
 import os
 import threading
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
@@ -15,12 +18,16 @@ class DataDir:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._lock_file: IO[bytes] | None = None
+        self._locked: tuple[int, int] | None = None
         self._guard = threading.Lock()
 
     def claim(self) -> None:
-        """Lock the folder for this process, or raise OSError. Even a killed process loses the lock."""
+        """Lock the folder for this process, or raise OSError. Even a killed process loses the lock.
+
+        A folder that has been deleted since the last call is made and locked again.
+        """
         with self._guard:
-            if self._lock_file is None:
+            if self._lock_file is None or identity_of(self._path / "lock") != self._locked:
                 self._path.mkdir(0o700, parents=True, exist_ok=True)
                 lock_file = (self._path / "lock").open("ab")
                 try:
@@ -30,13 +37,27 @@ class DataDir:
                     raise DataDirInUse(
                         f"Another process uses {self._path}. Give this one its own --data-dir"
                     ) from None
-                self._lock_file = lock_file
+                self.release()
+                self._lock_file, self._locked = lock_file, identity_of(lock_file.fileno())
 
     def folder_of(self, broker: str) -> Path:
         self.claim()
         folder = self._path / broker
         folder.mkdir(0o700, parents=True, exist_ok=True)
         return folder
+
+    def mark_of(self, broker: str) -> Path:
+        """Return the file of an embedded store's `HighWaterMark`, which must outlast the store's folder."""
+        return self._path / "marks" / hashlib.sha256(broker.encode()).hexdigest()[:32]
+
+    def forget_marks_except(self, brokers: Iterable[str]) -> None:
+        """Delete the marks of removed brokers, so that deleting their folders is not reported as a loss."""
+        if self._lock_file:
+            with contextlib.suppress(OSError):
+                for mark in set((self._path / "marks").iterdir()) - set(map(self.mark_of, brokers)):
+                    # One with a suffix is being written.
+                    if not mark.suffix:
+                        mark.unlink()
 
     def start_notes_of(self, broker: str) -> Path:
         """Return the folder of a shared store's notes and offsets. It needs no claim, and may not exist."""
@@ -49,3 +70,12 @@ class DataDir:
     def release(self) -> None:
         if self._lock_file:
             self._lock_file.close()
+
+
+def identity_of(file: Path | int) -> tuple[int, int] | None:
+    """Return the device and inode of a path or a descriptor, or None if there is no such file."""
+    try:
+        found = os.stat(file)  # noqa: PTH116
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    return found.st_dev, found.st_ino

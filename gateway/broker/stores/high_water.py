@@ -38,17 +38,19 @@ class HighWaterMark:
 
     async def measured(self, unfinished: int) -> None:
         """Note how many events are unfinished or parked, and save the mark."""
-        self._mark.unfinished = unfinished
-        if self._path and (content := msgspec.json.encode(self._mark)) != self._written:
-            # Without the file, only a loss while no gateway runs goes unnoticed.
-            with suppress(OSError):
-                await asyncio.to_thread(replace_file, self._path, content)
-                self._written = content
+        if content := self._content_to_save(unfinished):
+            await asyncio.to_thread(self._write, content)
 
-    def check(self, ends: Mapping[int, int], cause: str) -> None:
+    def measured_on_a_thread(self, unfinished: int) -> None:
+        """As `measured`, for a store that makes all its calls on a thread of its own."""
+        if content := self._content_to_save(unfinished):
+            self._write(content)
+
+    def check(self, ends: Mapping[int, int], cause: str) -> int:
         """Report the acknowledged events that lie beyond these ends, and go on from the ends.
 
         Events that every trigger had finished are no loss, so the count is at most the unfinished ones.
+        Returns that count.
         """
         mark = self._mark
         missing = sum(max(end - ends.get(partition, 0), 0) for partition, end in mark.ends.items())
@@ -56,3 +58,16 @@ class HighWaterMark:
         if lost := min(missing, mark.unfinished):
             mark.unfinished -= lost
             self._on_loss(lost, cause)
+        return lost
+
+    def _content_to_save(self, unfinished: int) -> bytes | None:
+        self._mark.unfinished = unfinished
+        content = msgspec.json.encode(self._mark)
+        return content if self._path and content != self._written else None
+
+    def _write(self, content: bytes) -> None:
+        assert self._path
+        # Without the file, only a loss while no gateway runs goes unnoticed.
+        with suppress(OSError):
+            replace_file(self._path, content)
+            self._written = content

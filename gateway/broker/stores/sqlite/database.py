@@ -50,8 +50,8 @@ class Places(NamedTuple):
 
 
 class Database:
-    def __init__(self, path: Path | None, lowest_end: int, now: float) -> None:
-        """Open, create or migrate the database. Positions before `lowest_end` are not given out again."""
+    def __init__(self, path: Path | None, now: float) -> None:
+        """Open, create or migrate the database."""
         self._db = db = schema.connect(path)
         try:
             if (version := schema.version_of(db)) == 0:
@@ -71,9 +71,7 @@ class Database:
             start_counting(db)
             self.cursor: int = db.execute("SELECT cursor FROM log_state").fetchone()[0]
             """The reader's position, as last saved."""
-            self.end = max(
-                self.chunks.end(), self.cursor, lowest_end, *self.triggers.starts_after(0).values()
-            )
+            self.end = max(self.chunks.end(), self.cursor, *self.triggers.starts_after(0).values())
             """The position of the next record."""
         except BaseException:
             db.close()
@@ -94,7 +92,24 @@ class Database:
         self.end = end
         return first
 
-    def save(self, changes: Unsaved, now: float) -> None:
+    def take_back(self, first: int) -> None:
+        """Undo the last append, which began at this position."""
+        self._db.execute("DELETE FROM chunks WHERE first >= ?", (first,))
+        self.end = first
+
+    def take_over(self, end: int) -> None:
+        """Go on in place of a database whose log reached `end`. Its positions are not given out again.
+
+        What the reader had noted in that one is gone, so each trigger reads this one's unread part itself.
+        """
+        end = max(end, self.end)
+        with schema.transaction(self._db):
+            self.triggers.hand_over_unread(self.cursor, self.end)
+            self._db.execute("UPDATE log_state SET cursor = ?", (end,))
+        self.cursor = self.end = end
+
+    def save(self, changes: Unsaved, now: float, lost: range) -> None:
+        """Write the changes, but no row for a position that is `lost`."""
         # After a rebuild, the saved cursor can be ahead of the reader's.
         cursor = max(changes.cursor or 0, self.cursor)
         narrowed = {name: each for name, each in changes.gaps.items() if each[0].start != each[1]}
@@ -105,7 +120,7 @@ class Database:
             timeline.note_time(self._db, now)
             finished: set[int] = set()
             for trigger, rows in changes.rows.items():
-                if written := [row for row in rows.values() if row]:
+                if written := [row for row in rows.values() if row and row.position not in lost]:
                     self.waiting.write(trigger, written)
                 if deleted := [position for position, row in rows.items() if row is None]:
                     self.waiting.delete(trigger, deleted)
@@ -222,6 +237,9 @@ class Database:
             },
             parked=totals.parked,
         )
+
+    def empty_the_write_ahead_log(self) -> None:
+        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
     def _must_note_the_time(self, now: float) -> bool:
         """Whether something in the store is growing older, and the last save was long ago."""

@@ -26,6 +26,9 @@ class QueueOwner(Protocol):
     on_loss: OnLoss
     clock: Clock
 
+    @property
+    def lost(self) -> range: ...
+
     def call(self, work: Callable[[Database], T]) -> Awaitable[T]: ...
 
     async def save(self) -> None: ...
@@ -101,7 +104,8 @@ class SqliteQueue(SavedQueue):
         found, following = await self._store.call(fetch)
         if gone := [row.position for row, stored in found if stored is None]:
             self.changes |= dict.fromkeys(gone)
-            self._store.on_loss(len(gone), f"waiting events of {group} could not be read")
+            uncounted = sum(position not in self._store.lost for position in gone)
+            self._store.on_loss(uncounted, f"waiting events of {group} could not be read")
         return [
             Entry(row.position, *stored, True, due_in=max((row.due or 0) - now, 0), progress=row.progress)
             for row, stored in found

@@ -61,7 +61,8 @@ class SqliteReader:
                 gaps[group] = self.gaps.get(group, range(0))
         self.gaps = {group: gap for group, gap in gaps.items() if gap}
         self._saved_gaps, self.starts = places.gaps, places.starts
-        self.cursor = places.cursor if self.cursor is None else self.cursor
+        # A database that was rebuilt or replaced is ahead, and has given the triggers gaps instead.
+        self.cursor = max(places.cursor, self.cursor or 0)
         # The log may reach further than any append has reported: at the start, or after a time-out.
         self._end = max(self._end, places.end)
         self._has_more.set()
@@ -82,7 +83,7 @@ class SqliteReader:
 
     def passed(self, entry: Entry) -> None:
         if entry.group is None:
-            self.cursor = entry.position + 1
+            self.cursor = max(entry.position + 1, self.cursor or 0)
         elif gap := self.gaps.get(entry.group):
             self._narrow(entry.group, range(entry.position + 1, gap.stop))
 
@@ -99,6 +100,8 @@ class SqliteReader:
             lambda database: database.chunks.read(start, database.end, _READ_AT_ONCE, size)
         )
         await self._save_before_reading()
+        if self.cursor != start:
+            return []
         first = found[0].position if found else after
         if first > start:
             self._on_loss(first - start, "a part of the store could not be read")

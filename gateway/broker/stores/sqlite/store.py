@@ -10,9 +10,10 @@ from typing import TypeVar
 
 from gateway.broker.stores.batcher import Batcher
 from gateway.broker.stores.clock import SYSTEM_CLOCK, Clock
-from gateway.broker.stores.errors import StoreFull
+from gateway.broker.stores.errors import StoreError, StoreFull, StoreUnavailable
 from gateway.broker.stores.saved_queue import DelayedSave
 from gateway.broker.stores.sqlite.database import Database, Places, Unsaved
+from gateway.broker.stores.sqlite.files import FilesGone
 from gateway.broker.stores.sqlite.parked import SqliteParked
 from gateway.broker.stores.sqlite.queue import SqliteQueue
 from gateway.broker.stores.sqlite.reader import SqliteReader
@@ -38,12 +39,17 @@ class SqliteStore:
     """
 
     def __init__(
-        self, folder: Callable[[], Path] | None, on_loss: OnLoss, clock: Clock = SYSTEM_CLOCK
+        self,
+        folder: Callable[[], Path] | None,
+        on_loss: OnLoss,
+        clock: Clock = SYSTEM_CLOCK,
+        *,
+        mark: Path | None = None,
     ) -> None:
-        """Without a folder, the store lives in memory."""
+        """Without a folder, the store lives in memory. `mark` is the file of its `HighWaterMark`."""
         self.on_loss = on_loss
         self.clock = clock
-        self._thread = DatabaseThread(folder, on_loss, clock)
+        self._thread = DatabaseThread(folder, on_loss, clock, mark)
         self.reader = SqliteReader(self._thread, self._save_before_reading, on_loss)
         self.read, self.passed = self.reader.read, self.reader.passed
         self.parked = SqliteParked(self, is_of_removed_triggers=False)
@@ -56,7 +62,7 @@ class SqliteStore:
         self._saving = asyncio.Lock()
         self._delayed_save = DelayedSave(self.save, _SAVE_SECONDS)
         self._reads = 0
-        self._openings_seen = 0
+        self._openings_saved = 0
         self._folder_checked_at = -math.inf
 
     def configure(self, capacity: Capacity, triggers: Sequence[TriggerPlan]) -> None:
@@ -79,6 +85,11 @@ class SqliteStore:
     def end(self) -> int:
         return self._thread.end or FIRST_POSITION
 
+    @property
+    def lost(self) -> range:
+        """The positions that went with a deleted or replaced file, and have been counted."""
+        return self._thread.lost
+
     async def history(self, since: float, until: float, after: str | None) -> list[Stored]:
         position = int(after) if after else None
         step = self.clock.wall_ahead()
@@ -86,10 +97,11 @@ class SqliteStore:
         return [each._replace(stored_at=each.stored_at + step) for each in found]
 
     async def maintain(self) -> Usage:
-        capacity, triggers, thread = self._capacity, self._wanted, self._thread
+        capacity, thread = self._capacity, self._thread
         # A full disk is reported by the appends that fail. Trimming may still free some of it.
         with contextlib.suppress(StoreFull):
             await self.save()
+        await thread.call(thread.reopen_if_gone)
         now = self.clock.steady()
         if abs(now - self._folder_checked_at) >= _SECONDS_BETWEEN_FOLDER_CHECKS:
             self._folder_checked_at = now
@@ -102,11 +114,7 @@ class SqliteStore:
             return displaced
 
         displaced = await thread.call(tidy)
-        if self._openings_seen != thread.openings:
-            self._openings_seen = thread.openings
-            for queue in self._queues.values():
-                queue.on_waiting(FIRST_POSITION)
-        return replace(await self.call(lambda database: database.measure(triggers)), displaced=displaced)
+        return replace(await self.call(thread.measure), displaced=displaced)
 
     async def drop_backlog(self, group: str) -> bool:
         await self.save()
@@ -121,6 +129,8 @@ class SqliteStore:
         try:
             if self._thread.end is not None:
                 await self.save()
+                await self._thread.call(self._thread.reopen_if_gone)
+                await self._thread.call(self._thread.measure)
         finally:
             await self._thread.close()
 
@@ -130,30 +140,32 @@ class SqliteStore:
         return await self._thread.call(work)
 
     async def register_triggers(self) -> None:
-        """Save a change of the triggers, if there is one. Raises StoreError."""
-        while self._registered is not self._wanted:
+        """Save the triggers if they have changed, or if the database was opened anew. Raises StoreError."""
+        while self._registered is not self._wanted or self._openings_saved != self._thread.openings:
             await self.save()
 
     async def save(self) -> None:
         async with self._saving:
             now = self.clock.steady()
-            wanted = self._wanted
+            wanted, thread = self._wanted, self._thread
             rows = {group: each for group, queue in self._queues.items() if (each := queue.changes_to_save())}
-            unsaved = Unsaved(
-                cursor=self.reader.cursor,
-                gaps=self.reader.gaps_to_save(),
-                rows=rows,
-                triggers=None if wanted is self._registered else self._start_times(),
-            )
+            cursor, gaps = self.reader.cursor, self.reader.gaps_to_save()
 
-            def write(database: Database) -> Places:
-                database.save(unsaved, now)
-                return database.places()
+            def write(database: Database) -> tuple[Places, int]:
+                is_as_saved = wanted is self._registered and thread.openings == self._openings_saved
+                triggers = None if is_as_saved else self._start_times(wanted)
+                database.save(Unsaved(cursor, gaps, rows, triggers), now, thread.lost)
+                return database.places(), thread.openings
 
-            self.reader.saved(await self._thread.call(write), unsaved.gaps)
+            places, openings = await thread.call(write)
+            self.reader.saved(places, gaps)
             self._registered = wanted
             for group in rows.keys() & self._queues.keys():
                 self._queues[group].saved(rows[group])
+            if self._openings_saved != openings:
+                self._openings_saved = openings
+                for queue in self._queues.values():
+                    queue.on_waiting(FIRST_POSITION)
 
     async def _save_before_reading(self) -> None:
         """Save a change of the triggers, or a great many rows, before the reader goes on."""
@@ -164,7 +176,7 @@ class SqliteStore:
             await self.save()
         await self.register_triggers()
 
-    def _start_times(self) -> dict[str, float | None]:
+    def _start_times(self, wanted: Mapping[str, Start]) -> dict[str, float | None]:
         """Return the steady time at which each trigger begins if it is new, or None if it names no time."""
         wall, step = self.clock.wall(), self.clock.wall_ahead()
 
@@ -175,12 +187,22 @@ class SqliteStore:
             # A time in the future was read before the clock stepped back, or from another machine's clock.
             return time - (step if time <= wall else max(step, 0))
 
-        return {group: steady_time(start) for group, start in self._wanted.items()}
+        return {group: steady_time(start) for group, start in wanted.items()}
 
     def _unsaved_rows(self) -> int:
         return sum(len(queue.changes) for queue in self._queues.values())
 
     async def _write(self, records: list[bytes]) -> None:
-        now = self.clock.steady()
-        first = await self.call(lambda database: database.append(records, now))
-        self.reader.appended(first, records, now)
+        now, thread = self.clock.steady(), self._thread
+        for _ in range(2):
+            try:
+                first = await self.call(lambda database: thread.append(database, records, now))
+            except FilesGone:
+                # The old file can still be written, and then tells exactly how many events were unfinished.
+                with contextlib.suppress(StoreError):
+                    await self.save()
+                await thread.call(thread.reopen_if_gone)
+            else:
+                self.reader.appended(first, records, now)
+                return
+        raise StoreUnavailable("its files are being deleted")

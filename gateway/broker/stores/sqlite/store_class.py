@@ -29,8 +29,10 @@ class _SqliteClass(StoreClass[SqliteConfig]):
     def open(
         self, config: SqliteConfig, broker: str, environment: StoreEnvironment, on_loss: OnLoss
     ) -> Store:
-        folder = None if config.in_memory else partial(environment.data_dir.folder_of, broker)
-        return SqliteStore(folder, on_loss)
+        if config.in_memory:
+            return SqliteStore(None, on_loss)
+        data_dir = environment.data_dir
+        return SqliteStore(partial(data_dir.folder_of, broker), on_loss, mark=data_dir.mark_of(broker))
 
 
 class EmbeddedClass(_SqliteClass):

@@ -2,22 +2,24 @@
 
 import asyncio
 import contextlib
-import errno
 import math
 import sqlite3
-import tempfile
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from pathlib import Path
 from time import monotonic
 from typing import TypeVar
 
 from gateway.broker.stores.clock import Clock
 from gateway.broker.stores.errors import StoreFull, StoreUnavailable
+from gateway.broker.stores.high_water import HighWaterMark
 from gateway.broker.stores.sqlite import salvage
 from gateway.broker.stores.sqlite.ballast import Ballast
 from gateway.broker.stores.sqlite.database import Database
+from gateway.broker.stores.sqlite.files import UNWRITABLE, DatabaseFiles, FilesGone
 from gateway.broker.stores.store import OnLoss
+from gateway.broker.stores.usage import Usage
 from gateway.telemetry.logs import log
 
 T = TypeVar("T")
@@ -25,24 +27,29 @@ T = TypeVar("T")
 FILE_NAME = "events.db"
 _LONGEST_CALL_SECONDS = 30
 _SECONDS_BETWEEN_REBUILDS = 60
-_UNWRITABLE = (errno.EROFS, errno.EACCES, errno.EPERM)
 
 
 class DatabaseThread:
-    def __init__(self, folder: Callable[[], Path] | None, on_loss: OnLoss, clock: Clock) -> None:
+    def __init__(
+        self, folder: Callable[[], Path] | None, on_loss: OnLoss, clock: Clock, mark: Path | None
+    ) -> None:
         self.disk_is_full = False
         self.trigger_names: Collection[str] = ()
         """A rebuild needs them, since their table may be what is damaged."""
         self.openings = 0
         """How often the database has been opened. A rebuild reopens it, and may give the triggers gaps."""
+        self.lost = range(0)
+        """The positions that went with the last file that was deleted or replaced."""
         self._folder = folder
+        self._mark_path = mark
         self._on_loss = on_loss
         self._clock = clock
         self._executor = ThreadPoolExecutor(1, thread_name_prefix="sqlite")
         self._database: Database | None = None
-        self._path: Path | None = None
+        self._files: DatabaseFiles | None = None
         self._ballast: Ballast | None = None
         self._end_when_closed = 0
+        self._were_files_gone = False
         self._next_rebuild = -math.inf
         self._is_closed = False
 
@@ -61,7 +68,7 @@ class DatabaseThread:
                 return await asyncio.wrap_future(self._executor.submit(self._run, work))
         except (sqlite3.Error, OSError) as error:
             cause = str(error) or "the disk does not answer"
-            if isinstance(error, OSError) and error.errno in _UNWRITABLE:
+            if isinstance(error, OSError) and error.errno in UNWRITABLE:
                 raise StoreUnavailable(f"{error.filename} cannot be written: {error.strerror}") from None
         raise StoreFull(cause) if self.disk_is_full else StoreUnavailable(cause)
 
@@ -80,31 +87,54 @@ class DatabaseThread:
             self._ballast.try_to_hold()
             self.disk_is_full = self.disk_is_full and not self._ballast.is_held
 
+    def append(self, database: Database, records: Sequence[bytes], now: float) -> int:
+        """Store the records where a restart finds them, and return the first position. Raises FilesGone."""
+        first = database.append(records, now)
+        if self._files and not self._files.are_in_place():
+            database.take_back(first)
+            raise FilesGone
+        self._mark.acknowledged(0, database.end, len(records))
+        return first
+
+    def measure(self, database: Database) -> Usage:
+        usage = database.measure(self.trigger_names)
+        self._mark.measured_on_a_thread(usage.total.events)
+        return usage
+
+    def reopen_if_gone(self, database: Database) -> None:
+        """If the files were deleted or replaced, go on with whatever has their names now."""
+        if self._files and not self._files.are_in_place():
+            log.warning("store was deleted or replaced", file=str(self._files.path), action="opening it anew")
+            with contextlib.suppress(sqlite3.Error):
+                self.measure(database)
+            self._close_database()
+            self._open()
+
     def check_folder(self) -> None:
         """Raise OSError if the folder cannot be written, and close the database until it can.
 
         Measuring an idle store writes nothing, and so would not notice.
         """
-        if self._path is None:
-            return
         try:
-            tempfile.TemporaryFile(dir=self._path.parent).close()
-        except OSError as error:
-            # A full disk is left to the writes that meet it.
-            if error.errno in _UNWRITABLE:
-                self._close_database()
-                raise OSError(error.errno, error.strerror, str(self._path.parent)) from None
+            if self._files:
+                self._files.check_folder()
+        except OSError:
+            self._close_database()
+            raise
+
+    @cached_property
+    def _mark(self) -> HighWaterMark:
+        return HighWaterMark(self._mark_path, self._on_loss)
 
     def _run(self, work: Callable[[Database], T]) -> T:
         try:
             try:
                 return work(self._database or self._open())
             except sqlite3.DatabaseError as error:
-                if not (self._path and salvage.is_damage(error) and monotonic() >= self._next_rebuild):
+                if not (self._files and salvage.is_damage(error) and monotonic() >= self._next_rebuild):
                     raise
                 cause = str(error)
-            self._rebuild(self._path, cause)
-            return work(self._open())
+            return work(self._rebuild(self._files.path, cause))
         except sqlite3.OperationalError as error:
             code = getattr(error, "sqlite_errorcode", 0) & 0xFF
             if self._ballast and code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
@@ -114,18 +144,33 @@ class DatabaseThread:
                 self._ballast.release()
             raise
 
-    def _open(self) -> Database:
-        if self._folder:
-            self._path = self._folder() / FILE_NAME
-            self.check_folder()
-            _check_files(self._path)
-            self._ballast = self._ballast or Ballast(self._path.with_name("ballast"))
-            salvage.finish_rebuild(self._path)
-        self._database = Database(self._path, self._end_when_closed, self._clock.steady())
+    def _open(self, *, has_uncounted_damage: bool = False) -> Database:
+        """Open the database, and count the acknowledged events that it no longer has."""
+        path = self._folder() / FILE_NAME if self._folder else None
+        if path:
+            self._files = DatabaseFiles(path)
+            self._files.check_before_opening()
+            self._ballast = self._ballast or Ballast(path.with_name("ballast"))
+            salvage.finish_rebuild(path)
+        database = Database(path, self._clock.steady())
+        found = database.end
+        try:
+            if self._files:
+                self._files.opened()
+            if self._were_files_gone or found < self._end_when_closed:
+                database.take_over(self._end_when_closed)
+                self.lost = range(found, database.end) or self.lost
+        except BaseException:
+            database.close()
+            raise
+        counted = self._mark.check({0: found}, f"{path} was deleted, damaged or replaced by an older copy")
+        if has_uncounted_damage and not counted:
+            self._on_loss(None, f"a part of {path} could not be read")
+        self._database, self._were_files_gone = database, False
         self.openings += 1
-        return self._database
+        return database
 
-    def _rebuild(self, path: Path, cause: str) -> None:
+    def _rebuild(self, path: Path, cause: str) -> Database:
         log.error(
             "store is damaged", file=str(path), problem=cause, action="rebuilding it from what can be read"
         )
@@ -134,18 +179,16 @@ class DatabaseThread:
             is_uncounted = salvage.rebuild(path, self.trigger_names)
         finally:
             self._next_rebuild = monotonic() + _SECONDS_BETWEEN_REBUILDS
-        if is_uncounted:
-            self._on_loss(None, f"a part of {path} could not be read")
+        return self._open(has_uncounted_damage=is_uncounted)
 
     def _close_database(self) -> None:
         database, self._database = self._database, None
-        if database:
-            self._end_when_closed = database.end
-            database.close()
-
-
-def _check_files(path: Path) -> None:
-    """Raise OSError if a file of a closed database cannot be written. SQLite would open it read-only."""
-    for suffix in ("", "-wal", "-shm"):
-        with contextlib.suppress(FileNotFoundError):
-            path.with_name(path.name + suffix).open("r+b").close()
+        if database is None:
+            return
+        self._end_when_closed = database.end
+        with contextlib.closing(database), contextlib.suppress(OSError, sqlite3.Error):
+            if self._files and not self._files.are_in_place():
+                self._were_files_gone = True
+                self._files.remove_orphans()
+                # A file that was only moved away is then whole.
+                database.empty_the_write_ahead_log()

@@ -53,6 +53,15 @@ class Triggers:
         self._db.execute("INSERT INTO gaps VALUES (?, ?, NULL)", (name, end))
         self._db.execute("UPDATE triggers SET removed_at = ? WHERE name = ?", (now + self._offset, name))
 
+    def hand_over_unread(self, cursor: int, end: int) -> None:
+        """Add the log from `cursor` to `end` to each trigger's gap, so that the reader can skip that part."""
+        gaps = self.gaps()
+        query = "SELECT name, max(first, ?) FROM triggers WHERE removed_at IS NULL"
+        for name, start in self._db.execute(query, (cursor,)).fetchall():
+            if start < end:
+                self._db.execute("DELETE FROM gaps WHERE trigger = ?", (name,))
+                self.add_gap(name, gaps[name].start if name in gaps else start, end)
+
     def forget(self, name: str) -> None:
         self._db.execute("DELETE FROM gaps WHERE trigger = ?", (name,))
         self._db.execute("DELETE FROM triggers WHERE name = ?", (name,))
