@@ -9,6 +9,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
+from gateway.broker.stores.disk import Disk
+
 
 class DataDirInUse(OSError):
     """Another process has locked the folder."""
@@ -16,6 +18,7 @@ class DataDirInUse(OSError):
 
 class DataDir:
     def __init__(self, path: Path) -> None:
+        self.disk = Disk(path)
         self._path = path
         self._lock_file: IO[bytes] | None = None
         self._locked: tuple[int, int] | None = None
@@ -39,6 +42,7 @@ class DataDir:
                     ) from None
                 self.release()
                 self._lock_file, self._locked = lock_file, identity_of(lock_file.fileno())
+                self._remove_spare_files()
 
     def folder_of(self, broker: str) -> Path:
         self.claim()
@@ -70,6 +74,12 @@ class DataDir:
     def release(self) -> None:
         if self._lock_file:
             self._lock_file.close()
+
+    def _remove_spare_files(self) -> None:
+        """Earlier versions kept 16 MiB in each broker's folder, and left it there when they were killed."""
+        with contextlib.suppress(OSError):
+            for spare in filter(Path.is_file, self._path.glob("*/*/*/ballast")):
+                spare.unlink()
 
 
 def identity_of(file: Path | int) -> tuple[int, int] | None:

@@ -10,7 +10,6 @@ one transaction with the reader's position. So the database always shows one con
 
 On the store's `thread`, since SQLite blocks: `database` joins the tables `chunks`, `waiting` and `triggers`,
 `totals` counts what is in them, and `trimming` removes finished events. `schema` defines the tables,
-`timeline` carries their times across a restart, `files` notices a file that was deleted or replaced,
-`migration` brings a file of format 1 up to date, and `salvage` rebuilds a damaged file. `ballast` reserves
-disk space, which is given up so that a full disk can be drained.
+`timeline` carries their times across a restart, and `migration` brings a file of format 1 up to date. `files`
+notices a file that was deleted or replaced, and `salvage` rebuilds a damaged one.
 """

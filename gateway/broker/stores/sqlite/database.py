@@ -24,7 +24,9 @@ _PAGE_BYTES = 2 * 1024 * 1024
 _TRIM_DOWN_TO = 0.9
 _FREE_BYTES_KEPT = 8 * 1024 * 1024
 _BYTES_RETURNED_AT_ONCE = 32 * 1024 * 1024
-_ROWS_DROPPED_AT_ONCE = 10_000
+_PAGES_MOVED_AT_ONCE = 256
+_IDLE_AFTER_SECONDS = 10
+_ROWS_DROPPED_AT_ONCE = 1000
 _SECONDS_BETWEEN_NOTES_OF_THE_TIME = 60
 
 
@@ -63,7 +65,7 @@ class Database:
             salvage.check_bookkeeping(db)
             with schema.transaction(db):
                 offsets = timeline.resume(db, now)
-            self._saved_at = now
+            self._saved_at, self._appended_at = now, -math.inf
             self.chunks = Chunks(db, offsets)
             self.waiting = Waiting(db, offsets)
             self.triggers = Triggers(db, offsets)
@@ -89,7 +91,7 @@ class Database:
             for row in rows:
                 self.chunks.insert(end, row, now)
                 end += len(row)
-        self.end = end
+        self.end, self._appended_at = end, now
         return first
 
     def take_back(self, first: int) -> None:
@@ -159,17 +161,16 @@ class Database:
     def drop_backlog(self, trigger: str) -> bool:
         if trigger not in self.triggers.removal_times():
             return False
+        # One transaction for all would need more room than a full disk has.
+        while rows := self.waiting.first(trigger, _ROWS_DROPPED_AT_ONCE, FIRST_POSITION):
+            self.delete([(trigger, row.position) for row in rows])
         with schema.transaction(self._db):
-            while rows := self.waiting.first(trigger, _ROWS_DROPPED_AT_ONCE, FIRST_POSITION):
-                positions = [row.position for row in rows]
-                self.waiting.delete(trigger, positions)
-                self._trimmer.release(positions)
             self.triggers.forget(trigger)
         return True
 
-    def trim(self, capacity: Capacity, now: float, *, disk_is_full: bool) -> list[str]:
+    def trim(self, capacity: Capacity, now: float, *, disk_is_short: bool) -> list[str]:
         """Remove finished events. Return the removed triggers that had to give up their place in the log."""
-        share = 0 if disk_is_full else _TRIM_DOWN_TO
+        share = 0 if disk_is_short else _TRIM_DOWN_TO
 
         def excess() -> Amount:
             stored = read_totals(self._db).stored
@@ -190,20 +191,38 @@ class Database:
                 sweep()
         return displaced
 
-    def return_room(self, *, disk_is_full: bool) -> None:
-        """Give free pages back to the file system, a step at a time. A few are kept for the next events."""
+    def return_room(self, now: float, *, disk_is_short: bool) -> None:
+        """Give free pages back to the file system, a step at a time. A busy store keeps some."""
         page_size, pages, free = (
             self._db.execute(f"PRAGMA {name}").fetchone()[0]
             for name in ("page_size", "page_count", "freelist_count")
         )
-        if disk_is_full:
-            self._db.executescript(
-                "PRAGMA wal_checkpoint(TRUNCATE); PRAGMA incremental_vacuum(512);"
-                "PRAGMA wal_checkpoint(TRUNCATE)"
-            )
-        elif (spare := free - max(_FREE_BYTES_KEPT // page_size, (pages - free) // 4)) > 0:
-            step = min(spare, _BYTES_RETURNED_AT_ONCE // page_size)
+        is_busy = now - self._appended_at < _IDLE_AFTER_SECONDS and not disk_is_short
+        kept = max(
+            _FREE_BYTES_KEPT // page_size if is_busy else 0, 0 if disk_is_short else (pages - free) // 4
+        )
+        spare = min(free - kept, _BYTES_RETURNED_AT_ONCE // page_size)
+        # Moving pages goes through the write-ahead log, which must stay small on a full disk.
+        for done in range(0, spare, _PAGES_MOVED_AT_ONCE):
+            step = min(spare - done, _PAGES_MOVED_AT_ONCE)
             self._db.executescript(f"PRAGMA incremental_vacuum({step}); PRAGMA wal_checkpoint(PASSIVE)")
+        if not is_busy:
+            # A large store keeps its write-ahead log's room, and so can drain on a disk that stays full.
+            self.checkpoint(truncate=(pages - free) * page_size < _FREE_BYTES_KEPT)
+
+    def checkpoint(self, *, truncate: bool) -> None:
+        """Move the write-ahead log into the database, without waiting for another reader such as a backup."""
+        mode = "TRUNCATE" if truncate else "PASSIVE"
+        self._db.execute("PRAGMA busy_timeout = 0").fetchall()
+        try:
+            self._db.execute(f"PRAGMA wal_checkpoint({mode})").fetchall()
+        finally:
+            self._db.execute(f"PRAGMA busy_timeout = {schema.BUSY_SECONDS * 1000}").fetchall()
+
+    def size(self) -> int:
+        """Return about how many bytes the events take, finished or not."""
+        totals = read_totals(self._db)
+        return max(totals.stored.size, totals.held.size)
 
     def measure(self, triggers: Collection[str]) -> Usage:
         totals = read_totals(self._db)
@@ -237,9 +256,6 @@ class Database:
             },
             parked=totals.parked,
         )
-
-    def empty_the_write_ahead_log(self) -> None:
-        self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
     def _must_note_the_time(self, now: float) -> bool:
         """Whether something in the store is growing older, and the last save was long ago."""

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 FORMAT = 2
+BUSY_SECONDS = 5
 
 # A row holds many records of one write. The thread has to reacquire the GIL after each row, so a row for
 # each record would take far longer than the disk does.
@@ -32,7 +33,7 @@ DELIVERY_TABLES = (
 
 def connect(path: Path | None) -> sqlite3.Connection:
     """Open a database with our settings. A newer format is refused before anything is written."""
-    db = sqlite3.connect(path or ":memory:", isolation_level=None, timeout=5)
+    db = sqlite3.connect(path or ":memory:", isolation_level=None, timeout=BUSY_SECONDS)
     try:
         if (version := version_of(db)) > FORMAT:
             raise sqlite3.OperationalError(

@@ -10,6 +10,7 @@ from typing import TypeVar
 
 from gateway.broker.stores.batcher import Batcher
 from gateway.broker.stores.clock import SYSTEM_CLOCK, Clock
+from gateway.broker.stores.disk import Disk
 from gateway.broker.stores.errors import StoreError, StoreFull, StoreUnavailable
 from gateway.broker.stores.saved_queue import DelayedSave
 from gateway.broker.stores.sqlite.database import Database, Places, Unsaved
@@ -44,12 +45,15 @@ class SqliteStore:
         on_loss: OnLoss,
         clock: Clock = SYSTEM_CLOCK,
         *,
+        disk: Disk | None = None,
         mark: Path | None = None,
     ) -> None:
         """Without a folder, the store lives in memory. `mark` is the file of its `HighWaterMark`."""
         self.on_loss = on_loss
         self.clock = clock
-        self._thread = DatabaseThread(folder, on_loss, clock, mark)
+        self._disk = disk or Disk(None)
+        self._disk.stores.add(self)
+        self._thread = DatabaseThread(folder, on_loss, clock, self._disk, mark)
         self.reader = SqliteReader(self._thread, self._save_before_reading, on_loss)
         self.read, self.passed = self.reader.read, self.reader.passed
         self.parked = SqliteParked(self, is_of_removed_triggers=False)
@@ -59,6 +63,10 @@ class SqliteStore:
         self._registered: Mapping[str, Start] | None = None
         self._queues: dict[str, SqliteQueue] = {}
         self._appends: Batcher[bytes] = Batcher(self._write)
+        self._tidyings: Batcher[None] = Batcher(lambda _: self._tidy())
+        # As last measured, and what was admitted since.
+        self._size = 0
+        self._displaced: list[str] = []
         self._saving = asyncio.Lock()
         self._delayed_save = DelayedSave(self.save, _SAVE_SECONDS)
         self._reads = 0
@@ -72,8 +80,10 @@ class SqliteStore:
             self._thread.trigger_names = self._wanted = wanted
 
     def append(self, records: Sequence[bytes], *, is_reply: bool = False) -> Awaitable[None]:
-        if self._thread.disk_is_full and not is_reply:
-            raise StoreFull("the disk is full")
+        size = sum(map(len, records))
+        if not (is_reply or self._disk.admits(size, self._size)):
+            return self._append_after_tidying(records, size)
+        self._size += size
         return self._appends.submit(records)
 
     def queue(self, trigger: TriggerPlan, on_waiting: OnWaiting) -> SqliteQueue:
@@ -97,24 +107,14 @@ class SqliteStore:
         return [each._replace(stored_at=each.stored_at + step) for each in found]
 
     async def maintain(self) -> Usage:
-        capacity, thread = self._capacity, self._thread
-        # A full disk is reported by the appends that fail. Trimming may still free some of it.
-        with contextlib.suppress(StoreFull):
-            await self.save()
-        await thread.call(thread.reopen_if_gone)
-        now = self.clock.steady()
+        await self._tidyings.submit(())
+        now, thread = self.clock.steady(), self._thread
         if abs(now - self._folder_checked_at) >= _SECONDS_BETWEEN_FOLDER_CHECKS:
             self._folder_checked_at = now
             await thread.call(lambda _: thread.check_folder())
-
-        def tidy(database: Database) -> list[str]:
-            displaced = database.trim(capacity, now, disk_is_full=thread.disk_is_full)
-            database.return_room(disk_is_full=thread.disk_is_full)
-            thread.reserve_room()
-            return displaced
-
-        displaced = await thread.call(tidy)
-        return replace(await self.call(thread.measure), displaced=displaced)
+        usage = await self.call(thread.measure)
+        displaced, self._displaced = self._displaced, []
+        return replace(usage, displaced=displaced)
 
     async def drop_backlog(self, group: str) -> bool:
         await self.save()
@@ -124,6 +124,8 @@ class SqliteStore:
         return is_dropped
 
     async def close(self) -> None:
+        self._disk.stores.discard(self)
+        await self._tidyings.finish()
         await self._appends.finish()
         await self._delayed_save.close()
         try:
@@ -166,6 +168,33 @@ class SqliteStore:
                 self._openings_saved = openings
                 for queue in self._queues.values():
                     queue.on_waiting(FIRST_POSITION)
+
+    async def _append_after_tidying(self, records: Sequence[bytes], size: int) -> None:
+        """Append only if there is room once the finished events have gone. Raises StoreError."""
+        await self._tidyings.submit(())
+        if not self._disk.admits(size, self._size):
+            raise StoreFull("the disk is full, or nearly so and this broker has used its share")
+        await self.append(records)
+
+    async def _tidy(self) -> None:
+        """Save, remove finished events, and give back the room that they took."""
+        # A full disk is reported by the appends that fail. Trimming may still free some of it.
+        with contextlib.suppress(StoreFull):
+            await self.save()
+        capacity, disk, now = self._capacity, self._disk, self.clock.steady()
+        displaced: list[str] = []
+
+        def tidy(database: Database) -> int:
+            database = self._thread.reopen_if_gone(database)
+            displaced.extend(database.trim(capacity, now, disk_is_short=disk.is_short))
+            database.return_room(now, disk_is_short=disk.is_short)
+            disk.refresh()
+            return database.size()
+
+        try:
+            self._size = await self._thread.call(tidy)
+        finally:
+            self._displaced += displaced
 
     async def _save_before_reading(self) -> None:
         """Save a change of the triggers, or a great many rows, before the reader goes on."""

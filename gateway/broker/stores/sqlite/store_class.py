@@ -32,7 +32,8 @@ class _SqliteClass(StoreClass[SqliteConfig]):
         if config.in_memory:
             return SqliteStore(None, on_loss)
         data_dir = environment.data_dir
-        return SqliteStore(partial(data_dir.folder_of, broker), on_loss, mark=data_dir.mark_of(broker))
+        folder = partial(data_dir.folder_of, broker)
+        return SqliteStore(folder, on_loss, disk=data_dir.disk, mark=data_dir.mark_of(broker))
 
 
 class EmbeddedClass(_SqliteClass):

@@ -12,10 +12,10 @@ from time import monotonic
 from typing import TypeVar
 
 from gateway.broker.stores.clock import Clock
+from gateway.broker.stores.disk import Disk
 from gateway.broker.stores.errors import StoreFull, StoreUnavailable
 from gateway.broker.stores.high_water import HighWaterMark
 from gateway.broker.stores.sqlite import salvage
-from gateway.broker.stores.sqlite.ballast import Ballast
 from gateway.broker.stores.sqlite.database import Database
 from gateway.broker.stores.sqlite.files import UNWRITABLE, DatabaseFiles, FilesGone
 from gateway.broker.stores.store import OnLoss
@@ -31,9 +31,8 @@ _SECONDS_BETWEEN_REBUILDS = 60
 
 class DatabaseThread:
     def __init__(
-        self, folder: Callable[[], Path] | None, on_loss: OnLoss, clock: Clock, mark: Path | None
+        self, folder: Callable[[], Path] | None, on_loss: OnLoss, clock: Clock, disk: Disk, mark: Path | None
     ) -> None:
-        self.disk_is_full = False
         self.trigger_names: Collection[str] = ()
         """A rebuild needs them, since their table may be what is damaged."""
         self.openings = 0
@@ -44,10 +43,10 @@ class DatabaseThread:
         self._mark_path = mark
         self._on_loss = on_loss
         self._clock = clock
+        self._disk = disk
         self._executor = ThreadPoolExecutor(1, thread_name_prefix="sqlite")
         self._database: Database | None = None
         self._files: DatabaseFiles | None = None
-        self._ballast: Ballast | None = None
         self._end_when_closed = 0
         self._were_files_gone = False
         self._next_rebuild = -math.inf
@@ -70,25 +69,23 @@ class DatabaseThread:
             cause = str(error) or "the disk does not answer"
             if isinstance(error, OSError) and error.errno in UNWRITABLE:
                 raise StoreUnavailable(f"{error.filename} cannot be written: {error.strerror}") from None
-        raise StoreFull(cause) if self.disk_is_full else StoreUnavailable(cause)
+            is_full = _is_a_full_disk(error)
+        raise StoreFull(cause) if is_full else StoreUnavailable(cause)
 
     async def close(self) -> None:
         self._is_closed = True
         await asyncio.wrap_future(self._executor.submit(self._close_database))
         self._executor.shutdown(wait=False)
-        if self._ballast:
-            self._ballast.release()
 
     # The rest runs on the thread.
 
-    def reserve_room(self) -> None:
-        """Take the ballast again. Once that works, the disk is no longer full."""
-        if self._ballast and not self._ballast.is_held:
-            self._ballast.try_to_hold()
-            self.disk_is_full = self.disk_is_full and not self._ballast.is_held
-
     def append(self, database: Database, records: Sequence[bytes], now: float) -> int:
-        """Store the records where a restart finds them, and return the first position. Raises FilesGone."""
+        """Store the records where a restart finds them, and return the first position.
+
+        Raises FilesGone or StoreFull.
+        """
+        if not self._disk.try_to_take(sum(map(len, records))):
+            raise StoreFull("the disk is full")
         first = database.append(records, now)
         if self._files and not self._files.are_in_place():
             database.take_back(first)
@@ -101,14 +98,15 @@ class DatabaseThread:
         self._mark.measured_on_a_thread(usage.total.events)
         return usage
 
-    def reopen_if_gone(self, database: Database) -> None:
-        """If the files were deleted or replaced, go on with whatever has their names now."""
-        if self._files and not self._files.are_in_place():
-            log.warning("store was deleted or replaced", file=str(self._files.path), action="opening it anew")
-            with contextlib.suppress(sqlite3.Error):
-                self.measure(database)
-            self._close_database()
-            self._open()
+    def reopen_if_gone(self, database: Database) -> Database:
+        """Return this database or, if its files were deleted or replaced, whatever has their names now."""
+        if self._files is None or self._files.are_in_place():
+            return database
+        log.warning("store was deleted or replaced", file=str(self._files.path), action="opening it anew")
+        with contextlib.suppress(sqlite3.Error):
+            self.measure(database)
+        self._close_database()
+        return self._open()
 
     def check_folder(self) -> None:
         """Raise OSError if the folder cannot be written, and close the database until it can.
@@ -127,22 +125,28 @@ class DatabaseThread:
         return HighWaterMark(self._mark_path, self._on_loss)
 
     def _run(self, work: Callable[[Database], T]) -> T:
+        """Do the work, and once more after repairing damage or making room. Failed work changes nothing."""
         try:
-            try:
-                return work(self._database or self._open())
-            except sqlite3.DatabaseError as error:
-                if not (self._files and salvage.is_damage(error) and monotonic() >= self._next_rebuild):
-                    raise
-                cause = str(error)
-            return work(self._rebuild(self._files.path, cause))
-        except sqlite3.OperationalError as error:
-            code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-            if self._ballast and code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
-                # SQLite has the same code for a volume that has turned read-only.
-                self.check_folder()
-                self.disk_is_full = True
-                self._ballast.release()
-            raise
+            return work(self._database or self._open())
+        except sqlite3.DatabaseError as error:
+            if self._files is None:
+                raise
+            if _is_a_full_disk(error):
+                self._make_room()
+            elif salvage.is_damage(error) and monotonic() >= self._next_rebuild:
+                self._rebuild(self._files.path, str(error))
+            else:
+                raise
+        return work(self._database or self._open())
+
+    def _make_room(self) -> None:
+        # SQLite has the same code for a volume that has turned read-only.
+        self.check_folder()
+        self._disk.release_reserve()
+        if self._database:
+            # The write-ahead log is then written from its start again.
+            with contextlib.suppress(sqlite3.OperationalError):
+                self._database.checkpoint(truncate=False)
 
     def _open(self, *, has_uncounted_damage: bool = False) -> Database:
         """Open the database, and count the acknowledged events that it no longer has."""
@@ -150,7 +154,6 @@ class DatabaseThread:
         if path:
             self._files = DatabaseFiles(path)
             self._files.check_before_opening()
-            self._ballast = self._ballast or Ballast(path.with_name("ballast"))
             salvage.finish_rebuild(path)
         database = Database(path, self._clock.steady())
         found = database.end
@@ -170,7 +173,7 @@ class DatabaseThread:
         self.openings += 1
         return database
 
-    def _rebuild(self, path: Path, cause: str) -> Database:
+    def _rebuild(self, path: Path, cause: str) -> None:
         log.error(
             "store is damaged", file=str(path), problem=cause, action="rebuilding it from what can be read"
         )
@@ -179,7 +182,7 @@ class DatabaseThread:
             is_uncounted = salvage.rebuild(path, self.trigger_names)
         finally:
             self._next_rebuild = monotonic() + _SECONDS_BETWEEN_REBUILDS
-        return self._open(has_uncounted_damage=is_uncounted)
+        self._open(has_uncounted_damage=is_uncounted)
 
     def _close_database(self) -> None:
         database, self._database = self._database, None
@@ -191,4 +194,9 @@ class DatabaseThread:
                 self._were_files_gone = True
                 self._files.remove_orphans()
                 # A file that was only moved away is then whole.
-                database.empty_the_write_ahead_log()
+                database.checkpoint(truncate=False)
+
+
+def _is_a_full_disk(error: Exception) -> bool:
+    """SQLite reports a quota, and a full disk under its index file, as errors of I/O."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)

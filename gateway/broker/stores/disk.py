@@ -1,0 +1,113 @@
+"""The disk that a data folder's stores share: who may still write to it, and a reserve for when it is full.
+
+While the disk has room, any store may use it. Its last eighth, or at most its last 256 MiB, is only for
+stores that hold less than their share. The shares are equal, and together half of that last part, since a
+database needs room beside its events.
+
+Other programs can fill the disk too, and even deleting from a database takes room. So the folder has one
+reserve file, which is given up when a write fails. Producers are refused until it has been taken again.
+"""
+
+import contextlib
+import math
+import os
+import shutil
+import threading
+from pathlib import Path
+from time import monotonic
+
+_MIB = 2**20
+_PART_OF_THE_DISK = 1 / 8
+_MOST_SHARED_BYTES = 256 * _MIB
+_MOST_RESERVE_BYTES = 16 * _MIB
+# Time for the write that needed the reserve to be made again.
+_SECONDS_BEFORE_RESERVING_AGAIN = 2
+# An event is in the write-ahead log and in the database at once.
+_COPIES = 2
+
+
+class Disk:
+    """`admits` is for the event loop. The methods that do I/O are for the stores' threads."""
+
+    def __init__(self, folder: Path | None) -> None:
+        """Without a folder, there is always room."""
+        self.stores: set[object] = set()
+        """The open stores, each of which has a share."""
+        self._reserve = folder / "reserve" if folder else None
+        self._free = math.inf
+        self._shared = self._reserve_size = 0
+        self._lacks_reserve = False
+        self._reserve_again_at = -math.inf
+        self._reserving = threading.Lock()
+
+    @property
+    def is_short(self) -> bool:
+        """Whether the stores should give back all the room that they can."""
+        return self._lacks_reserve or self._free < self._shared
+
+    def admits(self, size: int, held: int) -> bool:
+        """Whether a store that holds `held` bytes may take this many from a producer."""
+        left = self._free - _COPIES * size
+        if self._lacks_reserve or left < 0:
+            return False
+        return left >= self._shared or held * _COPIES * len(self.stores) < self._shared
+
+    def try_to_take(self, size: int) -> bool:
+        """Count a write of events, unless it would leave less than half of the reserve."""
+        if self._free - _COPIES * size < self._shared or self._lacks_reserve:
+            self._measure()
+        reserve = 0 if self._lacks_reserve else self._reserve_size
+        if self._free + reserve - _COPIES * size < self._reserve_size / 2:
+            return False
+        self._free -= _COPIES * size
+        return True
+
+    def refresh(self) -> None:
+        """Measure the free room, and take the reserve if it is missing and fits."""
+        if self._reserve is None:
+            return
+        with self._reserving:
+            self._measure()
+            if monotonic() >= self._reserve_again_at:
+                self._lacks_reserve = not self._hold_reserve(self._reserve)
+
+    def release_reserve(self) -> None:
+        """Give up the reserve, because a write found the disk full."""
+        if self._reserve is None:
+            return
+        with self._reserving:
+            self._lacks_reserve = True
+            self._reserve_again_at = monotonic() + _SECONDS_BEFORE_RESERVING_AGAIN
+            self._reserve.unlink(missing_ok=True)
+
+    def _measure(self) -> None:
+        # A folder that is gone or cannot be read is reported by the stores that meet it.
+        with contextlib.suppress(OSError):
+            # Some network file systems report no size.
+            if self._reserve and (usage := shutil.disk_usage(self._reserve.parent)).total:
+                part = int(usage.total * _PART_OF_THE_DISK)
+                self._free = usage.free
+                self._shared = min(part, _MOST_SHARED_BYTES)
+                self._reserve_size = min(part, _MOST_RESERVE_BYTES) // _MIB * _MIB
+
+    def _hold_reserve(self, file: Path) -> bool:
+        with contextlib.suppress(OSError):
+            if file.stat().st_size >= self._reserve_size:
+                return True
+        if self._free < self._reserve_size + _MIB:
+            return False
+        try:
+            # A file system that compresses would keep no room for zeros.
+            block = os.urandom(_MIB)
+            with file.open("wb") as opened:
+                opened.writelines([block] * (self._reserve_size // _MIB))
+        except (FileNotFoundError, PermissionError):
+            # That says nothing about the room, and the next call tries again.
+            return True
+        except OSError:
+            # A quota does not show in the free room.
+            self._reserve_again_at = monotonic() + _SECONDS_BEFORE_RESERVING_AGAIN
+            file.unlink(missing_ok=True)
+            return False
+        self._measure()
+        return True
