@@ -106,7 +106,7 @@ async def test_a_removed_triggers_events_are_listed_after_the_files_first_page_w
 
     def destroy_the_first_page(_database):
         thread._close_database()
-        with thread._path.open("r+b") as file:
+        with thread._files.path.open("r+b") as file:
             file.write(bytes([255]) * 4096)
 
     await thread.call(destroy_the_first_page)
