@@ -31,6 +31,10 @@ class HighWaterMark:
         with suppress(OSError, msgspec.DecodeError):
             self._mark = msgspec.json.decode(path.read_bytes(), type=_Saved) if path else _Saved()
 
+    @property
+    def unfinished(self) -> int:
+        return self._mark.unfinished
+
     def acknowledged(self, partition: int, end: int, events: int) -> None:
         """Note that the store has confirmed this many events, after which the partition ends at `end`."""
         self._mark.ends[partition] = max(end, self._mark.ends.get(partition, 0))
@@ -46,19 +50,24 @@ class HighWaterMark:
         if content := self._content_to_save(unfinished):
             self._write(content)
 
-    def check(self, ends: Mapping[int, int], cause: str) -> int:
+    def check(self, ends: Mapping[int, int], cause: str) -> None:
         """Report the acknowledged events that lie beyond these ends, and go on from the ends.
 
         Events that every trigger had finished are no loss, so the count is at most the unfinished ones.
-        Returns that count.
         """
         mark = self._mark
         missing = sum(max(end - ends.get(partition, 0), 0) for partition, end in mark.ends.items())
         mark.ends = dict(ends)
-        if lost := min(missing, mark.unfinished):
-            mark.unfinished -= lost
+        self._report(min(missing, mark.unfinished), cause)
+
+    def check_unfinished(self, at_most: int, cause: str) -> None:
+        """Report the unfinished events that a damaged store cannot have any more."""
+        self._report(max(self._mark.unfinished - at_most, 0), cause)
+
+    def _report(self, lost: int, cause: str) -> None:
+        if lost:
+            self._mark.unfinished -= lost
             self._on_loss(lost, cause)
-        return lost
 
     def _content_to_save(self, unfinished: int) -> bytes | None:
         self._mark.unfinished = unfinished

@@ -212,3 +212,16 @@ def test_a_broker_that_is_removed_deleted_and_added_again_has_lost_nothing(reque
     shutil.rmtree(folder)
     gateway.reload(resources)
     assert (kit.post(gateway, "new"), gateway.metric("gateway_lost_events_total")) == (202, 0)
+
+
+async def test_events_that_went_together_with_their_bookkeeping_are_counted(rig, folder):
+    for batch in range(10):
+        await rig.broker.send_batch([event(f"{batch}-{each}", bytes(1000)) for each in range(100)], {})
+        await hold(rig, [f"last of {batch}"])
+    await rig.stop()
+    content = (file := folder / "events.db").read_bytes()
+    half = len(content) // 8192 * 4096
+    file.write_bytes(content[:half].ljust(len(content), b"\0"))
+    rig.start()
+    delivered = set(await deliver_all(rig))
+    assert len(delivered) + sum(events or 1 for events in lost(rig)) == 1010

@@ -224,6 +224,15 @@ class Database:
         totals = read_totals(self._db)
         return max(totals.stored.size, totals.held.size)
 
+    def most_unfinished(self) -> int:
+        """Count the events that can still be delivered, or found to be missing when their turn comes."""
+        query = """SELECT (SELECT total(min(count, :cursor - first)) FROM chunks WHERE first < :cursor) + (
+            SELECT count(DISTINCT position) FROM waiting WHERE position < :cursor AND position >= coalesce(
+                (SELECT first + count FROM chunks WHERE first <= position ORDER BY first DESC LIMIT 1),
+                position))"""
+        (behind,) = self._db.execute(query, {"cursor": self.cursor}).fetchone()
+        return int(behind) + self.end - self.cursor
+
     def measure(self, triggers: Collection[str]) -> Usage:
         totals = read_totals(self._db)
         gaps = self.triggers.gaps()

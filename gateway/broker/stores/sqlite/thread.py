@@ -148,7 +148,7 @@ class DatabaseThread:
             with contextlib.suppress(sqlite3.OperationalError):
                 self._database.checkpoint(truncate=False)
 
-    def _open(self, *, has_uncounted_damage: bool = False) -> Database:
+    def _open(self) -> Database:
         """Open the database, and count the acknowledged events that it no longer has."""
         path = self._folder() / FILE_NAME if self._folder else None
         if path:
@@ -166,9 +166,7 @@ class DatabaseThread:
         except BaseException:
             database.close()
             raise
-        counted = self._mark.check({0: found}, f"{path} was deleted, damaged or replaced by an older copy")
-        if has_uncounted_damage and not counted:
-            self._on_loss(None, f"a part of {path} could not be read")
+        self._mark.check({0: found}, f"{path} was deleted, damaged or replaced by an older copy")
         self._database, self._were_files_gone = database, False
         self.openings += 1
         return database
@@ -182,7 +180,10 @@ class DatabaseThread:
             is_uncounted = salvage.rebuild(path, self.trigger_names)
         finally:
             self._next_rebuild = monotonic() + _SECONDS_BETWEEN_REBUILDS
-        self._open(has_uncounted_damage=is_uncounted)
+        unfinished, cause = self._mark.unfinished, f"a part of {path} could not be read"
+        self._mark.check_unfinished(self._open().most_unfinished(), cause)
+        if is_uncounted and self._mark.unfinished == unfinished:
+            self._on_loss(None, cause)
 
     def _close_database(self) -> None:
         database, self._database = self._database, None
