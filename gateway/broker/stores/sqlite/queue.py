@@ -49,7 +49,7 @@ class SqliteQueue(SavedQueue):
         if starts and is_from_the_reader and entry.position < starts.get(self.trigger.group, 0):
             return False
         bounds = start.bounds if start.after_id or start.before_id else None
-        return bounds is None or bounds[0] <= entry.stored_at < bounds[1]
+        return bounds is None or bounds[0] <= entry.stored_at + self._clock.wall_ahead() < bounds[1]
 
     async def take(self, count: int, size: int) -> tuple[list[Entry], float]:
         now = self._clock.steady() + _ROUNDING_SECONDS
