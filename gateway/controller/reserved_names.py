@@ -1,6 +1,6 @@
-"""Keeps the reserved Kafka names in a Secret of their own.
+"""Keeps the reserved Kafka names and the triggers' owners in a Secret of their own.
 
-Topics outlast an uninstall, so this record has to as well. The Plan's Secret holds credentials, and goes
+Stores outlast an uninstall, so this record has to as well. The Plan's Secret holds credentials, and goes
 with the release.
 """
 
@@ -50,6 +50,7 @@ class ReservedNamesSecret:
             except ApiError as error:
                 if error.status == 409:
                     raise
+                self._remembered = self._remembered.with_owners(wanted.owners)
                 return self._with_problem(f"cannot be written: {error}")
         self._remembered = wanted
         return wanted

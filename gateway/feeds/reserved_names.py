@@ -1,4 +1,4 @@
-"""Keeps the record of reserved Kafka names in the data folder, so that it outlasts a restart of `serve`."""
+"""Keeps the reserved Kafka names and the triggers' owners in the data folder, to outlast a restart."""
 
 from pathlib import Path
 

@@ -263,7 +263,7 @@ class TriggerPlan(Part, frozen=True):
 
     name: str
     group: str
-    """The name of its position in the store."""
+    """The name of its position in the store. It ends with the `generation`."""
     ready: bool = False
     """A trigger that is not ready is paused, and keeps its position."""
     subscriber: Endpoint | None = None
@@ -276,6 +276,8 @@ class TriggerPlan(Part, frozen=True):
     max_concurrency: int = DEFAULT_MAX_CONCURRENCY
     max_rate: float | None = None
     """Attempts a second."""
+    generation: str = ""
+    """Such as `~1f0c9a2e`, for a trigger that took its name over from one with another subscriber."""
     filters_while_paused: bool = False
     """Whether `filters` holds though the trigger is not ready. If not, it keeps every event until it is."""
     order_by: str | None = None
@@ -286,6 +288,11 @@ class TriggerPlan(Part, frozen=True):
     @property
     def keeps_order(self) -> bool:
         return self.ordered or self.order_by is not None
+
+    @property
+    def stored_name(self) -> str:
+        """The name under which a store keeps its parked events."""
+        return self.name + self.generation
 
     def without_secrets(self) -> "TriggerPlan":
         """Return what stays equal when its sinks' credentials are rotated."""

@@ -17,7 +17,7 @@ from msgspec import structs
 from gateway.plan.codec import size_of
 from gateway.plan.model import Plan, SourcePlan
 from gateway.resolver.boundary import Boundary
-from gateway.resolver.held_names import holders_in, names_held_in
+from gateway.resolver.held_names import names_held_in
 from gateway.resolver.holders import Holders
 from gateway.resolver.kind import ExclusiveName, NamespaceLimit, Resource
 from gateway.resolver.reservations import Reservations
@@ -40,7 +40,7 @@ class Claims(NamedTuple):
 def take_claims(
     resources: Sequence[Resource],
     scope: Scope,
-    previous: Plan,
+    before: Holders,
     unread: Plan,
     reservations: Reservations,
     boundary: Boundary,
@@ -50,8 +50,6 @@ def take_claims(
     `unread` is the part of the last Plan from namespaces that cannot be read. It keeps its claims.
     """
     failed_before = set(boundary.problems)
-    settings = scope.settings
-    before = settings.holders_before_restart or holders_in(previous, settings.cluster is not None)
     routes = _take_routes(resources, scope, before, unread, boundary)
     _count(resources, scope, boundary)
     names = _take_names(resources, scope, before, unread, reservations, boundary)

@@ -11,6 +11,7 @@ from gateway.resolver.boundary import Boundary
 from gateway.resolver.budget import PlanBudget
 from gateway.resolver.catalog import Catalog, Pods
 from gateway.resolver.claims import take_claims
+from gateway.resolver.held_names import holders_in
 from gateway.resolver.identity import SenderLogins
 from gateway.resolver.kind import Outcome, PlanParts, Resource
 from gateway.resolver.kinds.table import KINDS
@@ -21,6 +22,7 @@ from gateway.resolver.selection import select
 from gateway.resolver.settings import PlanSize, Settings
 from gateway.resolver.status import DEPLOYED, INVALID_SPEC, PARENT_NOT_READY, Problem, Status, Unresolved
 from gateway.resolver.tokens import SenderIdentity, WantedTokens
+from gateway.resolver.trigger_owners import Owner
 from gateway.resolver.unread import unread_part
 from gateway.resolver.unsupported import unsupported_statuses
 from gateway.resolver.url_passwords import with_password_notes
@@ -65,8 +67,9 @@ class _Run:
         )
         self._resources, self._parent_of, self._scope, self._aliases = select(scope, self._boundary)
         self._unread = unread_part(previous, catalog)
+        self._before = settings.holders_before_restart or holders_in(previous, settings.cluster is not None)
         self._claims = take_claims(
-            self._resources, self._scope, previous, self._unread, reservations, self._boundary
+            self._resources, self._scope, self._before, self._unread, reservations, self._boundary
         )
         self._outcomes: dict[ObjectKey, Outcome] = {}
 
@@ -77,6 +80,7 @@ class _Run:
         if policy := self._scope.settings.cluster:
             for pods in Pods:
                 self._fit(pods, policy.plan_size)
+        reservations = self._tell_successors_apart()
         for alias in self._aliases:
             self._outcomes[alias.key] = Outcome(self._status_of_alias(alias), PlanParts())
         by_kind = sorted([*self._resources, *self._aliases], key=lambda resource: KINDS.index(resource.kind))
@@ -91,7 +95,7 @@ class _Run:
         return Resolution(
             plan=structs.replace(self._plan(), not_ready=self._not_ready(unsupported)),
             statuses=(*statuses, *unsupported),
-            reservations=self._claims.reservations,
+            reservations=reservations,
             wanted_tokens=wanted_tokens,
         )
 
@@ -193,6 +197,32 @@ class _Run:
             key.namespace, taken=_size(essential), wanted=_size(outcome.parts)
         ):
             self._outcomes[key] = outcome._replace(parts=essential)
+
+    def _tell_successors_apart(self) -> Reservations:
+        """Give each trigger its generation, and return the reservations with the triggers' owners."""
+        reservations = self._claims.reservations
+        known = {owner.key: owner for listed in reservations.owners.values() for owner in listed}
+        in_last_plan = {(broker, name): generation for broker, name, generation in self._before.generations}
+        owners: dict[str, list[Owner]] = defaultdict(list)
+        for resource in self._resources:
+            key, written = resource.key, resource.written
+            status, parts = self._outcomes[key]
+            if not (trigger := parts.trigger):
+                continue
+            broker = self._scope.hubs[self._parent_of[key]].plan_name
+            subscriber = None if isinstance(written, Rejected) else resource.kind.subscriber(written)
+            owner = Owner.of(broker, trigger, written.metadata.uid, subscriber)
+            if owner.key in known:
+                owner = owner.after(known[owner.key])
+            else:
+                # If the record was lost, a successor must not go back to its predecessor's events.
+                owner = structs.replace(owner, generation=in_last_plan.get((broker, trigger.name), ""))
+            if owner.uid or owner.generation or owner.key in known:
+                owners[key.namespace].append(owner)
+            if generation := owner.generation:
+                trigger = structs.replace(trigger, group=trigger.group + generation, generation=generation)
+                self._outcomes[key] = Outcome(status, parts._replace(trigger=trigger))
+        return reservations.with_owners({namespace: tuple(listed) for namespace, listed in owners.items()})
 
     def _not_ready(self, unsupported: list[Status]) -> NotReadyList:
         """List the hubs first, since other faults follow from theirs, and then the newest resources."""

@@ -12,7 +12,13 @@ from gateway.resolver.kafka_names import group_claim
 
 def holders_in(plan: Plan, in_cluster: bool) -> Holders:
     routes = ((source.name, source.public, route) for source in plan.sources for route in source.routes)
-    return Holders(frozenset(routes), frozenset(names_held_in(plan, in_cluster)))
+    generations = (
+        (broker.name, trigger.name, trigger.generation)
+        for broker in plan.brokers
+        for trigger in broker.triggers
+        if trigger.generation
+    )
+    return Holders(frozenset(routes), frozenset(names_held_in(plan, in_cluster)), frozenset(generations))
 
 
 def names_held_in(plan: Plan, in_cluster: bool) -> Iterator[tuple[str, str]]:
@@ -22,7 +28,8 @@ def names_held_in(plan: Plan, in_cluster: bool) -> Iterator[tuple[str, str]]:
         if isinstance(broker.store, KafkaConfig):
             if not broker.store.is_external:
                 yield from ((text, broker.name) for text in topic_claims(broker.store.topic))
-            yield from ((group_claim(trigger.group), trigger.name) for trigger in broker.triggers)
+            for trigger in broker.triggers:
+                yield group_claim(trigger.group.removesuffix(trigger.generation)), trigger.name
 
 
 def names_held_by(broker: BrokerPlan, in_cluster: bool) -> tuple[str, ...]:

@@ -12,6 +12,8 @@ class Holders(Struct, frozen=True):
     """A source, whether it is public, and one of its routes."""
     names: frozenset[tuple[str, str]] = frozenset()
     """A stream, topic or group, and its holder."""
+    generations: frozenset[tuple[str, str, str]] = frozenset()
+    """A broker, one of its triggers that is a successor, and that trigger's generation."""
 
     def has_routes_of(self, source: SourcePlan) -> bool:
         return all((source.name, source.public, route) in self.routes for route in source.routes)

@@ -12,6 +12,7 @@ from gateway.resolver.catalog import Pods
 from gateway.resolver.scope import Hub, Scope
 from gateway.resolver.status import Status
 from gateway.resolver.status_fields import StatusField
+from gateway.resources.destination import Destination
 from gateway.resources.model import ObjectKey, Rejected, ServedObject
 
 R = TypeVar("R", bound=ServedObject)
@@ -121,6 +122,10 @@ class Kind(ABC, Generic[R]):
 
     def parent(self, resource: R | Rejected) -> ObjectKey | None:
         """For a kind of trigger, name the broker or channel that it takes events from."""
+        return None
+
+    def subscriber(self, resource: R) -> Destination | None:
+        """For a kind of trigger, return its subscriber as written, by which a restore is recognised."""
         return None
 
     def as_hub(self, resource: R | Rejected, scope: Scope) -> Hub | None:

@@ -1,4 +1,4 @@
-"""Remembers which namespace first used each Kafka topic and group.
+"""Remembers which namespace first used each Kafka topic and group, and who last had each trigger's name.
 
 `shop-prod/default` and `shop/prod-default` spell the same topic, and a topic outlives its Broker. Without
 this record, deleting one of the two would hand its events to the other team.
@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 import msgspec
 
 from gateway.errors import ConfigError
+from gateway.resolver.trigger_owners import Owner, Owners, joined
 
 FORMAT = 1
 
@@ -19,40 +20,52 @@ _DIGEST_LENGTH = 12
 _PUNCTUATION = 3
 
 
-class _Stored(msgspec.Struct):
+class _Stored(msgspec.Struct, omit_defaults=True):
     format: int
     namespaces: dict[str, list[str]]
+    triggers: dict[str, tuple[Owner, ...]] = {}
 
 
 class Reservations:
-    """For each namespace, short digests of its names, least recently used first."""
+    """For each namespace, short digests of its names, least recently used first, and its triggers' owners."""
 
     def __init__(
-        self, digests: Mapping[str, Sequence[str]] | None = None, problem: str | None = None
+        self,
+        digests: Mapping[str, Sequence[str]] | None = None,
+        owners: Owners | None = None,
+        problem: str | None = None,
     ) -> None:
+        self.owners = dict(owners or {})
         self.problem = problem
         """Why the stored record cannot be read or written. Only names that are known may then be used."""
         self._digests = {namespace: list(listed) for namespace, listed in (digests or {}).items() if listed}
-        self._owners = {digest: namespace for namespace, listed in self._digests.items() for digest in listed}
+        self._namespaces = {digest: name for name, listed in self._digests.items() for digest in listed}
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Reservations) and self._digests == other._digests
+        return isinstance(other, Reservations) and (self._digests, self.owners) == (
+            other._digests,
+            other.owners,
+        )
 
     def owner_of(self, name: str) -> str | None:
-        return self._owners.get(_digest(name))
+        return self._namespaces.get(_digest(name))
 
     def with_problem(self, problem: str) -> "Reservations":
-        return Reservations(self._digests, problem)
+        return Reservations(self._digests, self.owners, problem)
+
+    def with_owners(self, owners: Owners) -> "Reservations":
+        """Add the owners of the triggers that exist now."""
+        return Reservations(self._digests, joined(self.owners, owners))
 
     def joined_with(self, remembered: "Reservations") -> "Reservations":
         """Add the names that only `remembered` has, as the oldest. A restored backup then frees no name."""
         digests = {
-            namespace: [digest for digest in listed if digest not in self._owners]
+            namespace: [digest for digest in listed if digest not in self._namespaces]
             for namespace, listed in remembered._digests.items()
         }
         for namespace, listed in self._digests.items():
             digests.setdefault(namespace, []).extend(listed)
-        return Reservations(digests)
+        return Reservations(digests, joined(remembered.owners, self.owners))
 
     def with_names(self, in_use: Mapping[str, str]) -> "Reservations":
         """Add the names that are in use now, each with its namespace.
@@ -73,10 +86,10 @@ class Reservations:
             largest = max(digests, key=lambda namespace: (len(digests[namespace]), namespace))
             del digests[largest][0]
             excess -= _DIGEST_LENGTH + _PUNCTUATION + (0 if digests[largest] else len(largest))
-        return Reservations(digests)
+        return Reservations(digests, self.owners)
 
     def encode(self) -> bytes:
-        return msgspec.json.encode(_Stored(FORMAT, self._digests), order="sorted")
+        return msgspec.json.encode(_Stored(FORMAT, self._digests, self.owners), order="sorted")
 
     @classmethod
     def decode(cls, data: bytes) -> "Reservations":
@@ -89,7 +102,7 @@ class Reservations:
             raise ConfigError(
                 f"The record of reserved names has format {stored.format}, and this version reads {FORMAT}."
             )
-        return cls(stored.namespaces)
+        return cls(stored.namespaces, stored.triggers)
 
 
 def _digest(name: str) -> str:

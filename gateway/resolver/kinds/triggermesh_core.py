@@ -26,6 +26,7 @@ from gateway.resolver.status_fields import ADDRESS, AUTH, DEAD_LETTER_URI, Statu
 from gateway.resolver.stores import WantedStore
 from gateway.resolver.triggermesh_stores import MemoryBrokerStore, RedisBrokerStore
 from gateway.resources.delivery import DeliverySpec, dead_letter_sink
+from gateway.resources.destination import Destination
 from gateway.resources.faults import InvalidManifest, validated
 from gateway.resources.kinds.triggermesh_core import (
     DEFAULT_STREAM_MAX_LEN,
@@ -169,6 +170,9 @@ class CoreTriggerKind(HubReaderKind[CoreTrigger]):
     def start(self, resource: CoreTrigger | Rejected, hub: Hub, scope: Scope) -> Start:
         start, bounds = super().start(resource, hub, scope), _bounds_of(resource)
         return bounds.applied_to(start) if bounds and self._takes_bounds(resource) else start
+
+    def subscriber(self, resource: CoreTrigger) -> Destination | None:
+        return resource.spec.target.destination
 
     def routing(self, resource: CoreTrigger, hub: Hub, sinks: SinkResolver) -> Routing:
         target = sinks.resolve(resource.spec.target.destination, _TARGET_RESOLVED)

@@ -31,6 +31,7 @@ from gateway.resolver.status_fields import (
 )
 from gateway.resolver.trigger_annotations import ORDER_BY, TriggerAnnotations, trigger_annotations_of
 from gateway.resources.delivery import DeliverySpec, dead_letter_sink
+from gateway.resources.destination import Destination
 from gateway.resources.kinds.broker import Broker, Trigger
 from gateway.resources.kinds.channel import Subscription
 from gateway.resources.model import ObjectKey, Rejected, ServedObject, group_of
@@ -257,6 +258,9 @@ class TriggerKind(HubReaderKind[Trigger]):
             return tuple(each.plain() for each in spec.filters)
         return tuple(spec.filter.plain()) if spec.filter else ()
 
+    def subscriber(self, resource: Trigger) -> Destination:
+        return resource.spec.subscriber
+
     def routing(self, resource: Trigger, hub: Hub, sinks: SinkResolver) -> Routing:
         spec = resource.spec
         subscriber = sinks.resolve(spec.subscriber, _SUBSCRIBER_RESOLVED)
@@ -293,10 +297,13 @@ class SubscriptionKind(HubReaderKind[Subscription]):
             resource.metadata.namespace, spec.subscriber, spec.reply, dead_letter_sink(spec.delivery)
         )
 
-    def routing(self, resource: Subscription, hub: Hub, sinks: SinkResolver) -> Routing:
+    def subscriber(self, resource: Subscription) -> Destination | None:
         """With no subscriber, events go straight to `reply`."""
+        return resource.spec.subscriber or resource.spec.reply
+
+    def routing(self, resource: Subscription, hub: Hub, sinks: SinkResolver) -> Routing:
         spec = resource.spec
-        subscriber = sinks.resolve(spec.subscriber or spec.reply, _SUBSCRIBER_RESOLVED)
+        subscriber = sinks.resolve(self.subscriber(resource), _SUBSCRIBER_RESOLVED)
         reply = sinks.resolve(spec.reply if spec.subscriber else None, _SUBSCRIBER_RESOLVED)
         return Routing(subscriber, reply, spec.delivery)
 

@@ -181,7 +181,9 @@ class KafkaQueue:
 
     async def park(self, entry: Entry, reason: str) -> None:
         services = self._services
-        await services.parked.add(Parked(self._trigger.name, reason, services.clock.wall(), entry.record))
+        await services.parked.add(
+            Parked(self._trigger.stored_name, reason, services.clock.wall(), entry.record)
+        )
         self.finish(entry)
 
     def is_ours(self, entry: Entry) -> bool:

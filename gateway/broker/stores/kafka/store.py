@@ -83,7 +83,7 @@ class KafkaStore:
         self._expendable: set[str] = set()
 
     def configure(self, capacity: Capacity, triggers: Sequence[TriggerPlan]) -> None:
-        names = {trigger.group: trigger.name for trigger in triggers}
+        names = {trigger.group: trigger.stored_name for trigger in triggers}
         for name in self._groups.keys() - names.keys():
             group = self._groups.pop(name)
             self._queues.pop(name, None)

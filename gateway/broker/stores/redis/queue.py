@@ -96,7 +96,9 @@ class RedisQueue(SavedQueue):
         super().requeue(entry, progress, seconds)
 
     async def park(self, entry: Entry, reason: str) -> None:
-        await self._store.parked.add(Parked(self.trigger.name, reason, self._clock.wall(), entry.record))
+        await self._store.parked.add(
+            Parked(self.trigger.stored_name, reason, self._clock.wall(), entry.record)
+        )
         self.finish(entry)
 
     async def take(self, count: int, size: int) -> tuple[list[Entry], float]:
