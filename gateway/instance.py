@@ -78,6 +78,8 @@ class InstanceSettings:
     """PEM files, or folders of them, with authorities that are trusted for every sink."""
     drain_seconds: float = 35
     data_dir: Path = field(default_factory=default_data_dir)
+    finds_former_stores: bool = True
+    """False for a command with one fixed broker, which may share the data folder with `serve`."""
     is_pod: bool = False
     """A pod waits for a locked data folder, and runs without a store that it cannot open. Others exit."""
     name: str | None = None
@@ -129,6 +131,7 @@ class Instance:
         environment = StoreEnvironment(
             data_dir=data_dir,
             instance_name=name,
+            finds_former_stores=settings.finds_former_stores,
             denied_networks=denied,
             bytes_for_each_trigger=services.memory.bytes_for_each_trigger,
         )

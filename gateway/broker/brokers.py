@@ -1,16 +1,19 @@
 """The brokers of an instance, kept in step with each Plan."""
 
 import asyncio
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import partial
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from itertools import count
 from time import monotonic
 from typing import NamedTuple
 
 from gateway.broker.broker import Broker
 from gateway.broker.services import BrokerServices
-from gateway.broker.stores.classes import STORE_CLASSES, class_of
+from gateway.broker.stores.classes import class_of
 from gateway.broker.stores.data_dir import DataDirInUse
+from gateway.broker.stores.inventory import Inventory, Place, namespace_of, place_of
 from gateway.broker.stores.store_class import StoreEnvironment
+from gateway.broker.stores.usage import Usage
 from gateway.errors import ConfigError
 from gateway.plan.model import BrokerPlan, Endpoint
 from gateway.sinks.sink import Sink
@@ -21,6 +24,9 @@ from gateway.telemetry.outputs import Telemetry
 _STOP_GRACE_SECONDS = 5
 _FORMER_STORE_CHECK_SECONDS = 1
 _FORMER_STORE_DOWN_SECONDS = 600
+# Each costs a thread or connections. One in memory also holds all of its events.
+_MOST_FORMER_STORES = 100
+_MOST_FORMER_STORES_IN_MEMORY = 8
 
 
 class StoreHealth(NamedTuple):
@@ -34,28 +40,32 @@ class StoreHealth(NamedTuple):
 class Brokers:
     """Starts, updates and stops the process's brokers to match each Plan.
 
-    When a broker moves to another store, its former store stays open for as long as it holds events. So
-    they stay in the metrics, and `gateway parked` can replay or drop them. A broker keeps one former store
-    of each class.
+    A store that no broker of the Plan uses is a *former store*. It stays open, with all of its triggers
+    removed, for as long as it holds events. So those stay in the metrics, and `gateway parked` reaches them.
     """
 
     def __init__(self, environment: StoreEnvironment, services: BrokerServices, telemetry: Telemetry) -> None:
         self.running: dict[str, Broker] = {}
         self.former: dict[str, Broker] = {}
-        """By a label such as `broker/shop/default (former Embedded)`."""
+        """By a label such as `broker/shop/default (former Embedded)`, the oldest first."""
         self.instance_name = environment.instance_name
         self._environment = environment
-        self._wanted: Sequence[BrokerPlan] = ()
-        self._names: set[str] = set()
+        self._inventory = Inventory(environment)
+        self._wanted: dict[str, BrokerPlan] = {}
+        """The brokers that are Ready."""
+        self._unopened: list[BrokerPlan] = []
+        """The former stores that wait for room among the open ones."""
         self._why_not_opened: dict[str, str] = {}
         self._services = services
-        self._new_recorder = partial(BrokerRecorder, telemetry=telemetry)
-        self._recorders: dict[str, BrokerRecorder] = {}
-        self._tasks: dict[Hashable, asyncio.Task[None]] = {}
+        self._telemetry = telemetry
+        self._tasks: dict[Place, asyncio.Task[None]] = {}
+        self._tending: asyncio.Task[None] | None = None
+        self._unneeded: set[Broker] = set()
+        """The former stores that are closing, and are then to be forgotten."""
 
     def health(self) -> Iterator[StoreHealth]:
         """Describe the store of each broker that is Ready in the Plan."""
-        for plan in self._wanted:
+        for plan in self._wanted.values():
             if broker := self.running.get(plan.name):
                 yield StoreHealth(plan, broker.monitor.loop.has_tried.is_set(), broker.monitor.problem)
             else:
@@ -82,37 +92,52 @@ class Brokers:
 
         A broker that cannot run responds with 503. With `must_work`, it raises ConfigError instead.
         """
-        wanted = {plan.name: plan for plan in plans}
-        for label, broker in list(self.former.items()):
-            if broker.plan.name not in wanted:
-                self._end(self.former.pop(label), "the broker was removed")
+        self._wanted = {plan.name: plan for plan in plans if plan.store}
+        not_ready = {plan.name for plan in plans if not plan.store}
+        users = {place_of(plan): plan for plan in self._wanted.values()}
+        recorders = {}
         for name, broker in list(self.running.items()):
-            if name not in wanted:
-                self._end(self.running.pop(name), "the broker was removed")
-            elif wanted[name].store is None:
+            user = users.get(place_of(broker.plan))
+            if user is None and name in not_ready:
                 broker.pause()
-            elif place_of(wanted[name]) != place_of(broker.plan):
-                del self.running[name]
-                # Resume first: retiring a store closes the former store of the same class.
-                self._resume_former_store(wanted[name])
-                self._retire(broker, tasks)
-                self._recorders[name].store_was_replaced()
-            elif wanted[name].store != broker.plan.store:
-                if _groups(broker.plan).isdisjoint(_groups(wanted[name])):
+            elif user is None:
+                self._retire(self.running.pop(name))
+            elif (user.name, user.store) != (name, broker.plan.store):
+                if _groups(broker.plan).isdisjoint(_groups(user)):
                     # As after an edit of `redis.group`. Marked as removed, the old groups stay in sight.
                     broker.retire()
-                self._end(self.running.pop(name), None)
-        self._wanted = ready = [plan for plan in plans if plan.store]
+                recorders[user.name] = broker.monitor.recorder
+                _end(self.running.pop(name))
+        for label, broker in list(self.former.items()):
+            if user := users.get(place_of(broker.plan)):
+                del self.former[label]
+                recorders[user.name] = broker.monitor.recorder
+                if (user.name, user.store) == (broker.plan.name, broker.plan.store):
+                    self.running[user.name] = broker
+                else:
+                    _end(broker)
+        for name, recorder in recorders.items():
+            recorder.relabel(name)
         self._why_not_opened = {}
-        for plan in ready:
-            if plan.name not in self.running:
-                self._start(plan, tasks, must_work)
-        for plan in ready:
-            if plan.name in self.running:
-                _forget_failures_of_replaced_subscribers(self.running[plan.name], plan)
-                self.running[plan.name].update(plan, sink_at)
-        self._names = set(wanted)
-        self._environment.data_dir.forget_marks_except(self._names)
+        for name, plan in self._wanted.items():
+            if name not in self.running and (
+                opened := self._open(plan, recorders.get(name), tasks, must_work=must_work)
+            ):
+                self.running[name] = opened
+            self._inventory.add(plan)
+        for name, plan in self._wanted.items():
+            if name in self.running:
+                _forget_failures_of_replaced_subscribers(self.running[name], plan)
+                self.running[name].update(plan, sink_at)
+        open_places = {*users, *(place_of(broker.plan) for broker in self._all())}
+        self._unopened = list(self._inventory.unused(plans, open_places))
+        self._open_former_stores(tasks)
+        if self._unopened:
+            log.warning("more former stores wait until others are empty", stores=len(self._unopened))
+        for broker in self._all():
+            self._name_triggers(broker)
+        if self.former and (self._tending is None or self._tending.done()):
+            self._tending = tasks.create_task(self._tend_former_stores(tasks), name="former stores")
         self._services.memory.divide_among([len(broker.plan.triggers) for broker in self.running.values()])
 
     async def finish_deliveries(self, seconds: float) -> None:
@@ -137,7 +162,7 @@ class Brokers:
         deadline = monotonic() + seconds
         await self.finish_deliveries(seconds)
         brokers = self._all()
-        self.former = {}
+        self.former, self._unopened = {}, []
         await _stop(brokers, max(deadline - monotonic(), 0))
         for broker in brokers:
             broker.close()
@@ -147,48 +172,11 @@ class Brokers:
     def _all(self) -> list[Broker]:
         return [*self.running.values(), *self.former.values()]
 
-    def _start(self, plan: BrokerPlan, tasks: asyncio.TaskGroup, must_work: bool) -> None:
+    def _open(
+        self, plan: BrokerPlan, recorder: BrokerRecorder | None, tasks: asyncio.TaskGroup, *, must_work: bool
+    ) -> Broker | None:
         assert plan.store
-        is_new = plan.name not in self._recorders
-        if is_new:
-            self._recorders[plan.name] = self._new_recorder(plan.name)
-        if self._resume_former_store(plan):
-            return
-        if broker := self._open(plan, tasks, must_work=must_work):
-            self.running[plan.name] = broker
-        if is_new:
-            self._open_stores_left_behind(plan, tasks)
-
-    def _resume_former_store(self, plan: BrokerPlan) -> bool:
-        """Run a former store again if the Plan goes back to it, and return whether it runs.
-
-        If its settings have changed meanwhile, it is closed, to be opened anew.
-        """
-        former = self.former.get(_former_label(plan))
-        if not former or place_of(former.plan) != place_of(plan):
-            return False
-        del self.former[_former_label(plan)]
-        former.monitor.recorder.forget()
-        if former.plan.store != plan.store:
-            self._end(former, None)
-            return False
-        former.monitor.recorder = self._recorders[plan.name]
-        self.running[plan.name] = former
-        return True
-
-    def _open_stores_left_behind(self, plan: BrokerPlan, tasks: asyncio.TaskGroup) -> None:
-        """Open, as former stores, those that this broker used before the process started."""
-        for store_class in STORE_CLASSES:
-            config = store_class.left_behind(plan.name, self._environment)
-            if config in (None, plan.store):
-                continue
-            former = BrokerPlan(plan.name, config, trigger_prefix=plan.trigger_prefix)
-            if broker := self._open(former, tasks, must_work=False):
-                self._retire(broker, tasks)
-
-    def _open(self, plan: BrokerPlan, tasks: asyncio.TaskGroup, *, must_work: bool) -> Broker | None:
-        assert plan.store
-        recorder = self._recorders[plan.name]
+        recorder = recorder or BrokerRecorder(plan.name, self._telemetry)
         store_class = class_of(plan.store)
         try:
             if must_work and store_class.uses_data_dir:
@@ -197,8 +185,9 @@ class Brokers:
         except (ConfigError, OSError) as error:
             if must_work:
                 raise ConfigError(f"{str(error).rstrip('.')}.") from None
-            log.error("broker cannot run", broker=plan.name, problem=str(error))
-            self._why_not_opened.setdefault(plan.name, str(error))
+            log.error("broker cannot run", broker=recorder.label, problem=str(error))
+            self._why_not_opened[recorder.label] = str(error)
+            self._forget_unless_in_use(recorder.label)
             return None
         broker = Broker(plan, store, self._services, recorder, is_durable=store_class.is_durable)
         self._tasks = {place: task for place, task in self._tasks.items() if not task.done()}
@@ -212,44 +201,99 @@ class Brokers:
             # The predecessor may have the same file open.
             await asyncio.wait([predecessor])
         await broker.run(predecessor)
-        name, recorder = broker.plan.name, broker.monitor.recorder
-        if name not in self._names:
-            self._environment.data_dir.forget_marks_except(self._names)
-        if name not in self.running and name in self._recorders:
-            self._recorders.pop(name).forget()
-        if recorder.label != name and recorder.label not in self.former:
-            recorder.forget()
+        if broker in self._unneeded and self._tasks[place_of(broker.plan)] is asyncio.current_task():
+            # `run` has measured once more. Nothing here awaits, so no broker can open the store meanwhile.
+            self._inventory.remove(broker.plan, is_empty=_is_empty(broker))
+        self._unneeded.discard(broker)
+        self._forget_unless_in_use(broker.plan.name)
+        self._forget_unless_in_use(broker.monitor.recorder.label)
 
-    def _retire(self, broker: Broker, tasks: asyncio.TaskGroup) -> None:
-        label = _former_label(broker.plan)
-        if earlier := self.former.pop(label, None):
-            self._end(earlier, "a later store of its class was replaced too")
-        # A new recorder would not know of the earlier store's metrics, and so would never remove them.
-        broker.monitor.recorder = earlier.monitor.recorder if earlier else self._new_recorder(label)
+    def _forget_unless_in_use(self, label: str) -> None:
+        if label not in self.running and label not in self.former:
+            self._telemetry.metrics.forget(broker=label)
+
+    def _name_triggers(self, broker: Broker) -> None:
+        if plan := self._wanted.get(broker.plan.name):
+            broker.monitor.name_triggers_as_in(plan)
+
+    def _retire(self, broker: Broker) -> None:
+        label = self._former_label(broker.plan)
+        broker.monitor.recorder.relabel(label)
         broker.retire()
         self.former[label] = broker
-        tasks.create_task(self._end_when_unneeded(label, broker), name=label)
 
-    async def _end_when_unneeded(self, label: str, broker: Broker) -> None:
-        """Close a former store once it is empty, is in use elsewhere, or has been down for too long."""
-        monitor, retired_at = broker.monitor, broker.monitor.retired_at
-        # A store that was resumed and replaced again has a later task, which ignores earlier measurements.
-        while self.former.get(label) is broker and retired_at and monitor.retired_at == retired_at:
-            usage = monitor.usage if monitor.measured_at > retired_at else None
-            is_empty = broker.dispatcher.is_idle and not monitor.trigger_states()
-            if usage and (is_empty or usage.has_other_users):
-                self._end(self.former.pop(label), None)
-            elif monotonic() - max(monitor.measured_at, retired_at) > _FORMER_STORE_DOWN_SECONDS:
-                self._end(self.former.pop(label), "it has not answered for ten minutes")
-            else:
-                await asyncio.sleep(_FORMER_STORE_CHECK_SECONDS)
+    def _former_label(self, plan: BrokerPlan) -> str:
+        assert plan.store
+        start = f"{plan.name} (former {class_of(plan.store).name}"
+        labels = (f"{start} {number})" if number > 1 else f"{start})" for number in count(1))
+        return next(label for label in labels if label not in self.former)
 
-    def _end(self, broker: Broker, reason: str | None) -> None:
-        """Stop a broker and close its store. If a `reason` is given, log the events that remain in it."""
-        if reason and broker.is_durable:
-            broker.monitor.recorder.left_behind(broker.monitor.trigger_states(), reason)
-        broker.stop(_STOP_GRACE_SECONDS)
-        broker.close()
+    def _open_former_stores(self, tasks: asyncio.TaskGroup) -> None:
+        while self._unopened and len(self.former) < _MOST_FORMER_STORES:
+            plan = self._unopened.pop()
+            assert plan.store
+            if class_of(plan.store).uses_data_dir and self.is_locked_out():
+                # The store is the other process's.
+                continue
+            recorder = BrokerRecorder(self._former_label(plan), self._telemetry)
+            if broker := self._open(plan, recorder, tasks, must_work=False):
+                self._retire(broker)
+                self._name_triggers(broker)
+
+    async def _tend_former_stores(self, tasks: asyncio.TaskGroup) -> None:
+        """Close each former store once it is empty, is in use elsewhere, or has been down for too long."""
+        while self.former:
+            await asyncio.sleep(_FORMER_STORE_CHECK_SECONDS)
+            for label, broker in list(self.former.items()):
+                monitor, usage = broker.monitor, _usage_since_retired(broker)
+                if (
+                    monotonic() - max(monitor.measured_at, monitor.retired_at or 0)
+                    > _FORMER_STORE_DOWN_SECONDS
+                ):
+                    self._give_up(label, "it has not answered for ten minutes")
+                elif _is_empty(broker) or (usage and usage.has_other_users):
+                    _end(self.former.pop(label))
+                else:
+                    continue
+                self._unneeded.add(broker)
+            self._close_the_surplus(_MOST_FORMER_STORES_IN_MEMORY, lambda broker: not broker.is_durable)
+            self._close_the_surplus(_MOST_FORMER_STORES, lambda _: True)
+            self._open_former_stores(tasks)
+
+    def _close_the_surplus(self, most: int, counts: Callable[[Broker], bool]) -> None:
+        """Close the oldest former stores of the namespace with the most. So no team ends another's."""
+        namespaces = {
+            label: namespace_of(broker.plan.name)
+            for label, broker in self.former.items()
+            if counts(broker) and broker.monitor.trigger_states()
+        }
+        while len(namespaces) > most:
+            ((largest, _),) = Counter(namespaces.values()).most_common(1)
+            oldest = next(label for label, namespace in namespaces.items() if namespace == largest)
+            del namespaces[oldest]
+            self._give_up(oldest, f"there are more than {most} former stores")
+
+    def _give_up(self, label: str, why: str) -> None:
+        """Close a former store that may have events. One in memory counts them as lost."""
+        broker = self.former.pop(label)
+        if broker.is_durable:
+            broker.monitor.recorder.left_behind(broker.monitor.trigger_states(), why)
+        _end(broker)
+
+
+def _end(broker: Broker) -> None:
+    broker.stop(_STOP_GRACE_SECONDS)
+    broker.close()
+
+
+def _usage_since_retired(former: Broker) -> Usage | None:
+    monitor = former.monitor
+    return monitor.usage if monitor.retired_at and monitor.measured_at > monitor.retired_at else None
+
+
+def _is_empty(former: Broker) -> bool:
+    is_known = _usage_since_retired(former) and not former.monitor.recorder.store_problem
+    return bool(is_known) and former.dispatcher.is_idle and not former.monitor.trigger_states()
 
 
 def _forget_failures_of_replaced_subscribers(broker: Broker, plan: BrokerPlan) -> None:
@@ -261,20 +305,8 @@ def _forget_failures_of_replaced_subscribers(broker: Broker, plan: BrokerPlan) -
             recorder.dead_letters.forget()
 
 
-def place_of(plan: BrokerPlan) -> Hashable:
-    """Identify where a broker's events are. A new password, say, changes the config but not the place."""
-    assert plan.store
-    store_class = class_of(plan.store)
-    return plan.name, store_class.name, *store_class.exclusive_names(plan.store, in_cluster=False)
-
-
 def _groups(plan: BrokerPlan) -> set[str]:
     return {trigger.group for trigger in plan.triggers}
-
-
-def _former_label(plan: BrokerPlan) -> str:
-    assert plan.store
-    return f"{plan.name} (former {class_of(plan.store).name})"
 
 
 async def _stop(brokers: Sequence[Broker], seconds: float) -> None:

@@ -20,6 +20,8 @@ _KEEP_REMOVED_SECONDS = 7 * 24 * 3600
 _REPORT_SECONDS = 0.5
 # With no further event to try, nothing else would tell that the store takes writes again.
 _REFUSED_WRITE_COUNTS_SECONDS = 60
+# A Broker that is restored after a long time may come a little before its Triggers.
+_TIME_FOR_A_RESTORE_SECONDS = 600
 
 
 class Monitor:
@@ -37,7 +39,7 @@ class Monitor:
         self.plan = plan
         self.recorder = recorder
         self.retired_at: float | None = None
-        """When the store was replaced, or None while it is in use. A replaced store drops no backlog."""
+        """When it became a former store, which drops no backlog. None while it is in use."""
         self.is_closing = False
         """A successor may have the same recorder by now, so the triggers are no longer reported."""
         self.usage: Usage | None = None
@@ -49,6 +51,9 @@ class Monitor:
         self._cap = cap
         self._giving_way = GivingWay(dispatcher, store.parked, self.full_name, recorder)
         self._services = services
+        self._prefix = plan.trigger_prefix
+        self._names: dict[str, str] = {}
+        self._in_use_since = services.clock.steady()
         self._reported_at = -math.inf
         self._why_unmeasured: str | None = None
         self._why_refused: str | None = None
@@ -72,12 +77,23 @@ class Monitor:
         if isinstance(error, StoreUnavailable | StoreFull):
             self._why_refused, self._refused_at = str(error), self._services.clock.steady()
 
+    def name_triggers_as_in(self, plan: BrokerPlan) -> None:
+        """Go by the broker's present triggers, also in a former store.
+
+        A successor has the plain name, so its first predecessor needs another. Otherwise a replay would take
+        the one's events for the other's.
+        """
+        self._prefix = plan.trigger_prefix
+        successors = [trigger for trigger in plan.triggers if trigger.generation]
+        self._names = {each.stored_name: each.name for each in successors}
+        self._names |= {each.name: f"{each.name}~first" for each in successors}
+
     def full_name(self, trigger: str) -> str:
-        """Complete a trigger's name from the store to its name in the Plan, if it has no namespace."""
+        """Turn a trigger's name in the store, which may lack the namespace, into the one that people see."""
         namespace = self.plan.name.split("/")[1:-1]
-        if "/" in trigger or not namespace:
-            return trigger
-        return f"{self.plan.trigger_prefix}{namespace[0]}/{trigger}"
+        if namespace and "/" not in trigger:
+            trigger = f"{self._prefix}{namespace[0]}/{trigger}"
+        return self._names.get(trigger, trigger)
 
     def trigger_states(self) -> dict[str, TriggerState]:
         """Describe, by name, each configured trigger and each removed one that still has events."""
@@ -130,7 +146,10 @@ class Monitor:
             self.recorder.stored.add(stored_before.events)
             self._report(usage)
             await self._giving_way.drop(self._cap.excess, parked)
-            await self._drop_expired_backlogs(usage)
+            if self.retired_at is not None:
+                self._in_use_since = self._services.clock.steady()
+            elif self._services.clock.steady() - self._in_use_since > _TIME_FOR_A_RESTORE_SECONDS:
+                await self._drop_expired_backlogs(usage)
         except StoreError as error:
             self._store_is_down(str(error))
             raise
@@ -160,7 +179,7 @@ class Monitor:
     async def _drop_expired_backlogs(self, usage: Usage) -> None:
         now = self._services.clock.steady()
         for group, removed in usage.removed.items():
-            is_expired = self.retired_at is None and now - removed.removed_at > _KEEP_REMOVED_SECONDS
+            is_expired = now - removed.removed_at > _KEEP_REMOVED_SECONDS
             if is_expired and await self._store.drop_backlog(group):
                 name = self.full_name(removed.trigger)
                 cause = f"the backlog of the removed trigger {name} was dropped: seven days have passed"

@@ -39,7 +39,7 @@ class _Trigger:
     broker: str
     running: BoundTrigger | None
     """None for a removed trigger that still has events."""
-    has_successor: bool
+    is_configured: bool
     """Whether a trigger of this name runs on the broker's present store, and so would get a replay."""
     recorder: TriggerRecorder
     reasons: Counter[str]
@@ -112,7 +112,7 @@ def _triggers_of(
             name=name,
             broker=recorder.label,
             running=bound.get(name),
-            has_successor=(broker.plan.name, name) in running,
+            is_configured=(broker.plan.name, name) in running,
             recorder=recorder.trigger(name),
             reasons=reasons.get(name) or Counter(),
             not_ready=not_ready.get((recorder.label, name)),
@@ -124,8 +124,12 @@ def _problems_of(trigger: _Trigger, now: float) -> Iterator[Problem]:
     latest, running = trigger.recorder.latest, trigger.running
     if running is None:
         held = _events(latest["backlog"] + latest["parked"])
-        if trigger.has_successor:
+        if trigger.is_configured:
             message = f"It left {held} in a store that its broker no longer uses. Replay or drop them."
+        elif "~" in trigger.name:
+            message = (
+                f"It left {held}, and its name went to another subscriber's trigger. Replay or drop them."
+            )
         else:
             message = (
                 f"It was removed, and left {held}. Restore it, replay them to another trigger, or drop them."
@@ -197,7 +201,7 @@ def _replay_command(trigger: _Trigger) -> str | None:
     if trigger.running and not trigger.recorder.latest["parked"]:
         return None
     command = f"gateway parked replay --trigger {shlex.quote(trigger.name)}"
-    return command if trigger.has_successor else f"{command} --to NAMESPACE/NAME"
+    return command if trigger.is_configured else f"{command} --to NAMESPACE/NAME"
 
 
 def _events(count: int) -> str:

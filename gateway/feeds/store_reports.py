@@ -17,7 +17,8 @@ from time import monotonic
 import msgspec
 from msgspec import Struct, structs
 
-from gateway.broker.brokers import StoreHealth, place_of
+from gateway.broker.brokers import StoreHealth
+from gateway.broker.stores.classes import class_of
 from gateway.errors import on_one_line
 from gateway.kube.api import Api, ApiError
 from gateway.kube.informer import Name
@@ -60,7 +61,10 @@ def reports_lease(broker_plan_secret: Name) -> Name:
 
 def store_id(plan: BrokerPlan) -> str:
     """Name a broker's store in twelve characters. It changes if the broker moves to another store."""
-    return base64.urlsafe_b64encode(hashlib.sha256(repr(place_of(plan)).encode()).digest()[:9]).decode()
+    assert plan.store
+    store_class = class_of(plan.store)
+    store = plan.name, store_class.name, *store_class.exclusive_names(plan.store, in_cluster=False)
+    return base64.urlsafe_b64encode(hashlib.sha256(repr(store).encode()).digest()[:9]).decode()
 
 
 async def write_reports(api: Api, lease: Name, reports: Mapping[str, str | None]) -> None:

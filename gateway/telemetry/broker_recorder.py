@@ -9,9 +9,6 @@ from gateway.telemetry.throughput import Throughput
 from gateway.telemetry.trigger_recorder import TriggerRecorder, TriggerState
 
 _MOST_NAMED = 20
-_NO_EVENTS = TriggerState(
-    backlog=0, oldest=None, parked=0, is_backed_up=False, is_removed=False, read_problem=None
-)
 
 
 class BrokerRecorder:
@@ -53,9 +50,12 @@ class BrokerRecorder:
             log.error("store is full", broker=self.label, triggers=backed_up[:_MOST_NAMED])
         self.backed_up = backed_up
 
-    def store_was_replaced(self) -> None:
-        """Stop showing the former store's events here. The new store may not answer for a long time."""
-        self.measured(dict.fromkeys(self._triggers, _NO_EVENTS))
+    def relabel(self, label: str) -> None:
+        """Show the store under another name from now on, as when it becomes a former store."""
+        if label != self.label:
+            self._metrics.forget(broker=self.label)
+            self.label, self._triggers, self.removed, self.backed_up = label, {}, {}, []
+            self._lost = self._metrics.lost_events.labels(label)
 
     def _log_removed(self, states: Mapping[str, TriggerState]) -> None:
         """Log each removed trigger, and again if its counts grow: a first measurement can miss events."""
@@ -102,9 +102,6 @@ class BrokerRecorder:
         if left:
             named = dict(sorted(left.items())[:_MOST_NAMED])
             log.warning("events stay in a closed store", broker=self.label, events=named, cause=why)
-
-    def forget(self) -> None:
-        self._metrics.forget(broker=self.label)
 
     def store_is_up(self) -> None:
         if self.store_problem:

@@ -148,6 +148,7 @@ def _run(flags: dict[str, Any], name: str, store: StoreConfig, capacity: Capacit
         trusted_relays=flags["trusted_relay"],
         name=flags["broker_name"],
         wrap_public_handler=with_probes,
+        finds_former_stores=False,
     )
 
     async def run(stop: asyncio.Event) -> None:

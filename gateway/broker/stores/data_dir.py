@@ -67,9 +67,33 @@ class DataDir:
         """Return the folder of a shared store's notes and offsets. It needs no claim, and may not exist."""
         return self._path / broker / "starts"
 
-    def has(self, broker: str, file: str) -> bool:
-        # Unlike Path.exists, this does not raise for a folder that may not be read.
-        return os.path.exists(self._path / broker / file)  # noqa: PTH110
+    def store_note(self, key: str) -> Path:
+        """Return the file that says where a shared store is. It needs no claim, and may not exist."""
+        # Hidden, so that it is not read as a manifest if the data folder is among the manifests.
+        return self._path / ".stores" / f"{key}.json"
+
+    def store_notes(self) -> list[Path]:
+        return self._find(".stores/*.json")
+
+    def brokers_with(self, file: str) -> list[str]:
+        """Name the brokers whose folders have this file."""
+        return [path.parent.relative_to(self._path).as_posix() for path in self._find(f"*/*/*/{file}")]
+
+    def delete(self, broker: str, files: list[str]) -> None:
+        """Delete these files of a broker, and then its folders as far as they are empty. Raises OSError."""
+        folder = self.folder_of(broker)
+        for file in files:
+            (folder / file).unlink(missing_ok=True)
+        while folder != self._path and not any(folder.iterdir()):
+            folder.rmdir()
+            folder = folder.parent
+
+    def _find(self, pattern: str) -> list[Path]:
+        try:
+            return sorted(self._path.glob(pattern))
+        except OSError:
+            # The stores that need the folder report its faults.
+            return []
 
     def release(self) -> None:
         if self._lock_file:

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 from gateway.broker.stores.data_dir import DataDir
 from gateway.broker.stores.store import OnLoss, Store
@@ -45,6 +45,8 @@ class StoreEnvironment:
     denied_networks: Sequence[Network]
     bytes_for_each_trigger: Callable[[], int]
     """How much a trigger's queue may buffer, for a store whose client reads ahead."""
+    finds_former_stores: bool = True
+    """Whether every store in the data folder that the Plan does not use is this instance's to look after."""
 
 
 class StoreClass(ABC, Generic[C]):
@@ -80,9 +82,16 @@ class StoreClass(ABC, Generic[C]):
     def open(self, config: C, broker: str, environment: StoreEnvironment, on_loss: OnLoss) -> Store:
         """Make the store, without I/O: it connects on first use. Raises ConfigError."""
 
-    def left_behind(self, broker: str, environment: StoreEnvironment) -> C | None:
-        """Return the config of a store of this class that the broker used before, if it can be found."""
-        return None
+    def in_data_dir(self, environment: StoreEnvironment) -> dict[str, C]:
+        """Find the stores of this class in the data folder, by the names of their brokers."""
+        return {}
+
+    def delete(self, broker: str, environment: StoreEnvironment) -> None:
+        """Delete a closed and empty store, if it is in the data folder. Raises OSError."""
+
+    def location(self, config: C) -> dict[str, Any]:
+        """For a store on a server, return the config's fields that find it there, without any credential."""
+        return {}
 
     def runs(self, config: StoreConfig) -> bool:
         """Whether this part of a Plan is for a store of this class."""

@@ -78,6 +78,10 @@ class KafkaClass(StoreClass[KafkaConfig]):
             waiting_memory=self._waiting_memory,
         )
 
+    def location(self, config: KafkaConfig) -> dict[str, object]:
+        # As an external one, a topic that has been deleted is not made again.
+        return {"topic": config.topic, "is_external": True}
+
     def exclusive_names(self, config: KafkaConfig, in_cluster: bool) -> list[str]:
         return [f"{name} at {config.client['bootstrap.servers']}" for name in topic_claims(config.topic)]
 

@@ -83,6 +83,11 @@ class RedisClass(StoreClass[RedisConfig]):
         notes = StartNotes(environment.data_dir.start_notes_of(broker), config.stream)
         return RedisStore(config, environment.instance_name, environment.denied_networks, notes, on_loss)
 
+    def location(self, config: RedisConfig) -> dict[str, object]:
+        return {
+            name: getattr(config, name) for name in ("stream", "group_prefix", "database", "keep_entries")
+        }
+
     def group_name(self, config: RedisConfig, trigger: str) -> str:
         return config.group_of(trigger)
 

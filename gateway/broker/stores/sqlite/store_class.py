@@ -43,8 +43,12 @@ class EmbeddedClass(_SqliteClass):
     uses_data_dir = True
     most_bytes_in_cluster = 1024 * _MIB
 
-    def left_behind(self, broker: str, environment: StoreEnvironment) -> SqliteConfig | None:
-        return SqliteConfig() if environment.data_dir.has(broker, FILE_NAME) else None
+    def in_data_dir(self, environment: StoreEnvironment) -> dict[str, SqliteConfig]:
+        return dict.fromkeys(environment.data_dir.brokers_with(FILE_NAME), SqliteConfig())
+
+    def delete(self, broker: str, environment: StoreEnvironment) -> None:
+        # The log goes first: beside a new database, SQLite could take it for that one's.
+        environment.data_dir.delete(broker, [f"{FILE_NAME}-wal", f"{FILE_NAME}-shm", FILE_NAME, "ballast"])
 
 
 class MemoryClass(_SqliteClass):
