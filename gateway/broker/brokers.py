@@ -292,7 +292,8 @@ def _usage_since_retired(former: Broker) -> Usage | None:
 
 
 def _is_empty(former: Broker) -> bool:
-    is_known = _usage_since_retired(former) and not former.monitor.recorder.store_problem
+    usage = _usage_since_retired(former)
+    is_known = usage and usage.is_complete and not former.monitor.recorder.store_problem
     return bool(is_known) and former.dispatcher.is_idle and not former.monitor.trigger_states()
 
 

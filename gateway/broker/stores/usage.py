@@ -68,5 +68,7 @@ class Usage:
     """Other programs' groups that keep a crowded log from being trimmed."""
     has_other_users: bool = False
     """Whether something else runs a trigger that this store took for removed."""
+    is_complete: bool = True
+    """False while a removed trigger may have a backlog that `removed` lacks."""
     memory_to_measure: int = 0
     """The bytes that the next measurement may read, where it cannot avoid reading large records."""

@@ -34,10 +34,10 @@ def test_a_new_team_does_not_get_the_events_of_a_deleted_trigger_of_the_same_nam
     gateway = serve_the_old_team(serve, sink, kit)
     gateway.reload(manifests.source("bystander", sink.url))
     gateway.reload(team(kit, "new", f"{sink.url}/new"))
+    eventually(lambda: len(gateway.parked_events()) == 2)
     assert_gets_only_its_own_event(gateway, sink, kit)
 
     earlier = f"{kit.label('t')}~first"
-    eventually(lambda: len(gateway.parked_events()) == 2)
     eventually(lambda: gateway.metric("gateway_trigger_parked_events", trigger=earlier) == 1)
     assert gateway.row_of(earlier)["replay_command"].endswith("--to NAMESPACE/NAME")
     gateway.parked("replay", "--trigger", earlier, "--to", kit.label("t"))

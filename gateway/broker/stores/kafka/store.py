@@ -179,6 +179,7 @@ class KafkaStore:
             read_problems=self._read_problems(),
             warnings=self.parked.warnings,
             backlogs_stay_unread=True,
+            is_complete=self.stranded.is_complete,
         )
 
     async def drop_backlog(self, group: str) -> bool:

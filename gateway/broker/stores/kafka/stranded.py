@@ -71,6 +71,8 @@ class KafkaStranded:
         self._offsets = offsets
         self._removed: dict[str, _Removed] = {}
         self._syncing: asyncio.Task[None] | None = None
+        self.is_complete = True
+        """Whether the last measurement counted every removed trigger that is known."""
 
     def add(self, group: Group, trigger: str, now: float) -> None:
         """Note that the group's trigger was removed. Call it while its watch is still kept."""
@@ -116,6 +118,7 @@ class KafkaStranded:
                 )
             elif removed.is_saved:
                 del self._removed[name]
+        self.is_complete = found.keys() == self._removed.keys()
         return found
 
     async def page(self, after: str | None) -> list[tuple[str, records.Parked]]:
