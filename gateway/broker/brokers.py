@@ -136,6 +136,8 @@ class Brokers:
             log.warning("more former stores wait until others are empty", stores=len(self._unopened))
         for broker in self._all():
             self._name_triggers(broker)
+        with_stores = (*plans, *self._unopened, *(broker.plan for broker in self.former.values()))
+        self._environment.data_dir.forget_marks_except(plan.name for plan in with_stores)
         if self.former and (self._tending is None or self._tending.done()):
             self._tending = tasks.create_task(self._tend_former_stores(tasks), name="former stores")
         self._services.memory.divide_among([len(broker.plan.triggers) for broker in self.running.values()])

@@ -179,8 +179,7 @@ class Monitor:
     async def _drop_expired_backlogs(self, usage: Usage) -> None:
         now = self._services.clock.steady()
         for group, removed in usage.removed.items():
-            is_expired = now - removed.removed_at > _KEEP_REMOVED_SECONDS
-            if is_expired and await self._store.drop_backlog(group):
+            if now - removed.removed_at > _KEEP_REMOVED_SECONDS and await self._store.drop_backlog(group):
                 name = self.full_name(removed.trigger)
                 cause = f"the backlog of the removed trigger {name} was dropped: seven days have passed"
                 self.recorder.lost(removed.backlog.events, cause)

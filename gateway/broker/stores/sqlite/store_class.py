@@ -48,7 +48,7 @@ class EmbeddedClass(_SqliteClass):
 
     def delete(self, broker: str, environment: StoreEnvironment) -> None:
         # The log goes first: beside a new database, SQLite could take it for that one's.
-        environment.data_dir.delete(broker, [f"{FILE_NAME}-wal", f"{FILE_NAME}-shm", FILE_NAME, "ballast"])
+        environment.data_dir.delete(broker, [f"{FILE_NAME}-wal", f"{FILE_NAME}-shm", FILE_NAME])
 
 
 class MemoryClass(_SqliteClass):
