@@ -149,9 +149,11 @@ spec:
                 maximum: 10000
               replicationFactor:
                 type: integer
-                description: The replicas of each partition, when the topic is made. The default is 1.
                 minimum: 1
                 maximum: 10000
+                description: The replicas of each partition, when the topic is made. The default is 3, or one for
+                  each server.
+                nullable: true
               retentionDuration:
                 type: string
                 description: How long Kafka keeps an event, delivered or not, set when the topic is made. The default

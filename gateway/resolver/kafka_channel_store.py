@@ -40,7 +40,7 @@ class KafkaChannelStore(WantedStore):
         values = {name: shared.values.get(name, "") for name in ("bootstrap.servers", *self.auth_keys)}
         values |= {
             "default.topic.partitions": str(spec.num_partitions),
-            "default.topic.replication.factor": str(spec.replication_factor),
+            "default.topic.replication.factor": str(spec.replication_factor or ""),
             "default.topic.config.retention.ms": str(
                 round(quantities.seconds(spec.retention_duration) * 1000)
             ),

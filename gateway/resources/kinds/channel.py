@@ -35,8 +35,8 @@ class ChannelSpec(InMemoryChannelSpec):
 class KafkaChannelSpec(InMemoryChannelSpec):
     num_partitions: Annotated[int, Field(ge=1, le=10_000)] = 1
     """The partitions of the topic, when it is made. The default is 1."""
-    replication_factor: Annotated[int, Field(ge=1, le=10_000)] = 1
-    """The replicas of each partition, when the topic is made. The default is 1."""
+    replication_factor: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    """The replicas of each partition, when the topic is made. The default is 3, or one for each server."""
     retention_duration: Duration = "PT168H"
     """How long Kafka keeps an event, delivered or not, set when the topic is made. The default is PT168H."""
 

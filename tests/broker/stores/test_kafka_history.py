@@ -21,7 +21,10 @@ class Topic:
     def __init__(self, servers, folder):
         self._name = name = f"t{secrets.token_hex(4)}"
         self._producer = Producer({"bootstrap.servers": servers})
-        config = KafkaConfig(client={"bootstrap.servers": servers}, topic=name, partitions=4)
+        stamps = {"message.timestamp.type": "CreateTime"}
+        config = KafkaConfig(
+            client={"bootstrap.servers": servers}, topic=name, partitions=4, topic_config=stamps
+        )
         self.store = KafkaStore(config, (), StartNotes(folder, name), lambda *_: None, lambda: 1)
 
     def write(self, partition, seconds, size=0):

@@ -25,12 +25,14 @@ from gateway.broker.stores.kafka.client import TIMEOUT_SECONDS, LastError, destr
 from gateway.broker.stores.kafka.config import KafkaConfig
 from gateway.broker.stores.kafka.discovery import KnownBrokers
 from gateway.broker.stores.kafka.errors import client_is_closed, store_error, translated
+from gateway.broker.stores.kafka.new_topic import TopicSpec
 
 _REQUEST_SECONDS = TIMEOUT_SECONDS / 2
 _OPTIONAL_REQUEST_SECONDS = 1
 # A partition has no leader for a moment after its topic is made, and whenever a broker restarts.
 _WAIT_FOR_LEADERS_SECONDS = 3
 _RETRY_SECONDS = 0.1
+_SETTINGS_REFUSED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REQUEST)
 
 Offsets = Mapping[int, int]
 """By partition."""
@@ -40,6 +42,18 @@ class Topic(NamedTuple):
     name: str
     partitions: Sequence[int]
     replicas: int
+    servers: int
+    """How many servers the cluster has running."""
+
+    @property
+    def warnings(self) -> list[str]:
+        if self.replicas != 1 or self.servers == 1:
+            return []
+        return [
+            f"The topic {self.name} has one replica, though Kafka has several servers. Its events are lost "
+            "with one server's disk. Add replicas with kafka-reassign-partitions.sh, and with three of them "
+            "set the topic's min.insync.replicas to 2."
+        ]
 
 
 class KafkaAdmin:
@@ -51,6 +65,7 @@ class KafkaAdmin:
         """The brokers' hosts, as of the last call to `topic`."""
         self._last_error = LastError()
         self._has_controller = True
+        self._server_ids: list[int] = []
         self._known_brokers = KnownBrokers()
         settings = properties(config.client, statistics_interval_ms=1000)
         settings["stats_cb"] = self._known_brokers
@@ -76,12 +91,19 @@ class KafkaAdmin:
         if found.error or not found.partitions:
             raise store_error(found.error or KafkaError(KafkaError.LEADER_NOT_AVAILABLE), "Describe", name)
         replicas = min(len(partition.replicas) for partition in found.partitions.values())
-        return Topic(name, sorted(found.partitions), replicas)
+        return Topic(name, sorted(found.partitions), replicas, len(self._server_ids))
 
-    async def create(self, name: str, partitions: int, replicas: int, settings: Mapping[str, str]) -> Topic:
+    async def create(self, name: str, spec: TopicSpec) -> Topic:
         """Make the topic unless it exists, and wait until it can be used."""
         with translated("Create", name):
-            await self._ask_to_create(NewTopic(name, partitions, replicas, config=dict(settings)))
+            safe = spec.with_safe_defaults(len(self._server_ids), await self._settings_of_a_server())
+            try:
+                await self._ask_to_create(name, safe)
+            except KafkaException as exception:
+                if exception.args[0].code() not in _SETTINGS_REFUSED:
+                    raise
+                # A hosted service may keep these settings to itself.
+                await self._ask_to_create(name, spec)
         give_up = monotonic() + _WAIT_FOR_LEADERS_SECONDS
         while monotonic() < give_up:
             with suppress(StoreUnavailable):
@@ -92,14 +114,22 @@ class KafkaAdmin:
 
     async def settings(self, topic: str) -> dict[str, str]:
         """Return the topic's present settings. Raises NotPermitted without the right DescribeConfigs."""
+        return await self._settings("topic", topic)
+
+    async def _settings_of_a_server(self) -> dict[str, str]:
+        with suppress(StoreUnavailable):
+            return await self._settings("broker", str(self._server_ids[0])) if self._server_ids else {}
+        return {}
+
+    async def _settings(self, kind: str, name: str) -> dict[str, str]:
         if not self._has_controller:
             raise NotPermitted("Kafka names no controller, and so tells no settings")
-        with translated("DescribeConfigs", topic):
+        with translated("DescribeConfigs", name):
             futures = self._admin.describe_configs(
-                [ConfigResource("topic", topic)], request_timeout=_OPTIONAL_REQUEST_SECONDS
+                [ConfigResource(kind, name)], request_timeout=_OPTIONAL_REQUEST_SECONDS
             )
             (entries,) = (await _results(futures)).values()
-        return {name: entry.value for name, entry in entries.items() if entry.value}
+        return {key: entry.value for key, entry in entries.items() if entry.value}
 
     async def id_of(self, topic: Topic) -> str | None:
         """Return what tells the topic from an earlier one of the same name, if Kafka says."""
@@ -160,14 +190,16 @@ class KafkaAdmin:
         self._last_error.text = ""
         self.advertised_hosts = frozenset(broker.host for broker in metadata.brokers.values())
         self._has_controller = metadata.controller_id in metadata.brokers
+        self._server_ids = list(metadata.brokers)
         return metadata.topics[topic]
 
-    async def _ask_to_create(self, wanted: Any) -> None:
+    async def _ask_to_create(self, name: str, spec: TopicSpec) -> None:
         if not self._has_controller:
             # A cluster that names no controller takes no CreateTopics, but may make a topic on first use.
             settings = properties(self._config.client, allow_auto_create_topics=True)
-            await on_thread(lambda: AdminClient(settings).list_topics(wanted.topic, _REQUEST_SECONDS))
+            await on_thread(lambda: AdminClient(settings).list_topics(name, _REQUEST_SECONDS))
             return
+        wanted = NewTopic(name, spec.partitions, spec.replicas, config=dict(spec.settings))
         try:
             await _results(
                 self._admin.create_topics(

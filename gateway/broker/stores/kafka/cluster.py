@@ -11,6 +11,7 @@ from gateway.broker.stores.kafka.browser import TopicBrowser
 from gateway.broker.stores.kafka.config import KafkaConfig
 from gateway.broker.stores.kafka.errors import client_is_closed
 from gateway.broker.stores.kafka.guard import NetworkGuard
+from gateway.broker.stores.kafka.new_topic import TopicSpec
 from gateway.broker.stores.kafka.writer import KafkaWriter
 
 
@@ -77,7 +78,7 @@ class KafkaCluster:
         if topic is None and config.is_external:
             raise StoreUnavailable(f"Kafka has no topic {config.topic}. Create it")
         topic = topic or await admin.create(
-            config.topic, config.partitions, config.replicas, config.topic_config
+            config.topic, TopicSpec(config.partitions, config.replicas, config.topic_config)
         )
         topic_id = await admin.id_of(topic) or self.topic_id
         was_replaced = self.topic_id not in (None, topic_id)

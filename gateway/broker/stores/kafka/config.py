@@ -12,4 +12,5 @@ class KafkaConfig(Part, StoreConfig, frozen=True, tag="kafka"):
     is_external: bool = False
     partitions: int = -1
     replicas: int = -1
+    """-1 leaves the choice to the store, which asks the cluster."""
     topic_config: dict[str, str] = field(default_factory=dict)

@@ -17,6 +17,7 @@ from gateway.broker.stores.errors import NotPermitted, RecordTooLarge, StoreErro
 from gateway.broker.stores.kafka.admin import Topic
 from gateway.broker.stores.kafka.cluster import KafkaCluster
 from gateway.broker.stores.kafka.names import PARKED_SUFFIX
+from gateway.broker.stores.kafka.new_topic import TopicSpec
 from gateway.broker.stores.kafka.records import KafkaRecord
 from gateway.broker.stores.usage import Amount
 
@@ -87,13 +88,13 @@ class KafkaParked:
         """Return the parked events by trigger. While their topic fails, the last count stands."""
         async with self._reading:
             try:
-                await self._catch_up(await self._find_topic())
+                await self._catch_up(topic := await self._find_topic())
             except NotPermitted as error:
                 self.warnings = [f"Parking does not work. {error}."]
             except StoreError:
                 pass
             else:
-                self.warnings = []
+                self.warnings = topic.warnings if topic else []
                 amounts: dict[str, Amount] = defaultdict(Amount)
                 for place in self._places.values():
                     amounts[place.trigger] += Amount(1, place.size)
@@ -128,7 +129,7 @@ class KafkaParked:
         }
         if "min.insync.replicas" in theirs:
             settings["min.insync.replicas"] = theirs["min.insync.replicas"]
-        await cluster.admin.create(self._topic, 1, events_topic.replicas, settings)
+        await cluster.admin.create(self._topic, TopicSpec(1, events_topic.replicas, settings))
         self._exists = True
 
     async def _catch_up(self, topic: Topic | None) -> None:

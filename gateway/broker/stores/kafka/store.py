@@ -177,7 +177,7 @@ class KafkaStore:
             removed=await self.stranded.measure(starts, ends, began),
             parked=parked,
             read_problems=self._read_problems(),
-            warnings=self.parked.warnings,
+            warnings=[*topic.warnings, *self.parked.warnings],
             backlogs_stay_unread=True,
             is_complete=self.stranded.is_complete,
         )
