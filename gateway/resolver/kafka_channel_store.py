@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from gateway.broker.stores.kafka.store_class import MAX_REQUEST_KEY
 from gateway.resolver.kafka_names import KafkaName, channel_topic
 from gateway.resolver.scope import Scope
 from gateway.resolver.status import INVALID_SPEC, Unresolved
@@ -37,7 +38,8 @@ class KafkaChannelStore(WantedStore):
             raise Unresolved(INVALID_SPEC, f"{self.channel.key} is invalid. Fix that first.")
         shared = super()._config_map(key, scope)
         spec = self.channel.spec
-        values = {name: shared.values.get(name, "") for name in ("bootstrap.servers", *self.auth_keys)}
+        shared_keys = ("bootstrap.servers", MAX_REQUEST_KEY, *self.auth_keys)
+        values = {name: shared.values.get(name, "") for name in shared_keys}
         values |= {
             "default.topic.partitions": str(spec.num_partitions),
             "default.topic.replication.factor": str(spec.replication_factor or ""),

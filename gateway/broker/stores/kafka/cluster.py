@@ -55,7 +55,7 @@ class KafkaCluster:
         """Make the clients if there are none. Raises StoreError."""
         if self._clients is None:
             await self._guard.admit()
-            self._clients = KafkaAdmin(self.config), KafkaWriter(self.config.client)
+            self._clients = KafkaAdmin(self.config), KafkaWriter(self.config)
             self.is_connected.set()
 
     async def disconnect(self) -> None:

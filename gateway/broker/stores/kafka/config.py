@@ -4,6 +4,9 @@ from msgspec import field
 
 from gateway.plan.model import Part, StoreConfig
 
+# Unless the operator says, only Kafka knows its limit, which can change at any time.
+LARGEST_REQUEST_BYTES = 100 * 1024 * 1024
+
 
 class KafkaConfig(Part, StoreConfig, frozen=True, tag="kafka"):
     client: dict[str, str]
@@ -14,3 +17,4 @@ class KafkaConfig(Part, StoreConfig, frozen=True, tag="kafka"):
     replicas: int = -1
     """-1 leaves the choice to the store, which asks the cluster."""
     topic_config: dict[str, str] = field(default_factory=dict)
+    max_request_bytes: int = LARGEST_REQUEST_BYTES

@@ -21,6 +21,10 @@ from gateway.broker.stores.kafka.new_topic import TopicSpec
 from gateway.broker.stores.kafka.records import KafkaRecord
 from gateway.broker.stores.usage import Amount
 
+ROOM_TO_PARK_BYTES = 3 * 1024
+"""What parking adds to an event at most, with the reason cut short."""
+
+_SHORT_REASON = 500
 _PAGE = 16
 _MOST_INDEXED = 100_000
 _KAFKAS_SIZE_LIMIT = "1048588"
@@ -58,9 +62,20 @@ class KafkaParked:
             if not self._exists and await self._find_topic() is None:
                 await self._create_topic()
         key = f"{time_ns():020}-{uuid.uuid4().hex[:12]}"
+        writer = self._cluster.writer
         record = KafkaRecord(key.encode(), [], records.pack_parked(parked))
+        if record.size > writer.largest_record:
+            short = records.Parked(
+                parked.trigger, parked.reason[:_SHORT_REASON], parked.parked_at, parked.record
+            )
+            record = record._replace(value=records.pack_parked(short))
+        if record.size > writer.largest_record:
+            raise StoreUnavailable(
+                f"Kafka: a parked event of {record.size} bytes is over max.request.size. "
+                "Raise that, or give the trigger a deadLetterSink"
+            )
         try:
-            await self._cluster.writer.write(self._topic, [record])
+            await writer.write(self._topic, [record])
         except RecordTooLarge:
             raise StoreUnavailable(
                 f"Kafka: a parked event of {record.size} bytes is too large for the topic {self._topic}. "

@@ -10,13 +10,12 @@ from confluent_kafka import KafkaError, Producer
 
 from gateway.broker.stores.errors import StoreFull
 from gateway.broker.stores.kafka.client import TIMEOUT_SECONDS, destroy, properties
+from gateway.broker.stores.kafka.config import KafkaConfig
 from gateway.broker.stores.kafka.errors import CLIENT_ERRORS, error_in, translated
 from gateway.broker.stores.kafka.records import KafkaRecord
 
 _POLL_SECONDS = 0.002
 _RECORDS_PER_TURN = 256
-# Only Kafka knows the topic's limit, which an operator can change at any time.
-_LARGEST_RECORD_BYTES = 100 * 1024 * 1024
 
 
 class FailedRecord(NamedTuple):
@@ -26,7 +25,7 @@ class FailedRecord(NamedTuple):
 
 
 class KafkaProducer:
-    def __init__(self, client: dict[str, str], **settings: Any) -> None:
+    def __init__(self, config: KafkaConfig, **settings: Any) -> None:
         self.created_at = monotonic()
         self.is_broken = False
         """Whether it has had a fatal error, after which every record fails."""
@@ -35,11 +34,11 @@ class KafkaProducer:
             # The Java client's, so that a key has the same partition as under Knative.
             "partitioner": "murmur2_random",
             "message_timeout_ms": TIMEOUT_SECONDS * 1000,
-            "message_max_bytes": _LARGEST_RECORD_BYTES,
+            "message_max_bytes": config.max_request_bytes,
             "queue_buffering_max_kbytes": 256 * 1024,
         }
         with translated():
-            self._client: list[Any] = [Producer(properties(client, **common, **settings))]
+            self._client: list[Any] = [Producer(properties(config.client, **common, **settings))]
         self._polling: asyncio.Task[None] | None = None
         self._unanswered = 0
         self._senders = 0

@@ -12,6 +12,7 @@ from gateway.events.header_text import in_latin1, text_of
 _AS_SENT = "gateway_http_"
 # The same for a value sent in Latin-1. It holds the text, because readers expect UTF-8 in any header.
 _IN_LATIN1 = "gateway_latin1_"
+_LENGTHS_OF_A_HEADER_BYTES = 4
 
 # For a name that is not UTF-8, the client's `headers` sets an error and still returns a half-made list.
 # Called this way, that raises SystemError. Python optimises that check out of a plain call, and then crashes.
@@ -25,8 +26,8 @@ class KafkaRecord(NamedTuple):
 
     @property
     def size(self) -> int:
-        """A little less than Kafka counts, which adds its framing."""
-        headers = sum(len(name) + len(value) for name, value in self.headers)
+        """About what Kafka counts, without the framing of the record and its batch."""
+        headers = sum(len(name) + len(value) + _LENGTHS_OF_A_HEADER_BYTES for name, value in self.headers)
         return len(self.key or b"") + headers + len(self.value or b"")
 
 

@@ -16,7 +16,7 @@ from gateway.broker.stores.kafka.group_setup import GroupSetup
 from gateway.broker.stores.kafka.guard import NetworkGuard
 from gateway.broker.stores.kafka.history import KafkaHistory
 from gateway.broker.stores.kafka.offsets import OffsetsAccess
-from gateway.broker.stores.kafka.parked import KafkaParked
+from gateway.broker.stores.kafka.parked import ROOM_TO_PARK_BYTES, KafkaParked
 from gateway.broker.stores.kafka.queue import KafkaQueue, QueueServices
 from gateway.broker.stores.kafka.records import KafkaRecord, to_kafka
 from gateway.broker.stores.kafka.saved_offsets import SavedOffsets
@@ -107,7 +107,7 @@ class KafkaStore:
         cluster = self._cluster
         converted = [to_kafka(record) for record in records]
         try:
-            await self._check_sizes_first(converted)
+            await self._check_sizes_first(records, converted)
             await cluster.writer.write(cluster.config.topic, converted)
         except RecordTooLarge as error:
             raise RecordTooLarge(error.limit or await cluster.size_limit()) from None
@@ -241,12 +241,13 @@ class KafkaStore:
         self._shared_consumer.stop()
         await self._setup.note_new_topic(self._registration.wanted)
 
-    async def _check_sizes_first(self, records: Sequence[KafkaRecord]) -> None:
-        """Raise RecordTooLarge if one of several records is over the limit, so that none is stored."""
-        if (
-            len(records) > 1
-            and (largest := max(each.size for each in records)) > self._cluster.writer.batch_bytes
-        ):
+    async def _check_sizes_first(self, records: Sequence[bytes], converted: Sequence[KafkaRecord]) -> None:
+        """Raise RecordTooLarge before any is stored, if one record could not be sent or later be parked."""
+        writer = self._cluster.writer
+        largest = max((each.size for each in converted), default=0)
+        if max([largest, *map(len, records)]) > (room := writer.largest_record - ROOM_TO_PARK_BYTES):
+            raise RecordTooLarge(room)
+        if len(records) > 1 and largest > writer.batch_bytes:
             limit = await self._cluster.size_limit()
             if limit and largest > limit:
                 raise RecordTooLarge(limit)

@@ -2,7 +2,7 @@
 
 import importlib.util
 
-from gateway.broker.stores.kafka.config import KafkaConfig
+from gateway.broker.stores.kafka.config import LARGEST_REQUEST_BYTES, KafkaConfig
 from gateway.broker.stores.kafka.names import VALID_NAME, topic_claims
 from gateway.broker.stores.kafka.waiting import WaitingMemory
 from gateway.broker.stores.start_notes import StartNotes
@@ -14,10 +14,15 @@ from gateway.values import quantities
 from gateway.values.text_settings import TextSettings, host_and_port
 
 EXTERNAL_TOPIC_ANNOTATION = "kafka.eventing.knative.dev/external.topic"
+MAX_REQUEST_KEY = "max.request.size"
 
 _TOPIC_CONFIG = "default.topic.config."
 _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 _MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+_SMALLEST_REQUEST_BYTES = 16 * 1024
+# Azure Event Hubs closes the connection on a larger request, where Kafka would refuse the record.
+_EVENT_HUBS_DOMAIN = ".servicebus.windows.net"
+_EVENT_HUBS_REQUEST_BYTES = 1_000_000
 
 
 class KafkaClass(StoreClass[KafkaConfig]):
@@ -48,6 +53,8 @@ class KafkaClass(StoreClass[KafkaConfig]):
             f"[{host}]:{port}" if ":" in host else f"{request.full_host(host)}:{port}"
             for host, port in servers
         )
+        is_event_hubs = any(host.lower().endswith(_EVENT_HUBS_DOMAIN) for host, _ in servers)
+        usual_request_bytes = _EVENT_HUBS_REQUEST_BYTES if is_event_hubs else LARGEST_REQUEST_BYTES
         return KafkaConfig(
             client={"bootstrap.servers": joined, **(_security(request.secret) if request.secret else {})},
             topic=topic,
@@ -59,6 +66,7 @@ class KafkaClass(StoreClass[KafkaConfig]):
                 for key, value in settings.values.items()
                 if key.startswith(_TOPIC_CONFIG) and value
             },
+            max_request_bytes=settings.parsed(MAX_REQUEST_KEY, _request_size, usual_request_bytes),
         )
 
     def open(self, config: KafkaConfig, broker: str, environment: StoreEnvironment, on_loss: OnLoss) -> Store:
@@ -94,6 +102,12 @@ def _positive(text: str) -> int:
     if not 0 < (number := quantities.count(text)) <= 10_000:
         raise ValueError("must be from 1 to 10,000")
     return number
+
+
+def _request_size(text: str) -> int:
+    if not _SMALLEST_REQUEST_BYTES <= (size := quantities.size(text)) <= LARGEST_REQUEST_BYTES:
+        raise ValueError("must be from 16KiB to 100MiB")
+    return size
 
 
 def _security(secret: TextSettings) -> dict[str, str]:

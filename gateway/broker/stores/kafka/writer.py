@@ -18,28 +18,32 @@ from gateway.broker.stores.errors import (
     RecordTooLarge,
     StoreError,
 )
+from gateway.broker.stores.kafka.config import KafkaConfig
 from gateway.broker.stores.kafka.errors import client_is_closed, store_error
 from gateway.broker.stores.kafka.producer import FailedRecord, KafkaProducer
 from gateway.broker.stores.kafka.records import KafkaRecord
 
 _FIRST_BATCH_BYTES = 64 * 1024
 _SMALLEST_BATCH_BYTES = 1024
+# What a request takes besides its records.
+_FRAMING_BYTES = 1024
 _SHORTEST_PRODUCER_LIFE_SECONDS = 2
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 _INVALID = (KafkaError.INVALID_RECORD, KafkaError._INVALID_DIFFERENT_RECORD)
 
 
 class KafkaWriter:
-    def __init__(self, client: dict[str, str]) -> None:
-        self.batch_bytes = _FIRST_BATCH_BYTES
+    def __init__(self, config: KafkaConfig) -> None:
+        self.largest_record = config.max_request_bytes - _FRAMING_BYTES
+        self.batch_bytes = min(_FIRST_BATCH_BYTES, self.largest_record)
         """It shrinks until batches fit the topic's limit, which the user may have no right to read."""
-        self._client = client
+        self._config = config
         self._batching: KafkaProducer | None = None
         self._one_by_one: KafkaProducer | None = None
         self._is_closed = False
 
     async def write(self, topic: str, records: Sequence[KafkaRecord]) -> None:
-        """Return once Kafka has them all. Raises StoreError."""
+        """Return once Kafka has them all. None may be over `largest_record`. Raises StoreError."""
         producer = self._batching_producer()
         failed = await producer.send(topic, records)
         if failed and (producer.is_broken or self._may_be_anothers_fault(failed, records)):
@@ -73,7 +77,7 @@ class KafkaWriter:
         if self._batching and self._batching.is_broken:
             self._retire_producers(older_than=_SHORTEST_PRODUCER_LIFE_SECONDS)
         self._batching = self._batching or KafkaProducer(
-            self._client, enable_idempotence=True, linger_ms=1, batch_size=self.batch_bytes
+            self._config, enable_idempotence=True, linger_ms=1, batch_size=self.batch_bytes
         )
         return self._batching
 
@@ -81,7 +85,7 @@ class KafkaWriter:
         self._check_open()
         # With one request at a time it keeps the order without idempotence, and so has no fatal errors.
         self._one_by_one = self._one_by_one or KafkaProducer(
-            self._client, batch_num_messages=1, linger_ms=0, max_in_flight=1
+            self._config, batch_num_messages=1, linger_ms=0, max_in_flight=1
         )
         return self._one_by_one
 
