@@ -97,13 +97,14 @@ class KafkaAdmin:
         """Make the topic unless it exists, and wait until it can be used."""
         with translated("Create", name):
             safe = spec.with_safe_defaults(len(self._server_ids), await self._settings_of_a_server())
-            try:
-                await self._ask_to_create(name, safe)
-            except KafkaException as exception:
-                if exception.args[0].code() not in _SETTINGS_REFUSED:
-                    raise
-                # A hosted service may keep these settings to itself.
-                await self._ask_to_create(name, spec)
+            # A hosted service may keep the settings to itself, and even the number of replicas.
+            for attempt in (safe, safe._replace(settings=spec.settings), spec):
+                try:
+                    await self._ask_to_create(name, attempt)
+                    break
+                except KafkaException as exception:
+                    if attempt is spec or exception.args[0].code() not in _SETTINGS_REFUSED:
+                        raise
         give_up = monotonic() + _WAIT_FOR_LEADERS_SECONDS
         while monotonic() < give_up:
             with suppress(StoreUnavailable):

@@ -25,4 +25,8 @@ class TopicSpec(NamedTuple):
         has_enough = (replicas if replicas > 0 else usual_replicas) >= _SAFE_REPLICAS
         if has_enough and int(of_the_cluster.get("min.insync.replicas", 1)) < _SAFE_REPLICAS_IN_SYNC:
             settings["min.insync.replicas"] = str(_SAFE_REPLICAS_IN_SYNC)
+        if "compact" in of_the_cluster.get("log.cleanup.policy", ""):
+            settings["cleanup.policy"] = "delete"
+        if of_the_cluster.get("unclean.leader.election.enable") == "true":
+            settings["unclean.leader.election.enable"] = "false"
         return TopicSpec(self.partitions, replicas, {**settings, **self.settings})
