@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.rigs.manifests import broker, resource, source, trigger
+from tests.support.channels import kafka_channel
 from tests.support.plans import placed
 from tests.support.process import run
 from tests.support.targets import BASIC, target, to
@@ -126,3 +127,27 @@ def test_an_export_that_moves_whole_passes():
     result, groups = report_on([*hub, trigger("t", "b", to(resource("v1", "Service", "web")))])
     assert result.returncode == 0
     assert list(groups) == ["Runs here: 2", "Stays with the original: nothing", "Needs a change: nothing"]
+
+
+@pytest.mark.parametrize("kind", ["Broker", "KafkaChannel"])
+def test_a_kafka_login_with_oauthbearer_fails_the_check_before_a_takeover(kind):
+    login = {
+        "protocol": "SASL_SSL",
+        "sasl.mechanism": "OAUTHBEARER",
+        "tokenProvider": "MSKAccessTokenProvider",
+    }
+    settings = {"bootstrap.servers": "kafka.test", "auth.secret.ref.name": "login"}
+    shared = [
+        resource("v1", "Secret", "login", stringData=login),
+        resource("v1", "ConfigMap", "kafka-broker-config", data=settings),
+        resource("v1", "ConfigMap", "kafka-channel-config", data=settings),
+    ]
+    of_kafka = {"eventing.knative.dev/broker.class": "Kafka"}
+    hub = resource("eventing.knative.dev/v1", "Broker", "hub", of_kafka, spec={})
+    items = [
+        *placed([hub if kind == "Broker" else kafka_channel("hub")], namespace="shop", uid="1"),
+        *placed(shared, namespace="knative-eventing"),
+    ]
+    result = run("check", "-f", "-", input=json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+    assert result.returncode == 2
+    assert "knative-eventing/login, sasl.mechanism is OAUTHBEARER, which is not supported" in result.stdout

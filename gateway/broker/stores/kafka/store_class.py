@@ -21,7 +21,11 @@ _PROTOCOLS = ("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL")
 _MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 _SMALLEST_REQUEST_BYTES = 16 * 1024
 # Azure Event Hubs closes the connection on a larger request, where Kafka would refuse the record.
-_EVENT_HUBS_DOMAIN = ".servicebus.windows.net"
+_EVENT_HUBS_DOMAINS = (
+    ".servicebus.windows.net",
+    ".servicebus.usgovcloudapi.net",
+    ".servicebus.chinacloudapi.cn",
+)
 _EVENT_HUBS_REQUEST_BYTES = 1_000_000
 
 
@@ -53,7 +57,7 @@ class KafkaClass(StoreClass[KafkaConfig]):
             f"[{host}]:{port}" if ":" in host else f"{request.full_host(host)}:{port}"
             for host, port in servers
         )
-        is_event_hubs = any(host.lower().endswith(_EVENT_HUBS_DOMAIN) for host, _ in servers)
+        is_event_hubs = any(host.lower().endswith(_EVENT_HUBS_DOMAINS) for host, _ in servers)
         usual_request_bytes = _EVENT_HUBS_REQUEST_BYTES if is_event_hubs else LARGEST_REQUEST_BYTES
         return KafkaConfig(
             client={"bootstrap.servers": joined, **(_security(request.secret) if request.secret else {})},
@@ -118,6 +122,11 @@ def _security(secret: TextSettings) -> dict[str, str]:
     required = {}
     if protocol.startswith("SASL"):
         properties["sasl.mechanism"] = secret.text("sasl.mechanism") or "PLAIN"
+        if properties["sasl.mechanism"] == "OAUTHBEARER":
+            raise secret.fault(
+                "sasl.mechanism is OAUTHBEARER, which is not supported. "
+                f"Give the gateway a login with one of {', '.join(_MECHANISMS)}, or a client certificate"
+            )
         if properties["sasl.mechanism"] not in _MECHANISMS:
             raise secret.fault(f"sasl.mechanism must be one of {', '.join(_MECHANISMS)}")
         required = {"sasl.username": "user", "sasl.password": "password"}
