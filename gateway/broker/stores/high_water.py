@@ -35,6 +35,10 @@ class HighWaterMark:
     def unfinished(self) -> int:
         return self._mark.unfinished
 
+    @property
+    def ends(self) -> Mapping[int, int]:
+        return self._mark.ends
+
     def acknowledged(self, partition: int, end: int, events: int) -> None:
         """Note that the store has confirmed this many events, after which the partition ends at `end`."""
         self._mark.ends[partition] = max(end, self._mark.ends.get(partition, 0))

@@ -6,6 +6,7 @@ the Kafka client. `store` joins the parts below.
 - Connecting: `cluster` has the `admin` client and the `writer`, for as long as `guard` allows the cluster's
   hosts. `discovery` finds those hosts without dialling them. `new_topic` chooses a topic's defaults.
 - Writing: `writer` sends through a `producer`. `records` converts to and from Kafka's records.
+  `acknowledged` notices a partition that goes back.
 - Groups: `group_setup` commits a new group's first `offsets`. `group` is what we know of one, as a `position`
   in each partition. A commit also names the trigger's `filters`.
 - Reading: each trigger has a `queue`, whose `member` of the group fetches from the partitions of its

@@ -149,19 +149,24 @@ class KafkaAdmin:
         """Return how far a consumer can read. That is not past the start of an open transaction."""
         return await self._offsets(topic, OffsetSpec.latest())  # type: ignore[no-untyped-call]
 
+    async def ends_with_open_transactions(self, topic: Topic) -> Offsets:
+        return await self._offsets(topic, OffsetSpec.latest(), IsolationLevel.READ_UNCOMMITTED)  # type: ignore[no-untyped-call]
+
     async def first_since(self, topic: Topic, unix_time: float) -> Offsets:
         """Return the first offset at or after this time, for each partition that has one."""
         found = await self._offsets(topic, OffsetSpec.for_timestamp(int(unix_time * 1000)))
         return {partition: offset for partition, offset in found.items() if offset >= 0}
 
-    async def _offsets(self, topic: Topic, where: Any) -> Offsets:
+    async def _offsets(
+        self, topic: Topic, where: Any, isolation: Any = IsolationLevel.READ_COMMITTED
+    ) -> Offsets:
         give_up = monotonic() + _WAIT_FOR_LEADERS_SECONDS
         while True:
             try:
                 with translated("Describe", topic.name):
                     futures = self._admin.list_offsets(
                         {TopicPartition(topic.name, each): where for each in topic.partitions},
-                        isolation_level=IsolationLevel.READ_COMMITTED,
+                        isolation_level=isolation,
                         request_timeout=_REQUEST_SECONDS,
                     )
                     offsets = {key.partition: each.offset for key, each in (await _results(futures)).items()}

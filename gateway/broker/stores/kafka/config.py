@@ -1,5 +1,7 @@
 """A Kafka store's part of a Plan."""
 
+import hashlib
+
 from msgspec import field
 
 from gateway.plan.model import Part, StoreConfig
@@ -18,3 +20,8 @@ class KafkaConfig(Part, StoreConfig, frozen=True, tag="kafka"):
     """-1 leaves the choice to the store, which asks the cluster."""
     topic_config: dict[str, str] = field(default_factory=dict)
     max_request_bytes: int = LARGEST_REQUEST_BYTES
+
+    @property
+    def digest(self) -> str:
+        """Stands for the servers and the topic in the name of a file."""
+        return hashlib.sha256(f"{self.client['bootstrap.servers']}\n{self.topic}".encode()).hexdigest()[:32]

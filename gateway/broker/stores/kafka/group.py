@@ -3,15 +3,24 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from time import monotonic
+from typing import NamedTuple
 
 from gateway.broker.stores.kafka.admin import Offsets
 from gateway.broker.stores.kafka.assignment import Assignment
 from gateway.broker.stores.kafka.filters import FilterEdits, Filters
 from gateway.broker.stores.kafka.position import Position
 from gateway.broker.stores.kafka.shared_consumer import Watch
+from gateway.broker.stores.store import OnLoss
 from gateway.broker.stores.usage import Backlog
 
 _SILENCE_WORTH_TELLING_SECONDS = 30
+
+
+class LostPlace(NamedTuple):
+    """Where a member stood when Kafka said that the partition no longer has that offset."""
+
+    position: Position
+    at: float
 
 
 class Group:
@@ -27,23 +36,32 @@ class Group:
         """The positions that Kafka has, as far as is known. Until it has any, where the trigger begins."""
         self.assignment = Assignment()
         self.is_resting = False
+        self.is_paused = False
         self.is_out_of_memory = False
         """Whether so many events wait that the trigger fetches no more."""
         self.must_rewind = False
         """Whether the next assignment starts at the topic's beginning, whatever offsets Kafka has."""
+        self.rewind_to: dict[int, int] = {}
+        """The ends of the partitions that went back, until the group has gone back too."""
+        self.has_gone_back = asyncio.Event()
+        self.lost_places: dict[int, LostPlace] = {}
+        self._counted_up_to: dict[int, int] = {}
+        """By partition, the offset before which removed events have been counted."""
         self.problem: str | None = None
         """Why Kafka refuses the group, with the fix."""
         self._unanswered_since: float | None = None
 
     @property
     def positions(self) -> Mapping[int, Position]:
-        return self.stored | self.assignment.positions
+        known = self.stored | self.assignment.positions
+        return known | self.rewound(known)
 
     @property
     def may_rest(self) -> bool:
         is_settled = not (self.problem or self.must_rewind or self._unanswered_since or self.edits.needs_ends)
         return (
             is_settled
+            and not self.rewind_to
             and self.watch.may_rest(positions := self.positions)
             and not self.with_new_filters(positions)
         )
@@ -73,10 +91,9 @@ class Group:
 
     def backlog(self, starts: Offsets, ends: Offsets) -> Backlog:
         positions = self.positions
-        ruled_out = self.watch.skippable, self.watch.ruled_out_lately
         events = 0
         for partition, end in ends.items():
-            ranges = [each[partition] for each in ruled_out if partition in each]
+            ranges = self.watch.ruled_out_in(partition)
             events += positions.get(partition, Position.at(0)).backlog(starts[partition], end, ranges)
         return Backlog(events, self.assignment.oldest)
 
@@ -91,6 +108,45 @@ class Group:
         self.assignment = Assignment()
         self.edits.topic_was_replaced()
         self.must_rewind = True
+        self.rewind_to, self.lost_places, self._counted_up_to = {}, {}, {}
+
+    def went_back(self, ends: Offsets) -> None:
+        """Read these partitions again from their new ends, since new events get offsets that were passed."""
+        for partition, end in ends.items():
+            self.rewind_to[partition] = min(end, self.rewind_to.get(partition, end))
+            self.lost_places.pop(partition, None)
+            self._counted_up_to.pop(partition, None)
+        self.has_gone_back.set()
+
+    def rewound(self, positions: Mapping[int, Position]) -> dict[int, Position]:
+        """Return the positions that lie beyond the end of a partition that went back, moved back."""
+        return {
+            partition: position.moved_to(min(end, position.offset))
+            for partition, end in self.rewind_to.items()
+            if (position := positions.get(partition)) and position.read_up_to > end
+        }
+
+    def count_losses(self, starts: Offsets, asked_at: float, on_loss: OnLoss) -> None:
+        """Count the unfinished events that Kafka has removed. `asked_at` is when it was asked for `starts`.
+
+        While the group reads, the replica that has a partition counts for it.
+        """
+        positions = dict(self.positions) if self.is_paused or self.problem else {}
+        for partition, place in list(self.lost_places.items()):
+            if place.at < asked_at:
+                positions[partition] = self.lost_places.pop(partition).position
+                if starts.get(partition, 0) <= place.position.offset:
+                    on_loss(None, f"Kafka cut partition {partition} short of where {self.name} had got to")
+        events = 0
+        for partition, position in positions.items():
+            counted = self._counted_up_to.get(partition, 0)
+            if (start := starts.get(partition, 0)) > counted:
+                ruled_out = self.watch.ruled_out_in(partition)
+                events += position.removed_before(start, ruled_out)
+                events -= position.removed_before(counted, ruled_out)
+                self._counted_up_to[partition] = start
+        if events:
+            on_loss(events, f"Kafka's retention removed events before {self.name} finished them")
 
     def answered(self) -> None:
         self._unanswered_since = None

@@ -3,6 +3,7 @@
 An offset is committed only up to the first unfinished event.
 """
 
+import re
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -15,14 +16,16 @@ from gateway.broker.stores.kafka.assignment import Assignment, Partition, Place
 from gateway.broker.stores.kafka.config import KafkaConfig
 from gateway.broker.stores.kafka.consumer import POLLS_PER_TURN, UNREADABLE_DATA, KafkaConsumer
 from gateway.broker.stores.kafka.errors import DENIED
-from gateway.broker.stores.kafka.group import Group
+from gateway.broker.stores.kafka.group import Group, LostPlace
 from gateway.broker.stores.kafka.position import Position
 from gateway.broker.stores.kafka.records import from_kafka, stored_at
 from gateway.broker.stores.progress import UNTRIED
-from gateway.broker.stores.store import Entry, OnLoss
+from gateway.broker.stores.store import Entry
 
 _ASK_FOR_OFFSETS_SECONDS = 1
 _LONGEST_JOIN_SECONDS = 25
+# The client has one code for these and for a group with no offset, so only its words tell them apart.
+_OUT_OF_RANGE = re.compile("out of range|log truncation", re.IGNORECASE)
 
 
 class GroupMember:
@@ -39,7 +42,6 @@ class GroupMember:
         group: Group,
         fetched: deque[Entry],
         positions: Iterator[int],
-        on_loss: OnLoss,
         on_rebalance: Callable[[], None],
     ) -> None:
         self._unjoined_since: float | None = monotonic()
@@ -49,7 +51,6 @@ class GroupMember:
         self._group = group
         self._fetched = fetched
         self._positions = positions
-        self._on_loss = on_loss
         self._on_rebalance = on_rebalance
         self._is_leaving = False
 
@@ -141,6 +142,22 @@ class GroupMember:
         if not offered:
             group.problem = None
 
+    def rewind(self) -> None:
+        """Fetch again from the partitions that went back. Those of other replicas are left to them."""
+        group = self._group
+        if not group.rewind_to or self._unjoined_since is not None:
+            return
+        positions = group.positions
+        for number in group.rewind_to.keys() & group.assignment.keys():
+            before = group.assignment[number]
+            group.assignment[number] = partition = Partition(number, before.filters, OFFSET_BEGINNING)
+            is_at_the_beginning = before.read_up_to is None and before.first_offset == OFFSET_BEGINNING
+            if number in positions and not is_at_the_beginning:
+                partition.pass_to(positions[number].offset)
+        group.rewind_to = {}
+        self._on_rebalance()
+        self._fetch_from_the_assignment()
+
     async def learn_the_other_positions(self) -> None:
         """Ask Kafka how far other replicas have got in their partitions."""
         group = self._group
@@ -192,7 +209,7 @@ class GroupMember:
             self._group.problem = partition.problem = None
             partition.pass_to(message.offset())
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
-            self._start_over(partition, is_out_of_range="out of range" in error.str().lower())
+            self._start_over(partition, is_out_of_range=bool(_OUT_OF_RANGE.search(error.str())))
         else:
             partition.problem = (
                 f"Kafka: partition {partition.number} cannot be read: {error.str()}. "
@@ -208,11 +225,10 @@ class GroupMember:
             # Retention has passed the offset while the trigger rested, and took nothing that it wants.
             partition.pass_to(skippable.stop)
         elif is_out_of_range:
+            if position := partition.position or stored:
+                self._group.lost_places.setdefault(number, LostPlace(position, monotonic()))
             self._group.assignment[number] = Partition(number, partition.filters, OFFSET_BEGINNING)
             self._on_rebalance()
-            cause = f"Kafka removed records of partition {number} before {self._group.name} finished them"
-            self._on_loss(None, cause)
-            self._on_loss(partition.unfinished, cause)
         elif stored:
             # The group was deleted, or its offsets expired, while it had no member.
             partition.pass_to(stored.offset)

@@ -40,6 +40,11 @@ class Position(NamedTuple):
     def moved_to(self, offset: int) -> "Position":
         return Position(offset, offset, 0, self.filters.from_offset(offset))
 
+    def removed_before(self, start: int, ruled_out: Iterable[range]) -> int:
+        """Count the unfinished events that can be gone from a partition which now begins at `start`."""
+        unfinished = min(self.unfinished, max(start - self.offset, 0))
+        return self._replace(unfinished=unfinished).backlog(0, start, ruled_out)
+
     def backlog(self, start: int, end: int, ruled_out: Iterable[range]) -> int:
         """Count the unfinished events in a partition that holds the offsets from `start` to `end`.
 

@@ -1,7 +1,7 @@
 """One librdkafka producer, used from the event loop."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from time import monotonic
 from typing import Any, NamedTuple
@@ -16,6 +16,9 @@ from gateway.broker.stores.kafka.records import KafkaRecord
 
 _POLL_SECONDS = 0.002
 _RECORDS_PER_TURN = 256
+
+OnStored = Callable[[int, int], None]
+"""Told the partition and the offset of each record that Kafka has taken."""
 
 
 class FailedRecord(NamedTuple):
@@ -44,18 +47,23 @@ class KafkaProducer:
         self._senders = 0
         self._is_retired = False
 
-    async def send(self, topic: str, records: Sequence[KafkaRecord]) -> FailedRecord | None:
+    async def send(
+        self, topic: str, records: Sequence[KafkaRecord], on_stored: OnStored | None
+    ) -> FailedRecord | None:
         """Wait for Kafka's response to each record, and return the first that failed. Raises StoreFull."""
         failures: list[FailedRecord] = []
         all_answered = asyncio.Event()
         left = 0
 
-        def on_delivery(number: int, error: Any, _message: Any) -> None:
+        def on_delivery(number: int, error: Any, message: Any) -> None:
             nonlocal left
             left -= 1
             self._unanswered -= 1
             if error:
                 failures.append(FailedRecord(number, error))
+            # Kafka may give no offset for a record that it already had from an earlier try.
+            elif on_stored and (offset := message.offset()) is not None:
+                on_stored(message.partition(), offset)
             if not left:
                 all_answered.set()
 

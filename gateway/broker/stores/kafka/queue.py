@@ -270,7 +270,8 @@ class KafkaQueue:
 
     async def _consume(self) -> None:
         await self._group.has_offsets.wait()
-        if not self._trigger.ready:
+        self._group.is_paused = not self._trigger.ready
+        if self._group.is_paused:
             await self._follow_while_paused()
         retry_seconds = _FIRST_RETRY_SECONDS
         while True:
@@ -299,18 +300,25 @@ class KafkaQueue:
         group.problem = None
         while group.edits.needs_ends:  # noqa: ASYNC110
             await asyncio.sleep(IDLE_POLL_SECONDS)
-        if not group.with_new_filters(group.stored):
-            await asyncio.sleep(seconds)
+        should_wait = not group.with_new_filters(group.stored)
         while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(seconds if should_wait else 0):
+                    await group.has_gone_back.wait()
+            group.has_gone_back.clear()
             # Kafka refuses the commit while another replica is in the group.
             with suppress(StoreError):
                 async with self._services.offsets.of(group.name) as offsets:
                     group.learn(stored := await offsets.read(group.partitions))
-                    if not group.edits.needs_ends and (edited := group.with_new_filters(stored)):
-                        await offsets.commit(edited)
-                        group.learn(edited)
-            seconds = min(seconds * 4, _LONGEST_CHECK_SECONDS_WHILE_PAUSED)
-            await asyncio.sleep(seconds)
+                    rewind_to, moved = dict(group.rewind_to), group.rewound(stored)
+                    if not group.edits.needs_ends:
+                        moved |= group.with_new_filters(stored | moved)
+                    if moved:
+                        await offsets.commit(moved)
+                        group.learn(moved)
+                    if group.rewind_to == rewind_to:
+                        group.rewind_to = {}
+            should_wait, seconds = True, min(seconds * 4, _LONGEST_CHECK_SECONDS_WHILE_PAUSED)
 
     async def _rest_if_quiet(self) -> None:
         group = self._group
@@ -325,13 +333,14 @@ class KafkaQueue:
         """Return when the trigger may rest, or needs a new member. Raises StoreError."""
         group, services, cluster = self._group, self._services, self._services.cluster
         await cluster.is_connected.wait()
-        member = GroupMember(group, self.fetched, services.positions, services.on_loss, self._on_rebalance)
+        member = GroupMember(group, self.fetched, services.positions, self._on_rebalance)
         with translated("Read", cluster.config.topic, group.name):
             await member.open(cluster.config, services.buffer_bytes())
             self._member = member
             committed_at = asked_at = wanted_at = monotonic()
             while cluster.is_connected.is_set():
                 await member.start_new_partitions()
+                member.rewind()
                 now = monotonic()
                 if member.needs_replacing or (member.is_idle and group.may_rest):
                     return

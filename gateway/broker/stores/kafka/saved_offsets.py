@@ -5,7 +5,6 @@ it begins at its creation time.
 """
 
 import asyncio
-import hashlib
 import math
 import os
 import tempfile
@@ -34,8 +33,7 @@ class SavedOffsets:
     """One file for a topic. An old copy only repeats events, so replicas may overwrite each other's."""
 
     def __init__(self, folder: Path, cluster: KafkaCluster) -> None:
-        name = f"{cluster.config.client['bootstrap.servers']}\n{cluster.config.topic}"
-        self._path = folder / f"offsets-{hashlib.sha256(name.encode()).hexdigest()[:32]}"
+        self._path = folder / f"offsets-{cluster.config.digest}"
         self._cluster = cluster
         self._save_at = -math.inf
         self._has_failed = False

@@ -64,6 +64,11 @@ class Watch:
         """By partition, the offsets since the last match or the last wake. None of them matches."""
         return {each: range(self._no_match_from[each], offset) for each, offset in self._position.items()}
 
+    def ruled_out_in(self, partition: int) -> list[range]:
+        """Return all offsets that are known not to match, in order and with no overlap."""
+        lately = range(self._no_match_from.get(partition, 0), self._position.get(partition, 0))
+        return [self.skippable.get(partition, range(0)), lately]
+
     def may_rest(self, positions: Mapping[int, Position]) -> bool:
         """Whether the group has finished all that may match, and nothing has matched for a while."""
         return (

@@ -5,9 +5,11 @@ import itertools
 import math
 import time
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from gateway.broker.stores.clock import SYSTEM_CLOCK, Clock
 from gateway.broker.stores.errors import RecordTooLarge, StoreError
+from gateway.broker.stores.kafka.acknowledged import Acknowledged
 from gateway.broker.stores.kafka.admin import Offsets, Topic
 from gateway.broker.stores.kafka.cluster import KafkaCluster
 from gateway.broker.stores.kafka.config import KafkaConfig
@@ -79,8 +81,11 @@ class KafkaStore:
         """The groups that have fetched entries, in the order in which they are read."""
         self._has_fetched = asyncio.Event()
         self._trigger_names: dict[str, str] = {}
-        self._longest_backlog = 0
         self._expendable: set[str] = set()
+        mark = notes.folder / f"acknowledged-{config.digest}"
+        self._acknowledged = Acknowledged(config.topic, mark, on_loss, self._went_back)
+        self._last_measured: tuple[int, Offsets] = 0, {}
+        """How many events were unfinished at most, and where the topic ended then."""
 
     def configure(self, capacity: Capacity, triggers: Sequence[TriggerPlan]) -> None:
         names = {trigger.group: trigger.stored_name for trigger in triggers}
@@ -108,7 +113,9 @@ class KafkaStore:
         converted = [to_kafka(record) for record in records]
         try:
             await self._check_sizes_first(records, converted)
-            await cluster.writer.write(cluster.config.topic, converted)
+            with self._acknowledged.request() as request:
+                on_stored = partial(self._acknowledged.stored, request)
+                await cluster.writer.write(cluster.config.topic, converted, on_stored)
         except RecordTooLarge as error:
             raise RecordTooLarge(error.limit or await cluster.size_limit()) from None
         for estimate in (self._typical, self._size):
@@ -165,16 +172,21 @@ class KafkaStore:
         # A group that was added during these calls does not know yet where it begins.
         known = [group for group in self._groups.values() if group.stored or group.has_offsets.is_set()]
         backlogs = {group.name: group.backlog(starts, ends) for group in known}
+        for group in known:
+            group.count_losses(starts, began, self._services.on_loss)
+        removed = await self.stranded.measure(starts, ends, began)
+        unfinished = [*backlogs.values(), *(each.backlog for each in removed.values())]
+        self._last_measured = sum(each.events for each in unfinished), ends
+        await self._save_the_mark()
         parked = await self.parked.measure()
         # No filter has seen most of a backlog, so at a cap all of it counts against every event.
-        self._longest_backlog = max((each.events for each in backlogs.values()), default=0)
         counted = max((backlogs[name].events for name in backlogs.keys() - self._expendable), default=0)
         total = sum(parked.values(), self._size.measure(counted))
         return Usage(
             total=total,
             unread=total,
             backlogs=backlogs,
-            removed=await self.stranded.measure(starts, ends, began),
+            removed=removed,
             parked=parked,
             read_problems=self._read_problems(),
             warnings=[*topic.warnings, *self.parked.warnings],
@@ -191,6 +203,7 @@ class KafkaStore:
         await self._setup.close()
         await self._shared_consumer.close()
         await self._saved.save(self._groups_with_no_start_time(), at_once=True)
+        await self._save_the_mark()
         if self._cluster.is_up:
             await self._services.offsets.commit_past_ruled_out(self._groups.values())
         await self.stranded.close()
@@ -226,15 +239,30 @@ class KafkaStore:
 
     async def _ends(self, topic: Topic) -> Offsets:
         """Ask where the topic ends, and pass that on to the parts that follow its partitions."""
-        ends = await self._cluster.admin.ends(topic)
+        admin = self._cluster.admin
+        with self._acknowledged.request() as request:
+            ends = await admin.ends(topic)
+            whole = await admin.ends_with_open_transactions(topic) if request.is_behind(ends) else ends
+            self._acknowledged.ends_at(request, whole)
         self._shared_consumer.update(ends)
         for group in self._groups.values():
             group.partitions = topic.partitions
         return ends
 
+    async def _save_the_mark(self) -> None:
+        # A replaced store has no groups, and must leave the file to its successor.
+        if self._groups:
+            await self._acknowledged.save(*self._last_measured)
+
+    def _went_back(self, ends: Offsets) -> None:
+        for group in self._groups.values():
+            group.went_back(ends)
+        self.stranded.went_back(ends)
+        self._shared_consumer.stop()
+
     async def _start_over(self) -> None:
         """Read the topic from its beginning, because it was deleted and made again."""
-        self._services.on_loss(self._longest_backlog, "the Kafka topic was deleted with its backlog")
+        self._acknowledged.topic_was_replaced()
         for group in self._groups.values():
             group.topic_was_replaced()
         self.stranded.forget_all()

@@ -88,6 +88,13 @@ class KafkaStranded:
         removed = self._removed.pop(name, None)
         return removed.group if removed else None
 
+    def went_back(self, ends: Offsets) -> None:
+        for removed in self._removed.values():
+            removed.group.went_back(ends)
+            if removed.ends:
+                removed.ends = {each: min(end, ends.get(each, end)) for each, end in removed.ends.items()}
+            removed.starts = {each: min(at, ends.get(each, at)) for each, at in removed.starts.items()}
+
     def forget_all(self) -> None:
         self._removed.clear()
 
@@ -160,7 +167,7 @@ class KafkaStranded:
         with contextlib.suppress(StoreError):
             async with self._offsets.of(group.name) as offsets:
                 group.learn(await offsets.read(list(removed.starts)))
-                removed.move_on({each: position.offset for each, position in group.stored.items()})
+                removed.move_on({each: position.offset for each, position in group.positions.items()})
                 if not removed.is_saved and self._removed.get(group.name) is removed:
                     moved = {
                         each: group.stored.get(each, Position.at(0)).moved_to(start)

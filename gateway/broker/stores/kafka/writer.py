@@ -20,7 +20,7 @@ from gateway.broker.stores.errors import (
 )
 from gateway.broker.stores.kafka.config import KafkaConfig
 from gateway.broker.stores.kafka.errors import client_is_closed, store_error
-from gateway.broker.stores.kafka.producer import FailedRecord, KafkaProducer
+from gateway.broker.stores.kafka.producer import FailedRecord, KafkaProducer, OnStored
 from gateway.broker.stores.kafka.records import KafkaRecord
 
 _FIRST_BATCH_BYTES = 64 * 1024
@@ -42,15 +42,17 @@ class KafkaWriter:
         self._one_by_one: KafkaProducer | None = None
         self._is_closed = False
 
-    async def write(self, topic: str, records: Sequence[KafkaRecord]) -> None:
+    async def write(
+        self, topic: str, records: Sequence[KafkaRecord], on_stored: OnStored | None = None
+    ) -> None:
         """Return once Kafka has them all. None may be over `largest_record`. Raises StoreError."""
         producer = self._batching_producer()
-        failed = await producer.send(topic, records)
+        failed = await producer.send(topic, records, on_stored)
         if failed and (producer.is_broken or self._may_be_anothers_fault(failed, records)):
             was_too_large = failed.error.code() in _TOO_LARGE
             # Also those after it that were stored, so that the last copies are in order.
             records = records[failed.number :]
-            failed = await self._one_by_one_producer().send(topic, records)
+            failed = await self._one_by_one_producer().send(topic, records, on_stored)
             if was_too_large and not failed and producer is self._batching:
                 self._make_batches_smaller()
         if failed:
