@@ -86,6 +86,11 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: "An event has waited over 15 minutes for {{ $labels.trigger }}."
+  - alert: GatewayEventsNearRetention
+    expr: max by (broker, trigger) (gateway_trigger_near_retention{RELEASE}) > 0
+    labels: {severity: critical}
+    annotations:
+      summary: "Kafka will soon remove undelivered events of {{ $labels.trigger }}. The status page has the fix."
   - alert: GatewayEventsParked
     expr: max by (trigger) (gateway_trigger_parked_events{RELEASE}) > 0
     for: 5m

@@ -108,6 +108,7 @@ class Monitor:
         }
         groups = {trigger.name: trigger.group for trigger in self.plan.triggers}
         backlogs |= {name: usage.backlogs.get(group, Backlog()) for name, group in groups.items()}
+        near_retention = set(map(self.full_name, usage.near_retention))
         backed_up = self._cap.backed_up if self._cap.is_full else ()
         counted = usage.backlogs.keys() - self._expendable
         if self._cap.is_full and not backed_up and counted:
@@ -122,6 +123,7 @@ class Monitor:
                 is_backed_up=groups.get(name) in backed_up,
                 is_removed=name not in groups,
                 read_problem=usage.read_problems.get(groups.get(name, "")),
+                is_near_retention=name in near_retention,
             )
             for name in backlogs.keys() | parked.keys()
         }

@@ -129,6 +129,12 @@ class Metrics:
             per_trigger,
             registry=registry,
         )
+        self.trigger_near_retention = Gauge(
+            "gateway_trigger_near_retention",
+            "1 while Kafka's retention will soon remove its oldest events.",
+            per_trigger,
+            registry=registry,
+        )
         self.trigger_blocked = Gauge(
             "gateway_trigger_blocked",
             "1 while the store refuses this step to this trigger alone.",

@@ -17,6 +17,7 @@ class TriggerState(NamedTuple):
     is_backed_up: bool
     is_removed: bool
     read_problem: str | None
+    is_near_retention: bool = False
 
 
 class TriggerRecorder:
@@ -55,6 +56,7 @@ class TriggerRecorder:
         self._age = metrics.trigger_age.labels(**labels)
         self._parked_now = metrics.trigger_parked.labels(**labels)
         self._backed_up = metrics.trigger_backed_up.labels(**labels)
+        self._near_retention = metrics.trigger_near_retention.labels(**labels)
         self._cannot_read, self._cannot_park = (
             metrics.trigger_blocked.labels(**labels, step=step) for step in ("reading", "parking")
         )
@@ -149,6 +151,7 @@ class TriggerRecorder:
         self._age.set(max(time.time() - state.oldest, 0) if state.oldest else 0)
         self._parked_now.set(state.parked)
         self._backed_up.set(state.is_backed_up)
+        self._near_retention.set(state.is_near_retention)
         self._set_read_problem(state.read_problem)
 
     def _set_read_problem(self, problem: str | None) -> None:

@@ -60,6 +60,8 @@ class Usage:
     """By group, why a trigger cannot read although the store works, and the fix."""
     warnings: Sequence[str] = ()
     """What the operator should change about a store that works. Each is a few whole sentences."""
+    near_retention: Sequence[str] = ()
+    """The triggers, by name, whose oldest unfinished or parked events the store's server will soon remove."""
     backlogs_stay_unread: bool = False
     """Whether a trigger reads only as fast as it delivers. Elsewhere the unread part shrinks by itself."""
     displaced: Sequence[str] = ()

@@ -327,6 +327,7 @@ def test_records_that_retention_removed_unread_are_told_as_lost(request, serve, 
     gateway.reload([*kit.broker(), kit.trigger("t", sink.url)])
     eventually(lambda: "7" in sink.ids and gateway.metric("gateway_lost_events_total"))
     assert "0" not in sink.ids
+    assert gateway.metric("gateway_lost_events_total") == 8 - len(set(sink.ids))
 
 
 def test_no_event_is_refused_for_a_fatal_error_of_the_producer(request, serve, mock_kafka):

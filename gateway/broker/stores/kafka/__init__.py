@@ -13,7 +13,7 @@ the Kafka client. `store` joins the parts below.
   `assignment`. Its `waiting` events are offsets. With many triggers, the quiet ones rest, and a
   `shared_consumer` wakes them.
 - `parked` and `stranded` have the events that wait for an operator, and `history` has those of a time.
-  `browser` fetches the records of these, and of waiting events.
+  `browser` fetches the records of these, and of waiting events. `retention` warns before Kafka removes any.
 
 `client`, `consumer` and `errors` adapt librdkafka to the event loop and to the store's errors.
 """

@@ -97,6 +97,17 @@ class Group:
             events += positions.get(partition, Position.at(0)).backlog(starts[partition], end, ranges)
         return Backlog(events, self.assignment.oldest)
 
+    def first_unfinished(self, starts: Offsets, ends: Offsets) -> Offsets:
+        """Return where the backlog begins, in each partition that has one."""
+        positions = self.positions
+        firsts = {
+            each: positions.get(each, Position.at(0)).first_wanted(
+                starts[each], self.watch.ruled_out_in(each)
+            )
+            for each in ends
+        }
+        return {partition: first for partition, first in firsts.items() if first < ends[partition]}
+
     def learn(self, stored: Mapping[int, Position]) -> None:
         """Take in Kafka's offsets for the group. One that Kafka has dropped stays as it was last known."""
         self.stored |= stored

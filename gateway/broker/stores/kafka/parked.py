@@ -9,16 +9,18 @@ import uuid
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from functools import partial
-from time import time_ns
 from typing import Any, NamedTuple
 
 from gateway.broker.stores import records
+from gateway.broker.stores.clock import Clock
 from gateway.broker.stores.errors import NotPermitted, RecordTooLarge, StoreError, StoreUnavailable
-from gateway.broker.stores.kafka.admin import Topic
+from gateway.broker.stores.kafka.admin import Offsets, Topic
 from gateway.broker.stores.kafka.cluster import KafkaCluster
 from gateway.broker.stores.kafka.names import PARKED_SUFFIX
 from gateway.broker.stores.kafka.new_topic import TopicSpec
 from gateway.broker.stores.kafka.records import KafkaRecord
+from gateway.broker.stores.kafka.retention import RetentionWatch
+from gateway.broker.stores.store import OnLoss
 from gateway.broker.stores.usage import Amount
 
 ROOM_TO_PARK_BYTES = 3 * 1024
@@ -26,6 +28,9 @@ ROOM_TO_PARK_BYTES = 3 * 1024
 
 _SHORT_REASON = 500
 _PAGE = 16
+_COMPACTED = {"cleanup.policy": "compact"}
+# A server that has just started may not know the topic yet.
+_MISSING_SECONDS_THAT_MEAN_DELETED = 30
 _MOST_INDEXED = 100_000
 _KAFKAS_SIZE_LIMIT = "1048588"
 # For the trigger's name and the reason.
@@ -41,18 +46,29 @@ class _Place(NamedTuple):
 
 
 class KafkaParked:
-    def __init__(self, cluster: KafkaCluster, ready: Callable[[], Awaitable[None]]) -> None:
+    def __init__(
+        self, cluster: KafkaCluster, ready: Callable[[], Awaitable[None]], on_loss: OnLoss, clock: Clock
+    ) -> None:
         """`ready` returns once the cluster is connected, or raises StoreError."""
         self.warnings: list[str] = []
+        self.near_retention: list[str] = []
+        """The triggers whose oldest parked events Kafka will soon remove."""
         self._cluster = cluster
+        self._on_loss = on_loss
+        self._clock = clock
         self._ready = ready
         self._topic = cluster.config.topic + PARKED_SUFFIX
         self._browser = cluster.new_browser(self._topic)
+        self._retention = RetentionWatch(cluster, self._topic, _COMPACTED, clock)
         self._exists = False
+        self._missing: set[str] = set()
+        """The keys that were indexed before the topic went back or vanished, and are not yet counted."""
+        self._missing_since = 0.0
         self._places: dict[str, _Place] = {}
         self._amounts: Mapping[str, Amount] = {}
         self._read_up_to: dict[int, int] = {}
         self._skipped_some = False
+        self._last_key_time = 0
         self._reading = asyncio.Lock()
         self._creating = asyncio.Lock()
 
@@ -61,7 +77,8 @@ class KafkaParked:
         async with self._creating:
             if not self._exists and await self._find_topic() is None:
                 await self._create_topic()
-        key = f"{time_ns():020}-{uuid.uuid4().hex[:12]}"
+        self._last_key_time = max(int(self._clock.steady() * 1e9), self._last_key_time + 1)
+        key = f"{self._last_key_time:020}-{uuid.uuid4().hex[:12]}"
         writer = self._cluster.writer
         record = KafkaRecord(key.encode(), [], records.pack_parked(parked))
         if record.size > writer.largest_record:
@@ -109,12 +126,26 @@ class KafkaParked:
             except StoreError:
                 pass
             else:
-                self.warnings = topic.warnings if topic else []
                 amounts: dict[str, Amount] = defaultdict(Amount)
+                firsts: dict[str, dict[int, int]] = defaultdict(dict)
+                # The index is in the order of each partition's offsets.
                 for place in self._places.values():
                     amounts[place.trigger] += Amount(1, place.size)
+                    firsts[place.trigger].setdefault(place.partition, place.offset)
                 self._amounts = dict(amounts)
+                await self._warn(topic, firsts)
         return self._amounts
+
+    async def close(self) -> None:
+        await self._retention.close()
+
+    async def _warn(self, topic: Topic | None, firsts: Mapping[str, Offsets]) -> None:
+        total = sum(self._amounts.values(), Amount())
+        record_bytes = total.size / max(total.events, 1)
+        self.near_retention = await self._retention.near(firsts, dict(self._read_up_to), record_bytes)
+        fix = "Replay them, or set that topic's cleanup.policy to compact"
+        self.warnings = self._retention.warnings(self.near_retention, "parked", fix)
+        self.warnings += topic.warnings if topic else []
 
     async def _find_topic(self) -> Topic | None:
         self._exists = False
@@ -139,7 +170,7 @@ class KafkaParked:
         written_limit = theirs.get("max.message.bytes", "")
         limit = int(written_limit if written_limit.isdecimal() else _KAFKAS_SIZE_LIMIT)
         settings = {
-            "cleanup.policy": "compact",
+            **_COMPACTED,
             "max.message.bytes": str(min(limit + _PARKING_OVERHEAD_BYTES, _LARGEST_SIZE_LIMIT)),
         }
         if "min.insync.replicas" in theirs:
@@ -148,8 +179,12 @@ class KafkaParked:
         self._exists = True
 
     async def _catch_up(self, topic: Topic | None) -> None:
+        starts = await self._cluster.admin.starts(topic) if topic else {}
         ends = await self._cluster.admin.ends(topic) if topic else {}
         was_deleted = any(ends.get(partition, 0) < offset for partition, offset in self._read_up_to.items())
+        if was_deleted:
+            self._missing.update(self._places)
+            self._missing_since = self._clock.steady()
         if was_deleted or (self._skipped_some and len(self._places) < _MOST_INDEXED // 2):
             self._places = {}
             self._read_up_to = {}
@@ -157,6 +192,19 @@ class KafkaParked:
         for partition, end in ends.items():
             await self._browser.read(partition, self._read_up_to.get(partition, 0), end, self._index)
             self._read_up_to[partition] = end
+        if topic or self._clock.steady() - self._missing_since > _MISSING_SECONDS_THAT_MEAN_DELETED:
+            self._count_losses(starts)
+
+    def _count_losses(self, starts: Offsets) -> None:
+        lost, self._missing = self._missing - self._places.keys(), set()
+        if any(starts.values()):
+            lost.update(
+                key for key, each in self._places.items() if each.offset < starts.get(each.partition, 0)
+            )
+        for key in lost:
+            self._places.pop(key, None)
+        if lost:
+            self._on_loss(len(lost), f"Kafka removed parked events from the topic {self._topic}")
 
     def _index(self, messages: Iterator[Any]) -> None:
         for message in messages:

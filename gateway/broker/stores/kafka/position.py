@@ -40,6 +40,15 @@ class Position(NamedTuple):
     def moved_to(self, offset: int) -> "Position":
         return Position(offset, offset, 0, self.filters.from_offset(offset))
 
+    def first_wanted(self, start: int, ruled_out: Iterable[range]) -> int:
+        """Return the first offset from `start` on that may be unfinished. `ruled_out` must be in order."""
+        if self.unfinished:
+            return max(self.offset, start)
+        first = max(self.read_up_to, start)
+        for each in ruled_out:
+            first = each.stop if first in each else first
+        return first
+
     def removed_before(self, start: int, ruled_out: Iterable[range]) -> int:
         """Count the unfinished events that can be gone from a partition which now begins at `start`."""
         unfinished = min(self.unfinished, max(start - self.offset, 0))

@@ -21,6 +21,7 @@ from gateway.broker.stores.kafka.offsets import OffsetsAccess
 from gateway.broker.stores.kafka.parked import ROOM_TO_PARK_BYTES, KafkaParked
 from gateway.broker.stores.kafka.queue import KafkaQueue, QueueServices
 from gateway.broker.stores.kafka.records import KafkaRecord, to_kafka
+from gateway.broker.stores.kafka.retention import RetentionWatch
 from gateway.broker.stores.kafka.saved_offsets import SavedOffsets
 from gateway.broker.stores.kafka.shared_consumer import SharedConsumer
 from gateway.broker.stores.kafka.stranded import KafkaStranded
@@ -32,6 +33,8 @@ from gateway.broker.stores.store import FIRST_POSITION, Entry, NextEntryTooLarge
 from gateway.broker.stores.usage import Usage
 from gateway.plan.model import Capacity, Start, TriggerPlan
 from gateway.sinks.networks import Network
+
+_RETENTION_FIX = "Get them delivered, or raise the topic's retention.ms or retention.bytes"
 
 
 class KafkaStore:
@@ -51,8 +54,9 @@ class KafkaStore:
         """`buffer_bytes` says how much each trigger may read ahead. All stores share `waiting_memory`."""
         self._cluster = cluster = KafkaCluster(config, NetworkGuard(config, denied), self._start_over)
         offsets = OffsetsAccess(cluster)
-        self.parked = KafkaParked(cluster, self._ready)
-        self.stranded = KafkaStranded(cluster, offsets)
+        self.parked = KafkaParked(cluster, self._ready, on_loss, clock)
+        self.stranded = KafkaStranded(cluster, offsets, on_loss)
+        self._retention = RetentionWatch(cluster, config.topic, config.topic_config, clock)
         self._history = KafkaHistory(cluster)
         self._shared_consumer = SharedConsumer(cluster)
         self._services = QueueServices(
@@ -178,6 +182,7 @@ class KafkaStore:
         unfinished = [*backlogs.values(), *(each.backlog for each in removed.values())]
         self._last_measured = sum(each.events for each in unfinished), ends
         await self._save_the_mark()
+        near_retention = await self._near_retention(starts, ends)
         parked = await self.parked.measure()
         # No filter has seen most of a backlog, so at a cap all of it counts against every event.
         counted = max((backlogs[name].events for name in backlogs.keys() - self._expendable), default=0)
@@ -189,7 +194,12 @@ class KafkaStore:
             removed=removed,
             parked=parked,
             read_problems=self._read_problems(),
-            warnings=[*topic.warnings, *self.parked.warnings],
+            warnings=[
+                *self._retention.warnings(near_retention, "unfinished", _RETENTION_FIX),
+                *topic.warnings,
+                *self.parked.warnings,
+            ],
+            near_retention=[*near_retention, *self.parked.near_retention],
             backlogs_stay_unread=True,
             is_complete=self.stranded.is_complete,
         )
@@ -207,6 +217,8 @@ class KafkaStore:
         if self._cluster.is_up:
             await self._services.offsets.commit_past_ruled_out(self._groups.values())
         await self.stranded.close()
+        await self.parked.close()
+        await self._retention.close()
         await self._cluster.disconnect()
 
     def _on_fetched(self, group: str) -> None:
@@ -248,6 +260,13 @@ class KafkaStore:
         for group in self._groups.values():
             group.partitions = topic.partitions
         return ends
+
+    async def _near_retention(self, starts: Offsets, ends: Offsets) -> list[str]:
+        firsts = self.stranded.first_unfinished()
+        for name, group in self._groups.items():
+            if group.stored or group.has_offsets.is_set():
+                firsts[self._trigger_names[name]] = group.first_unfinished(starts, ends)
+        return await self._retention.near(firsts, ends, self._typical.mean)
 
     async def _save_the_mark(self) -> None:
         # A replaced store has no groups, and must leave the file to its successor.

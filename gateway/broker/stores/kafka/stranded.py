@@ -20,6 +20,7 @@ from gateway.broker.stores.kafka.group import Group
 from gateway.broker.stores.kafka.offsets import OffsetsAccess
 from gateway.broker.stores.kafka.position import Position
 from gateway.broker.stores.kafka.records import from_kafka
+from gateway.broker.stores.store import OnLoss
 from gateway.broker.stores.usage import Backlog, RemovedTrigger
 
 _PAGE = 16
@@ -52,6 +53,11 @@ class _Removed:
             positions.get(each, Position.at(start)).offset >= start for each, start in self.starts.items()
         )
 
+    @property
+    def events(self) -> int:
+        unfinished = (max(end - self.starts[each], 0) for each, end in (self.ends or {}).items())
+        return sum(unfinished) - len(self.done)
+
     def move_on(self, at_least: Offsets) -> None:
         for partition, offset in at_least.items():
             start = max(offset, self.starts.get(partition, 0))
@@ -66,9 +72,10 @@ class _Removed:
 class KafkaStranded:
     """Lists and removes the events of those backlogs. An id is `GROUP/PARTITION/OFFSET`."""
 
-    def __init__(self, cluster: KafkaCluster, offsets: OffsetsAccess) -> None:
+    def __init__(self, cluster: KafkaCluster, offsets: OffsetsAccess, on_loss: OnLoss) -> None:
         self._browser = cluster.new_browser(cluster.config.topic)
         self._offsets = offsets
+        self._on_loss = on_loss
         self._removed: dict[str, _Removed] = {}
         self._syncing: asyncio.Task[None] | None = None
         self.is_complete = True
@@ -98,20 +105,31 @@ class KafkaStranded:
     def forget_all(self) -> None:
         self._removed.clear()
 
+    def first_unfinished(self) -> dict[str, Offsets]:
+        """Return, by trigger, where its backlog begins in each partition that has one."""
+        return {
+            each.trigger: {p: each.starts[p] for p, end in each.ends.items() if each.starts[p] < end}
+            for each in self._removed.values()
+            if each.ends
+        }
+
     async def measure(self, starts: Offsets, ends: Offsets, asked_at: float) -> dict[str, RemovedTrigger]:
         """Count each backlog. `asked_at` is when Kafka was asked for the topic's `starts` and `ends`."""
         for removed in self._removed.values():
             if removed.noticed_at > asked_at:
                 # Those ends could leave out the trigger's last events.
                 continue
-            removed.ends = removed.ends or ends
-            positions = removed.group.positions
-            removed.move_on(
-                {
-                    each: max(positions.get(each, Position.at(0)).offset, starts.get(each, 0))
-                    for each in removed.ends
-                }
-            )
+            if not removed.ends:
+                # What retention took before the removal is no part of this backlog.
+                removed.ends = ends
+                removed.move_on({each: starts[each] for each in ends})
+            removed.move_on({each: position.offset for each, position in removed.group.positions.items()})
+            before = removed.events
+            removed.move_on(starts)
+            if lost := before - removed.events:
+                self._on_loss(
+                    lost, f"Kafka's retention removed events of the removed trigger {removed.trigger}"
+                )
         if self._syncing is None or self._syncing.done():
             self._syncing = asyncio.create_task(self._sync_those_due(), name="sync removed groups")
         await asyncio.wait([self._syncing], timeout=_MEASURING_WAITS_SECONDS)
@@ -119,10 +137,8 @@ class KafkaStranded:
         for name, removed in list(self._removed.items()):
             if removed.ends is None:
                 continue
-            if events := sum(max(end - removed.starts[each], 0) for each, end in removed.ends.items()):
-                found[name] = RemovedTrigger(
-                    removed.trigger, removed.removed_at, Backlog(events - len(removed.done))
-                )
+            if events := removed.events:
+                found[name] = RemovedTrigger(removed.trigger, removed.removed_at, Backlog(events))
             elif removed.is_saved:
                 del self._removed[name]
         self.is_complete = found.keys() == self._removed.keys()
