@@ -1,9 +1,10 @@
 """Gives each new trigger's group its first offsets, so that it misses no event accepted before it joins."""
 
 import asyncio
+import json
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
-from gateway.broker.stores.clock import Clock
 from gateway.broker.stores.errors import NotPermitted, StoreError
 from gateway.broker.stores.kafka.admin import Offsets, Topic
 from gateway.broker.stores.kafka.cluster import KafkaCluster
@@ -30,19 +31,17 @@ class GroupSetup:
         offsets: OffsetsAccess,
         notes: StartNotes,
         saved: SavedOffsets,
-        clock: Clock,
     ) -> None:
         self._cluster = cluster
         self._offsets = offsets
         self._notes = notes
         self._saved = saved
-        self._clock = clock
         self._tasks: dict[Group, asyncio.Task[None]] = {}
         self._cancelled: set[asyncio.Task[None]] = set()
 
     async def begin(self, wanted: Mapping[Group, Start], topic: Topic, ends: Offsets) -> None:
         """Return once events may be appended: each group has offsets, or it is known where it will begin."""
-        now = Start(time=self._clock.wall())
+        now = Start(after_id=json.dumps([self._cluster.topic_id, list(ends.items())]))
         first_tries = {group: asyncio.Event() for group in wanted.keys() - self._tasks.keys()}
         for group, has_tried in first_tries.items():
             group.stored = group.stored or {partition: Position.at(end) for partition, end in ends.items()}
@@ -64,6 +63,7 @@ class GroupSetup:
         Kafka drops the offsets with a topic, so a restart would otherwise take the triggers for new ones.
         """
         for group, planned in wanted.items():
+            self._notes.remove(group)
             await self._notes.add(group, planned, Start(time=0))
 
     def forget(self, group: Group) -> None:
@@ -127,6 +127,11 @@ class GroupSetup:
                 detail="Kafka has none for the group. It resumes from the saved copy, and may repeat events.",
             )
             return {partition: saved.get(partition, 0) for partition in topic.partitions}
+        # Only a note has offsets here. A trigger that was written for Redis may have an id of Redis's.
+        with suppress(ValueError, TypeError):
+            topic_id, pairs = json.loads(start.after_id or "")
+            is_another_topic = len({topic_id, self._cluster.topic_id} - {None}) > 1
+            return dict.fromkeys(topic.partitions, 0) | ({} if is_another_topic else dict(pairs))
         return {} if start.time is None else await self._cluster.admin.first_since(topic, start.time)
 
 

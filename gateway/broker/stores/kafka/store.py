@@ -73,7 +73,7 @@ class KafkaStore:
             buffer_bytes=buffer_bytes,
         )
         self._saved = SavedOffsets(notes.folder, cluster)
-        self._setup = GroupSetup(cluster, offsets, notes, self._saved, clock)
+        self._setup = GroupSetup(cluster, offsets, notes, self._saved)
         self._registration = Registration(self._register)
         self._clock = clock
         self._typical = TypicalSize()
