@@ -174,3 +174,38 @@ async def test_offsets_that_vanish_while_the_gateway_is_down_cost_no_event(rig, 
     await rig.send("last", partitionkey="k")
     await until(lambda: "last" in log.delivered)
     assert log.delivered == ["backlog", "last"]
+
+
+@pytest.mark.parametrize("removed", ["before the restart", "while stopped"])
+async def test_a_removed_triggers_backlog_is_named_after_a_restart_until_it_is_dropped(
+    rig, tmp_path, removed
+):
+    async def restart():
+        await rig.stop()
+        rig.triggers = ()
+        rig.start()
+
+    async def backlogs():
+        return {each.trigger: each.backlog.events for each in (await rig.usage()).removed.values()}
+
+    await rig.send("before the trigger", partitionkey="k")
+    rig.configure(rig.trigger("t", ready=False))
+    await rig.send("backlog", partitionkey="k")
+    await rig.usage()
+    if removed == "before the restart":
+        rig.configure()
+        await until(backlogs)
+        await rig.send("after the removal", partitionkey="k")
+    await restart()
+    assert await until(backlogs) == {"t": 1}
+    assert [event_id for _, event_id, _ in await rig.listed("stranded")] == ["backlog"]
+
+    async def is_forgotten():
+        await rig.usage()
+        return all(file.read_text() == "{}" for file in tmp_path.glob("starts/triggers-*"))
+
+    stranded = rig.broker.store.stranded
+    await stranded.remove([key for key, _ in await stranded.page(None)])
+    await until(is_forgotten)
+    await restart()
+    assert await backlogs() == {}

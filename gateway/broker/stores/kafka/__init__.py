@@ -14,6 +14,7 @@ the Kafka client. `store` joins the parts below.
   `shared_consumer` wakes them.
 - `parked` and `stranded` have the events that wait for an operator, and `history` has those of a time.
   `browser` fetches the records of these, and of waiting events. `retention` warns before Kafka removes any.
+  `known_triggers` carries the removed triggers across a restart.
 
 `client`, `consumer` and `errors` adapt librdkafka to the event loop and to the store's errors.
 """

@@ -17,6 +17,7 @@ from gateway.broker.stores.kafka.group import Group
 from gateway.broker.stores.kafka.group_setup import GroupSetup
 from gateway.broker.stores.kafka.guard import NetworkGuard
 from gateway.broker.stores.kafka.history import KafkaHistory
+from gateway.broker.stores.kafka.known_triggers import KnownTrigger, KnownTriggers
 from gateway.broker.stores.kafka.offsets import OffsetsAccess
 from gateway.broker.stores.kafka.parked import ROOM_TO_PARK_BYTES, KafkaParked
 from gateway.broker.stores.kafka.queue import KafkaQueue, QueueServices
@@ -86,6 +87,10 @@ class KafkaStore:
         self._has_fetched = asyncio.Event()
         self._trigger_names: dict[str, str] = {}
         self._expendable: set[str] = set()
+        self._known = KnownTriggers(notes.folder / f"triggers-{config.digest}")
+        for name, known in self._known.load().items():
+            # `configure` restores those that are still there.
+            self.stranded.recall(Group(name, self._shared_consumer.new_watch()), known, clock.steady())
         mark = notes.folder / f"acknowledged-{config.digest}"
         self._acknowledged = Acknowledged(config.topic, mark, on_loss, self._went_back)
         self._last_measured: tuple[int, Offsets] = 0, {}
@@ -181,7 +186,7 @@ class KafkaStore:
         removed = await self.stranded.measure(starts, ends, began)
         unfinished = [*backlogs.values(), *(each.backlog for each in removed.values())]
         self._last_measured = sum(each.events for each in unfinished), ends
-        await self._save_the_mark()
+        await self._save_for_the_next_start()
         near_retention = await self._near_retention(starts, ends)
         parked = await self.parked.measure()
         # No filter has seen most of a backlog, so at a cap all of it counts against every event.
@@ -213,7 +218,7 @@ class KafkaStore:
         await self._setup.close()
         await self._shared_consumer.close()
         await self._saved.save(self._groups_with_no_start_time(), at_once=True)
-        await self._save_the_mark()
+        await self._save_for_the_next_start()
         if self._cluster.is_up:
             await self._services.offsets.commit_past_ruled_out(self._groups.values())
         await self.stranded.close()
@@ -268,7 +273,9 @@ class KafkaStore:
                 firsts[self._trigger_names[name]] = group.first_unfinished(starts, ends)
         return await self._retention.near(firsts, ends, self._typical.mean)
 
-    async def _save_the_mark(self) -> None:
+    async def _save_for_the_next_start(self) -> None:
+        configured = {group: KnownTrigger(name) for group, name in self._trigger_names.items()}
+        await self._known.save(self.stranded.known | configured)
         # A replaced store has no groups, and must leave the file to its successor.
         if self._groups:
             await self._acknowledged.save(*self._last_measured)

@@ -1,7 +1,4 @@
-"""The backlogs of removed triggers on Kafka: the records from a group's offsets to where it was removed.
-
-Kafka does not say which groups were ours, so an instance knows only the triggers that it saw go.
-"""
+"""The backlogs of removed triggers on Kafka: the records from a group's offsets to where it was removed."""
 
 import asyncio
 import contextlib
@@ -17,6 +14,7 @@ from gateway.broker.stores.errors import StoreError
 from gateway.broker.stores.kafka.admin import Offsets
 from gateway.broker.stores.kafka.cluster import KafkaCluster
 from gateway.broker.stores.kafka.group import Group
+from gateway.broker.stores.kafka.known_triggers import KnownTrigger
 from gateway.broker.stores.kafka.offsets import OffsetsAccess
 from gateway.broker.stores.kafka.position import Position
 from gateway.broker.stores.kafka.records import from_kafka
@@ -42,6 +40,7 @@ class _Removed:
     """By partition, the first offset that is neither replayed nor dropped."""
     done: set[tuple[int, int]] = field(default_factory=set)
     """The partitions and offsets that were replayed or dropped behind one that was not."""
+    is_measured: bool = False
     sync_at: float = 0
     sync_seconds: float = _FIRST_SYNC_SECONDS
 
@@ -90,6 +89,17 @@ class KafkaStranded:
         if len(self._removed) > _MOST_TRIGGERS:
             del self._removed[next(iter(self._removed))]
 
+    def recall(self, group: Group, known: KnownTrigger, now: float) -> None:
+        """Note a trigger that an earlier process had. It counts once its group's offsets have been read."""
+        self._removed[group.name] = _Removed(group, known.name, known.removed_at or now, ends=known.ends)
+
+    @property
+    def known(self) -> dict[str, KnownTrigger]:
+        return {
+            name: KnownTrigger(each.trigger, each.removed_at, dict(each.ends) if each.ends else None)
+            for name, each in self._removed.items()
+        }
+
     def restore(self, name: str) -> Group | None:
         """Stop treating a group as removed, and return what is known about it."""
         removed = self._removed.pop(name, None)
@@ -110,7 +120,7 @@ class KafkaStranded:
         return {
             each.trigger: {p: each.starts[p] for p, end in each.ends.items() if each.starts[p] < end}
             for each in self._removed.values()
-            if each.ends
+            if each.ends and each.is_measured
         }
 
     async def measure(self, starts: Offsets, ends: Offsets, asked_at: float) -> dict[str, RemovedTrigger]:
@@ -119,10 +129,13 @@ class KafkaStranded:
             if removed.noticed_at > asked_at:
                 # Those ends could leave out the trigger's last events.
                 continue
-            if not removed.ends:
-                # What retention took before the removal is no part of this backlog.
-                removed.ends = ends
-                removed.move_on({each: starts[each] for each in ends})
+            removed.ends = removed.ends or ends
+            if not removed.group.stored:
+                continue
+            if not removed.is_measured:
+                # What retention took earlier was counted then, or cannot be known.
+                removed.move_on({each: starts.get(each, 0) for each in removed.ends})
+                removed.is_measured = True
             removed.move_on({each: position.offset for each, position in removed.group.positions.items()})
             before = removed.events
             removed.move_on(starts)
@@ -135,7 +148,7 @@ class KafkaStranded:
         await asyncio.wait([self._syncing], timeout=_MEASURING_WAITS_SECONDS)
         found = {}
         for name, removed in list(self._removed.items()):
-            if removed.ends is None:
+            if not removed.is_measured:
                 continue
             if events := removed.events:
                 found[name] = RemovedTrigger(removed.trigger, removed.removed_at, Backlog(events))
@@ -147,7 +160,9 @@ class KafkaStranded:
     async def page(self, after: str | None) -> list[tuple[str, records.Parked]]:
         last = _parse_id(after) if after else ("", 0, -1)
         for group, removed in sorted(self._removed.items()):
-            for partition, end in sorted((removed.ends or {}).items()):
+            for partition, end in sorted(
+                removed.ends.items() if removed.ends and removed.is_measured else ()
+            ):
                 if (group, partition) < last[:2]:
                     continue
                 start = removed.starts[partition]
@@ -182,7 +197,10 @@ class KafkaStranded:
         # Kafka refuses the commit until the trigger's consumer has left its group.
         with contextlib.suppress(StoreError):
             async with self._offsets.of(group.name) as offsets:
-                group.learn(await offsets.read(list(removed.starts)))
+                group.learn(await offsets.read(list(removed.ends or ())))
+                if not group.stored and self._removed.get(group.name) is removed:
+                    # The group was deleted, or its offsets have expired.
+                    del self._removed[group.name]
                 removed.move_on({each: position.offset for each, position in group.positions.items()})
                 if not removed.is_saved and self._removed.get(group.name) is removed:
                     moved = {
