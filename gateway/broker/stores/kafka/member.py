@@ -24,8 +24,9 @@ from gateway.broker.stores.store import Entry
 
 _ASK_FOR_OFFSETS_SECONDS = 1
 _LONGEST_JOIN_SECONDS = 25
-# The client has one code for these and for a group with no offset, so only its words tell them apart.
-_OUT_OF_RANGE = re.compile("out of range|log truncation", re.IGNORECASE)
+# The client has one code for these and for a group with no offset, so only its words tell them apart. It also
+# says "truncation detected", with no place, if it merely finds no leader epoch, as in an empty partition.
+_OUT_OF_RANGE = re.compile("out of range|truncation detected at", re.IGNORECASE)
 
 
 class GroupMember:
