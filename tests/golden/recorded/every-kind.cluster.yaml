@@ -119,7 +119,6 @@ plan secret:
       store:
         client: {bootstrap.servers: 'kafka.knative-eventing.svc:9092'}
         partitions: 1
-        replicas: 1
         topic: knative-messaging-kafka.shop.audit
         topic_config: {retention.ms: '604800000'}
         type: kafka

@@ -120,7 +120,6 @@ plan secret:
       store:
         client: {bootstrap.servers: 'kafka:9092'}
         partitions: 1
-        replicas: 1
         topic: knative-messaging-kafka.shop.audit
         topic_config: {retention.ms: '604800000'}
         type: kafka
