@@ -16,7 +16,7 @@ def stores_of(gateway):
     return json.loads(gateway.admin("/brokers").body)
 
 
-@on_stores("Embedded", "Redis")
+@on_stores("Embedded", "Redis", "Kafka")
 def test_the_events_of_a_broker_that_was_renamed_during_a_stop_are_named(serve, sink, kit):
     gateway = serve([*kit.broker(), kit.trigger("old", NO_ADDRESS)])
     assert kit.post_batch(gateway, range(25), type="wanted") == 202

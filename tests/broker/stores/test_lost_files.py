@@ -205,11 +205,10 @@ def test_a_broker_that_is_removed_deleted_and_added_again_has_lost_nothing(reque
     gateway = serve(resources)
     assert kit.post_batch(gateway, "abc") == 202
     eventually(lambda: kit.held(gateway, "t") == (3, 0))
-    gateway.reload(other.broker())
-    folder = tmp_path / "data" / "broker" / "default" / kit.name
-    eventually(lambda: not (folder / "events.db-wal").exists())
+    gateway.terminate()
+    shutil.rmtree(tmp_path / "data" / "broker" / "default" / kit.name)
+    gateway = serve(other.broker())
     assert other.post(gateway, "meanwhile") == 202
-    shutil.rmtree(folder)
     gateway.reload(resources)
     assert (kit.post(gateway, "new"), gateway.metric("gateway_lost_events_total")) == (202, 0)
 
