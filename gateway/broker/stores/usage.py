@@ -31,7 +31,7 @@ class Backlog:
     events: int = 0
     """Also counts the events that its filter has yet to see."""
     oldest: float | None = None
-    """When the oldest of them was stored."""
+    """When the oldest of them was stored, by the wall clock."""
     held: Amount = Amount()
     """The part that it has matched."""
 

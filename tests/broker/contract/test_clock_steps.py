@@ -47,3 +47,6 @@ def test_a_clock_that_is_days_ahead_parks_and_drops_nothing(serve_with_a_clock, 
     eventually(lambda: sum(kit.held(gateway, "t")) == 4 and failed_attempts(gateway) >= failed + 6)
     assert (kit.held(gateway, "t"), kit.held(gateway, "gone")[0] >= 3) == ((4, 0), True)
     assert gateway.metric("gateway_lost_events_total") == 0
+    if kit.store == "Embedded":
+        # Redis and Kafka stamp their events by their own clocks.
+        assert gateway.metric("gateway_trigger_oldest_event_age_seconds") < 3600

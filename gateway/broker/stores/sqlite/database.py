@@ -233,7 +233,7 @@ class Database:
         (behind,) = self._db.execute(query, {"cursor": self.cursor}).fetchone()
         return int(behind) + self.end - self.cursor
 
-    def measure(self, triggers: Collection[str]) -> Usage:
+    def measure(self, triggers: Collection[str], wall_ahead: float) -> Usage:
         totals = read_totals(self._db)
         gaps = self.triggers.gaps()
         unread = self.chunks.amount(self.cursor, self.end)
@@ -251,7 +251,7 @@ class Database:
             if not is_removed:
                 events += unread.events
                 oldest = min(oldest, unread_since)
-            return Backlog(events, oldest if oldest < math.inf else None, held)
+            return Backlog(events, oldest + wall_ahead if oldest < math.inf else None, held)
 
         # Gaps mostly overlap, so the largest stands for all.
         unseen = unread + max(in_gaps.values(), key=lambda amount: amount.size, default=Amount())

@@ -94,7 +94,7 @@ class DatabaseThread:
         return first
 
     def measure(self, database: Database) -> Usage:
-        usage = database.measure(self.trigger_names)
+        usage = database.measure(self.trigger_names, self._clock.wall_ahead())
         self._mark.measured_on_a_thread(usage.total.events)
         return usage
 
