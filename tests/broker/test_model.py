@@ -4,16 +4,20 @@ import asyncio
 import os
 import random
 from collections import defaultdict
+from contextlib import suppress
 
 import pytest
 from msgspec import structs
 
+from gateway.broker.stores.errors import StoreError
 from gateway.errors import Reason, Refusal
 from gateway.plan.model import Capacity, Delivery, Endpoint
 from tests.support.in_process import PATIENT, Rig, event, until
 
 SEEDS = range(int(os.environ.get("MODEL_SEEDS", "3")))
 STEPS = 150
+HOUR = 3600
+DAY = 24 * HOUR
 NAMES = ("a", "b", "c", "d")
 TYPES = ("x", "y", "z", "reply")
 KEYS = ("k1", "k2", "k3", None)
@@ -47,6 +51,7 @@ class World:
         self.accepted_before_a_restart = set()
         self.excluded = set()
         """The pairs that are owed, and that a later filter of their trigger did not match."""
+        self.rolled_back = set()
         self.wrong = []
         rig.answer = self.answer
         rig.triggers = tuple(self.triggers.values())
@@ -57,6 +62,7 @@ class World:
         return {
             self.append: 10,
             self.wait: 5,
+            self.step_the_clock: 1,
             self.change_mood: 3,
             self.edit: 3,
             self.remove: 1,
@@ -169,6 +175,9 @@ class World:
         await self.rig.advance(self.random.choice([0.1, 1, 20, 400]))
         await asyncio.sleep(0.002)
 
+    async def step_the_clock(self):
+        self.rig.clock.step += self.random.choice([-HOUR, HOUR, -8 * DAY, 8 * DAY])
+
     async def let_attempts_end(self):
         """An edit would wait five real seconds for an attempt that hangs."""
         self.moods = defaultdict(
@@ -204,7 +213,8 @@ class World:
         # A restart forgets the filter of an event that no filter had seen yet.
         left -= self.excluded & self.accepted_before_a_restart
         for events, cause in self.rig.losses:
-            left -= set([pair for pair in left if pair[0] == trigger_in(cause)][:events])
+            dropped = [pair for pair in left if pair[0] == trigger_in(cause)]
+            left -= set(sorted(dropped, key=lambda pair: pair[1] in self.rolled_back)[:events])
         return left
 
 
@@ -262,6 +272,95 @@ class TwoReplicas(World):
         await until(lambda: self.is_drained(self.rigs[1]))
 
 
+class BadDays(World):
+    """Some events always get 500, and the store goes back to an earlier state.
+
+    The trigger `steady` has a subscriber that is never down, and so owes each good event at once.
+    """
+
+    def __init__(self, rig, seed, folder):
+        super().__init__(rig, seed)
+        rig.capacity = Capacity()
+        self.triggers["steady"] = rig.trigger("steady")
+        self.types_of["steady"] = self.could_match["steady"] = set(TYPES)
+        rig.triggers = tuple(self.triggers.values())
+        self.bad = set()
+        self._folder = folder
+        self._copy = None
+        self._known_at_the_copy = set()
+
+    async def answer(self, url, headers, body):
+        name, event_id = url.partition("/")[0], headers["ce-id"]
+        if event_id in self.bad and url != "dead letters":
+            # Where order is kept, later events wait for this one to be parked, which no subscriber sees.
+            self.answered.add((name, event_id))
+            return 500
+        return await super().answer(url, headers, body)
+
+    async def change_mood(self):
+        """A reply is a new event, which the count of a rollback could not be told from."""
+        await super().change_mood()
+        self.moods |= {name: "well" for name, mood in self.moods.items() if mood == "replies"}
+
+    async def append_bad_and_good_ones(self):
+        """The clock stands still meanwhile, so no retry or probe can bring the good ones out."""
+        before = len(self.types)
+        self.bad |= {str(before + each) for each in range(30) if self.random.random() < 0.7}
+        await self.append()
+        self.bad &= self.types.keys()
+        good = {("steady", str(each)) for each in range(before, len(self.types)) if str(each) not in self.bad}
+        await until(lambda: good <= self.finished)
+
+    async def copy_or_roll_back(self):
+        rig = self.rig
+        await rig.usage()
+        if not rig.redis:
+            await rig.stop()
+        if self._copy is None:
+            self._copy, self._known_at_the_copy = self._read_the_store(), set(self.types)
+        else:
+            self._write_the_store(self._copy)
+            self._copy = None
+            self.rolled_back |= self.types.keys() - self._known_at_the_copy
+            self.answered |= {pair for pair in self.owed if pair[1] in self.rolled_back}
+            self.accepted_before_a_restart = set(self.owed)
+        if not rig.redis:
+            rig.start()
+            self.accepted_before_a_restart = set(self.owed)
+        await until(self._answers)
+
+    async def _answers(self):
+        with suppress(StoreError):
+            return await self.rig.usage()
+
+    def _read_the_store(self):
+        if redis := self.rig.redis:
+            keys = "s", "s.parked"
+            return dict(zip(keys, redis.pipeline().dump(keys[0]).dump(keys[1]).execute(), strict=True))
+        return (self._folder / "events.db").read_bytes()
+
+    def _write_the_store(self, copy):
+        if redis := self.rig.redis:
+            at_once = redis.pipeline().delete(*copy)
+            for key in filter(copy.get, copy):
+                at_once.restore(key, 0, copy[key])
+            at_once.execute()
+        else:
+            (self._folder / "events.db").write_bytes(copy)
+
+    async def is_drained(self, rig):
+        """A bad event is retried for a day, and in order each has a day of its own."""
+        await rig.advance(13 * HOUR)
+        return await rig.backlog() == 0
+
+    async def unaccounted(self):
+        left = await super().unaccounted()
+        gone = {event_id for _, event_id in left} & self.rolled_back
+        counted = sum(events for events, cause in self.rig.losses if trigger_in(cause) == cause)
+        assert len(gone) <= counted <= len(self.rolled_back)
+        return {pair for pair in left if pair[1] not in gone}
+
+
 def trigger_in(cause):
     return cause.removeprefix("the backlog of the removed trigger ").partition(" was dropped: ")[0]
 
@@ -297,3 +396,13 @@ async def test_replicas_that_disagree_skip_no_event_and_reorder_no_key(request, 
     world = TwoReplicas(Rig(request, store, tmp_path), f"replicas {seed}")
     await take_steps(world, world.usual_steps() | {world.measure: 3})
     assert world.rig.losses == []
+
+
+@pytest.mark.second_tier
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("store", ["Embedded", "Redis"])
+async def test_bad_events_hold_up_no_good_one_and_a_rollback_is_counted(request, tmp_path, store, seed):
+    world = BadDays(Rig(request, store, tmp_path), f"bad days {store} {seed}", tmp_path)
+    steps = {world.append: 3, world.append_bad_and_good_ones: 4, world.copy_or_roll_back: 2}
+    await take_steps(world, world.usual_steps() | steps)
+    assert (bool(world.bad), bool(world.rolled_back)) == (True, True)
