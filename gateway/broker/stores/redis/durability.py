@@ -154,7 +154,8 @@ class Durability:
         if not may_wait:
             self._required_replicas = 0
         self._require(len(live_replicas(info)) if may_wait else 0)
-        self._run_id = info.get("run_id")
+        # ElastiCache Serverless gives 0 for every server, which the client reads as a number.
+        self._run_id = run_id if isinstance(run_id := info.get("run_id"), str) else None
         self._checked_generation, self._checked_node = generation, node
         self._check_at = monotonic() + (_CHECK_SECONDS if info else _CHECK_SECONDS_IF_FORBIDDEN)
         return info
