@@ -18,6 +18,7 @@ from gateway.cli.running import run_until_signal
 from gateway.errors import ConfigError
 from gateway.instance import Instance, InstanceSettings
 from gateway.plan.model import BrokerPlan, Capacity, StoreConfig
+from gateway.resources.kinds.triggermesh_core import DEFAULT_STREAM_MAX_LEN
 from gateway.server.listener import Bind
 from gateway.telemetry import logs
 from gateway.triggermesh import following
@@ -126,8 +127,9 @@ def redis_broker(**flags: Any) -> None:
       redis-broker start --broker-config-path broker.yaml --redis.address 127.0.0.1:6379
     """
     given = {key: text for key in KEYS if (text := flags[key.replace(".", "_").replace("-", "_")])}
+    given.setdefault("redis.stream-max-len", str(DEFAULT_STREAM_MAX_LEN))
     try:
-        store = redis_config(TextSettings({"redis.stream-max-len": "0"} | given, "the flags"), "triggermesh")
+        store = redis_config(TextSettings(given, "the flags"), "triggermesh")
     except InvalidSetting as error:
         raise ConfigError(str(error)) from None
     _run(flags, "redis", store, Capacity(flags["max_size"] or Capacity().max_bytes))
