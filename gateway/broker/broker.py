@@ -16,6 +16,7 @@ from gateway.broker.monitor import Monitor
 from gateway.broker.services import BrokerServices
 from gateway.broker.stores import records
 from gateway.broker.stores.errors import (
+    NotDurable,
     RecordRefused,
     RecordTooLarge,
     StoreError,
@@ -199,7 +200,7 @@ class Broker:
             raise Refusal(Reason.STORE_UNAVAILABLE, "The broker is stopping. Send again later.")
         try:
             await self._append(packed, is_reply=False)
-        except (RecordRefused, RecordTooLarge) as error:
+        except (NotDurable, RecordRefused, RecordTooLarge) as error:
             raise Refusal(error.reason, str(error)) from None
         except StoreError as error:
             state = "full" if isinstance(error, StoreFull) else "down"

@@ -33,6 +33,7 @@ class WantedStore:
     config: Reference | None
 
     auth_keys: ClassVar[tuple[str, ...]] = (AUTH_SECRET_KEY,)
+    own_annotations: ClassVar[tuple[str, ...]] = ()
 
     @property
     def shared_config_map(self) -> tuple[str, str] | None:
@@ -86,7 +87,7 @@ class WantedStore:
             )
         try:
             config = self._configure(scope, with_secret=True)
-            self.annotations.refuse_unknown(PREFIX, _ANNOTATIONS)
+            self.annotations.refuse_unknown(PREFIX, [*_ANNOTATIONS, *self.own_annotations])
             max_hops = self.annotations.parsed(f"{PREFIX}max-hops", quantities.count, 0) or DEFAULT_MAX_HOPS
             return BrokerPlan(name, config, self._capacity(in_cluster=bool(policy)), max_hops=max_hops)
         except InvalidSetting as error:

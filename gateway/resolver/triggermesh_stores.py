@@ -8,12 +8,14 @@ from msgspec import structs
 
 from gateway.edge.auth.passwords import without_line_ending
 from gateway.plan.model import Capacity, StoreConfig
+from gateway.resolver.annotations import PREFIX
 from gateway.resolver.scope import Scope
 from gateway.resolver.secrets import read_secret
 from gateway.resolver.status import INVALID_SPEC, Unresolved
 from gateway.resolver.stores import WantedStore
 from gateway.resources.kinds.triggermesh_core import DEFAULT_STREAM_MAX_LEN, RedisConnection, RedisSettings
 from gateway.resources.model import ObjectKey
+from gateway.values import quantities
 from gateway.values.fields import SecretKey
 from gateway.values.text_settings import InvalidSetting, TextSettings
 
@@ -26,6 +28,8 @@ _SPEC_KEYS = {
     "redis.stream-max-len": "streamMaxLen",
 }
 _ORIGIN = "spec.redis"
+# The spec is TriggerMesh's, and has no key for this.
+_ACCEPT_DATA_LOSS = f"{PREFIX}redis.accept-data-loss"
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class RedisBrokerStore(WantedStore):
     redis: RedisSettings | None
     """None for an invalid RedisBroker."""
 
+    own_annotations = (_ACCEPT_DATA_LOSS,)
+
     def references(self, scope: Scope) -> Iterator[ObjectKey]:
         for wanted in _secret_keys(self._settings()[1]).values():
             yield ObjectKey("", "Secret", self.metadata.namespace, wanted.name)
@@ -55,6 +61,8 @@ class RedisBrokerStore(WantedStore):
         namespace = self.metadata.namespace
         redis, connection = self._settings()
         values = _plain_values(redis, connection)
+        accepts_data_loss = self.annotations.parsed(_ACCEPT_DATA_LOSS, quantities.switch, False)
+        values["redis.accept-data-loss"] = str(accepts_data_loss)
         for key, wanted in _secret_keys(connection).items() if with_secret else ():
             values[key] = read_secret(wanted, namespace, scope.catalog, _as_text)
         try:

@@ -9,7 +9,6 @@ from loadtests.bench import load, servers, stored
 from loadtests.bench.comparison import Bench
 from tests.rigs import manifests
 from tests.rigs.programs import free_port
-from tests.rigs.stores import redis_server
 
 _ROOMY = {"cloudevents-gateway/max-size": "8GiB"}
 
@@ -35,11 +34,11 @@ def stores(bench: Bench) -> None:
     """Compare accepting, storing and delivering on each store with plain proxying."""
     work, url, port = bench.work, bench.sink.url, free_port()
     with ExitStack() as stack:
-        stack.enter_context(redis_server(work / "redis", port, prefix=servers.on_core(servers.LOAD_CORE)))
+        stack.enter_context(stored.redis_in_memory(work / "redis", port))
         resources = {
             "direct": servers.source("events", url),
             "Embedded": through_broker("Embedded", {}, url),
-            "Redis": through_broker("Redis", {"redis.address": f"127.0.0.1:{port}"}, url),
+            "Redis": through_broker("Redis", stored.redis_config(port), url),
         }
         contenders = {
             name: stack.enter_context(servers.gateway(work, each)) for name, each in resources.items()

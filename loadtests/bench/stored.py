@@ -3,9 +3,10 @@
 import os
 import secrets
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from subprocess import Popen
 from tempfile import TemporaryDirectory
 
 from loadtests.bench import servers
@@ -44,6 +45,15 @@ class Store:
             yield gateway
 
 
+def redis_in_memory(folder: Path, port: int) -> AbstractContextManager[Popen[bytes]]:
+    """Run a Redis that writes no file, so that the figures are the gateway's and not the disk's."""
+    return redis_server(folder, port, "--appendonly", "no", prefix=servers.on_core(servers.LOAD_CORE))
+
+
+def redis_config(port: int) -> dict[str, str]:
+    return {"redis.address": f"127.0.0.1:{port}", "redis.accept-data-loss": "true"}
+
+
 @contextmanager
 def empty_store(work: Path, name: str) -> Iterator[Store]:
     """Make a store of this class, and delete its data afterwards, except on Kafka."""
@@ -51,8 +61,8 @@ def empty_store(work: Path, name: str) -> Iterator[Store]:
         folder = Path(temporary)
         if name == "Redis":
             port = free_port()
-            with redis_server(folder / "redis", port, prefix=servers.on_core(servers.LOAD_CORE)) as process:
-                yield Store(name, folder, Server(port, process), {"redis.address": f"127.0.0.1:{port}"})
+            with redis_in_memory(folder / "redis", port) as process:
+                yield Store(name, folder, Server(port, process), redis_config(port))
         elif name == "Kafka":
             config = {"bootstrap.servers": KAFKA_SERVERS, "default.topic.partitions": "6"}
             # Topics and groups are named after the namespace, so no run meets those of an earlier one.

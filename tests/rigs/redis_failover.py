@@ -25,7 +25,7 @@ class RedisPair(ExitStack):
         self.ports = [free_port(), free_port()]
         self.processes: dict[int, subprocess.Popen[bytes]] = {}
         self._folder = folder
-        self._flags = ("--repl-diskless-sync-delay", 0, *flags)
+        self._flags = ("--repl-diskless-sync-delay", 0, "--appendonly", "no", *flags)
 
     @property
     def primary(self) -> subprocess.Popen[bytes]:
@@ -114,10 +114,14 @@ class Sentinel(ExitStack):
 
 
 class OneAddress:
-    """Leads each new connection to the pair's primary and leaves open ones alone, as a changed name does."""
+    """Leads each new connection to the pair's primary and leaves open ones alone, as a changed name does.
+
+    While `stays_at` has a port, it leads there instead.
+    """
 
     def __init__(self, pair: RedisPair) -> None:
         self.port = free_port()
+        self.stays_at: int | None = None
         self._pair = pair
         self._listener = socket.create_server(("127.0.0.1", self.port))
         threading.Thread(target=self._accept, daemon=True).start()
@@ -131,7 +135,7 @@ class OneAddress:
             while True:
                 client = self._listener.accept()[0]
                 try:
-                    server = socket.create_connection(("127.0.0.1", self._pair.ports[0]))
+                    server = socket.create_connection(("127.0.0.1", self.stays_at or self._pair.ports[0]))
                 except ConnectionRefusedError:
                     client.close()
                     continue

@@ -27,6 +27,8 @@ def redis_server(
         folder,
         "--save",
         "",
+        # A broker refuses a Redis that keeps nothing. No test kills the machine, so none needs a sync.
+        *("--appendonly", "yes", "--appendfsync", "no"),
     ]
     with running([*command, *flags], port, folder / "redis.log") as process:
         for _ in range(3000):

@@ -27,7 +27,7 @@ def start(tmp_path):
         def start_broker(store, *flags, **variables):
             port, admin, log = free_port(), free_port(), tmp_path / f"{store}.log"
             command = [PROGRAMS / f"{store}-broker", "start", "--admin-port", admin, *flags]
-            environment = os.environ | {"PORT": str(port)} | variables
+            environment = os.environ | {"PORT": str(port), "XDG_DATA_HOME": str(tmp_path)} | variables
             broker = Gateway(
                 stack.enter_context(running(command, admin, log, env=environment)), admin, log, port, 0, None
             )
@@ -168,6 +168,22 @@ def test_bounds_replay_a_part_of_the_stream_and_max_len_trims_only_what_is_finis
         ("/ids", "303"),
     ]
     assert len(client.xrange("triggermesh", "251000")) == 150
+
+
+def test_redis_broker_trims_finished_entries_by_default(start, redis_port):
+    client = redis.Redis(port=redis_port)
+    pipeline = client.pipeline()
+    for _ in range(1500):
+        pipeline.xadd("triggermesh", {"ce": json.dumps(ATTRIBUTES)})
+    pipeline.execute()
+    start("redis", f"--redis.address=127.0.0.1:{redis_port}", BROKER_CONFIG="{}")
+    eventually(lambda: 1000 <= client.xlen("triggermesh") < 1200)
+
+
+def test_redis_broker_accepts_data_loss_with_its_flag(start, redis_port):
+    redis.Redis(port=redis_port).config_set("appendonly", "no")
+    flags = f"--redis.address=127.0.0.1:{redis_port}", "--redis.accept-data-loss"
+    assert start("redis", *flags, BROKER_CONFIG="{}").post().status == 200
 
 
 def test_every_documented_flag_is_there_with_its_variable():

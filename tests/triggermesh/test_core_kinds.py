@@ -112,6 +112,16 @@ def test_a_stream_is_taken_over_and_trimmed_only_once_it_is_delivered(serve, sin
     eventually(lambda: admin.xlen("orders") <= 100)
 
 
+def test_an_annotation_accepts_a_redis_that_loses_events(serve, redis_port):
+    redis.Redis(port=redis_port).config_set("appendonly", "no")
+    written = redis_broker("b", f"127.0.0.1:{redis_port}")
+    gateway = serve([written])
+    assert gateway.post_inside("/default/redisbroker/b").status == 503
+    written["metadata"]["annotations"] = {"cloudevents-gateway/redis.accept-data-loss": "true"}
+    gateway.reload([written])
+    assert gateway.post_inside("/default/redisbroker/b").status == 200
+
+
 def test_a_redis_in_a_denied_network_is_not_dialled(serve, redis_port):
     gateway = serve([redis_broker("b", f"127.0.0.1:{redis_port}")], "--deny-sink-network=127.0.0.0/8")
     assert gateway.post_inside("/default/redisbroker/b").status == 503

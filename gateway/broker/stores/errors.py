@@ -22,6 +22,10 @@ class NotPermitted(StoreUnavailable):
     """The server's ACLs forbid the call."""
 
 
+class NotDurable(StoreUnavailable):
+    """The server is set up so that it could lose the event. Producers may see this message."""
+
+
 class StoreFull(StoreError):
     """The store is at its cap, or its disk or memory is full."""
 

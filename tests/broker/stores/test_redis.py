@@ -19,7 +19,7 @@ from tests.support import needs
 from tests.support.brokers import RETRY_FOR_EVER, ids_at
 from tests.support.process import run
 from tests.support.waiting import eventually
-from tests.support.wire import BINARY
+from tests.support.wire import ATTRIBUTES, BINARY
 
 PATH = "/default/b"
 
@@ -228,18 +228,34 @@ def test_a_trigger_whose_group_is_refused_misses_nothing_across_a_restart(serve,
     eventually(lambda: sorted(ids_at(sink, "/new")) == sorted(ids))
 
 
-def test_a_redis_that_can_lose_events_says_so_until_it_is_fixed(serve, redis_port):
+@pytest.mark.parametrize(
+    ("risk", "fix"),
+    [
+        ({"appendonly": "no"}, ("appendonly", "yes")),
+        ({"maxmemory": "1gb", "maxmemory-policy": "allkeys-lru"}, ("maxmemory-policy", "noeviction")),
+    ],
+)
+def test_a_redis_that_can_lose_events_takes_none_until_it_is_fixed(serve, sink, redis_port, risk, fix):
     client = redis.Redis(port=redis_port)
-    client.config_set("maxmemory", "1gb")
-    client.config_set("maxmemory-policy", "allkeys-lru")
-    gateway = serve(on_redis(redis_port))
-    eviction, persistence = eventually(lambda: gateway.status()["alerts"])
-    assert "Set maxmemory-policy noeviction" in eviction
-    assert "Set appendonly yes" in persistence
-    assert len(gateway.logged("store needs attention")) == 2
-    client.config_set("maxmemory-policy", "volatile-lru")
-    client.config_set("appendonly", "yes")
-    eventually(lambda: not gateway.status()["alerts"])
+    client.xgroup_create("default.b", "default.t", mkstream=True)
+    client.xadd("default.b", {"ce": json.dumps(ATTRIBUTES | {"id": "stored"})})
+    for setting in risk.items():
+        client.config_set(*setting)
+    gateway = serve([*on_redis(redis_port), trigger("t", "b", sink.url)])
+    refusal = gateway.post_inside(PATH)
+    assert refusal.status == 503
+    for text in (refusal.body.decode(), str(eventually(lambda: gateway.logged("store needs attention")))):
+        assert " ".join(fix) in text
+        assert "redis.accept-data-loss" in text
+    eventually(lambda: sink.ids == ["stored"])
+    client.config_set(*fix)
+    eventually(lambda: gateway.post_inside(PATH).status == 202 and not gateway.status()["alerts"])
+
+
+def test_the_operator_can_accept_a_redis_that_loses_events(serve, redis_port):
+    redis.Redis(port=redis_port).config_set("appendonly", "no")
+    gateway = serve(on_redis(redis_port, accept_data_loss="true"))
+    assert (gateway.post_inside(PATH).status, gateway.status()["alerts"]) == (202, [])
 
 
 def test_no_request_waits_for_a_slow_subscriber_when_the_config_map_is_edited(serve, sink, redis_port):

@@ -32,6 +32,7 @@ class RedisConfig(Part, StoreConfig, frozen=True, tag="redis"):
     tracking_id: bool = False
     sentinel: SentinelConfig | None = None
     waits_for_replicas: bool = True
+    accepts_data_loss: bool = False
 
     @property
     def parked_stream(self) -> str:

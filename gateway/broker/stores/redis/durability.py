@@ -9,15 +9,22 @@ import asyncio
 import math
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
-from time import monotonic
 from typing import Any
 
 from redis.exceptions import AskError, MovedError, ResponseError
 
+from gateway.broker.stores.clock import Clock
 from gateway.broker.stores.errors import StoreUnavailable
 from gateway.broker.stores.redis.client import TIMEOUT_SECONDS, PrimaryChanged, RedisClient, translated
 from gateway.broker.stores.redis.config import RedisConfig
-from gateway.broker.stores.redis.server_info import Info, live_replicas, online_replicas, warnings_about
+from gateway.broker.stores.redis.server_info import (
+    Info,
+    can_evict_the_stream,
+    had_replicas_lately,
+    has_only_its_memory,
+    live_replicas,
+    online_replicas,
+)
 from gateway.redis_failover.primary import only_on_server
 
 _WAIT_MILLISECONDS = 250
@@ -28,6 +35,13 @@ _LONGEST_WAIT_SECONDS = 10
 _POLL_SECONDS = 0.2
 # For this long the old primary is refused. Any response that it had yet to send has timed out by then.
 _REPLACED_PRIMARY_SECONDS = 2 * TIMEOUT_SECONDS
+# Time for a managed service to replace a failed node.
+_ALONE_SECONDS = 30 * 60
+_EVICTS = "Redis's maxmemory-policy can evict the stream with all its events. Set maxmemory-policy noeviction"
+_FORGETS = (
+    "Redis has no append-only file and no replica, so its restart would lose accepted events. "
+    "Add a replica or set appendonly yes"
+)
 
 
 class ReplicaBehind(StoreUnavailable):
@@ -47,9 +61,13 @@ class ReplicaBehind(StoreUnavailable):
 class Durability:
     """Makes the writes that must not be lost, and tracks who must confirm them. Raises StoreError."""
 
-    def __init__(self, client: RedisClient, config: RedisConfig, key: str) -> None:
+    def __init__(self, client: RedisClient, config: RedisConfig, key: str, clock: Clock) -> None:
         """In a Cluster, it watches the primary that has this key, and every write must be to the key."""
         self.warnings: list[str] = []
+        self.refusal: str | None = None
+        """Why the server must get no new events, and the fix."""
+        self._now = clock.steady
+        self._alone_since: float | None = None
         self._required_replicas = 0
         self._replication_id: str | None = None
         """The primary's `master_replid`. A promoted replica has a new one."""
@@ -75,11 +93,14 @@ class Durability:
         is_same_node = self._checked_node == self._client.node_of(self._key)
         return is_same_node and self._checked_generation == self._client.primary.generation
 
+    async def check_if_due(self, *, checks_replicas: bool = True) -> None:
+        if not self.is_current or (checks_replicas and self._now() >= self._check_at):
+            await (self._refresh() if checks_replicas else self._check_server())
+
     @asynccontextmanager
     async def one_server(self, *, checks_replicas: bool = True) -> AsyncIterator[str]:
         """Check the server if that is due, and give its name. On any other, commands raise PrimaryChanged."""
-        if not self.is_current or (checks_replicas and monotonic() >= self._check_at):
-            await (self._refresh() if checks_replicas else self._check_server())
+        await self.check_if_due(checks_replicas=checks_replicas)
         with translated(), only_on_server(self._run_id):
             yield self.server
 
@@ -110,9 +131,9 @@ class Durability:
 
         The id is that of the server which took the write. Raises PrimaryChanged if it must be repeated.
         """
-        give_up = monotonic() + _LONGEST_WAIT_SECONDS
+        give_up = self._now() + _LONGEST_WAIT_SECONDS
         written = None
-        while monotonic() < give_up:
+        while self._now() < give_up:
             info = await self._refresh()
             if self._replication_id != replication_id:
                 raise PrimaryChanged("Redis: the primary changed during a write")
@@ -138,7 +159,8 @@ class Durability:
             wants_to_wait = self._config.waits_for_replicas
             may_wait = wants_to_wait and (not online or await self._is_wait_permitted(where))
         self._refuse_a_replaced_primary(info)
-        self.warnings = warnings_about(info)
+        self.refusal = self._why_not_durable(info)
+        self.warnings = [self.refusal] if self.refusal else []
         # Without INFO, only the Sentinels show that there are replicas.
         if wants_to_wait and (not may_wait or (self._config.sentinel and not info)):
             self.warnings.append(
@@ -157,8 +179,17 @@ class Durability:
         # ElastiCache Serverless gives 0 for every server, which the client reads as a number.
         self._run_id = run_id if isinstance(run_id := info.get("run_id"), str) else None
         self._checked_generation, self._checked_node = generation, node
-        self._check_at = monotonic() + (_CHECK_SECONDS if info else _CHECK_SECONDS_IF_FORBIDDEN)
+        self._check_at = self._now() + (_CHECK_SECONDS if info else _CHECK_SECONDS_IF_FORBIDDEN)
         return info
+
+    def _why_not_durable(self, info: Info) -> str | None:
+        is_alone = has_only_its_memory(info)
+        self._alone_since = (self._alone_since or self._now()) if is_alone else None
+        is_brief = had_replicas_lately(info) and self._now() - (self._alone_since or 0) < _ALONE_SECONDS
+        cause = _EVICTS if can_evict_the_stream(info) else _FORGETS if is_alone and not is_brief else None
+        if cause is None or self._config.accepts_data_loss:
+            return None
+        return f"{cause}, or set redis.accept-data-loss to true. Until then, the broker takes no events."
 
     def _refuse_a_replaced_primary(self, info: Info) -> None:
         """Raise PrimaryChanged if this INFO is the old primary's: it came late, or by a stale address.
@@ -167,11 +198,11 @@ class Durability:
         old one is accepted again.
         """
         is_replaced = self._replaced_id and info.get("master_replid") == self._replaced_id
-        if is_replaced and monotonic() < self._refuse_replaced_until:
+        if is_replaced and self._now() < self._refuse_replaced_until:
             self._client.primary.reconnect()
             raise PrimaryChanged("Redis: the address still leads to a primary that has been replaced")
         self._replaced_id = info.get("master_replid2")
-        self._refuse_replaced_until = monotonic() + _REPLACED_PRIMARY_SECONDS
+        self._refuse_replaced_until = self._now() + _REPLACED_PRIMARY_SECONDS
 
     def _adopt_server(self, info: Info) -> None:
         self._replication_id = info.get("master_replid")
@@ -182,8 +213,8 @@ class Durability:
     def _require(self, live: int) -> None:
         """Require more replicas at once, and fewer only when one has been missing for some seconds."""
         if live < self._required_replicas:
-            self._missing_since = self._missing_since or monotonic()
-            if monotonic() - self._missing_since < _MISSING_REPLICA_SECONDS:
+            self._missing_since = self._missing_since or self._now()
+            if self._now() - self._missing_since < _MISSING_REPLICA_SECONDS:
                 return
         self._required_replicas = live
         self._missing_since = None

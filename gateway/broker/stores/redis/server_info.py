@@ -19,18 +19,15 @@ def live_replicas(info: Info) -> list[Info]:
     return [replica for replica in online_replicas(info) if replica["lag"] <= _LIVE_REPLICA_LAG_SECONDS]
 
 
-def warnings_about(info: Info) -> list[str]:
-    warnings = []
-    policy = str(info.get("maxmemory_policy"))
+def had_replicas_lately(info: Info) -> bool:
+    """Redis keeps its backlog for an hour, by default, after its promotion or its last replica's leaving."""
+    return info.get("repl_backlog_active") == 1
+
+
+def has_only_its_memory(info: Info) -> bool:
+    return info.get("aof_enabled") == 0 and not online_replicas(info)
+
+
+def can_evict_the_stream(info: Info) -> bool:
     # The other policies evict only keys that expire, and ours never do.
-    if policy.startswith("allkeys") and info.get("maxmemory") != 0:
-        warnings.append(
-            f"Redis has maxmemory-policy {policy[:32]}, so it can evict the stream with all its events. "
-            "Set maxmemory-policy noeviction."
-        )
-    if info.get("aof_enabled") == 0:
-        warnings.append(
-            "Redis has no append-only file, so a restart of Redis can lose accepted events. "
-            "Set appendonly yes."
-        )
-    return warnings
+    return str(info.get("maxmemory_policy")).startswith("allkeys") and info.get("maxmemory") != 0

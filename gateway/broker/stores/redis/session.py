@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from itertools import takewhile
 from typing import Any
 
+from gateway.broker.stores.clock import Clock
 from gateway.broker.stores.redis import pending
 from gateway.broker.stores.redis.client import RedisClient
 from gateway.broker.stores.redis.config import RedisConfig
@@ -36,12 +37,18 @@ class Session:
     """
 
     def __init__(
-        self, client: RedisClient, config: RedisConfig, name: str, on_loss: OnLoss, on_new: Callable[[], None]
+        self,
+        client: RedisClient,
+        config: RedisConfig,
+        name: str,
+        clock: Clock,
+        on_loss: OnLoss,
+        on_new: Callable[[], None],
     ) -> None:
         """`on_new` is called when an epoch begins."""
         self.redis = client.redis
         self.stream = Stream(client.redis, config.stream, SeenSizes())
-        self.durability = Durability(client, config, config.stream)
+        self.durability = Durability(client, config, config.stream, clock)
         self.consumer = pending.CONSUMER_PREFIX + name.encode()
         self.timeout = int(config.processing_timeout * 1000)
         """After this many milliseconds with no renewal, another replica takes a claim over."""

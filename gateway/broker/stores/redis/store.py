@@ -15,7 +15,7 @@ from typing import Any
 from gateway.bounded_dict import BoundedDict
 from gateway.broker.stores.batcher import Batcher, in_parts
 from gateway.broker.stores.clock import SYSTEM_CLOCK, Clock
-from gateway.broker.stores.errors import StoreError, StoreFull, StoreUnavailable
+from gateway.broker.stores.errors import NotDurable, StoreError, StoreFull, StoreUnavailable
 from gateway.broker.stores.progress import Failure
 from gateway.broker.stores.redis import pending
 from gateway.broker.stores.redis.client import (
@@ -79,13 +79,13 @@ class RedisStore:
         self.last_failures: BoundedDict[tuple[str, int], Failure] = BoundedDict(_FAILURES_REMEMBERED)
         self._client = client = RedisClient(config, denied)
         self.redis = client.redis
-        self.session = session = Session(client, config, consumer, on_loss, self._forget_the_server)
+        self.session = session = Session(client, config, consumer, clock, on_loss, self._forget_the_server)
         self._stream = stream = session.stream
         self.membership = Membership(stream, config.group_prefix)
         self.reader = RedisReader(session, self.membership.reader, self._others_have_read)
         parked_key = config.parked_stream
         # In a Cluster, the two streams can have different primaries.
-        of_parked = Durability(client, config, parked_key) if config.is_cluster else session.durability
+        of_parked = Durability(client, config, parked_key, clock) if config.is_cluster else session.durability
         self.parked = RedisParked(self.redis, parked_key, of_parked)
         self._removals = Removals(stream, self.membership)
         self._maintenance = Maintenance(config, stream, self.membership, self.parked, self._removals, clock)
@@ -213,6 +213,9 @@ class RedisStore:
     async def _add_entries(self, records: list[bytes]) -> EntryId:
         """Return the last entry's id, once the primary and its replicas have them all."""
         await self._groups.ensure()
+        await self.session.durability.check_if_due()
+        if refusal := self.session.durability.refusal:
+            raise NotDurable(refusal)
         # In a stream made by the write, there would be no group to deliver the event.
         command = "XADD", self._stream.key, b"NOMKSTREAM", b"*"
         try:

@@ -29,12 +29,14 @@ KEYS = {
     "redis.stream-max-len": "Trim finished entries beyond this length. 0 never trims.",
     "redis.processing-timeout": "When the work of a dead replica is taken over.",
     "redis.wait-for-replicas": "Accept an event only once Redis's replicas have it. The default is true.",
+    "redis.accept-data-loss": "Take events even if Redis can evict them, or keeps them only in its memory.",
     "redis.tracking-id-enabled": "Add the entry's id to each event as triggermeshbackendid.",
 }
 SWITCHES = (
     "redis.tls-enabled",
     "redis.tls-skip-verify",
     "redis.wait-for-replicas",
+    "redis.accept-data-loss",
     "redis.tracking-id-enabled",
 )
 _DEFAULT_PORTS = {"redis.address": 6379, "redis.cluster-addresses": 6379, "redis.sentinel-addresses": 26379}
@@ -135,6 +137,7 @@ def redis_config(
         tracking_id=settings.parsed("redis.tracking-id-enabled", quantities.switch, False),
         sentinel=_sentinel(settings),
         waits_for_replicas=settings.parsed("redis.wait-for-replicas", quantities.switch, True),
+        accepts_data_loss=settings.parsed("redis.accept-data-loss", quantities.switch, False),
     )
 
 
