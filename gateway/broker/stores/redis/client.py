@@ -34,6 +34,7 @@ from gateway.values.tls import SKIPPED_CHECKS
 T = TypeVar("T")
 
 TIMEOUT_SECONDS = 5
+_OTHER_SERVER_SECONDS = 1
 # A trigger uses a few connections at most, so the number of triggers is the real bound.
 _MAX_CONNECTIONS = 10_000
 # One to find the new primary, and one in case it was promoted before it had the stream.
@@ -69,7 +70,7 @@ class RedisClient:
         # No constructor takes a class of connection, so it is set before the first one is made.
         self._connection_class = connection_class(denied, tls=config.tls is not None)
         self.primary = Primary(self._sentinels(config))
-        login = {"username": config.username, "password": config.password}
+        self._login = login = {"username": config.username, "password": config.password}
         self.redis: Any
         if config.is_cluster:
             # A Cluster's client follows failovers by itself.
@@ -97,6 +98,17 @@ class RedisClient:
             pipeline.execute(allow_redirections=False) if node else pipeline.execute()
         )
         return replies
+
+    async def replication_of(self, address: Address) -> dict[str, Any]:
+        """Return that part of another server's INFO, or nothing if it does not tell at once."""
+        server = self._server(address, **self._login)
+        try:
+            with suppress(StoreError), translated():
+                async with asyncio.timeout(_OTHER_SERVER_SECONDS):
+                    return dict(await server.info("replication"))
+            return {}
+        finally:
+            await server.aclose()
 
     async def close(self) -> None:
         await self.redis.aclose()

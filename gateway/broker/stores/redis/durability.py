@@ -2,7 +2,8 @@
 
 Redis replicates after it has responded, so a failover would lose the latest writes. Hence a write counts only
 once every live replica has it. A replica that stops confirming may just have been promoted, so writes wait
-for a few seconds more. By then they have found the new primary, or they go on without that replica.
+for a few seconds more. If they have not found a new primary by then, that replica is asked. Unless it says
+that it was promoted, they go on without it.
 """
 
 import asyncio
@@ -19,6 +20,7 @@ from gateway.broker.stores.redis.client import TIMEOUT_SECONDS, PrimaryChanged, 
 from gateway.broker.stores.redis.config import RedisConfig
 from gateway.broker.stores.redis.server_info import (
     Info,
+    addresses_of_live_replicas,
     can_evict_the_stream,
     had_replicas_lately,
     has_only_its_memory,
@@ -26,6 +28,7 @@ from gateway.broker.stores.redis.server_info import (
     online_replicas,
 )
 from gateway.redis_failover.primary import only_on_server
+from gateway.redis_failover.sentinels import Address
 
 _WAIT_MILLISECONDS = 250
 _CHECK_SECONDS = 0.5
@@ -35,6 +38,9 @@ _LONGEST_WAIT_SECONDS = 10
 _POLL_SECONDS = 0.2
 # For this long the old primary is refused. Any response that it had yet to send has timed out by then.
 _REPLACED_PRIMARY_SECONDS = 2 * TIMEOUT_SECONDS
+# Time for the address to move. The refusal has to end, since the replica may have been detached for good.
+_PROMOTED_REPLICA_SECONDS = 60
+_MOST_REPLICAS_ASKED = 8
 # Time for a managed service to replace a failed node.
 _ALONE_SECONDS = 30 * 60
 _EVICTS = "Redis's maxmemory-policy can evict the stream with all its events. Set maxmemory-policy noeviction"
@@ -78,6 +84,9 @@ class Durability:
         self._replaced_id: str | None = None
         self._refuse_replaced_until = -math.inf
         self._missing_since: float | None = None
+        self._replicas: set[Address] = set()
+        """Where the replicas were when none was missing."""
+        self._asking_replicas = asyncio.Lock()
         self._check_at = -math.inf
         self._checked_generation = -1
         self._checked_node: Any = None
@@ -158,6 +167,9 @@ class Durability:
             online = len(online_replicas(info))
             wants_to_wait = self._config.waits_for_replicas
             may_wait = wants_to_wait and (not online or await self._is_wait_permitted(where))
+        now = self._now()
+        if self._missing_since and now - self._missing_since >= _MISSING_REPLICA_SECONDS:
+            await self._ask_the_missing_replicas(info)
         self._refuse_a_replaced_primary(info)
         self.refusal = self._why_not_durable(info)
         self.warnings = [self.refusal] if self.refusal else []
@@ -175,7 +187,9 @@ class Durability:
             self._adopt_server(info)
         if not may_wait:
             self._required_replicas = 0
-        self._require(len(live_replicas(info)) if may_wait else 0)
+        self._require(len(live_replicas(info)) if may_wait else 0, now)
+        if self._missing_since is None:
+            self._replicas = addresses_of_live_replicas(info)
         # ElastiCache Serverless gives 0 for every server, which the client reads as a number.
         self._run_id = run_id if isinstance(run_id := info.get("run_id"), str) else None
         self._checked_generation, self._checked_node = generation, node
@@ -190,6 +204,17 @@ class Durability:
         if cause is None or self._config.accepts_data_loss:
             return None
         return f"{cause}, or set redis.accept-data-loss to true. Until then, the broker takes no events."
+
+    async def _ask_the_missing_replicas(self, info: Info) -> None:
+        """Take this server for replaced if one of them was promoted. Each is asked only once."""
+        async with self._asking_replicas:
+            if (ours := info.get("master_replid")) and ours == self._replication_id:
+                missing = sorted(self._replicas - addresses_of_live_replicas(info))[:_MOST_REPLICAS_ASKED]
+                for reply in await asyncio.gather(*map(self._client.replication_of, missing)):
+                    if (reply.get("role"), reply.get("master_replid2")) == ("master", ours):
+                        self._replaced_id = ours
+                        self._refuse_replaced_until = self._now() + _PROMOTED_REPLICA_SECONDS
+                self._replicas = set()
 
     def _refuse_a_replaced_primary(self, info: Info) -> None:
         """Raise PrimaryChanged if this INFO is the old primary's: it came late, or by a stale address.
@@ -210,11 +235,11 @@ class Durability:
         self._required_replicas = len(online_replicas(info))
         self._missing_since = None
 
-    def _require(self, live: int) -> None:
+    def _require(self, live: int, now: float) -> None:
         """Require more replicas at once, and fewer only when one has been missing for some seconds."""
         if live < self._required_replicas:
-            self._missing_since = self._missing_since or self._now()
-            if self._now() - self._missing_since < _MISSING_REPLICA_SECONDS:
+            self._missing_since = self._missing_since or now
+            if now - self._missing_since < _MISSING_REPLICA_SECONDS:
                 return
         self._required_replicas = live
         self._missing_since = None

@@ -19,6 +19,10 @@ def live_replicas(info: Info) -> list[Info]:
     return [replica for replica in online_replicas(info) if replica["lag"] <= _LIVE_REPLICA_LAG_SECONDS]
 
 
+def addresses_of_live_replicas(info: Info) -> set[tuple[str, int]]:
+    return {(str(each["ip"]), each["port"]) for each in live_replicas(info) if "ip" in each}
+
+
 def had_replicas_lately(info: Info) -> bool:
     """Redis keeps its backlog for an hour, by default, after its promotion or its last replica's leaving."""
     return info.get("repl_backlog_active") == 1
