@@ -82,7 +82,7 @@ async def test_a_write_is_taken_by_a_replica_that_was_promoted_before_it_had_the
     redis_pair.demote_the_old_primary()
     await store.append([RECORD])
     assert records_for_the_trigger(redis_pair) == [RECORD]
-    assert losses == ["the group g is gone from Redis, with whatever it had not delivered"]
+    assert losses == []
 
 
 async def test_a_replica_that_is_late_when_the_store_connects_still_counts(store, redis_pair):

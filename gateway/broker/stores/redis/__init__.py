@@ -9,7 +9,7 @@ the reader serves, and why no replica can skip an event for a trigger that only 
 Each second, `groups` surveys the stream. The store hands over what others have left, and `maintenance`
 follows `removals`, trims and measures. `parked` is a second stream.
 
-Every command runs in the `session`, on one server. `durability` keeps writes safe from a failover, `client`
-translates Redis's errors, and `connection` keeps it out of denied networks. `store_class` and `config` do not
-import the Redis client.
+Every command runs in the `session`, on one server. `durability` keeps writes safe from a failover, and
+`rollbacks` counts those that go all the same. `client` translates Redis's errors, and `connection` keeps it
+out of denied networks. `store_class` and `config` do not import the Redis client.
 """

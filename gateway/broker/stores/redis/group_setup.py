@@ -25,10 +25,15 @@ class GroupSetup:
         self.created: set[str] = set()
         """The groups that exist, as far as the last run knows."""
         self._in_use: set[str] = set()
+        self._went_with_the_stream: set[str] = set()
         self._redis = redis
         self._stream = stream
         self._notes = notes
         self._on_loss = on_loss
+
+    def stream_went_back(self) -> None:
+        """Expect groups to be gone. The events that went with them are counted elsewhere."""
+        self._went_with_the_stream = set(self._in_use)
 
     async def run(self, wanted: Mapping[str, Start], existing: set[str]) -> None:
         """Create what is missing. Raises StoreError for a fault that is not one group's."""
@@ -36,8 +41,10 @@ class GroupSetup:
         for group in (self.starts.keys() | wanted.keys()) - missing:
             self._stop_waiting(group)
         for group in missing & self._in_use:
-            self._on_loss(None, f"the group {group} is gone from Redis, with whatever it had not delivered")
+            if group not in self._went_with_the_stream:
+                self._on_loss(None, f"the group {group} was destroyed, with whatever it had not delivered")
             self.starts[group] = 0
+        self._went_with_the_stream.clear()
         self.created, self._in_use = set(existing), wanted.keys() - missing
         for group in missing:
             await self._set_up(group, wanted[group])
@@ -72,6 +79,7 @@ class GroupSetup:
                 found = await self._redis.xinfo_groups(self._stream)
             names = {group["name"].decode(errors="surrogateescape") for group in found}
         except StreamOrGroupGone:
+            self.stream_went_back()
             # Makes an empty stream, and leaves alone one that another replica has just made.
             await self._create(_PLACEHOLDER, "$")
             names = {_PLACEHOLDER}

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gateway.broker.stores.redis.entries import EntryId, id_text, parse_id, time_of
+from gateway.broker.stores.redis.rollbacks import end_in
 
 _REMOVED = b"removed-at-"
 _REMOVAL_MARK = re.compile(_REMOVED + rb"(\d{1,12})")
@@ -36,6 +37,8 @@ class Survey:
     length: int
     first_id: EntryId
     last_id: EntryId
+    end: int
+    """As `rollbacks` defines it."""
     largest_end_entry: int
     """The size of the first or the last entry. A survey cannot help reading both."""
     groups: dict[str, Group]
@@ -66,6 +69,7 @@ async def survey(redis: Any, stream: str, reader: str, future_groups: Mapping[st
         length=info["length"],
         first_id=parse_id(ends[0][0] if ends else info["last-generated-id"]),
         last_id=parse_id(info["last-generated-id"]),
+        end=end_in(info),
         largest_end_entry=max((sum(map(len, fields.values())) for _, fields in ends), default=0),
         groups={group.name: group for group in groups},
     )

@@ -88,6 +88,13 @@ class Meter:
         return Backlog(events + unread.events, oldest, sizes.amount)
 
 
+def most_unfinished(survey: Survey, reader: str, prefix: str) -> int:
+    """Return a number that the broker's unfinished entries do not exceed. Triggers may share entries."""
+    ours = [each for each in survey.groups.values() if each.name == reader or each.name.startswith(prefix)]
+    unread = (each.unread for each in ours if each.name == reader or each.name in survey.gaps)
+    return min(survey.length, sum(sum(each.pending.values()) for each in ours) + max(unread, default=0))
+
+
 def distinct(backlogs: Mapping[str, Backlog], at_most: int) -> Amount:
     """Add up backlogs that may share events, of which there are `at_most` in all."""
     total = sum((backlog.held for backlog in backlogs.values()), Amount())

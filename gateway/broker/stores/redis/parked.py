@@ -2,15 +2,18 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from time import monotonic
 from typing import Any
 
 from gateway.broker.stores import records
 from gateway.broker.stores.errors import NotPermitted, StoreFull
+from gateway.broker.stores.high_water import HighWaterMark
 from gateway.broker.stores.redis.client import retried_after_a_failover, translated
 from gateway.broker.stores.redis.durability import Durability, ReplicaBehind
 from gateway.broker.stores.redis.entries import FIELD, fields_for, id_text, is_intact, parse_id
+from gateway.broker.stores.redis.rollbacks import RollbackWatch
 from gateway.broker.stores.redis.stream import Fields, SeenSizes, Stream
 from gateway.broker.stores.usage import Amount
 
@@ -22,11 +25,12 @@ _WRITES_AT_ONCE = 8
 class RedisParked:
     """The stream of parked events. Totals need a read of every entry, so `measure` goes in steps."""
 
-    def __init__(self, redis: Any, key: str, durability: Durability) -> None:
+    def __init__(self, redis: Any, key: str, durability: Durability, mark: HighWaterMark) -> None:
         self.most_bytes = 2**62
         """Each trigger parks a copy of its own, so one event could otherwise take any amount of room."""
         self.stream = Stream(redis, key, SeenSizes())
-        self._durability = durability
+        self._rollbacks = RollbackWatch(self.stream, durability, mark, lambda: None)
+        self._at_last_look: tuple[int, int] | None = None
         self._writing = asyncio.Semaphore(_WRITES_AT_ONCE)
         self._counted: dict[str, Amount] = {}
         self._shown = self._counted
@@ -42,7 +46,7 @@ class RedisParked:
         try:
             async with self._writing:
                 command = "XADD", key, b"*", *fields_for(records.pack_parked(parked))
-                await retried_after_a_failover(partial(self._durability.write, [command]))
+                await retried_after_a_failover(partial(self._rollbacks.add, [command]))
         except NotPermitted:
             raise NotPermitted(f"the Redis user may not write {key}; add ~{key} to its ACL") from None
         except ReplicaBehind as error:
@@ -63,15 +67,16 @@ class RedisParked:
 
     async def measure(self) -> Mapping[str, Amount]:
         """Return the parked events by trigger. While a long count is under way, the last one stands."""
+        length = await self.save_the_mark()
         give_up = monotonic() + _COUNTING_SECONDS
         while monotonic() < give_up:
-            if not await self._length():
+            if not length:
                 self._shown = self._counted = {}
                 self._counted_up_to = None
                 break
             if await self._count_a_page():
                 continue
-            if await self._length() >= _events_in(self._counted):
+            if (length := await self._length()) >= _events_in(self._counted):
                 self._shown = self._counted
                 break
             # Some were removed, and it is not known whose.
@@ -79,6 +84,17 @@ class RedisParked:
             self._counted_up_to = None
         self._size = sum(amount.size for amount in self._shown.values())
         return dict(self._shown)
+
+    async def save_the_mark(self) -> int:
+        """Count the parked events that a rollback took, and return how many there are now."""
+        added, length = self._rollbacks.added, await self._length()
+        # A look brings two whole entries, so a stream that seems unchanged gets none.
+        if (length, added) != self._at_last_look:
+            with suppress(NotPermitted):
+                await self._rollbacks.look()
+            self._at_last_look = length, added
+        await self._rollbacks.measured(length, added)
+        return length
 
     async def _count_a_page(self) -> bool:
         page = await self.page(self._counted_up_to)

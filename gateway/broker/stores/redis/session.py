@@ -32,8 +32,8 @@ _WRITES_REMEMBERED = 4096
 class Session:
     """An id is only true of its own server: a new primary whose clock is behind may give it to another event.
 
-    So each server that the instance meets begins a new `epoch`, which is part of every position. Nothing is
-    written for a position of an earlier epoch. Its event comes again, if the new server has it unfinished.
+    So each new server, and each rollback, begins a new `epoch`, which is part of every position. Nothing is
+    written for a position of an earlier epoch. Its event comes again, if the server has it unfinished.
     """
 
     def __init__(
@@ -67,10 +67,13 @@ class Session:
         """Give the server's epoch, and make commands inside fail on any other. Raises StoreError."""
         async with self.durability.one_server(checks_replicas=checks_replicas) as server:
             if self._server not in (None, server):
-                self.epoch = (self.epoch + 1) % EPOCHS
-                self._on_new()
+                self.begin_an_epoch()
             self._server = server
             yield self.epoch
+
+    def begin_an_epoch(self) -> None:
+        self.epoch = (self.epoch + 1) % EPOCHS
+        self._on_new()
 
     def will_write(self, records: Iterable[bytes]) -> None:
         """Remember records, so that they need no validation when they are read back."""

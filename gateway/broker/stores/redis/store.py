@@ -40,12 +40,14 @@ from gateway.broker.stores.redis.entries import (
 from gateway.broker.stores.redis.group_setup import GroupSetup
 from gateway.broker.stores.redis.groups import Survey, survey
 from gateway.broker.stores.redis.maintenance import Maintenance
+from gateway.broker.stores.redis.measuring import most_unfinished
 from gateway.broker.stores.redis.membership import Membership, gaps_in
 from gateway.broker.stores.redis.missed_entries import MissedEntries
 from gateway.broker.stores.redis.parked import RedisParked
 from gateway.broker.stores.redis.queue import RedisQueue
 from gateway.broker.stores.redis.reader import Passed, RedisReader
 from gateway.broker.stores.redis.removals import Removals
+from gateway.broker.stores.redis.rollbacks import RollbackWatch, mark_of
 from gateway.broker.stores.redis.session import Session
 from gateway.broker.stores.registration import Registration
 from gateway.broker.stores.saved_queue import DelayedSave
@@ -86,7 +88,13 @@ class RedisStore:
         parked_key = config.parked_stream
         # In a Cluster, the two streams can have different primaries.
         of_parked = Durability(client, config, parked_key, clock) if config.is_cluster else session.durability
-        self.parked = RedisParked(self.redis, parked_key, of_parked)
+        self.parked = RedisParked(
+            self.redis, parked_key, of_parked, mark_of(config, parked_key, notes.folder, on_loss)
+        )
+        self._rollbacks = RollbackWatch(
+            stream, session.durability, mark_of(config, stream.key, notes.folder, on_loss), self._went_back
+        )
+        self._prefix = config.group_of("")
         self._removals = Removals(stream, self.membership)
         self._maintenance = Maintenance(config, stream, self.membership, self.parked, self._removals, clock)
         self.stranded = self._maintenance.stranded
@@ -154,8 +162,9 @@ class RedisStore:
         async with self._registered(checks_replicas=True) as epoch:
             async with self.session.writing:
                 await self._save_all(epoch)
-                found = await self._survey()
+                added, found = self._rollbacks.added, await self._survey()
                 await self._act_on(found, epoch)
+            await self._save_the_mark(found, added)
             # After the survey, so that a trigger restored meanwhile keeps every entry in it.
             wanted = self._groups.wanted
             usage = await self._maintenance.run(found, wanted, self.clock.steady())
@@ -182,7 +191,10 @@ class RedisStore:
             with suppress(StoreError):
                 async with self.session.one_server() as epoch, self.session.writing:
                     await self._save_all(epoch)
-                    await self._act_on(await self._survey(), epoch, is_final=True)
+                    added, found = self._rollbacks.added, await self._survey()
+                    await self._act_on(found, epoch, is_final=True)
+                    await self._save_the_mark(found, added)
+                    await self.parked.save_the_mark()
                     await self.reader.abandon()
         await self._client.close()
 
@@ -219,7 +231,7 @@ class RedisStore:
         # In a stream made by the write, there would be no group to deliver the event.
         command = "XADD", self._stream.key, b"NOMKSTREAM", b"*"
         try:
-            ids = await self.session.durability.write((*command, *fields_for(record)) for record in records)
+            ids = await self._rollbacks.add([(*command, *fields_for(record)) for record in records])
         except StoreError as error:
             self._maintenance.is_out_of_memory = isinstance(error, StoreFull)
             raise
@@ -316,6 +328,8 @@ class RedisStore:
 
     async def _register(self, wanted: Mapping[str, Start]) -> None:
         membership = self.membership
+        async with self.session.one_server(checks_replicas=True):
+            await self._rollbacks.look()
         async with self.session.one_server(checks_replicas=True) as epoch, self.session.writing:
             # The marks of a group that is gone must not count for one that is made in its place.
             members = await membership.members()
@@ -359,9 +373,17 @@ class RedisStore:
         }
 
     async def _survey(self) -> Survey:
+        before = self._rollbacks.now()
         found = await survey(self.redis, self._stream.key, self.membership.reader, dict(self._setup.starts))
+        if self._rollbacks.saw(found.end, before):
+            raise StoreUnavailable("Redis: the stream has gone back to an earlier state")
         self._last_id = max(self._last_id, found.last_id)
         return found
+
+    async def _save_the_mark(self, found: Survey, added_before: int) -> None:
+        # With no trigger, nobody waits for what the reader has yet to read.
+        reader = self.membership.reader if self._groups.wanted else ""
+        await self._rollbacks.measured(most_unfinished(found, reader, self._prefix), added_before)
 
     async def _act_on(self, found: Survey, epoch: int, *, is_final: bool = False) -> None:
         """Tell the reader and the queues of work that others have left, and move the groups along."""
@@ -382,6 +404,11 @@ class RedisStore:
         for queue in self._queues.values():
             if queue.trigger.keeps_order:
                 queue.on_waiting(position)
+
+    def _went_back(self) -> None:
+        self._setup.stream_went_back()
+        self._maintenance.trimmer.start_over()
+        self.session.begin_an_epoch()
 
     def _forget_the_server(self) -> None:
         self.reader.forget_the_server()
