@@ -72,6 +72,8 @@ class Durability:
         self.warnings: list[str] = []
         self.refusal: str | None = None
         """Why the server must get no new events, and the fix."""
+        self.info: Info = {}
+        """As of the last check."""
         self._now = clock.steady
         self._alone_since: float | None = None
         self._required_replicas = 0
@@ -171,6 +173,7 @@ class Durability:
         if self._missing_since and now - self._missing_since >= _MISSING_REPLICA_SECONDS:
             await self._ask_the_missing_replicas(info)
         self._refuse_a_replaced_primary(info)
+        self.info = info
         self.refusal = self._why_not_durable(info)
         self.warnings = [self.refusal] if self.refusal else []
         # Without INFO, only the Sentinels show that there are replicas.

@@ -1,6 +1,8 @@
 """What a Redis store does with each survey of its stream: it trims, and works out the usage."""
 
+import asyncio
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 
 from gateway.broker.stores.clock import Clock
 from gateway.broker.stores.redis.config import RedisConfig
@@ -9,15 +11,18 @@ from gateway.broker.stores.redis.groups import Group, Survey
 from gateway.broker.stores.redis.measuring import Meter, distinct
 from gateway.broker.stores.redis.membership import READER_PREFIX, Membership
 from gateway.broker.stores.redis.parked import RedisParked
-from gateway.broker.stores.redis.removals import Removals
+from gateway.broker.stores.redis.removals import SETTLING_SECONDS, Removals
 from gateway.broker.stores.redis.stranded import RedisStranded
 from gateway.broker.stores.redis.stream import Stream
 from gateway.broker.stores.redis.trimming import Trimmer
 from gateway.broker.stores.usage import Amount, Backlog, RemovedTrigger, Usage
 from gateway.plan.model import Capacity
 
-# From this share of the cap on, finished entries go at once. Then the stream's length is an exact count.
+# From this share of the cap or of Redis's memory on, finished entries go at once. Then the stream's length is
+# an exact count.
 _CROWDED_SHARE = 0.8
+# Enough for a trigger that was just removed to give way.
+_WAIT_FOR_ROOM_SECONDS = SETTLING_SECONDS + 4
 
 
 class Maintenance:
@@ -31,7 +36,6 @@ class Maintenance:
         clock: Clock,
     ) -> None:
         self.capacity = Capacity()
-        self.is_out_of_memory = False
         self.meter = Meter(stream)
         self.trimmer = Trimmer(stream)
         self.stranded = RedisStranded(stream, clock, self.trimmer.acknowledged)
@@ -41,8 +45,33 @@ class Maintenance:
         self._reader = membership.reader
         self._parked = parked
         self._removals = removals
+        self._was_refused = False
+        self._waits_for_room_until: float | None = None
+        self._has_run = asyncio.Event()
+        self._may_free_room = False
 
-    async def run(self, survey: Survey, wanted: Collection[str], now: float) -> Usage:
+    def write_succeeded(self) -> None:
+        self._waits_for_room_until = None
+
+    async def wait_for_room(self) -> bool:
+        """After Redis refused a write for lack of memory, wait for a trim. Return whether to try again.
+
+        Once that is of no use, writes fail at once, until one succeeds.
+        """
+        self._was_refused = True
+        now = asyncio.get_running_loop().time()
+        until = self._waits_for_room_until = self._waits_for_room_until or now + _WAIT_FOR_ROOM_SECONDS
+        self._has_run.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(until):
+                await self._has_run.wait()
+                if self._may_free_room:
+                    return True
+        self._waits_for_room_until = now
+        return False
+
+    async def run(self, survey: Survey, wanted: Collection[str], now: float, memory_used: float) -> Usage:
+        """`memory_used` is a share of Redis's `maxmemory`."""
         # Another program's group keeps entries from being trimmed, but is no backlog of this broker.
         # One that we marked is ours even if the prefix has been changed since.
         ours = [
@@ -78,13 +107,20 @@ class Maintenance:
         all_parked = sum(parked.values(), Amount())
         unfinished = distinct(backlogs, survey.length - unread.events) + unread
         stored = self.meter.stream.measure(survey.length)
-        is_crowded = self.is_out_of_memory or any(
+        was_refused, self._was_refused = self._was_refused, False
+        lacks_memory = was_refused or memory_used > _CROWDED_SHARE
+        is_crowded = lacks_memory or any(
             self._is_crowded(each + all_parked) for each in (stored, unfinished)
         )
         displaced = await self._removals.displace(removed, survey.last_id, now) if is_crowded else []
-        length = survey.length - await self._trim(survey, keeping, now, is_crowded=is_crowded)
+        # A length to keep gives way too, but 0 is the operator's wish to keep every entry.
+        keep = None if lacks_memory and self._keep_entries else self._keep_entries
+        length = survey.length - await self._trim(survey, keeping, keep, now, is_crowded=is_crowded)
         self.meter.stream.trimmed_to(length)
-        self.is_out_of_memory = False
+        if was_refused:
+            is_behind = any(each.last_read < survey.last_id for each in ours)
+            self._may_free_room = length < survey.length or is_behind
+            self._has_run.set()
 
         self.stranded.removed = {
             group.name: RemovedTrigger(
@@ -96,7 +132,7 @@ class Maintenance:
         self._stream.seen.largest //= 2
         return Usage(
             # Where finished entries are kept on purpose, the length says nothing about the others.
-            total=distinct(backlogs, length - unread.events if self._keep_entries is None else 0)
+            total=distinct(backlogs, length - unread.events if keep is None else 0)
             + unread
             + all_parked,
             unread=unread,
@@ -122,10 +158,12 @@ class Maintenance:
             most_events and stored.events > most_events * _CROWDED_SHARE
         )
 
-    async def _trim(self, survey: Survey, groups: Sequence[Group], now: float, *, is_crowded: bool) -> int:
+    async def _trim(
+        self, survey: Survey, groups: Sequence[Group], keep: int | None, now: float, *, is_crowded: bool
+    ) -> int:
         """Remove the entries that these groups have finished and that are not to be kept. Count them."""
         read_by_all = min([survey.last_id, *(group.last_read for group in groups)])
-        before, keep = survey.last_id + 1, self._keep_entries
+        before = survey.last_id + 1
         if keep is not None:
             excess = survey.length - keep
             return await self.trimmer.trim(groups, read_by_all, before, excess) if keep and excess > 0 else 0

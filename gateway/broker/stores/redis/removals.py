@@ -86,7 +86,7 @@ class Removals:
             removal = self._by_group.get(group.name)
             has_settled = now - (group.removed_at or now) >= SETTLING_SECONDS
             if removal and removal.is_collected and has_settled and group.last_read < last_id:
-                await self._stream.redis.xgroup_setid(self._stream.key, group.raw_name, id_text(last_id))
+                await self._membership.move([group], last_id)
                 names += [] if removal.is_displaced else [group.name]
                 removal.is_displaced = True
         return names

@@ -32,6 +32,12 @@ def has_only_its_memory(info: Info) -> bool:
     return info.get("aof_enabled") == 0 and not online_replicas(info)
 
 
+def share_of_memory_used(info: Info) -> float:
+    """Return the used part of `maxmemory`, or 0 if there is no known limit."""
+    used = info.get("used_memory", 0) - info.get("mem_not_counted_for_evict", 0)
+    return float(used / info["maxmemory"]) if info.get("maxmemory") else 0
+
+
 def can_evict_the_stream(info: Info) -> bool:
     # The other policies evict only keys that expire, and ours never do.
     return str(info.get("maxmemory_policy")).startswith("allkeys") and info.get("maxmemory") != 0

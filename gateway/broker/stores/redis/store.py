@@ -48,6 +48,7 @@ from gateway.broker.stores.redis.queue import RedisQueue
 from gateway.broker.stores.redis.reader import Passed, RedisReader
 from gateway.broker.stores.redis.removals import Removals
 from gateway.broker.stores.redis.rollbacks import RollbackWatch, mark_of
+from gateway.broker.stores.redis.server_info import share_of_memory_used
 from gateway.broker.stores.redis.session import Session
 from gateway.broker.stores.registration import Registration
 from gateway.broker.stores.saved_queue import DelayedSave
@@ -167,7 +168,8 @@ class RedisStore:
             await self._save_the_mark(found, added)
             # After the survey, so that a trigger restored meanwhile keeps every entry in it.
             wanted = self._groups.wanted
-            usage = await self._maintenance.run(found, wanted, self.clock.steady())
+            memory_used = share_of_memory_used(self.session.durability.info)
+            usage = await self._maintenance.run(found, wanted, self.clock.steady(), memory_used)
         if wanted.keys() - self._joined(found).keys():
             self.register_again()
         warnings = self.session.durability.warnings
@@ -217,10 +219,21 @@ class RedisStore:
         for part in in_parts(records, _COMMANDS_AT_ONCE, _BYTES_AT_ONCE):
             self._stream.seen.largest = max(self._stream.seen.largest, *map(len, part))
             self.session.will_write(part)
-            last_id = await retried_after_a_failover(partial(self._add_entries, part))
+            last_id = await self._add_once_there_is_room(part)
             self._last_id = max(self._last_id, last_id)
             self._maintenance.meter.appended(len(part), sum(map(len, part)))
             self.reader.appended()
+
+    async def _add_once_there_is_room(self, records: list[bytes]) -> EntryId:
+        while True:
+            try:
+                last_id = await retried_after_a_failover(partial(self._add_entries, records))
+            except StoreFull:
+                if not await self._maintenance.wait_for_room():
+                    raise
+            else:
+                self._maintenance.write_succeeded()
+                return last_id
 
     async def _add_entries(self, records: list[bytes]) -> EntryId:
         """Return the last entry's id, once the primary and its replicas have them all."""
@@ -230,11 +243,7 @@ class RedisStore:
             raise NotDurable(refusal)
         # In a stream made by the write, there would be no group to deliver the event.
         command = "XADD", self._stream.key, b"NOMKSTREAM", b"*"
-        try:
-            ids = await self._rollbacks.add([(*command, *fields_for(record)) for record in records])
-        except StoreError as error:
-            self._maintenance.is_out_of_memory = isinstance(error, StoreFull)
-            raise
+        ids = await self._rollbacks.add([(*command, *fields_for(record)) for record in records])
         if None in ids:
             self.register_again()
             raise StreamOrGroupGone("the stream is gone from Redis")
