@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from gateway.broker.stores.clock import Clock
 from gateway.broker.stores.redis.config import RedisConfig
-from gateway.broker.stores.redis.entries import id_at, time_of
+from gateway.broker.stores.redis.entries import EntryId, time_of
 from gateway.broker.stores.redis.groups import Group, Survey
 from gateway.broker.stores.redis.measuring import Meter, distinct
 from gateway.broker.stores.redis.membership import READER_PREFIX, Membership
@@ -14,7 +14,7 @@ from gateway.broker.stores.redis.parked import RedisParked
 from gateway.broker.stores.redis.removals import SETTLING_SECONDS, Removals
 from gateway.broker.stores.redis.stranded import RedisStranded
 from gateway.broker.stores.redis.stream import Stream
-from gateway.broker.stores.redis.trimming import Trimmer
+from gateway.broker.stores.redis.trimming import Ages, Trimmer
 from gateway.broker.stores.usage import Amount, Backlog, RemovedTrigger, Usage
 from gateway.plan.model import Capacity
 
@@ -45,12 +45,20 @@ class Maintenance:
         self._reader = membership.reader
         self._parked = parked
         self._removals = removals
+        self._now = clock.steady
+        self._ages = Ages()
         self._was_refused = False
         self._waits_for_room_until: float | None = None
         self._has_run = asyncio.Event()
         self._may_free_room = False
 
-    def write_succeeded(self) -> None:
+    def forget_the_server(self) -> None:
+        """Another server, or an earlier state, can have lower ids."""
+        self._ages = Ages()
+        self.trimmer.start_over()
+
+    def write_succeeded(self, last_id: EntryId) -> None:
+        self._ages.saw(last_id, self._now(), self.capacity.retention)
         self._waits_for_room_until = None
 
     async def wait_for_room(self) -> bool:
@@ -167,6 +175,7 @@ class Maintenance:
         if keep is not None:
             excess = survey.length - keep
             return await self.trimmer.trim(groups, read_by_all, before, excess) if keep and excess > 0 else 0
-        if not is_crowded:
-            before = id_at(now - self.capacity.retention)
+        self._ages.saw(survey.last_id, now, self.capacity.retention)
+        retained = self._ages.first_since(now - self.capacity.retention)
+        before = before if is_crowded else retained
         return await self.trimmer.trim(groups, read_by_all, before, None)

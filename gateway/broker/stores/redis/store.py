@@ -232,7 +232,7 @@ class RedisStore:
                 if not await self._maintenance.wait_for_room():
                     raise
             else:
-                self._maintenance.write_succeeded()
+                self._maintenance.write_succeeded(last_id)
                 return last_id
 
     async def _add_entries(self, records: list[bytes]) -> EntryId:
@@ -416,11 +416,11 @@ class RedisStore:
 
     def _went_back(self) -> None:
         self._setup.stream_went_back()
-        self._maintenance.trimmer.start_over()
         self.session.begin_an_epoch()
 
     def _forget_the_server(self) -> None:
         self.reader.forget_the_server()
         self.membership.forget_the_server()
+        self._maintenance.forget_the_server()
         for queue in self._queues.values():
             queue.on_waiting(FIRST_POSITION)

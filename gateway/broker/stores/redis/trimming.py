@@ -1,15 +1,42 @@
 """Removes finished entries from a stream, also from between unfinished ones."""
 
+from collections import deque
 from collections.abc import Iterable, Sequence
 from time import monotonic
 
 from gateway.broker.stores.redis.client import translated
-from gateway.broker.stores.redis.entries import EntryId, id_text, parse_id
+from gateway.broker.stores.redis.entries import EntryId, id_at, id_text, parse_id
 from gateway.broker.stores.redis.groups import Group
 from gateway.broker.stores.redis.stream import MOST_AT_ONCE, Stream
 
 _SWEEP_SECONDS = 0.25
 _MOST_REMEMBERED = 100_000
+_AGES_PER_RETENTION = 64
+
+
+class Ages:
+    """Tells the age of entries by when this instance learnt of them. An id has the time of Redis's clock."""
+
+    def __init__(self) -> None:
+        self._seen: deque[tuple[float, EntryId]] = deque(maxlen=2 * _AGES_PER_RETENTION)
+        self._expired: EntryId | None = None
+
+    def saw(self, last_id: EntryId, now: float, retention: float) -> None:
+        seen, step = self._seen, max(retention / _AGES_PER_RETENTION, 0.001)
+        if seen and seen[-1][1] >= last_id:
+            return
+        # The first stays, since it marks the entries that were there at the start.
+        if len(seen) > 1 and seen[-1][0] // step == now // step:
+            seen.pop()
+        seen.append((now, last_id))
+
+    def first_since(self, moment: float) -> EntryId:
+        """Return an id before which every entry was stored by this moment."""
+        while self._seen and self._seen[0][0] <= moment:
+            self._expired = self._seen.popleft()[1]
+        if self._expired is not None:
+            return self._expired + 1
+        return min(id_at(moment), self._seen[0][1] + 1) if self._seen else 0
 
 
 class Trimmer:
