@@ -10,6 +10,7 @@ import asyncio
 import math
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager, contextmanager
+from time import monotonic
 from typing import Any
 
 from redis.exceptions import AskError, MovedError, ResponseError
@@ -20,6 +21,7 @@ from gateway.broker.stores.redis.client import TIMEOUT_SECONDS, PrimaryChanged, 
 from gateway.broker.stores.redis.config import RedisConfig
 from gateway.broker.stores.redis.server_info import (
     Info,
+    ServerClock,
     addresses_of_live_replicas,
     can_evict_the_stream,
     had_replicas_lately,
@@ -74,6 +76,7 @@ class Durability:
         """Why the server must get no new events, and the fix."""
         self.info: Info = {}
         """As of the last check."""
+        self.server_clock = ServerClock()
         self._now = clock.steady
         self._alone_since: float | None = None
         self._required_replicas = 0
@@ -258,7 +261,9 @@ class Durability:
 
     async def _info(self, where: dict[str, Any]) -> Info:
         with _unless_forbidden():
-            return dict(await self._client.redis.info(**where))
+            asked_at, info = monotonic(), dict(await self._client.redis.info(**where))
+            self.server_clock.read(info, asked_at)
+            return info
         return {}
 
     async def _is_wait_permitted(self, where: dict[str, Any]) -> bool:

@@ -1,10 +1,13 @@
-"""Reads a Redis server's replicas, and the settings that put events at risk, from its INFO."""
+"""Reads a Redis server's replicas, its clock, and the settings that put events at risk, from its INFO."""
 
+import math
 from collections.abc import Mapping
+from time import monotonic
 from typing import Any
 
 # A replica reports each second, and INFO gives the whole seconds since then.
 _LIVE_REPLICA_LAG_SECONDS = 1
+_SMALLEST_STEP_SECONDS = 2
 
 Info = Mapping[str, Any]
 """The fields of Redis's INFO. Empty if the server does not let us read them."""
@@ -41,3 +44,20 @@ def share_of_memory_used(info: Info) -> float:
 def can_evict_the_stream(info: Info) -> bool:
     # The other policies evict only keys that expire, and ours never do.
     return str(info.get("maxmemory_policy")).startswith("allkeys") and info.get("maxmemory") != 0
+
+
+class ServerClock:
+    """Compares the time in each INFO with the time that has passed here."""
+
+    def __init__(self) -> None:
+        self.stepped_back = 0.0
+        """The seconds of all steps back so far."""
+        self._least_lead = -math.inf
+
+    def read(self, info: Info, asked_at: float) -> None:
+        """`asked_at` is from `monotonic`. Redis read its clock between then and now."""
+        if "server_time_usec" in info:
+            time = info["server_time_usec"] / 1e6
+            if self._least_lead - (time - asked_at) >= _SMALLEST_STEP_SECONDS:
+                self.stepped_back += self._least_lead - (time - asked_at)
+            self._least_lead = time - monotonic()

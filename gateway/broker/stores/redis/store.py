@@ -24,6 +24,7 @@ from gateway.broker.stores.redis.client import (
     retried_after_a_failover,
     translated,
 )
+from gateway.broker.stores.redis.clock_steps import DueTimes
 from gateway.broker.stores.redis.config import RedisConfig
 from gateway.broker.stores.redis.durability import Durability
 from gateway.broker.stores.redis.entries import (
@@ -95,6 +96,7 @@ class RedisStore:
         self._rollbacks = RollbackWatch(
             stream, session.durability, mark_of(config, stream.key, notes.folder, on_loss), self._went_back
         )
+        self._due_times = DueTimes(stream, session.durability.server_clock)
         self._prefix = config.group_of("")
         self._removals = Removals(stream, self.membership)
         self._maintenance = Maintenance(config, stream, self.membership, self.parked, self._removals, clock)
@@ -166,6 +168,8 @@ class RedisStore:
                 added, found = self._rollbacks.added, await self._survey()
                 await self._act_on(found, epoch)
             await self._save_the_mark(found, added)
+            if await self._due_times.correct(found):
+                self._wake_the_queues()
             # After the survey, so that a trigger restored meanwhile keeps every entry in it.
             wanted = self._groups.wanted
             memory_used = share_of_memory_used(self.session.durability.info)
@@ -422,5 +426,8 @@ class RedisStore:
         self.reader.forget_the_server()
         self.membership.forget_the_server()
         self._maintenance.forget_the_server()
+        self._wake_the_queues()
+
+    def _wake_the_queues(self) -> None:
         for queue in self._queues.values():
             queue.on_waiting(FIRST_POSITION)
