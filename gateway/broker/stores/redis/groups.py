@@ -19,7 +19,8 @@ class Group:
     last_read: EntryId
     entries_read: int | None
     unread: int
-    consumers: list[bytes]
+    consumers: dict[bytes, int]
+    """The idle milliseconds of each."""
     pending: dict[bytes, int]
     """The number of pending entries of each consumer that has some."""
     first_pending: EntryId | None
@@ -102,7 +103,7 @@ async def _ask_of_each(redis: Any, command: str, stream: str, groups: list[bytes
 def _group(
     info: dict[str, Any], found: dict[str, Any], pending: dict[str, Any], consumers: list[Any]
 ) -> Group:
-    names = [consumer["name"] for consumer in consumers]
+    names = {consumer["name"]: consumer["idle"] for consumer in consumers}
     read = found.get("entries-read")
     return Group(
         name=found["name"].decode(errors="surrogateescape"),

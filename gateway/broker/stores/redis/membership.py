@@ -74,7 +74,7 @@ class Membership:
 
     def members_in(self, survey: Survey) -> dict[str, Member]:
         reader = survey.groups.get(self.reader)
-        return self._parsed(reader.consumers) if reader else {}
+        return self._parsed(list(reader.consumers)) if reader else {}
 
     async def create_reader(self, survey: Survey) -> None:
         """Make the reader, if Redis allows that. Replace one that is far behind and that no group needs."""

@@ -26,6 +26,7 @@ from gateway.broker.stores.redis.client import (
 )
 from gateway.broker.stores.redis.clock_steps import DueTimes
 from gateway.broker.stores.redis.config import RedisConfig
+from gateway.broker.stores.redis.dead_consumers import DeadConsumers
 from gateway.broker.stores.redis.durability import Durability
 from gateway.broker.stores.redis.entries import (
     EntryId,
@@ -97,6 +98,7 @@ class RedisStore:
             stream, session.durability, mark_of(config, stream.key, notes.folder, on_loss), self._went_back
         )
         self._due_times = DueTimes(stream, session.durability.server_clock)
+        self._dead_consumers = DeadConsumers(session, on_loss)
         self._prefix = config.group_of("")
         self._removals = Removals(stream, self.membership)
         self._maintenance = Maintenance(config, stream, self.membership, self.parked, self._removals, clock)
@@ -168,6 +170,7 @@ class RedisStore:
                 added, found = self._rollbacks.added, await self._survey()
                 await self._act_on(found, epoch)
             await self._save_the_mark(found, added)
+            await self._dead_consumers.sweep(found, self.clock.steady())
             if await self._due_times.correct(found):
                 self._wake_the_queues()
             # After the survey, so that a trigger restored meanwhile keeps every entry in it.
