@@ -117,9 +117,7 @@ class Maintenance:
         stored = self.meter.stream.measure(survey.length)
         was_refused, self._was_refused = self._was_refused, False
         lacks_memory = was_refused or memory_used > _CROWDED_SHARE
-        is_crowded = lacks_memory or any(
-            self._is_crowded(each + all_parked) for each in (stored, unfinished)
-        )
+        is_crowded = lacks_memory or any(self._is_crowded(each + all_parked) for each in (stored, unfinished))
         displaced = await self._removals.displace(removed, survey.last_id, now) if is_crowded else []
         # A length to keep gives way too, but 0 is the operator's wish to keep every entry.
         keep = None if lacks_memory and self._keep_entries else self._keep_entries
@@ -140,9 +138,7 @@ class Maintenance:
         self._stream.seen.largest //= 2
         return Usage(
             # Where finished entries are kept on purpose, the length says nothing about the others.
-            total=distinct(backlogs, length - unread.events if keep is None else 0)
-            + unread
-            + all_parked,
+            total=distinct(backlogs, length - unread.events if keep is None else 0) + unread + all_parked,
             unread=unread,
             backlogs={name: backlog for name, backlog in backlogs.items() if name in wanted},
             removed=self.stranded.removed,

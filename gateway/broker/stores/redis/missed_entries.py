@@ -30,6 +30,15 @@ class MissedEntries:
                 self._on_loss(more, f"entries were trimmed by someone else before {group.name} read them")
         self._reported = {group.name: group.missed for group in survey.groups.values()}
 
+    @staticmethod
+    def has_fallen_behind(survey: Survey, reader: str) -> bool:
+        """Whether the reader's count is below that of a group behind it, whose moves Redis did log."""
+        group = survey.groups.get(reader)
+        if group is None or group.entries_read is None:
+            return False
+        behind = (each for each in survey.groups.values() if each.last_read <= group.last_read)
+        return any((each.entries_read or 0) > group.entries_read for each in behind)
+
     async def reset_counts(self, wanted: Collection[str]) -> None:
         """Make Redis forget how many entries each of these groups has read.
 

@@ -352,7 +352,10 @@ class RedisStore:
             existing = await self._setup.existing_groups()
             await membership.leave(members[name] for name in members.keys() - existing)
             await self._setup.run(wanted, existing)
-            if self._registered_epoch not in (None, epoch):
+            if self._registered_epoch not in (None, epoch) or (
+                self._registered_epoch is None
+                and self._missed.has_fallen_behind(await self._survey(), membership.reader)
+            ):
                 await self._missed.reset_counts([membership.reader, *wanted])
             await self._save_all(epoch)
             self._queues = {
