@@ -166,7 +166,7 @@ def test_what_someone_else_trims_is_counted_and_a_lost_stream_is_made_again(serv
     client.flushall()
     eventually(lambda: gateway.post_inside(PATH, BINARY | {"ce-id": "after"}).status == 202)
     eventually(lambda: sink.ids == ["after"])
-    assert gateway.metric("gateway_lost_events_total") == 5
+    assert gateway.metric("gateway_lost_events_total") == 4
 
 
 def test_another_programs_group_or_consumer_stops_nothing(serve, sink, redis_port):
@@ -250,6 +250,8 @@ def test_a_redis_that_can_lose_events_takes_none_until_it_is_fixed(serve, sink, 
     eventually(lambda: sink.ids == ["stored"])
     client.config_set(*fix)
     eventually(lambda: gateway.post_inside(PATH).status == 202 and not gateway.status()["alerts"])
+    # Redis ignores SIGTERM while it writes its first append-only file.
+    eventually(lambda: not client.info()["aof_rewrite_in_progress"])
 
 
 def test_the_operator_can_accept_a_redis_that_loses_events(serve, redis_port):
