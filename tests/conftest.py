@@ -7,9 +7,8 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.support")
 
-from tests.rigs.programs import free_port  # noqa: E402
 from tests.rigs.redis_failover import RedisPair  # noqa: E402
-from tests.rigs.stores import MockKafka, redis_server  # noqa: E402
+from tests.rigs.stores import MockKafka, RestorableRedis  # noqa: E402
 from tests.support import needs  # noqa: E402
 from tests.support.browser import chromium  # noqa: E402
 from tests.support.process import start_gateway  # noqa: E402
@@ -49,10 +48,14 @@ def sink(started):
 
 
 @pytest.fixture
-def redis_port(started, tmp_path):
+def restorable_redis(started, tmp_path):
     needs.program("redis-server")
-    started(redis_server(tmp_path / "redis", port := free_port()))
-    return port
+    return started(RestorableRedis(tmp_path / "redis"))
+
+
+@pytest.fixture
+def redis_port(restorable_redis):
+    return restorable_redis.port
 
 
 @pytest.fixture

@@ -1,14 +1,17 @@
 """A real redis-server, and librdkafka's mock of a Kafka cluster, on loopback."""
 
 import ctypes
+import shutil
 import socket
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from tests.rigs.programs import program, running
+import redis
+
+from tests.rigs.programs import free_port, program, running
 
 
 @contextmanager
@@ -28,7 +31,7 @@ def redis_server(
         "--save",
         "",
         # A broker refuses a Redis that keeps nothing. No test kills the machine, so none needs a sync.
-        *("--appendonly", "yes", "--appendfsync", "no"),
+        *("--appendonly", "yes", "--appendfsync", "no", "--auto-aof-rewrite-percentage", 0),
     ]
     with running([*command, *flags], port, folder / "redis.log") as process:
         for _ in range(3000):
@@ -45,6 +48,31 @@ def _answer(probe: socket.socket) -> bytes:
         return probe.recv(100)
     except ConnectionResetError:
         return b""  # It speaks only TLS.
+
+
+class RestorableRedis(ExitStack):
+    """A Redis that can crash, and come back with the data of an earlier moment. Its users stay."""
+
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self.port = free_port()
+        self._folder = folder
+        self._process = self.enter_context(redis_server(folder, self.port))
+
+    def back_up(self) -> None:
+        shutil.rmtree(self._folder / "backup", ignore_errors=True)
+        shutil.copytree(self._folder / "appendonlydir", self._folder / "backup")
+
+    def roll_back(self) -> None:
+        """Go back to the last backup, or to no data if there is none."""
+        with redis.Redis(port=self.port, decode_responses=True) as client:
+            users = [word for line in client.acl_list() for word in f"--{line}".split()]
+        self._process.kill()
+        self.close()
+        shutil.rmtree(self._folder / "appendonlydir")
+        if (self._folder / "backup").exists():
+            shutil.copytree(self._folder / "backup", self._folder / "appendonlydir")
+        self._process = self.enter_context(redis_server(self._folder, self.port, *users))
 
 
 class MockKafka:

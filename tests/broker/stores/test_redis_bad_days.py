@@ -124,6 +124,16 @@ async def test_what_is_deleted_is_counted(stores, redis_port, command, lost, is_
     assert sum(stores.lost) == lost
 
 
+async def test_a_group_that_went_with_no_event_is_no_loss(stores, restorable_redis):
+    store = await stores.open(restorable_redis.port)
+    await stores.append(1)
+    restorable_redis.back_up()
+    store.configure(Capacity(), [TRIGGER, TriggerPlan("new", "default.new")])
+    await stores.measure()
+    restorable_redis.roll_back()
+    assert ("default.new" in (await stores.measure()).backlogs, stores.lost) == (True, [])
+
+
 async def test_a_rollback_is_counted_with_no_new_connection_and_with_no_info(stores, redis_port):
     admin = redis.Redis(port=redis_port)
     admin.execute_command(f"{TRIGGERMESH_ACL} +dump +restore +config")

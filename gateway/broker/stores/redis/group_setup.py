@@ -31,8 +31,8 @@ class GroupSetup:
         self._notes = notes
         self._on_loss = on_loss
 
-    def stream_went_back(self) -> None:
-        """Expect groups to be gone. The events that went with them are counted elsewhere."""
+    def forget_the_server(self) -> None:
+        """Expect groups to be gone. If events went with them, `rollbacks` counts those."""
         self._went_with_the_stream = set(self._in_use)
 
     async def run(self, wanted: Mapping[str, Start], existing: set[str]) -> None:
@@ -79,7 +79,6 @@ class GroupSetup:
                 found = await self._redis.xinfo_groups(self._stream)
             names = {group["name"].decode(errors="surrogateescape") for group in found}
         except StreamOrGroupGone:
-            self.stream_went_back()
             # Makes an empty stream, and leaves alone one that another replica has just made.
             await self._create(_PLACEHOLDER, "$")
             names = {_PLACEHOLDER}

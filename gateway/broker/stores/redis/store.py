@@ -94,9 +94,8 @@ class RedisStore:
         self.parked = RedisParked(
             self.redis, parked_key, of_parked, mark_of(config, parked_key, notes.folder, on_loss)
         )
-        self._rollbacks = RollbackWatch(
-            stream, session.durability, mark_of(config, stream.key, notes.folder, on_loss), self._went_back
-        )
+        mark = mark_of(config, stream.key, notes.folder, on_loss)
+        self._rollbacks = RollbackWatch(stream, session.durability, mark, session.begin_an_epoch)
         self._due_times = DueTimes(stream, session.durability.server_clock)
         self._dead_consumers = DeadConsumers(session, on_loss)
         self._prefix = config.group_of("")
@@ -424,11 +423,8 @@ class RedisStore:
             if queue.trigger.keeps_order:
                 queue.on_waiting(position)
 
-    def _went_back(self) -> None:
-        self._setup.stream_went_back()
-        self.session.begin_an_epoch()
-
     def _forget_the_server(self) -> None:
+        self._setup.forget_the_server()
         self.reader.forget_the_server()
         self.membership.forget_the_server()
         self._maintenance.forget_the_server()
