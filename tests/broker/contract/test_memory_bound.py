@@ -114,8 +114,8 @@ def test_a_backlog_of_small_events_followed_by_large_ones_fits(serve_in_pod, sin
     sink.answer = forget_the_body
     # A new process has seen none of the sizes.
     reader = serve_in_pod(resources(lambda name: f"{sink.url}/{name}"))
-    wait_within_limit(reader, lambda: finished(reader, outcome="delivered") >= 3 * 400)
-    assert [len(set(ids_at(sink, f"/{name}"))) for name in "abc"] == [400] * 3
+    # The kill can repeat an event, so a count of deliveries would not tell that all have arrived.
+    wait_within_limit(reader, lambda: [len(set(ids_at(sink, f"/{name}"))) for name in "abc"] == [400] * 3)
     assert {each.body for each in sink.received if int(each.id) >= 300} == {4 * MIB}
 
 

@@ -70,6 +70,8 @@ def cluster(tmp_path_factory):
         for node, other in ((lone, primary), (replica, primary), (replica, lone)):
             node.cluster("MEET", "127.0.0.1", other.port, other.bus)
         eventually(lambda: all(b"cluster_state:ok" in node.cluster("INFO") for node in nodes))
+        # Redis ignores SIGTERM while it writes a new append-only file, as it would after the copy.
+        replica.client.config_set("appendonly", "no")
         replica.cluster("REPLICATE", primary.cluster("MYID"))
         eventually(lambda: primary.client.info().get("slave0", {}).get("state") == "online")
         yield nodes

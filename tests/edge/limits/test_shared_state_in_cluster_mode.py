@@ -14,7 +14,7 @@ from tests.support import needs
 from tests.support.in_process import until
 from tests.support.waiting import eventually
 
-FLAGS = "--cluster-enabled", "yes", "--repl-diskless-sync-delay", 0
+FLAGS = "--cluster-enabled", "yes", "--repl-diskless-sync-delay", 0, "--appendonly", "no"
 
 
 @pytest.fixture(scope="module")
