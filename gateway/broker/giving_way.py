@@ -55,7 +55,8 @@ class GivingWay:
                     left -= Amount(1, len(each.record))
                     if not left.is_positive:
                         break
-            await self._parked.remove(list(records))
+            if records:
+                await self._parked.remove(list(records))
             self._searched_to[plan.group] = after
             for record in records.values():
                 self._recorder.trigger(plan.name).dropped(name_in_record(record), _WHY)

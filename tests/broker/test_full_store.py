@@ -173,3 +173,27 @@ async def test_an_expendable_trigger_that_keeps_up_loses_nothing_to_a_dead_one(r
     await rig.usage()
     gate.set()
     await until(lambda: len(log.delivered) == 10)
+
+
+async def test_an_expendable_trigger_leaves_another_triggers_parked_events_alone(rig):
+    Log(rig, 400)
+    rig.capacity = Capacity(max_events=2000)
+    rig.configure(
+        rig.trigger("spare", drops_oldest=True, **only("spare")), rig.trigger("needed", **only("t"))
+    )
+    for event_type, batches in (("t", 3), ("spare", 10)):
+        for _ in range(batches):
+            assert await send_until_refused(rig, 200, 1, type=event_type) == (200, None)
+            await until(lambda: has_no_backlog(rig))
+
+    async def counts():
+        return {name: each.events for name, each in (await rig.usage()).parked.items()}
+
+    await until(lambda: dropped(rig, "spare") >= 800)
+    left = await counts()
+    assert left == {"needed": 600, "spare": 2000 - dropped(rig, "spare")}
+    assert left["spare"] >= 1000
+
+
+async def has_no_backlog(rig):
+    return not await rig.backlog()

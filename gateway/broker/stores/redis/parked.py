@@ -36,6 +36,8 @@ class RedisParked:
         self._shown = self._counted
         self._counted_up_to: str | None = None
         self._size = 0
+        # By id, the trigger and size of each event on the last page, which is where removals come from.
+        self._last_page: dict[str, tuple[str, int]] = {}
 
     async def add(self, parked: records.Parked) -> None:
         """Return once no failover can lose the copy, since the caller then finishes the event."""
@@ -59,11 +61,20 @@ class RedisParked:
             found = await self.stream.page(id_text(parse_id(after) + 1 if after else 0), b"+")
         except NotPermitted:
             return []  # Under a one-key ACL, nothing can have been parked.
-        return [(entry_id.decode(), _parked_in(fields)) for entry_id, fields in found]
+        page = [(entry_id.decode(), _parked_in(fields)) for entry_id, fields in found]
+        self._last_page = {entry_id: (each.trigger, len(each.record)) for entry_id, each in page}
+        return page
 
     async def remove(self, ids: Sequence[str]) -> None:
+        """Delete these events. Where their sizes are known, that needs no new count of all the others."""
+        known = {entry_id: self._last_page[entry_id] for entry_id in self._last_page.keys() & ids}
         with translated():
-            await self.stream.redis.xdel(self.stream.key, *ids)
+            removed = await self.stream.redis.xdel(self.stream.key, *ids)
+        for entry_id, (trigger, size) in known.items() if removed == len(known) else ():
+            if self._shown is not self._counted:
+                _subtract(self._shown, trigger, size)
+            if self._counted_up_to and parse_id(entry_id) <= parse_id(self._counted_up_to):
+                _subtract(self._counted, trigger, size)
 
     async def measure(self) -> Mapping[str, Amount]:
         """Return the parked events by trigger. While a long count is under way, the last one stands."""
@@ -116,6 +127,11 @@ def _parked_in(fields: Fields) -> records.Parked:
     if is_intact(fields):
         return parked
     return records.Parked(parked.trigger, parked.reason, parked.parked_at, records.damaged(parked.record))
+
+
+def _subtract(counts: dict[str, Amount], trigger: str, size: int) -> None:
+    if (left := counts.pop(trigger, Amount()) - Amount(1, size)).events > 0:
+        counts[trigger] = left
 
 
 def _events_in(counts: Mapping[str, Amount]) -> int:
