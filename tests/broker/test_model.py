@@ -272,22 +272,32 @@ class TwoReplicas(World):
         await until(lambda: self.is_drained(self.rigs[1]))
 
 
+class RestorableFile:
+    def __init__(self, path):
+        self._path, self._content = path, None
+
+    def back_up(self):
+        self._content = self._path.read_bytes()
+
+    def roll_back(self):
+        self._path.write_bytes(self._content)
+
+
 class BadDays(World):
     """Some events always get 500, and the store goes back to an earlier state.
 
     The trigger `steady` has a subscriber that is never down, and so owes each good event at once.
     """
 
-    def __init__(self, rig, seed, folder):
+    def __init__(self, rig, seed, store):
         super().__init__(rig, seed)
         rig.capacity = Capacity()
         self.triggers["steady"] = rig.trigger("steady")
         self.types_of["steady"] = self.could_match["steady"] = set(TYPES)
         rig.triggers = tuple(self.triggers.values())
         self.bad = set()
-        self._folder = folder
-        self._copy = None
-        self._known_at_the_copy = set()
+        self._store = store
+        self._known_at_the_backup = None
 
     async def answer(self, url, headers, body):
         name, event_id = url.partition("/")[0], headers["ce-id"]
@@ -311,17 +321,18 @@ class BadDays(World):
         good = {("steady", str(each)) for each in range(before, len(self.types)) if str(each) not in self.bad}
         await until(lambda: good <= self.finished)
 
-    async def copy_or_roll_back(self):
+    async def back_up_or_roll_back(self):
         rig = self.rig
         await rig.usage()
         if not rig.redis:
             await rig.stop()
-        if self._copy is None:
-            self._copy, self._known_at_the_copy = self._read_the_store(), set(self.types)
+        if self._known_at_the_backup is None:
+            self._store.back_up()
+            self._known_at_the_backup = set(self.types)
         else:
-            self._write_the_store(self._copy)
-            self._copy = None
-            self.rolled_back |= self.types.keys() - self._known_at_the_copy
+            self._store.roll_back()
+            self.rolled_back |= self.types.keys() - self._known_at_the_backup
+            self._known_at_the_backup = None
             self.answered |= {pair for pair in self.owed if pair[1] in self.rolled_back}
             self.accepted_before_a_restart = set(self.owed)
         if not rig.redis:
@@ -333,21 +344,6 @@ class BadDays(World):
         with suppress(StoreError):
             return await self.rig.usage()
 
-    def _read_the_store(self):
-        if redis := self.rig.redis:
-            keys = "s", "s.parked"
-            return dict(zip(keys, redis.pipeline().dump(keys[0]).dump(keys[1]).execute(), strict=True))
-        return (self._folder / "events.db").read_bytes()
-
-    def _write_the_store(self, copy):
-        if redis := self.rig.redis:
-            at_once = redis.pipeline().delete(*copy)
-            for key in filter(copy.get, copy):
-                at_once.restore(key, 0, copy[key])
-            at_once.execute()
-        else:
-            (self._folder / "events.db").write_bytes(copy)
-
     async def is_drained(self, rig):
         """A bad event is retried for a day, and in order each has a day of its own."""
         await rig.advance(13 * HOUR)
@@ -356,8 +352,10 @@ class BadDays(World):
     async def unaccounted(self):
         left = await super().unaccounted()
         gone = {event_id for _, event_id in left} & self.rolled_back
-        counted = sum(events for events, cause in self.rig.losses if trigger_in(cause) == cause)
-        assert len(gone) <= counted <= len(self.rolled_back)
+        counted = [(events, cause) for events, cause in self.rig.losses if trigger_in(cause) == cause]
+        assert len(gone) <= sum(events for events, _ in counted)
+        # Redis counts each parked copy apart, even if its event is waiting again.
+        assert sum(events for events, cause in counted if ".parked" not in cause) <= len(self.rolled_back)
         return {pair for pair in left if pair[1] not in gone}
 
 
@@ -402,7 +400,11 @@ async def test_replicas_that_disagree_skip_no_event_and_reorder_no_key(request, 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("store", ["Embedded", "Redis"])
 async def test_bad_events_hold_up_no_good_one_and_a_rollback_is_counted(request, tmp_path, store, seed):
-    world = BadDays(Rig(request, store, tmp_path), f"bad days {store} {seed}", tmp_path)
-    steps = {world.append: 3, world.append_bad_and_good_ones: 4, world.copy_or_roll_back: 2}
+    rig = Rig(request, store, tmp_path)
+    backups = (
+        request.getfixturevalue("restorable_redis") if rig.redis else RestorableFile(tmp_path / "events.db")
+    )
+    world = BadDays(rig, f"bad days {store} {seed}", backups)
+    steps = {world.append: 3, world.append_bad_and_good_ones: 4, world.back_up_or_roll_back: 2}
     await take_steps(world, world.usual_steps() | steps)
     assert (bool(world.bad), bool(world.rolled_back)) == (True, True)
