@@ -180,5 +180,7 @@ def test_every_command_shows_an_example_and_every_flag_has_a_variable():
         assert "Example:" in command.help
         without = {flag.name for flag in command.params if isinstance(flag, click.Option) and not flag.envvar}
         selects_parked_events = command.name in ("list", "replay", "drop")
-        assert without <= ({"trigger", "since", "until", "all", "to"} if selects_parked_events else set())
+        assert without <= (
+            {"trigger", "since", "until", "all", "to", "backlog"} if selects_parked_events else set()
+        )
     assert run("--version").stdout == f"gateway {__version__}\n"

@@ -112,7 +112,8 @@ def test_a_reply_is_routed_on_and_a_loop_of_them_is_parked(serve, sink, kit):
         "plain": (200, {}, b"thanks"),
         "damaged": (200, {"ce-id": "no type"}, b""),
         "paid": 202,
-        "loop": reply("loop", "order"),
+        "loop": reply("back", "order"),
+        "back": reply("loop", "order"),
     }
     sink.answer = lambda received: answers[received.id]
     triggers = [kit.trigger(name, f"{sink.url}/{name}", **of_type(name)) for name in ("order", "payment")]
@@ -120,10 +121,10 @@ def test_a_reply_is_routed_on_and_a_loop_of_them_is_parked(serve, sink, kit):
     for name in ("order", "plain", "damaged", "loop"):
         kit.post(gateway, name, type="order")
     eventually(lambda: finished(gateway, outcome="parked") == 2 and sink.at("/payment"))
-    assert sorted(sink.ids) == ["damaged"] * 3 + ["loop"] * 3 + ["order", "paid", "plain"]
+    assert sorted(sink.ids) == ["back"] + ["damaged"] * 3 + ["loop"] * 2 + ["order", "paid", "plain"]
     assert (sink.at("/payment")[0].body, sink.received[0].headers["prefer"]) == (b"reply", "reply")
     reasons = {event["id"]: event["reason"] for event in gateway.parked("drop", "--all")}
-    assert ("3 hops" in reasons["loop"], "no valid CloudEvent" in reasons["damaged"]) == (True, True)
+    assert ("3 hops" in reasons["back"], "no valid CloudEvent" in reasons["damaged"]) == (True, True)
     assert gateway.parked() == []
 
 
