@@ -98,7 +98,10 @@ groups:
     annotations:
       summary: "{{ $labels.trigger }} has parked events. `gateway parked list` says why."
   - alert: GatewayEventsLost
-    expr: increase(gateway_lost_events_total{RELEASE}[15m]) > 0
+    # A loss that a pod finds at its start is in the series' first sample, where `increase` sees none.
+    expr: >-
+      increase(gateway_lost_events_total{RELEASE}[15m]) > 0
+      or (gateway_lost_events_total{RELEASE} > 0 unless gateway_lost_events_total{RELEASE} offset 15m)
     labels: {severity: critical}
     annotations:
       summary: "Events of {{ $labels.broker }} are gone undelivered. The log of {{ $labels.pod }} says why."

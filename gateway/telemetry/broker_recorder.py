@@ -27,7 +27,7 @@ class BrokerRecorder:
         self._metrics = telemetry.metrics
         self._throttle = telemetry.throttle
         self._triggers: dict[str, TriggerRecorder] = {}
-        self._lost = self._metrics.lost_events.labels(label)
+        self._metrics.lost_events.labels(label)
 
     def trigger(self, name: str) -> TriggerRecorder:
         if name not in self._triggers:
@@ -55,7 +55,7 @@ class BrokerRecorder:
         if label != self.label:
             self._metrics.forget(broker=self.label)
             self.label, self._triggers, self.removed, self.backed_up = label, {}, {}, []
-            self._lost = self._metrics.lost_events.labels(label)
+            self._metrics.lost_events.labels(label)
 
     def _log_removed(self, states: Mapping[str, TriggerState]) -> None:
         """Log each removed trigger, and again if its counts grow: a first measurement can miss events."""
@@ -122,6 +122,6 @@ class BrokerRecorder:
     def lost(self, events: int | None, cause: str) -> None:
         """Record lost events. Pass None if their number is unknown, which counts as one."""
         if events != 0:
-            self._lost.inc(events or 1)
+            self._metrics.count_lost(self.label, events or 1)
             if self._throttle.allows((self.label, "lost")):
                 log.error("events lost", broker=self.label, events=events, cause=cause)

@@ -27,6 +27,9 @@ def new_registry() -> CollectorRegistry:
     return registry
 
 
+_MOST_BROKERS_WITH_LOSSES = 1000
+
+
 class Metrics:
     def __init__(self) -> None:
         self.registry = registry = new_registry()
@@ -145,12 +148,21 @@ class Metrics:
         self.lost_events = Counter(
             "gateway_lost_events_total", "Events known to be lost or dropped.", ["broker"], registry=registry
         )
+        self._brokers_with_losses: list[str] = []
         self.scheduled_events = Counter(
             "gateway_scheduled_events_total", "Scheduled events.", ["schedule", "result"], registry=registry
         )
 
+    def count_lost(self, broker: str, events: int) -> None:
+        self.lost_events.labels(broker).inc(events)
+        if broker not in self._brokers_with_losses:
+            self._brokers_with_losses.append(broker)
+        if len(self._brokers_with_losses) > _MOST_BROKERS_WITH_LOSSES:
+            self.lost_events.remove(self._brokers_with_losses.pop(0))
+
     def forget(self, **labels: str) -> None:
-        """Remove every series that has these labels."""
+        """Remove every series that has these labels. A count of lost events stays, so that it is scraped."""
+        kept = self.lost_events if labels.get("broker") in self._brokers_with_losses else None
         for metric in vars(self).values():
-            if labels.keys() <= set(getattr(metric, "_labelnames", ())):
+            if metric is not kept and labels.keys() <= set(getattr(metric, "_labelnames", ())):
                 metric.remove_by_labels(labels)

@@ -245,6 +245,8 @@ def test_one_alert_names_a_namespace_that_the_controllers_cannot_read(everything
             "0x12 1x3",
             [13],
         ),
+        # A loss that a pod finds at its start is in its first sample.
+        ("GatewayEventsLost", "gateway_lost_events_total", "_x13 5x2", [13]),
         ("GatewayEventsNearRetention", "gateway_trigger_near_retention", "0x12 1x3", [13]),
         ("GatewaySpansLost", 'gateway_spans_total result="failed"', "0x3 1+1x12", [14]),
         ("GatewayAccessLogIncomplete", "gateway_access_log_dropped_lines_total", "0x12 5x3", [13]),
