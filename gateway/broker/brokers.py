@@ -255,9 +255,7 @@ class Brokers:
                     self._give_up(label, "it has not answered for ten minutes")
                 elif _is_empty(broker) or (usage and usage.has_other_users):
                     _end(self.former.pop(label))
-                else:
-                    continue
-                self._unneeded.add(broker)
+                    self._unneeded.add(broker)
             self._close_the_surplus(_MOST_FORMER_STORES_IN_MEMORY, lambda broker: not broker.is_durable)
             self._close_the_surplus(_MOST_FORMER_STORES, lambda _: True)
             self._open_former_stores(tasks)

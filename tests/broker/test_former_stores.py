@@ -13,13 +13,19 @@ from gateway.broker.stores.sqlite.store_class import SqliteConfig
 from gateway.broker.stores.store_class import StoreEnvironment
 from gateway.plan.model import BrokerPlan, TriggerPlan
 from gateway.telemetry.outputs import Telemetry
+from tests.rigs.programs import free_port
 from tests.support.in_process import event, until
 
 pytestmark = pytest.mark.parametrize("rig", ["Embedded"], indirect=True)
 
 
 @pytest.fixture
-def process(rig, tmp_path, monkeypatch):
+def telemetry():
+    return Telemetry()
+
+
+@pytest.fixture
+def process(rig, tmp_path, monkeypatch, telemetry):
     """Runs the brokers of one process, and yields them with a function that applies plans."""
     monkeypatch.setattr(brokers_module, "_FORMER_STORE_CHECK_SECONDS", 0.01)
 
@@ -31,7 +37,7 @@ def process(rig, tmp_path, monkeypatch):
             denied_networks=(),
             bytes_for_each_trigger=lambda: 1,
         )
-        brokers = Brokers(environment, rig.services, Telemetry())
+        brokers = Brokers(environment, rig.services, telemetry)
         async with asyncio.TaskGroup() as tasks:
             yield brokers, lambda *plans: brokers.apply(plans, lambda _: None, tasks)
             await brokers.drain(0)
@@ -55,6 +61,28 @@ async def test_a_team_that_deletes_many_memory_brokers_ends_only_its_own_former_
         apply()
         await until(lambda: len(brokers.former) == 8)
         assert "broker/quiet/b (former Memory)" in brokers.former
+
+
+async def test_the_count_of_lost_events_outlasts_the_store_that_lost_them(process, telemetry):
+    async with process() as (brokers, apply):
+        apply(paused("a/b", in_memory=True))
+        await fill(brokers)
+        apply()
+    samples = [each for family in telemetry.metrics.registry.collect() for each in family.samples]
+    assert [each.value for each in samples if each.name == "gateway_lost_events_total"] == [1]
+
+
+async def test_a_former_store_that_was_down_for_long_is_found_again(process, monkeypatch):
+    monkeypatch.setattr(brokers_module, "_FORMER_STORE_DOWN_SECONDS", 0.1)
+    nobody = (("127.0.0.1", free_port()),)
+    old, new = (BrokerPlan(f"broker/a/{name}", RedisConfig(nobody, name)) for name in ("old", "new"))
+    async with process() as (brokers, apply):
+        apply(old, new)
+        apply(new)
+        await until(lambda: not brokers.former)
+    async with process() as (brokers, apply):
+        apply(new)
+        assert list(brokers.former) == ["broker/a/old (former Redis)"]
 
 
 async def test_a_former_store_beyond_the_limit_is_opened_when_another_is_empty(process, monkeypatch):
