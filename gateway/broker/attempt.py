@@ -49,13 +49,15 @@ class FailedAttempt:
 class Sender:
     """Sends events as one trigger's `delivery` asks."""
 
-    def __init__(self, trigger: TriggerPlan, services: BrokerServices, recorder: TriggerRecorder) -> None:
+    def __init__(
+        self, trigger: TriggerPlan, broker: str, services: BrokerServices, recorder: TriggerRecorder
+    ) -> None:
         self.was_taken = False
         """Whether the last sink that was tried took its event, whatever became of the reply."""
         delivery = trigger.delivery
         self._encode = _ENCODERS[delivery.format] if delivery.format else None
         self._timeout = delivery.timeout
-        self._replies_return = bool(trigger.reply and trigger.reply.broker == recorder.broker)
+        self._replies_return = bool(trigger.reply and trigger.reply.broker == broker)
         self._limits = services.limits
         self._reply_memory = Account(services.memory.replies)
         self._recorder = recorder

@@ -85,7 +85,7 @@ class Broker:
             has_all = all(sink or not each for sink, each in zip(sinks, endpoints, strict=True))
             is_paused = not (trigger.ready and has_all)
             return BoundTrigger(
-                trigger.without_secrets(), is_paused, subscriber, reply, dead_letter, plan.max_hops
+                trigger.without_secrets(), plan.name, is_paused, subscriber, reply, dead_letter, plan.max_hops
             )
 
         self.monitor.retired_at = None

@@ -35,6 +35,7 @@ class BoundTrigger:
     """A trigger's plan with its sinks. Its runner lasts for as long as this stays equal."""
 
     plan: TriggerPlan
+    broker: str
     is_paused: bool
     subscriber: Sink | None
     reply: Sink | None
@@ -71,7 +72,7 @@ class TriggerDelivery:
 
     def __init__(self, trigger: BoundTrigger, services: BrokerServices, recorder: TriggerRecorder) -> None:
         self.pace = Pace(tells_types_apart=not trigger.plan.keeps_order)
-        self.sender = Sender(trigger.plan, services, recorder)
+        self.sender = Sender(trigger.plan, trigger.broker, services, recorder)
         self._trigger = trigger
         self._delivery = trigger.plan.delivery
         self._recorder = recorder

@@ -139,9 +139,9 @@ class ParkedEvents:
                 handled[entry] = _describe(after, parked)
                 if action == "replay":
                     target = self._trigger_for(broker, parked, query.get("to"))
-                    # Only an event that was parked by this very trigger has been through its filter.
                     name = parked.trigger if isinstance(target, str) else target.plan.name
                     recorder = broker.monitor.recorder.trigger(name)
+                    # Only an event that was parked by this very trigger has been through its filter.
                     kept = await self._replay(
                         parked, target, recorder, must_match=bool(prefix) or "to" in query
                     )
@@ -189,7 +189,7 @@ class ParkedEvents:
             return _NotReplayed(str(error))
         if must_match and not compile_all(trigger.plan.filters)(message.event):
             return _NotReplayed(f"the filter of {trigger.plan.name} does not match it", is_unmatched=True)
-        sender = Sender(trigger.plan, self._services, recorder)
+        sender = Sender(trigger.plan, trigger.broker, self._services, recorder)
         if trigger.plan.max_rate:
             await asyncio.sleep(min(1 / trigger.plan.max_rate, _LONGEST_PAUSE_SECONDS))
         failed = await sender.attempt(trigger.subscriber, trigger.reply, message, hops=1)

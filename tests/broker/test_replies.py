@@ -3,7 +3,7 @@
 import pytest
 
 from tests.rigs.manifests import broker, resource, trigger
-from tests.support.brokers import reply
+from tests.support.brokers import NO_ADDRESS, reply
 from tests.support.channels import subscription
 from tests.support.waiting import eventually
 from tests.support.wire import BATCH, BINARY, STRUCTURED, envelope
@@ -85,3 +85,15 @@ def test_in_a_channel_the_same_attributes_with_other_data_go_on_to_the_reply_sin
     gateway = serve([channel, step])
     assert gateway.post_inside("/default/c", BINARY, b"data").status == 202
     assert eventually(lambda: sink.at("/next"))[0].body == b"more"
+
+
+def test_an_echo_of_an_event_that_is_replayed_from_another_broker_is_no_reply(serve, sink):
+    sink.answer = lambda received: (200, echoed(received), b"OK")
+    gateway = serve([*broker("a"), trigger("old", "a", NO_ADDRESS)])
+    assert gateway.post_inside("/default/a", BINARY, b"data").status == 202
+    gateway.reload([*broker("b"), trigger("new", "b", sink.url, ordered=True)])
+    eventually(gateway.parked_events)
+    assert len(gateway.parked("replay", "--trigger", "old", "--to", "new")) == 1
+    assert gateway.post_inside(PATH, BINARY | {"ce-id": "last"}, b"last").status == 202
+    eventually(lambda: "last" in sink.ids)
+    assert [each.body for each in sink.received] == [b"data", b"last"]
