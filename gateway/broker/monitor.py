@@ -10,13 +10,12 @@ from gateway.broker.measuring_loop import MeasuringLoop
 from gateway.broker.services import BrokerServices
 from gateway.broker.stores.errors import StoreError, StoreFull, StoreUnavailable
 from gateway.broker.stores.store import Store
-from gateway.broker.stores.usage import Amount, Backlog, Usage
+from gateway.broker.stores.usage import KEEP_REMOVED_SECONDS, Amount, Backlog, Usage
 from gateway.budget import Claim
 from gateway.plan.model import BrokerPlan
 from gateway.telemetry.broker_recorder import BrokerRecorder
 from gateway.telemetry.trigger_recorder import TriggerState
 
-_KEEP_REMOVED_SECONDS = 7 * 24 * 3600
 _REPORT_SECONDS = 0.5
 # With no further event to try, nothing else would tell that the store takes writes again.
 _REFUSED_WRITE_COUNTS_SECONDS = 60
@@ -181,7 +180,7 @@ class Monitor:
     async def _drop_expired_backlogs(self, usage: Usage) -> None:
         now = self._services.clock.steady()
         for group, removed in usage.removed.items():
-            if now - removed.removed_at > _KEEP_REMOVED_SECONDS and await self._store.drop_backlog(group):
+            if now - removed.removed_at > KEEP_REMOVED_SECONDS and await self._store.drop_backlog(group):
                 name = self.full_name(removed.trigger)
                 cause = f"the backlog of the removed trigger {name} was dropped: seven days have passed"
                 self.recorder.lost(removed.backlog.events, cause)

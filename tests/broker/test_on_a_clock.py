@@ -148,6 +148,31 @@ async def test_a_removed_triggers_backlog_is_kept_for_seven_days(rig):
 
 
 @DURABLE
+@pytest.mark.parametrize("days_wrong", [(-8, 0), (0, 8)], ids=["behind at the removal", "ahead at a restart"])
+async def test_a_clock_that_was_wrong_at_a_start_drops_no_backlog(rig, days_wrong):
+    async def restart(days):
+        await rig.stop()
+        rig.clock.boot(ahead=days * 24 * HOUR)
+        rig.start()
+        await rig.usage()
+        rig.clock.step = -days * 24 * HOUR
+
+    await restart(days_wrong[0])
+    rig.configure(rig.trigger("gone", ready=False))
+    await rig.send("e")
+    await until(lambda: _has_read_all(rig))
+    rig.configure()
+    for _ in range(4):
+        await rig.usage()
+        await rig.advance(3)
+    await restart(days_wrong[1])
+    for _ in range(4):
+        await rig.advance(HOUR)
+        await rig.usage()
+    assert (len(await rig.listed("stranded")), rig.losses) == (1, [])
+
+
+@DURABLE
 async def test_a_dead_letter_that_is_retried_after_a_restart_keeps_its_status(rig):
     letters = []
     rig.answer = lambda url, headers, _body: letters.append(headers) or 503 if url == "dead" else 418

@@ -50,7 +50,7 @@ class ManualClock:
     def __init__(self):
         self.elapsed = 0.0
         self.step = 0.0
-        self._started = time.time()
+        self._started = self._true_start = time.time()
         self._timers = set()
 
     def steady(self):
@@ -68,6 +68,10 @@ class ManualClock:
         for timer in [each for each in self._timers if each.due <= self.elapsed + 1e-6]:
             timer.cancel()
             timer.callback()
+
+    def boot(self, *, ahead):
+        """Begin steady time anew, as a process does that starts while the wall clock is this wrong."""
+        self._started, self.step = self._true_start + ahead, 0.0
 
     def for_the_broker(self):
         return Clock(self.steady, self.wall, self.call_later)

@@ -4,6 +4,9 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+KEEP_REMOVED_SECONDS = 7 * 24 * 3600
+"""How long a removed trigger's backlog is kept."""
+
 
 @dataclass(frozen=True, slots=True)
 class Amount:

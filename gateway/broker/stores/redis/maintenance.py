@@ -130,7 +130,9 @@ class Maintenance:
 
         self.stranded.removed = {
             group.name: RemovedTrigger(
-                group.name.removeprefix(self._prefix), group.removed_at or now, backlogs[group.name]
+                group.name.removeprefix(self._prefix),
+                self._removals.since(group.name, now),
+                backlogs[group.name],
             )
             for group in removed
         }

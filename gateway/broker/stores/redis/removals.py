@@ -4,19 +4,24 @@
 2. The group leaves the reader: at once if this instance ran the trigger, and else when the mark has stayed.
    The entries that it had not been served at the removal are made pending, so those are its whole backlog.
 3. When the stream is crowded, the group is moved to the end, so that it keeps no later entry from trimming.
-4. After an hour or more, the broker may drop the group. A replica that still had the trigger is gone by then,
-   or has taken the mark off.
+4. After seven days, the broker drops the group. A replica that still had the trigger is gone by then, or has
+   taken the mark off.
+
+The mark has wall time, since other processes read it. Each turns it into its own steady time on first sight.
 """
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from time import monotonic
 
+from gateway.broker.stores.clock import Clock
 from gateway.broker.stores.redis.client import translated
-from gateway.broker.stores.redis.entries import EntryId, id_at, id_text, parse_id
+from gateway.broker.stores.redis.entries import EntryId, id_at, id_text, parse_id, time_of
 from gateway.broker.stores.redis.groups import Group, Survey, mark_removed
 from gateway.broker.stores.redis.membership import Membership
 from gateway.broker.stores.redis.stream import Stream
+from gateway.broker.stores.usage import KEEP_REMOVED_SECONDS
 
 # A replica that still has the trigger takes the mark off within this time.
 SETTLING_SECONDS = 5
@@ -31,12 +36,16 @@ _CONSUMER = b"stranded"
 class _Removal:
     backlog_end: EntryId | None = None
     was_marked: bool = False
+    mark: float | None = None
+    since: float = math.inf
+    """The mark in steady time."""
     is_collected: bool = False
     is_displaced: bool = False
 
 
 class Removals:
-    def __init__(self, stream: Stream, membership: Membership) -> None:
+    def __init__(self, stream: Stream, membership: Membership, clock: Clock) -> None:
+        self._clock = clock
         self._membership = membership
         self._stream = stream
         self._by_group: dict[str, _Removal] = {}
@@ -62,29 +71,39 @@ class Removals:
                 has_other_users = True
                 removal = None
             removals[group.name] = self._by_group[group.name] = removal or _Removal()
+        # Redis's own clock has surely reached its last entry, whatever ours says.
+        mark = max(self._clock.wall(), time_of(survey.last_id))
         for group in groups:
             removal = removals.get(group.name)
-            await mark_removed(self._stream.redis, self._stream.key, group, now if removal else None)
+            await mark_removed(self._stream.redis, self._stream.key, group, mark if removal else None)
             if removal is None:
                 continue
             removal.was_marked = True
+            if group.removed_at is not None and group.removed_at != removal.mark:
+                removal.mark = group.removed_at
+                removal.since = min(removal.since, group.removed_at - self._clock.wall_ahead(), now)
             if group.removed_at is None:
+                removal.since = min(removal.since, now)
                 removal.backlog_end = removal.backlog_end or survey.last_id + 1
             elif group.name in members:
-                if now - group.removed_at >= _LEAVING_SECONDS:
+                if now - removal.since >= _LEAVING_SECONDS:
                     await self._membership.leave([members[group.name]])
-            elif not removal.is_collected and now > group.removed_at + 1:
+            elif not removal.is_collected and now > removal.since + 1:
                 # The mark has whole seconds, so going by it includes the rest of that second.
                 end = removal.backlog_end or id_at(group.removed_at + 1)
                 removal.is_collected = not await self._collect(group, end)
         return has_other_users
+
+    def since(self, group: str, now: float) -> float:
+        """Return the steady time of a group's removal."""
+        return min(self._by_group.get(group, _Removal()).since, now)
 
     async def displace(self, groups: Sequence[Group], last_id: EntryId, now: float) -> list[str]:
         """Do step 3, and return the groups for which that is new."""
         names = []
         for group in groups:
             removal = self._by_group.get(group.name)
-            has_settled = now - (group.removed_at or now) >= SETTLING_SECONDS
+            has_settled = now - self.since(group.name, now) >= SETTLING_SECONDS
             if removal and removal.is_collected and has_settled and group.last_read < last_id:
                 await self._membership.move([group], last_id)
                 names += [] if removal.is_displaced else [group.name]
@@ -94,7 +113,12 @@ class Removals:
     async def drop(self, group: str) -> bool:
         """Do step 4 if it is safe, and return whether the group was dropped."""
         removal = self._by_group.get(group)
-        if not (removal and removal.is_collected):
+        # Steady time began by a wall clock that may have been ahead, and been put right since.
+        if not (
+            removal
+            and removal.is_collected
+            and self._clock.wall() - (removal.mark or 0) > KEEP_REMOVED_SECONDS
+        ):
             return False
         with translated():
             return bool(

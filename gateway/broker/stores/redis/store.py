@@ -99,7 +99,7 @@ class RedisStore:
         self._due_times = DueTimes(stream, session.durability.server_clock)
         self._dead_consumers = DeadConsumers(session, on_loss)
         self._prefix = config.group_of("")
-        self._removals = Removals(stream, self.membership)
+        self._removals = Removals(stream, self.membership, clock)
         self._maintenance = Maintenance(config, stream, self.membership, self.parked, self._removals, clock)
         self.stranded = self._maintenance.stranded
         self._setup = GroupSetup(self.redis, config.stream, notes, on_loss)

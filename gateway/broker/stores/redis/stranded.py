@@ -37,10 +37,11 @@ class RedisStranded:
                 )
             if listed:
                 found = await self._fetch([each["message_id"] for each in listed])
+                removed_at = removed.removed_at + self._clock.wall_ahead()
                 return [
                     (
                         f"{entry_id.decode()}/{group}",
-                        records.Parked(removed.trigger, records.STRANDED_REASON, removed.removed_at, record),
+                        records.Parked(removed.trigger, records.STRANDED_REASON, removed_at, record),
                     )
                     for entry_id, record in found
                 ]
