@@ -79,6 +79,13 @@ affinity:
         labelSelector:
           matchLabels:
             {{- include "gateway.selector" (list . "broker") | nindent 12 }}
+{{- else -}}
+volumeMounts:
+- {name: data, mountPath: /data}
+volumes:
+# For the notes on shared stores, which then outlast a crash of the container.
+- name: data
+  emptyDir: {sizeLimit: 64Mi}
 {{- end -}}
 {{- end -}}
 
