@@ -55,7 +55,7 @@ class Admission:
             # In such a store only a delivery frees room, and this reply is what lets one finish.
             return True
         is_one_stuck = any(
-            usage.backlogs[group].events and not runners[group].delivery.sender.was_taken
+            usage.backlogs[group].events and not runners[group].delivery.sender.last_event_was_taken
             for group in runners.keys() & usage.backlogs.keys() & blockers
         )
         return not is_one_stuck and self._cap.fits(events, size, CAPS_FOR_REPLIES)

@@ -52,7 +52,7 @@ class Sender:
     def __init__(
         self, trigger: TriggerPlan, broker: str, services: BrokerServices, recorder: TriggerRecorder
     ) -> None:
-        self.was_taken = False
+        self.last_event_was_taken = False
         """Whether the last sink that was tried took its event, whatever became of the reply."""
         delivery = trigger.delivery
         self._encode = _ENCODERS[delivery.format] if delivery.format else None
@@ -78,8 +78,8 @@ class Sender:
         room = Claim(self._reply_memory)
         try:
             response = await sink.exchange(headers, body, self._timeout, keep, room)
-            self.was_taken = response.status < 300
-            if not self.was_taken:
+            self.last_event_was_taken = response.status < 300
+            if not self.last_event_was_taken:
                 return _refused(response)
             if response.status != 200 or not (reply_to and _may_hold_a_reply(response)):
                 return None
@@ -88,7 +88,7 @@ class Sender:
             context = message.context | {HOPS_HEADER: str(hops)}
             return await self._pass_on(response, message, reply_to, context, room)
         except NoResponse as error:
-            self.was_taken = False
+            self.last_event_was_taken = False
             return _without_response(error)
         finally:
             room.release()

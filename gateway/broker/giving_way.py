@@ -13,7 +13,7 @@ _WHY = "the store was nearly full, and the trigger has when-full: drop-oldest"
 
 
 class GivingWay:
-    """A trigger's parked events go first, since the trigger has already given up on those."""
+    """Drops what the cap asks of each expendable trigger: its parked events first, and then its backlog."""
 
     def __init__(
         self,

@@ -77,7 +77,7 @@ class Monitor:
             self._why_refused, self._refused_at = str(error), self._services.clock.steady()
 
     def name_triggers_as_in(self, plan: BrokerPlan) -> None:
-        """Go by the broker's present triggers, also in a former store.
+        """Learn from the broker's present triggers what to call those in the store, also in a former one.
 
         A successor has the plain name, so its first predecessor needs another. Otherwise a replay would take
         the one's events for the other's.

@@ -35,8 +35,8 @@ _CATCH_UP_SECONDS = 0.02
 
 
 @dataclass(slots=True)
-class _Trouble:
-    signs: int = 0
+class _OutageSigns:
+    count: int = 0
     is_strong: bool = False
     newest: int = FIRST_POSITION
     """The position of the kind's newest waiting event."""
@@ -46,8 +46,8 @@ class Pace:
     """Decides which kinds of event are held back, and when and where the next probe is."""
 
     def __init__(self, *, tells_types_apart: bool) -> None:
-        self.held: dict[Kind, _Trouble] = {}
-        self._troubles: dict[Kind, _Trouble] = {}
+        self.held: dict[Kind, _OutageSigns] = {}
+        self._signs: dict[Kind, _OutageSigns] = {}
         self._most_kinds = _MOST_KINDS if tells_types_apart else 0
         self._responded_at = -math.inf
         self._pause = 0.0
@@ -57,8 +57,8 @@ class Pace:
     def kind_of(self, event_type: str, progress: Progress) -> Kind:
         kind = event_type, progress != UNTRIED
         others = _OTHER_TYPES, kind[1]
-        has_a_place = len(self._troubles) < self._most_kinds and others not in self._troubles
-        return kind if has_a_place or kind in self._troubles else others
+        has_a_place = len(self._signs) < self._most_kinds and others not in self._signs
+        return kind if has_a_place or kind in self._signs else others
 
     def holds(self, event_type: str, progress: Progress) -> bool:
         return bool(self.held) and self.kind_of(event_type, progress) in self.held
@@ -66,39 +66,39 @@ class Pace:
     def responded(self, event_type: str, progress: Progress, now: float) -> None:
         """Note a response that is no sign of an outage. If it was to a probe, nothing is held any more."""
         self._responded_at = now
-        if not self._troubles:
+        if not self._signs:
             return
         if (kind := self.kind_of(event_type, progress)) in self.held:
             self.forget()
-        self._troubles.pop(kind, None)
+        self._signs.pop(kind, None)
         # The type works, so its retries fail for reasons of their own. Only those that hang stay held.
         retries = kind[0], True
-        if retries in self._troubles and not self._troubles[retries].is_strong:
-            del self._troubles[retries]
+        if retries in self._signs and not self._signs[retries].is_strong:
+            del self._signs[retries]
             self.held.pop(retries, None)
 
     def forget(self) -> None:
-        self.held, self._troubles = {}, {}
+        self.held, self._signs = {}, {}
 
     def failed(self, kind: Kind, now: float, retry_after: float, *, is_strong: bool, pauses: bool) -> None:
         """Note a sign of an outage. Without `pauses`, one probe may follow another at once."""
-        trouble = self._troubles.setdefault(kind, _Trouble())
-        trouble.signs += _STRONG_SIGN if is_strong else 1
-        trouble.is_strong = is_strong
+        signs = self._signs.setdefault(kind, _OutageSigns())
+        signs.count += _STRONG_SIGN if is_strong else 1
+        signs.is_strong = is_strong
         self._retry_after_ends = now + retry_after
         if not (pauses and self.held and self._pause):
             self._pause = _FIRST_PAUSE_SECONDS if pauses else 0
             self._probe_at = now + self._pause
-        if trouble.signs >= _SIGNS_OF_AN_OUTAGE:
-            self.held[kind] = trouble
+        if signs.count >= _SIGNS_OF_AN_OUTAGE:
+            self.held[kind] = signs
 
     def seems_down(self, now: float, first_failed_at: float) -> bool:
         """Whether the subscriber has not responded lately, or not since an event first failed."""
         return self._responded_at <= max(first_failed_at, now - _RECENT_SECONDS)
 
     def waits(self, kind: Kind, position: int) -> None:
-        if trouble := self._troubles.get(kind):
-            trouble.newest = max(trouble.newest, position)
+        if signs := self._signs.get(kind):
+            signs.newest = max(signs.newest, position)
 
     def seconds_until_probe(self, now: float, *, is_new: bool = False) -> float:
         """Return how long a waiting event, or one that has just arrived, would have to wait to be a probe."""
@@ -110,9 +110,7 @@ class Pace:
 
         That and each kind's newest event take turns, so that no run of bad events hides a return for long.
         """
-        return [*(trouble.newest for trouble in self.held.values()), None][
-            self._probes % (len(self.held) + 1)
-        ]
+        return [*(signs.newest for signs in self.held.values()), None][self._probes % (len(self.held) + 1)]
 
     def probed(self, now: float, *, is_new: bool = False) -> None:
         if is_new:
@@ -124,7 +122,7 @@ class Pace:
 
 
 class Sifting:
-    """Times the search for waiting events that are not held back, among those that are."""
+    """Decides when to look through the waiting events for due ones whose kind is not held back."""
 
     def __init__(self) -> None:
         # Whole seconds, so that there are few of them however many events wait.

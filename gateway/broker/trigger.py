@@ -137,7 +137,7 @@ class TriggerRunner:
             self._is_open = not self._stopping.is_set()
             self._is_delivering = self._is_open and not self.trigger.is_paused
             self._sifting.expect(self._clock.steady())
-            self._expect_unknown_events(after=_SECONDS_BETWEEN_BLIND_SIFTINGS)
+            self._schedule_a_blind_sifting(after=_SECONDS_BETWEEN_BLIND_SIFTINGS)
             refilling = self._workers.owner.create_task(self._refill())
             await self._stopping.wait()
             refilling.cancel()
@@ -329,7 +329,7 @@ class TriggerRunner:
                 self._may_refill.set()
         self._due(due_at)
 
-    def _expect_unknown_events(self, after: float = 0) -> None:
+    def _schedule_a_blind_sifting(self, after: float = 0) -> None:
         """Sift for events that another process left waiting, but so seldom that an outage stays cheap."""
         period = _SECONDS_BETWEEN_BLIND_SIFTINGS
         self._sifting.expect(math.ceil((self._clock.steady() + after) / period) * period)
@@ -345,7 +345,7 @@ class TriggerRunner:
         if self._lanes:
             self._lanes.rescan_from(position, self._clock.steady())
         else:
-            self._expect_unknown_events()
+            self._schedule_a_blind_sifting()
         self._due(self._clock.steady())
 
     def _seconds_until_refill(self) -> float:

@@ -8,6 +8,8 @@ from gateway import __version__
 from gateway.telemetry import logs
 from gateway.telemetry.plain_metrics import PlainCounter, PlainHistogram, ReadAtScrape
 
+_MOST_BROKERS_WITH_LOSSES = 1000
+
 
 def new_registry() -> CollectorRegistry:
     prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
@@ -25,9 +27,6 @@ def new_registry() -> CollectorRegistry:
     )
     dropped.read = lambda: [((), logs.dropped_lines.value)]
     return registry
-
-
-_MOST_BROKERS_WITH_LOSSES = 1000
 
 
 class Metrics:

@@ -44,7 +44,7 @@ class Moment(NamedTuple):
     """What was known before a command was sent. Its reply may be overtaken by others."""
 
     server: str
-    fresh_starts: int
+    resets: int
     acknowledged: int
 
 
@@ -61,13 +61,13 @@ class RollbackWatch:
         self._mark = mark
         self._on_rollback = on_rollback
         self._server: str | None = None
-        self._fresh_starts = 0
+        self._resets = 0
         self._acknowledged = 0
         self._seen = 0
         self._under_way = 0
 
     def now(self) -> Moment:
-        return Moment(self._durability.server, self._fresh_starts, self._acknowledged)
+        return Moment(self._durability.server, self._resets, self._acknowledged)
 
     async def add(self, commands: Sequence[tuple[Any, ...]]) -> list[Any]:
         """Run these XADDs as `Durability.write` does."""
@@ -107,7 +107,7 @@ class RollbackWatch:
             how = "has gone back to an earlier state" if end else "is gone"
             self._mark.check({WHOLE_LOG: end}, f"the stream {self._stream.key} in Redis {how}")
             self._acknowledged = end
-            self._fresh_starts += 1
+            self._resets += 1
         # It counts as acknowledged only with the next write, since the replicas may not have it all yet.
         self._seen = end - self._under_way if end >= _FIRST_COUNT else 0
         self._server = before.server
@@ -120,4 +120,4 @@ class RollbackWatch:
         await self._mark.measured(unfinished + self.added - added_before)
 
     def _still_holds(self, moment: Moment) -> bool:
-        return (moment.server, moment.fresh_starts) == (self._durability.server, self._fresh_starts)
+        return (moment.server, moment.resets) == (self._durability.server, self._resets)

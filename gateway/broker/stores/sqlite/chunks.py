@@ -12,7 +12,7 @@ import msgspec
 
 from gateway.broker.stores import records
 from gateway.broker.stores.batcher import in_parts
-from gateway.broker.stores.sqlite.timeline import NO_OFFSETS, Offsets
+from gateway.broker.stores.sqlite.timeline import NO_OFFSETS, TimeShifts
 from gateway.broker.stores.store import Entry, NextEntryTooLarge
 from gateway.broker.stores.usage import Amount
 
@@ -38,7 +38,7 @@ class Chunk(NamedTuple):
 
 
 class Chunks:
-    def __init__(self, db: sqlite3.Connection, offsets: Offsets = NO_OFFSETS) -> None:
+    def __init__(self, db: sqlite3.Connection, offsets: TimeShifts = NO_OFFSETS) -> None:
         self._db = db
         self._offset = offsets.moments
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 _LONGEST_COUNTED_STOP_SECONDS = 3600
 
 
-class Offsets(NamedTuple):
+class TimeShifts(NamedTuple):
     """The seconds that are added to a steady time to store it."""
 
     moments: float = 0
@@ -23,10 +23,10 @@ class Offsets(NamedTuple):
     """For the times of an event's first failure and of a trigger's removal."""
 
 
-NO_OFFSETS = Offsets()
+NO_OFFSETS = TimeShifts()
 
 
-def resume(db: sqlite3.Connection, now: float) -> Offsets:
+def resume(db: sqlite3.Connection, now: float) -> TimeShifts:
     """Choose and store the offsets for this opening. Call this in a transaction."""
     db.execute("CREATE TABLE IF NOT EXISTS timeline (seen_at REAL, moments REAL, ages REAL)")
     # A file of an earlier version has only its last event to go by.
@@ -36,7 +36,9 @@ def resume(db: sqlite3.Connection, now: float) -> Offsets:
         or (now, 0, 0)
     )
     stop = now - (seen_at or now)
-    offsets = Offsets(moments + max(-stop, 0), ages + min(max(stop, 0), _LONGEST_COUNTED_STOP_SECONDS) - stop)
+    offsets = TimeShifts(
+        moments + max(-stop, 0), ages + min(max(stop, 0), _LONGEST_COUNTED_STOP_SECONDS) - stop
+    )
     db.execute("DELETE FROM timeline")
     db.execute("INSERT INTO timeline VALUES (?, ?, ?)", (now, *offsets))
     return offsets

@@ -8,12 +8,12 @@ import sqlite3
 from collections.abc import Mapping
 
 from gateway.broker.stores.sqlite.chunks import Chunks
-from gateway.broker.stores.sqlite.timeline import NO_OFFSETS, Offsets
+from gateway.broker.stores.sqlite.timeline import NO_OFFSETS, TimeShifts
 from gateway.broker.stores.sqlite.waiting import Waiting
 
 
 class Triggers:
-    def __init__(self, db: sqlite3.Connection, offsets: Offsets = NO_OFFSETS) -> None:
+    def __init__(self, db: sqlite3.Connection, offsets: TimeShifts = NO_OFFSETS) -> None:
         self._db = db
         self._chunks = Chunks(db, offsets)
         self._waiting = Waiting(db, offsets)

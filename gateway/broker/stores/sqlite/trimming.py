@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import islice
 
 from gateway.broker.stores.sqlite.chunks import Chunk, Chunks
-from gateway.broker.stores.sqlite.timeline import Offsets
+from gateway.broker.stores.sqlite.timeline import TimeShifts
 from gateway.broker.stores.sqlite.waiting import Waiting
 from gateway.broker.stores.usage import Amount
 
@@ -18,7 +18,7 @@ _KEPT_WHOLE_SHARE = 0.75
 class Trimmer:
     """Sweeps the log once, from old to new. After that, a row is looked at only when an event in it ends."""
 
-    def __init__(self, db: sqlite3.Connection, offsets: Offsets) -> None:
+    def __init__(self, db: sqlite3.Connection, offsets: TimeShifts) -> None:
         self._db = db
         self._chunks = Chunks(db, offsets)
         self._waiting = Waiting(db, offsets)

@@ -7,7 +7,7 @@ import msgspec
 
 from gateway.broker.stores.progress import UNTRIED, Progress
 from gateway.broker.stores.saved_queue import Row
-from gateway.broker.stores.sqlite.timeline import NO_OFFSETS, Offsets
+from gateway.broker.stores.sqlite.timeline import NO_OFFSETS, TimeShifts
 from gateway.broker.stores.store import Entry
 
 _decode_progress = msgspec.json.Decoder(Progress).decode
@@ -16,7 +16,7 @@ _decode_progress = msgspec.json.Decoder(Progress).decode
 class Waiting:
     """Reads and writes the table. Rows travel as one JSON value, as each call has to reacquire the GIL."""
 
-    def __init__(self, db: sqlite3.Connection, offsets: Offsets = NO_OFFSETS) -> None:
+    def __init__(self, db: sqlite3.Connection, offsets: TimeShifts = NO_OFFSETS) -> None:
         self._db = db
         self._offsets = offsets
 
