@@ -14,6 +14,7 @@ from gateway.replacing import replace_file
 class _Saved(msgspec.Struct):
     ends: dict[int, int] = {}
     unfinished: int = 0
+    store_id: str | None = None
 
 
 class HighWaterMark:
@@ -38,6 +39,11 @@ class HighWaterMark:
     @property
     def ends(self) -> Mapping[int, int]:
         return self._mark.ends
+
+    def is_of_another(self, store_id: str) -> bool:
+        """Whether the mark was made in a store with another id. From now on it goes with this one."""
+        before, self._mark.store_id = self._mark.store_id, store_id
+        return before not in (None, store_id)
 
     def acknowledged(self, partition: int, end: int, events: int) -> None:
         """Note that the store has confirmed this many events, after which the partition ends at `end`."""

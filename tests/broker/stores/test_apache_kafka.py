@@ -17,6 +17,7 @@ from confluent_kafka.admin import (
     AlterConfigOpType,
     ConfigEntry,
     ConfigResource,
+    NewTopic,
 )
 
 from tests.rigs.manifests import resource
@@ -163,6 +164,36 @@ def test_a_paused_trigger_gets_a_new_topics_events_after_a_restart(serve, sink, 
     gateway.terminate()
     serve([*kit.broker(), kit.trigger("t", sink.url)])
     eventually(lambda: "new" in sink.ids)
+
+
+def test_a_topic_that_is_replaced_and_filled_while_the_gateway_is_down_is_a_loss(serve, kit, admin):
+    resources = [*kit.broker({"default.topic.partitions": "1"}), kit.trigger("t", NO_ADDRESS)]
+    gateway = serve(resources)
+    assert kit.post_batch(gateway, range(3)) == 202
+    eventually(lambda: kit.held(gateway, "t") == (3, 0))
+    gateway.terminate()
+    result_of(admin.delete_topics([kit.topic]))
+    result_of(admin.create_topics([NewTopic(kit.topic, 1)]))
+    producer = Producer(SERVERS)
+    for _ in range(5):
+        producer.produce(kit.topic, b"another producer's")
+    assert producer.flush(30) == 0
+    gateway = serve(resources)
+    eventually(lambda: kit.held(gateway, "t") == (5, 0))
+    assert gateway.metric("gateway_lost_events_total") == 3
+
+
+def test_the_first_events_of_a_replaced_topic_are_not_counted_with_its_loss(serve, kit, admin):
+    gateway = serve([*kit.broker({"default.topic.partitions": "1"}), kit.trigger("t", NO_ADDRESS)])
+    assert kit.post_batch(gateway, range(10)) == 202
+    eventually(lambda: kit.held(gateway, "t") == (10, 0))
+    # The producer then meets the new topic before a measurement does, as a rule.
+    result_of(admin.delete_topics([kit.topic]))
+    admin.create_topics([NewTopic(kit.topic, 1)])[kit.topic].exception(30)
+    for _ in range(3):
+        eventually(lambda: kit.post(gateway, "new") == 202)
+    eventually(lambda: kit.held(gateway, "t") == (3, 0))
+    assert gateway.metric("gateway_lost_events_total") == 10
 
 
 def test_a_group_that_is_deleted_while_the_gateway_is_down_keeps_its_backlog(serve, sink, kit, admin):

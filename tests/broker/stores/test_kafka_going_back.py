@@ -6,6 +6,7 @@ import contextlib
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
+from gateway.broker.stores.kafka.admin import KafkaAdmin
 from gateway.broker.stores.kafka.config import KafkaConfig
 from gateway.broker.stores.kafka.store import KafkaStore
 from gateway.broker.stores.start_notes import StartNotes
@@ -21,6 +22,7 @@ class Case:
 
     def __init__(self, front, spare, folder):
         self.losses, self.seen = [], []
+        self.topic_id = "first"
         self._front, self._spare, self._folder = front, spare, folder
 
     @contextlib.asynccontextmanager
@@ -63,14 +65,25 @@ class Case:
         assert producer.flush(30) == 0
         self._front.leader = self._spare
 
+    def replace_the_topic(self, records):
+        self.go_back_to(records)
+        self.topic_id = "second"
+
     @property
     def counts(self):
         return [events for events, _ in self.losses if events != 0]
 
 
 @pytest.fixture
-def case(kafka_front, started, tmp_path):
-    return Case(kafka_front, started(contextlib.closing(MockKafka())), tmp_path)
+def case(kafka_front, started, tmp_path, monkeypatch):
+    made = Case(kafka_front, started(contextlib.closing(MockKafka())), tmp_path)
+
+    async def id_of_the_topic(*_):
+        return made.topic_id
+
+    # The stand-in's version of the protocol has no ids.
+    monkeypatch.setattr(KafkaAdmin, "id_of", id_of_the_topic)
+    return made
 
 
 async def test_a_measurement_counts_the_events_that_are_gone_once(case):
@@ -102,6 +115,27 @@ async def test_a_loss_while_the_gateway_is_stopped_is_counted_at_its_start(case)
     case.go_back_to(0)
     async with case.running(ready=False):
         await case.store.maintain()
+    assert case.counts == [10]
+
+
+async def test_events_that_reach_a_replaced_topic_before_a_measurement_are_no_loss(case):
+    async with case.running(ready=False):
+        await case.send("old", 10)
+        await case.store.maintain()
+        case.replace_the_topic(records=0)
+        for _ in range(2):
+            await case.send("new", 2)
+        assert (await case.store.maintain()).backlogs["g"].events == 4
+    assert case.counts == [10]
+
+
+async def test_a_topic_that_is_replaced_and_filled_while_the_gateway_is_stopped_is_counted_once(case):
+    async with case.running(ready=False):
+        await case.send("old", 10)
+    case.replace_the_topic(records=20)
+    for _ in range(2):
+        async with case.running(ready=False):
+            await case.store.maintain()
     assert case.counts == [10]
 
 

@@ -36,6 +36,8 @@ class Acknowledged:
         self._mark = HighWaterMark(path, on_loss)
         self._on_gone_back = on_gone_back
         self._requests: set[Request] = set()
+        self._ends_under_the_id = dict(self._mark.ends)
+        """How much was acknowledged before Kafka last told the topic's id, and is not yet counted as lost."""
 
     @contextmanager
     def request(self) -> Iterator[Request]:
@@ -57,8 +59,12 @@ class Acknowledged:
         for partition in ends.keys() - request.outdated:
             self._mark.acknowledged(partition, ends[partition], 0)
 
-    def topic_was_replaced(self) -> None:
-        self._move_back(dict.fromkeys(self._mark.ends, 0), "the Kafka topic was deleted with its backlog")
+    def topic_has_id(self, request: Request, topic_id: str | None) -> None:
+        """Count what a topic with another id had. Later events may be in the new one, as its ends show."""
+        if topic_id and self._mark.is_of_another(topic_id):
+            rest = {each: end - self._ends_under_the_id.get(each, 0) for each, end in self._mark.ends.items()}
+            self._move_back(rest, "the Kafka topic was deleted with its backlog")
+        self._ends_under_the_id = dict(request.known_ends)
 
     async def save(self, unfinished: int, ends: Mapping[int, int]) -> None:
         """Keep the mark for the next start. `unfinished` counts the events before `ends`."""
@@ -78,5 +84,6 @@ class Acknowledged:
         self._mark.check({**self._mark.ends, **ends}, cause)
         for request in self._requests:
             request.outdated.update(ends)
+        for known in (self._ends_under_the_id, *(request.known_ends for request in self._requests)):
             for partition, end in ends.items():
-                request.known_ends[partition] = min(end, request.known_ends.get(partition, 0))
+                known[partition] = min(end, known.get(partition, 0))

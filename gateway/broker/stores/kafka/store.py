@@ -170,7 +170,7 @@ class KafkaStore:
         began = time.monotonic()
         try:
             await self._ready()
-            topic = await self._cluster.find_topic()
+            topic = await self._find_topic()
             starts = await self._cluster.admin.starts(topic)
             ends = await self._ends(topic)
         except StoreError:
@@ -241,7 +241,7 @@ class KafkaStore:
     async def _register(self, wanted: Mapping[str, Start]) -> None:
         groups = {self._groups[name]: start for name, start in wanted.items()}
         await self._cluster.connect()
-        topic = await self._cluster.find_topic()
+        topic = await self._find_topic()
         ends = await self._ends(topic)
         if wanted is self._registration.wanted:
             # Appends have waited since the last edit, so each event before these ends is from before it.
@@ -253,6 +253,12 @@ class KafkaStore:
             group: start for group, start in groups.items() if self._groups.get(group.name) is group
         }
         await self._setup.begin(still_wanted, topic, ends)
+
+    async def _find_topic(self) -> Topic:
+        with self._acknowledged.request() as request:
+            topic = await self._cluster.find_topic()
+            self._acknowledged.topic_has_id(request, self._cluster.topic_id)
+        return topic
 
     async def _ends(self, topic: Topic) -> Offsets:
         """Ask where the topic ends, and pass that on to the parts that follow its partitions."""
@@ -288,7 +294,6 @@ class KafkaStore:
 
     async def _start_over(self) -> None:
         """Read the topic from its beginning, because it was deleted and made again."""
-        self._acknowledged.topic_was_replaced()
         for group in self._groups.values():
             group.topic_was_replaced()
         self.stranded.forget_all()
