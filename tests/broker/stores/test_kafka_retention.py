@@ -1,6 +1,9 @@
 """Kafka's retention cannot be prevented. The operator is warned before it, and told what it took."""
 
+from contextlib import closing
+
 import pytest
+from confluent_kafka import Consumer, TopicPartition
 
 from gateway.broker.stores.kafka.config import KafkaConfig
 from gateway.broker.stores.kafka.store import KafkaStore
@@ -119,6 +122,19 @@ async def test_what_a_paused_trigger_loses_is_counted_as_it_goes(case):
             await case.store.maintain()
             assert (await case.store.maintain()).backlogs["a"].events == 5
             assert sum(case.losses) == lost
+
+
+async def test_failed_events_that_a_paused_trigger_has_lost_leave_its_backlog(case, kafka_front):
+    await case.send(2, LARGE)
+    with closing(Consumer({"bootstrap.servers": kafka_front.servers, "group.id": "b"})) as consumer:
+        consumer.commit(offsets=[TopicPartition("t", 0, 0, "gateway 2 2")], asynchronous=False)
+    case.configure("b")
+    async with case.store.queue(TriggerPlan("b", "b", ready=False), lambda _: None).open():
+        await case.send(6, LARGE)
+        await until(case.store._groups["b"].has_offsets.is_set)
+        await case.store.maintain()
+        usage = await case.store.maintain()
+    assert (usage.backlogs["b"].events, case.losses) == (5, [3])
 
 
 async def test_what_a_removed_trigger_loses_is_counted(case):

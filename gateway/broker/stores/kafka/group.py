@@ -93,8 +93,9 @@ class Group:
         positions = self.positions
         events = 0
         for partition, end in ends.items():
-            ranges = self.watch.ruled_out_in(partition)
-            events += positions.get(partition, Position.at(0)).backlog(starts[partition], end, ranges)
+            position = positions.get(partition, Position.at(0))
+            events += position.backlog(starts[partition], end, self.watch.ruled_out_in(partition))
+            events -= position.unfinished_before(self._counted_up_to.get(partition, 0))
         return Backlog(events, self.assignment.oldest)
 
     def first_unfinished(self, starts: Offsets, ends: Offsets) -> Offsets:

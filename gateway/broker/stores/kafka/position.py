@@ -51,8 +51,11 @@ class Position(NamedTuple):
 
     def removed_before(self, start: int, ruled_out: Iterable[range]) -> int:
         """Count the unfinished events that can be gone from a partition which now begins at `start`."""
-        unfinished = min(self.unfinished, max(start - self.offset, 0))
-        return self._replace(unfinished=unfinished).backlog(0, start, ruled_out)
+        return self._replace(unfinished=self.unfinished_before(start)).backlog(0, start, ruled_out)
+
+    def unfinished_before(self, offset: int) -> int:
+        """Count how many of the unfinished events that were read can lie before this offset."""
+        return min(self.unfinished, max(offset - self.offset, 0))
 
     def backlog(self, start: int, end: int, ruled_out: Iterable[range]) -> int:
         """Count the unfinished events in a partition that holds the offsets from `start` to `end`.

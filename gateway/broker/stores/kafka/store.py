@@ -180,9 +180,9 @@ class KafkaStore:
         await self._saved.save(self._groups_with_no_start_time())
         # A group that was added during these calls does not know yet where it begins.
         known = [group for group in self._groups.values() if group.stored or group.has_offsets.is_set()]
-        backlogs = {group.name: group.backlog(starts, ends) for group in known}
         for group in known:
             group.count_losses(starts, began, self._services.on_loss)
+        backlogs = {group.name: group.backlog(starts, ends) for group in known}
         removed = await self.stranded.measure(starts, ends, began)
         unfinished = [*backlogs.values(), *(each.backlog for each in removed.values())]
         self._last_measured = sum(each.events for each in unfinished), ends
