@@ -11,7 +11,7 @@ from gateway.broker.stores.records import Parked
 from gateway.broker.stores.start_notes import StartNotes
 from gateway.plan.model import Capacity, TriggerPlan
 from gateway.server.limits import MIB
-from tests.broker.stores.test_kafka_waiting import record
+from tests.broker.stores.test_kafka_waiting import FAILED_ONCE, record
 from tests.support.brokers import NO_ADDRESS, Kit
 from tests.support.in_process import ManualClock, until
 from tests.support.waiting import eventually
@@ -122,6 +122,23 @@ async def test_what_a_paused_trigger_loses_is_counted_as_it_goes(case):
             await case.store.maintain()
             assert (await case.store.maintain()).backlogs["a"].events == 5
             assert sum(case.losses) == lost
+
+
+async def test_the_warning_stays_while_removed_events_wait_in_memory(case):
+    queue = case.store.queue(TriggerPlan("a", "a", ready=True), lambda _: None)
+    async with queue.open():
+        await case.send(1)
+        await until(lambda: queue.fetched)
+        queue.requeue(entry := queue.fetched[0], FAILED_ONCE, 3600)
+        case.store.passed(entry)
+        await case.send(8, LARGE)
+        usage = await case.store.maintain()
+        assert usage.near_retention == ["a"]
+        assert "has removed unfinished events of a from the topic t" in usage.warnings[0]
+        queue.finish(entry)
+        while queue.fetched:
+            case.store.passed(queue.fetched[0])
+        assert (await case.store.maintain()).warnings == []
 
 
 async def test_failed_events_that_a_paused_trigger_has_lost_leave_its_backlog(case, kafka_front):

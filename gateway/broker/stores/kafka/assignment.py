@@ -1,5 +1,6 @@
 """The partitions that one trigger's consumer has been given, and the unfinished events in each."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -89,6 +90,10 @@ class Assignment(dict[int, Partition]):
         """When the oldest unfinished event was stored. None if all are finished."""
         firsts = (each.first_unfinished for each in self.values())
         return min((first.stored_at for first in firsts if first), default=None)
+
+    def has_unfinished_before(self, starts: Mapping[int, int]) -> bool:
+        firsts = {number: each.first_unfinished for number, each in self.items()}
+        return any(first and first.offset < starts.get(number, 0) for number, first in firsts.items())
 
     @property
     def problem(self) -> str | None:

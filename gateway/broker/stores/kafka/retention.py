@@ -72,10 +72,17 @@ class RetentionWatch:
     def warnings(self, names: list[str], which: str, fix: str) -> list[str]:
         if not names:
             return []
-        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
         return [
             f"Kafka's retention will soon remove the oldest {which} events of "
-            f"{', '.join(names[:_MOST_NAMED])}{more} from the topic {self._topic}. {fix}."
+            f"{_listed(names)} from the topic {self._topic}. {fix}."
+        ]
+
+    def warnings_of_removed(self, names: list[str]) -> list[str]:
+        if not names:
+            return []
+        return [
+            f"Kafka has removed unfinished events of {_listed(names)} from the topic {self._topic}. "
+            "Some may still be in the gateway's memory, so get them delivered before you restart it."
         ]
 
     async def close(self) -> None:
@@ -105,3 +112,8 @@ class RetentionWatch:
             )
             low, high = (middle + 1, high) if time <= old_at else (low, middle)
         return offsets[low - 1] + 1 if low else 0
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more

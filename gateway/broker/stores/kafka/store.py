@@ -188,6 +188,11 @@ class KafkaStore:
         self._last_measured = sum(each.events for each in unfinished), ends
         await self._save_for_the_next_start()
         near_retention = await self._near_retention(starts, ends)
+        past_retention = sorted(
+            self._trigger_names[name]
+            for name, group in self._groups.items()
+            if group.assignment.has_unfinished_before(starts)
+        )
         parked = await self.parked.measure()
         # No filter has seen most of a backlog, so at a cap all of it counts against every event.
         counted = max((backlogs[name].events for name in backlogs.keys() - self._expendable), default=0)
@@ -200,11 +205,12 @@ class KafkaStore:
             parked=parked,
             read_problems=self._read_problems(),
             warnings=[
+                *self._retention.warnings_of_removed(past_retention),
                 *self._retention.warnings(near_retention, "unfinished", _RETENTION_FIX),
                 *topic.warnings,
                 *self.parked.warnings,
             ],
-            near_retention=[*near_retention, *self.parked.near_retention],
+            near_retention=[*past_retention, *near_retention, *self.parked.near_retention],
             backlogs_stay_unread=True,
             is_complete=self.stranded.is_complete,
         )
