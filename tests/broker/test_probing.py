@@ -157,3 +157,17 @@ async def test_a_probe_that_hangs_does_not_hold_up_the_next(rig):
     log.status = 202
     await log.next_attempt_after(10)
     assert log.delivered
+
+
+async def test_a_probe_that_is_still_in_flight_is_not_sent_again_when_the_outage_ends(rig):
+    log = bad_ones(rig, 503)
+    rig.configure(rig.trigger("t"))
+    await hold_back(rig, log, 300)
+    log.status, before = lambda _: rig.time_out(HOUR), len(log.attempts)
+    while rig.hanging < 4:
+        await log.next_attempt_after(10)
+    await until(rig.is_at_rest)
+    log.status, in_flight = 202, set(log.ids[before:])
+    await rig.let_pass(30, step=5)
+    await until(lambda: len(set(log.delivered) | in_flight) == 300 and rig.is_at_rest())
+    assert in_flight.isdisjoint(log.delivered)

@@ -22,7 +22,7 @@ from gateway.broker.stores.redis.parked import RedisParked
 from gateway.broker.stores.redis.reader import RedisReader
 from gateway.broker.stores.redis.session import Pending, Session
 from gateway.broker.stores.redis.stream import MOST_AT_ONCE, RawEntry
-from gateway.broker.stores.saved_queue import Changes, SavedQueue
+from gateway.broker.stores.saved_queue import Changes, Row, SavedQueue
 from gateway.broker.stores.store import FIRST_POSITION, Entry
 
 # Redis cannot say which of many waiting entries is due next, so a long queue is polled.
@@ -88,6 +88,12 @@ class RedisQueue(SavedQueue):
 
     def is_ours(self, entry: Entry) -> bool:
         return epoch_in(entry.position) == self._session.epoch
+
+    def mark_in_flight(self, entry: Entry) -> None:
+        if entry.due_in is not None and entry.position not in self.in_flight and not self.trigger.keeps_order:
+            # A scan does not claim what it finds, so `take` would find it too. The next save claims it.
+            self._change(Row(entry.position, len(entry.record), self._clock.steady(), entry.progress))
+        super().mark_in_flight(entry)
 
     def requeue(self, entry: Entry, progress: Progress | None, seconds: float) -> None:
         self._poll_seconds = _POLL_SECONDS
