@@ -174,8 +174,9 @@ class TriggerDelivery:
                 # A time-out is costly to repeat, and a 429 or a fault of ours leaves no doubt.
                 is_strong = hung or failed.is_our_fault or failed.failure.status == 429
                 retry_after = min(failed.retry_after or 0, self._delivery.retry_after_max)
-                kind = self.pace.kind_of(event_type, job.progress)
-                self.pace.failed(kind, now, retry_after, is_strong=is_strong, pauses=pauses)
+                self.pace.failed(
+                    event_type, job.progress, now, retry_after, is_strong=is_strong, pauses=pauses
+                )
                 return
         self.pace.responded(event_type, job.progress, now)
 

@@ -19,8 +19,9 @@ Kind = tuple[str, bool]
 _SIGNS_OF_AN_OUTAGE = 50
 _STRONG_SIGN = 10
 _RECENT_SECONDS = 10
-# Further types share one state.
+# Further types share one state, unless they are known to work.
 _MOST_KINDS = 64
+_MOST_WORKING_TYPES = 256
 _OTHER_TYPES = ""
 _FIRST_PAUSE_SECONDS = 0.25
 _LONGEST_PAUSE_SECONDS = 5
@@ -49,6 +50,8 @@ class Pace:
         self.held: dict[Kind, _OutageSigns] = {}
         self._signs: dict[Kind, _OutageSigns] = {}
         self._most_kinds = _MOST_KINDS if tells_types_apart else 0
+        # The types whose latest attempt got a response, the oldest first.
+        self._working: dict[str, None] = {}
         self._responded_at = -math.inf
         self._pause = 0.0
         self._probes = 0
@@ -58,7 +61,7 @@ class Pace:
         kind = event_type, progress != UNTRIED
         others = _OTHER_TYPES, kind[1]
         has_a_place = len(self._signs) < self._most_kinds and others not in self._signs
-        return kind if has_a_place or kind in self._signs else others
+        return kind if has_a_place or kind in self._signs or event_type in self._working else others
 
     def holds(self, event_type: str, progress: Progress) -> bool:
         return bool(self.held) and self.kind_of(event_type, progress) in self.held
@@ -66,9 +69,14 @@ class Pace:
     def responded(self, event_type: str, progress: Progress, now: float) -> None:
         """Note a response that is no sign of an outage. If it was to a probe, nothing is held any more."""
         self._responded_at = now
-        if not self._signs:
+        kind = self.kind_of(event_type, progress) if self._signs else None
+        if event_type not in self._working and self._most_kinds:
+            self._working[event_type] = None
+            if len(self._working) > _MOST_WORKING_TYPES:
+                del self._working[next(iter(self._working))]
+        if kind is None:
             return
-        if (kind := self.kind_of(event_type, progress)) in self.held:
+        if kind in self.held:
             self.forget()
         self._signs.pop(kind, None)
         # The type works, so its retries fail for reasons of their own. Only those that hang stay held.
@@ -80,8 +88,19 @@ class Pace:
     def forget(self) -> None:
         self.held, self._signs = {}, {}
 
-    def failed(self, kind: Kind, now: float, retry_after: float, *, is_strong: bool, pauses: bool) -> None:
+    def failed(
+        self,
+        event_type: str,
+        progress: Progress,
+        now: float,
+        retry_after: float,
+        *,
+        is_strong: bool,
+        pauses: bool,
+    ) -> None:
         """Note a sign of an outage. Without `pauses`, one probe may follow another at once."""
+        self._working.pop(event_type, None)
+        kind = self.kind_of(event_type, progress)
         signs = self._signs.setdefault(kind, _OutageSigns())
         signs.count += _STRONG_SIGN if is_strong else 1
         signs.is_strong = is_strong
@@ -91,6 +110,9 @@ class Pace:
             self._probe_at = now + self._pause
         if signs.count >= _SIGNS_OF_AN_OUTAGE:
             self.held[kind] = signs
+            if is_strong and (retries := (kind[0], True)) not in self.held:
+                # The retries of these events would otherwise take every worker for one more time-out.
+                self.held[retries] = self._signs[retries] = _OutageSigns(signs.count, is_strong=True)
 
     def seems_down(self, now: float, first_failed_at: float) -> bool:
         """Whether the subscriber has not responded lately, or not since an event first failed."""

@@ -65,6 +65,33 @@ async def test_a_type_that_always_hangs_leaves_room_for_the_others(rig, delivery
         await rig.let_pass(5, step=5)
 
 
+async def test_the_retries_of_a_type_that_hangs_do_not_take_every_worker_again(rig):
+    log = bad_ones(rig, "hang")
+    rig.configure(rig.trigger("t", max_concurrency=16))
+    await send(rig, "bad", 100, type="slow")
+    await until(lambda: rig.hanging == 16)
+    await rig.let_pass(36, step=2)
+    assert rig.hanging <= 12
+    await rig.send("good")
+    await until(lambda: log.delivered == ["good"])
+
+
+async def test_a_type_that_works_is_not_held_back_with_hundreds_that_fail(rig):
+    log = bad_ones(rig, 429)
+    rig.configure(rig.trigger("t"))
+    await rig.send("good")
+    await until(lambda: log.delivered)
+    await rig.broker.send_batch([event(f"bad {n}", type=f"t{n % 200}") for n in range(1000)], {})
+    await until(lambda: rig.passed >= 1001)
+    await rig.let_pass(30, step=5)
+    before = len(log.attempts)
+    await rig.broker.send_batch(map(event, ["good 1", "good 2"]), {})
+    await until(lambda: rig.passed >= 1003)
+    await rig.let_pass(2)
+    assert len(log.delivered) == 3
+    assert len(log.attempts) - before < 20
+
+
 async def test_a_good_event_is_read_behind_thousands_that_arrive_while_their_type_is_held_back(rig):
     log = bad_ones(rig, 503)
     rig.configure(rig.trigger("t"))
