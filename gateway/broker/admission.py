@@ -48,6 +48,18 @@ class Admission:
             await monitor.measure_again()
         return size
 
+    async def make_room_in_the_store(self, events: int, size: int, *, began: float) -> bool:
+        """After the disk or Redis had no room, let expendable triggers give way. Return whether to try again.
+
+        Raises StoreError.
+        """
+        usage, triggers = self._monitor.usage, self._monitor.plan.triggers
+        if usage is None or usage.backlogs_stay_unread or not any(each.drops_oldest for each in triggers):
+            return False
+        self._cap.ask_to_give_way(events, size, has_run_out=True)
+        await self._monitor.measure_again()
+        return monotonic() - began < _WAIT_FOR_ROOM_SECONDS and self._cap.has_given_way
+
     def _takes_a_reply(self, events: int, size: int, blockers: set[str]) -> bool:
         """Whether a reply may go beyond the cap. `blockers` are the backed-up triggers that match it."""
         usage, runners = self._monitor.usage, self._dispatcher.runners

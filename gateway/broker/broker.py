@@ -219,7 +219,15 @@ class Broker:
             size = await self._admission.wait_for_room(packed, is_reply=is_reply)
             cap.admit_anyway(events, size)
         try:
-            await self.store.append(packed, is_reply=is_reply)
+            began = None
+            while True:
+                try:
+                    await self.store.append(packed, is_reply=is_reply)
+                    break
+                except StoreFull:
+                    began = began or monotonic()
+                    if not await self._admission.make_room_in_the_store(events, size, began=began):
+                        raise
         except BaseException as error:
             cap.withdraw(events, size)
             self.monitor.write_failed(error)

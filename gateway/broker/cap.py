@@ -6,6 +6,7 @@ Under the cap, every event is accepted. At the cap:
   refused only if it matches such a trigger, so the others go on.
 - A reply lets another event finish, so it may use four times the cap, unless such a trigger is stuck.
 - An expendable trigger refuses nothing. From nine tenths of the cap, what makes it backed up is dropped.
+  If the store runs out of room before the cap, what it then holds stands for the cap.
 """
 
 import math
@@ -37,6 +38,9 @@ class Cap:
         self._can_give_way: set[str] = set()
         # The part of the cap that the largest waiting append needs.
         self._wanted = 0.0
+        self._has_run_out = False
+        self.has_given_way = False
+        """Whether an expendable trigger had something to drop when the store last ran out of room."""
         self._total = self._unread = Amount()
         # Admitted since the last measurement began, or not yet stored then.
         self._added_events = self._added_size = 0
@@ -87,14 +91,17 @@ class Cap:
         self.stored(-included.events, -included.size)
         share = _SHARE_BEYOND_THE_CAP / max(sum(bool(amount.events) for amount in held.values()), 1)
         parts = {group: self._fraction_of_cap(amount.events, amount.size) for group, amount in held.items()}
-        backed_up = {group for group, part in parts.items() if part > share}
-        self.backed_up = backed_up.difference(expendable)
+        self.backed_up = {group for group, part in parts.items() if part > share}.difference(expendable)
         level = self._fraction_of_cap(usage.total.events, usage.total.size)
-        self._can_give_way = backed_up.intersection(expendable)
-        excess, self._wanted = level + self._wanted - _GIVING_WAY_FROM, 0
+        room = min(level, 1) if self._has_run_out else 1
+        self._can_give_way = {group for group in expendable if parts[group] > share * room}
+        excess = level + self._wanted - _GIVING_WAY_FROM * room
+        if self._has_run_out:
+            self.has_given_way = bool(self._can_give_way)
+        self._wanted, self._has_run_out = 0, False
         # Each drops all of it, because an event that several hold frees no room until all let it go.
         self.excess = {
-            group: held[group].times(min(excess, parts[group] - share) / parts[group])
+            group: held[group].times(min(excess, parts[group] - share * room) / parts[group])
             for group in self._can_give_way
             if excess > 0
         }
@@ -102,8 +109,9 @@ class Cap:
         if not self.is_full:
             self._full_from = 1
 
-    def ask_to_give_way(self, events: int, size: int) -> bool:
+    def ask_to_give_way(self, events: int, size: int, *, has_run_out: bool = False) -> bool:
         """Have the next measurement make room for these events, if an expendable trigger can give any."""
+        self._has_run_out |= has_run_out
         self._wanted = max(self._wanted, self._fraction_of_cap(events, size))
         return bool(self._can_give_way)
 

@@ -97,3 +97,14 @@ def test_brokers_have_one_reserve_and_the_spare_files_of_earlier_versions_go(req
     gateway = serve([each for kit in kits for each in kit.broker()])
     assert {kit.post(gateway, "e") for kit in kits} == {202}
     assert sum(file.stat().st_size for file in (tmp_path / "data").rglob("*")) < 18 * MIB
+
+
+def test_an_expendable_trigger_gives_way_on_a_disk_that_is_smaller_than_the_cap(request, serve, disk):
+    kit = Kit(request, "Embedded")
+    trigger = kit.trigger("t", NO_ADDRESS)
+    trigger["metadata"]["annotations"] = {"cloudevents-gateway/when-full": "drop-oldest"}
+    gateway = serve([*kit.broker(), trigger], preexec_fn=disk.enter)
+    assert {kit.post(gateway, number, bytes(500_000)) for number in range(120)} == {202}
+    dropped = gateway.metric("gateway_trigger_events_total", outcome="dropped")
+    eventually(lambda: kit.held(gateway, "t") == (120 - dropped, 0))
+    assert dropped < 90
