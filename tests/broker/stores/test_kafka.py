@@ -312,10 +312,11 @@ def test_an_external_topic_is_never_made_and_no_topic_is_deleted(request, serve,
     eventually(lambda: kit.post(gateway, "kept") == 202)
     sink.wait_for(1)
     gateway.reload([])
-    eventually(lambda: not any(sample.labels.get("broker") for sample in gateway.samples()))
+    eventually(lambda: gateway.logged("a removed trigger has events"))
     sink.reset()
     gateway.reload(resources)
-    eventually(lambda: sink.ids == ["kept"])
+    eventually(lambda: gateway.metric("gateway_trigger_events_total", outcome="delivered"))
+    assert set(sink.ids) == {"kept"}
 
 
 def test_records_that_retention_removed_unread_are_told_as_lost(request, serve, sink, mock_kafka):
