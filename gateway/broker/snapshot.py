@@ -12,6 +12,7 @@ from gateway.broker.broker import Broker
 from gateway.broker.delivery import BoundTrigger
 from gateway.broker.parked_reasons import ParkedReasons
 from gateway.plan.model import NotReady, TriggerPlan
+from gateway.telemetry.facts import printable
 from gateway.telemetry.health import Verdict
 from gateway.telemetry.problems import (
     Problem,
@@ -77,13 +78,16 @@ async def describe_triggers(
 
 
 def store_problems(brokers: Iterable[Broker]) -> Iterator[Problem]:
-    """Say which stores are down or full, and give each store's warnings."""
+    """Say which stores are down or full or have lost events, and give each store's warnings."""
     for recorder in (broker.monitor.recorder for broker in brokers):
         store = f"The store of {recorder.label}"
         problems = [
             Problem(Severity.WARNING, "store warning", f"{store} needs attention. {each}")
             for each in recorder.warnings
         ]
+        if loss := recorder.recent_loss:
+            message = f"{store} has lost {_events(loss[0])}. The latest cause: {printable(loss[1])}."
+            problems.insert(0, Problem(Severity.ERROR, "events lost", message))
         if recorder.backed_up:
             more = len(recorder.backed_up) - _MOST_NAMED
             names = ", ".join(recorder.backed_up[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

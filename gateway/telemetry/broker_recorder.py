@@ -1,6 +1,7 @@
 """Records the health of one broker's store, and the events that it lost, in the metrics and the log."""
 
 from collections.abc import Mapping, Sequence
+from time import monotonic
 
 from gateway.telemetry.facts import EventName, Outcome, Step
 from gateway.telemetry.logs import log
@@ -9,6 +10,7 @@ from gateway.telemetry.throughput import Throughput
 from gateway.telemetry.trigger_recorder import TriggerRecorder, TriggerState
 
 _MOST_NAMED = 20
+_LOSS_IS_SHOWN_SECONDS = 3600
 
 
 class BrokerRecorder:
@@ -23,11 +25,18 @@ class BrokerRecorder:
         self.removed: dict[str, tuple[int, int]] = {}
         """The removed triggers that still have events, with the backlog and parked events last logged."""
         self._pinned_by: set[str] = set()
+        self._last_loss: tuple[float, int, str] | None = None
         self._telemetry = telemetry
         self._metrics = telemetry.metrics
         self._throttle = telemetry.throttle
         self._triggers: dict[str, TriggerRecorder] = {}
         self._metrics.lost_events.labels(label)
+
+    @property
+    def recent_loss(self) -> tuple[int, str] | None:
+        """The number of events in the latest run of losses, and its last cause, for an hour after it."""
+        loss = self._last_loss
+        return loss[1:] if loss and monotonic() - loss[0] < _LOSS_IS_SHOWN_SECONDS else None
 
     def trigger(self, name: str) -> TriggerRecorder:
         if name not in self._triggers:
@@ -123,5 +132,7 @@ class BrokerRecorder:
         """Record lost events. Pass None if their number is unknown, which counts as one."""
         if events != 0:
             self._metrics.count_lost(self.label, events or 1)
+            before, _ = self.recent_loss or (0, None)
+            self._last_loss = monotonic(), before + (events or 1), cause
             if self._throttle.allows((self.label, "lost")):
                 log.error("events lost", broker=self.label, events=events, cause=cause)

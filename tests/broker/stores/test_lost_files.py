@@ -159,6 +159,7 @@ def test_a_data_folder_that_is_deleted_under_a_gateway_is_made_and_locked_again(
     shutil.rmtree(tmp_path / "deleted")
     assert {kit.post(gateway, number) for number in range(100)} == {202}
     assert gateway.metric("gateway_lost_events_total") == 3
+    eventually(lambda: any("has lost 3 events" in alert for alert in gateway.status()["alerts"]))
     with pytest.raises(DataDirInUse):
         DataDir(tmp_path / "data").claim()
     gateway.kill()
