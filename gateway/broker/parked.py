@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+from collections import Counter
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ from gateway.broker.stores.store import ParkedList
 from gateway.broker.stores.usage import Amount
 from gateway.broker.trigger import TriggerRunner
 from gateway.filters.dialects import compile_all
+from gateway.telemetry.logs import log
 from gateway.telemetry.trigger_recorder import TriggerRecorder
 from gateway.values.trigger_names import is_name_of
 
@@ -83,9 +85,13 @@ class ParkedEvents:
         Raises KeyError or ValueError for a bad query, and OSError if the store fails.
         """
         try:
-            return await self._step(action, query)
+            step = await self._step(action, query)
         except StoreError as error:
             raise OSError(str(error)) from None
+        if action.startswith("drop") and step["events"]:
+            by_trigger = Counter(each["trigger"] for each in step["events"])
+            log.warning("an operator dropped events", broker=query["broker"], events=dict(by_trigger))
+        return step
 
     async def _step(self, action: str, query: Mapping[str, str]) -> dict[str, Any]:
         if "" in (query.get("trigger"), query.get("to")):
@@ -111,14 +117,15 @@ class ParkedEvents:
         runner = next((each for each in runners if is_name_of(name, each.trigger.plan.name)), None)
         if runner is None:
             after = after if after and after.startswith(_STRANDED) else _STRANDED
-            return await self._handle_a_page(broker, "drop", {**query, "after": after})
-        left = int(after) if after else await _backlog_of(broker, runner)
+            step = await self._handle_a_page(broker, "drop", {**query, "after": after})
+            return step if step["next"] else step | {"left": await _backlog_of(broker, name)}
+        left = int(after) if after else await _backlog_of(broker, name)
         give_up = monotonic() + _STEP_SECONDS
         # Events that the trigger has yet to read are part of its backlog, but can only be dropped after that.
         while not (
             entries := await runner.drop_oldest(Amount(left, READ_BYTES), _BY_AN_OPERATOR) if left else []
         ):
-            stay = min(left, await _backlog_of(broker, runner))
+            stay = min(left, await _backlog_of(broker, name))
             if stay <= runner.attempts_in_flight or monotonic() > give_up:
                 return {"events": [], "next": None, "left": stay}
         dropped = [Parked(runner.trigger.plan.name, _WAITED, each.stored_at, each.record) for each in entries]
@@ -198,9 +205,12 @@ class ParkedEvents:
         return _NotReplayed(failed.failure.reason, reason_with_excerpt(failed.failure, trigger.plan))
 
 
-async def _backlog_of(broker: Broker, runner: TriggerRunner) -> int:
-    await broker.monitor.measure_again()
-    return broker.monitor.trigger_states()[runner.trigger.plan.name].backlog
+async def _backlog_of(broker: Broker, name: str) -> int:
+    """Measure the backlog of the trigger that an operator calls by this name, if the broker has it."""
+    if any(is_name_of(name, each) for each in broker.monitor.trigger_states()):
+        await broker.monitor.measure_again()
+    states = broker.monitor.trigger_states()
+    return sum(state.backlog for each, state in states.items() if is_name_of(name, each))
 
 
 async def _next_page(broker: Broker, after: str | None) -> tuple[ParkedList, str, list[tuple[str, Parked]]]:

@@ -22,6 +22,10 @@ _SELECTORS = ("trigger", "since", "until")
 _TIME_FORMS = "a time with a zone, such as 2031-02-03T04:05:06Z, or an age, such as 2h or '2h ago'"
 
 
+class _EventsLeft(Exception):
+    """A part of a backlog could not be dropped."""
+
+
 def _moment(text: str) -> float:
     """Turn a time or an age into Unix seconds. Raises ValueError."""
     age = text.strip().removesuffix(" ago").rstrip()
@@ -183,6 +187,8 @@ def _events(method: str, flags: dict[str, Any]) -> Iterator[dict[str, Any]]:
                     for event in _events_of(broker, client, method, path, selection):
                         has_found_any = True
                         yield event
+                except _EventsLeft as error:
+                    problems.append(str(error))
                 except httpx.HTTPStatusError as error:
                     # One store that fails must not hide the other brokers' events.
                     problems.append(f"For {broker}, {url} {_answer_in(error)}")
@@ -216,9 +222,9 @@ def _events_of(
     while True:
         step = client.request(method, path, params=query).raise_for_status().json()
         yield from ({"broker": broker, **event} for event in step["events"])
-        if left := step.get("left"):
-            click.echo(
-                f"Not dropped: {left}. They are being sent, or this instance has not read them.", err=True
+        if step.get("left"):
+            raise _EventsLeft(
+                f"Not dropped: {step['left']}. They are being sent, or this instance has yet to read them."
             )
         if step["next"] is None:
             return

@@ -113,7 +113,7 @@ class Mesh(ExitStack):
 
     def _events_from(self, *arguments: str) -> list[tuple[str, int]]:
         command = [*GATEWAY, "parked", *arguments, "-o", "json", f"--admin-port={self.admin_port}"]
-        lines = subprocess.run(command, capture_output=True, check=True, timeout=120).stdout.splitlines()
+        lines = subprocess.run(command, capture_output=True, check=arguments[0] == "list", timeout=120).stdout.splitlines()
         return [
             (each["trigger"].removeprefix(f"{NAMESPACE}/"), int(each["id"]))
             for each in map(json.loads, lines)

@@ -16,6 +16,7 @@ from tests.support.brokers import (
     on_stores,
 )
 from tests.support.plans import placed
+from tests.support.process import run
 from tests.support.waiting import eventually
 
 LEFT_BEHIND = {"parked": b"parked data", "waiting": b"waiting data"}
@@ -187,6 +188,20 @@ def test_drop_backlog_lets_producers_in_again_and_works_for_a_paused_or_removed_
     for name in ("gone", "paused"):
         assert len(gateway.parked("drop", "--trigger", kit.label(name), "--backlog")) == 20
     eventually(lambda: kit.post_batch(gateway, range(20)) == 202)
+    logged = eventually(lambda: gateway.logged("an operator dropped events")[1:])
+    assert logged[0]["events"] == {kit.label("paused"): 20}
+
+
+@on_stores("Kafka")
+@pytest.mark.second_tier
+def test_drop_backlog_fails_if_events_stay(serve, kit):
+    gateway = serve([*kit.broker(), kit.trigger("paused", NO_ADDRESS)])
+    assert kit.post_batch(gateway, range(3)) == 202
+    eventually(lambda: kit.held(gateway, "paused") == (3, 0))
+    result = run(
+        "parked", "drop", "--backlog", "--trigger", kit.label("paused"), "--admin-port", gateway.admin_port
+    )
+    assert (result.returncode, "Not dropped: 3." in result.stderr) == (1, True)
 
 
 @on_stores("Embedded")
