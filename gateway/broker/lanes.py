@@ -78,6 +78,7 @@ class Lanes:
         self._rest: _Cursor | None = _Cursor(FIRST_POSITION, FIRST_POSITION, -math.inf)
         self._scan: Scan | None = None
         self._is_the_newests_turn = False
+        self._recovered: _Cursor | None = None
 
     def has_room_for_new(self, lane: int) -> bool:
         """Whether a new event may join its lane in memory, because no earlier one can be waiting."""
@@ -100,6 +101,8 @@ class Lanes:
         if cursor and cursor.due_at == math.inf and len(behind) < _REFILL_A_LANE_BELOW:
             cursor.due_at = now
             self._on_due(now)
+            # A key that has just proved itself goes next, before failing keys can start an outage again.
+            self._recovered = self._recovered if behind else cursor
         if not behind:
             del self._behind[job.lane]
             return None
@@ -147,7 +150,10 @@ class Lanes:
         if not due:
             return None
         self._is_the_newests_turn ^= may_start
-        if self._is_the_newests_turn and (untried := [cursor for cursor in due if not cursor.has_failed]):
+        recovered, self._recovered = self._recovered, None
+        if recovered and recovered in due:
+            first = recovered
+        elif self._is_the_newests_turn and (untried := [cursor for cursor in due if not cursor.has_failed]):
             first = max(untried, key=lambda cursor: cursor.position)
         else:
             first = min(due, key=lambda cursor: cursor.due_at if is_probing else cursor.position)
