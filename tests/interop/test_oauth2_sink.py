@@ -112,7 +112,7 @@ def test_neither_the_clients_secret_nor_a_token_is_shown(serve, sink, issuer, pa
     sink.answer = lambda got: (400, {}, repr(got.headers).encode())
     refusal = gateway.post()
     gateway.post_inside("/default/b")
-    eventually(lambda: gateway.metric("gateway_trigger_attempts_total", result="failure"))
+    eventually(lambda: gateway.logged("delivery failed") or gateway.logged("delivery put off"))
     shown = repr(
         [refusal.body, gateway.status(), gateway.samples(), gateway.parked_events(), gateway.log.read_text()]
     )
