@@ -25,7 +25,6 @@ from gateway.broker.stores.errors import StoreError
 from gateway.broker.stores.records import Parked
 from gateway.broker.stores.store import ParkedList
 from gateway.broker.stores.usage import Amount
-from gateway.broker.trigger import TriggerRunner
 from gateway.filters.dialects import compile_all
 from gateway.telemetry.logs import log
 from gateway.telemetry.trigger_recorder import TriggerRecorder

@@ -113,7 +113,9 @@ class Mesh(ExitStack):
 
     def _events_from(self, *arguments: str) -> list[tuple[str, int]]:
         command = [*GATEWAY, "parked", *arguments, "-o", "json", f"--admin-port={self.admin_port}"]
-        lines = subprocess.run(command, capture_output=True, check=arguments[0] == "list", timeout=120).stdout.splitlines()
+        # A drop fails while an event is being sent, and is then repeated.
+        ended = subprocess.run(command, capture_output=True, check=arguments[0] == "list", timeout=120)
+        lines = ended.stdout.splitlines()
         return [
             (each["trigger"].removeprefix(f"{NAMESPACE}/"), int(each["id"]))
             for each in map(json.loads, lines)
