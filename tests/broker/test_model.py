@@ -109,9 +109,9 @@ class World:
     def dropped_from(self):
         return [trigger_in(cause) for _, cause in self.rig.losses]
 
-    async def append(self, rig=None):
-        ids = [str(len(self.types) + each) for each in range(self.random.choice([1, 1, 5, 30]))]
-        self.types |= {each: self.random.choice(TYPES[:3]) for each in ids}
+    async def append(self, rig=None, counts=(1, 1, 5, 30), types=TYPES[:3]):
+        ids = [str(len(self.types) + each) for each in range(self.random.choice(counts))]
+        self.types |= {each: self.random.choice(types) for each in ids}
         self.keys |= {each: self.random.choice(KEYS) for each in ids}
         try:
             await (rig or self.rig).broker.send_batch(map(self.event, ids), {})
@@ -292,8 +292,8 @@ class BadDays(World):
     def __init__(self, rig, seed, store):
         super().__init__(rig, seed)
         rig.capacity = Capacity()
-        self.triggers["steady"] = rig.trigger("steady")
-        self.types_of["steady"] = self.could_match["steady"] = set(TYPES)
+        self.triggers["steady"] = rig.trigger("steady", max_concurrency=4)
+        self.types_of["steady"] = self.could_match["steady"] = {*TYPES, "burst"}
         rig.triggers = tuple(self.triggers.values())
         self.bad = set()
         self._store = store
@@ -320,6 +320,13 @@ class BadDays(World):
         self.bad &= self.types.keys()
         good = {("steady", str(each)) for each in range(before, len(self.types)) if str(each) not in self.bad}
         await until(lambda: good <= self.finished)
+
+    async def append_a_good_one_behind_a_burst(self):
+        """As many failures in a row would count as an outage, if 500 were a sign of one."""
+        good = len(self.types) + 60
+        self.bad |= set(map(str, range(len(self.types), good)))
+        await self.append(counts=[61], types=["burst"])
+        await until(lambda: ("steady", str(good)) in self.finished)
 
     async def back_up_or_roll_back(self):
         rig = self.rig
@@ -406,5 +413,6 @@ async def test_bad_events_hold_up_no_good_one_and_a_rollback_is_counted(request,
     )
     world = BadDays(rig, f"bad days {store} {seed}", backups)
     steps = {world.append: 3, world.append_bad_and_good_ones: 4, world.back_up_or_roll_back: 2}
+    steps[world.append_a_good_one_behind_a_burst] = 1
     await take_steps(world, world.usual_steps() | steps)
     assert (bool(world.bad), bool(world.rolled_back)) == (True, True)
