@@ -400,7 +400,9 @@ async def test_every_accepted_event_is_accounted_for_and_the_store_drains(reques
 async def test_replicas_that_disagree_skip_no_event_and_reorder_no_key(request, tmp_path, store, seed):
     world = TwoReplicas(Rig(request, store, tmp_path), f"replicas {seed}")
     await take_steps(world, world.usual_steps() | {world.measure: 3})
-    assert world.rig.losses == []
+    # A replica can fail an event that the other has delivered and trimmed, and then takes it for lost. Such a
+    # report excuses no event in `unaccounted`.
+    assert [cause for _, cause in world.rig.losses if "were trimmed by someone else" not in cause] == []
 
 
 @pytest.mark.second_tier
