@@ -9,6 +9,7 @@ due, and puts the held kinds off for a moment.
 import math
 from dataclasses import dataclass
 
+from gateway.bounded_dict import BoundedDict
 from gateway.broker.stores.progress import UNTRIED, Progress
 from gateway.broker.stores.store import FIRST_POSITION
 
@@ -51,7 +52,7 @@ class Pace:
         self._signs: dict[Kind, _OutageSigns] = {}
         self._most_kinds = _MOST_KINDS if tells_types_apart else 0
         # The types whose latest attempt got a response, the oldest first.
-        self._working: dict[str, None] = {}
+        self._working = BoundedDict[str, None](_MOST_WORKING_TYPES)
         self._responded_at = -math.inf
         self._pause = 0.0
         self._probes = 0
@@ -71,9 +72,7 @@ class Pace:
         self._responded_at = now
         kind = self.kind_of(event_type, progress) if self._signs else None
         if event_type not in self._working and self._most_kinds:
-            self._working[event_type] = None
-            if len(self._working) > _MOST_WORKING_TYPES:
-                del self._working[next(iter(self._working))]
+            self._working.put(event_type, None)
         if kind is None:
             return
         if kind in self.held:
