@@ -9,6 +9,7 @@ from gateway.broker.giving_way import GivingWay
 from gateway.broker.measuring_loop import MeasuringLoop
 from gateway.broker.services import BrokerServices
 from gateway.broker.stores.errors import StoreError, StoreFull, StoreUnavailable
+from gateway.broker.stores.inventory import namespace_of
 from gateway.broker.stores.store import Store
 from gateway.broker.stores.usage import KEEP_REMOVED_SECONDS, Amount, Backlog, Usage
 from gateway.budget import Claim
@@ -89,9 +90,9 @@ class Monitor:
 
     def full_name(self, trigger: str) -> str:
         """Turn a trigger's name in the store, which may lack the namespace, into the one that people see."""
-        namespace = self.plan.name.split("/")[1:-1]
+        namespace = namespace_of(self.plan.name)
         if namespace and "/" not in trigger:
-            trigger = f"{self._prefix}{namespace[0]}/{trigger}"
+            trigger = f"{self._prefix}{namespace}/{trigger}"
         return self._names.get(trigger, trigger)
 
     def trigger_states(self) -> dict[str, TriggerState]:
