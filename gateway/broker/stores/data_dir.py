@@ -52,7 +52,7 @@ class DataDir:
 
     def mark_of(self, broker: str) -> Path:
         """Return the file of an embedded store's `HighWaterMark`, which must outlast the store's folder."""
-        return self._path / "marks" / hashlib.sha256(broker.encode()).hexdigest()[:32]
+        return self._path / "marks" / file_name_for(broker)
 
     def forget_marks_except(self, brokers: Iterable[str]) -> None:
         """Delete the marks of removed brokers, so that deleting their folders is not reported as a loss."""
@@ -104,6 +104,11 @@ class DataDir:
         with contextlib.suppress(OSError):
             for spare in filter(Path.is_file, self._path.glob("*/*/*/ballast")):
                 spare.unlink()
+
+
+def file_name_for(text: str) -> str:
+    """Return a file name that stands for any text. Stored files have these names, so it must not change."""
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
 def identity_of(file: Path | int) -> tuple[int, int] | None:

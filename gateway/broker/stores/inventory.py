@@ -4,7 +4,6 @@ An embedded store is its own record. For one on a server, a note in the data fol
 it is. The note has no credentials: they come from another broker of the namespace on the same server.
 """
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +13,7 @@ import msgspec
 from msgspec import structs
 
 from gateway.broker.stores.classes import STORE_CLASSES, class_of
+from gateway.broker.stores.data_dir import file_name_for
 from gateway.broker.stores.store_class import StoreEnvironment
 from gateway.plan.model import BrokerPlan, Capacity
 from gateway.replacing import replace_file
@@ -94,7 +94,7 @@ class Inventory:
                     path.unlink()
 
     def _path(self, place: Place) -> Path:
-        return self._environment.data_dir.store_note(hashlib.sha256(repr(place).encode()).hexdigest()[:32])
+        return self._environment.data_dir.store_note(file_name_for(repr(place)))
 
 
 def _with_credentials(note: _Note, neighbours: Sequence[BrokerPlan]) -> BrokerPlan | None:

@@ -6,13 +6,13 @@ A trigger in a cluster needs no note, since it begins at its creation time.
 """
 
 import asyncio
-import hashlib
 import os
 from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
+from gateway.broker.stores.data_dir import file_name_for
 from gateway.plan.model import Start
 from gateway.telemetry.logs import log
 
@@ -51,4 +51,4 @@ class StartNotes:
             os.fsync(file.fileno())
 
     def _path(self, group: str) -> Path:
-        return self.folder / hashlib.sha256(f"{self._log_name}\n{group}".encode()).hexdigest()[:32]
+        return self.folder / file_name_for(f"{self._log_name}\n{group}")

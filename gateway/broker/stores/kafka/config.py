@@ -1,9 +1,8 @@
 """A Kafka store's part of a Plan."""
 
-import hashlib
-
 from msgspec import field
 
+from gateway.broker.stores.data_dir import file_name_for
 from gateway.plan.model import Part, StoreConfig
 
 # Unless the operator says, only Kafka knows its limit, which can change at any time.
@@ -24,4 +23,4 @@ class KafkaConfig(Part, StoreConfig, frozen=True, tag="kafka"):
     @property
     def digest(self) -> str:
         """Stands for the servers and the topic in the name of a file."""
-        return hashlib.sha256(f"{self.client['bootstrap.servers']}\n{self.topic}".encode()).hexdigest()[:32]
+        return file_name_for(f"{self.client['bootstrap.servers']}\n{self.topic}")

@@ -5,11 +5,11 @@ snapshot, a failover to a replica that was behind, and a deletion. XADD does not
 write is worked out from the latest look at the stream. That can be too low, but never too high.
 """
 
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from gateway.broker.stores.data_dir import file_name_for
 from gateway.broker.stores.high_water import HighWaterMark
 from gateway.broker.stores.redis.client import StreamOrGroupGone, translated
 from gateway.broker.stores.redis.config import RedisConfig
@@ -37,7 +37,7 @@ def _end_at(entry_id: bytes) -> int:
 def mark_of(config: RedisConfig, key: str, folder: Path, on_loss: OnLoss) -> HighWaterMark:
     """Open the mark of this stream on this Redis. A broker that moves elsewhere begins another."""
     place = sorted(config.addresses), config.sentinel and config.sentinel.master_name, config.database, key
-    return HighWaterMark(folder / f"mark-{hashlib.sha256(repr(place).encode()).hexdigest()[:32]}", on_loss)
+    return HighWaterMark(folder / f"mark-{file_name_for(repr(place))}", on_loss)
 
 
 class Moment(NamedTuple):
