@@ -1,17 +1,16 @@
 """Real redis-server processes that can fail over, and two ways for a client to find the primary."""
 
-import socket
 import subprocess
-import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import redis
 
 from tests.rigs.programs import free_port, program, running
+from tests.rigs.proxy import Proxy
 from tests.rigs.stores import redis_server
 
 MASTER_NAME = "events"
@@ -113,43 +112,19 @@ class Sentinel(ExitStack):
         return int(_ask(self.port, "SENTINEL", "GET-MASTER-ADDR-BY-NAME", MASTER_NAME)[1])
 
 
-class OneAddress:
+class OneAddress(Proxy):
     """Leads each new connection to the pair's primary and leaves open ones alone, as a changed name does.
 
     While `stays_at` has a port, it leads there instead.
     """
 
     def __init__(self, pair: RedisPair) -> None:
-        self.port = free_port()
         self.stays_at: int | None = None
         self._pair = pair
-        self._listener = socket.create_server(("127.0.0.1", self.port))
-        threading.Thread(target=self._accept, daemon=True).start()
+        super().__init__()
 
-    def close(self) -> None:
-        self._listener.shutdown(socket.SHUT_RDWR)
-        self._listener.close()
-
-    def _accept(self) -> None:
-        with suppress(OSError):
-            while True:
-                client = self._listener.accept()[0]
-                try:
-                    server = socket.create_connection(("127.0.0.1", self.stays_at or self._pair.ports[0]))
-                except ConnectionRefusedError:
-                    client.close()
-                    continue
-                for ends in ((client, server), (server, client)):
-                    threading.Thread(target=_copy, args=ends, daemon=True).start()
-
-
-def _copy(source: socket.socket, target: socket.socket) -> None:
-    with source, suppress(OSError):
-        target.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        while data := source.recv(65536):
-            target.sendall(data)
-    with suppress(OSError):
-        target.shutdown(socket.SHUT_RDWR)
+    def server_port(self) -> int:
+        return self.stays_at or self._pair.ports[0]
 
 
 def _is_rewriting_its_file(port: int) -> bool:
