@@ -148,6 +148,32 @@ async def test_a_removed_triggers_backlog_is_kept_for_seven_days(rig):
 
 
 @DURABLE
+@pytest.mark.parametrize("ending", ["stop", "kill"])
+async def test_a_trigger_that_is_removed_again_has_its_whole_backlog_and_another_seven_days(rig, ending):
+    """No measurement falls between the restore and the restart."""
+    rig.configure(trigger := rig.trigger("t", ready=False))
+    await rig.send("a")
+    rig.configure()
+    await rig.usage()
+    await rig.usage()
+    await rig.advance(6 * 24 * HOUR)
+    if rig.redis:
+        # Its ids go by its own clock, which has to be past the second of the first removal.
+        rig.redis.execute_command("XSETID", "s", f"{int(rig.clock.wall() * 1000)}-0")
+
+    rig.configure(trigger)
+    await rig.send("b")
+    rig.configure()
+    await getattr(rig, ending)()
+    rig.start()
+    for _ in range(3):
+        await rig.usage()
+        await rig.advance(24 * HOUR)
+    await rig.usage()
+    assert ([each[:2] for each in await rig.listed("stranded")], rig.losses) == ([("t", "a"), ("t", "b")], [])
+
+
+@DURABLE
 @pytest.mark.parametrize("days_wrong", [(-8, 0), (0, 8)], ids=["behind at the removal", "ahead at a restart"])
 async def test_a_clock_that_was_wrong_at_a_start_drops_no_backlog(rig, days_wrong):
     async def restart(days):

@@ -36,3 +36,35 @@ async def test_what_a_dead_replica_had_only_read_is_taken_over_in_seconds(rig):
 
     await until(has_caught_up, 20)
     assert log.delivered == ["read", "later"]
+
+
+async def test_a_restored_trigger_loses_the_mark_of_each_replica_before_it_gets_an_event(rig):
+    rig.configure(trigger := rig.trigger("t", ready=False))
+    await rig.usage()
+    rig.configure()
+    await rig.usage()
+    rig.redis.xgroup_createconsumer("s", trigger.group, "removed-at-1000")
+    assert len(removal_marks(rig, trigger)) == 2
+
+    rig.configure(trigger)
+    await rig.send("e")
+    assert removal_marks(rig, trigger) == []
+
+
+async def test_a_mark_that_another_replica_made_too_early_does_not_cut_the_backlog_short(rig):
+    rig.configure(trigger := rig.trigger("t", ready=False))
+    await rig.send("e")
+    rig.configure()
+    rig.redis.xgroup_createconsumer("s", trigger.group, "removed-at-1000")
+    await rig.stop()
+
+    rig.start()
+    for _ in range(3):
+        await rig.usage()
+        await rig.advance(400)
+    assert ([each[:2] for each in await rig.listed("stranded")], rig.losses) == ([("t", "e")], [])
+
+
+def removal_marks(rig, trigger):
+    consumers = rig.redis.xinfo_consumers("s", trigger.group)
+    return [each["name"] for each in consumers if each["name"].startswith(b"removed-at-")]

@@ -26,7 +26,12 @@ class Group:
     first_pending: EntryId | None
     missed: int
     """Entries that were deleted before it read them."""
-    removed_at: float | None
+    removal_marks: list[int]
+    """The second of each. Replicas may have marked the group at once."""
+
+    @property
+    def removed_at(self) -> int | None:
+        return max(self.removal_marks, default=None)
 
     @property
     def raw_name(self) -> bytes:
@@ -85,12 +90,13 @@ async def add_marks(redis: Any, stream: str, group: bytes, marks: Iterable[bytes
     await pipeline.execute()
 
 
-async def mark_removed(redis: Any, stream: str, group: Group, now: float | None) -> None:
-    """Set the time of a group's removal if it has none, or clear it with None."""
-    if now is not None and group.removed_at is None:
-        await add_marks(redis, stream, group.raw_name, [_REMOVED + b"%d" % now])
-    elif now is None and group.removed_at is not None:
-        await redis.xgroup_delconsumer(stream, group.raw_name, _REMOVED + b"%d" % group.removed_at)
+async def mark_removed(redis: Any, stream: str, group: Group, second: int) -> None:
+    await add_marks(redis, stream, group.raw_name, [_REMOVED + b"%d" % second])
+
+
+async def unmark_removed(redis: Any, stream: str, group: Group) -> None:
+    for second in group.removal_marks:
+        await redis.xgroup_delconsumer(stream, group.raw_name, _REMOVED + b"%d" % second)
 
 
 async def _ask_of_each(redis: Any, command: str, stream: str, groups: list[bytes]) -> dict[bytes, Any]:
@@ -114,7 +120,7 @@ def _group(
         pending={consumer["name"]: consumer["pending"] for consumer in pending["consumers"]},
         first_pending=parse_id(pending["min"]) if pending["pending"] else None,
         missed=0 if read is None else max(info["entries-added"] - info["length"] - read, 0),
-        removed_at=max((int(mark[1]) for mark in map(_REMOVAL_MARK.fullmatch, names) if mark), default=None),
+        removal_marks=[int(mark[1]) for mark in map(_REMOVAL_MARK.fullmatch, names) if mark],
     )
 
 

@@ -81,12 +81,7 @@ class Maintenance:
     async def run(self, survey: Survey, wanted: Collection[str], now: float, memory_used: float) -> Usage:
         """`memory_used` is a share of Redis's `maxmemory`."""
         # Another program's group keeps entries from being trimmed, but is no backlog of this broker.
-        # One that we marked is ours even if the prefix has been changed since.
-        ours = [
-            each
-            for each in survey.groups.values()
-            if each.name.startswith(self._prefix) or each.removed_at is not None
-        ]
+        ours = self._removals.ours_in(survey)
         # A reader is never behind the groups that it serves, so one that is not in use need keep nothing.
         reader = survey.groups.get(self._reader) if wanted else None
         keeping = [
@@ -95,7 +90,7 @@ class Maintenance:
             if each is reader or not each.name.startswith(READER_PREFIX)
         ]
         removed = [group for group in ours if group.name not in wanted]
-        has_other_users = await self._removals.follow(ours, wanted, survey, now)
+        has_other_users = await self._removals.follow(removed, survey, now)
 
         self.meter.keep_only({*wanted, *survey.groups})
         of_reader = Backlog()

@@ -1,6 +1,7 @@
 """The life of a removed trigger's group on Redis, where replicas may disagree about the triggers.
 
-1. An instance that lacks a group's trigger marks the group. An instance that has it takes the mark off.
+1. An instance that lacks a group's trigger marks the group. An instance that has it takes the mark off,
+   before it accepts an event for the trigger. After a restart, only the mark tells where the backlog ends.
 2. The group leaves the reader: at once if this instance ran the trigger, and else when the mark has stayed.
    The entries that it had not been served at the removal are made pending, so those are its whole backlog.
 3. When the stream is crowded, the group is moved to the end, so that it keeps no later entry from trimming.
@@ -18,7 +19,7 @@ from time import monotonic
 from gateway.broker.stores.clock import Clock
 from gateway.broker.stores.redis.client import translated
 from gateway.broker.stores.redis.entries import EntryId, id_at, id_text, parse_id, time_of
-from gateway.broker.stores.redis.groups import Group, Survey, mark_removed
+from gateway.broker.stores.redis.groups import Group, Survey, mark_removed, unmark_removed
 from gateway.broker.stores.redis.membership import Membership
 from gateway.broker.stores.redis.stream import Stream
 from gateway.broker.stores.usage import KEEP_REMOVED_SECONDS
@@ -34,9 +35,8 @@ _CONSUMER = b"stranded"
 
 @dataclass
 class _Removal:
-    backlog_end: EntryId | None = None
-    was_marked: bool = False
-    mark: float | None = None
+    backlog_end: EntryId = 0
+    mark: int | None = None
     since: float = math.inf
     """The mark in steady time."""
     is_collected: bool = False
@@ -44,62 +44,61 @@ class _Removal:
 
 
 class Removals:
-    def __init__(self, stream: Stream, membership: Membership, clock: Clock) -> None:
+    def __init__(self, stream: Stream, membership: Membership, prefix: str, clock: Clock) -> None:
         self._clock = clock
         self._membership = membership
+        self._prefix = prefix
         self._stream = stream
         self._by_group: dict[str, _Removal] = {}
+        self._has_lost_a_mark = False
+
+    def ours_in(self, survey: Survey) -> list[Group]:
+        """Return the triggers' groups. One that has a mark is ours even if the prefix has been changed."""
+        groups = survey.groups.values()
+        return [each for each in groups if each.name.startswith(self._prefix) or each.removal_marks]
 
     def note(self, group: str, last_id: EntryId) -> None:
         """Note that this instance has just stopped running a trigger, and the last entry that it knows of."""
-        self._by_group[group] = _Removal(backlog_end=last_id + 1 if last_id else None)
+        self._by_group[group] = _Removal(backlog_end=last_id + 1 if last_id else 0)
 
-    async def follow(
-        self, groups: Sequence[Group], wanted: Collection[str], survey: Survey, now: float
-    ) -> bool:
-        """Do steps 1 and 2. Return whether someone else has taken a mark off."""
-        has_other_users = False
-        for name in self._by_group.keys() - {group.name for group in groups}:
-            del self._by_group[name]
-        removals, members = {}, self._membership.members_in(survey)
-        for group in groups:
-            removal = self._by_group.get(group.name)
-            if group.name in wanted:
-                self._by_group.pop(group.name, None)
-                continue
-            if removal and removal.was_marked and group.removed_at is None:
-                has_other_users = True
-                removal = None
-            removals[group.name] = self._by_group[group.name] = removal or _Removal()
+    async def mark(self, survey: Survey, wanted: Collection[str]) -> None:
+        """Mark the groups of removed triggers, and no others. Hold `writing` from the survey on."""
+        redis, key, now = self._stream.redis, self._stream.key, self._clock.steady()
+        groups = self.ours_in(survey)
+        removals = {each.name: self._removal_of(each, now) for each in groups if each.name not in wanted}
+        self._by_group = dict(removals)
         # Redis's own clock has surely reached its last entry, whatever ours says.
-        mark = max(self._clock.wall(), time_of(survey.last_id))
+        second = int(max(self._clock.wall(), time_of(survey.last_id)))
         for group in groups:
-            removal = removals.get(group.name)
-            await mark_removed(self._stream.redis, self._stream.key, group, mark if removal else None)
-            if removal is None:
-                continue
-            removal.was_marked = True
-            if group.removed_at is not None and group.removed_at != removal.mark:
-                removal.mark = group.removed_at
-                removal.since = min(removal.since, group.removed_at - self._clock.wall_ahead(), now)
-            if group.removed_at is None:
-                removal.since = min(removal.since, now)
+            if (removal := removals.get(group.name)) is None:
+                await unmark_removed(redis, key, group)
+            elif removal.mark is None:
+                await mark_removed(redis, key, group, second)
+                removal.mark, removal.since = second, now
                 removal.backlog_end = removal.backlog_end or survey.last_id + 1
-            elif group.name in members:
+
+    async def follow(self, removed: Sequence[Group], survey: Survey, now: float) -> bool:
+        """Take removed triggers' groups out of the reader, and then collect their backlogs.
+
+        Return whether someone else has taken a mark off since the last call.
+        """
+        members = self._membership.members_in(survey)
+        for group in removed:
+            removal = self._by_group.get(group.name, _Removal())
+            if group.name in members:
                 if now - removal.since >= _LEAVING_SECONDS:
                     await self._membership.leave([members[group.name]])
             elif not removal.is_collected and now > removal.since + 1:
-                # The mark has whole seconds, so going by it includes the rest of that second.
-                end = removal.backlog_end or id_at(group.removed_at + 1)
-                removal.is_collected = not await self._collect(group, end)
-        return has_other_users
+                removal.is_collected = not await self._collect(group, removal.backlog_end)
+        has_lost_a_mark, self._has_lost_a_mark = self._has_lost_a_mark, False
+        return has_lost_a_mark
 
     def since(self, group: str, now: float) -> float:
         """Return the steady time of a group's removal."""
         return min(self._by_group.get(group, _Removal()).since, now)
 
     async def displace(self, groups: Sequence[Group], last_id: EntryId, now: float) -> list[str]:
-        """Do step 3, and return the groups for which that is new."""
+        """Move collected groups to the end of the stream. Return those that moved for the first time."""
         names = []
         for group in groups:
             removal = self._by_group.get(group.name)
@@ -111,7 +110,7 @@ class Removals:
         return names
 
     async def drop(self, group: str) -> bool:
-        """Do step 4 if it is safe, and return whether the group was dropped."""
+        """Destroy a group whose seven days are surely over, and return whether that was done."""
         removal = self._by_group.get(group)
         # Steady time began by a wall clock that may have been ahead, and been put right since.
         if not (
@@ -126,6 +125,22 @@ class Removals:
                     self._stream.key, group.encode(errors="surrogateescape")
                 )
             )
+
+    def _removal_of(self, group: Group, now: float) -> _Removal:
+        """Return what is known of a group's latest removal. It has no mark if it needs a new one."""
+        known, mark = self._by_group.get(group.name, _Removal()), group.removed_at
+        if mark == known.mark:
+            return known
+        if mark is None:
+            self._has_lost_a_mark = True
+            return _Removal()
+        # The mark has whole seconds, so going by it includes the rest of that second.
+        end = id_at(mark + 1)
+        if known.backlog_end > end:
+            # Another replica made the mark while this one still accepted events for the trigger.
+            return _Removal(known.backlog_end)
+        exact_end = known.backlog_end if known.mark is None else 0
+        return _Removal(exact_end or end, mark, since=min(mark - self._clock.wall_ahead(), now))
 
     async def _collect(self, group: Group, end: EntryId) -> bool:
         """Make pending what the group has not read before `end`. Return whether there was any."""

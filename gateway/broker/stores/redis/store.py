@@ -99,7 +99,7 @@ class RedisStore:
         self._due_times = DueTimes(stream, session.durability.server_clock)
         self._dead_consumers = DeadConsumers(session, on_loss)
         self._prefix = config.group_of("")
-        self._removals = Removals(stream, self.membership, clock)
+        self._removals = Removals(stream, self.membership, self._prefix, clock)
         self._maintenance = Maintenance(config, stream, self.membership, self.parked, self._removals, clock)
         self.stranded = self._maintenance.stranded
         self._setup = GroupSetup(self.redis, config.stream, notes, on_loss)
@@ -404,7 +404,8 @@ class RedisStore:
         await self._rollbacks.measured(most_unfinished(found, reader, self._prefix), added_before)
 
     async def _act_on(self, found: Survey, epoch: int, *, is_final: bool = False) -> None:
-        """Tell the reader and the queues of work that others have left, and move the groups along."""
+        """Mark removed triggers, tell of work that others have left, and move the groups along."""
+        await self._removals.mark(found, self._groups.wanted)
         reader = self.membership.reader
         wanted = self._groups.wanted.keys() & self._setup.created & found.groups.keys()
         found.gaps = gaps_in(found, self.membership.members_in(found), self._groups.wanted)
