@@ -31,6 +31,8 @@ def data_of(event_id):
 
 
 class World:
+    clock_steps = (-HOUR, HOUR, -8 * DAY, 8 * DAY)
+
     def __init__(self, rig, seed):
         self.rig = rig
         self.rigs = (rig,)
@@ -176,7 +178,7 @@ class World:
         await asyncio.sleep(0.002)
 
     async def step_the_clock(self):
-        self.rig.clock.step += self.random.choice([-HOUR, HOUR, -8 * DAY, 8 * DAY])
+        self.rig.clock.step += self.random.choice(self.clock_steps)
 
     async def let_attempts_end(self):
         """An edit would wait five real seconds for an attempt that hangs."""
@@ -224,6 +226,9 @@ class TwoReplicas(World):
     The replica that reads an event applies its own filter, so no filter is edited. An ordered trigger needs
     one replica, so the second never gets those, and yet reads their events.
     """
+
+    # No backlog may expire here, and one would if a replica started with its clock a week ahead.
+    clock_steps = (-HOUR, HOUR, -8 * DAY)
 
     def __init__(self, rig, seed):
         super().__init__(rig, seed)

@@ -2,11 +2,15 @@
 
 import pytest
 
+from gateway.broker.memory import READ_BYTES
 from gateway.broker.stores import records
 from gateway.broker.stores.redis.entries import fields_for
+from gateway.broker.stores.redis.pending import DUE_IDLE_MILLISECONDS, WAITING
 from tests.support.in_process import Log, event, until
 
 pytestmark = pytest.mark.parametrize("rig", ["Redis"], indirect=True)
+
+DAY = 24 * 3600
 
 
 async def test_what_a_dead_replica_had_only_read_is_taken_over_in_seconds(rig):
@@ -36,6 +40,48 @@ async def test_what_a_dead_replica_had_only_read_is_taken_over_in_seconds(rig):
 
     await until(has_caught_up, 20)
     assert log.delivered == ["read", "later"]
+
+
+async def test_what_another_replica_left_waiting_goes_before_what_this_one_takes_over(rig):
+    """The large event makes a read fail once it has claimed its entries, so those have to be taken over."""
+    log = Log(rig, 202)
+    rig.configure(trigger := rig.trigger("t", ordered=True))
+    await rig.send("first")
+    await until(lambda: log.delivered)
+    await rig.usage()
+    await until(rig.is_at_rest)
+
+    def add(event_id, data=b""):
+        return rig.redis.execute_command(
+            "XADD", "s", "*", *fields_for(records.pack(event(event_id, data), {}))
+        )
+
+    left = add("left")
+    rig.redis.xreadgroup(rig.broker.store.membership.reader, "gateway:other", {"s": ">"}, noack=True)
+    rig.redis.xclaim("s", trigger.group, WAITING, 0, [left], idle=DUE_IDLE_MILLISECONDS, force=True)
+    add("large", bytes(2 * READ_BYTES))
+    await rig.send("last")
+    await until(lambda: len(log.delivered) == 4)
+    assert log.delivered == ["first", "left", "large", "last"]
+
+
+@pytest.mark.parametrize("ran_it_too", [False, True])
+async def test_a_clock_step_just_after_another_replicas_mark_drops_no_backlog(rig, ran_it_too):
+    trigger, other = rig.trigger("t", ready=False), rig.replica("other")
+    other.triggers = (trigger,)
+    rig.configure(*[trigger] * ran_it_too)
+    await rig.usage()
+    other.start()
+    await other.send("e")
+    other.configure()
+    await other.stop()
+    rig.clock.step = 8 * DAY
+    rig.configure()
+
+    for _ in range(4):
+        await rig.usage()
+        await rig.advance(400)
+    assert ([each[:2] for each in await rig.listed("stranded")], rig.losses) == ([("t", "e")], [])
 
 
 async def test_a_restored_trigger_loses_the_mark_of_each_replica_before_it_gets_an_event(rig):

@@ -8,7 +8,8 @@
 4. After seven days, the broker drops the group. A replica that still had the trigger is gone by then, or has
    taken the mark off.
 
-The mark has wall time, since other processes read it. Each turns it into its own steady time on first sight.
+The mark has wall time, since other processes read it. Each goes by that time only for the marks that are
+there when it starts. Any later mark is new when it is first seen, whatever the clocks say.
 """
 
 import math
@@ -51,6 +52,7 @@ class Removals:
         self._stream = stream
         self._by_group: dict[str, _Removal] = {}
         self._has_lost_a_mark = False
+        self._has_seen_the_marks = False
 
     def ours_in(self, survey: Survey) -> list[Group]:
         """Return the triggers' groups. One that has a mark is ours even if the prefix has been changed."""
@@ -66,7 +68,7 @@ class Removals:
         redis, key, now = self._stream.redis, self._stream.key, self._clock.steady()
         groups = self.ours_in(survey)
         removals = {each.name: self._removal_of(each, now) for each in groups if each.name not in wanted}
-        self._by_group = dict(removals)
+        self._by_group, self._has_seen_the_marks = dict(removals), True
         # Redis's own clock has surely reached its last entry, whatever ours says.
         second = int(max(self._clock.wall(), time_of(survey.last_id)))
         for group in groups:
@@ -129,18 +131,15 @@ class Removals:
     def _removal_of(self, group: Group, now: float) -> _Removal:
         """Return what is known of a group's latest removal. It has no mark if it needs a new one."""
         known, mark = self._by_group.get(group.name, _Removal()), group.removed_at
-        if mark == known.mark:
+        # This instance may have accepted events for the trigger after another replica made its mark.
+        if mark == known.mark or (known.backlog_end and known.mark is None):
             return known
         if mark is None:
             self._has_lost_a_mark = True
             return _Removal()
+        since = now if self._has_seen_the_marks else min(mark - self._clock.wall_ahead(), now)
         # The mark has whole seconds, so going by it includes the rest of that second.
-        end = id_at(mark + 1)
-        if known.backlog_end > end:
-            # Another replica made the mark while this one still accepted events for the trigger.
-            return _Removal(known.backlog_end)
-        exact_end = known.backlog_end if known.mark is None else 0
-        return _Removal(exact_end or end, mark, since=min(mark - self._clock.wall_ahead(), now))
+        return _Removal(id_at(mark + 1), mark, since)
 
     async def _collect(self, group: Group, end: EntryId) -> bool:
         """Make pending what the group has not read before `end`. Return whether there was any."""
