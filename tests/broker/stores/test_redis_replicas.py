@@ -111,6 +111,17 @@ async def test_a_mark_that_another_replica_made_too_early_does_not_cut_the_backl
     assert ([each[:2] for each in await rig.listed("stranded")], rig.losses) == ([("t", "e")], [])
 
 
+async def test_backlogs_are_listed_although_another_replica_has_just_dropped_one(rig):
+    rig.configure(*(triggers := [rig.trigger(name, ready=False) for name in ("dropped", "kept")]))
+    await rig.send("e")
+    rig.configure()
+    for _ in range(3):
+        await rig.usage()
+        await rig.advance(400)
+    rig.redis.xgroup_destroy("s", triggers[0].group)
+    assert [each[:2] for each in await rig.listed("stranded")] == [("kept", "e")]
+
+
 def removal_marks(rig, trigger):
     consumers = rig.redis.xinfo_consumers("s", trigger.group)
     return [each["name"] for each in consumers if each["name"].startswith(b"removed-at-")]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from gateway.broker.stores import records
 from gateway.broker.stores.clock import Clock
-from gateway.broker.stores.redis.client import translated
+from gateway.broker.stores.redis.client import StreamOrGroupGone, translated
 from gateway.broker.stores.redis.entries import EntryId, id_text, parse_id, record_of
 from gateway.broker.stores.redis.removals import SETTLING_SECONDS
 from gateway.broker.stores.redis.stream import MOST_AT_ONCE, PAGE_BYTES, Stream
@@ -31,10 +31,14 @@ class RedisStranded:
             if group < last_group:
                 continue
             start = id_text(parse_id(last_id) + 1 if group == last_group else 0)
-            with translated():
-                listed = await self._stream.redis.xpending_range(
-                    self._stream.key, group, start, "+", MOST_AT_ONCE
-                )
+            try:
+                with translated():
+                    listed = await self._stream.redis.xpending_range(
+                        self._stream.key, group, start, "+", MOST_AT_ONCE
+                    )
+            except StreamOrGroupGone:
+                # It was dropped after the last survey.
+                continue
             if listed:
                 found = await self._fetch([each["message_id"] for each in listed])
                 removed_at = removed.removed_at + self._clock.wall_ahead()
