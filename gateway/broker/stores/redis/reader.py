@@ -167,9 +167,9 @@ class RedisReader:
             self.may_have_abandoned = epoch != session.epoch
             return
         found, _ = await session.claim(self._group, listed, least_idle, size)
-        # Others may have read, and left waiting, what lies between our last read and these.
-        self._notice_others(first := parse_id(listed[0]["message_id"]))
-        self._on_others(position_of(first, epoch))
+        # Others may have left entries waiting: after our last read, and also among these.
+        first = min(self._last_read + 1, parse_id(listed[0]["message_id"]))
+        self._on_others(position_of(first, 0))
         self._keep(found, None, epoch)
 
     async def _fetch_from_a_gap(self, group: str, size: int, epoch: int) -> None:

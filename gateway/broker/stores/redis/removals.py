@@ -1,15 +1,16 @@
 """The life of a removed trigger's group on Redis, where replicas may disagree about the triggers.
 
-1. An instance that lacks a group's trigger marks the group. An instance that has it takes the mark off,
-   before it accepts an event for the trigger. After a restart, only the mark tells where the backlog ends.
+1. An instance that lacks a group's trigger marks the group. An instance that has it takes the mark off at its
+   next survey. One that starts or restores the trigger does so before it accepts an event, because after a
+   restart only the mark tells where the backlog ends.
 2. The group leaves the reader: at once if this instance ran the trigger, and else when the mark has stayed.
    The entries that it had not been served at the removal are made pending, so those are its whole backlog.
 3. When the stream is crowded, the group is moved to the end, so that it keeps no later entry from trimming.
 4. After seven days, the broker drops the group. A replica that still had the trigger is gone by then, or has
    taken the mark off.
 
-The mark has wall time, since other processes read it. Each goes by that time only for the marks that are
-there when it starts. Any later mark is new when it is first seen, whatever the clocks say.
+The mark has wall time, since other processes read it. The seven days count from that time if the mark was
+there when the process started, and otherwise from when it is first seen.
 """
 
 import math
@@ -27,7 +28,8 @@ from gateway.broker.stores.usage import KEEP_REMOVED_SECONDS
 
 # A replica that still has the trigger takes the mark off within this time.
 SETTLING_SECONDS = 5
-# Until then, every event is left for the group, unfiltered. Leaving too soon only repeats events.
+# How long a marked group stays in the reader, where every event is left for it, unfiltered. Leaving too soon
+# only repeats events.
 _LEAVING_SECONDS = 2.5
 _COLLECTING_SECONDS = 0.1
 # It lacks our prefix, so a trigger that is restored takes its entries over at once.
@@ -37,7 +39,9 @@ _CONSUMER = b"stranded"
 @dataclass
 class _Removal:
     backlog_end: EntryId = 0
+    """The first id that is not part of the backlog. 0 while that is unknown."""
     mark: int | None = None
+    """None until this removal has been marked."""
     since: float = math.inf
     """The mark in steady time."""
     is_collected: bool = False
@@ -90,6 +94,7 @@ class Removals:
             if group.name in members:
                 if now - removal.since >= _LEAVING_SECONDS:
                     await self._membership.leave([members[group.name]])
+            # A backlog that goes by a mark may grow until the mark's second is over.
             elif not removal.is_collected and now > removal.since + 1:
                 removal.is_collected = not await self._collect(group, removal.backlog_end)
         has_lost_a_mark, self._has_lost_a_mark = self._has_lost_a_mark, False
@@ -132,7 +137,8 @@ class Removals:
         """Return what is known of a group's latest removal. It has no mark if it needs a new one."""
         known, mark = self._by_group.get(group.name, _Removal()), group.removed_at
         # This instance may have accepted events for the trigger after another replica made its mark.
-        if mark == known.mark or (known.backlog_end and known.mark is None):
+        was_just_removed_here = known.backlog_end and known.mark is None
+        if mark == known.mark or was_just_removed_here:
             return known
         if mark is None:
             self._has_lost_a_mark = True
