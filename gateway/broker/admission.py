@@ -45,7 +45,7 @@ class Admission:
             if is_out_of_time and monitor.measured_at >= began - _FRESH_SECONDS:
                 cap.refused()
                 raise StoreFull(self._explain(blockers))
-            await monitor.measure_again()
+            await self._measure_and_give_way(events, size)
         return size
 
     async def make_room_in_the_store(self, events: int, size: int, *, began: float) -> bool:
@@ -57,8 +57,12 @@ class Admission:
         if usage is None or usage.backlogs_stay_unread or not any(each.drops_oldest for each in triggers):
             return False
         self._cap.ask_to_give_way(events, size, has_run_out=True)
-        await self._monitor.measure_again()
+        await self._measure_and_give_way(events, size)
         return monotonic() - began < _WAIT_FOR_ROOM_SECONDS and self._cap.has_given_way
+
+    async def _measure_and_give_way(self, events: int, size: int) -> None:
+        await self._monitor.measure_again()
+        await self._monitor.giving_way.make_room(events, size)
 
     def _takes_a_reply(self, events: int, size: int, blockers: set[str]) -> bool:
         """Whether a reply may go beyond the cap. `blockers` are the backed-up triggers that match it."""

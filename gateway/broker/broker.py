@@ -215,6 +215,8 @@ class Broker:
         size = sum(map(len, packed)) + events * self.dispatcher.most_matches * ROW_BYTES
         if not self._is_open:
             await self._wait_for_the_store()
+        if self.monitor.giving_way.excess:
+            await self.monitor.giving_way.make_room(events, size)
         if not cap.try_to_admit(events, size):
             size = await self._admission.wait_for_room(packed, is_reply=is_reply)
             cap.admit_anyway(events, size)

@@ -33,8 +33,6 @@ class Cap:
         self.is_full = False
         self.backed_up: set[str] = set()
         """The groups that refuse events while the store is full."""
-        self.excess: dict[str, Amount] = {}
-        """By group, what expendable triggers have to drop."""
         self._can_give_way: set[str] = set()
         # The part of the cap that the largest waiting append needs.
         self._wanted = 0.0
@@ -80,55 +78,56 @@ class Cap:
 
     def measured(
         self, usage: Usage, included: Amount, held: Mapping[str, Amount], expendable: Collection[str]
-    ) -> None:
+    ) -> dict[str, Amount]:
         """Take in a measurement, and decide whether the store is full and which triggers are backed up.
 
         `included` is `confirmed_since_measurement` from when the measurement began. `held` has what each
         configured trigger holds, its parked events included, by group. `expendable` has groups too.
+        Return, by group, what expendable triggers have to drop.
         """
         self._total, self._unread = usage.total, usage.unread
         self.withdraw(included.events, included.size)
         self.stored(-included.events, -included.size)
         share = _SHARE_BEYOND_THE_CAP / max(sum(bool(amount.events) for amount in held.values()), 1)
-        parts = {group: self._fraction_of_cap(amount.events, amount.size) for group, amount in held.items()}
+        parts = {group: self.fraction_of_cap(amount.events, amount.size) for group, amount in held.items()}
         self.backed_up = {group for group, part in parts.items() if part > share}.difference(expendable)
-        level = self._fraction_of_cap(usage.total.events, usage.total.size)
+        level = self.fraction_of_cap(usage.total.events, usage.total.size)
         room = min(level, 1) if self._has_run_out else 1
         self._can_give_way = {group for group in expendable if parts[group] > share * room}
         excess = level + self._wanted - _GIVING_WAY_FROM * room
         if self._has_run_out:
             self.has_given_way = bool(self._can_give_way)
         self._wanted, self._has_run_out = 0, False
+        self.is_full = level > 0 and level >= self._full_from * _FULL_MARGIN
+        if not self.is_full:
+            self._full_from = 1
         # Each drops all of it, because an event that several hold frees no room until all let it go.
-        self.excess = {
+        return {
             group: held[group].times(min(excess, parts[group] - share * room) / parts[group])
             for group in self._can_give_way
             if excess > 0
         }
-        self.is_full = level > 0 and level >= self._full_from * _FULL_MARGIN
-        if not self.is_full:
-            self._full_from = 1
 
     def ask_to_give_way(self, events: int, size: int, *, has_run_out: bool = False) -> bool:
         """Have the next measurement make room for these events, if an expendable trigger can give any."""
         self._has_run_out |= has_run_out
-        self._wanted = max(self._wanted, self._fraction_of_cap(events, size))
+        self._wanted = max(self._wanted, self.fraction_of_cap(events, size))
         return bool(self._can_give_way)
 
     def refused(self) -> None:
         """Count the store as full at its present level, which for a large event is under the cap."""
         self.is_full = True
-        self._full_from = min(self._fraction_of_cap(self._total.events, self._total.size), 1)
+        self._full_from = min(self.fraction_of_cap(self._total.events, self._total.size), 1)
 
     def could_ever_fit(self, events: int, size: int, caps: float) -> bool:
         """Whether these events alone stay within this many times the cap."""
-        return self._fraction_of_cap(events, size) <= caps
+        return self.fraction_of_cap(events, size) <= caps
 
     def fits(self, events: int, size: int, caps: float) -> bool:
         """Whether the store stays within this many times its cap."""
         events += self._total.events + self._added_events
         size += self._total.size + self._added_size
-        return self._fraction_of_cap(events, size) <= caps
+        return self.fraction_of_cap(events, size) <= caps
 
     def fits_beyond_the_cap(self, events: int, size: int) -> bool:
         """Whether these events may be admitted although the store is full.
@@ -139,14 +138,14 @@ class Cap:
         unread_size = self._unread.size + self._added_size
         return (
             not unread_events
-            or self._fraction_of_cap(unread_events + events, unread_size + size) <= _SHARE_BEYOND_THE_CAP
+            or self.fraction_of_cap(unread_events + events, unread_size + size) <= _SHARE_BEYOND_THE_CAP
         )
 
     @property
     def is_unread_the_cause(self) -> bool:
         """Whether the events that the filters have yet to see take more than a quarter of the cap."""
-        return self._fraction_of_cap(self._unread.events, self._unread.size) > _SHARE_BEYOND_THE_CAP
+        return self.fraction_of_cap(self._unread.events, self._unread.size) > _SHARE_BEYOND_THE_CAP
 
-    def _fraction_of_cap(self, events: int, size: int) -> float:
+    def fraction_of_cap(self, events: int, size: int) -> float:
         """Return an amount as a multiple of the cap, by bytes or by count, whichever is larger."""
         return max(size / max(self.capacity.max_bytes, 1), events / (self.capacity.max_events or math.inf))

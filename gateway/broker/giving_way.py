@@ -1,7 +1,9 @@
 """Drops the oldest events of expendable triggers, when the cap needs their room."""
 
-from collections.abc import Callable, Mapping
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
 
+from gateway.broker.cap import Cap
 from gateway.broker.dispatcher import Dispatcher
 from gateway.broker.message import name_in_record
 from gateway.broker.stores.store import ParkedList
@@ -10,55 +12,100 @@ from gateway.broker.trigger import TriggerRunner
 from gateway.telemetry.broker_recorder import BrokerRecorder
 
 _WHY = "the store was nearly full, and the trigger has when-full: drop-oldest"
+# Appends that wait for a measurement wait for these too.
+_PAGES_AFTER_A_MEASUREMENT = 16
 
 
 class GivingWay:
-    """Drops what the cap asks of each expendable trigger: its parked events first, and then its backlog."""
+    """Drops what the cap asks of each expendable trigger: its parked events first, and then its backlog.
+
+    Each measurement drops a few pages. While more is left, an append first drops as much as it adds. So
+    producers cannot outrun the dropping, and none has to wait for all of it.
+    """
 
     def __init__(
         self,
+        cap: Cap,
         dispatcher: Dispatcher,
         parked: ParkedList,
         full_name: Callable[[str], str],
         recorder: BrokerRecorder,
     ) -> None:
+        self.excess: dict[str, Amount] = {}
+        """By group, what is still to be dropped."""
+        self._cap = cap
         self._dispatcher = dispatcher
         self._parked = parked
         self._full_name = full_name
         self._recorder = recorder
+        self._turn = asyncio.Lock()
+        # The part of the cap that was freed since the last measurement, and that no append has used.
+        self._freed = 0.0
+        # By the triggers' names.
+        self._parked_events: dict[str, int] = {}
         # By group, how far the list has been searched. Other triggers' events stay in it.
         self._searched_to: dict[str, str | None] = {}
 
-    async def drop(self, excess: Mapping[str, Amount], parked: Mapping[str, Amount]) -> None:
-        """Drop this much of each group. `parked` is by the triggers' names. Raises StoreError."""
-        self._searched_to = {group: self._searched_to.get(group) for group in self._dispatcher.runners}
-        for group, amount in excess.items():
-            if (runner := self._dispatcher.runners.get(group)) is None:
-                continue
-            name, left = runner.trigger.plan.name, amount
-            if name in parked:
-                left = await self._drop_parked(runner, left, parked[name].events)
-            while left.is_positive and (entries := await runner.drop_oldest(left, _WHY)):
-                left -= Amount(len(entries), sum(len(each.record) for each in entries))
-            if dropped := amount.events - left.events:
-                self._recorder.trigger(name).gave_way(dropped)
+    async def measured(self, excess: Mapping[str, Amount], parked: Mapping[str, Amount]) -> None:
+        """Begin to drop this much of each group. `parked` is by the triggers' names. Raises StoreError."""
+        async with self._turn:
+            self.excess, self._freed = dict(excess), 0
+            self._parked_events = {name: amount.events for name, amount in parked.items()}
+            self._searched_to = {group: self._searched_to.get(group) for group in self._dispatcher.runners}
+            for _ in range(_PAGES_AFTER_A_MEASUREMENT):
+                await self._drop_a_page_of_each()
 
-    async def _drop_parked(self, runner: TriggerRunner, left: Amount, parked_events: int) -> Amount:
-        """Drop up to this much of the trigger's parked events, and return how much is still to drop."""
-        plan = runner.trigger.plan
-        while left.is_positive and parked_events > 0:
-            page = await self._parked.page(self._searched_to.get(plan.group))
-            after, records = None, {}
-            for after, each in page:
-                if self._full_name(each.trigger) == plan.name:
-                    records[after] = each.record
-                    left -= Amount(1, len(each.record))
-                    if not left.is_positive:
-                        break
+    async def make_room(self, events: int, size: int) -> None:
+        """Drop as much as these events take, as far as the excess goes. Raises StoreError."""
+        # A producer that hangs up must not come between a drop and its count.
+        await asyncio.shield(self._free(self._cap.fraction_of_cap(events, size)))
+
+    async def _free(self, needed: float) -> None:
+        async with self._turn:
+            while self.excess and self._freed < needed:
+                await self._drop_a_page_of_each()
+            self._freed = max(self._freed - needed, 0)
+
+    async def _drop_a_page_of_each(self) -> None:
+        most_freed = 0.0
+        for group, left in list(self.excess.items()):
+            runner = self._dispatcher.runners.get(group)
+            if runner is None or (records := await self._drop_a_page(runner, left)) is None:
+                del self.excess[group]
+                continue
+            dropped = Amount(len(records), sum(map(len, records)))
+            self.excess[group] = left - dropped
+            if not self.excess[group].is_positive:
+                del self.excess[group]
             if records:
-                await self._parked.remove(list(records))
-            self._searched_to[plan.group] = after
-            for record in records.values():
-                self._recorder.trigger(plan.name).dropped(name_in_record(record), _WHY)
-            parked_events = parked_events - len(records) if page else 0
-        return left
+                self._recorder.trigger(runner.trigger.plan.name).gave_way(dropped.events)
+            # Triggers may hold the same events, so what they drop does not add up.
+            most_freed = max(most_freed, self._cap.fraction_of_cap(dropped.events, dropped.size))
+        self._freed += most_freed
+
+    async def _drop_a_page(self, runner: TriggerRunner, most: Amount) -> Sequence[bytes] | None:
+        """Return the records that were dropped, or None if the trigger has no more to drop."""
+        if not runner.trigger.plan.drops_oldest:
+            # It was edited after the measurement.
+            return None
+        if self._parked_events.get(runner.trigger.plan.name, 0) > 0:
+            return await self._drop_parked(runner, most)
+        return [each.record for each in await runner.drop_oldest(most, _WHY)] or None
+
+    async def _drop_parked(self, runner: TriggerRunner, left: Amount) -> Sequence[bytes]:
+        plan = runner.trigger.plan
+        page = await self._parked.page(self._searched_to.get(plan.group))
+        after, records = None, {}
+        for after, each in page:
+            if self._full_name(each.trigger) == plan.name:
+                records[after] = each.record
+                left -= Amount(1, len(each.record))
+                if not left.is_positive:
+                    break
+        if records:
+            await self._parked.remove(list(records))
+        self._searched_to[plan.group] = after
+        self._parked_events[plan.name] = self._parked_events[plan.name] - len(records) if page else 0
+        for record in records.values():
+            self._recorder.trigger(plan.name).dropped(name_in_record(record), _WHY)
+        return list(records.values())

@@ -47,9 +47,9 @@ class Monitor:
         """When the last successful measurement began."""
         self.loop = MeasuringLoop(self._measure)
         self.measure_again = self.loop.measure_again
+        self.giving_way = GivingWay(cap, dispatcher, store.parked, self.full_name, recorder)
         self._store = store
         self._cap = cap
-        self._giving_way = GivingWay(dispatcher, store.parked, self.full_name, recorder)
         self._services = services
         self._prefix = plan.trigger_prefix
         self._names: dict[str, str] = {}
@@ -144,10 +144,10 @@ class Monitor:
                 + parked.get(trigger.name, Amount())
                 for trigger in self.plan.triggers
             }
-            self._cap.measured(usage, stored_before, held, self._expendable)
+            excess = self._cap.measured(usage, stored_before, held, self._expendable)
             self.recorder.stored.add(stored_before.events)
             self._report(usage)
-            await self._giving_way.drop(self._cap.excess, parked)
+            await self.giving_way.measured(excess, parked)
             if self.retired_at is not None:
                 self._in_use_since = self._services.clock.steady()
             elif self._services.clock.steady() - self._in_use_since > _TIME_FOR_A_RESTORE_SECONDS:

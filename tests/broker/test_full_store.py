@@ -143,6 +143,29 @@ async def test_an_expendable_trigger_gives_up_its_oldest_events_and_refuses_none
     assert min(map(int, ids)) >= 280
 
 
+async def shrink_the_cap_under_an_expendable_backlog(rig):
+    """Return how many of the 21,000 events too many have gone after one measurement."""
+    rig.configure(spare := rig.trigger("spare", ready=False, drops_oldest=True))
+    await send_until_refused(rig, 2000, 15)
+    rig.capacity = Capacity(max_events=10_000)
+    rig.configure(spare)
+    await rig.usage()
+    return dropped(rig, "spare")
+
+
+async def test_an_append_waits_for_its_own_room_and_not_for_all_of_a_large_excess(rig):
+    assert 0 < await shrink_the_cap_under_an_expendable_backlog(rig) < 15_000
+    await rig.broker.send_batch(map(event, range(6000)), {})
+    assert dropped(rig, "spare") >= 6000
+
+
+async def test_a_trigger_that_is_no_longer_expendable_drops_nothing_more(rig):
+    before = await shrink_the_cap_under_an_expendable_backlog(rig)
+    rig.configure(rig.trigger("spare", ready=False))
+    await send_until_refused(rig, 6000, 1)
+    assert dropped(rig, "spare") == before
+
+
 async def test_an_expendable_backlog_gives_way_before_another_trigger_is_refused(rig):
     rig.capacity = Capacity(max_events=100)
     rig.configure(
