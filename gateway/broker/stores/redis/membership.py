@@ -77,10 +77,14 @@ class Membership:
         return self._parsed(list(reader.consumers)) if reader else {}
 
     async def create_reader(self, survey: Survey) -> None:
-        """Make the reader, if Redis allows that. Replace one that is far behind and that no group needs."""
+        """Make the reader, if Redis allows that. Replace one that is behind and that no group needs.
+
+        The stream is trimmed without regard to such a reader, which would take that for a loss.
+        """
         if reader := survey.groups.get(self.reader):
             groups = [survey.groups[name] for name in self.members_in(survey).keys() & survey.groups.keys()]
-            if not reader.unread or any(group.last_read <= reader.last_read for group in groups):
+            is_behind = reader.last_read < survey.last_id or reader.pending
+            if not is_behind or any(group.last_read <= reader.last_read for group in groups):
                 return
         with suppress(GroupExists, StoreFull, NotPermitted), translated():
             if reader:
