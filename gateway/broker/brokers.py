@@ -254,7 +254,8 @@ class Brokers:
                 ):
                     self._give_up(label, "it has not answered for ten minutes")
                 elif _is_empty(broker) or (usage and usage.has_other_users):
-                    _end(self.former.pop(label))
+                    # Only one that has events is logged.
+                    self._give_up(label, "another broker or process runs its triggers")
                     self._unneeded.add(broker)
             self._close_the_surplus(_MOST_FORMER_STORES_IN_MEMORY, lambda broker: not broker.is_durable)
             self._close_the_surplus(_MOST_FORMER_STORES, lambda _: True)
