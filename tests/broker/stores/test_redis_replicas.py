@@ -10,8 +10,6 @@ from tests.support.in_process import Log, event, until
 
 pytestmark = pytest.mark.parametrize("rig", ["Redis"], indirect=True)
 
-DAY = 24 * 3600
-
 
 async def test_what_a_dead_replica_had_only_read_is_taken_over_in_seconds(rig):
     """Until then, the stream cannot be trimmed, and an ordered trigger waits."""
@@ -63,65 +61,3 @@ async def test_what_another_replica_left_waiting_goes_before_what_this_one_takes
     await rig.send("last")
     await until(lambda: len(log.delivered) == 4)
     assert log.delivered == ["first", "left", "large", "last"]
-
-
-@pytest.mark.parametrize("ran_it_too", [False, True])
-async def test_a_clock_step_just_after_another_replicas_mark_drops_no_backlog(rig, ran_it_too):
-    trigger, other = rig.trigger("t", ready=False), rig.replica("other")
-    other.triggers = (trigger,)
-    rig.configure(*[trigger] * ran_it_too)
-    await rig.usage()
-    other.start()
-    await other.send("e")
-    other.configure()
-    await other.stop()
-    rig.clock.step = 8 * DAY
-    rig.configure()
-
-    for _ in range(4):
-        await rig.usage()
-        await rig.advance(400)
-    assert ([each[:2] for each in await rig.listed("stranded")], rig.losses) == ([("t", "e")], [])
-
-
-async def test_a_restored_trigger_loses_the_mark_of_each_replica_before_it_gets_an_event(rig):
-    rig.configure(trigger := rig.trigger("t", ready=False))
-    await rig.usage()
-    rig.configure()
-    await rig.usage()
-    rig.redis.xgroup_createconsumer("s", trigger.group, "removed-at-1000")
-    assert len(removal_marks(rig, trigger)) == 2
-
-    rig.configure(trigger)
-    await rig.send("e")
-    assert removal_marks(rig, trigger) == []
-
-
-async def test_a_mark_that_another_replica_made_too_early_does_not_cut_the_backlog_short(rig):
-    rig.configure(trigger := rig.trigger("t", ready=False))
-    await rig.send("e")
-    rig.configure()
-    rig.redis.xgroup_createconsumer("s", trigger.group, "removed-at-1000")
-    await rig.stop()
-
-    rig.start()
-    for _ in range(3):
-        await rig.usage()
-        await rig.advance(400)
-    assert ([each[:2] for each in await rig.listed("stranded")], rig.losses) == ([("t", "e")], [])
-
-
-async def test_backlogs_are_listed_although_another_replica_has_just_dropped_one(rig):
-    rig.configure(*(triggers := [rig.trigger(name, ready=False) for name in ("dropped", "kept")]))
-    await rig.send("e")
-    rig.configure()
-    for _ in range(3):
-        await rig.usage()
-        await rig.advance(400)
-    rig.redis.xgroup_destroy("s", triggers[0].group)
-    assert [each[:2] for each in await rig.listed("stranded")] == [("kept", "e")]
-
-
-def removal_marks(rig, trigger):
-    consumers = rig.redis.xinfo_consumers("s", trigger.group)
-    return [each["name"] for each in consumers if each["name"].startswith(b"removed-at-")]

@@ -90,7 +90,9 @@ class Maintenance:
             if each is reader or not each.name.startswith(READER_PREFIX)
         ]
         removed = [group for group in ours if group.name not in wanted]
-        has_other_users = await self._removals.follow(removed, survey, now)
+        # As the survey saw them, since what is collected now is not in it.
+        is_complete = self._removals.are_collected(removed)
+        has_other_users = await self._removals.follow(removed, survey)
 
         self.meter.keep_only({*wanted, *survey.groups})
         of_reader = Backlog()
@@ -150,6 +152,7 @@ class Maintenance:
                 and group.unread + sum(group.pending.values()) > length / 2
             ],
             has_other_users=has_other_users,
+            is_complete=is_complete,
             memory_to_measure=2 * largest,
         )
 

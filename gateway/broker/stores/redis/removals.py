@@ -4,7 +4,8 @@
    next survey. One that starts or restores the trigger does so before it accepts an event, because after a
    restart only the mark tells where the backlog ends.
 2. The group leaves the reader: at once if this instance ran the trigger, and else when the mark has stayed.
-   The entries that it had not been served at the removal are made pending, so those are its whole backlog.
+   Then the entries that it had not been served at the removal are made pending, so those are its whole
+   backlog. Until the mark has stayed, another replica may have accepted events for it, so those count too.
 3. When the stream is crowded, the group is moved to the end, so that it keeps no later entry from trimming.
 4. After seven days, the broker drops the group. A replica that still had the trigger is gone by then, or has
    taken the mark off.
@@ -23,14 +24,15 @@ from gateway.broker.stores.redis.client import translated
 from gateway.broker.stores.redis.entries import EntryId, id_at, id_text, parse_id, time_of
 from gateway.broker.stores.redis.groups import Group, Survey, mark_removed, unmark_removed
 from gateway.broker.stores.redis.membership import Membership
-from gateway.broker.stores.redis.stream import Stream
+from gateway.broker.stores.redis.pending import CONSUMER_PREFIX
+from gateway.broker.stores.redis.session import Session
 from gateway.broker.stores.usage import KEEP_REMOVED_SECONDS
 
 # A replica that still has the trigger takes the mark off within this time.
 SETTLING_SECONDS = 5
-# How long a marked group stays in the reader, where every event is left for it, unfiltered. Leaving too soon
-# only repeats events.
-_LEAVING_SECONDS = 2.5
+# A mark has stayed once it is this old. Until then, a group that is still in the reader gets every event,
+# unfiltered. If a replica that has the trigger is slower than this, it joins the group again.
+_STAYING_SECONDS = 2.5
 _COLLECTING_SECONDS = 0.1
 # It lacks our prefix, so a trigger that is restored takes its entries over at once.
 _CONSUMER = b"stranded"
@@ -49,14 +51,15 @@ class _Removal:
 
 
 class Removals:
-    def __init__(self, stream: Stream, membership: Membership, prefix: str, clock: Clock) -> None:
+    def __init__(self, session: Session, membership: Membership, prefix: str, clock: Clock) -> None:
         self._clock = clock
         self._membership = membership
         self._prefix = prefix
-        self._stream = stream
+        self._session = session
+        self._stream = session.stream
         self._by_group: dict[str, _Removal] = {}
         self._has_lost_a_mark = False
-        self._has_seen_the_marks = False
+        self._surveyed_at: float | None = None
 
     def ours_in(self, survey: Survey) -> list[Group]:
         """Return the triggers' groups. One that has a mark is ours even if the prefix has been changed."""
@@ -72,7 +75,12 @@ class Removals:
         redis, key, now = self._stream.redis, self._stream.key, self._clock.steady()
         groups = self.ours_in(survey)
         removals = {each.name: self._removal_of(each, now) for each in groups if each.name not in wanted}
-        self._by_group, self._has_seen_the_marks = dict(removals), True
+        before, self._surveyed_at = self._surveyed_at or now, now
+        self._by_group = dict(removals)
+        if self._has_other_replicas(survey):
+            for each in removals.values():
+                if before - each.since < _STAYING_SECONDS:
+                    each.backlog_end = max(each.backlog_end, survey.last_id + 1)
         # Redis's own clock has surely reached its last entry, whatever ours says.
         second = int(max(self._clock.wall(), time_of(survey.last_id)))
         for group in groups:
@@ -83,7 +91,7 @@ class Removals:
                 removal.mark, removal.since = second, now
                 removal.backlog_end = removal.backlog_end or survey.last_id + 1
 
-    async def follow(self, removed: Sequence[Group], survey: Survey, now: float) -> bool:
+    async def follow(self, removed: Sequence[Group], survey: Survey) -> bool:
         """Take removed triggers' groups out of the reader, and then collect their backlogs.
 
         Return whether someone else has taken a mark off since the last call.
@@ -91,14 +99,18 @@ class Removals:
         members = self._membership.members_in(survey)
         for group in removed:
             removal = self._by_group.get(group.name, _Removal())
+            if (self._surveyed_at or 0) - removal.since < _STAYING_SECONDS:
+                continue
             if group.name in members:
-                if now - removal.since >= _LEAVING_SECONDS:
-                    await self._membership.leave([members[group.name]])
-            # A backlog that goes by a mark may grow until the mark's second is over.
-            elif not removal.is_collected and now > removal.since + 1:
+                await self._membership.leave([members[group.name]])
+            elif not removal.is_collected:
                 removal.is_collected = not await self._collect(group, removal.backlog_end)
         has_lost_a_mark, self._has_lost_a_mark = self._has_lost_a_mark, False
         return has_lost_a_mark
+
+    def are_collected(self, groups: Sequence[Group]) -> bool:
+        """Whether the pending entries of these groups are their whole backlogs."""
+        return all(self._by_group.get(group.name, _Removal()).is_collected for group in groups)
 
     def since(self, group: str, now: float) -> float:
         """Return the steady time of a group's removal."""
@@ -133,6 +145,12 @@ class Removals:
                 )
             )
 
+    def _has_other_replicas(self, survey: Survey) -> bool:
+        """Whether another instance has read the stream. A dead one's name stays for some minutes."""
+        reader = survey.groups.get(self._membership.reader)
+        others = reader.consumers.keys() - {self._session.consumer} if reader else ()
+        return any(name.startswith(CONSUMER_PREFIX) for name in others)
+
     def _removal_of(self, group: Group, now: float) -> _Removal:
         """Return what is known of a group's latest removal. It has no mark if it needs a new one."""
         known, mark = self._by_group.get(group.name, _Removal()), group.removed_at
@@ -143,7 +161,7 @@ class Removals:
         if mark is None:
             self._has_lost_a_mark = True
             return _Removal()
-        since = now if self._has_seen_the_marks else min(mark - self._clock.wall_ahead(), now)
+        since = now if self._surveyed_at else min(mark - self._clock.wall_ahead(), now)
         # The mark has whole seconds, so going by it includes the rest of that second.
         return _Removal(id_at(mark + 1), mark, since)
 

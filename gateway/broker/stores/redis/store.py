@@ -99,7 +99,7 @@ class RedisStore:
         self._due_times = DueTimes(stream, session.durability.server_clock)
         self._dead_consumers = DeadConsumers(session, on_loss)
         self._prefix = config.group_of("")
-        self._removals = Removals(stream, self.membership, self._prefix, clock)
+        self._removals = Removals(session, self.membership, self._prefix, clock)
         self._maintenance = Maintenance(config, stream, self.membership, self.parked, self._removals, clock)
         self.stranded = self._maintenance.stranded
         self._setup = GroupSetup(self.redis, config.stream, notes, on_loss)
@@ -368,6 +368,8 @@ class RedisStore:
             # At the start, any other member was most likely removed while no gateway ran.
             ran = members if self._registered_epoch is None else self.reader.served
             if removed := (members.keys() & ran.keys()) - wanted.keys():
+                for name in removed:
+                    self._removals.note(name, found.last_id)
                 await membership.move_along(found, is_final=True)
                 await membership.leave(members[name] for name in removed)
             if wanted:
