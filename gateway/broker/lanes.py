@@ -26,7 +26,8 @@ _JOBS_OF_ALL_LANES = 1000
 _JOBS_THAT_ALWAYS_FIT = 8
 _REFILL_A_LANE_BELOW = 4
 _MOST_ARRIVALS = 1000
-_POLL_SECONDS = 0.05
+POLL_SECONDS = 0.05
+"""The wait after a scan that found nothing, although the store may still come up with more."""
 
 
 def lane_of(entry: Entry, message: Message | Park, order_by: str | None) -> int:
@@ -188,7 +189,7 @@ class Lanes:
         caught_up = set()
         for cursor, last_before in scan.cursors.items():
             if after == scan.start and not is_at_end:
-                cursor.due_at = now + _POLL_SECONDS
+                cursor.due_at = now + POLL_SECONDS
             elif cursor.position <= after:
                 cursor.position, cursor.due_at = after, now
             if cursor.position > cursor.last or (is_at_end and cursor.last == last_before):
