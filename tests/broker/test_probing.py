@@ -23,8 +23,10 @@ async def send(rig, prefix, count, **attributes):
 
 async def hold_back(rig, log, count, **attributes):
     """Send bad events, and wait until the trigger has only probed for some seconds."""
+    all_read = rig.passed + count
     await send(rig, "bad", count, **attributes)
-    await until(lambda: log.attempts)
+    # One that was read later would take the probe that is meant for the test's next event.
+    await until(lambda: log.attempts and rig.passed >= all_read)
     await rig.let_pass(90, step=10)
 
 
