@@ -30,10 +30,6 @@ class Group:
     """The second of each. Replicas may have marked the group at once."""
 
     @property
-    def removed_at(self) -> int | None:
-        return max(self.removal_marks, default=None)
-
-    @property
     def raw_name(self) -> bytes:
         return self.name.encode(errors="surrogateescape")
 

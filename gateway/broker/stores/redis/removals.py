@@ -153,7 +153,7 @@ class Removals:
 
     def _removal_of(self, group: Group, now: float) -> _Removal:
         """Return what is known of a group's latest removal. It has no mark if it needs a new one."""
-        known, mark = self._by_group.get(group.name, _Removal()), group.removed_at
+        known, mark = self._by_group.get(group.name, _Removal()), max(group.removal_marks, default=None)
         # This instance may have accepted events for the trigger after another replica made its mark.
         was_just_removed_here = known.backlog_end and known.mark is None
         if mark == known.mark or was_just_removed_here:
