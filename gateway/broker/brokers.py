@@ -253,8 +253,10 @@ class Brokers:
                     > _FORMER_STORE_DOWN_SECONDS
                 ):
                     self._give_up(label, "it has not answered for ten minutes")
-                elif _is_empty(broker) or (usage and usage.has_other_users):
-                    # Only one that has events is logged.
+                elif _is_empty(broker):
+                    _end(self.former.pop(label))
+                    self._unneeded.add(broker)
+                elif usage and usage.has_other_users:
                     self._give_up(label, "another broker or process runs its triggers")
                     self._unneeded.add(broker)
             self._close_the_surplus(_MOST_FORMER_STORES_IN_MEMORY, lambda broker: not broker.is_durable)
