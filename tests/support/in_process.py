@@ -18,6 +18,7 @@ from gateway.broker.stores.kafka.config import KafkaConfig
 from gateway.broker.stores.kafka.store import KafkaStore
 from gateway.broker.stores.redis import pending
 from gateway.broker.stores.redis.config import RedisConfig
+from gateway.broker.stores.redis.entries import fields_for
 from gateway.broker.stores.redis.store import RedisStore
 from gateway.broker.stores.sqlite.store import SqliteStore
 from gateway.broker.stores.start_notes import StartNotes
@@ -164,6 +165,11 @@ class Rig:
 
     async def send(self, event_id, data=b"", **attributes):
         await self.broker.send(event(event_id, data, **attributes), {})
+
+    def add_entry(self, event_id, data=b"", entry_id="*"):
+        """Put an event that no gateway has read on Redis's stream, and return its id there."""
+        fields = fields_for(records.pack(event(event_id, data), {}))
+        return self.redis.execute_command("XADD", "s", entry_id, *fields)
 
     async def usage(self):
         await self.broker.monitor.measure_again()

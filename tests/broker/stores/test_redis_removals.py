@@ -2,8 +2,6 @@
 
 import pytest
 
-from gateway.broker.stores import records
-from gateway.broker.stores.redis.entries import fields_for
 from gateway.plan.model import Capacity
 from tests.support.in_process import Log, event, until
 
@@ -15,11 +13,6 @@ DAY = 24 * 3600
 def removal_marks(rig, trigger):
     consumers = rig.redis.xinfo_consumers("s", trigger.group)
     return [each["name"] for each in consumers if each["name"].startswith(b"removed-at-")]
-
-
-def add_entry(rig, event_id, entry_id="*"):
-    """Store an event that no gateway has read."""
-    rig.redis.execute_command("XADD", "s", entry_id, *fields_for(records.pack(event(event_id), {})))
 
 
 async def has_pending_entries(rig, trigger):
@@ -90,7 +83,7 @@ async def test_the_last_events_of_a_killed_replica_are_in_its_removed_triggers_b
     await rig.usage()
     # As if the old replica had lived a little longer, and been killed just after it accepted this.
     second = int(max(removal_marks(rig, trigger)).removeprefix(b"removed-at-"))
-    add_entry(rig, "last", f"{second + 2}000-0")
+    rig.add_entry("last", entry_id=f"{second + 2}000-0")
 
     for _ in range(4):
         await rig.usage()
@@ -116,7 +109,7 @@ async def test_a_removed_triggers_backlog_is_not_taken_for_empty_before_it_is_co
     rig.configure(rig.trigger("t", ready=False))
     await rig.usage()
     await rig.kill()
-    add_entry(rig, "unread")
+    rig.add_entry("unread")
     rig.triggers = ()
     rig.start()
     while not (usage := await rig.usage()).is_complete:

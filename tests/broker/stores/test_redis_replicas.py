@@ -49,15 +49,10 @@ async def test_what_another_replica_left_waiting_goes_before_what_this_one_takes
     await rig.usage()
     await until(rig.is_at_rest)
 
-    def add(event_id, data=b""):
-        return rig.redis.execute_command(
-            "XADD", "s", "*", *fields_for(records.pack(event(event_id, data), {}))
-        )
-
-    left = add("left")
+    left = rig.add_entry("left")
     rig.redis.xreadgroup(rig.broker.store.membership.reader, "gateway:other", {"s": ">"}, noack=True)
     rig.redis.xclaim("s", trigger.group, WAITING, 0, [left], idle=DUE_IDLE_MILLISECONDS, force=True)
-    add("large", bytes(2 * READ_BYTES))
+    rig.add_entry("large", bytes(2 * READ_BYTES))
     await rig.send("last")
     await until(lambda: len(log.delivered) == 4)
     assert log.delivered == ["first", "left", "large", "last"]
