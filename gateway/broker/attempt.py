@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from urllib.parse import unquote
 
+from gateway.bounds.budget import Account, Claim
 from gateway.broker.message import Message
 from gateway.broker.services import BrokerServices
 from gateway.broker.stores.progress import Failure
-from gateway.budget import Account, Claim
 from gateway.errors import Reason
 from gateway.events import forced, http, media_types
 from gateway.events.context import HOPS_HEADER

@@ -8,6 +8,7 @@ from time import monotonic
 
 from msgspec import structs
 
+from gateway.bounds.budget import Account, Claim
 from gateway.broker.admission import Admission
 from gateway.broker.cap import ROW_BYTES, Cap
 from gateway.broker.delivery import BoundTrigger
@@ -25,7 +26,6 @@ from gateway.broker.stores.errors import (
 )
 from gateway.broker.stores.store import Store
 from gateway.broker.turn_quota import TurnQuota
-from gateway.budget import Account, Claim
 from gateway.errors import Reason, Refusal
 from gateway.events.event import Event
 from gateway.plan.model import BrokerPlan, Endpoint, TriggerPlan

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 
+from gateway.bounds.budget import Account, Claim
 from gateway.broker.delivery import BoundTrigger
 from gateway.broker.filter_history import FilterHistory
 from gateway.broker.loop_yielder import LoopYielder
@@ -15,7 +16,6 @@ from gateway.broker.stores.errors import StoreError
 from gateway.broker.stores.progress import UNTRIED
 from gateway.broker.stores.store import Entry, NextEntryTooLarge, Store
 from gateway.broker.trigger import TriggerRunner
-from gateway.budget import Account, Claim
 from gateway.events.context import HOPS_HEADER
 from gateway.filters.index import FilterIndex
 from gateway.plan.model import TriggerPlan

@@ -6,7 +6,7 @@ earlier filter matches it, it is parked and not discarded. The history does not 
 
 from typing import NamedTuple
 
-from gateway.bounded_dict import BoundedDict
+from gateway.bounds.bounded_dict import BoundedDict
 from gateway.broker.message import Message
 from gateway.broker.stores.store import FIRST_POSITION, Entry
 from gateway.filters.dialects import Predicate, compile_all

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gateway.budget import Budget
+from gateway.bounds.budget import Budget
 from gateway.server.limits import KIB, MIB
 
 READ_BYTES = 512 * KIB

@@ -3,6 +3,7 @@
 import math
 from time import monotonic
 
+from gateway.bounds.budget import Claim
 from gateway.broker.cap import Cap
 from gateway.broker.dispatcher import Dispatcher
 from gateway.broker.giving_way import GivingWay
@@ -12,7 +13,6 @@ from gateway.broker.stores.errors import StoreError, StoreFull, StoreUnavailable
 from gateway.broker.stores.inventory import namespace_of
 from gateway.broker.stores.store import Store
 from gateway.broker.stores.usage import KEEP_REMOVED_SECONDS, Amount, Backlog, Usage
-from gateway.budget import Claim
 from gateway.plan.model import BrokerPlan
 from gateway.telemetry.broker_recorder import BrokerRecorder
 from gateway.telemetry.trigger_recorder import TriggerState

@@ -9,7 +9,7 @@ due, and puts the held kinds off for a moment.
 import math
 from dataclasses import dataclass
 
-from gateway.bounded_dict import BoundedDict
+from gateway.bounds.bounded_dict import BoundedDict
 from gateway.broker.stores.progress import UNTRIED, Progress
 from gateway.broker.stores.store import FIRST_POSITION
 

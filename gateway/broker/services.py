@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from gateway.bounds.clock import Clock
 from gateway.broker.memory import BrokerMemory
-from gateway.broker.stores.clock import Clock
 from gateway.server.limits import Limits
 
 

@@ -9,6 +9,8 @@ import asyncio
 import contextlib
 import math
 
+from gateway.bounds.budget import Account
+from gateway.bounds.clock import Timer
 from gateway.broker.delivery import BoundTrigger, Job, Park, Retry, TriggerDelivery
 from gateway.broker.filter_history import FilterHistory
 from gateway.broker.lanes import Lanes, lane_of
@@ -18,13 +20,11 @@ from gateway.broker.message import Message, name_in_record
 from gateway.broker.pace import RateLimit, Sifting
 from gateway.broker.services import BrokerServices
 from gateway.broker.stores import records
-from gateway.broker.stores.clock import Timer
 from gateway.broker.stores.errors import StoreError
 from gateway.broker.stores.progress import UNTRIED, Progress
 from gateway.broker.stores.store import FIRST_POSITION, Entry, NextEntryTooLarge, Store
 from gateway.broker.stores.usage import Amount
 from gateway.broker.workers import Window, Workers
-from gateway.budget import Account
 from gateway.filters.dialects import compile_all
 from gateway.telemetry.logs import log
 from gateway.telemetry.trigger_recorder import TriggerRecorder

@@ -4,8 +4,8 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
 
+from gateway.bounds.budget import Account
 from gateway.broker.delivery import Job
-from gateway.budget import Account
 
 # Waking a task costs much less than making one, so a busy trigger keeps its idle workers for a moment.
 _IDLE_SECONDS = 0.5

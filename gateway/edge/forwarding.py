@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Iterator, Mapping
 from time import monotonic
 
+from gateway.bounds.turns import in_turns
 from gateway.edge.limits.deduplication import digest_of
 from gateway.edge.producer import Caller
 from gateway.edge.source import Source
-from gateway.edge.turns import in_turns
 from gateway.errors import BatchOutcome, BatchRefusal, Refusal
 from gateway.events.batch import Batch
 from gateway.events.errors import InvalidEvent

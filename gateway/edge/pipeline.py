@@ -2,13 +2,13 @@
 
 from contextlib import suppress
 
+from gateway.bounds.turns import in_turns
 from gateway.edge import cors
 from gateway.edge.auth.logins import LoginRefusal
 from gateway.edge.forwarding import forward, forward_counted
 from gateway.edge.producer import Producer
 from gateway.edge.routes import RouteTable
 from gateway.edge.source import Source
-from gateway.edge.turns import in_turns
 from gateway.edge.validation_request import validation_response
 from gateway.errors import BatchOutcome, BatchRefusal, Reason, Refusal
 from gateway.events import http

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
+from gateway.bounds.turns import in_turns
 from gateway.edge.auth.methods.signature import SignatureMethod, Signer
-from gateway.edge.turns import in_turns
 from gateway.events.event import Event
 from gateway.plan.model import SourcePlan
 from gateway.server.http1.head import path_of

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from gateway.budget import Claim
+from gateway.bounds.budget import Claim
 from gateway.telemetry.facts import RequestFacts
 from gateway.telemetry.recorder import Recorder
 from gateway.telemetry.tracing.span import Span

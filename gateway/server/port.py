@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from time import monotonic
 from typing import Protocol
 
+from gateway.bounds.pacer import LoopPacer
 from gateway.errors import Reason, Refusal
 from gateway.server.admission.clients import ClientResolver
 from gateway.server.admission.connection_table import ConnectionTable, Stoppable
-from gateway.server.admission.pacer import LoopPacer
 from gateway.server.limits import Limits
 from gateway.server.messages import Handler
 from gateway.server.problems import problem_response, status_of

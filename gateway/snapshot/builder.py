@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gateway import __version__
+from gateway.bounds.turns import in_turns
 from gateway.broker.brokers import Brokers
 from gateway.broker.parked_reasons import ParkedReasons
 from gateway.broker.snapshot import describe_triggers, store_problems
 from gateway.edge.edge import Edge
 from gateway.edge.snapshot import Surroundings, describe_sources
-from gateway.edge.turns import in_turns
 from gateway.plan.model import NotReady, Plan
 from gateway.schedules import Schedules
 from gateway.snapshot.schedules import describe_schedules

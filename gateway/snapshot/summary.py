@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import chain, islice, zip_longest
 from typing import Any
 
-from gateway.edge.turns import in_turns
+from gateway.bounds.turns import in_turns
 from gateway.telemetry.problems import Problem, Severity
 
 _MOST_SHOWN = 100

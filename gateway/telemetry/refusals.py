@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from typing import Any
 
-from gateway.bounded_dict import BoundedDict
+from gateway.bounds.bounded_dict import BoundedDict
 from gateway.errors import Reason
 from gateway.telemetry.facts import RefusalFacts, RequestFacts
 from gateway.telemetry.health import FORWARDING_FAILURES, RECENT_SECONDS

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.token_bucket import TokenBucket
+from gateway.bounds.token_bucket import TokenBucket
 from tests.rigs.manifests import broker, reference_to, source
 from tests.support import wire
 from tests.support.process import start_gateway

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gateway.budget import Budget
+from gateway.bounds.budget import Budget
 from gateway.errors import Refusal
 from gateway.server.http1.unverified import UnverifiedBodies
 from gateway.server.limits import MIB

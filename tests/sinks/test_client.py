@@ -10,7 +10,7 @@ from ipaddress import ip_network
 import pytest
 import trustme
 
-from gateway.budget import Account, Budget, Claim
+from gateway.bounds.budget import Account, Budget, Claim
 from gateway.errors import Reason, Refusal
 from gateway.events.event import Event
 from gateway.plan.model import Endpoint

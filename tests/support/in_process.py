@@ -10,10 +10,10 @@ from dataclasses import dataclass
 import redis
 from msgspec import structs
 
+from gateway.bounds.clock import Clock
 from gateway.broker.broker import Broker
 from gateway.broker.services import BrokerServices
 from gateway.broker.stores import records
-from gateway.broker.stores.clock import Clock
 from gateway.broker.stores.kafka.config import KafkaConfig
 from gateway.broker.stores.kafka.store import KafkaStore
 from gateway.broker.stores.redis import pending

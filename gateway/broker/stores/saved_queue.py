@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from typing import NamedTuple
 
-from gateway.broker.stores.clock import Clock
+from gateway.bounds.clock import Clock
 from gateway.broker.stores.errors import StoreError
 from gateway.broker.stores.progress import UNTRIED, Progress
 from gateway.broker.stores.store import Entry, OnWaiting

@@ -3,7 +3,7 @@
 The same password counts once, so a producer that keeps sending an old one locks nobody out.
 """
 
-from gateway.bounded_dict import BoundedDict
+from gateway.bounds.bounded_dict import BoundedDict
 
 
 class Guesses:

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from weakref import WeakValueDictionary
 
-from gateway.bounded_dict import BoundedDict
-from gateway.budget import Budget
+from gateway.bounds.bounded_dict import BoundedDict
+from gateway.bounds.budget import Budget
 from gateway.errors import Reason, Refusal
 
 Check = Callable[[], str | None]

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from gateway.bounded_dict import BoundedDict
+from gateway.bounds.bounded_dict import BoundedDict
 from gateway.errors import Reason, Refusal
 from gateway.plan.model import Endpoint, Part
 from gateway.sinks.errors import FetchFailed

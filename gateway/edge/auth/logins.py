@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 
-from gateway.bounded_dict import BoundedDict
+from gateway.bounds.bounded_dict import BoundedDict
 from gateway.edge.auth.guesses import Guesses
 from gateway.edge.auth.hashing import HashPool
 from gateway.edge.auth.users import NOBODY, Login, User, Users

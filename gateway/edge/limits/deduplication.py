@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from gateway.bounded_dict import BoundedDict
+from gateway.bounds.bounded_dict import BoundedDict
+from gateway.bounds.token_bucket import TokenBucket
 from gateway.events.event import Event
-from gateway.token_bucket import TokenBucket
 
 if TYPE_CHECKING:
     from gateway.edge.limits.shared_state import SharedState

@@ -7,7 +7,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 
-from gateway.bounded_dict import BoundedDict
+from gateway.bounds.bounded_dict import BoundedDict
 from gateway.edge.limits.quota_file import MAX_COUNTS, CountKey, QuotaFile, QuotaFileError
 from gateway.telemetry.logs import log
 

@@ -3,9 +3,9 @@
 import math
 import time
 
+from gateway.bounds.token_bucket import TokenBucket
 from gateway.errors import Reason, Refusal
 from gateway.plan.model import RateLimit
-from gateway.token_bucket import TokenBucket
 
 
 class RateLimiter:

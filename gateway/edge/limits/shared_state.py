@@ -8,7 +8,7 @@ from typing import Any
 from redis.asyncio import Redis
 from redis.exceptions import AskError, RedisClusterException, RedisError
 
-from gateway.cancellation import cancellable
+from gateway.bounds.cancellation import cancellable
 from gateway.edge.limits.shared_state_url import cluster_for, pool_for
 from gateway.redis_failover.primary import ClusterReplica
 from gateway.telemetry.logs import log

@@ -6,9 +6,9 @@ from weakref import WeakValueDictionary
 
 from sanic.exceptions import BadRequest
 
-from gateway.budget import Account, Budget, Claim
+from gateway.bounds.budget import Account, Budget, Claim
+from gateway.bounds.pacer import LoopPacer
 from gateway.errors import Reason, Refusal, quoted
-from gateway.server.admission.pacer import LoopPacer
 from gateway.server.http1.unverified import UnverifiedBodies, is_small, no_room
 from gateway.server.limits import KIB, Limits
 from gateway.server.messages import Request

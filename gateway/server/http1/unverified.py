@@ -15,7 +15,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from time import monotonic
 
-from gateway.budget import Account, Budget, Claim
+from gateway.bounds.budget import Account, Budget, Claim
 from gateway.errors import Reason, Refusal
 from gateway.server.limits import KIB, MIB
 from gateway.server.messages import Request

@@ -6,6 +6,7 @@ from random import random
 from time import monotonic
 
 from gateway import USER_AGENT_PREFIX
+from gateway.bounds.token_bucket import TokenBucket
 from gateway.telemetry.plain_metrics import Count
 from gateway.telemetry.tracing.headers import (
     SpanId,
@@ -15,7 +16,6 @@ from gateway.telemetry.tracing.headers import (
     unsampled_traceparent,
 )
 from gateway.telemetry.tracing.span import Span, new_id
-from gateway.token_bucket import TokenBucket
 
 # One trace is continued by a broker's ingest, and by each attempt of each trigger.
 _CONTINUED_FOR_EACH_NEW = 4

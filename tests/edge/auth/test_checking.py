@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from passlib.hash import apr_md5_crypt, bcrypt
 
-from gateway.bounded_dict import BoundedDict
+from gateway.bounds.bounded_dict import BoundedDict
 from gateway.edge.auth import passwords
 from gateway.edge.auth.guesses import Guesses
 from gateway.edge.auth.hashing import HashPool

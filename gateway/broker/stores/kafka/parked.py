@@ -11,8 +11,8 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+from gateway.bounds.clock import Clock
 from gateway.broker.stores import records
-from gateway.broker.stores.clock import Clock
 from gateway.broker.stores.errors import NotPermitted, RecordTooLarge, StoreError, StoreUnavailable
 from gateway.broker.stores.kafka.admin import Offsets, Topic
 from gateway.broker.stores.kafka.cluster import KafkaCluster

@@ -14,7 +14,7 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from time import monotonic
 
-from gateway.broker.stores.clock import Clock
+from gateway.bounds.clock import Clock
 from gateway.broker.stores.errors import StoreError
 from gateway.broker.stores.kafka.assignment import Partition
 from gateway.broker.stores.kafka.browser import TopicBrowser

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-from gateway.broker.stores.clock import Clock
+from gateway.bounds.clock import Clock
 from gateway.broker.stores.errors import StoreError
 from gateway.broker.stores.kafka.admin import Offsets
 from gateway.broker.stores.kafka.cluster import KafkaCluster

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
-from gateway.broker.stores.clock import SYSTEM_CLOCK, Clock
+from gateway.bounds.clock import SYSTEM_CLOCK, Clock
 from gateway.broker.stores.errors import RecordTooLarge, StoreError
 from gateway.broker.stores.kafka.acknowledged import Acknowledged
 from gateway.broker.stores.kafka.admin import Offsets, Topic

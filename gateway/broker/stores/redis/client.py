@@ -22,10 +22,10 @@ from redis.exceptions import (
 )
 from redis.exceptions import TimeoutError as RedisTimeoutError
 
+from gateway.bounds.cancellation import cancellable
 from gateway.broker.stores.errors import NotPermitted, StoreError, StoreFull, StoreUnavailable
 from gateway.broker.stores.redis.config import RedisConfig, Tls
 from gateway.broker.stores.redis.connection import connection_class
-from gateway.cancellation import cancellable
 from gateway.redis_failover.primary import NotThePrimary, Primary
 from gateway.redis_failover.sentinels import Address, Sentinels
 from gateway.sinks.networks import Network

@@ -15,7 +15,7 @@ from typing import Any
 
 from redis.exceptions import AskError, MovedError, ResponseError
 
-from gateway.broker.stores.clock import Clock
+from gateway.bounds.clock import Clock
 from gateway.broker.stores.errors import StoreUnavailable
 from gateway.broker.stores.redis.client import TIMEOUT_SECONDS, PrimaryChanged, RedisClient, translated
 from gateway.broker.stores.redis.config import RedisConfig

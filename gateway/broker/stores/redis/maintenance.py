@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
-from gateway.broker.stores.clock import Clock
+from gateway.bounds.clock import Clock
 from gateway.broker.stores.redis.config import RedisConfig
 from gateway.broker.stores.redis.entries import EntryId, time_of
 from gateway.broker.stores.redis.groups import Group, Survey

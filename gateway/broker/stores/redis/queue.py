@@ -9,8 +9,8 @@ from typing import Any, Protocol
 
 from msgspec import structs
 
-from gateway.bounded_dict import BoundedDict
-from gateway.broker.stores.clock import Clock
+from gateway.bounds.bounded_dict import BoundedDict
+from gateway.bounds.clock import Clock
 from gateway.broker.stores.progress import Failure, Progress
 from gateway.broker.stores.records import Parked
 from gateway.broker.stores.redis import pending

@@ -19,7 +19,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from time import monotonic
 
-from gateway.broker.stores.clock import Clock
+from gateway.bounds.clock import Clock
 from gateway.broker.stores.redis.client import translated
 from gateway.broker.stores.redis.entries import EntryId, id_at, id_text, parse_id, time_of
 from gateway.broker.stores.redis.groups import Group, Survey, mark_removed, unmark_removed

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from itertools import takewhile
 from typing import Any
 
-from gateway.broker.stores.clock import Clock
+from gateway.bounds.clock import Clock
 from gateway.broker.stores.redis import pending
 from gateway.broker.stores.redis.client import RedisClient
 from gateway.broker.stores.redis.config import RedisConfig

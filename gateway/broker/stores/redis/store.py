@@ -12,9 +12,9 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from gateway.bounded_dict import BoundedDict
+from gateway.bounds.bounded_dict import BoundedDict
+from gateway.bounds.clock import SYSTEM_CLOCK, Clock
 from gateway.broker.stores.batcher import Batcher, in_parts
-from gateway.broker.stores.clock import SYSTEM_CLOCK, Clock
 from gateway.broker.stores.errors import NotDurable, StoreError, StoreFull, StoreUnavailable
 from gateway.broker.stores.progress import Failure
 from gateway.broker.stores.redis import pending

@@ -3,8 +3,8 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
+from gateway.bounds.clock import Clock
 from gateway.broker.stores import records
-from gateway.broker.stores.clock import Clock
 from gateway.broker.stores.redis.client import StreamOrGroupGone, translated
 from gateway.broker.stores.redis.entries import EntryId, id_text, parse_id, record_of
 from gateway.broker.stores.redis.removals import SETTLING_SECONDS

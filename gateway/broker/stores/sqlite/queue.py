@@ -6,7 +6,7 @@ from itertools import takewhile
 from operator import attrgetter
 from typing import Protocol, TypeVar
 
-from gateway.broker.stores.clock import Clock
+from gateway.bounds.clock import Clock
 from gateway.broker.stores.progress import UNTRIED
 from gateway.broker.stores.saved_queue import Row, SavedQueue
 from gateway.broker.stores.sqlite.database import Database

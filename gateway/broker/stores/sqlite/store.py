@@ -8,8 +8,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
+from gateway.bounds.clock import SYSTEM_CLOCK, Clock
 from gateway.broker.stores.batcher import Batcher
-from gateway.broker.stores.clock import SYSTEM_CLOCK, Clock
 from gateway.broker.stores.disk import Disk
 from gateway.broker.stores.errors import StoreError, StoreFull, StoreUnavailable
 from gateway.broker.stores.saved_queue import DelayedSave

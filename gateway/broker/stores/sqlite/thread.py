@@ -11,7 +11,7 @@ from pathlib import Path
 from time import monotonic
 from typing import TypeVar
 
-from gateway.broker.stores.clock import Clock
+from gateway.bounds.clock import Clock
 from gateway.broker.stores.disk import Disk
 from gateway.broker.stores.errors import StoreFull, StoreUnavailable
 from gateway.broker.stores.high_water import HighWaterMark

@@ -1,7 +1,7 @@
 import asyncio
 from itertools import pairwise
 
-from gateway.server.admission.pacer import LoopPacer
+from gateway.bounds.pacer import LoopPacer
 
 
 async def test_a_crowd_passes_in_order_and_a_few_at_a_time():

@@ -3,7 +3,7 @@ import asyncio
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gateway.budget import Account, Budget, Claim
+from gateway.bounds.budget import Account, Budget, Claim
 
 
 def accounts(count, capacity=400):

@@ -1,0 +1,1 @@
+"""Limits on memory and time, which every other package builds on."""
