@@ -18,16 +18,14 @@ from gateway.admin.server import admin_server
 from gateway.admin.status import status_routes
 from gateway.broker.brokers import Brokers
 from gateway.broker.parked import ParkedEvents
+from gateway.broker.schedules import Clock, Schedules
 from gateway.broker.services import BrokerServices
-from gateway.broker.stores.data_dir import DataDir
-from gateway.broker.stores.store_class import StoreEnvironment
 from gateway.edge.edge import Edge
 from gateway.edge.limits.quota_file import QuotaFile
 from gateway.edge.limits.quota_ledger import QuotaLedger
 from gateway.errors import ConfigError
 from gateway.feeds.feed import Feed, Stale
 from gateway.plan.model import Endpoint, Plan
-from gateway.schedules import Clock, Schedules
 from gateway.server import systemd
 from gateway.server.admission.clients import ClientResolver
 from gateway.server.admission.connection_table import ConnectionTable, fit_file_limit
@@ -40,6 +38,8 @@ from gateway.sinks.networks import ALWAYS_DENIED, Network
 from gateway.sinks.sink import Sink
 from gateway.sinks.trust_bundles import TrustBundles
 from gateway.snapshot.builder import InstanceState, SnapshotBuilder
+from gateway.stores.data_dir import DataDir
+from gateway.stores.store_class import StoreEnvironment
 from gateway.telemetry.logs import log
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.opening import RunningTelemetry, TelemetrySettings

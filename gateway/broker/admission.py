@@ -6,7 +6,7 @@ from time import monotonic
 from gateway.broker.cap import CAPS_FOR_REPLIES, ROW_BYTES, Cap
 from gateway.broker.dispatcher import Dispatcher
 from gateway.broker.monitor import Monitor
-from gateway.broker.stores.errors import RecordTooLarge, StoreFull
+from gateway.stores.errors import RecordTooLarge, StoreFull
 
 _REPLY_WAIT_SECONDS = 1
 _WAIT_FOR_ROOM_SECONDS = 5

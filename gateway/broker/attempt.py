@@ -8,7 +8,6 @@ from urllib.parse import unquote
 from gateway.bounds.budget import Account, Claim
 from gateway.broker.message import Message
 from gateway.broker.services import BrokerServices
-from gateway.broker.stores.progress import Failure
 from gateway.errors import Reason
 from gateway.events import forced, http, media_types
 from gateway.events.context import HOPS_HEADER
@@ -21,6 +20,7 @@ from gateway.sinks.connection import SMALL_BODY_BYTES, SinkResponse
 from gateway.sinks.errors import NoResponse
 from gateway.sinks.retry_after import seconds_to_wait
 from gateway.sinks.sink import Sink
+from gateway.stores.progress import Failure
 from gateway.telemetry.trigger_recorder import TriggerRecorder
 
 # 1,024 characters of base64, which is Knative's limit.

@@ -15,16 +15,6 @@ from gateway.broker.delivery import BoundTrigger
 from gateway.broker.dispatcher import Dispatcher
 from gateway.broker.monitor import Monitor
 from gateway.broker.services import BrokerServices
-from gateway.broker.stores import records
-from gateway.broker.stores.errors import (
-    NotDurable,
-    RecordRefused,
-    RecordTooLarge,
-    StoreError,
-    StoreFull,
-    StoreUnavailable,
-)
-from gateway.broker.stores.store import Store
 from gateway.broker.turn_quota import TurnQuota
 from gateway.errors import Reason, Refusal
 from gateway.events.event import Event
@@ -33,6 +23,16 @@ from gateway.server.limits import MIB
 from gateway.sinks.connection import Room, SinkResponse
 from gateway.sinks.errors import NoResponse
 from gateway.sinks.sink import BatchResult, Sink
+from gateway.stores import records
+from gateway.stores.errors import (
+    NotDurable,
+    RecordRefused,
+    RecordTooLarge,
+    StoreError,
+    StoreFull,
+    StoreUnavailable,
+)
+from gateway.stores.store import Store
 from gateway.telemetry.broker_recorder import BrokerRecorder
 
 _PACKED_PER_TURN = 64

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from gateway.broker.broker import Broker
 from gateway.broker.services import BrokerServices
-from gateway.broker.stores.classes import class_of
-from gateway.broker.stores.data_dir import DataDirInUse
-from gateway.broker.stores.inventory import Inventory, Place, namespace_of, place_of
-from gateway.broker.stores.store_class import StoreEnvironment
-from gateway.broker.stores.usage import Usage
 from gateway.errors import ConfigError
 from gateway.plan.model import BrokerPlan, Endpoint
 from gateway.sinks.sink import Sink
+from gateway.stores.classes import class_of
+from gateway.stores.data_dir import DataDirInUse
+from gateway.stores.inventory import Inventory, Place, namespace_of, place_of
+from gateway.stores.store_class import StoreEnvironment
+from gateway.stores.usage import Usage
 from gateway.telemetry.broker_recorder import BrokerRecorder
 from gateway.telemetry.logs import log
 from gateway.telemetry.outputs import Telemetry

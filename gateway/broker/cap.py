@@ -12,8 +12,8 @@ Under the cap, every event is accepted. At the cap:
 import math
 from collections.abc import Collection, Mapping
 
-from gateway.broker.stores.usage import Amount, Usage
 from gateway.plan.model import Capacity
+from gateway.stores.usage import Amount, Usage
 
 _SHARE_BEYOND_THE_CAP = 0.25
 CAPS_FOR_REPLIES = 4

@@ -13,13 +13,13 @@ from gateway.broker.excerpts import reason_with_excerpt
 from gateway.broker.message import Message
 from gateway.broker.pace import Pace
 from gateway.broker.services import BrokerServices
-from gateway.broker.stores.progress import UNTRIED, Failure, Progress
-from gateway.broker.stores.store import Entry
 from gateway.errors import Reason
 from gateway.events.context import HOPS_HEADER
 from gateway.plan.model import Endpoint, TriggerPlan
 from gateway.sinks.sink import Sink
 from gateway.sinks.traced import TracedSink
+from gateway.stores.progress import UNTRIED, Failure, Progress
+from gateway.stores.store import Entry
 from gateway.telemetry.facts import EventName
 from gateway.telemetry.tracing import conventions
 from gateway.telemetry.tracing.span import Attributes, Span

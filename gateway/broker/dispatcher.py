@@ -11,14 +11,14 @@ from gateway.broker.loop_yielder import LoopYielder
 from gateway.broker.memory import READ_BYTES
 from gateway.broker.message import Message
 from gateway.broker.services import BrokerServices
-from gateway.broker.stores import records
-from gateway.broker.stores.errors import StoreError
-from gateway.broker.stores.progress import UNTRIED
-from gateway.broker.stores.store import Entry, NextEntryTooLarge, Store
 from gateway.broker.trigger import TriggerRunner
 from gateway.events.context import HOPS_HEADER
 from gateway.filters.index import FilterIndex
 from gateway.plan.model import TriggerPlan
+from gateway.stores import records
+from gateway.stores.errors import StoreError
+from gateway.stores.progress import UNTRIED
+from gateway.stores.store import Entry, NextEntryTooLarge, Store
 from gateway.telemetry.broker_recorder import BrokerRecorder
 
 # For the attempts in flight when a trigger is edited or removed.

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import unquote, urlsplit
 
-from gateway.broker.stores.progress import Failure
 from gateway.errors import on_one_line
 from gateway.plan.model import TriggerPlan
+from gateway.stores.progress import Failure
 
 _LONGEST_EXCERPT = 200
 _TOKEN = re.compile(r"[\w-]{16,}")

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from gateway.bounds.bounded_dict import BoundedDict
 from gateway.broker.message import Message
-from gateway.broker.stores.store import FIRST_POSITION, Entry
 from gateway.filters.dialects import Predicate, compile_all
 from gateway.plan.model import TriggerPlan
+from gateway.stores.store import FIRST_POSITION, Entry
 
 _GROUPS_REMEMBERED = 1000
 _EDITS_REMEMBERED = 8

@@ -6,9 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from gateway.broker.cap import Cap
 from gateway.broker.dispatcher import Dispatcher
 from gateway.broker.message import name_in_record
-from gateway.broker.stores.store import ParkedList
-from gateway.broker.stores.usage import Amount
 from gateway.broker.trigger import TriggerRunner
+from gateway.stores.store import ParkedList
+from gateway.stores.usage import Amount
 from gateway.telemetry.broker_recorder import BrokerRecorder
 
 _WHY = "the store was nearly full, and the trigger has when-full: drop-oldest"

@@ -14,9 +14,9 @@ from dataclasses import dataclass
 
 from gateway.broker.delivery import Job, Park
 from gateway.broker.message import Message
-from gateway.broker.stores.progress import UNTRIED
-from gateway.broker.stores.store import FIRST_POSITION, WHOLE_LOG, Entry
 from gateway.filters.dialects import percent_decoded
+from gateway.stores.progress import UNTRIED
+from gateway.stores.store import FIRST_POSITION, WHOLE_LOG, Entry
 
 # Beyond this, all other lanes wait too.
 _MOST_HELD_UP = 10_000

@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from copy import copy
 from time import monotonic
 
-from gateway.broker.stores.errors import StoreError, StoreUnavailable
+from gateway.stores.errors import StoreError, StoreUnavailable
 
 _INTERVAL_SECONDS = 1
 _SHORTEST_PAUSE_SECONDS = 0.02

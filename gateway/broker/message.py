@@ -1,10 +1,10 @@
 """A stored event as the request that a subscriber gets."""
 
-from gateway.broker.stores import records
-from gateway.broker.stores.store import Entry
 from gateway.events import http
 from gateway.events.context import CONTEXT_HEADERS
 from gateway.events.event import Event
+from gateway.stores import records
+from gateway.stores.store import Entry
 from gateway.telemetry.facts import EventName, name_in, name_of
 
 

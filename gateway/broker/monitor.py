@@ -9,11 +9,11 @@ from gateway.broker.dispatcher import Dispatcher
 from gateway.broker.giving_way import GivingWay
 from gateway.broker.measuring_loop import MeasuringLoop
 from gateway.broker.services import BrokerServices
-from gateway.broker.stores.errors import StoreError, StoreFull, StoreUnavailable
-from gateway.broker.stores.inventory import namespace_of
-from gateway.broker.stores.store import Store
-from gateway.broker.stores.usage import KEEP_REMOVED_SECONDS, Amount, Backlog, Usage
 from gateway.plan.model import BrokerPlan
+from gateway.stores.errors import StoreError, StoreFull, StoreUnavailable
+from gateway.stores.inventory import namespace_of
+from gateway.stores.store import Store
+from gateway.stores.usage import KEEP_REMOVED_SECONDS, Amount, Backlog, Usage
 from gateway.telemetry.broker_recorder import BrokerRecorder
 from gateway.telemetry.trigger_recorder import TriggerState
 

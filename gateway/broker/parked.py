@@ -20,12 +20,12 @@ from gateway.broker.excerpts import reason_with_excerpt
 from gateway.broker.memory import READ_BYTES
 from gateway.broker.message import Message, name_in_record
 from gateway.broker.services import BrokerServices
-from gateway.broker.stores import records
-from gateway.broker.stores.errors import StoreError
-from gateway.broker.stores.records import Parked
-from gateway.broker.stores.store import ParkedList
-from gateway.broker.stores.usage import Amount
 from gateway.filters.dialects import compile_all
+from gateway.stores import records
+from gateway.stores.errors import StoreError
+from gateway.stores.records import Parked
+from gateway.stores.store import ParkedList
+from gateway.stores.usage import Amount
 from gateway.telemetry.logs import log
 from gateway.telemetry.trigger_recorder import TriggerRecorder
 from gateway.values.trigger_names import is_name_of

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from gateway.broker.broker import Broker
-from gateway.broker.stores.errors import StoreError
+from gateway.stores.errors import StoreError
 from gateway.telemetry.facts import printable
 
 _MOST_PAGES = 10

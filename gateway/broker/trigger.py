@@ -19,13 +19,13 @@ from gateway.broker.memory import READ_BYTES, cost_of, record_bytes_for
 from gateway.broker.message import Message, name_in_record
 from gateway.broker.pace import RateLimit, Sifting
 from gateway.broker.services import BrokerServices
-from gateway.broker.stores import records
-from gateway.broker.stores.errors import StoreError
-from gateway.broker.stores.progress import UNTRIED, Progress
-from gateway.broker.stores.store import FIRST_POSITION, Entry, NextEntryTooLarge, Store
-from gateway.broker.stores.usage import Amount
 from gateway.broker.workers import Window, Workers
 from gateway.filters.dialects import compile_all
+from gateway.stores import records
+from gateway.stores.errors import StoreError
+from gateway.stores.progress import UNTRIED, Progress
+from gateway.stores.store import FIRST_POSITION, Entry, NextEntryTooLarge, Store
+from gateway.stores.usage import Amount
 from gateway.telemetry.logs import log
 from gateway.telemetry.trigger_recorder import TriggerRecorder
 

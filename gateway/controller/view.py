@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from gateway.broker.stores.classes import STORE_CLASSES
 from gateway.controller.optional_kinds import (
     OPTIONAL_KINDS,
     ForeignDefinition,
@@ -28,6 +27,7 @@ from gateway.resources.kinds.config_map import ConfigMap
 from gateway.resources.kinds.event_policy import EventPolicy
 from gateway.resources.kinds.secret import Secret
 from gateway.resources.model import Object, ObjectKey, ServedObject
+from gateway.stores.classes import STORE_CLASSES
 
 _CONFIG_MAPS = Collection("v1", "configmaps")
 _EVENT_POLICIES = Collection(EventPolicy.API_VERSION, EventPolicy.PLURAL)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from gateway.replacing import replace_file
 from gateway.resolver.holders import Holders
+from gateway.stores.replacing import replace_file
 from gateway.telemetry.logs import log
 
 

@@ -4,13 +4,13 @@ from collections.abc import Callable
 
 from msgspec import structs
 
-from gateway.broker.stores.classes import STORE_CLASSES
 from gateway.edge.auth.methods.table import METHODS
 from gateway.errors import ConfigError
 from gateway.kube.api import Api
 from gateway.kube.watched_secret import WatchedSecret
 from gateway.plan import codec
 from gateway.plan.model import NotReadyList, Plan
+from gateway.stores.classes import STORE_CLASSES
 
 _PLAN_KEY = "plan.json.gz"
 _MOST_BYTES = 2**20

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from gateway.errors import ConfigError
-from gateway.replacing import replace_file
 from gateway.resolver.reservations import Reservations
+from gateway.stores.replacing import replace_file
 from gateway.telemetry.logs import log
 
 

@@ -18,12 +18,12 @@ import msgspec
 from msgspec import Struct, structs
 
 from gateway.broker.brokers import StoreHealth
-from gateway.broker.stores.classes import class_of
 from gateway.errors import on_one_line
 from gateway.kube.api import Api, ApiError
 from gateway.kube.informer import Name
 from gateway.kube.lease import LEASES
 from gateway.plan.model import BrokerPlan
+from gateway.stores.classes import class_of
 from gateway.telemetry.logs import LogThrottle, log
 
 ANNOTATION_PREFIX = "stores.cloudevents-gateway/"

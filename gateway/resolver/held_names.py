@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from gateway.broker.stores.classes import class_of
-from gateway.broker.stores.kafka.config import KafkaConfig
-from gateway.broker.stores.kafka.names import topic_claims
 from gateway.plan.model import BrokerPlan, Plan
 from gateway.resolver.holders import Holders
 from gateway.resolver.kafka_names import group_claim
+from gateway.stores.classes import class_of
+from gateway.stores.kafka.config import KafkaConfig
+from gateway.stores.kafka.names import topic_claims
 
 
 def holders_in(plan: Plan, in_cluster: bool) -> Holders:

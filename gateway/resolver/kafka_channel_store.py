@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from gateway.broker.stores.kafka.store_class import MAX_REQUEST_KEY
 from gateway.resolver.kafka_names import KafkaName, channel_topic
 from gateway.resolver.scope import Scope
 from gateway.resolver.status import INVALID_SPEC, Unresolved
 from gateway.resolver.stores import AUTH_SECRET_KEY, WantedStore
 from gateway.resources.kinds.channel import KafkaChannel
 from gateway.resources.model import ObjectKey, Rejected
+from gateway.stores.kafka.store_class import MAX_REQUEST_KEY
 from gateway.values import quantities
 from gateway.values.text_settings import TextSettings
 

@@ -12,14 +12,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import Enum, auto
 
-from gateway.broker.stores.kafka.names import PARKED_SUFFIX, VALID_NAME, topic_claims
-from gateway.broker.stores.kafka.store_class import EXTERNAL_TOPIC_ANNOTATION
 from gateway.errors import quoted
 from gateway.resolver.kafka_patterns import NamePattern
 from gateway.resolver.kind import ExclusiveName
 from gateway.resolver.settings import ClusterPolicy
 from gateway.resolver.status import Unresolved
 from gateway.resources.model import Rejected, ServedObject
+from gateway.stores.kafka.names import PARKED_SUFFIX, VALID_NAME, topic_claims
+from gateway.stores.kafka.store_class import EXTERNAL_TOPIC_ANNOTATION
 
 Resource = ServedObject | Rejected
 

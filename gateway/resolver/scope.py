@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from gateway.broker.stores.kafka.store_class import KafkaClass
-from gateway.broker.stores.store_class import StoreClass
 from gateway.plan.model import BrokerPlan, Endpoint, SourcePlan
 from gateway.resolver.catalog import Catalog
 from gateway.resolver.identity import SenderLogins
 from gateway.resolver.settings import Settings
 from gateway.resources.delivery import DeliverySpec
 from gateway.resources.model import ObjectKey
+from gateway.stores.kafka.store_class import KafkaClass
+from gateway.stores.store_class import StoreClass
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from gateway.broker.stores.kafka.store_class import KafkaClass
-from gateway.broker.stores.store_class import StoreClass, StoreRequest
 from gateway.edge.auth.passwords import without_line_ending
 from gateway.plan.model import DEFAULT_MAX_HOPS, BrokerPlan, Capacity, StoreConfig
 from gateway.resolver.annotations import PREFIX, annotations_of
@@ -14,6 +12,8 @@ from gateway.resolver.scope import Scope
 from gateway.resolver.status import Unresolved
 from gateway.resources.destination import Reference
 from gateway.resources.model import ObjectKey, Rejected, ServedMetadata, ServedObject
+from gateway.stores.kafka.store_class import KafkaClass
+from gateway.stores.store_class import StoreClass, StoreRequest
 from gateway.values import quantities
 from gateway.values.text_settings import InvalidSetting, TextSettings
 

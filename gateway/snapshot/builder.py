@@ -10,11 +10,11 @@ from gateway import __version__
 from gateway.bounds.turns import in_turns
 from gateway.broker.brokers import Brokers
 from gateway.broker.parked_reasons import ParkedReasons
+from gateway.broker.schedules import Schedules
 from gateway.broker.snapshot import describe_triggers, store_problems
 from gateway.edge.edge import Edge
 from gateway.edge.snapshot import Surroundings, describe_sources
 from gateway.plan.model import NotReady, Plan
-from gateway.schedules import Schedules
 from gateway.snapshot.schedules import describe_schedules
 from gateway.snapshot.summary import summarise
 from gateway.telemetry.activity import STEP_SECONDS

@@ -9,8 +9,6 @@ from typing import Any
 import click
 
 from gateway import __version__
-from gateway.broker.stores.redis.store_class import KEYS, SWITCHES, redis_config
-from gateway.broker.stores.sqlite.store_class import MemoryClass, SqliteConfig
 from gateway.cli import values
 from gateway.cli.main import Commands
 from gateway.cli.options import PORT, F, VariableOption, together
@@ -20,6 +18,8 @@ from gateway.instance import Instance, InstanceSettings
 from gateway.plan.model import BrokerPlan, Capacity, StoreConfig
 from gateway.resources.kinds.triggermesh_core import DEFAULT_STREAM_MAX_LEN
 from gateway.server.listener import Bind
+from gateway.stores.redis.store_class import KEYS, SWITCHES, redis_config
+from gateway.stores.sqlite.store_class import MemoryClass, SqliteConfig
 from gateway.telemetry import logs
 from gateway.triggermesh import following
 from gateway.triggermesh.probes import with_probes

@@ -2,7 +2,6 @@
 
 from msgspec import structs
 
-from gateway.broker.stores.redis.config import RedisConfig
 from gateway.edge.auth import passwords
 from gateway.edge.auth.methods.basic import BasicMethod
 from gateway.edge.auth.users import Login
@@ -21,6 +20,7 @@ from gateway.plan.model import (
 from gateway.resolver.kinds.triggers import planned_delivery
 from gateway.resources.destination import Destination
 from gateway.resources.triggermesh_rules import delivery_spec
+from gateway.stores.redis.config import RedisConfig
 from gateway.triggermesh.config import BrokerConfig, DeliveryOptions, Ingest, TargetConfig, TriggerConfig
 
 

@@ -7,11 +7,11 @@ import pytest
 
 from gateway.broker import workers
 from gateway.broker.brokers import Brokers
-from gateway.broker.stores.data_dir import DataDir
-from gateway.broker.stores.sqlite.store_class import SqliteConfig
-from gateway.broker.stores.sqlite.waiting import Waiting
-from gateway.broker.stores.store_class import StoreEnvironment
 from gateway.plan.model import BrokerPlan
+from gateway.stores.data_dir import DataDir
+from gateway.stores.sqlite.store_class import SqliteConfig
+from gateway.stores.sqlite.waiting import Waiting
+from gateway.stores.store_class import StoreEnvironment
 from gateway.telemetry.outputs import Telemetry
 from tests.support.in_process import Log, event, until
 

@@ -3,8 +3,8 @@ import gzip
 import pytest
 
 from gateway.broker.excerpts import reason_with_excerpt
-from gateway.broker.stores.progress import Failure
 from gateway.plan.model import Delivery, Endpoint, TriggerPlan
+from gateway.stores.progress import Failure
 
 TOKEN = "Zx81kQp0Lm55TtYwAa93"
 HOOK = Endpoint(f"https://chat.test/hooks/T0/{TOKEN}")

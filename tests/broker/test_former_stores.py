@@ -7,11 +7,11 @@ import pytest
 
 from gateway.broker import brokers as brokers_module
 from gateway.broker.brokers import Brokers
-from gateway.broker.stores.data_dir import DataDir
-from gateway.broker.stores.redis.config import RedisConfig
-from gateway.broker.stores.sqlite.store_class import SqliteConfig
-from gateway.broker.stores.store_class import StoreEnvironment
 from gateway.plan.model import BrokerPlan, TriggerPlan
+from gateway.stores.data_dir import DataDir
+from gateway.stores.redis.config import RedisConfig
+from gateway.stores.sqlite.store_class import SqliteConfig
+from gateway.stores.store_class import StoreEnvironment
 from gateway.telemetry.outputs import Telemetry
 from tests.rigs.programs import free_port
 from tests.support.in_process import event, until

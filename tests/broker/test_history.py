@@ -4,7 +4,7 @@ import asyncio
 import math
 import time
 
-from gateway.broker.stores import records
+from gateway.stores import records
 from tests.support.in_process import Log, event, until
 
 

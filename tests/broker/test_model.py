@@ -9,9 +9,9 @@ from contextlib import suppress
 import pytest
 from msgspec import structs
 
-from gateway.broker.stores.errors import StoreError
 from gateway.errors import Reason, Refusal
 from gateway.plan.model import Capacity, Delivery, Endpoint
+from gateway.stores.errors import StoreError
 from tests.support.in_process import PATIENT, Rig, event, until
 
 SEEDS = range(int(os.environ.get("MODEL_SEEDS", "3")))

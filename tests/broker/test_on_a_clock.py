@@ -5,9 +5,9 @@ import itertools
 
 import pytest
 
-from gateway.broker.stores import records
 from gateway.errors import Refusal
 from gateway.plan.model import Capacity, Delivery, Endpoint
+from gateway.stores import records
 from tests.support.in_process import Log, event, until
 
 HOUR = 3600

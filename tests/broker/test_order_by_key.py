@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from gateway.broker import lanes
-from gateway.broker.stores import records
+from gateway.stores import records
 from tests.support.in_process import Log, event, until
 
 NOT_KAFKA = pytest.mark.parametrize("rig", ["Embedded", "Memory", "Redis"], indirect=True)

@@ -8,17 +8,17 @@ import pytest
 
 from gateway.broker.brokers import Brokers, StoreHealth
 from gateway.broker.services import BrokerServices
-from gateway.broker.stores.data_dir import DataDir
-from gateway.broker.stores.kafka.config import KafkaConfig
-from gateway.broker.stores.redis.config import RedisConfig, SentinelConfig
-from gateway.broker.stores.sqlite.store_class import SqliteConfig
-from gateway.broker.stores.store_class import StoreEnvironment
 from gateway.controller.conditions import render
 from gateway.controller.store_states import ReportLedger
 from gateway.feeds.store_reports import ReportDrafter, StoreReport, store_id
 from gateway.plan.model import BrokerPlan
 from gateway.resolver.settings import ClusterPolicy
 from gateway.server.limits import Limits
+from gateway.stores.data_dir import DataDir
+from gateway.stores.kafka.config import KafkaConfig
+from gateway.stores.redis.config import RedisConfig, SentinelConfig
+from gateway.stores.sqlite.store_class import SqliteConfig
+from gateway.stores.store_class import StoreEnvironment
 from gateway.telemetry.outputs import Telemetry
 from tests.rigs.manifests import broker, reference_to, resource, source, trigger
 from tests.support.channels import channel_config, channel_with_kafka_template, kafka_channel

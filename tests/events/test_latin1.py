@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.broker.message import Message
-from gateway.broker.stores import records
-from gateway.broker.stores.kafka.records import from_kafka, to_kafka
 from gateway.cli.printing import as_json, for_people
 from gateway.edge.limits.deduplication import digest_of
 from gateway.events import forced, http
 from gateway.events.errors import InvalidEvent
 from gateway.filters.index import FilterIndex
+from gateway.stores import records
+from gateway.stores.kafka.records import from_kafka, to_kafka
 from tests.support.wire import BINARY, latin1, parsed
 
 HEADERS = BINARY | {"ce-subject": latin1("Köln"), "ce-city": "Zürich"}

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from gateway.broker.stores.sqlite.store import SqliteStore
-from gateway.broker.stores.store import OnLoss, Store
-from gateway.broker.stores.store_class import StoreClass, StoreEnvironment, StoreRequest
 from gateway.plan.model import Part, StoreConfig
+from gateway.stores.sqlite.store import SqliteStore
+from gateway.stores.store import OnLoss, Store
+from gateway.stores.store_class import StoreClass, StoreEnvironment, StoreRequest
 
 
 class FolderConfig(Part, StoreConfig, frozen=True, tag="folder"):

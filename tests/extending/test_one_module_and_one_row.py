@@ -23,7 +23,7 @@ ADDITIONS = [
     ("heartbeat", "HeartbeatKind", "gateway/resolver/kinds/table.py"),
     ("form_source", "FormSourceKind", "gateway/resolver/kinds/table.py"),
     ("api_key", "ApiKeyMethod", "gateway/edge/auth/methods/table.py"),
-    ("folder_store", "FolderClass", "gateway/broker/stores/classes.py"),
+    ("folder_store", "FolderClass", "gateway/stores/classes.py"),
 ]
 
 

@@ -2,8 +2,8 @@
 
 import pytest
 
-from gateway.broker.stores.classes import class_of
 from gateway.resolver.settings import ClusterPolicy
+from gateway.stores.classes import class_of
 from tests.rigs.manifests import broker, trigger
 from tests.support.plans import resolved
 

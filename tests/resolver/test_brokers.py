@@ -1,12 +1,12 @@
 import pytest
 from confluent_kafka import Producer
 
-from gateway.broker.stores.kafka.client import properties
-from gateway.broker.stores.kafka.store_class import EXTERNAL_TOPIC_ANNOTATION
 from gateway.feeds.plan_secret import decode_plan
 from gateway.plan import codec
 from gateway.plan.model import Delivery
 from gateway.resolver.settings import ClusterPolicy
+from gateway.stores.kafka.client import properties
+from gateway.stores.kafka.store_class import EXTERNAL_TOPIC_ANNOTATION
 from tests.rigs.manifests import broker, reference_to, resource, source, trigger
 from tests.support.plans import placed, resolved
 

@@ -2,11 +2,11 @@
 
 import pytest
 
-from gateway.broker.stores.kafka.store_class import EXTERNAL_TOPIC_ANNOTATION
 from gateway.controller.conditions import render
 from gateway.resolver.driver import resolve
 from gateway.resolver.kafka_patterns import NamePattern
 from gateway.resolver.settings import ClusterPolicy
+from gateway.stores.kafka.store_class import EXTERNAL_TOPIC_ANNOTATION
 from tests.rigs.manifests import broker, resource, trigger
 from tests.support.plans import catalog_of, placed, settings_with
 

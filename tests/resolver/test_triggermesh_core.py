@@ -3,8 +3,6 @@
 import pytest
 from msgspec import structs
 
-from gateway.broker.stores.redis.config import RedisConfig, Tls
-from gateway.broker.stores.sqlite.store_class import SqliteConfig
 from gateway.controller.conditions import render
 from gateway.edge.routes import RouteTable
 from gateway.feeds.invalid_object import identify
@@ -17,6 +15,8 @@ from gateway.resolver.scope import Scope
 from gateway.resolver.selection import references
 from gateway.resolver.settings import ClusterPolicy
 from gateway.resources.faults import InvalidManifest
+from gateway.stores.redis.config import RedisConfig, Tls
+from gateway.stores.sqlite.store_class import SqliteConfig
 from scripts.definitions.crds import crd_of
 from tests.rigs.manifests import broker, reference_to, resource, source, trigger
 from tests.support.plans import catalog_of, placed, resolved, settings_with

@@ -13,21 +13,21 @@ from msgspec import structs
 from gateway.bounds.clock import Clock
 from gateway.broker.broker import Broker
 from gateway.broker.services import BrokerServices
-from gateway.broker.stores import records
-from gateway.broker.stores.kafka.config import KafkaConfig
-from gateway.broker.stores.kafka.store import KafkaStore
-from gateway.broker.stores.redis import pending
-from gateway.broker.stores.redis.config import RedisConfig
-from gateway.broker.stores.redis.entries import fields_for
-from gateway.broker.stores.redis.store import RedisStore
-from gateway.broker.stores.sqlite.store import SqliteStore
-from gateway.broker.stores.start_notes import StartNotes
 from gateway.errors import Reason
 from gateway.events.event import Event
 from gateway.plan.model import BrokerPlan, Capacity, Delivery, Endpoint, TriggerPlan
 from gateway.server.limits import Limits
 from gateway.sinks.connection import SinkResponse
 from gateway.sinks.errors import NoResponse
+from gateway.stores import records
+from gateway.stores.kafka.config import KafkaConfig
+from gateway.stores.kafka.store import KafkaStore
+from gateway.stores.redis import pending
+from gateway.stores.redis.config import RedisConfig
+from gateway.stores.redis.entries import fields_for
+from gateway.stores.redis.store import RedisStore
+from gateway.stores.sqlite.store import SqliteStore
+from gateway.stores.start_notes import StartNotes
 from gateway.telemetry.broker_recorder import BrokerRecorder
 from gateway.telemetry.outputs import Telemetry
 

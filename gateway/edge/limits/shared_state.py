@@ -10,7 +10,7 @@ from redis.exceptions import AskError, RedisClusterException, RedisError
 
 from gateway.bounds.cancellation import cancellable
 from gateway.edge.limits.shared_state_url import cluster_for, pool_for
-from gateway.redis_failover.primary import ClusterReplica
+from gateway.stores.redis.failover.primary import ClusterReplica
 from gateway.telemetry.logs import log
 
 _TIMEOUT_SECONDS = 1

@@ -11,8 +11,8 @@ from redis.backoff import NoBackoff
 from redis.exceptions import RedisError
 
 from gateway.errors import ConfigError
-from gateway.redis_failover.primary import Primary
-from gateway.redis_failover.sentinels import Sentinels
+from gateway.stores.redis.failover.primary import Primary
+from gateway.stores.redis.failover.sentinels import Sentinels
 from gateway.values.text_settings import host_and_port
 from gateway.values.tls import SKIPPED_CHECKS
 

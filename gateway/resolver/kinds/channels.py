@@ -7,7 +7,6 @@ backing KafkaChannel, the Channel is on the embedded store.
 
 from collections.abc import Iterator
 
-from gateway.broker.stores.kafka.store_class import KafkaClass
 from gateway.resolver.kafka_channel_store import KafkaChannelStore
 from gateway.resolver.kind import Outcome, ServedWith
 from gateway.resolver.kinds.hubs import DEFAULT_CLASS, HubKind, refuse_if_guarded, runs_at_a_given_address
@@ -17,6 +16,7 @@ from gateway.resolver.stores import WantedStore
 from gateway.resources.delivery import DeliverySpec
 from gateway.resources.kinds.channel import Channel, InMemoryChannel, KafkaChannel
 from gateway.resources.model import ObjectKey, Rejected
+from gateway.stores.kafka.store_class import KafkaClass
 
 
 class InMemoryChannelKind(HubKind[InMemoryChannel]):

@@ -10,7 +10,6 @@ from typing import TypeVar
 
 from msgspec import structs
 
-from gateway.broker.stores.classes import STORE_CLASSES, class_named
 from gateway.errors import quoted
 from gateway.plan.model import BrokerPlan, Endpoint, Route, SourcePlan
 from gateway.resolver.annotations import PREFIX, annotations_of
@@ -35,6 +34,7 @@ from gateway.resources.destination import Reference
 from gateway.resources.faults import InvalidManifest, validated
 from gateway.resources.kinds.broker import CLASS_ANNOTATION, Broker
 from gateway.resources.model import ObjectKey, Rejected, ServedMetadata, ServedObject
+from gateway.stores.classes import STORE_CLASSES, class_named
 from gateway.values import quantities
 from gateway.values.text_settings import InvalidSetting
 

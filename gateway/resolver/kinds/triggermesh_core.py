@@ -13,8 +13,6 @@ from urllib.parse import urlsplit
 
 from msgspec import structs
 
-from gateway.broker.stores.redis.store_class import RedisClass
-from gateway.broker.stores.sqlite.store_class import EmbeddedClass, MemoryClass
 from gateway.plan.model import Route, SourcePlan, Start
 from gateway.resolver.kind import Outcome, ServedWith, Summary
 from gateway.resolver.kinds.hubs import HubKind, runs_at_a_given_address
@@ -38,6 +36,8 @@ from gateway.resources.kinds.triggermesh_core import (
 )
 from gateway.resources.model import ObjectKey, Rejected
 from gateway.resources.triggermesh_rules import Bounds
+from gateway.stores.redis.store_class import RedisClass
+from gateway.stores.sqlite.store_class import EmbeddedClass, MemoryClass
 
 B = TypeVar("B", bound=RedisBroker | MemoryBroker)
 

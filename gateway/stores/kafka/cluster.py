@@ -1,0 +1,106 @@
+"""A store's connection to its Kafka cluster, and its topic there."""
+
+import asyncio
+import math
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+
+from gateway.stores.errors import StoreError, StoreUnavailable
+from gateway.stores.kafka.admin import KafkaAdmin, Topic
+from gateway.stores.kafka.browser import TopicBrowser
+from gateway.stores.kafka.config import KafkaConfig
+from gateway.stores.kafka.errors import client_is_closed
+from gateway.stores.kafka.guard import NetworkGuard
+from gateway.stores.kafka.new_topic import TopicSpec
+from gateway.stores.kafka.writer import KafkaWriter
+
+
+class KafkaCluster:
+    """Has clients only while the guard allows the cluster's hosts.
+
+    The store calls `connect` and `find_topic`. Every other part waits for `is_connected` before it makes a
+    consumer, and closes that consumer when the event is cleared.
+    """
+
+    def __init__(
+        self, config: KafkaConfig, guard: NetworkGuard, on_topic_replaced: Callable[[], Awaitable[None]]
+    ) -> None:
+        self.config = config
+        self.is_connected = asyncio.Event()
+        self.up_since = math.inf
+        """When the store's measurements began to succeed, or infinite if the last one failed."""
+        self._guard = guard
+        self._on_topic_replaced = on_topic_replaced
+        self.topic_id: str | None = None
+        self._clients: tuple[KafkaAdmin, KafkaWriter] | None = None
+        self._browsers: list[TopicBrowser] = []
+
+    @property
+    def is_up(self) -> bool:
+        return self.up_since < math.inf
+
+    @property
+    def admin(self) -> KafkaAdmin:
+        return self._connected_clients()[0]
+
+    @property
+    def writer(self) -> KafkaWriter:
+        return self._connected_clients()[1]
+
+    def new_browser(self, topic: str) -> TopicBrowser:
+        self._browsers.append(TopicBrowser(self.config, topic, self.is_connected))
+        return self._browsers[-1]
+
+    async def connect(self) -> None:
+        """Make the clients if there are none. Raises StoreError."""
+        if self._clients is None:
+            await self._guard.admit()
+            self._clients = KafkaAdmin(self.config), KafkaWriter(self.config)
+            self.is_connected.set()
+
+    async def disconnect(self) -> None:
+        """Close the clients, which would otherwise go on dialling every broker that they know."""
+        clients, self._clients = self._clients, None
+        self.is_connected.clear()
+        if clients:
+            clients[0].close()
+            await clients[1].close()
+        await asyncio.gather(*(browser.close() for browser in self._browsers))
+
+    async def find_topic(self) -> Topic:
+        """Return the store's topic, which is made if it is missing and ours. Raises StoreError."""
+        config, admin = self.config, self.admin
+        try:
+            topic = await admin.topic(config.topic)
+        finally:
+            # Also after a failure, since an error of the topic must not hide a denied broker.
+            await self._check_hosts(admin)
+        if topic is None and config.is_external:
+            raise StoreUnavailable(f"Kafka has no topic {config.topic}. Create it")
+        topic = topic or await admin.create(
+            config.topic, TopicSpec(config.partitions, config.replicas, config.topic_config)
+        )
+        topic_id = await admin.id_of(topic) or self.topic_id
+        was_replaced = self.topic_id not in (None, topic_id)
+        self.topic_id = topic_id
+        if was_replaced:
+            await self._on_topic_replaced()
+        return topic
+
+    async def size_limit(self) -> int | None:
+        """Return the topic's limit for a record as it is now, if the user may read it."""
+        with suppress(StoreError, KeyError, ValueError):
+            return int((await self.admin.settings(self.config.topic))["max.message.bytes"])
+        return None
+
+    async def _check_hosts(self, admin: KafkaAdmin) -> None:
+        try:
+            await self._guard.recheck(admin.advertised_hosts)
+        except StoreUnavailable:
+            await self.disconnect()
+            raise
+
+    def _connected_clients(self) -> tuple[KafkaAdmin, KafkaWriter]:
+        if self._clients is None:
+            raise client_is_closed()
+        return self._clients

@@ -1,0 +1,187 @@
+"""What this instance knows about one trigger's consumer group. It outlasts the edits of the trigger."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from time import monotonic
+from typing import NamedTuple
+
+from gateway.stores.kafka.admin import Offsets
+from gateway.stores.kafka.assignment import Assignment
+from gateway.stores.kafka.filters import FilterEdits, Filters
+from gateway.stores.kafka.position import Position
+from gateway.stores.kafka.shared_consumer import Watch
+from gateway.stores.store import OnLoss
+from gateway.stores.usage import Backlog
+
+_SILENCE_WORTH_TELLING_SECONDS = 30
+
+
+class LostPlace(NamedTuple):
+    """Where a member stood when Kafka said that the partition no longer has that offset."""
+
+    position: Position
+    at: float
+
+
+class Group:
+    def __init__(self, name: str, watch: Watch) -> None:
+        self.name = name
+        self.watch = watch
+        self.edits = FilterEdits()
+        self.has_offsets = asyncio.Event()
+        """Set once Kafka has offsets for the group. The trigger reads only from then on."""
+        self.partitions: Sequence[int] = ()
+        """All partitions of the topic, whether or not they are assigned to this instance."""
+        self.stored: dict[int, Position] = {}
+        """The positions that Kafka has, as far as is known. Until it has any, where the trigger begins."""
+        self.assignment = Assignment()
+        self.is_resting = False
+        self.is_paused = False
+        self.is_out_of_memory = False
+        """Whether so many events wait that the trigger fetches no more."""
+        self.must_rewind = False
+        """Whether the next assignment starts at the topic's beginning, whatever offsets Kafka has."""
+        self.rewind_to: dict[int, int] = {}
+        """The ends of the partitions that went back, until the group has gone back too."""
+        self.has_gone_back = asyncio.Event()
+        self.lost_places: dict[int, LostPlace] = {}
+        self._counted_up_to: dict[int, int] = {}
+        """By partition, the offset before which removed events have been counted."""
+        self.problem: str | None = None
+        """Why Kafka refuses the group, with the fix."""
+        self._unanswered_since: float | None = None
+
+    @property
+    def positions(self) -> Mapping[int, Position]:
+        known = self.stored | self.assignment.positions
+        return known | self.rewound(known)
+
+    @property
+    def may_rest(self) -> bool:
+        is_settled = not (self.problem or self.must_rewind or self._unanswered_since or self.edits.needs_ends)
+        return (
+            is_settled
+            and not self.rewind_to
+            and self.watch.may_rest(positions := self.positions)
+            and not self.with_new_filters(positions)
+        )
+
+    def filters_after(self, partition: int, committed: Position) -> Filters:
+        """Return the filters that count from a commit on. The edits must have their ends."""
+        joined = self.edits.joined_with(committed.filters, partition, committed.read_up_to)
+        return joined.from_offset(committed.offset)
+
+    def with_new_filters(self, positions: Mapping[int, Position]) -> dict[int, Position]:
+        """Return the positions that lack an edit, with that edit. The edits must have their ends."""
+        return {
+            partition: position._replace(filters=filters)
+            for partition, position in positions.items()
+            if (filters := self.filters_after(partition, position)).digests() != position.filters.digests()
+        }
+
+    def moved_past_ruled_out(self, positions: Mapping[int, Position]) -> dict[int, Position]:
+        """Move positions past the offsets that no filter of the trigger matches. Return those that moved."""
+        ruled_out = {} if self.edits.needs_ends else self.watch.ruled_out_lately
+        return {
+            partition: Position.at(ruled_out[partition].stop, self.edits.current)
+            for partition, position in positions.items()
+            if position.offset in ruled_out.get(partition, ())
+            and not self.filters_after(partition, position).earlier
+        }
+
+    def backlog(self, starts: Offsets, ends: Offsets) -> Backlog:
+        positions = self.positions
+        events = 0
+        for partition, end in ends.items():
+            position = positions.get(partition, Position.at(0))
+            events += position.backlog(starts[partition], end, self.watch.ruled_out_in(partition))
+            events -= position.unfinished_before(self._counted_up_to.get(partition, 0))
+        return Backlog(events, self.assignment.oldest)
+
+    def first_unfinished(self, starts: Offsets, ends: Offsets) -> Offsets:
+        """Return where the backlog begins, in each partition that has one."""
+        positions = self.positions
+        firsts = {
+            each: positions.get(each, Position.at(0)).first_wanted(
+                starts[each], self.watch.ruled_out_in(each)
+            )
+            for each in ends
+        }
+        return {partition: first for partition, first in firsts.items() if first < ends[partition]}
+
+    def learn(self, stored: Mapping[int, Position]) -> None:
+        """Take in Kafka's offsets for the group. One that Kafka has dropped stays as it was last known."""
+        self.stored |= stored
+        self.answered()
+
+    def topic_was_replaced(self) -> None:
+        """Forget every position. A consumer may even have committed one of the old topic's for the new."""
+        self.stored = {}
+        self.assignment = Assignment()
+        self.edits.topic_was_replaced()
+        self.must_rewind = True
+        self.rewind_to, self.lost_places, self._counted_up_to = {}, {}, {}
+
+    def went_back(self, ends: Offsets) -> None:
+        """Read these partitions again from their new ends, since new events get offsets that were passed."""
+        for partition, end in ends.items():
+            self.rewind_to[partition] = min(end, self.rewind_to.get(partition, end))
+            self.lost_places.pop(partition, None)
+            self._counted_up_to.pop(partition, None)
+        self.has_gone_back.set()
+
+    def rewound(self, positions: Mapping[int, Position]) -> dict[int, Position]:
+        """Return the positions that lie beyond the end of a partition that went back, moved back."""
+        return {
+            partition: position.moved_to(min(end, position.offset))
+            for partition, end in self.rewind_to.items()
+            if (position := positions.get(partition)) and position.read_up_to > end
+        }
+
+    def count_losses(self, starts: Offsets, asked_at: float, on_loss: OnLoss) -> None:
+        """Count the unfinished events that Kafka has removed. `asked_at` is when it was asked for `starts`.
+
+        While the group reads, the replica that has a partition counts for it.
+        """
+        positions = dict(self.positions) if self.is_paused or self.problem else {}
+        for partition, place in list(self.lost_places.items()):
+            if place.at < asked_at:
+                positions[partition] = self.lost_places.pop(partition).position
+                if starts.get(partition, 0) <= place.position.offset:
+                    on_loss(None, f"Kafka cut partition {partition} short of where {self.name} had got to")
+        events = 0
+        for partition, position in positions.items():
+            counted = self._counted_up_to.get(partition, 0)
+            if (start := starts.get(partition, 0)) > counted:
+                ruled_out = self.watch.ruled_out_in(partition)
+                events += position.removed_before(start, ruled_out)
+                events -= position.removed_before(counted, ruled_out)
+                self._counted_up_to[partition] = start
+        if events:
+            on_loss(events, f"Kafka's retention removed events before {self.name} finished them")
+
+    def answered(self) -> None:
+        self._unanswered_since = None
+
+    def unanswered(self) -> None:
+        self._unanswered_since = self._unanswered_since or monotonic()
+
+    def why_it_cannot_read(self, kafka_up_since: float, shared_problem: str | None) -> str | None:
+        if (
+            problem := self.problem
+            or self.assignment.problem
+            or (shared_problem if self.is_resting else None)
+        ):
+            return f"{problem}."
+        if self.is_out_of_memory:
+            return (
+                "So many of its events wait that it reads no new ones until some finish. "
+                "Repair the subscriber, or set retry or a deadLetterSink."
+            )
+        since = self._unanswered_since
+        if since and monotonic() - max(since, kafka_up_since) > _SILENCE_WORTH_TELLING_SECONDS:
+            return (
+                f"The coordinator of the group {self.name} does not respond. Check Kafka's topic "
+                "__consumer_offsets, and whether another member holds up a rebalance."
+            )
+        return None

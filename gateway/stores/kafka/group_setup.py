@@ -1,0 +1,144 @@
+"""Gives each new trigger's group its first offsets, so that it misses no event accepted before it joins."""
+
+import asyncio
+import json
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from gateway.plan.model import Start
+from gateway.stores.errors import NotPermitted, StoreError
+from gateway.stores.kafka.admin import Offsets, Topic
+from gateway.stores.kafka.cluster import KafkaCluster
+from gateway.stores.kafka.errors import GroupInUse
+from gateway.stores.kafka.group import Group
+from gateway.stores.kafka.offsets import OffsetsAccess
+from gateway.stores.kafka.position import Position
+from gateway.stores.kafka.saved_offsets import SavedOffsets
+from gateway.stores.start_notes import StartNotes
+from gateway.telemetry.logs import log
+
+_APPENDS_WAIT_SECONDS = 2
+_RETRY_SECONDS = 0.5
+_RETRY_SECONDS_IF_REFUSED = 3
+
+
+class GroupSetup:
+    """Tries each group in a task of its own. If Kafka refuses one, only that trigger waits."""
+
+    def __init__(
+        self,
+        cluster: KafkaCluster,
+        offsets: OffsetsAccess,
+        notes: StartNotes,
+        saved: SavedOffsets,
+    ) -> None:
+        self._cluster = cluster
+        self._offsets = offsets
+        self._notes = notes
+        self._saved = saved
+        self._tasks: dict[Group, asyncio.Task[None]] = {}
+        self._cancelled: set[asyncio.Task[None]] = set()
+
+    async def begin(self, wanted: Mapping[Group, Start], topic: Topic, ends: Offsets) -> None:
+        """Return once events may be appended: each group has offsets, or it is known where it will begin."""
+        now = Start(after_id=json.dumps([self._cluster.topic_id, list(ends.items())]))
+        first_tries = {group: asyncio.Event() for group in wanted.keys() - self._tasks.keys()}
+        for group, has_tried in first_tries.items():
+            group.stored = group.stored or {partition: Position.at(end) for partition, end in ends.items()}
+            start = self._notes.start_of(group.name, wanted[group])
+            self._tasks[group] = asyncio.create_task(
+                self._keep_trying(group, start, topic, ends, has_tried), name=f"set up {group.name}"
+            )
+        # A trigger that begins at a set time can work its offsets out again after a crash.
+        await _wait_briefly(tried for group, tried in first_tries.items() if wanted[group].time is None)
+        for group in first_tries:
+            if self._is_waiting(group):
+                await self._notes.add(group.name, wanted[group], now)
+                if not self._is_waiting(group):
+                    self._notes.remove(group.name)
+
+    async def note_new_topic(self, wanted: Mapping[str, Start]) -> None:
+        """Note that these triggers begin at the start of a topic that was deleted and made again.
+
+        Kafka drops the offsets with a topic, so a restart would otherwise take the triggers for new ones.
+        """
+        for group, planned in wanted.items():
+            self._notes.remove(group)
+            await self._notes.add(group, planned, Start(time=0))
+
+    def forget(self, group: Group) -> None:
+        self._notes.remove(group.name)
+        group.has_offsets.clear()
+        if task := self._tasks.pop(group, None):
+            task.cancel()
+            self._cancelled.add(task)
+            task.add_done_callback(self._cancelled.discard)
+
+    async def close(self) -> None:
+        for task in self._tasks.values():
+            task.cancel()
+        await asyncio.gather(*self._tasks.values(), *self._cancelled, return_exceptions=True)
+
+    def _is_waiting(self, group: Group) -> bool:
+        return group in self._tasks and not group.has_offsets.is_set()
+
+    async def _keep_trying(
+        self, group: Group, start: Start, topic: Topic, ends: Offsets, has_tried: asyncio.Event
+    ) -> None:
+        refusals = 0
+        while True:
+            try:
+                await self._set_up(group, start, topic, ends)
+            except (NotPermitted, GroupInUse) as error:
+                refusals += 1
+                # Another replica may just have set the group up and joined it. The next try then succeeds.
+                if refusals > 1 or isinstance(error, NotPermitted):
+                    group.problem = str(error)
+            except StoreError:
+                group.unanswered()
+            else:
+                break
+            finally:
+                has_tried.set()
+            await asyncio.sleep(_RETRY_SECONDS_IF_REFUSED if group.problem else _RETRY_SECONDS)
+        group.problem = None
+        group.has_offsets.set()
+        self._notes.remove(group.name)
+
+    async def _set_up(self, group: Group, start: Start, topic: Topic, ends: Offsets) -> None:
+        async with self._offsets.of(group.name) as offsets:
+            if not (stored := await offsets.read(topic.partitions)):
+                since = await self._first_offsets(group, start, topic)
+                firsts = {partition: min(end, since.get(partition, end)) for partition, end in ends.items()}
+                group.stored = stored = {
+                    partition: Position.at(first, group.edits.current) for partition, first in firsts.items()
+                }
+                await offsets.commit(stored)
+            # Not what was assumed for a new group, which would skip a partition that has no offset yet.
+            group.stored = {}
+            group.learn(stored)
+
+    async def _first_offsets(self, group: Group, start: Start, topic: Topic) -> Offsets:
+        """Return where a group with no offsets begins, in the partitions where that is not the end."""
+        if (saved := self._saved.of(group.name)) is not None:
+            log.warning(
+                "offsets are gone",
+                group=group.name,
+                detail="Kafka has none for the group. It resumes from the saved copy, and may repeat events.",
+            )
+            return {partition: saved.get(partition, 0) for partition in topic.partitions}
+        # Only a note has offsets here. A trigger that was written for Redis may have an id of Redis's.
+        with suppress(ValueError, TypeError):
+            topic_id, pairs = json.loads(start.after_id or "")
+            is_another_topic = len({topic_id, self._cluster.topic_id} - {None}) > 1
+            return dict.fromkeys(topic.partitions, 0) | ({} if is_another_topic else dict(pairs))
+        return {} if start.time is None else await self._cluster.admin.first_since(topic, start.time)
+
+
+async def _wait_briefly(events: Iterable[asyncio.Event]) -> None:
+    try:
+        async with asyncio.timeout(_APPENDS_WAIT_SECONDS):
+            for event in events:
+                await event.wait()
+    except TimeoutError:
+        pass

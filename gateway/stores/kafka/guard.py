@@ -1,0 +1,77 @@
+"""Keeping a Kafka store away from denied networks.
+
+librdkafka resolves names and dials by itself, and confluent-kafka does not expose its `resolve_cb` or
+`connect_cb`. So a single connection cannot be refused. Instead the whole cluster is refused if any
+address of a bootstrap server or an advertised broker is denied. docs/stores.md says what that leaves open.
+"""
+
+import asyncio
+import re
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from time import monotonic
+
+from gateway.sinks.lookup import addresses_of
+from gateway.sinks.networks import Network, is_denied
+from gateway.stores.errors import StoreUnavailable
+from gateway.stores.kafka.client import TIMEOUT_SECONDS, on_thread
+from gateway.stores.kafka.config import KafkaConfig
+from gateway.stores.kafka.discovery import advertised_hosts
+
+_RECHECK_SECONDS = 30
+# librdkafka reads more into other hosts than a resolver does: an empty one is localhost, for example.
+_NAME_OR_ADDRESS = re.compile(r"[-.\w]+|[0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*", re.ASCII | re.IGNORECASE)
+
+
+class NetworkGuard:
+    """Checks the hosts of one Kafka cluster.
+
+    Call `admit` before making clients, and `recheck` while they run. If that fails, close them.
+    """
+
+    def __init__(self, config: KafkaConfig, denied: Sequence[Network]) -> None:
+        self._config = config
+        self._denied = denied
+        servers = config.client["bootstrap.servers"].split(",")
+        self._bootstrap_hosts = [server.rpartition(":")[0].strip("[]") for server in servers]
+        self._checked_hosts: Collection[str] = ()
+        self._checked_at = 0.0
+
+    async def admit(self) -> None:
+        """Check the bootstrap servers, and then the brokers that they advertise. Raises StoreUnavailable."""
+        try:
+            await self._check(self._bootstrap_hosts)
+            hosts = await on_thread(lambda: advertised_hosts(self._config))
+            await self._check(hosts)
+        except TimeoutError:
+            raise StoreUnavailable("Kafka: its hosts could not be looked up in time") from None
+        self._checked_hosts = hosts
+        self._checked_at = monotonic()
+
+    async def recheck(self, advertised: Collection[str]) -> None:
+        """Check again if the advertised hosts have changed, or the last check is old.
+
+        Raises StoreUnavailable. A slow resolver does not stop a store that is running.
+        """
+        if advertised != self._checked_hosts or monotonic() - self._checked_at > _RECHECK_SECONDS:
+            self._checked_hosts = advertised
+            self._checked_at = monotonic()
+            with suppress(TimeoutError):
+                await self._check([*advertised, *self._bootstrap_hosts])
+
+    async def _check(self, hosts: Collection[str]) -> None:
+        # One lookup at a time, because the sinks' lookups share the same few threads.
+        async with asyncio.timeout(TIMEOUT_SECONDS):
+            for host in hosts:
+                if objection := await self._objection_to(host):
+                    raise StoreUnavailable(f"Kafka: {objection}")
+
+    async def _objection_to(self, host: str) -> str | None:
+        if not _NAME_OR_ADDRESS.fullmatch(host):
+            return f"the host {host[:255]!r} is neither a name nor an address"
+        # A name with no address leads nowhere, and the cluster may work without that one broker.
+        with suppress(OSError):
+            for address in await addresses_of(host):
+                if is_denied(address, self._denied):
+                    return f"cannot connect to {host}: {address} is in a denied network"
+        return None

@@ -1,0 +1,121 @@
+"""Writes records to Kafka, so that none is refused for the fault of another.
+
+The client puts the records of concurrent requests into one batch, and Kafka takes or refuses a batch whole.
+So when it refuses one for its size or its content, the records go again one by one. Then only a record that
+is itself at fault fails.
+"""
+
+from collections.abc import Sequence
+from time import monotonic
+from typing import Any
+
+from confluent_kafka import KafkaError
+
+from gateway.stores.errors import (
+    MissingPartitionKey,
+    NotPermitted,
+    RecordRefused,
+    RecordTooLarge,
+    StoreError,
+)
+from gateway.stores.kafka.config import KafkaConfig
+from gateway.stores.kafka.errors import client_is_closed, store_error
+from gateway.stores.kafka.producer import FailedRecord, KafkaProducer, OnStored
+from gateway.stores.kafka.records import KafkaRecord
+
+_FIRST_BATCH_BYTES = 64 * 1024
+_SMALLEST_BATCH_BYTES = 1024
+# What a request takes besides its records.
+_FRAMING_BYTES = 1024
+_SHORTEST_PRODUCER_LIFE_SECONDS = 2
+_TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
+_INVALID = (KafkaError.INVALID_RECORD, KafkaError._INVALID_DIFFERENT_RECORD)
+
+
+class KafkaWriter:
+    def __init__(self, config: KafkaConfig) -> None:
+        self.largest_record = config.max_request_bytes - _FRAMING_BYTES
+        self.batch_bytes = min(_FIRST_BATCH_BYTES, self.largest_record)
+        """It shrinks until batches fit the topic's limit, which the user may have no right to read."""
+        self._config = config
+        self._batching: KafkaProducer | None = None
+        self._one_by_one: KafkaProducer | None = None
+        self._is_closed = False
+
+    async def write(
+        self, topic: str, records: Sequence[KafkaRecord], on_stored: OnStored | None = None
+    ) -> None:
+        """Return once Kafka has them all. None may be over `largest_record`. Raises StoreError."""
+        producer = self._batching_producer()
+        failed = await producer.send(topic, records, on_stored)
+        if failed and (producer.is_broken or self._may_be_anothers_fault(failed, records)):
+            was_too_large = failed.error.code() in _TOO_LARGE
+            # Also those after it that were stored, so that the last copies are in order.
+            records = records[failed.number :]
+            failed = await self._one_by_one_producer().send(topic, records, on_stored)
+            if was_too_large and not failed and producer is self._batching:
+                self._make_batches_smaller()
+        if failed:
+            error = _store_error(failed.error, topic, records[failed.number])
+            if isinstance(error, NotPermitted):
+                # A producer remembers a denial for minutes after the ACL has been added.
+                self._retire_producers(older_than=_SHORTEST_PRODUCER_LIFE_SECONDS)
+            raise error
+
+    async def close(self) -> None:
+        """Fail the writes that wait, and end the clients, so that they dial no more."""
+        self._is_closed = True
+        producers = self._batching, self._one_by_one
+        self._batching = self._one_by_one = None
+        for producer in filter(None, producers):
+            await producer.close()
+
+    def _may_be_anothers_fault(self, failed: FailedRecord, records: Sequence[KafkaRecord]) -> bool:
+        had_a_batch_of_its_own = records[failed.number].size > self.batch_bytes
+        return failed.error.code() in (*_TOO_LARGE, *_INVALID) and not had_a_batch_of_its_own
+
+    def _batching_producer(self) -> KafkaProducer:
+        self._check_open()
+        if self._batching and self._batching.is_broken:
+            self._retire_producers(older_than=_SHORTEST_PRODUCER_LIFE_SECONDS)
+        self._batching = self._batching or KafkaProducer(
+            self._config, enable_idempotence=True, linger_ms=1, batch_size=self.batch_bytes
+        )
+        return self._batching
+
+    def _one_by_one_producer(self) -> KafkaProducer:
+        self._check_open()
+        # With one request at a time it keeps the order without idempotence, and so has no fatal errors.
+        self._one_by_one = self._one_by_one or KafkaProducer(
+            self._config, batch_num_messages=1, linger_ms=0, max_in_flight=1
+        )
+        return self._one_by_one
+
+    def _make_batches_smaller(self) -> None:
+        if self._batching and self.batch_bytes > _SMALLEST_BATCH_BYTES:
+            self.batch_bytes //= 4
+            self._batching.retire()
+            self._batching = None
+
+    def _retire_producers(self, older_than: float) -> None:
+        cutoff = monotonic() - older_than
+        if self._batching and self._batching.created_at < cutoff:
+            self._batching.retire()
+            self._batching = None
+        if self._one_by_one and self._one_by_one.created_at < cutoff:
+            self._one_by_one.retire()
+            self._one_by_one = None
+
+    def _check_open(self) -> None:
+        if self._is_closed:
+            raise client_is_closed()
+
+
+def _store_error(error: Any, topic: str, record: KafkaRecord) -> StoreError:
+    if error.code() in _TOO_LARGE:
+        return RecordTooLarge(None)
+    if error.code() in _INVALID and record.key is None:
+        return MissingPartitionKey()
+    if error.code() in _INVALID:
+        return RecordRefused("The broker's Kafka topic refuses this event as an invalid record.")
+    return store_error(error, "Write", topic)

@@ -1,0 +1,177 @@
+"""What a Redis store does with each survey of its stream: it trims, and works out the usage."""
+
+import asyncio
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+
+from gateway.bounds.clock import Clock
+from gateway.plan.model import Capacity
+from gateway.stores.redis.config import RedisConfig
+from gateway.stores.redis.entries import EntryId, time_of
+from gateway.stores.redis.groups import Group, Survey
+from gateway.stores.redis.measuring import Meter, distinct
+from gateway.stores.redis.membership import READER_PREFIX, Membership
+from gateway.stores.redis.parked import RedisParked
+from gateway.stores.redis.removals import SETTLING_SECONDS, Removals
+from gateway.stores.redis.stranded import RedisStranded
+from gateway.stores.redis.stream import Stream
+from gateway.stores.redis.trimming import Ages, Trimmer
+from gateway.stores.usage import Amount, Backlog, RemovedTrigger, Usage
+
+# From this share of the cap or of Redis's memory on, finished entries go at once. Then the stream's length is
+# an exact count.
+_CROWDED_SHARE = 0.8
+# Enough for a trigger that was just removed to give way.
+_WAIT_FOR_ROOM_SECONDS = SETTLING_SECONDS + 4
+
+
+class Maintenance:
+    def __init__(
+        self,
+        config: RedisConfig,
+        stream: Stream,
+        membership: Membership,
+        parked: RedisParked,
+        removals: Removals,
+        clock: Clock,
+    ) -> None:
+        self.capacity = Capacity()
+        self.meter = Meter(stream)
+        self.trimmer = Trimmer(stream)
+        self.stranded = RedisStranded(stream, clock, self.trimmer.acknowledged)
+        self._prefix = config.group_of("")
+        self._keep_entries = config.keep_entries
+        self._stream = stream
+        self._reader = membership.reader
+        self._parked = parked
+        self._removals = removals
+        self._now = clock.steady
+        self._ages = Ages()
+        self._was_refused = False
+        self._waits_for_room_until: float | None = None
+        self._has_run = asyncio.Event()
+        self._may_free_room = False
+
+    def forget_the_server(self) -> None:
+        """Another server, or an earlier state, can have lower ids."""
+        self._ages = Ages()
+        self.trimmer.start_over()
+
+    def write_succeeded(self, last_id: EntryId) -> None:
+        self._ages.saw(last_id, self._now(), self.capacity.retention)
+        self._waits_for_room_until = None
+
+    async def wait_for_room(self) -> bool:
+        """After Redis refused a write for lack of memory, wait for a trim. Return whether to try again.
+
+        Once that is of no use, writes fail at once, until one succeeds.
+        """
+        self._was_refused = True
+        now = asyncio.get_running_loop().time()
+        until = self._waits_for_room_until = self._waits_for_room_until or now + _WAIT_FOR_ROOM_SECONDS
+        self._has_run.clear()
+        with suppress(TimeoutError):
+            async with asyncio.timeout_at(until):
+                await self._has_run.wait()
+                if self._may_free_room:
+                    return True
+        self._waits_for_room_until = now
+        return False
+
+    async def run(self, survey: Survey, wanted: Collection[str], now: float, memory_used: float) -> Usage:
+        """`memory_used` is a share of Redis's `maxmemory`."""
+        # Another program's group keeps entries from being trimmed, but is no backlog of this broker.
+        ours = self._removals.ours_in(survey)
+        # A reader is never behind the groups that it serves, so one that is not in use need keep nothing.
+        reader = survey.groups.get(self._reader) if wanted else None
+        keeping = [
+            each
+            for each in survey.groups.values()
+            if each is reader or not each.name.startswith(READER_PREFIX)
+        ]
+        removed = [group for group in ours if group.name not in wanted]
+        # As the survey saw them, since what is collected now is not in it.
+        is_complete = self._removals.are_collected(removed)
+        has_other_users = await self._removals.follow(removed, survey)
+
+        self.meter.keep_only({*wanted, *survey.groups})
+        of_reader = Backlog()
+        if reader:
+            of_reader = self.meter.unread_of(reader, survey, now)
+            oldest = time_of(reader.first_pending) if reader.first_pending else of_reader.oldest
+            of_reader = Backlog(of_reader.events + sum(reader.pending.values()), oldest)
+        unseen = dict.fromkeys(wanted, of_reader) | {
+            name: self.meter.unread_of(survey.groups[name], survey, now)
+            for name in survey.gaps.keys() & wanted
+        }
+        backlogs = {
+            each.name: await self.meter.backlog(each, unseen.get(each.name, Backlog())) for each in ours
+        }
+        unread = self.meter.unread.measure(max((each.events for each in unseen.values()), default=0))
+        parked = await self._parked.measure()
+        all_parked = sum(parked.values(), Amount())
+        unfinished = distinct(backlogs, survey.length - unread.events) + unread
+        stored = self.meter.stream.measure(survey.length)
+        was_refused, self._was_refused = self._was_refused, False
+        lacks_memory = was_refused or memory_used > _CROWDED_SHARE
+        is_crowded = lacks_memory or any(self._is_crowded(each + all_parked) for each in (stored, unfinished))
+        displaced = await self._removals.displace(removed, survey.last_id, now) if is_crowded else []
+        # A length to keep gives way too, but 0 is the operator's wish to keep every entry.
+        keep = None if lacks_memory and self._keep_entries else self._keep_entries
+        length = survey.length - await self._trim(survey, keeping, keep, now, is_crowded=is_crowded)
+        self.meter.stream.trimmed_to(length)
+        if was_refused:
+            is_behind = any(each.last_read < survey.last_id for each in ours)
+            self._may_free_room = length < survey.length or is_behind
+            self._has_run.set()
+
+        self.stranded.removed = {
+            group.name: RemovedTrigger(
+                group.name.removeprefix(self._prefix),
+                self._removals.since(group.name, now),
+                backlogs[group.name],
+            )
+            for group in removed
+        }
+        largest = max(survey.largest_end_entry, self._stream.seen.largest)
+        self._stream.seen.largest //= 2
+        return Usage(
+            # Where finished entries are kept on purpose, the length says nothing about the others.
+            total=distinct(backlogs, length - unread.events if keep is None else 0) + unread + all_parked,
+            unread=unread,
+            backlogs={name: backlog for name, backlog in backlogs.items() if name in wanted},
+            removed=self.stranded.removed,
+            parked=parked,
+            displaced=[name.removeprefix(self._prefix) for name in displaced],
+            pinned_by=[
+                group.name
+                for group in keeping
+                if is_crowded
+                and group is not reader
+                and group.name not in backlogs
+                and group.unread + sum(group.pending.values()) > length / 2
+            ],
+            has_other_users=has_other_users,
+            is_complete=is_complete,
+            memory_to_measure=2 * largest,
+        )
+
+    def _is_crowded(self, stored: Amount) -> bool:
+        most_events = self.capacity.max_events
+        return stored.size > self.capacity.max_bytes * _CROWDED_SHARE or bool(
+            most_events and stored.events > most_events * _CROWDED_SHARE
+        )
+
+    async def _trim(
+        self, survey: Survey, groups: Sequence[Group], keep: int | None, now: float, *, is_crowded: bool
+    ) -> int:
+        """Remove the entries that these groups have finished and that are not to be kept. Count them."""
+        read_by_all = min([survey.last_id, *(group.last_read for group in groups)])
+        before = survey.last_id + 1
+        if keep is not None:
+            excess = survey.length - keep
+            return await self.trimmer.trim(groups, read_by_all, before, excess) if keep and excess > 0 else 0
+        self._ages.saw(survey.last_id, now, self.capacity.retention)
+        retained = self._ages.first_since(now - self.capacity.retention)
+        before = before if is_crowded else retained
+        return await self.trimmer.trim(groups, read_by_all, before, None)

@@ -1,0 +1,163 @@
+"""One instance's use of a stream: its name there, the server that it talks to, and what it claims."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager
+from itertools import takewhile
+from typing import Any
+
+from gateway.bounds.clock import Clock
+from gateway.stores.redis import pending
+from gateway.stores.redis.client import RedisClient
+from gateway.stores.redis.config import RedisConfig
+from gateway.stores.redis.durability import Durability
+from gateway.stores.redis.entries import (
+    EPOCHS,
+    FIELD,
+    EntryId,
+    parse_id,
+    position_of,
+    record_of,
+    time_of,
+)
+from gateway.stores.redis.stream import RawEntry, SeenSizes, Stream
+from gateway.stores.store import Entry, OnLoss, count_that_fits
+
+Pending = dict[str, Any]
+"""A pending entry as XPENDING gives it."""
+
+_WRITES_REMEMBERED = 4096
+
+
+class Session:
+    """An id is only true of its own server: a new primary whose clock is behind may give it to another event.
+
+    So each new server, and each rollback, begins a new `epoch`, which is part of every position. Nothing is
+    written for a position of an earlier epoch. Its event comes again, if the server has it unfinished.
+    """
+
+    def __init__(
+        self,
+        client: RedisClient,
+        config: RedisConfig,
+        name: str,
+        clock: Clock,
+        on_loss: OnLoss,
+        on_new: Callable[[], None],
+    ) -> None:
+        """`on_new` is called when an epoch begins."""
+        self.redis = client.redis
+        self.stream = Stream(client.redis, config.stream, SeenSizes())
+        self.durability = Durability(client, config, config.stream, clock)
+        self.consumer = pending.CONSUMER_PREFIX + name.encode()
+        self.timeout = int(config.processing_timeout * 1000)
+        """After this many milliseconds with no renewal, another replica takes a claim over."""
+        self.epoch = 0
+        self.writing = asyncio.Lock()
+        """Held while what is pending in Redis and what this instance knows of it may differ."""
+        self._adds_tracking_ids = config.tracking_id
+        self._on_loss = on_loss
+        self._on_new = on_new
+        self._server: str | None = None
+        # The hashes of the records that this instance wrote lately, and before that.
+        self._written: tuple[set[int], set[int]] = set(), set()
+
+    @asynccontextmanager
+    async def one_server(self, *, checks_replicas: bool = False) -> AsyncIterator[int]:
+        """Give the server's epoch, and make commands inside fail on any other. Raises StoreError."""
+        async with self.durability.one_server(checks_replicas=checks_replicas) as server:
+            if self._server not in (None, server):
+                self.begin_an_epoch()
+            self._server = server
+            yield self.epoch
+
+    def begin_an_epoch(self) -> None:
+        self.epoch = (self.epoch + 1) % EPOCHS
+        self._on_new()
+
+    def will_write(self, records: Iterable[bytes]) -> None:
+        """Remember records, so that they need no validation when they are read back."""
+        if len(self._written[0]) >= _WRITES_REMEMBERED:
+            self._written = set(), self._written[0]
+        self._written[0].update(map(hash, records))
+
+    def entry_of(self, raw: RawEntry, epoch: int, group: str | None = None) -> Entry:
+        text, fields = raw
+        entry_id, digest = parse_id(text), hash(record := fields.get(FIELD, b""))
+        is_ours = digest in self._written[0] or digest in self._written[1]
+        return Entry(
+            position_of(entry_id, epoch),
+            record if is_ours else record_of(fields),
+            time_of(entry_id),
+            is_ours,
+            group,
+            extensions={"triggermeshbackendid": text.decode()} if self._adds_tracking_ids else None,
+        )
+
+    async def fetch(self, group: str, listed: Sequence[Pending], size: int) -> tuple[list[RawEntry], int]:
+        """Read as many of these pending entries as fit, and say how many those were. Some may be gone.
+
+        Raises NextEntryTooLarge.
+        """
+        ids = [each["message_id"] for each in listed]
+        # As far as their sizes are known, which those of TriggerMesh's entries are not.
+        sizes = (pending.size_in(each["times_delivered"]) for each in listed)
+        fitting = count_that_fits(takewhile(bool, sizes), size)
+        found = await self.stream.fetch(ids[:fitting] if fitting else ids, size, should_fit=bool(fitting))
+        if gone := [entry_id for entry_id, fields in found if not fields]:
+            # Only what is still pending counts. Another replica may have finished and trimmed the rest.
+            self.report_trimmed(group, await self.redis.xack(self.stream.key, group, *gone))
+        return [each for each in found if each[1]], len(found)
+
+    async def claim(
+        self, group: str, listed: Sequence[Pending], least_idle: int, size: int
+    ) -> tuple[list[RawEntry], int]:
+        """Like `fetch`, and claim them. Another replica that was first has reset the idle time."""
+        found, tried = await self.fetch(group, listed, size)
+        # Last, since entries that were claimed and then not returned would be in flight nowhere.
+        if ids := [entry_id for entry_id, _ in found]:
+            won = set(
+                await self.redis.xclaim(self.stream.key, group, self.consumer, least_idle, ids, justid=True)
+            )
+            found = [each for each in found if each[0] in won]
+        return found, tried
+
+    async def abandoned(
+        self, group: str, ours: set[int], epoch: int, count: int, timeout: int
+    ) -> tuple[list[Pending], int]:
+        """Return a group's entries that nobody works on or waits for, and the least idle time among them.
+
+        `ours` has the positions that this instance knows to be pending under its name. Another replica's
+        count once they have been idle for `timeout` milliseconds.
+        """
+        key, found = (self.stream.key, group), []
+        for name in {each["name"] for each in (await self.redis.xpending(*key))["consumers"]} - {
+            pending.WAITING
+        }:
+            if name == self.consumer:
+                listed = await self.redis.xpending_range(*key, "-", "+", count + len(ours), name)
+                found += [
+                    each for each in listed if position_of(parse_id(each["message_id"]), epoch) not in ours
+                ]
+            else:
+                idle = timeout if name.startswith(pending.CONSUMER_PREFIX) else None
+                found += await self.redis.xpending_range(*key, "-", "+", count, name, idle=idle)
+        found = sorted(found, key=lambda each: parse_id(each["message_id"]))[:count]
+        return found, min([timeout, *(each["time_since_delivered"] for each in found)])
+
+    async def first_elsewhere(self, group: str, ours: Callable[[], set[int]], epoch: int) -> EntryId | None:
+        """Return a group's first id that is neither waiting nor known to this instance, as `ours` tells."""
+        key, firsts = (self.stream.key, group), []
+        async with self.writing:
+            for each in (await self.redis.xpending(*key))["consumers"]:
+                if (name := each["name"]) != pending.WAITING:
+                    count = each["pending"] if name == self.consumer else 1
+                    listed = await self.redis.xpending_range(*key, "-", "+", count, name)
+                    known = ours() if name == self.consumer else ()
+                    ids = (parse_id(entry["message_id"]) for entry in listed)
+                    firsts += [each for each in ids if position_of(each, epoch) not in known]
+        return min(firsts, default=None)
+
+    def report_trimmed(self, group: str, events: int) -> None:
+        if events:
+            self._on_loss(events, f"pending entries of {group} were trimmed by someone else")

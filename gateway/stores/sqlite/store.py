@@ -1,0 +1,237 @@
+"""The Embedded and Memory stores: one SQLite database, behind a thread of its own."""
+
+import asyncio
+import contextlib
+import math
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+from gateway.bounds.clock import SYSTEM_CLOCK, Clock
+from gateway.plan.model import Capacity, Start, TriggerPlan
+from gateway.stores.batcher import Batcher
+from gateway.stores.disk import Disk
+from gateway.stores.errors import StoreError, StoreFull, StoreUnavailable
+from gateway.stores.saved_queue import DelayedSave
+from gateway.stores.sqlite.database import Database, Places, Unsaved
+from gateway.stores.sqlite.files import FilesGone
+from gateway.stores.sqlite.parked import SqliteParked
+from gateway.stores.sqlite.queue import SqliteQueue
+from gateway.stores.sqlite.reader import SqliteReader
+from gateway.stores.sqlite.thread import DatabaseThread
+from gateway.stores.store import FIRST_POSITION, OnLoss, OnWaiting, Stored
+from gateway.stores.usage import Usage
+
+T = TypeVar("T")
+
+# After a requeue. Finished events wait for the save in each `maintain`.
+_SAVE_SECONDS = 0.05
+_MOST_UNSAVED_ROWS = 20_000
+_READS_BETWEEN_COUNTS = 8
+_SECONDS_BETWEEN_FOLDER_CHECKS = 5
+
+
+class SqliteStore:
+    """The store as the event loop sees it.
+
+    `save` writes the reader's cursor and every queue's changes in one transaction. A change of the triggers
+    is saved before anything else is read or written, so it falls at one exact position of the log.
+    """
+
+    def __init__(
+        self,
+        folder: Callable[[], Path] | None,
+        on_loss: OnLoss,
+        clock: Clock = SYSTEM_CLOCK,
+        *,
+        disk: Disk | None = None,
+        mark: Path | None = None,
+    ) -> None:
+        """Without a folder, the store lives in memory. `mark` is the file of its `HighWaterMark`."""
+        self.on_loss = on_loss
+        self.clock = clock
+        self._disk = disk or Disk(None)
+        self._disk.stores.add(self)
+        self._thread = DatabaseThread(folder, on_loss, clock, self._disk, mark)
+        self.reader = SqliteReader(self._thread, self._save_before_reading, on_loss)
+        self.read, self.passed = self.reader.read, self.reader.passed
+        self.parked = SqliteParked(self, is_of_removed_triggers=False)
+        self.stranded = SqliteParked(self, is_of_removed_triggers=True)
+        self._capacity = Capacity()
+        self._wanted: Mapping[str, Start] = {}
+        self._registered: Mapping[str, Start] | None = None
+        self._queues: dict[str, SqliteQueue] = {}
+        self._appends: Batcher[bytes] = Batcher(self._write)
+        self._tidyings: Batcher[None] = Batcher(lambda _: self._tidy())
+        # As last measured, and what was admitted since.
+        self._size = 0
+        self._displaced: list[str] = []
+        self._saving = asyncio.Lock()
+        self._delayed_save = DelayedSave(self.save, _SAVE_SECONDS)
+        self._reads = 0
+        self._openings_saved = 0
+        self._folder_checked_at = -math.inf
+
+    def configure(self, capacity: Capacity, triggers: Sequence[TriggerPlan]) -> None:
+        self._capacity = capacity
+        wanted = {trigger.group: trigger.start for trigger in triggers}
+        if wanted != self._wanted:
+            self._thread.trigger_names = self._wanted = wanted
+
+    def append(self, records: Sequence[bytes], *, is_reply: bool = False) -> Awaitable[None]:
+        size = sum(map(len, records))
+        if not (is_reply or self._disk.admits(size, self._size)):
+            return self._append_after_tidying(records, size)
+        self._size += size
+        return self._appends.submit(records)
+
+    def queue(self, trigger: TriggerPlan, on_waiting: OnWaiting) -> SqliteQueue:
+        queue = self._queues.get(trigger.group) or SqliteQueue(self, self._delayed_save.request)
+        queue.trigger, queue.on_waiting = trigger, on_waiting
+        return self._queues.setdefault(trigger.group, queue)
+
+    @property
+    def end(self) -> int:
+        return self._thread.end or FIRST_POSITION
+
+    @property
+    def lost(self) -> range:
+        """The positions that went with a deleted or replaced file, and have been counted."""
+        return self._thread.lost
+
+    async def history(self, since: float, until: float, after: str | None) -> list[Stored]:
+        position = int(after) if after else None
+        step = self.clock.wall_ahead()
+        found = await self.call(lambda database: database.history(since - step, until - step, position))
+        return [each._replace(stored_at=each.stored_at + step) for each in found]
+
+    async def maintain(self) -> Usage:
+        await self._tidyings.submit(())
+        now, thread = self.clock.steady(), self._thread
+        if abs(now - self._folder_checked_at) >= _SECONDS_BETWEEN_FOLDER_CHECKS:
+            self._folder_checked_at = now
+            await thread.call(lambda _: thread.check_folder())
+        usage = await self.call(thread.measure)
+        displaced, self._displaced = self._displaced, []
+        return replace(usage, displaced=displaced)
+
+    async def drop_backlog(self, group: str) -> bool:
+        await self.save()
+        is_dropped = await self.call(lambda database: database.drop_backlog(group))
+        if is_dropped and group not in self._wanted:
+            self._queues.pop(group, None)
+        return is_dropped
+
+    async def close(self) -> None:
+        self._disk.stores.discard(self)
+        await self._tidyings.finish()
+        await self._appends.finish()
+        await self._delayed_save.close()
+        try:
+            if self._thread.end is not None:
+                await self.save()
+                await self._thread.call(self._thread.reopen_if_gone)
+                await self._thread.call(self._thread.measure)
+        finally:
+            await self._thread.close()
+
+    async def call(self, work: Callable[[Database], T]) -> T:
+        """Run work on the database's thread, once the triggers are registered. Raises StoreError."""
+        await self.register_triggers()
+        return await self._thread.call(work)
+
+    async def register_triggers(self) -> None:
+        """Save the triggers if they have changed, or if the database was opened anew. Raises StoreError."""
+        while self._registered is not self._wanted or self._openings_saved != self._thread.openings:
+            await self.save()
+
+    async def save(self) -> None:
+        async with self._saving:
+            now = self.clock.steady()
+            wanted, thread = self._wanted, self._thread
+            rows = {group: each for group, queue in self._queues.items() if (each := queue.changes_to_save())}
+            cursor, gaps = self.reader.cursor, self.reader.gaps_to_save()
+
+            def write(database: Database) -> tuple[Places, int]:
+                is_as_saved = wanted is self._registered and thread.openings == self._openings_saved
+                triggers = None if is_as_saved else self._start_times(wanted)
+                database.save(Unsaved(cursor, gaps, rows, triggers), now, thread.lost)
+                return database.places(), thread.openings
+
+            places, openings = await thread.call(write)
+            self.reader.saved(places, gaps)
+            self._registered = wanted
+            for group in rows.keys() & self._queues.keys():
+                self._queues[group].saved(rows[group])
+            if self._openings_saved != openings:
+                self._openings_saved = openings
+                for queue in self._queues.values():
+                    queue.on_waiting(FIRST_POSITION)
+
+    async def _append_after_tidying(self, records: Sequence[bytes], size: int) -> None:
+        """Append only if there is room once the finished events have gone. Raises StoreError."""
+        await self._tidyings.submit(())
+        if not self._disk.admits(size, self._size):
+            raise StoreFull("the disk is full, or nearly so and this broker has used its share")
+        await self.append(records)
+
+    async def _tidy(self) -> None:
+        """Save, remove finished events, and give back the room that they took."""
+        # A full disk is reported by the appends that fail. Trimming may still free some of it.
+        with contextlib.suppress(StoreFull):
+            await self.save()
+        capacity, disk, now = self._capacity, self._disk, self.clock.steady()
+        displaced: list[str] = []
+
+        def tidy(database: Database) -> int:
+            database = self._thread.reopen_if_gone(database)
+            displaced.extend(database.trim(capacity, now, disk_is_short=disk.is_short))
+            database.return_room(now, disk_is_short=disk.is_short)
+            disk.refresh()
+            return database.size()
+
+        try:
+            self._size = await self._thread.call(tidy)
+        finally:
+            self._displaced += displaced
+
+    async def _save_before_reading(self) -> None:
+        """Save a change of the triggers, or a great many rows, before the reader goes on."""
+        self._reads += 1
+        if self._reads % _READS_BETWEEN_COUNTS == 0 and self._unsaved_rows() > _MOST_UNSAVED_ROWS:
+            # If this fails, the next read counts again.
+            self._reads -= 1
+            await self.save()
+        await self.register_triggers()
+
+    def _start_times(self, wanted: Mapping[str, Start]) -> dict[str, float | None]:
+        """Return the steady time at which each trigger begins if it is new, or None if it names no time."""
+        wall, step = self.clock.wall(), self.clock.wall_ahead()
+
+        def steady_time(start: Start) -> float | None:
+            time = start.bounds[0] if start.after_id and start.bounds else start.time
+            if time is None:
+                return None
+            # A time in the future was read before the clock stepped back, or from another machine's clock.
+            return time - (step if time <= wall else max(step, 0))
+
+        return {group: steady_time(start) for group, start in wanted.items()}
+
+    def _unsaved_rows(self) -> int:
+        return sum(len(queue.changes) for queue in self._queues.values())
+
+    async def _write(self, records: list[bytes]) -> None:
+        now, thread = self.clock.steady(), self._thread
+        for _ in range(2):
+            try:
+                first = await self.call(lambda database: thread.append(database, records, now))
+            except FilesGone:
+                # The old file can still be written, and then tells exactly how many events were unfinished.
+                with contextlib.suppress(StoreError):
+                    await self.save()
+                await thread.call(thread.reopen_if_gone)
+            else:
+                self.reader.appended(first, records, now)
+                return
+        raise StoreUnavailable("its files are being deleted")

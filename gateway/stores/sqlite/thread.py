@@ -1,0 +1,203 @@
+"""The one thread that uses a database. It opens the file, and copes with damage and a disk's faults."""
+
+import asyncio
+import contextlib
+import math
+import sqlite3
+from collections.abc import Callable, Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from pathlib import Path
+from time import monotonic
+from typing import TypeVar
+
+from gateway.bounds.clock import Clock
+from gateway.stores.disk import Disk
+from gateway.stores.errors import StoreFull, StoreUnavailable
+from gateway.stores.high_water import HighWaterMark
+from gateway.stores.sqlite import salvage
+from gateway.stores.sqlite.database import Database
+from gateway.stores.sqlite.files import UNWRITABLE, DatabaseFiles, FilesGone
+from gateway.stores.store import OnLoss
+from gateway.stores.usage import Usage
+from gateway.telemetry.logs import log
+
+T = TypeVar("T")
+
+FILE_NAME = "events.db"
+_LONGEST_CALL_SECONDS = 30
+_SECONDS_BETWEEN_REBUILDS = 60
+
+
+class DatabaseThread:
+    def __init__(
+        self, folder: Callable[[], Path] | None, on_loss: OnLoss, clock: Clock, disk: Disk, mark: Path | None
+    ) -> None:
+        self.trigger_names: Collection[str] = ()
+        """A rebuild needs them, since their table may be what is damaged."""
+        self.openings = 0
+        """How often the database has been opened. A rebuild reopens it, and may give the triggers gaps."""
+        self.lost = range(0)
+        """The positions that went with the last file that was deleted or replaced."""
+        self._folder = folder
+        self._mark_path = mark
+        self._on_loss = on_loss
+        self._clock = clock
+        self._disk = disk
+        self._executor = ThreadPoolExecutor(1, thread_name_prefix="sqlite")
+        self._database: Database | None = None
+        self._files: DatabaseFiles | None = None
+        self._end_when_closed = 0
+        self._were_files_gone = False
+        self._next_rebuild = -math.inf
+        self._is_closed = False
+
+    @property
+    def end(self) -> int | None:
+        """The position of the next record, or None while the database is not open."""
+        database = self._database
+        return database.end if database else None
+
+    async def call(self, work: Callable[[Database], T]) -> T:
+        """Run the work on the thread, after all earlier calls. Raises StoreError."""
+        if self._is_closed:
+            raise StoreUnavailable("the store is closed")
+        try:
+            async with asyncio.timeout(_LONGEST_CALL_SECONDS):
+                return await asyncio.wrap_future(self._executor.submit(self._run, work))
+        except (sqlite3.Error, OSError) as error:
+            cause = str(error) or "the disk does not answer"
+            if isinstance(error, OSError) and error.errno in UNWRITABLE:
+                raise StoreUnavailable(f"{error.filename} cannot be written: {error.strerror}") from None
+            is_full = _is_a_full_disk(error)
+        raise StoreFull(cause) if is_full else StoreUnavailable(cause)
+
+    async def close(self) -> None:
+        self._is_closed = True
+        await asyncio.wrap_future(self._executor.submit(self._close_database))
+        self._executor.shutdown(wait=False)
+
+    # The rest runs on the thread.
+
+    def append(self, database: Database, records: Sequence[bytes], now: float) -> int:
+        """Store the records where a restart finds them, and return the first position.
+
+        Raises FilesGone or StoreFull.
+        """
+        if not self._disk.try_to_take(sum(map(len, records))):
+            raise StoreFull("the disk is full")
+        first = database.append(records, now)
+        if self._files and not self._files.are_in_place():
+            database.take_back(first)
+            raise FilesGone
+        self._mark.acknowledged(0, database.end, len(records))
+        return first
+
+    def measure(self, database: Database) -> Usage:
+        usage = database.measure(self.trigger_names, self._clock.wall_ahead())
+        self._mark.measured_on_a_thread(usage.total.events)
+        return usage
+
+    def reopen_if_gone(self, database: Database) -> Database:
+        """Return this database or, if its files were deleted or replaced, whatever has their names now."""
+        if self._files is None or self._files.are_in_place():
+            return database
+        log.warning("store was deleted or replaced", file=str(self._files.path), action="opening it anew")
+        with contextlib.suppress(sqlite3.Error):
+            self.measure(database)
+        self._close_database()
+        return self._open()
+
+    def check_folder(self) -> None:
+        """Raise OSError if the folder cannot be written, and close the database until it can.
+
+        Measuring an idle store writes nothing, and so would not notice.
+        """
+        try:
+            if self._files:
+                self._files.check_folder()
+        except OSError:
+            self._close_database()
+            raise
+
+    @cached_property
+    def _mark(self) -> HighWaterMark:
+        return HighWaterMark(self._mark_path, self._on_loss)
+
+    def _run(self, work: Callable[[Database], T]) -> T:
+        """Do the work, and once more after repairing damage or making room. Failed work changes nothing."""
+        try:
+            return work(self._database or self._open())
+        except sqlite3.DatabaseError as error:
+            if self._files is None:
+                raise
+            if _is_a_full_disk(error):
+                self._make_room()
+            elif salvage.is_damage(error) and monotonic() >= self._next_rebuild:
+                self._rebuild(self._files.path, str(error))
+            else:
+                raise
+        return work(self._database or self._open())
+
+    def _make_room(self) -> None:
+        # SQLite has the same code for a volume that has turned read-only.
+        self.check_folder()
+        self._disk.release_reserve()
+        if self._database:
+            # The write-ahead log is then written from its start again.
+            with contextlib.suppress(sqlite3.OperationalError):
+                self._database.checkpoint(truncate=False)
+
+    def _open(self) -> Database:
+        """Open the database, and count the acknowledged events that it no longer has."""
+        path = self._folder() / FILE_NAME if self._folder else None
+        if path:
+            self._files = DatabaseFiles(path)
+            self._files.check_before_opening()
+            salvage.finish_rebuild(path)
+        database = Database(path, self._clock.steady())
+        found = database.end
+        try:
+            if self._files:
+                self._files.opened()
+            if self._were_files_gone or found < self._end_when_closed:
+                database.take_over(self._end_when_closed)
+                self.lost = range(found, database.end) or self.lost
+        except BaseException:
+            database.close()
+            raise
+        self._mark.check({0: found}, f"{path} was deleted, damaged or replaced by an older copy")
+        self._database, self._were_files_gone = database, False
+        self.openings += 1
+        return database
+
+    def _rebuild(self, path: Path, cause: str) -> None:
+        log.error(
+            "store is damaged", file=str(path), problem=cause, action="rebuilding it from what can be read"
+        )
+        self._close_database()
+        try:
+            is_uncounted = salvage.rebuild(path, self.trigger_names)
+        finally:
+            self._next_rebuild = monotonic() + _SECONDS_BETWEEN_REBUILDS
+        unfinished, cause = self._mark.unfinished, f"a part of {path} could not be read"
+        self._mark.check_unfinished(self._open().most_unfinished(), cause)
+        if is_uncounted and self._mark.unfinished == unfinished:
+            self._on_loss(None, cause)
+
+    def _close_database(self) -> None:
+        database, self._database = self._database, None
+        if database is None:
+            return
+        self._end_when_closed = database.end
+        with contextlib.closing(database), contextlib.suppress(OSError, sqlite3.Error):
+            if self._files and not self._files.are_in_place():
+                self._were_files_gone = True
+                self._files.remove_orphans()
+                # A file that was only moved away is then whole.
+                database.checkpoint(truncate=False)
+
+
+def _is_a_full_disk(error: Exception) -> bool:
+    """SQLite reports a quota, and a full disk under its index file, as errors of I/O."""
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR)

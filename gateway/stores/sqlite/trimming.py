@@ -1,0 +1,69 @@
+"""Removes finished events from the log, also from between unfinished ones."""
+
+import sqlite3
+from collections.abc import Iterable
+from itertools import islice
+
+from gateway.stores.sqlite.chunks import Chunk, Chunks
+from gateway.stores.sqlite.timeline import TimeShifts
+from gateway.stores.sqlite.waiting import Waiting
+from gateway.stores.usage import Amount
+
+_ROWS_AT_ONCE = 16_384
+_BYTES_AT_ONCE = 128 * 1024 * 1024
+# A row is rewritten only for a real gain, or a backlog that drains would be copied again and again.
+_KEPT_WHOLE_SHARE = 0.75
+
+
+class Trimmer:
+    """Sweeps the log once, from old to new. After that, a row is looked at only when an event in it ends."""
+
+    def __init__(self, db: sqlite3.Connection, offsets: TimeShifts) -> None:
+        self._db = db
+        self._chunks = Chunks(db, offsets)
+        self._waiting = Waiting(db, offsets)
+
+    def sweep(self, end: int, stored_before: float, excess: Amount) -> bool:
+        """Remove the finished events before `end` that were stored before `stored_before`.
+
+        Younger ones go too, until the sweep has covered `excess`. Return whether the sweep moved on.
+        """
+        swept = start = self._swept()
+        events = size = 0
+        due: list[Chunk] = []
+        for chunk in islice(self._chunks.between(start, end), _ROWS_AT_ONCE):
+            is_in_the_way = events < excess.events or size < excess.size
+            if chunk.end > end or (chunk.stored_at >= stored_before and not is_in_the_way):
+                break
+            if size > _BYTES_AT_ONCE:
+                break
+            due.append(chunk)
+            events += chunk.length
+            size += chunk.size
+            swept = chunk.end
+        if due:
+            self._compact(due, self._waiting.positions_between(due[0].first, swept))
+            self._db.execute("UPDATE log_state SET swept = ?", (swept,))
+        return bool(due)
+
+    def release(self, positions: Iterable[int]) -> None:
+        """Remove these records, whose rows in `waiting` were deleted, if the sweep has passed them."""
+        swept = self._swept()
+        chunk = None
+        for position in sorted(each for each in positions if each < swept):
+            if chunk is None or position >= chunk.end:
+                chunk = self._chunks.holding(position)
+                if chunk and chunk.end <= swept:
+                    self._compact([chunk], self._waiting.positions_between(chunk.first, chunk.end))
+
+    def _compact(self, chunks: Iterable[Chunk], needed: dict[int, int]) -> None:
+        """Delete or shrink rows, keeping the records in `needed`, which has their sizes by position."""
+        for chunk in chunks:
+            kept = {at: needed[at] for at in range(chunk.first, chunk.end) if at in needed} if needed else {}
+            if not kept:
+                self._chunks.delete(chunk)
+            elif len(kept) < chunk.length and sum(kept.values()) < chunk.size * _KEPT_WHOLE_SHARE:
+                self._chunks.keep_only(chunk, kept)
+
+    def _swept(self) -> int:
+        return int(self._db.execute("SELECT swept FROM log_state").fetchone()[0])

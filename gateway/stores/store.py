@@ -1,0 +1,188 @@
+"""The interface of a store. Every method that can fail raises StoreError, and a later call may succeed.
+
+A store is a log of events, with a queue for each trigger. The broker reads the log, and tells the queue of
+each trigger that matches an entry what became of it:
+
+    read --> mark_in_flight --> finish, or park
+      |         |      ^
+      |         v      |
+      +----> requeue --+ take, or scan
+
+Whatever is in flight or not yet passed when the process dies comes again after the restart.
+"""
+
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import NamedTuple, Protocol
+
+from msgspec import Struct
+
+from gateway.plan.model import Capacity, TriggerPlan
+from gateway.stores.progress import Progress
+from gateway.stores.records import Parked
+from gateway.stores.usage import Usage
+
+OnLoss = Callable[[int | None, str], None]
+"""Told how many events are gone, if that can be known, and why."""
+
+OnWaiting = Callable[[int], None]
+"""Told that entries from this position on may be waiting, though the trigger did not requeue them itself."""
+
+FIRST_POSITION = 0
+WHOLE_LOG = -1
+"""The partition of every entry, in a store that has no partitions."""
+
+
+class Entry(Struct, gc=False):
+    """One stored event, as a store hands it out."""
+
+    position: int
+    """Grows along the log. It means something only to the store that gave it, and only in this process."""
+    record: bytes
+    stored_at: float
+    is_trusted: bool = False
+    """Whether a gateway surely wrote the record. Any other is validated as a request is."""
+    group: str | None = None
+    """From `read`: the one trigger that it was read for. None means that it is for all."""
+    due_in: float | None = None
+    """For a waiting entry, the seconds until it is due, or 0. None for one from `read`."""
+    progress: Progress | None = None
+    """How far its delivery has got. None until a filter of the trigger has matched it."""
+    partition: int = WHOLE_LOG
+    """Order holds only within a partition."""
+    extensions: dict[str, str] | None = None
+    """Extension attributes to add to the event when it is delivered."""
+
+
+class Stored(NamedTuple):
+    """An event in the log, finished or not."""
+
+    id: str
+    """Says where a later call to `history` goes on."""
+    stored_at: float
+    record: bytes
+
+
+class NextEntryTooLarge(Exception):
+    """A read would have brought more bytes than it was allowed. Ask again with room for `size`."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__(size)
+        self.size = size
+
+
+def count_that_fits(sizes: Iterable[int], room: int) -> int:
+    """Count the leading records that fit in these bytes. Raises NextEntryTooLarge if the first does not."""
+    count = 0
+    for size in sizes:
+        if size > room and not count:
+            raise NextEntryTooLarge(size)
+        if (room := room - size) < 0:
+            break
+        count += 1
+    return count
+
+
+class TriggerQueue(Protocol):
+    """The unfinished events of one trigger. Each is in flight, or waits in the store until it is due."""
+
+    def open(self) -> AbstractAsyncContextManager[None]:
+        """Be in use for the length of the block. Outside it, only `covers` and `requeue` may be called."""
+
+    def covers(self, entry: Entry, /) -> bool:
+        """Whether the entry lies in the part of the log that is this trigger's."""
+
+    async def take(self, count: int, size: int) -> tuple[list[Entry], float]:
+        """Return waiting entries that are due, and the seconds until it is worth asking again.
+
+        The caller marks, finishes, requeues or parks each of them. Raises NextEntryTooLarge.
+        """
+
+    async def scan(self, start: int, count: int, size: int) -> tuple[list[Entry], bool]:
+        """Return the waiting entries from a position on, due or not, and whether they are all that follow.
+
+        They are in the order of the log. For a trigger that keeps order, they stop before any place where an
+        entry could still turn up. Each goes on waiting unless the caller marks, finishes or parks it. Raises
+        NextEntryTooLarge.
+        """
+
+    def mark_in_flight(self, entry: Entry, /) -> None:
+        """Note that the trigger matches this entry, and has it in memory."""
+
+    def finish(self, entry: Entry, /) -> None:
+        """Forget an entry that was in flight or waiting: it was delivered, or does not match."""
+
+    def requeue(self, entry: Entry, progress: Progress | None, seconds: float, /) -> None:
+        """Let the entry wait in the store for this long."""
+
+    async def park(self, entry: Entry, reason: str, /) -> None:
+        """Set the entry aside for an operator. If this fails, nothing has changed."""
+
+    def is_ours(self, entry: Entry, /) -> bool:
+        """False once an entry in flight will come again by another way, as after a rebalance or failover."""
+
+    async def restart_attempts(self) -> None:
+        """Make every waiting entry due now, with no attempts counted."""
+
+
+class ParkedList(Protocol):
+    """Events that wait for an operator."""
+
+    async def page(self, after: str | None) -> list[tuple[str, Parked]]:
+        """Return some events with their ids, oldest first. Empty at the end."""
+
+    async def remove(self, ids: Sequence[str]) -> None: ...
+
+
+class Store(Protocol):
+    """One broker's events."""
+
+    @property
+    def parked(self) -> ParkedList: ...
+
+    @property
+    def stranded(self) -> ParkedList:
+        """The backlogs of removed triggers."""
+
+    @property
+    def end(self) -> int:
+        """The position after the entries stored by now. Kafka, which tracks edits itself, gives 0."""
+
+    def configure(self, capacity: Capacity, triggers: Sequence[TriggerPlan]) -> None:
+        """Set the cap and the triggers. Every other trigger that the store knows becomes a removed one.
+
+        No later append or read succeeds before each of these triggers has a position.
+        """
+
+    def queue(self, trigger: TriggerPlan, on_waiting: OnWaiting) -> TriggerQueue:
+        """Return a trigger's queue. Open it only after the trigger's previous queue has been left."""
+
+    def append(self, records: Sequence[bytes], *, is_reply: bool = False) -> Awaitable[None]:
+        """Add the records to the log, and return once the store has them all. The caller enforces the cap.
+
+        A reply lets a delivery finish, so it may use room that the store holds in reserve.
+        """
+
+    async def read(self, size: int) -> list[Entry]:
+        """Wait until there may be new entries, and return up to `size` bytes of them, or none.
+
+        Those that the caller does not pass come again. After a call to `configure`, it must pass no more of
+        them. Raises NextEntryTooLarge, and the next call then does not wait.
+        """
+
+    def passed(self, entry: Entry, /) -> None:
+        """Move past an entry from `read`. Each trigger that wants it has marked or requeued it by now."""
+
+    async def history(self, since: float, until: float, after: str | None) -> list[Stored]:
+        """Return some of the events that were stored from `since` and before `until`, and are still there.
+
+        Each partition's come oldest first. `after` is the id of the last one so far. Empty at the end.
+        """
+
+    async def maintain(self) -> Usage:
+        """Trim finished events, and measure the others. It is called every second, and sooner at the cap."""
+
+    async def drop_backlog(self, group: str) -> bool:
+        """Forget a removed trigger and its backlog. Return False if it is, or may still be, in use."""
+
+    async def close(self) -> None: ...

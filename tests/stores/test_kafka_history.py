@@ -1,0 +1,74 @@
+"""Reading a Kafka topic by time, where each producer stamps its own records."""
+
+import math
+import secrets
+import time
+
+import pytest
+from confluent_kafka import Producer
+
+from gateway.stores import records
+from gateway.stores.kafka.config import KafkaConfig
+from gateway.stores.kafka.store import KafkaStore
+from gateway.stores.start_notes import StartNotes
+
+# Recent, so that retention leaves the records alone.
+START = int(time.time()) - 3600
+HEADERS = {"ce_specversion": "1.0", "ce_source": "s", "ce_type": "t"}
+
+
+class Topic:
+    def __init__(self, servers, folder):
+        self._name = name = f"t{secrets.token_hex(4)}"
+        self._producer = Producer({"bootstrap.servers": servers})
+        stamps = {"message.timestamp.type": "CreateTime"}
+        config = KafkaConfig(
+            client={"bootstrap.servers": servers}, topic=name, partitions=4, topic_config=stamps
+        )
+        self.store = KafkaStore(config, (), StartNotes(folder, name), lambda *_: None, lambda: 1)
+
+    def write(self, partition, seconds, size=0):
+        """Add a record at each of these times, with the partition and the time as its id."""
+        for each in seconds:
+            headers = HEADERS | {"ce_id": f"{partition}:{each}"}
+            stamp = (START + each) * 1000
+            self._producer.produce(
+                self._name, bytes(size), partition=partition, timestamp=stamp, headers=headers
+            )
+        assert self._producer.flush(30) == 0
+
+    async def pages(self, since, until):
+        pages, after = [], None
+        while page := await self.store.history(START + since, START + until, after):
+            pages.append([records.unpack(each.record)[0].attributes["id"] for each in page])
+            after = page[-1].id
+        return pages
+
+
+@pytest.fixture
+async def topic(kafka_servers, tmp_path):
+    made = Topic(kafka_servers, tmp_path)
+    assert await made.pages(-math.inf, math.inf) == []
+    yield made
+    await made.store.close()
+
+
+async def test_a_partition_with_nothing_in_the_range_does_not_end_it(topic):
+    topic.write(0, [1, 2])
+    topic.write(1, [90])
+    topic.write(3, [5, 10, 15, 20, 25])
+    assert await topic.pages(10, 20) == [["3:10", "3:15"]]
+    assert await topic.pages(100, 200) == []
+
+
+async def test_records_from_clocks_that_are_wrong_hide_no_others(topic):
+    topic.write(0, [10, 3000, 11, 1, 12])
+    assert await topic.pages(10, 20) == [["0:10", "0:11", "0:12"]]
+
+
+async def test_a_page_is_bounded_in_events_and_in_bytes(topic):
+    topic.write(0, range(600))
+    topic.write(1, range(4), size=600_000)
+    pages = await topic.pages(-math.inf, math.inf)
+    assert [len(page) for page in pages] == [256, 256, 88, 2, 2]
+    assert [each for page in pages[:3] for each in page] == [f"0:{each}" for each in range(600)]
