@@ -25,18 +25,18 @@ from gateway.edge.limits.quota_file import QuotaFile
 from gateway.edge.limits.quota_ledger import QuotaLedger
 from gateway.errors import ConfigError
 from gateway.feeds.feed import Feed, Stale
+from gateway.http.server import systemd
+from gateway.http.server.admission.clients import ClientResolver
+from gateway.http.server.admission.connection_table import ConnectionTable, fit_file_limit
+from gateway.http.server.limits import Limits
+from gateway.http.server.listener import Bind, Listener
+from gateway.http.server.messages import Handler
+from gateway.http.server.tls.certificate import Certificate
+from gateway.http.sinks.client import SinkClient, SinkSettings
+from gateway.http.sinks.networks import ALWAYS_DENIED, Network
+from gateway.http.sinks.sink import Sink
+from gateway.http.sinks.trust_bundles import TrustBundles
 from gateway.plan.model import Endpoint, Plan
-from gateway.server import systemd
-from gateway.server.admission.clients import ClientResolver
-from gateway.server.admission.connection_table import ConnectionTable, fit_file_limit
-from gateway.server.limits import Limits
-from gateway.server.listener import Bind, Listener
-from gateway.server.messages import Handler
-from gateway.server.tls.certificate import Certificate
-from gateway.sinks.client import SinkClient, SinkSettings
-from gateway.sinks.networks import ALWAYS_DENIED, Network
-from gateway.sinks.sink import Sink
-from gateway.sinks.trust_bundles import TrustBundles
 from gateway.snapshot.builder import InstanceState, SnapshotBuilder
 from gateway.stores.data_dir import DataDir
 from gateway.stores.store_class import StoreEnvironment

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from gateway.errors import Reason
 from tests.edge.auth.test_tokens import KEY, base64url, signed, trusting
+from tests.http.sinks.test_client import read_request, send, sink_at
 from tests.rigs.issuer import running_issuer
-from tests.sinks.test_client import read_request, send, sink_at
 from tests.support.producers import from_secret, guarded, user
 from tests.support.wire import BATCH, BINARY, STRUCTURED, Wire, basic, batch_of, envelope, request
 

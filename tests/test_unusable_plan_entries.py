@@ -10,9 +10,9 @@ import uvloop
 from msgspec import structs
 
 from gateway.edge.auth.users import Login
+from gateway.http.server.listener import Bind
 from gateway.instance import Instance, InstanceSettings
 from gateway.plan.model import Access
-from gateway.server.listener import Bind
 from tests.rigs.manifests import resource, source
 from tests.rigs.programs import free_port
 from tests.support.plans import resolved

@@ -14,12 +14,12 @@ from gateway.events.context import HOPS_HEADER
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
 from gateway.events.identity import without_a_new_identity
+from gateway.http.server.problems import STATUS
+from gateway.http.sinks.connection import SMALL_BODY_BYTES, SinkResponse
+from gateway.http.sinks.errors import NoResponse
+from gateway.http.sinks.retry_after import seconds_to_wait
+from gateway.http.sinks.sink import Sink
 from gateway.plan.model import TriggerPlan
-from gateway.server.problems import STATUS
-from gateway.sinks.connection import SMALL_BODY_BYTES, SinkResponse
-from gateway.sinks.errors import NoResponse
-from gateway.sinks.retry_after import seconds_to_wait
-from gateway.sinks.sink import Sink
 from gateway.stores.progress import Failure
 from gateway.telemetry.trigger_recorder import TriggerRecorder
 

@@ -18,11 +18,11 @@ from gateway.broker.services import BrokerServices
 from gateway.broker.turn_quota import TurnQuota
 from gateway.errors import Reason, Refusal
 from gateway.events.event import Event
+from gateway.http.server.limits import MIB
+from gateway.http.sinks.connection import Room, SinkResponse
+from gateway.http.sinks.errors import NoResponse
+from gateway.http.sinks.sink import BatchResult, Sink
 from gateway.plan.model import BrokerPlan, Endpoint, TriggerPlan
-from gateway.server.limits import MIB
-from gateway.sinks.connection import Room, SinkResponse
-from gateway.sinks.errors import NoResponse
-from gateway.sinks.sink import BatchResult, Sink
 from gateway.stores import records
 from gateway.stores.errors import (
     NotDurable,

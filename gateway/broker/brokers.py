@@ -10,8 +10,8 @@ from typing import NamedTuple
 from gateway.broker.broker import Broker
 from gateway.broker.services import BrokerServices
 from gateway.errors import ConfigError
+from gateway.http.sinks.sink import Sink
 from gateway.plan.model import BrokerPlan, Endpoint
-from gateway.sinks.sink import Sink
 from gateway.stores.classes import class_of
 from gateway.stores.data_dir import DataDirInUse
 from gateway.stores.inventory import Inventory, Place, namespace_of, place_of

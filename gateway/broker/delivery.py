@@ -15,9 +15,9 @@ from gateway.broker.pace import Pace
 from gateway.broker.services import BrokerServices
 from gateway.errors import Reason
 from gateway.events.context import HOPS_HEADER
+from gateway.http.sinks.sink import Sink
+from gateway.http.sinks.traced import TracedSink
 from gateway.plan.model import Endpoint, TriggerPlan
-from gateway.sinks.sink import Sink
-from gateway.sinks.traced import TracedSink
 from gateway.stores.progress import UNTRIED, Failure, Progress
 from gateway.stores.store import Entry
 from gateway.telemetry.facts import EventName

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from gateway.bounds.budget import Budget
-from gateway.server.limits import KIB, MIB
+from gateway.http.server.limits import KIB, MIB
 
 READ_BYTES = 512 * KIB
 """What one read from a store may bring, unless a single record is larger."""

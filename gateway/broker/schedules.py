@@ -11,9 +11,9 @@ from msgspec import structs
 
 from gateway.errors import Reason, Refusal
 from gateway.events.event import Event
+from gateway.http.sinks.sink import Sink
+from gateway.http.sinks.traced import TracedSink
 from gateway.plan.model import Endpoint, SchedulePlan
-from gateway.sinks.sink import Sink
-from gateway.sinks.traced import TracedSink
 from gateway.telemetry.facts import Outcome, Step, name_of, printable
 from gateway.telemetry.logs import log
 from gateway.telemetry.outputs import Telemetry

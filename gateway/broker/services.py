@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from gateway.bounds.clock import Clock
 from gateway.broker.memory import BrokerMemory
-from gateway.server.limits import Limits
+from gateway.http.server.limits import Limits
 
 
 @dataclass(frozen=True)

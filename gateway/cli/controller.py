@@ -11,9 +11,9 @@ from gateway.cli.running import run_until_signal
 from gateway.controller.optional_kinds import DEFAULT_KINDS, OPTIONAL_KINDS, SWITCHES
 from gateway.controller.running import run_controller
 from gateway.controller.settings import ControllerSettings
+from gateway.http.server.listener import Bind
 from gateway.resolver.kafka_patterns import NamePattern
 from gateway.resolver.settings import ClusterPolicy
-from gateway.server.listener import Bind
 from gateway.telemetry import logs
 
 # The limits of the API server.

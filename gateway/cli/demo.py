@@ -13,6 +13,7 @@ from gateway.cli.options import PORT, option
 from gateway.cli.printing import for_people
 from gateway.cli.running import run_until_signal
 from gateway.feeds.feed import Feed
+from gateway.http.server.listener import Bind
 from gateway.instance import Instance, InstanceSettings
 from gateway.resolver.addresses import AddressTemplate
 from gateway.resolver.catalog import Catalog
@@ -20,7 +21,6 @@ from gateway.resolver.driver import resolve
 from gateway.resolver.kinds.table import parse
 from gateway.resolver.settings import Settings
 from gateway.resources.parsing.documents import read_documents
-from gateway.server.listener import Bind
 from gateway.telemetry import logs
 
 _LOOPBACK = "127.0.0.1"

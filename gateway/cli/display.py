@@ -12,13 +12,13 @@ from gateway.errors import Reason, Refusal
 from gateway.events import http
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
-from gateway.server.admission.clients import ClientResolver
-from gateway.server.admission.connection_table import ConnectionTable
-from gateway.server.http1.body import BodyReader
-from gateway.server.limits import Limits
-from gateway.server.listener import Bind, Listener
-from gateway.server.messages import Request, Response
-from gateway.server.problems import refusal_of_invalid
+from gateway.http.server.admission.clients import ClientResolver
+from gateway.http.server.admission.connection_table import ConnectionTable
+from gateway.http.server.http1.body import BodyReader
+from gateway.http.server.limits import Limits
+from gateway.http.server.listener import Bind, Listener
+from gateway.http.server.messages import Request, Response
+from gateway.http.server.problems import refusal_of_invalid
 from gateway.telemetry import logs
 from gateway.telemetry.outputs import Telemetry
 from gateway.telemetry.recorder import Recorder

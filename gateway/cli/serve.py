@@ -18,11 +18,11 @@ from gateway.cli.options import (
 from gateway.cli.ports import port_options, settings_at_ports
 from gateway.cli.running import run_until_signal
 from gateway.feeds.files import FileFeed
+from gateway.http.server.limits import KIB, MIB, Limits
+from gateway.http.server.listener import Bind
+from gateway.http.server.systemd import with_inherited_sockets
+from gateway.http.sinks.client import SinkSettings
 from gateway.instance import Instance, InstanceSettings, default_data_dir
-from gateway.server.limits import KIB, MIB, Limits
-from gateway.server.listener import Bind
-from gateway.server.systemd import with_inherited_sockets
-from gateway.sinks.client import SinkSettings
 from gateway.telemetry import logs
 from gateway.telemetry.opening import TelemetrySettings
 from gateway.telemetry.tracing.tracer import TraceLimits

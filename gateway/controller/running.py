@@ -7,8 +7,8 @@ from gateway.admin.server import admin_server
 from gateway.controller.metrics import ControllerMetrics
 from gateway.controller.reconciler import Reconciler
 from gateway.controller.settings import ControllerSettings
+from gateway.http.server.listener import Bind
 from gateway.kube.api import connect
-from gateway.server.listener import Bind
 from gateway.telemetry.logs import log
 
 

@@ -1,6 +1,6 @@
 """CORS: the headers that let a web page from another origin send to a source and read the response."""
 
-from gateway.server.messages import Request, Response
+from gateway.http.server.messages import Request, Response
 
 # Chromium caches a preflight for two hours at most.
 _CACHE_SECONDS = 7200

@@ -14,11 +14,11 @@ from gateway.edge.pipeline import Pipeline
 from gateway.edge.relays import Relays
 from gateway.edge.routes import RouteTable
 from gateway.edge.source import Services, Source
+from gateway.http.server.http1.body import BodyReader
+from gateway.http.server.limits import Limits
+from gateway.http.sinks.networks import Network
+from gateway.http.sinks.sink import Sink
 from gateway.plan.model import Endpoint, Plan, SourcePlan
-from gateway.server.http1.body import BodyReader
-from gateway.server.limits import Limits
-from gateway.sinks.networks import Network
-from gateway.sinks.sink import Sink
 from gateway.telemetry.logs import log
 from gateway.telemetry.outputs import Telemetry
 from gateway.telemetry.recorder import Recorder

@@ -12,8 +12,8 @@ from gateway.errors import BatchOutcome, BatchRefusal, Refusal
 from gateway.events.batch import Batch
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
-from gateway.server.problems import RequestStopped, refusal_of_invalid, refusal_of_stopped
-from gateway.sinks.sink import BatchResult, Sink
+from gateway.http.server.problems import RequestStopped, refusal_of_invalid, refusal_of_stopped
+from gateway.http.sinks.sink import BatchResult, Sink
 from gateway.telemetry.facts import RequestFacts
 
 

@@ -15,12 +15,12 @@ from gateway.events import http
 from gateway.events.batch import Batch
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
-from gateway.server.http1.body import BodyReader
-from gateway.server.http1.head import host_of, path_of
-from gateway.server.messages import Request, Response
-from gateway.server.problems import refusal_of_invalid
-from gateway.sinks.sink import Sink
-from gateway.sinks.traced import TracedSink
+from gateway.http.server.http1.body import BodyReader
+from gateway.http.server.http1.head import host_of, path_of
+from gateway.http.server.messages import Request, Response
+from gateway.http.server.problems import refusal_of_invalid
+from gateway.http.sinks.sink import Sink
+from gateway.http.sinks.traced import TracedSink
 from gateway.telemetry.facts import RequestFacts, name_of
 from gateway.telemetry.tracing import conventions
 from gateway.telemetry.tracing.span import Span

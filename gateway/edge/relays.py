@@ -7,10 +7,10 @@ import hmac
 from collections.abc import Sequence
 
 from gateway.errors import Reason, Refusal
+from gateway.http.server.admission.clients import ClientResolver
+from gateway.http.server.messages import Request
+from gateway.http.sinks.networks import Network
 from gateway.plan.partition import RELAY_HEADER
-from gateway.server.admission.clients import ClientResolver
-from gateway.server.messages import Request
-from gateway.sinks.networks import Network
 
 
 class Relays:

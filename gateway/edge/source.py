@@ -23,9 +23,9 @@ from gateway.events.context import CONTEXT_HEADERS, TRACING_HEADERS
 from gateway.events.event import Event
 from gateway.events.identity import IDENTITY_ATTRIBUTES, UNAUTHENTICATED
 from gateway.filters.schemas import compile_schema
+from gateway.http.server.messages import Request
+from gateway.http.sinks.sink import Sink
 from gateway.plan.model import ProducerPlan, SourcePlan
-from gateway.server.messages import Request
-from gateway.sinks.sink import Sink
 from gateway.telemetry.facts import RequestFacts
 from gateway.telemetry.recorder import Recorder
 from gateway.webhooks.providers.table import provider_of

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from functools import cache
 
-from gateway.server.messages import Response
-from gateway.sinks.batch_sender import BROKER_HEADER
+from gateway.http.server.messages import Response
+from gateway.http.sinks.batch_sender import BROKER_HEADER
 
 
 @cache

@@ -1,8 +1,8 @@
 """Responds to the OPTIONS request with which a CloudEvents webhook sender asks for permission to send."""
 
+from gateway.http.server.messages import Request, Response
+from gateway.http.server.problems import ALLOWED_METHODS
 from gateway.plan.model import RateLimit
-from gateway.server.messages import Request, Response
-from gateway.server.problems import ALLOWED_METHODS
 
 
 def validation_response(request: Request, limit: RateLimit | None) -> Response:

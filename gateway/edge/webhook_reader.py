@@ -5,9 +5,9 @@ from collections.abc import Collection
 from gateway.bounds.turns import in_turns
 from gateway.edge.auth.methods.signature import SignatureMethod, Signer
 from gateway.events.event import Event
+from gateway.http.server.http1.head import path_of
+from gateway.http.server.messages import Request, Response
 from gateway.plan.model import SourcePlan
-from gateway.server.http1.head import path_of
-from gateway.server.messages import Request, Response
 from gateway.webhooks import forms
 from gateway.webhooks.decoder import EndpointCheck, WebhookDecoder
 from gateway.webhooks.webhook import Webhook

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from gateway.http.sinks.networks import Network
 from gateway.plan.model import Capacity, StoreConfig
-from gateway.sinks.networks import Network
 from gateway.stores.data_dir import DataDir
 from gateway.stores.store import OnLoss, Store
 from gateway.values.text_settings import TextSettings

@@ -1,7 +1,7 @@
 """Serves the health probes on the port that takes events, as TriggerMesh's brokers do."""
 
-from gateway.server.http1.head import path_of
-from gateway.server.messages import Handler, Request, Response
+from gateway.http.server.http1.head import path_of
+from gateway.http.server.messages import Handler, Request, Response
 
 _HEALTHY = Response(200, {"Content-Type": "application/json"}, b'{"ok": "true"}')
 

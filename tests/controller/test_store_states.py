@@ -11,9 +11,9 @@ from gateway.broker.services import BrokerServices
 from gateway.controller.conditions import render
 from gateway.controller.store_states import ReportLedger
 from gateway.feeds.store_reports import ReportDrafter, StoreReport, store_id
+from gateway.http.server.limits import Limits
 from gateway.plan.model import BrokerPlan
 from gateway.resolver.settings import ClusterPolicy
-from gateway.server.limits import Limits
 from gateway.stores.data_dir import DataDir
 from gateway.stores.kafka.config import KafkaConfig
 from gateway.stores.redis.config import RedisConfig, SentinelConfig

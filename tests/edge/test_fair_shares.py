@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from gateway.edge.edge import Edge
 from gateway.edge.limits.quota_file import QuotaFile
 from gateway.edge.limits.quota_ledger import QuotaLedger
-from gateway.server.limits import Limits
+from gateway.http.server.limits import Limits
 from gateway.telemetry.outputs import Telemetry
 from tests.rigs.programs import free_port
 from tests.rigs.stores import redis_server

@@ -13,7 +13,7 @@ from gateway.events.attributes import STANDARD
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
 from gateway.filters.dialects import compile_cesql
-from gateway.server.problems import refusal_of_invalid
+from gateway.http.server.problems import refusal_of_invalid
 from tests.support.wire import ATTRIBUTES, BATCH, BINARY, STRUCTURED, batch_of, envelope, latin1
 
 names = st.from_regex(r"[a-z][a-z0-9]{0,15}", fullmatch=True).filter(lambda n: n not in {*STANDARD, "data"})

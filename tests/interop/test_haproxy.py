@@ -8,9 +8,9 @@ from itertools import count
 
 import pytest
 
+from tests.http.server.test_tls import issue, tls_flags
 from tests.rigs.manifests import source
 from tests.rigs.programs import free_port, running
-from tests.server.test_tls import issue, tls_flags
 from tests.support import needs
 from tests.support.process import Gateway, start_gateway
 from tests.support.sink import RecordingSink

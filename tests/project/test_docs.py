@@ -6,7 +6,7 @@ import click
 import pytest
 
 from gateway.cli.serve import serve
-from gateway.server.problems import STATUS
+from gateway.http.server.problems import STATUS
 from gateway.telemetry.metrics import Metrics
 from tests.support.needs import ROOT
 

@@ -9,7 +9,7 @@ import yaml
 
 from gateway.errors import Reason
 from gateway.events.attributes import REQUIRED
-from gateway.server.problems import STATUS
+from gateway.http.server.problems import STATUS
 from scripts.write_crds import OPENAPI
 from tests.rigs.manifests import source
 from tests.support.producers import from_secret

@@ -6,8 +6,8 @@ import contextlib
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
+from gateway.http.server.limits import MIB
 from gateway.plan.model import Capacity, TriggerPlan
-from gateway.server.limits import MIB
 from gateway.stores.kafka.admin import KafkaAdmin
 from gateway.stores.kafka.config import KafkaConfig
 from gateway.stores.kafka.store import KafkaStore

@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 
+from gateway.http.server.limits import MIB
 from gateway.plan.model import Capacity, TriggerPlan
-from gateway.server.limits import MIB
 from gateway.stores.kafka.config import KafkaConfig
 from gateway.stores.kafka.store import KafkaStore
 from gateway.stores.records import Parked

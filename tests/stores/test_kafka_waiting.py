@@ -8,8 +8,8 @@ import tracemalloc
 
 import pytest
 
+from gateway.http.server.limits import KIB, MIB
 from gateway.plan.model import Capacity, TriggerPlan
-from gateway.server.limits import KIB, MIB
 from gateway.stores import records
 from gateway.stores.kafka.config import KafkaConfig
 from gateway.stores.kafka.store import KafkaStore

@@ -15,10 +15,10 @@ from gateway.broker.broker import Broker
 from gateway.broker.services import BrokerServices
 from gateway.errors import Reason
 from gateway.events.event import Event
+from gateway.http.server.limits import Limits
+from gateway.http.sinks.connection import SinkResponse
+from gateway.http.sinks.errors import NoResponse
 from gateway.plan.model import BrokerPlan, Capacity, Delivery, Endpoint, TriggerPlan
-from gateway.server.limits import Limits
-from gateway.sinks.connection import SinkResponse
-from gateway.sinks.errors import NoResponse
 from gateway.stores import records
 from gateway.stores.kafka.config import KafkaConfig
 from gateway.stores.kafka.store import KafkaStore

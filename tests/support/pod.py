@@ -9,8 +9,8 @@ from gateway import instance
 from gateway.cli.running import run_until_signal
 from gateway.feeds.feed import Stale
 from gateway.feeds.plan_secret import decode_plan
+from gateway.http.server.listener import Bind
 from gateway.plan import codec
-from gateway.server.listener import Bind
 from gateway.telemetry import logs
 from tests.rigs.programs import free_port, running
 from tests.support.process import Gateway

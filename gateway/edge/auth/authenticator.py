@@ -9,8 +9,8 @@ from gateway.edge.auth.methods.table import METHODS
 from gateway.edge.producer import Caller, Producer
 from gateway.errors import Reason, Refusal
 from gateway.events import media_types
+from gateway.http.server.messages import Request
 from gateway.plan.model import Access, Credential
-from gateway.server.messages import Request
 
 
 class _MethodInUse(NamedTuple):

@@ -11,8 +11,8 @@ import msgspec
 
 from gateway.bounds.bounded_dict import BoundedDict
 from gateway.errors import Reason, Refusal
+from gateway.http.sinks.errors import FetchFailed
 from gateway.plan.model import Endpoint, Part
-from gateway.sinks.errors import FetchFailed
 from gateway.telemetry.logs import log
 from gateway.values.urls import key_url
 

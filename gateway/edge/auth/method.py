@@ -15,8 +15,8 @@ from pydantic import AfterValidator
 
 from gateway.edge.auth.key_sets import KeySets, KeySource
 from gateway.edge.auth.logins import LoginChecks
+from gateway.http.server.messages import Request
 from gateway.plan.model import Credential
-from gateway.server.messages import Request
 from gateway.values.fields import Model, SecretKey, Text
 from gateway.webhooks.provider import Provider
 

@@ -6,5 +6,5 @@ the events that a sink has taken. With --shared-state, replicas share quotas and
 Redis in `shared_state`, and each goes on alone while that is down. `shared_state_url` reads that flag.
 `batch_charge` works out what a batch pays to the rate limits, and `periods` when a quota starts again.
 
-The limits on the size and duration of a single request are in `gateway.server.limits`.
+The limits on the size and duration of a single request are in `gateway.http.server.limits`.
 """

@@ -11,8 +11,8 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from time import monotonic
 
-from gateway.sinks.lookup import addresses_of
-from gateway.sinks.networks import Network, is_denied
+from gateway.http.sinks.lookup import addresses_of
+from gateway.http.sinks.networks import Network, is_denied
 from gateway.stores.errors import StoreUnavailable
 from gateway.stores.kafka.client import TIMEOUT_SECONDS, on_thread
 from gateway.stores.kafka.config import KafkaConfig

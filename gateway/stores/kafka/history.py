@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from gateway.server.limits import MIB
+from gateway.http.server.limits import MIB
 from gateway.stores.kafka.admin import Topic
 from gateway.stores.kafka.cluster import KafkaCluster
 from gateway.stores.kafka.records import from_kafka, stored_at

@@ -15,8 +15,8 @@ from dataclasses import dataclass
 from time import monotonic
 
 from gateway.bounds.clock import Clock
+from gateway.http.server.limits import MIB
 from gateway.plan.model import TriggerPlan
-from gateway.server.limits import MIB
 from gateway.stores.errors import StoreError
 from gateway.stores.kafka.assignment import Partition
 from gateway.stores.kafka.browser import TopicBrowser

@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
 from gateway.bounds.clock import SYSTEM_CLOCK, Clock
+from gateway.http.sinks.networks import Network
 from gateway.plan.model import Capacity, Start, TriggerPlan
-from gateway.sinks.networks import Network
 from gateway.stores.errors import RecordTooLarge, StoreError
 from gateway.stores.kafka.acknowledged import Acknowledged
 from gateway.stores.kafka.admin import Offsets, Topic

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
-from gateway.server.limits import MIB
+from gateway.http.server.limits import MIB
 from gateway.stores.progress import UNTRIED, Progress
 
 _ROW = struct.Struct("<qqddI?")

@@ -23,7 +23,7 @@ from redis.exceptions import (
 from redis.exceptions import TimeoutError as RedisTimeoutError
 
 from gateway.bounds.cancellation import cancellable
-from gateway.sinks.networks import Network
+from gateway.http.sinks.networks import Network
 from gateway.stores.errors import NotPermitted, StoreError, StoreFull, StoreUnavailable
 from gateway.stores.redis.config import RedisConfig, Tls
 from gateway.stores.redis.connection import connection_class

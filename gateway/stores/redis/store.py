@@ -14,8 +14,8 @@ from typing import Any
 
 from gateway.bounds.bounded_dict import BoundedDict
 from gateway.bounds.clock import SYSTEM_CLOCK, Clock
+from gateway.http.sinks.networks import Network
 from gateway.plan.model import Capacity, Start, TriggerPlan
-from gateway.sinks.networks import Network
 from gateway.stores.batcher import Batcher, in_parts
 from gateway.stores.errors import NotDurable, StoreError, StoreFull, StoreUnavailable
 from gateway.stores.progress import Failure

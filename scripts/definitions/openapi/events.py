@@ -3,7 +3,7 @@
 from gateway.events import media_types
 from gateway.events.attributes import REQUIRED, STANDARD, VERSIONS
 from gateway.events.context import TRACING_HEADERS
-from gateway.server.limits import Limits
+from gateway.http.server.limits import Limits
 from scripts.definitions.openapi.parts import TEXT, Node, component, request_header
 
 _MEANINGS = {

@@ -3,9 +3,9 @@
 from collections import defaultdict
 
 from gateway.errors import MISSING_PARTITION_KEY_HEADER, Reason
-from gateway.server.problems import ALLOWED_METHODS, STATUS
-from gateway.sinks.batch_sender import BROKER_HEADER
-from gateway.sinks.http_sink import STATUSES_ABOUT_THE_EVENT
+from gateway.http.server.problems import ALLOWED_METHODS, STATUS
+from gateway.http.sinks.batch_sender import BROKER_HEADER
+from gateway.http.sinks.http_sink import STATUSES_ABOUT_THE_EVENT
 from scripts.definitions.openapi.parts import TEXT, Node, component, header
 
 _PROBLEM = "application/problem+json"

@@ -14,7 +14,7 @@ from gateway.edge.auth.method import (
     SourceIdentity,
 )
 from gateway.edge.auth.users import Login, Users
-from gateway.server.messages import Request
+from gateway.http.server.messages import Request
 from gateway.values.fields import SecretKey, SecretValue, Text, parses_with
 
 

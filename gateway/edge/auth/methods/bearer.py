@@ -16,8 +16,8 @@ from gateway.edge.auth.method import (
     SourceIdentity,
 )
 from gateway.errors import Reason, Refusal
+from gateway.http.server.messages import Request
 from gateway.plan.model import Credential
-from gateway.server.messages import Request
 from gateway.values.fields import SecretKey, SecretValue, not_blank
 from gateway.values.headers import CredentialHeader
 

@@ -18,7 +18,7 @@ from gateway.edge.auth.method import (
     SourceIdentity,
 )
 from gateway.edge.auth.methods.bearer import BearerMethod, bearer_token_of
-from gateway.server.messages import Request
+from gateway.http.server.messages import Request
 from gateway.values.certificates import is_pem
 from gateway.values.fields import Text, parses_with
 from gateway.values.urls import key_url

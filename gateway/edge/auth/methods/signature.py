@@ -17,8 +17,8 @@ from gateway.edge.auth.method import (
     SourceIdentity,
 )
 from gateway.errors import Reason, Refusal
+from gateway.http.server.messages import Request
 from gateway.plan.model import Credential
-from gateway.server.messages import Request
 from gateway.values import quantities
 from gateway.values.fields import Model, PositiveDuration, SecretKey, SecretValue, not_blank, parses_with
 from gateway.values.headers import CredentialHeader

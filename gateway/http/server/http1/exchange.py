@@ -1,0 +1,225 @@
+"""Runs the requests of one connection, inside Sanic's keep-alive loop."""
+
+import asyncio
+import re
+from collections.abc import Awaitable
+from typing import Any, Protocol
+
+from sanic.exceptions import BadRequest, RequestCancelled
+from sanic.http import Http, Stage
+from sanic.http.http1 import HTTP_CONTINUE
+
+from gateway.errors import Reason, Refusal
+from gateway.http.server.http1.head import parse_head
+from gateway.http.server.http1.other_protocols import refuse_other_protocols
+from gateway.http.server.limits import MIB, Limits
+from gateway.http.server.messages import Request, Response
+from gateway.http.server.port import Port
+from gateway.http.server.problems import RequestStopped, problem_response, refusal_of_stopped, status_of
+from gateway.telemetry.facts import RequestFacts
+from gateway.telemetry.tracing import conventions
+
+# Looking a member up on its enum takes as long as a call.
+IDLE, REQUEST, HANDLER = Stage.IDLE, Stage.REQUEST, Stage.HANDLER
+# Skipping a refused body up to this size is cheaper than a new connection.
+_MAX_SKIPPED_BYTES = MIB
+_MAX_CHUNK_LINE_BYTES = 256
+_CHUNK_LINE = re.compile(rb"\r\n[0-9A-Fa-f]{1,16}[ \t]*(?:;[\t -~]{0,200})?\r\n")
+
+
+class ConnectionControl(Protocol):
+    """The part of a Connection that its Exchange uses."""
+
+    port: Port
+    limits: Limits
+    peer: str
+    has_unread_input: bool
+    write_paused: bool
+
+    def client_of(self, request: Request) -> str: ...
+
+    def receive_more(self) -> Awaitable[None]: ...
+
+    def await_headers(self) -> None: ...
+
+    def start_work(self) -> float: ...
+
+    def finish_work(self, response: bytes) -> float: ...
+
+    async def take_turn(self) -> None: ...
+
+    async def wait_to_refuse(self) -> None: ...
+
+
+async def _no_signal(*_args: Any, **_kwargs: Any) -> None:
+    pass
+
+
+class Exchange(Http):
+    """The request that a connection is serving. One Exchange is reused for all of its requests.
+
+    For each request, Sanic's loop calls `http1_request_header` and then `handle`. If either raises, it calls
+    `error_response`. Every path ends in `_respond`, which writes the whole response at once.
+    """
+
+    __slots__ = ("started",)
+
+    protocol: ConnectionControl  # type: ignore[assignment]
+    request: Request | None  # type: ignore[assignment]
+    request_body: Any
+    request_bytes_left: Any
+    dispatch: Any
+
+    def __init__(self, connection: ConnectionControl) -> None:
+        super().__init__(connection)  # type: ignore[no-untyped-call]
+        self.dispatch = _no_signal
+        self.started = 0.0
+        super().init_for_request()  # type: ignore[no-untyped-call]
+
+    def init_for_request(self) -> None:
+        """Reset what a request changes. Sanic would also reset as much again that we never set."""
+        self.request = self.request_body = self.head_only = None
+        self.expecting_continue = False
+
+    async def http1_request_header(self) -> None:
+        """Read and parse the request line and headers, and tell Sanic how the body is framed."""
+        connection, buffer = self.protocol, self.recv_buffer
+        limit = connection.limits.header_bytes
+        # Some clients put a stray line end after a body. It does not begin a request.
+        while not buffer or buffer[0] in b"\r\n":
+            buffer[:] = buffer.lstrip(b"\r\n")
+            if not buffer:
+                self.stage = IDLE
+                await connection.receive_more()
+                self.stage = REQUEST
+        searched = 0
+        while (end := buffer.find(b"\r\n\r\n", searched)) == -1 and len(buffer) <= limit:
+            refuse_other_protocols(buffer)
+            if buffer.find(b"\n\n", searched) != -1:
+                raise Refusal(Reason.MALFORMED_REQUEST, "The lines of an HTTP request must end with CR LF.")
+            if searched == 0:
+                connection.await_headers()
+            searched = max(1, len(buffer) - 3)
+            await connection.receive_more()
+        if not 0 <= end <= limit:
+            refuse_other_protocols(buffer)
+            raise Refusal(Reason.HEADERS_TOO_LARGE, f"The headers are over the limit of {limit} bytes.")
+
+        self.request = request = parse_head(buffer[: end + 2])
+        request.stream = self
+        request.client = request.facts.client = connection.client_of(request)
+        self.keep_alive = request.keep_alive
+        self.head_only = request.method == "HEAD"
+        self.request_bytes_left = self.request_bytes = request.length or 0
+        if request.length is None:
+            # Sanic's chunk reader expects a line end before each size.
+            self.request_body, end = "chunked", end - 2
+        del buffer[: end + 4]
+        if "expect" in request.headers and request.length != 0:
+            self.expecting_continue = request.headers["expect"].lower() == "100-continue"
+        self.started = connection.start_work()
+
+    async def read_chunk(self) -> bytes | None:
+        """Read the next part of a chunked body, after checking the line that gives its size.
+
+        Sanic's reader skips the two bytes after a chunk unchecked, so a wrong size would alter the data.
+        """
+        buffer = self.recv_buffer
+        if self.request_body and not self.request_bytes_left:
+            if self.expecting_continue:
+                self.expecting_continue = False
+                await self._send(HTTP_CONTINUE)
+            while buffer.find(b"\r\n", 2) == -1 and len(buffer) <= _MAX_CHUNK_LINE_BYTES:
+                await self.protocol.receive_more()
+            if not _CHUNK_LINE.match(buffer):
+                raise BadRequest
+        return await self.read()
+
+    async def handle(self, request: Request) -> None:
+        """Call the port's handler, and write its response or its refusal."""
+        try:
+            response = await self.protocol.port.handler(request)
+        except Refusal as refusal:
+            refusal.drop_frames()
+            self._drop_buffered_body(request)
+            try:
+                await self.protocol.wait_to_refuse()
+            except asyncio.CancelledError:
+                self.keep_alive = False
+                raise
+            finally:
+                self._refuse(refusal)
+        else:
+            self._respond(response, request.facts)
+        if self.recv_buffer or self.protocol.write_paused:
+            await self.protocol.take_turn()
+
+    async def error_response(self, exception: BaseException) -> None:
+        """Respond to whatever `http1_request_header` or `handle` raised, and end the connection."""
+        self.keep_alive = False
+        if self.stage is IDLE:
+            return
+        bug = None
+        if isinstance(exception, Refusal):
+            refusal = exception
+        elif isinstance(exception, RequestCancelled):
+            refusal = Refusal(Reason.CLIENT_GONE, "The connection was lost before the answer.")
+        elif isinstance(exception, RequestStopped):
+            refusal = exception.refusal
+        elif isinstance(exception, asyncio.CancelledError):
+            refusal = refusal_of_stopped()
+        else:
+            refusal = Refusal(Reason.INTERNAL_ERROR, "This is a bug in the gateway. Its log has the details.")
+            bug = exception
+        self._refuse(refusal, bug)
+        # Sanic's frame holds the exception, whose traceback holds that frame and the body.
+        exception.__traceback__ = None
+
+    def _refuse(self, refusal: Refusal, bug: BaseException | None = None) -> None:
+        request = self.request
+        facts = request.facts if request else RequestFacts(self.protocol.peer)
+        recorder = (request and request.recorder) or self.protocol.port.recorder
+        request_id = recorder.refused(facts, request, refusal, status_of(refusal), bug)
+        if refusal.reason in (Reason.REQUEST_TIMEOUT, Reason.CLIENT_GONE):
+            self.keep_alive = False
+        self._respond(problem_response(refusal, request_id), facts)
+
+    def _respond(self, response: Response, facts: RequestFacts) -> None:
+        connection, request = self.protocol, self.request
+        if connection.port.draining:
+            self.keep_alive = False
+        if request is None or self.request_body or self.request_bytes_left:
+            self._leave_body_unread()
+
+        more_lines = request.response_headers if request else ""
+        if not self.keep_alive:
+            more_lines += "Connection: close\r\n"
+        text = response.whole
+        if more_lines or self.head_only:
+            text = response.head + more_lines.encode() + b"\r\n" + (b"" if self.head_only else response.body)
+        self.stage = IDLE
+        now = connection.finish_work(text)
+        if request is None:
+            connection.port.recorder.responded(facts, None, response.status, now, now)
+        else:
+            recorder = request.recorder or connection.port.recorder
+            recorder.responded(facts, request, response.status, self.started, now)
+            if request.span:
+                conventions.end_request(request.span, request, facts, connection.port.is_tls)
+
+    def _drop_buffered_body(self, request: Request) -> None:
+        """Free what has arrived of a refused body, so that it takes no memory while the refusal waits."""
+        if request.length is not None:
+            size = min(len(self.recv_buffer), self.request_bytes_left)
+            del self.recv_buffer[:size]
+            self.request_bytes_left -= size
+        elif self.request_body:
+            self.recv_buffer.clear()
+
+    def _leave_body_unread(self) -> None:
+        """Skip the rest of a body if it is small and already on its way. Otherwise close the connection."""
+        is_on_its_way = self.request is not None and not (self.request_body or self.expecting_continue)
+        self.keep_alive = self.keep_alive and is_on_its_way and self.request_bytes_left <= _MAX_SKIPPED_BYTES
+        # While this is set, Sanic's loop skips the rest of the body.
+        self.request_body = self.keep_alive
+        self.protocol.has_unread_input = not self.keep_alive

@@ -1,0 +1,130 @@
+"""Listens on a port, and passes every request on it to one handler."""
+
+import asyncio
+import os
+import socket
+from dataclasses import dataclass
+from functools import partial
+from time import monotonic
+from typing import Any
+
+from gateway.errors import ConfigError
+from gateway.http.server.admission.clients import ClientResolver
+from gateway.http.server.admission.connection_table import ConnectionTable
+from gateway.http.server.handshake import Handshake
+from gateway.http.server.http1.connection import Connection
+from gateway.http.server.limits import Limits
+from gateway.http.server.messages import Handler
+from gateway.http.server.port import Port
+from gateway.http.server.tls.certificate import Certificate
+from gateway.telemetry.recorder import Recorder
+
+_BACKLOG = 4096
+# The event loop accepts one connection in each turn from each descriptor, so a port listens on several copies
+# of its socket. With one, a busy loop would keep new connections waiting, and serve each in turns of its own.
+_ACCEPTS_PER_TURN = 16
+# A connection that was busy this recently may have its next request on the wire already.
+_QUIET_SECONDS = 0.25
+_DRAIN_POLL_SECONDS = 0.02
+
+
+@dataclass(frozen=True)
+class Bind:
+    """An address and a port to listen on."""
+
+    host: str
+    port: int
+    inherited: tuple[socket.socket, ...] = ()
+    """Sockets that listen on the port already. They are used in place of `host`."""
+
+    def url(self, scheme: str = "http") -> str:
+        """Return the URL at which a client on this machine reaches the port."""
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(self.host, self.host)
+        return f"{scheme}://{f'[{host}]' if ':' in host else host}:{self.port}"
+
+    async def listen(self, protocol: Any) -> asyncio.Server:
+        # asyncio binds "::" to IPv6 alone, and None to every address of both families.
+        host = None if self.host in ("::", "") else self.host
+        try:
+            return await asyncio.get_running_loop().create_server(protocol, host, self.port, backlog=_BACKLOG)
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+            raise ConfigError(f"Cannot listen on {self.host} port {self.port}: {cause}.") from None
+
+
+class Listener:
+    """One listening port.
+
+    `open` and `close` start and stop accepting, and may be called again and again. `drain` is final: it lets
+    the open connections finish their requests, and then closes them.
+    """
+
+    def __init__(
+        self,
+        handler: Handler,
+        recorder: Recorder,
+        limits: Limits,
+        table: ConnectionTable,
+        clients: ClientResolver,
+        certificate: Certificate | None = None,
+        proxy_protocol: bool = False,
+    ) -> None:
+        self._port = Port(
+            handler=handler,
+            recorder=recorder,
+            limits=limits,
+            table=table,
+            clients=clients,
+            is_tls=certificate is not None,
+        )
+        self._protocol = (
+            partial(Handshake, self._port, certificate, proxy_protocol)
+            if certificate or proxy_protocol
+            else partial(Connection, self._port)
+        )
+        self._servers: list[asyncio.Server] = []
+
+    async def open(self, bind: Bind) -> Bind:
+        """Start listening, unless already open. Returns the address, with the port that 0 has picked."""
+        if not self._servers:
+            if not bind.inherited:
+                self._servers.append(await bind.listen(self._protocol))
+            loop = asyncio.get_running_loop()
+            for listening in [*(bind.inherited or self._servers[0].sockets)] * (_ACCEPTS_PER_TURN - 1):
+                self._servers.append(
+                    await loop.create_server(self._protocol, sock=listening.dup(), backlog=_BACKLOG)
+                )
+        host, port = self._servers[0].sockets[0].getsockname()[:2]
+        return Bind(host if bind.inherited else bind.host, port)
+
+    def close(self) -> None:
+        """Stop accepting. Open connections go on."""
+        while self._servers:
+            self._servers.pop().close()
+
+    async def finish_requests(self) -> None:
+        """Wait until the requests that are in flight now have ended. New ones are still served."""
+        now, connections = monotonic(), self._port.connections
+        for connection in list(connections):
+            while connection in connections and connection.request_began <= now:  # noqa: ASYNC110
+                await asyncio.sleep(_DRAIN_POLL_SECONDS)
+
+    async def drain(self, seconds: float) -> int:
+        """Stop accepting and let requests finish. Returns how many connections had to be cut."""
+        port = self._port
+        port.draining = True
+        self.close()
+        deadline = monotonic() + seconds
+        # A connection that has just been accepted takes a few turns to join the port.
+        await asyncio.sleep(_DRAIN_POLL_SECONDS)
+        while port.connections and monotonic() < deadline:
+            for connection in port.table.idle_before(monotonic() - _QUIET_SECONDS):
+                if connection in port.connections:
+                    connection.stop()
+            await asyncio.sleep(_DRAIN_POLL_SECONDS)
+        cut = list(port.connections)
+        for connection in cut:
+            connection.stop()
+        if cut:
+            await asyncio.sleep(0.05)
+        return len(cut)

@@ -1,0 +1,135 @@
+"""The HTTP sinks of an instance. A sink and its connections outlive the swap of a Plan."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from urllib.parse import SplitResult
+
+from gateway.errors import Reason
+from gateway.http.sinks.auth.authenticator import SinkAuthenticator
+from gateway.http.sinks.auth.oauth2 import OAuth2Tokens
+from gateway.http.sinks.auth.token_requests import TokenRequests
+from gateway.http.sinks.broker_pool import CONNECT_SECONDS, BrokerPool
+from gateway.http.sinks.connection import SinkResponse
+from gateway.http.sinks.dialer import Dialer, Origin
+from gateway.http.sinks.errors import FetchFailed, NoResponse
+from gateway.http.sinks.http_sink import FETCH_SECONDS, HttpSink
+from gateway.http.sinks.networks import ALWAYS_DENIED, Network
+from gateway.http.sinks.pool import IdleAllowance, Pool
+from gateway.http.sinks.trust_bundles import TrustBundles
+from gateway.plan.model import Endpoint, OAuth2Client, SinkLogin
+from gateway.plan.partition import EDGE_LOGIN, RELAY_HEADER
+from gateway.values.urls import basic_credentials_in, http_url
+
+_MAX_DOCUMENT_BYTES = 256 * 1024
+
+
+@dataclass(frozen=True)
+class SinkSettings:
+    timeout: float = 30
+    connections: int = 256
+    denied: tuple[Network, ...] = ()
+
+
+class SinkClient:
+    """Makes a sink for each endpoint on first use, and keeps it until `keep_only` leaves it out."""
+
+    def __init__(
+        self, settings: SinkSettings, producer_connections: int, bundles: TrustBundles | None = None
+    ) -> None:
+        self._bundles = bundles or TrustBundles(())
+        self._settings = settings
+        # A stalled sink keeps its producers' connections busy, so it gets only a share of them.
+        self._share = max(producer_connections // 4, 1)
+        self._idle_allowance = IdleAllowance(self._share)
+        self._sinks: dict[Endpoint, tuple[HttpSink, Pool]] = {}
+        self._tokens: dict[OAuth2Client, OAuth2Tokens] = {}
+
+    def sink(self, endpoint: Endpoint) -> HttpSink:
+        """Return the endpoint's sink. It stays the same one if only its credentials have changed."""
+        key = endpoint.without_secrets()
+        if key not in self._sinks:
+            # A pool for each URL, not each host: one stalled broker must not use up its neighbours'.
+            self._sinks[key] = self._open(endpoint)
+        sink = self._sinks[key][0]
+        if endpoint.login and _is_a_broker_pod(endpoint):
+            sink.prove_to_the_broker(f"{RELAY_HEADER}: {endpoint.login.value}")
+        else:
+            sink.authenticator = self._authenticator_for(endpoint)
+        return sink
+
+    async def fetch(self, endpoint: Endpoint) -> bytes:
+        """Fetch a small document, such as a key set. Raises FetchFailed.
+
+        A user chooses its URL, so the networks that are denied to sinks are denied here too.
+        """
+        sink, pool = self._open(endpoint)
+        try:
+            return await sink.get(_MAX_DOCUMENT_BYTES)
+        finally:
+            pool.close()
+
+    def keep_only(self, endpoints: Collection[Endpoint]) -> None:
+        """Close the sinks of all other endpoints. Their requests in flight still finish."""
+        for endpoint in self._sinks.keys() - {each.without_secrets() for each in endpoints}:
+            self._sinks.pop(endpoint)[1].close()
+        for client in self._tokens.keys() - {each.login.oauth2 for each in endpoints if each.login}:
+            self._tokens.pop(client).close()
+
+    def _authenticator_for(self, endpoint: Endpoint) -> SinkAuthenticator | None:
+        login, url = endpoint.login, http_url(endpoint.url)
+        if login is None:
+            basic = basic_credentials_in(url)
+            return (
+                SinkAuthenticator(SinkLogin(endpoint.shown, value=basic), None, url.query)
+                if basic or url.query
+                else None
+            )
+        client = login.oauth2
+        if client and client not in self._tokens:
+            fetch = TokenRequests(client, self._post_form).fetch
+            self._tokens[client] = OAuth2Tokens(fetch, client.token_endpoint.shown, self._share)
+        return SinkAuthenticator(login, self._tokens[client] if client else None, url.query)
+
+    async def _post_form(self, endpoint: Endpoint, headers: dict[str, str], form: bytes) -> SinkResponse:
+        """Post to a token URL, which may not be in a denied network either. Raises FetchFailed."""
+        sink, pool = self._open(endpoint)
+        try:
+            return await sink.exchange(
+                headers, form, min(FETCH_SECONDS, self._settings.timeout), _MAX_DOCUMENT_BYTES
+            )
+        except NoResponse as error:
+            is_late = error.reason is Reason.SINK_TIMEOUT
+            raise FetchFailed("it did not answer in time" if is_late else str(error)) from None
+        finally:
+            pool.close()
+
+    def _open(self, endpoint: Endpoint) -> tuple[HttpSink, Pool]:
+        settings = self._settings
+        url = http_url(endpoint.url)
+        host = url.hostname or ""
+        tls = url.scheme == "https"
+        origin = Origin(
+            host=host,
+            lookup=endpoint.lookup or host,
+            port=url.port or (443 if tls else 80),
+            tls=tls,
+            ca_certs=endpoint.ca_certs,
+        )
+        denied = (*ALWAYS_DENIED, *settings.denied)
+        new_pool: type[Pool]
+        if _is_a_broker_pod(endpoint):
+            new_pool, dialer = BrokerPool, Dialer(origin, denied, self._bundles, CONNECT_SECONDS)
+        else:
+            new_pool, dialer = Pool, Dialer(origin, denied, self._bundles)
+        pool = new_pool(_authority(url), dialer, settings.connections, self._share, self._idle_allowance)
+        return HttpSink(url, pool, settings.timeout), pool
+
+
+def _is_a_broker_pod(endpoint: Endpoint) -> bool:
+    return endpoint.login is not None and endpoint.login.name == EDGE_LOGIN
+
+
+def _authority(url: SplitResult) -> str:
+    host = (url.hostname or "").encode("idna").decode()
+    host = f"[{host}]" if ":" in host else host
+    return f"{host}:{url.port}" if url.port else host

@@ -1,0 +1,184 @@
+"""A sink at a URL. It builds the requests, and turns the sink's failures into refusals for the producer."""
+
+import time
+from collections.abc import Awaitable, Iterable, Mapping
+from functools import partial
+from urllib.parse import SplitResult, quote
+
+import msgspec
+
+from gateway import USER_AGENT_PREFIX, __version__
+from gateway.errors import MISSING_PARTITION_KEY_DETAIL, MISSING_PARTITION_KEY_HEADER, Reason, Refusal
+from gateway.events import http, media_types
+from gateway.events.event import Event
+from gateway.events.header_text import lines_of
+from gateway.http.sinks.auth.authenticator import SinkAuthenticator
+from gateway.http.sinks.batch_sender import BROKER_HEADER, BatchSender, Receipt
+from gateway.http.sinks.connection import Room, SinkResponse
+from gateway.http.sinks.errors import FetchFailed, NoResponse
+from gateway.http.sinks.pool import Pool
+from gateway.http.sinks.retry_after import seconds_to_wait
+from gateway.http.sinks.sink import BatchResult
+from gateway.values.urls import basic_credentials_in
+
+FETCH_SECONDS = 10
+# These statuses blame the event, so the producer gets them as they are.
+STATUSES_ABOUT_THE_EVENT = (400, 413, 415, 422)
+_WITHOUT_A_RESPONSE = {
+    Reason.OVERLOADED: "Too many requests are waiting for the sink. Send again later.",
+    Reason.SINK_TIMEOUT: "The sink did not answer in {seconds:g} s, and may have the event. Send it again.",
+    Reason.SINK_FAILED: "The sink gave no valid answer. Send again later.",
+    Reason.CREDENTIAL_UNAVAILABLE: "The gateway has no valid token for the sink. Send again later.",
+    Reason.SINK_UNREACHABLE: "The sink cannot be reached. Send again later.",
+}
+_PROBLEM_BYTES = 1024
+_URL_PUNCTUATION = "/%:@!$&'()*+,;=?[]"
+# The header as a broker writes it, and as a proxy that capitalises names passes it on. Comparing raw fields
+# spares each event the decoding of its response's headers.
+_BROKER_NAME, _BROKER_VALUE = (part.encode() for part in BROKER_HEADER)
+_CAPITALISED_BROKER_NAME = _BROKER_NAME.title()
+
+
+class HttpSink:
+    def __init__(self, url: SplitResult, pool: Pool, timeout: float) -> None:
+        self.is_broker = False
+        """Whether the last response to a producer's events came from one of our own brokers."""
+        self.authenticator: SinkAuthenticator | None = None
+        """The credentials for `exchange`. They can be replaced at any time."""
+        self._pool = pool
+        self._timeout = timeout
+        self._authority = pool.authority
+        target = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), safe=_URL_PUNCTUATION)
+        self._head = (
+            f" {target} HTTP/1.1\r\nhost: {self._authority}\r\nuser-agent: {USER_AGENT_PREFIX}{__version__}"
+        )
+        self._proof = ""
+        self._error_bytes = 0
+        self._head_of_a_get = self._head
+        if basic := basic_credentials_in(url):
+            self._head_of_a_get += f"\r\nauthorization: {basic}"
+
+    def prove_to_the_broker(self, header_line: str) -> None:
+        """Take this sink for a broker pod of the same install, and send it this header with each request."""
+        self._proof = f"\r\n{header_line}"
+        self._error_bytes = _PROBLEM_BYTES
+
+    async def send(self, event: Event, context: Mapping[str, str]) -> int:
+        try:
+            if self.authenticator:
+                headers, body = http.encode(event)
+                response = await self.exchange({**headers, **context}, body, None, 0)
+            else:
+                # This is what `exchange` does, with fewer steps for the path that most events take.
+                lines, body = http.encode_as_lines(event)
+                head = self._head_of_a_post(lines + lines_of(context) if context else lines, body)
+                response = await self._pool.post(head, body, self._timeout, self._error_bytes)
+        except NoResponse as error:
+            raise self._refusal_without_response(error) from None
+        if response.status >= 300:
+            raise self._refusal(response)
+        self.is_broker = _is_from_broker(response)
+        return response.status
+
+    def exchange(
+        self, headers: dict[str, str], body: bytes, timeout: float | None, keep: int, room: Room | None = None
+    ) -> Awaitable[SinkResponse]:
+        if self.authenticator:
+            post = partial(self._post, timeout=timeout, keep=keep, room=room)
+            return self.authenticator.exchange(headers, body, post)
+        return self._post(headers, body, timeout, keep, room)
+
+    def _post(
+        self, headers: dict[str, str], body: bytes, timeout: float | None, keep: int, room: Room | None
+    ) -> Awaitable[SinkResponse]:
+        head = self._head_of_a_post(lines_of(headers), body)
+        return self._pool.post(head, body, timeout or self._timeout, keep, room)
+
+    def _head_of_a_post(self, lines: str, body: bytes) -> bytes:
+        # No value holds a line end: events are validated, and so is the context wherever it is read.
+        head = f"POST{self._head}{self._proof}{lines}\r\ncontent-length: {len(body)}\r\n\r\n"
+        return head.encode("utf-8", "surrogateescape")
+
+    async def get(self, at_most: int) -> bytes:
+        """Fetch the URL, and return the body of a 200 of up to `at_most` bytes. Raises FetchFailed."""
+        head = f"GET{self._head_of_a_get}\r\naccept: application/json\r\n\r\n".encode()
+        try:
+            response = await self._pool.post(head, b"", FETCH_SECONDS, at_most)
+        except NoResponse as error:
+            raise FetchFailed(str(error)) from None
+        if response.status != 200:
+            raise FetchFailed(f"{self._authority} answered {response.status}")
+        if not response.is_whole:
+            raise FetchFailed(f"{self._authority} sent over {at_most} bytes, or broke off")
+        return bytes(response.body)
+
+    async def send_batch(self, events: Iterable[Event], context: Mapping[str, str]) -> BatchResult:
+        return await BatchSender(self, context).send(events)
+
+    async def send_whole(self, body: bytes, context: Mapping[str, str]) -> Receipt:
+        """Send a JSON array of envelopes in one request. Raises Refusal.
+
+        After any failure the sink has to show again that it is a broker. Otherwise one that replaced the
+        broker, and fails on every batch, would never get single events.
+        """
+        try:
+            response = await self.exchange(
+                {"content-type": media_types.BATCH, **context}, body, None, self._error_bytes
+            )
+        except NoResponse as error:
+            self.is_broker = False
+            raise self._refusal_without_response(error) from None
+        self.is_broker = response.status < 300 and _is_from_broker(response)
+        if response.status in STATUSES_ABOUT_THE_EVENT:
+            return Receipt.REJECTED
+        if response.status >= 300:
+            raise self._refusal(response)
+        return Receipt.STORED if self.is_broker else Receipt.UNCONFIRMED
+
+    def _refusal_without_response(self, error: NoResponse) -> Refusal:
+        detail = _WITHOUT_A_RESPONSE[error.reason].format(seconds=self._timeout)
+        return Refusal(error.reason, detail, cause=str(error))
+
+    def _refusal(self, response: SinkResponse) -> Refusal:
+        status = response.status
+        cause = f"{self._authority} answered {status}"
+        if status == 400 and MISSING_PARTITION_KEY_HEADER in response.headers().items():
+            return Refusal(
+                Reason.MISSING_PARTITION_KEY, MISSING_PARTITION_KEY_DETAIL, cause=cause, sink_status=status
+            )
+        if status in STATUSES_ABOUT_THE_EVENT:
+            detail = f"The sink refused this event with {status}. Check it against what the sink expects."
+            return Refusal(Reason.SINK_REFUSED, detail, cause=cause, sink_status=status)
+        if status == 429:
+            wait = seconds_to_wait(response.headers().get("retry-after", ""), time.time())
+            detail = "The sink is taking no more events for now. Send again after Retry-After."
+            return Refusal(Reason.SINK_THROTTLED, detail, cause=cause, retry_after=wait, sink_status=status)
+        if status == 503 and self._proof:
+            return _refusal_of_a_broker_pod(response, cause)
+        detail = f"The sink answered {status}. Send again later."
+        return Refusal(Reason.SINK_FAILED, detail, cause=cause, sink_status=status)
+
+
+class _Problem(msgspec.Struct):
+    reason: Reason = Reason.STORE_UNAVAILABLE
+    detail: str = ""
+
+
+def _refusal_of_a_broker_pod(response: SinkResponse, cause: str) -> Refusal:
+    """Pass a 503 on as 503, with the broker's own reason where that is a full store or a limit."""
+    try:
+        problem = msgspec.json.decode(response.body, type=_Problem)
+    except (msgspec.DecodeError, UnicodeError):
+        problem = _Problem()
+    is_passed_on = problem.reason in (Reason.STORE_FULL, Reason.OVERLOADED)
+    return Refusal(
+        problem.reason if is_passed_on else Reason.STORE_UNAVAILABLE,
+        "The broker cannot store events now. Send again later.",
+        cause=f"{cause}. {problem.detail}".strip(),
+        sink_status=response.status,
+    )
+
+
+def _is_from_broker(response: SinkResponse) -> bool:
+    fields = response.fields
+    return (fields.get(_BROKER_NAME) or fields.get(_CAPITALISED_BROKER_NAME)) == _BROKER_VALUE

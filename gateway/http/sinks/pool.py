@@ -1,0 +1,154 @@
+"""A bounded pool of keep-alive connections to one sink."""
+
+import asyncio
+from collections import OrderedDict
+from dataclasses import dataclass
+from time import monotonic
+
+from gateway.errors import Reason
+from gateway.http.sinks.connection import (
+    BadResponse,
+    ClosedBeforeResponse,
+    Room,
+    SinkConnection,
+    SinkResponse,
+)
+from gateway.http.sinks.dialer import Dialer, OutOfDescriptors
+from gateway.http.sinks.errors import NoResponse
+
+
+@dataclass
+class IdleAllowance:
+    """How many more idle connections all pools together may keep."""
+
+    left: int
+
+
+class Pool:
+    """Runs up to `size` requests at once, and lets `max_waiting` more wait.
+
+    After a request its connection is kept for the next, if it is still sound and the allowance has room.
+    """
+
+    def __init__(
+        self, authority: str, dialer: Dialer, size: int, max_waiting: int, idle_allowance: IdleAllowance
+    ) -> None:
+        self.authority = authority
+        """The sink's host and port."""
+        self._dialer = dialer
+        self._free_slots = size
+        # No slot is free while anyone waits, since a slot that is given back goes straight to the first.
+        self._waiting: OrderedDict[asyncio.Future[None], None] = OrderedDict()
+        self._places_to_wait = max_waiting
+        self._idle: dict[SinkConnection, None] = {}
+        self._idle_allowance = idle_allowance
+        self._closed = False
+
+    async def post(
+        self, head: bytes, body: bytes, timeout: float, keep: int, room: Room | None = None
+    ) -> SinkResponse:
+        """Send a request and return its response. Raises NoResponse.
+
+        A producer's request has to get its connection within the `timeout`. A trigger's request, which comes
+        with `room` for its response, waits for as long as it takes, since triggers limit their own number.
+        """
+        deadline = monotonic() + timeout
+        if self._free_slots:
+            self._free_slots -= 1
+        elif room:
+            await self._wait_for_a_slot()
+            deadline = monotonic() + timeout
+        else:
+            await self._wait_briefly_for_a_slot(timeout)
+        try:
+            may_reuse = True
+            while True:
+                if is_reused := may_reuse and bool(self._idle):
+                    connection, _ = self._idle.popitem()
+                    self._idle_allowance.left += 1
+                else:
+                    connection = await self._connect(deadline)
+                try:
+                    response = await connection.post(head, body, deadline, keep, room)
+                except BaseException as error:
+                    connection.close()
+                    if not (is_reused and isinstance(error, ClosedBeforeResponse)):
+                        raise
+                    # The sink closed it as we reused it. This is the only retry.
+                    may_reuse = False
+                else:
+                    self._keep_or_close(connection)
+                    return response
+        except (OSError, BadResponse) as error:
+            raise self._no_response(error) from None
+        finally:
+            if self._waiting:
+                self._pass_on_a_slot()
+            else:
+                self._free_slots += 1
+
+    def close(self) -> None:
+        """Close the idle connections. Requests in flight finish, and then close theirs."""
+        self._closed = True
+        for connection in list(self._idle):
+            connection.close()
+
+    async def _connect(self, deadline: float) -> SinkConnection:
+        try:
+            async with asyncio.timeout(deadline - monotonic()):
+                return await self._dialer.connect(lambda: SinkConnection(self._forget))
+        except TimeoutError:
+            raise OSError("no connection was made in time") from None
+
+    async def _wait_briefly_for_a_slot(self, timeout: float) -> None:
+        if not self._places_to_wait:
+            raise NoResponse(Reason.OVERLOADED, self.authority)
+        self._places_to_wait -= 1
+        try:
+            async with asyncio.timeout(timeout):
+                await self._wait_for_a_slot()
+        except TimeoutError as error:
+            raise self._no_response(error) from None
+        finally:
+            self._places_to_wait += 1
+
+    async def _wait_for_a_slot(self) -> None:
+        turn = asyncio.get_running_loop().create_future()
+        self._waiting[turn] = None
+        try:
+            await turn
+        except asyncio.CancelledError:
+            self._waiting.pop(turn, None)
+            if turn.done() and not turn.cancelled():
+                # The slot came just before the cancellation.
+                self._pass_on_a_slot()
+            raise
+
+    def _pass_on_a_slot(self) -> None:
+        while self._waiting:
+            turn, _ = self._waiting.popitem(last=False)
+            if not turn.done():
+                turn.set_result(None)
+                return
+        self._free_slots += 1
+
+    def _no_response(self, error: OSError | BadResponse) -> NoResponse:
+        if isinstance(error, OutOfDescriptors):
+            return NoResponse(Reason.OVERLOADED, str(error))
+        if isinstance(error, TimeoutError):
+            return NoResponse(Reason.SINK_TIMEOUT, self.authority)
+        reason = Reason.SINK_FAILED if isinstance(error, BadResponse) else Reason.SINK_UNREACHABLE
+        return NoResponse(reason, f"{self.authority}: {error}")
+
+    def _keep_or_close(self, connection: SinkConnection) -> None:
+        wanted = self._idle_allowance.left and not self._closed
+        if wanted and connection.reusable and monotonic() < connection.expires:
+            self._idle[connection] = None
+            self._idle_allowance.left -= 1
+        else:
+            connection.close()
+
+    def _forget(self, connection: SinkConnection) -> None:
+        if connection in self._idle:
+            del self._idle[connection]
+            self._idle_allowance.left += 1

@@ -1,0 +1,47 @@
+"""The interface of anything that takes events: an HTTP endpoint, or a broker in this process."""
+
+from collections.abc import Awaitable, Iterable, Mapping
+from typing import NamedTuple, Protocol
+
+from gateway.errors import Refusal
+from gateway.events.event import Event
+from gateway.http.sinks.connection import Room, SinkResponse
+
+
+class BatchResult(NamedTuple):
+    """How far a sink got with a batch."""
+
+    taken: int
+    """The sink has this many events, from the start of the batch."""
+    status: int = 202
+    """The status for the producer, if the sink has them all."""
+    refusal: Refusal | None = None
+    """Why the next event was not taken."""
+    cancelled: bool = False
+    """The task was cancelled with events on their way. The caller must raise CancelledError."""
+    in_doubt: int = 0
+    """If the batch stopped, how many events after `taken` the sink may have nonetheless."""
+
+
+class Sink(Protocol):
+    """Takes events. `context` holds the headers that travel along with an event, such as traceparent."""
+
+    async def send(self, event: Event, context: Mapping[str, str]) -> int:
+        """Send a producer's event. Return the 2xx status once the sink has it, or raise Refusal."""
+
+    async def send_batch(self, events: Iterable[Event], context: Mapping[str, str]) -> BatchResult:
+        """Send a producer's events in order.
+
+        A sink that takes them one by one says in its result where it stopped. A sink that takes all or none
+        raises as `send` does.
+        """
+
+    def exchange(
+        self, headers: dict[str, str], body: bytes, timeout: float | None, keep: int, room: Room, /
+    ) -> Awaitable[SinkResponse]:
+        """Send a trigger's request and return the response, whatever its status. Raises NoResponse.
+
+        The response holds the start of its body, and `is_whole` says whether that fitted in `keep` bytes.
+        The `timeout` runs only while it is the sink's turn: not during a wait for a connection, or for
+        `room` to grow.
+        """
