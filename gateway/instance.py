@@ -20,11 +20,11 @@ from gateway.broker.brokers import Brokers
 from gateway.broker.parked import ParkedEvents
 from gateway.broker.schedules import Clock, Schedules
 from gateway.broker.services import BrokerServices
+from gateway.control.feeds.feed import Feed, Stale
 from gateway.edge.edge import Edge
 from gateway.edge.limits.quota_file import QuotaFile
 from gateway.edge.limits.quota_ledger import QuotaLedger
 from gateway.errors import ConfigError
-from gateway.feeds.feed import Feed, Stale
 from gateway.http.server import systemd
 from gateway.http.server.admission.clients import ClientResolver
 from gateway.http.server.admission.connection_table import ConnectionTable, fit_file_limit

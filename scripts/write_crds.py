@@ -10,9 +10,9 @@ from typing import Any
 
 import yaml
 
-from gateway.controller.optional_kinds import OPTIONAL_KINDS, SWITCHES
-from gateway.resolver.kinds.table import KINDS
-from gateway.resources.kinds.channel import KafkaChannel
+from gateway.control.controller.optional_kinds import OPTIONAL_KINDS, SWITCHES
+from gateway.control.resolver.kinds.table import KINDS
+from gateway.control.resources.kinds.channel import KafkaChannel
 from scripts.definitions.admission import admission_rules
 from scripts.definitions.crds import crd_of
 from scripts.definitions.kinds import kinds_table

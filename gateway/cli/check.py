@@ -7,15 +7,15 @@ import click
 
 from gateway.cli.options import address_options, file_options, manifest_paths
 from gateway.cli.ports import port_options, settings_at_ports
+from gateway.control.feeds.listing import list_files
+from gateway.control.feeds.manifests import ManifestReader
+from gateway.control.resolver.driver import resolve
+from gateway.control.resolver.kinds.table import kind_named
+from gateway.control.resolver.migration import MigrationReport, migration_report
+from gateway.control.resolver.status import Status
+from gateway.control.resources.model import ObjectKey
 from gateway.errors import ConfigError
-from gateway.feeds.listing import list_files
-from gateway.feeds.manifests import ManifestReader
 from gateway.plan.model import SourcePlan
-from gateway.resolver.driver import resolve
-from gateway.resolver.kinds.table import kind_named
-from gateway.resolver.migration import MigrationReport, migration_report
-from gateway.resolver.status import Status
-from gateway.resources.model import ObjectKey
 
 
 @click.command()

@@ -8,12 +8,12 @@ import click
 from gateway.cli import values
 from gateway.cli.options import PORT, address_options, log_options, option, plan_settings, resolve_option
 from gateway.cli.running import run_until_signal
-from gateway.controller.optional_kinds import DEFAULT_KINDS, OPTIONAL_KINDS, SWITCHES
-from gateway.controller.running import run_controller
-from gateway.controller.settings import ControllerSettings
+from gateway.control.controller.optional_kinds import DEFAULT_KINDS, OPTIONAL_KINDS, SWITCHES
+from gateway.control.controller.running import run_controller
+from gateway.control.controller.settings import ControllerSettings
+from gateway.control.resolver.kafka_patterns import NamePattern
+from gateway.control.resolver.settings import ClusterPolicy
 from gateway.http.server.listener import Bind
-from gateway.resolver.kafka_patterns import NamePattern
-from gateway.resolver.settings import ClusterPolicy
 from gateway.telemetry import logs
 
 # The limits of the API server.

@@ -12,15 +12,15 @@ from gateway.cli.display import printing_listener
 from gateway.cli.options import PORT, option
 from gateway.cli.printing import for_people
 from gateway.cli.running import run_until_signal
-from gateway.feeds.feed import Feed
+from gateway.control.feeds.feed import Feed
+from gateway.control.resolver.addresses import AddressTemplate
+from gateway.control.resolver.catalog import Catalog
+from gateway.control.resolver.driver import resolve
+from gateway.control.resolver.kinds.table import parse
+from gateway.control.resolver.settings import Settings
+from gateway.control.resources.parsing.documents import read_documents
 from gateway.http.server.listener import Bind
 from gateway.instance import Instance, InstanceSettings
-from gateway.resolver.addresses import AddressTemplate
-from gateway.resolver.catalog import Catalog
-from gateway.resolver.driver import resolve
-from gateway.resolver.kinds.table import parse
-from gateway.resolver.settings import Settings
-from gateway.resources.parsing.documents import read_documents
 from gateway.telemetry import logs
 
 _LOOPBACK = "127.0.0.1"

@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 import click
 
 from gateway.cli import values
-from gateway.resolver.addresses import AddressTemplate
-from gateway.resolver.settings import Settings
+from gateway.control.resolver.addresses import AddressTemplate
+from gateway.control.resolver.settings import Settings
 
 F = TypeVar("F", bound=Callable[..., Any])
 

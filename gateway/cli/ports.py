@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from gateway.cli.options import PORT, option, plan_settings, together
+from gateway.control.resolver.settings import Settings
 from gateway.http.server.listener import Bind
-from gateway.resolver.settings import Settings
 
 port_options = together(
     option("--host", default="127.0.0.1", help="The address of the public port."),

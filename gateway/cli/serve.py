@@ -17,7 +17,7 @@ from gateway.cli.options import (
 )
 from gateway.cli.ports import port_options, settings_at_ports
 from gateway.cli.running import run_until_signal
-from gateway.feeds.files import FileFeed
+from gateway.control.feeds.files import FileFeed
 from gateway.http.server.limits import KIB, MIB, Limits
 from gateway.http.server.listener import Bind
 from gateway.http.server.systemd import with_inherited_sockets
@@ -162,7 +162,7 @@ def _serve_plan_secret(flags: dict[str, Any], settings: InstanceSettings) -> Non
     if any(flags[name] for name in ("files", "more_files", "resolve", "address_template")):
         raise click.UsageError("With --plan-secret, the controller has the resources and their addresses.")
     # The Kubernetes client takes 25 MB, which only a pod needs to pay.
-    from gateway.feeds.cluster import ClusterFeed
+    from gateway.control.feeds.cluster import ClusterFeed
 
     feed = ClusterFeed(*flags["plan_secret"])
     instance = Instance(settings, feed.leads)

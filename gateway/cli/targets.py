@@ -6,20 +6,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from gateway.control.feeds.listing import list_files
+from gateway.control.feeds.manifests import ManifestReader
+from gateway.control.kube.api import ApiError, NoCluster, connect
+from gateway.control.kube.discovery import Discovery
+from gateway.control.resolver.catalog import Catalog
+from gateway.control.resolver.driver import resolve
+from gateway.control.resolver.scope import Scope
+from gateway.control.resolver.settings import Settings
+from gateway.control.resolver.sinks import address_of
+from gateway.control.resolver.status import Unresolved
+from gateway.control.resources.destination import Addressable, Reference
+from gateway.control.resources.faults import InvalidManifest, validated
+from gateway.control.resources.model import group_of
 from gateway.errors import ConfigError
-from gateway.feeds.listing import list_files
-from gateway.feeds.manifests import ManifestReader
-from gateway.kube.api import ApiError, NoCluster, connect
-from gateway.kube.discovery import Discovery
-from gateway.resolver.catalog import Catalog
-from gateway.resolver.driver import resolve
-from gateway.resolver.scope import Scope
-from gateway.resolver.settings import Settings
-from gateway.resolver.sinks import address_of
-from gateway.resolver.status import Unresolved
-from gateway.resources.destination import Addressable, Reference
-from gateway.resources.faults import InvalidManifest, validated
-from gateway.resources.model import group_of
 
 _SHORT_NAMES = {
     "broker": ("eventing.knative.dev/v1", "Broker"),

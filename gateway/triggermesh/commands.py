@@ -13,11 +13,11 @@ from gateway.cli import values
 from gateway.cli.main import Commands
 from gateway.cli.options import PORT, F, VariableOption, together
 from gateway.cli.running import run_until_signal
+from gateway.control.resources.kinds.triggermesh_core import DEFAULT_STREAM_MAX_LEN
 from gateway.errors import ConfigError
 from gateway.http.server.listener import Bind
 from gateway.instance import Instance, InstanceSettings
 from gateway.plan.model import BrokerPlan, Capacity, StoreConfig
-from gateway.resources.kinds.triggermesh_core import DEFAULT_STREAM_MAX_LEN
 from gateway.stores.redis.store_class import KEYS, SWITCHES, redis_config
 from gateway.stores.sqlite.store_class import MemoryClass, SqliteConfig
 from gateway.telemetry import logs

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from gateway.resources.delivery import BackoffPolicy, Retries
-from gateway.resources.filters import Filter
-from gateway.resources.triggermesh_rules import AnyCaseModel, Bounds
+from gateway.control.resources.delivery import BackoffPolicy, Retries
+from gateway.control.resources.filters import Filter
+from gateway.control.resources.triggermesh_rules import AnyCaseModel, Bounds
 from gateway.values.fields import Duration
 from gateway.values.urls import http_url
 

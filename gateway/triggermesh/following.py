@@ -5,11 +5,11 @@ import secrets
 from contextlib import aclosing
 from typing import Any
 
+from gateway.control.feeds.feed import Feed, Stale
+from gateway.control.resources.faults import InvalidManifest, validated
+from gateway.control.resources.parsing.documents import Document, read_documents
 from gateway.errors import ConfigError
-from gateway.feeds.feed import Feed, Stale
 from gateway.plan.model import BrokerPlan, Plan
-from gateway.resources.faults import InvalidManifest, validated
-from gateway.resources.parsing.documents import Document, read_documents
 from gateway.telemetry import logs
 from gateway.telemetry.logs import log
 from gateway.triggermesh.config import BrokerConfig

@@ -2,6 +2,9 @@
 
 from msgspec import structs
 
+from gateway.control.resolver.kinds.triggers import planned_delivery
+from gateway.control.resources.destination import Destination
+from gateway.control.resources.triggermesh_rules import delivery_spec
 from gateway.edge.auth import passwords
 from gateway.edge.auth.methods.basic import BasicMethod
 from gateway.edge.auth.users import Login
@@ -17,9 +20,6 @@ from gateway.plan.model import (
     Start,
     TriggerPlan,
 )
-from gateway.resolver.kinds.triggers import planned_delivery
-from gateway.resources.destination import Destination
-from gateway.resources.triggermesh_rules import delivery_spec
 from gateway.stores.redis.config import RedisConfig
 from gateway.triggermesh.config import BrokerConfig, DeliveryOptions, Ingest, TargetConfig, TriggerConfig
 

@@ -38,8 +38,8 @@ async def text_of_file(path: Path) -> Texts:
 async def text_in_cluster(plural: str, namespace: str, name: str, key: str) -> Texts:
     """Follow one key of a Secret or a ConfigMap."""
     # The Kubernetes client takes 25 MB, which only a pod needs to pay.
-    from gateway.kube.api import Collection, connect
-    from gateway.kube.informer import Informer, changes
+    from gateway.control.kube.api import Collection, connect
+    from gateway.control.kube.informer import Informer, changes
 
     changed = asyncio.Event()
     async with connect() as api:

@@ -14,7 +14,7 @@ from typing import Any
 
 from pydantic.json_schema import models_json_schema
 
-from gateway.resources.destination import Destination
+from gateway.control.resources.destination import Destination
 from scripts.definitions.kinds import crd_name, served_kinds
 
 Schema = dict[str, Any]

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from gateway.controller.optional_kinds import OWN_CATEGORY
-from gateway.resolver.kind import Kind
-from gateway.resolver.status_fields import Schema, object_schema, text_schema
+from gateway.control.controller.optional_kinds import OWN_CATEGORY
+from gateway.control.resolver.kind import Kind
+from gateway.control.resolver.status_fields import Schema, object_schema, text_schema
 
 _KEPT = (
     "type",

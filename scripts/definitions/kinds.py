@@ -5,11 +5,11 @@ Only a kind that the value `kinds` turns on or off has a `name`, which is its ke
 
 from typing import Any
 
-from gateway.controller.optional_kinds import DEFAULT_KINDS, OPTIONAL_KINDS
-from gateway.resolver.kind import Kind
-from gateway.resolver.kinds.sources import HttpSourceKind
-from gateway.resolver.kinds.table import KINDS
-from gateway.resources.model import ServedObject, group_of
+from gateway.control.controller.optional_kinds import DEFAULT_KINDS, OPTIONAL_KINDS
+from gateway.control.resolver.kind import Kind
+from gateway.control.resolver.kinds.sources import HttpSourceKind
+from gateway.control.resolver.kinds.table import KINDS
+from gateway.control.resources.model import ServedObject, group_of
 
 
 def served_kinds() -> list[tuple[type[ServedObject], str]]:

@@ -10,16 +10,16 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 from pydantic_core import core_schema
 
-from gateway.resolver.kinds.table import MODELS
-from gateway.resources.credentials import Credentials
-from gateway.resources.destination import Destination, Reference
-from gateway.resources.filters import Filter
-from gateway.resources.kinds.channel import SubscriptionSpec
-from gateway.resources.kinds.target import TargetCredentials
-from gateway.resources.kinds.triggermesh_core import CoreDestination
-from gateway.resources.kinds.webhook_source import WebhookSpec
-from gateway.resources.model import ServedObject
-from gateway.resources.triggermesh_rules import AnyCaseModel
+from gateway.control.resolver.kinds.table import MODELS
+from gateway.control.resources.credentials import Credentials
+from gateway.control.resources.destination import Destination, Reference
+from gateway.control.resources.filters import Filter
+from gateway.control.resources.kinds.channel import SubscriptionSpec
+from gateway.control.resources.kinds.target import TargetCredentials
+from gateway.control.resources.kinds.triggermesh_core import CoreDestination
+from gateway.control.resources.kinds.webhook_source import WebhookSpec
+from gateway.control.resources.model import ServedObject
+from gateway.control.resources.triggermesh_rules import AnyCaseModel
 
 Schema = dict[str, Any]
 

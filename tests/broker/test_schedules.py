@@ -4,9 +4,9 @@ from datetime import UTC, datetime
 import pytest
 
 from gateway.broker.schedules import Clock, Schedules
+from gateway.control.resolver.kinds.table import parse
+from gateway.control.resources.faults import InvalidManifest
 from gateway.errors import Reason, Refusal
-from gateway.resolver.kinds.table import parse
-from gateway.resources.faults import InvalidManifest
 from gateway.telemetry.outputs import Telemetry
 from gateway.values.cron import Cron
 from tests.rigs.manifests import resource

@@ -3,8 +3,8 @@
 import pytest
 from pydantic import create_model
 
-from gateway.resources.destination import Destination
-from gateway.resources.model import ForeignModel, Model, ServedObject
+from gateway.control.resources.destination import Destination
+from gateway.control.resources.model import ForeignModel, Model, ServedObject
 from scripts.definitions import admission
 
 

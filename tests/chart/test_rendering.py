@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from gateway import __version__
-from gateway.controller.metrics import ControllerMetrics
+from gateway.control.controller.metrics import ControllerMetrics
 from gateway.telemetry.metrics import Metrics
 from scripts.write_crds import generated
 from tests.rigs.release import CHART

@@ -6,7 +6,7 @@ import re
 import pytest
 import yaml
 
-from gateway.resources.model import group_of, shown_kind
+from gateway.control.resources.model import group_of, shown_kind
 from scripts.definitions.kinds import served_kinds
 from tests.rigs.cluster import path_of
 from tests.rigs.manifests import resource, source, trigger

@@ -7,11 +7,11 @@ from contextlib import asynccontextmanager
 import pytest
 from kubernetes.aio.config import incluster_config
 
-from gateway.controller.referenced import ReferencedObjects
-from gateway.kube import informer as informer_module
-from gateway.kube.api import SECRETS, connect
-from gateway.kube.informer import Informer
-from gateway.resources.kinds.secret import Secret
+from gateway.control.controller.referenced import ReferencedObjects
+from gateway.control.kube import informer as informer_module
+from gateway.control.kube.api import SECRETS, connect
+from gateway.control.kube.informer import Informer
+from gateway.control.resources.kinds.secret import Secret
 from tests.rigs.cluster import path_of
 
 

@@ -6,12 +6,12 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import redis
 
+from gateway.control.resolver.kinds.table import parse
+from gateway.control.resources.faults import InvalidManifest
 from gateway.edge.limits.deduplication import Deduplicator
 from gateway.errors import Refusal
 from gateway.events.event import Event
 from gateway.filters.schemas import compile_schema
-from gateway.resolver.kinds.table import parse
-from gateway.resources.faults import InvalidManifest
 from tests.rigs.manifests import broker, reference_to, source, trigger
 from tests.support.producers import guarded, user
 from tests.support.waiting import eventually

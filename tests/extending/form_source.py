@@ -2,10 +2,10 @@
 
 from msgspec import structs
 
-from gateway.resolver.kind import Outcome
-from gateway.resolver.kinds.sources import HttpSourceKind
-from gateway.resolver.scope import Scope
-from gateway.resources.kinds.source import HttpSource, SourceSpec
+from gateway.control.resolver.kind import Outcome
+from gateway.control.resolver.kinds.sources import HttpSourceKind
+from gateway.control.resolver.scope import Scope
+from gateway.control.resources.kinds.source import HttpSource, SourceSpec
 from gateway.values.fields import Text
 
 

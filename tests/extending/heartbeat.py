@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 
+from gateway.control.resolver.kind import Kind, Outcome, PlanParts, ServedWith
+from gateway.control.resolver.scope import Scope
+from gateway.control.resolver.sinks import resolve_sink, sink_keys
+from gateway.control.resolver.status import Status
+from gateway.control.resolver.status_fields import SINK_URI
+from gateway.control.resources.destination import Destination
+from gateway.control.resources.model import ObjectKey, ServedObject
 from gateway.plan.model import SchedulePlan
-from gateway.resolver.kind import Kind, Outcome, PlanParts, ServedWith
-from gateway.resolver.scope import Scope
-from gateway.resolver.sinks import resolve_sink, sink_keys
-from gateway.resolver.status import Status
-from gateway.resolver.status_fields import SINK_URI
-from gateway.resources.destination import Destination
-from gateway.resources.model import ObjectKey, ServedObject
 from gateway.values.fields import Model
 
 

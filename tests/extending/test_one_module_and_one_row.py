@@ -20,8 +20,8 @@ from tests.support.wire import BINARY
 
 # The example's module, its row, and the file of its table.
 ADDITIONS = [
-    ("heartbeat", "HeartbeatKind", "gateway/resolver/kinds/table.py"),
-    ("form_source", "FormSourceKind", "gateway/resolver/kinds/table.py"),
+    ("heartbeat", "HeartbeatKind", "gateway/control/resolver/kinds/table.py"),
+    ("form_source", "FormSourceKind", "gateway/control/resolver/kinds/table.py"),
     ("api_key", "ApiKeyMethod", "gateway/edge/auth/methods/table.py"),
     ("folder_store", "FolderClass", "gateway/stores/classes.py"),
 ]
@@ -80,8 +80,8 @@ def test_the_examples_travel_in_the_plan_secret(extended, manifests, tmp_path):
     program = (
         "import sys, pathlib;"
         "from gateway.cli.options import plan_settings;"
-        "from gateway.feeds.files import FileFeed;"
-        "from gateway.feeds.plan_secret import decode_plan;"
+        "from gateway.control.feeds.files import FileFeed;"
+        "from gateway.control.feeds.plan_secret import decode_plan;"
         "from gateway.plan.codec import encode;"
         "flags = dict.fromkeys(['address_template', 'internal_address_template', 'cluster_domain']);"
         "plan = FileFeed([pathlib.Path(sys.argv[1])], plan_settings(flags)).load()[0].plan;"

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
+from gateway.control.resolver.kinds.table import parse
+from gateway.control.resources.faults import InvalidManifest
 from gateway.events import http
 from gateway.filters.dialects import compile_all
-from gateway.resolver.kinds.table import parse
-from gateway.resources.faults import InvalidManifest
 from tests.rigs.manifests import broker, trigger
 from tests.support.plans import resolved
 from tests.support.wire import BINARY, STRUCTURED, envelope

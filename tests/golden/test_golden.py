@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 import yaml
 
-from gateway.controller.conditions import render
+from gateway.control.controller.conditions import render
+from gateway.control.resolver.settings import ClusterPolicy
 from gateway.plan import codec
-from gateway.resolver.settings import ClusterPolicy
 from tests.support.needs import ROOT
 from tests.support.plans import resolved
 

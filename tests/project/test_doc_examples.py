@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from gateway.feeds.manifest_file import validate_file
+from gateway.control.feeds.manifest_file import validate_file
 from tests.support.needs import ROOT
 
 DOCS = ROOT / "docs"

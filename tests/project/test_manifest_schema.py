@@ -6,9 +6,9 @@ import json
 import jsonschema_rs
 import pytest
 
-from gateway.resolver.kinds.table import MODELS, parse
-from gateway.resources.faults import InvalidManifest
-from gateway.resources.parsing.documents import read_documents
+from gateway.control.resolver.kinds.table import MODELS, parse
+from gateway.control.resources.faults import InvalidManifest
+from gateway.control.resources.parsing.documents import read_documents
 from scripts.write_crds import MANIFEST_SCHEMA, descriptions
 from tests.rigs.manifests import resource, source, trigger
 from tests.support import needs

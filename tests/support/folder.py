@@ -1,6 +1,6 @@
 """A folder of manifests that a test edits and loads again, with two sources to put in it."""
 
-from gateway.feeds.files import FileFeed
+from gateway.control.feeds.files import FileFeed
 from tests.rigs.manifests import source, write
 from tests.support.plans import settings_with
 

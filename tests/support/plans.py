@@ -1,10 +1,10 @@
-from gateway.resolver.addresses import AddressTemplate
-from gateway.resolver.catalog import Catalog
-from gateway.resolver.driver import resolve
-from gateway.resolver.kinds.table import parse
-from gateway.resolver.settings import Settings
-from gateway.resources.faults import InvalidManifest
-from gateway.resources.parsing.manifests import rejected
+from gateway.control.resolver.addresses import AddressTemplate
+from gateway.control.resolver.catalog import Catalog
+from gateway.control.resolver.driver import resolve
+from gateway.control.resolver.kinds.table import parse
+from gateway.control.resolver.settings import Settings
+from gateway.control.resources.faults import InvalidManifest
+from gateway.control.resources.parsing.manifests import rejected
 
 
 def settings_with(template="http://edge.test", **settings):

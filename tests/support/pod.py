@@ -7,8 +7,8 @@ from pathlib import Path
 
 from gateway import instance
 from gateway.cli.running import run_until_signal
-from gateway.feeds.feed import Stale
-from gateway.feeds.plan_secret import decode_plan
+from gateway.control.feeds.feed import Stale
+from gateway.control.feeds.plan_secret import decode_plan
 from gateway.http.server.listener import Bind
 from gateway.plan import codec
 from gateway.telemetry import logs

@@ -4,12 +4,12 @@ import gzip
 
 import pytest
 
-from gateway.feeds.plan_secret import decode_plan
+from gateway.control.feeds.plan_secret import decode_plan
+from gateway.control.resolver.kinds.table import parse
+from gateway.control.resolver.kinds.webhook_sources import WebhookSourceKind
+from gateway.control.resources.faults import InvalidManifest
 from gateway.plan import codec
-from gateway.resolver.kinds.table import parse
-from gateway.resolver.kinds.webhook_sources import WebhookSourceKind
-from gateway.resources.faults import InvalidManifest
-from tests.resources.test_blank_guards import as_kubectl_applies
+from tests.control.resources.test_blank_guards import as_kubectl_applies
 from tests.rigs.manifests import broker, reference_to, source
 from tests.support.plans import resolved
 from tests.support.producers import from_secret

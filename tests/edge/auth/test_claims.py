@@ -6,13 +6,13 @@ import time
 
 import pytest
 
+from gateway.control.feeds.plan_secret import decode_plan
+from gateway.control.resolver.kinds.table import parse
+from gateway.control.resources.faults import InvalidManifest
 from gateway.edge.auth.jwt_verification import verify
 from gateway.edge.auth.key_sets import KeySet
 from gateway.errors import Refusal
-from gateway.feeds.plan_secret import decode_plan
 from gateway.plan import codec
-from gateway.resolver.kinds.table import parse
-from gateway.resources.faults import InvalidManifest
 from tests.rigs.issuer import running_issuer
 from tests.rigs.manifests import source
 from tests.support.plans import resolved

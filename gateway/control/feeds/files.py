@@ -1,0 +1,124 @@
+"""Makes a Plan from manifest files, and again whenever the files change.
+
+The files are polled. That sees a symlink swap, a replaced folder and a network mount alike,
+where file-system events miss some of them.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from gateway.control.feeds.feed import Feed, Stale
+from gateway.control.feeds.holders_file import HoldersFile
+from gateway.control.feeds.listing import Listing, list_files
+from gateway.control.feeds.manifests import ManifestReader, Manifests
+from gateway.control.feeds.reserved_names import ReservedNamesFile
+from gateway.control.feeds.settling import SettlingFiles
+from gateway.control.resolver.driver import Resolution, resolve
+from gateway.control.resolver.held_names import holders_in
+from gateway.control.resolver.reservations import Reservations
+from gateway.control.resolver.settings import Settings
+from gateway.control.resolver.status import Status
+from gateway.control.resolver.target_endpoints import is_a_target
+from gateway.control.resolver.unsupported import UNSUPPORTED_KIND
+from gateway.errors import ConfigError
+from gateway.plan.model import Plan
+from gateway.telemetry.logs import log
+from gateway.values.urls import origin_of
+
+_POLL_SECONDS = 0.2
+_NEVER_SETTLES = "keeps changing, so its earlier version stays in force; write it at most twice a second"
+
+
+class FileFeed:
+    """Resolves the files, and does so again after each change. Each Plan starts from the one before it."""
+
+    def __init__(self, paths: Sequence[Path], settings: Settings, data_dir: Path | None = None) -> None:
+        self._paths = paths
+        self._holders = HoldersFile(data_dir) if data_dir else None
+        self._settings = replace(
+            settings, holders_before_restart=self._holders.read() if self._holders else None
+        )
+        self._reader = ManifestReader()
+        self._reserved_names = ReservedNamesFile(data_dir) if data_dir else None
+        self._plan: Plan | None = None
+        self._reservations = Reservations()
+        self._reported: set[str | Status] = set()
+        self._is_reload_wanted = False
+
+    def reload(self) -> None:
+        """Read every file again, even one that does not look changed."""
+        self._is_reload_wanted = True
+
+    def load(self, listing: Listing | None = None) -> tuple[Resolution, Manifests]:
+        """Read and resolve the files once. The first call raises ConfigError if any of them is invalid."""
+        manifests = self._reader.read(list_files(self._paths) if listing is None else listing)
+        file = self._reserved_names
+        reservations = file.read(self._reservations) if file else self._reservations
+        resolution = resolve(manifests.catalog, self._settings, self._plan, reservations)
+        if file and not reservations.problem:
+            file.save(resolution.reservations)
+        if self._holders:
+            self._holders.write(holders_in(resolution.plan, in_cluster=False))
+        targets = frozenset(status.key for status in resolution.statuses if is_a_target(status.key))
+        self._settings = replace(self._settings, running_targets=targets, holders_before_restart=None)
+        self._plan = resolution.plan
+        self._reservations = resolution.reservations
+        return resolution, manifests
+
+    def start(self) -> Feed:
+        """Return the feed. Raises ConfigError at once, unless the files hold something that can be served."""
+        resolution, manifests = self.load()
+        if not resolution.plan.can_serve:
+            problems = [f"{s.key}: {problem.message}" for s in resolution.statuses for problem in s.problems]
+            raise ConfigError(
+                "Nothing can be served.",
+                *(problems or [*manifests.notes, "The files hold no source, broker or channel."]),
+            )
+        self._report(resolution, manifests.notes)
+        return self._follow(resolution.plan)
+
+    async def _follow(self, plan: Plan) -> Feed:
+        yield plan
+        changes = SettlingFiles(self._reader.listing)
+        in_files: list[str] = []
+        reported: list[str] = []
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            if self._is_reload_wanted:
+                self._is_reload_wanted = False
+                self._reader.forget_stamps()
+                changes.was_loaded(self._reader.listing)
+            settled = changes.poll(await asyncio.to_thread(list_files, self._paths))
+            if settled is not None:
+                resolution, manifests = await asyncio.to_thread(self.load, settled)
+                changes.was_loaded(self._reader.listing)
+                self._report(resolution, manifests.notes)
+                plan, in_files = resolution.plan, manifests.problems
+            problems = in_files + [f"{str(path)!a}: {_NEVER_SETTLES}" for path in changes.restless]
+            if settled is not None or problems != reported:
+                reported = problems
+                yield Stale(tuple(problems), plan) if problems else plan
+
+    def _report(self, resolution: Resolution, notes: list[str]) -> None:
+        """Log only what is new since the last Plan."""
+        for note in notes:
+            if note not in self._reported:
+                log.info("not loaded", note=note)
+        for status in resolution.statuses:
+            if status not in self._reported:
+                _log_status(status)
+        self._reported = {*notes, *resolution.statuses}
+
+
+def _log_status(status: Status) -> None:
+    resource = str(status.key)
+    if status.ready:
+        urls = {"url": status.url, "sink": status.sink_url and origin_of(status.sink_url)}
+        log.info("resource ready", resource=resource, **{name: url for name, url in urls.items() if url})
+    for problem in status.problems:
+        write = log.warning if problem.reason == UNSUPPORTED_KIND else log.error
+        write("resource not ready", resource=resource, reason=problem.reason, fix=problem.message)
+    for note in status.notes:
+        log.warning("resource notice", resource=resource, note=note)

@@ -1,0 +1,114 @@
+"""The objects that a feed hands to the resolver, and what the feed could not read."""
+
+import copy
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime
+from enum import StrEnum
+from types import MappingProxyType
+from typing import NamedTuple, TypeVar
+
+from gateway.control.resolver.tokens import Tokens
+from gateway.control.resources.destination import Addressable, addressable_from
+from gateway.control.resources.kinds.config_map import ConfigMap
+from gateway.control.resources.kinds.event_policy import EventPolicy
+from gateway.control.resources.kinds.secret import Secret
+from gateway.control.resources.model import Object, ObjectKey, ObjectWithStatus, ServedObject
+from gateway.plan import partition
+from gateway.plan.model import Plan
+
+T = TypeVar("T")
+
+ALL_NAMESPACES = "*"
+
+
+class Pods(StrEnum):
+    """In a cluster, the two sets of pods. Each has a Plan of its own."""
+
+    EDGE = "edge"
+    BROKER = "broker"
+
+    def part_of(self, plan: Plan) -> Plan:
+        """Return the part of a whole Plan that these pods run."""
+        return partition.edge_part(plan) if self is Pods.EDGE else partition.broker_part(plan)
+
+
+class Unread(NamedTuple):
+    """Why the controller could not read a namespace, or the objects of a sink's kind."""
+
+    message: str
+    may_pass: bool
+    """Whether the failure may be temporary. If so, the last Plan's entries stay. If not, they are closed."""
+    is_first_listing: bool = False
+    """Whether nothing has failed, and the first list is still on its way."""
+
+
+UnreadKinds = Mapping[tuple[type[ServedObject], str], Unread]
+"""By model and namespace, the optional kinds that could not be read."""
+
+
+class Catalog:
+    """The resolver's input: objects by key, oldest first. Those with no timestamp come last, in order."""
+
+    def __init__(
+        self,
+        objects: Iterable[Object],
+        *,
+        sinks: Iterable[Addressable] = (),
+        unread_sinks: Mapping[ObjectKey, Unread] = MappingProxyType({}),
+        unread_namespaces: Mapping[tuple[Pods, str], Unread] = MappingProxyType({}),
+        unread_kinds: UnreadKinds = MappingProxyType({}),
+    ) -> None:
+        self.objects = {found.key: found for found in sorted(objects, key=_created)}
+        # Kept apart, because an object of our own kinds can be a sink too.
+        self._sinks = {found.key: found for found in sinks}
+        self.unread_sinks = unread_sinks
+        self.tokens: Tokens = {}
+        self._unread_namespaces = unread_namespaces
+        self._unread_kinds = unread_kinds
+        self._event_policies: dict[str, list[EventPolicy]] = defaultdict(list)
+        for found in self.objects.values():
+            if isinstance(found, EventPolicy):
+                self._event_policies[found.metadata.namespace].append(found)
+
+    def with_tokens(self, tokens: Tokens) -> "Catalog":
+        """Return this catalog with the senders' ServiceAccount tokens in it."""
+        catalog = copy.copy(self)
+        catalog.tokens = tokens
+        return catalog
+
+    def unread(self, pods: Pods, namespace: str, model: type[ServedObject] | None = None) -> Unread | None:
+        """Return why the namespace's resources for these pods, or of this model, could not be read.
+
+        None means that they were read. Of several reasons, one that closes the resources comes first.
+        """
+        places = (namespace, ALL_NAMESPACES)
+        reasons = [self._unread_namespaces.get((pods, place)) for place in places]
+        if model:
+            reasons += (self._unread_kinds.get((model, place)) for place in places)
+        return min(filter(None, reasons), key=lambda reason: reason.may_pass, default=None)
+
+    def secret(self, namespace: str, name: str) -> Secret | None:
+        return self._find(Secret, ObjectKey("", "Secret", namespace, name))
+
+    def config_map(self, namespace: str, name: str) -> ConfigMap | None:
+        return self._find(ConfigMap, ObjectKey("", "ConfigMap", namespace, name))
+
+    def event_policies(self, namespace: str) -> list[EventPolicy]:
+        return self._event_policies.get(namespace, [])
+
+    def addressable(self, key: ObjectKey) -> Addressable | None:
+        """Return the object as a place to send events, if it is one."""
+        found = self._sinks.get(key) or self.objects.get(key)
+        if isinstance(found, ObjectWithStatus):
+            identity = {"apiVersion": found.api_version, "kind": key.kind, "metadata": key._asdict()}
+            return addressable_from({**identity, "status": found.status})
+        return found if isinstance(found, Addressable) else None
+
+    def _find(self, model: type[T], key: ObjectKey) -> T | None:
+        found = self.objects.get(key)
+        return found if isinstance(found, model) else None
+
+
+def _created(found: Object) -> datetime:
+    return found.metadata.creation_timestamp or datetime.max.replace(tzinfo=UTC)

@@ -1,0 +1,171 @@
+"""HTTP sources, such as CloudEventsSource: endpoints that forward events to a sink."""
+
+from collections.abc import Iterator
+from types import MappingProxyType
+from typing import TypeVar
+
+from gateway.control.resolver.addresses import AddressTemplate
+from gateway.control.resolver.kind import (
+    ADDRESSABLE_LABELS,
+    SOURCE_LABELS,
+    Kind,
+    Outcome,
+    PlanParts,
+    ServedWith,
+)
+from gateway.control.resolver.producers import ResolvedAccess, rate_limit, resolve_access, secrets_of
+from gateway.control.resolver.scope import Scope
+from gateway.control.resolver.shared_state import lacks_shared_state
+from gateway.control.resolver.sinks import SinkNotRead, resolve_sink, sink_keys
+from gateway.control.resolver.status import CREDENTIALS_RESOLVED, SINK_PROVIDED, Problem, Status, Unresolved
+from gateway.control.resolver.status_fields import (
+    ADDRESS,
+    AUTH,
+    SINK_AUDIENCE,
+    SINK_URI,
+    StatusField,
+    object_schema,
+)
+from gateway.control.resources.kinds.source import MAX_PATH_LENGTH, CloudEventsSource, HttpSource, SourceSpec
+from gateway.control.resources.model import ObjectKey, Rejected
+from gateway.edge.auth.method import SourceIdentity
+from gateway.plan.model import Endpoint, Route, SourcePlan
+from gateway.values import quantities
+from gateway.webhooks.provider import Provider
+
+S = TypeVar("S", bound=HttpSource)
+
+
+def default_source(key: ObjectKey) -> str:
+    """Return the attribute `source` that TriggerMesh gives a source's events."""
+    return f"{key.namespace}.{key.name}"
+
+
+_EMITTED_EVENTS = StatusField(
+    "ceAttributes",
+    {
+        "type": "array",
+        "description": "The events that this source emits.",
+        "items": object_schema("A type and a source.", type={"type": "string"}, source={"type": "string"}),
+    },
+    lambda status: [
+        {"type": status.event_type or "*", "source": status.event_source or default_source(status.key)}
+    ],
+)
+
+
+class HttpSourceKind(Kind[S]):
+    """The base of every kind of HTTP source: routes, credentials, limits and the sink.
+
+    A subclass sets `model`, whose spec may add to SourceSpec. It may override `resolve` to alter the result.
+    """
+
+    served_with = ServedWith.EDGE
+    conditions = (SINK_PROVIDED, CREDENTIALS_RESOLVED)
+    status_fields = (ADDRESS, SINK_URI, SINK_AUDIENCE, AUTH, _EMITTED_EVENTS)
+    columns = MappingProxyType({"URL": ".status.address.url", "Sink": ".status.sinkUri"})
+    labels = SOURCE_LABELS + ADDRESSABLE_LABELS
+    categories = ("eventing", "sources")
+
+    def references(self, resource: S, scope: Scope) -> Iterator[ObjectKey]:
+        namespace = resource.metadata.namespace
+        yield from sink_keys(namespace, resource.spec.sink)
+        if credentials := resource.spec.all_credentials:
+            yield from secrets_of(credentials, namespace)
+
+    def closed_route(self, resource: S | Rejected, scope: Scope) -> SourcePlan:
+        """Claim the source's routes. An invalid source keeps its last, or gets those it seems to want."""
+        key = resource.key
+        name = self.plan_name(key)
+        if not isinstance(resource, Rejected):
+            public = resource.spec.public
+            routes = _routes(key, resource.spec.path, public, scope)
+        elif before := scope.previous_sources.get(name):
+            public = before.public
+            routes = before.routes
+        else:
+            public = resource.guess("adapterOverrides", "public") is not False
+            routes = _routes(key, str(resource.guess("path") or "")[:MAX_PATH_LENGTH], public, scope)
+        return SourcePlan(name, routes, access=None, sink=None, public=public)
+
+    def resolve(self, resource: S, scope: Scope) -> Outcome:
+        key = resource.key
+        spec = resource.spec
+        name = self.plan_name(key)
+        sink, problems = _sink(resource, scope.previous_sources.get(name), scope)
+        if spec.deduplication and (
+            problem := lacks_shared_state("this source's deduplication", scope.settings)
+        ):
+            problems.append(problem)
+            sink = None
+        producers = ResolvedAccess(access=None, problems=[], notes=[])
+        if credentials := spec.all_credentials:
+            identity = SourceIdentity(name, scope.settings.password_key, self.provider_of(resource))
+            producers = resolve_access(credentials, key.namespace, identity, scope)
+
+        status = Status(
+            key,
+            url=_template(spec.public, scope).url(key, spec.path),
+            sink_url=sink.shown if sink else None,
+            problems=(*problems, *producers.problems),
+            notes=(*producers.notes, *_notes(spec)),
+        )
+        source = SourcePlan(
+            name=name,
+            routes=_routes(key, spec.path, spec.public, scope),
+            access=producers.access,
+            sink=sink,
+            public=spec.public,
+            rate_limit=rate_limit(spec.rate_limiter),
+            overrides=spec.ce_overrides.extensions if spec.ce_overrides else {},
+            stamps_identity=spec.stamp_identity is True,
+            passes_claimed_identity=spec.stamp_identity is False,
+            deduplication_window=quantities.seconds(spec.deduplication.window) if spec.deduplication else 0,
+            schemas={each.type: each.text for each in spec.schemas or ()},
+            success_status=spec.success_status,
+            cors_origin=spec.cors_allow_origin or None,
+            url=status.url,
+            problem=status.summary,
+        )
+        return Outcome(status, PlanParts(source=source))
+
+    def provider_of(self, resource: S) -> Provider | None:
+        """Return the vendor that decides where the source's credentials are in a request, if there is one."""
+        return None
+
+
+class CloudEventsSourceKind(HttpSourceKind[CloudEventsSource]):
+    model = CloudEventsSource
+
+    def plan_name(self, key: ObjectKey) -> str:
+        """Return `namespace/name`, without the kind that other sources have before it."""
+        return key.path
+
+
+def _template(public: bool, scope: Scope) -> AddressTemplate:
+    return scope.settings.public_addresses if public else scope.settings.internal_addresses
+
+
+def _routes(key: ObjectKey, path: str | None, public: bool, scope: Scope) -> tuple[Route, ...]:
+    return _template(public, scope).routes(key, path)
+
+
+def _sink(
+    source: HttpSource, before: SourcePlan | None, scope: Scope
+) -> tuple[Endpoint | None, list[Problem]]:
+    """Resolve the sink. While the API server does not list the sink's kind, keep the last Plan's sink."""
+    try:
+        return resolve_sink(source.spec.sink, source.metadata.namespace, scope), []
+    except SinkNotRead as error:
+        return scope.logins.kept(before.sink if before else None, scope.settings), [
+            error.problem(SINK_PROVIDED)
+        ]
+    except Unresolved as error:
+        return None, [error.problem(SINK_PROVIDED)]
+
+
+def _notes(spec: SourceSpec) -> Iterator[str]:
+    if spec.all_credentials is None:
+        yield "This source is open: it has no credentials, so anyone who reaches it can send events."
+    if spec.adapter_overrides and (ignored := spec.adapter_overrides.not_applied):
+        yield f"These adapterOverrides are not applied: {', '.join(ignored)}."

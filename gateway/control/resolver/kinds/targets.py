@@ -1,0 +1,54 @@
+"""CloudEventsTarget. It adds nothing to the Plan itself: each sink that refers to it gets its endpoint."""
+
+from collections.abc import Iterator
+from types import MappingProxyType
+from urllib.parse import urlsplit
+
+from gateway.control.resolver.kind import Kind, Outcome, PlanParts, ServedWith
+from gateway.control.resolver.scope import Scope
+from gateway.control.resolver.status import CREDENTIALS_RESOLVED, Status, Unresolved
+from gateway.control.resolver.status_fields import SINK_URI
+from gateway.control.resolver.target_endpoints import endpoint_of, login_of, runs_here
+from gateway.control.resources.kinds.target import CloudEventsTarget, TargetSpec
+from gateway.control.resources.model import ObjectKey, Rejected
+from gateway.values.urls import LOOPBACK_HOSTS
+
+
+class CloudEventsTargetKind(Kind[CloudEventsTarget]):
+    model = CloudEventsTarget
+    served_with = ServedWith.EDGE
+    conditions = (CREDENTIALS_RESOLVED,)
+    # No address: another controller's sender would use it, and send without the credentials.
+    status_fields = (SINK_URI,)
+    columns = MappingProxyType({"URL": ".status.sinkUri"})
+    categories = ("eventing", "targets")
+
+    def is_ours(self, resource: CloudEventsTarget | Rejected, scope: Scope) -> bool:
+        return runs_here(resource, scope)
+
+    def references(self, resource: CloudEventsTarget, scope: Scope) -> Iterator[ObjectKey]:
+        for each in resource.spec.secret_keys:
+            yield ObjectKey("", "Secret", resource.metadata.namespace, each.name)
+
+    def resolve(self, resource: CloudEventsTarget, scope: Scope) -> Outcome:
+        url = endpoint_of(resource, scope).shown
+        problems = []
+        try:
+            login_of(resource, scope)
+        except Unresolved as error:
+            problems.append(error.problem(CREDENTIALS_RESOLVED))
+        status = Status(
+            resource.key, sink_url=url, problems=tuple(problems), notes=tuple(_notes(resource.spec))
+        )
+        return Outcome(status, PlanParts())
+
+
+def _notes(spec: TargetSpec) -> Iterator[str]:
+    credentials = spec.credentials
+    if credentials and (credentials.basic_auth or credentials.bearer_token or credentials.oauth2):
+        urls = {"endpoint": spec.endpoint, "tokenURL": credentials.oauth2 and credentials.oauth2.token_url}
+        for key, url in urls.items():
+            if url and urlsplit(url).scheme == "http" and urlsplit(url).hostname not in LOOPBACK_HOSTS:
+                yield f"The {key} is not https, so the network can read the credentials."
+    if spec.adapter_overrides:
+        yield "A target has no pod here, so adapterOverrides are not applied."

@@ -1,0 +1,85 @@
+"""WebhookSource: an HTTP source that makes an event of each plain request."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from msgspec import structs
+
+from gateway.control.resolver.kind import Outcome
+from gateway.control.resolver.kinds.sources import HttpSourceKind, default_source
+from gateway.control.resolver.scope import Scope
+from gateway.control.resources.kinds.webhook_source import WebhookSource, WebhookSpec
+from gateway.plan.model import SourcePlan, WebhookPlan
+from gateway.webhooks.provider import Provider
+from gateway.webhooks.providers.table import PROVIDERS
+
+# Slack takes no other status. Without a provider, senders get what TriggerMesh gave them.
+_PROVIDERS_STATUS = 200
+_TRIGGERMESH_STATUS = 204
+
+
+class WebhookSourceKind(HttpSourceKind[WebhookSource]):
+    model = WebhookSource
+
+    def provider_of(self, resource: WebhookSource) -> Provider | None:
+        return PROVIDERS[resource.spec.provider] if resource.spec.provider else None
+
+    def resolve(self, resource: WebhookSource, scope: Scope) -> Outcome:
+        status, parts = super().resolve(resource, scope)
+        assert parts.source
+        spec = resource.spec
+        provider = self.provider_of(resource)
+        webhook = _webhook_plan(resource, provider, parts.source)
+        usual_status = _PROVIDERS_STATUS if provider else _TRIGGERMESH_STATUS
+        source = structs.replace(
+            parts.source, webhook=webhook, success_status=spec.success_status or usual_status
+        )
+        status = replace(
+            status,
+            notes=(*status.notes, *_losses(spec, provider, source)),
+            event_type=_if_constant("type", source, provider),
+            event_source=_if_constant("source", source, provider),
+        )
+        return Outcome(status, parts._replace(source=source))
+
+
+def _webhook_plan(resource: WebhookSource, provider: Provider | None, source: SourcePlan) -> WebhookPlan:
+    spec = resource.spec
+    default_type = spec.event_type or (provider and f"{provider.type_prefix}unknown")
+    assert default_type
+    return WebhookPlan(
+        default_type=default_type,
+        default_source=spec.event_source or default_source(resource.key),
+        has_fixed_source=spec.event_source is not None,
+        provider=spec.provider,
+        attributes={name: lookup.plan for name, lookup in (spec.attributes or {}).items()},
+        extensions_from=tuple(
+            spec.event_extension_attributes.parts if spec.event_extension_attributes else ()
+        ),
+        health_path=None if provider or spec.path else f"{source.routes[-1].path}health",
+    )
+
+
+def _if_constant(name: str, source: SourcePlan, provider: Provider | None) -> str:
+    """Return the `type` or `source` that all of the source's events have, or `*` if there is none."""
+    webhook = source.webhook
+    assert webhook
+    is_fixed = name == "source" and webhook.has_fixed_source
+    varies = name in webhook.attributes or (provider and name in provider.attributes and not is_fixed)
+    default = webhook.default_type if name == "type" else webhook.default_source
+    return source.overrides.get(name, "*" if varies else default)
+
+
+def _losses(spec: WebhookSpec, provider: Provider | None, source: SourcePlan) -> Iterator[str]:
+    """Warn of settings that lose events, because the vendor never sends a refused one again."""
+    if provider is None or provider.retries:
+        return
+    never = f"{provider.title} never sends a refused delivery again"
+    # Knative's and TriggerMesh's own brokers and channels count too, as in KafkaChannel and RedisBroker.
+    if not (spec.sink.ref and spec.sink.ref.kind.endswith(("Broker", "Channel"))):
+        yield f"{never}, so events are lost while this sink is down or slow. Make the sink a Broker."
+    producers = source.access.producers.values() if source.access else ()
+    if source.rate_limit or any(each.rate_limit or each.quota for each in producers):
+        yield f"{never}, so events over a rate limit or a quota are lost."
+    if source.schemas:
+        yield f"{never}, so events that fail their schema, or are too large to be checked, are lost."

@@ -1,0 +1,93 @@
+"""Resolves a source's `credentials`. An entry that cannot be resolved shuts out only itself."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from msgspec import structs
+
+from gateway.control.resolver.scope import Scope
+from gateway.control.resolver.secrets import read_secret
+from gateway.control.resolver.shared_state import lacks_shared_state
+from gateway.control.resolver.status import CREDENTIALS_RESOLVED, Problem, Unresolved
+from gateway.control.resources.credentials import Credentials, ProducerRules, RateLimiterSpec
+from gateway.control.resources.model import ObjectKey
+from gateway.edge.auth.method import CredentialEntry, CredentialMethod, SourceIdentity
+from gateway.edge.auth.methods.table import METHODS
+from gateway.plan.model import Access, Credential, ProducerPlan, Quota, RateLimit
+from gateway.values.quotas import parse_quota
+
+
+class ResolvedAccess(NamedTuple):
+    access: Access | None
+    problems: list[Problem]
+    notes: list[str]
+
+
+def resolve_access(
+    written: Credentials, namespace: str, source: SourceIdentity, scope: Scope
+) -> ResolvedAccess:
+    """Resolve every entry with its Secret, and each producer's rules and limits."""
+    problems: list[Problem] = []
+    notes: list[str] = []
+    by_method: dict[str, tuple[Credential, ...]] = {}
+    for method in METHODS:
+        credentials = []
+        for entry in written.entries_of(method):
+            try:
+                credentials.append(_credential(method, entry, namespace, source, scope))
+            except Unresolved as error:
+                credentials.append(method.resolve(entry, None, source))
+                message = f"{error} Until then, that credential of {entry.producer!r} does not log in."
+                problems.append(Problem(CREDENTIALS_RESOLVED, error.reason, message))
+        if credentials:
+            by_method[method.plan_key] = tuple(credentials)
+            problems += (Problem(CREDENTIALS_RESOLVED, *each) for each in method.problems(credentials))
+            notes += method.notes(credentials)
+    with_rules = {}
+    for name, rules in written.rules.items():
+        producer = _producer(rules)
+        if producer.quota and (problem := lacks_shared_state(f"the quota of {name!r}", scope.settings)):
+            problems.append(problem)
+            producer = structs.replace(producer, problem=problem.message)
+        if producer != ProducerPlan():
+            with_rules[name] = producer
+    return ResolvedAccess(Access(by_method, with_rules), problems, notes)
+
+
+def secrets_of(written: Credentials, namespace: str) -> Iterator[ObjectKey]:
+    """Name the Secrets that the entries refer to."""
+    for entry in written.entries():
+        if entry.secret_key:
+            yield ObjectKey("", "Secret", namespace, entry.secret_key.name)
+
+
+def rate_limit(limiter: RateLimiterSpec | None) -> RateLimit | None:
+    if limiter is None or limiter.requests_per_second == 0:
+        return None
+    rate = limiter.requests_per_second
+    return RateLimit(rate, limiter.burst or rate, limiter.retry_after == "unixNanos")
+
+
+def _producer(rules: ProducerRules) -> ProducerPlan:
+    return ProducerPlan(
+        allow=tuple(each.plain() for each in rules.allow or ()),
+        rate_limit=rate_limit(rules.rate_limiter),
+        quota=Quota(*parse_quota(rules.quota)) if rules.quota else None,
+    )
+
+
+def _credential(
+    method: CredentialMethod[Any, Credential],
+    entry: CredentialEntry,
+    namespace: str,
+    source: SourceIdentity,
+    scope: Scope,
+) -> Credential:
+    """Resolve one entry with the value from its Secret. Raises Unresolved."""
+    wanted = entry.secret_key
+    if wanted is None:
+        try:
+            return method.resolve(entry, entry.inline_secret, source)
+        except ValueError as error:
+            raise Unresolved("UnusablePassword", f"The password in the manifest {error}.") from None
+    return read_secret(wanted, namespace, scope.catalog, lambda stored: method.resolve(entry, stored, source))

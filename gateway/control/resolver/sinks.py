@@ -1,0 +1,189 @@
+"""Resolves a Destination to the URL that events are sent to."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+from urllib.parse import urljoin
+
+from msgspec import structs
+
+from gateway.control.resolver.catalog import Pods, Unread
+from gateway.control.resolver.identity import published_audience
+from gateway.control.resolver.scope import Scope
+from gateway.control.resolver.settings import Settings
+from gateway.control.resolver.status import Problem, Unresolved
+from gateway.control.resolver.target_endpoints import (
+    endpoint_of,
+    is_a_target,
+    login_of,
+    runs_here,
+    within_target,
+)
+from gateway.control.resolver.tenancy import endpoint_at, tenancy_of
+from gateway.control.resources.destination import Destination, Reference
+from gateway.control.resources.kinds.target import CloudEventsTarget
+from gateway.control.resources.model import ObjectKey, Rejected
+from gateway.plan.model import Endpoint
+from gateway.values.certificates import is_pem
+from gateway.values.urls import basic_credentials_in, http_url
+
+DEAD_LETTER_SINK_RESOLVED = "DeadLetterSinkResolved"
+
+_PARKS_MEANWHILE = "Meanwhile delivery goes on, and events that use up their retries are parked."
+
+
+class SinkNotRead(Unresolved):
+    """The API server has not listed the sink's kind, so nothing is known about the sink."""
+
+
+class _Found(NamedTuple):
+    """Where an object takes events."""
+
+    endpoint: Endpoint
+    audience: str | None = None
+
+
+class SinkResolver:
+    """Resolves the several sinks of one resource, and collects a problem for each that fails."""
+
+    def __init__(self, namespace: str, scope: Scope) -> None:
+        self.problems: list[Problem] = []
+        self._namespace = namespace
+        self._scope = scope
+
+    def resolve(self, sink: Destination | None, condition: str) -> Endpoint | None:
+        try:
+            return resolve_sink(sink, self._namespace, self._scope) if sink else None
+        except Unresolved as error:
+            self.problems.append(error.problem(condition))
+            return None
+
+    def resolve_dead_letter(self, sink: Destination | None) -> Endpoint | None:
+        """Resolve a dead-letter sink. If that fails, the problem also says what becomes of dead letters."""
+        try:
+            return resolve_sink(sink, self._namespace, self._scope) if sink else None
+        except Unresolved as error:
+            problem = error.problem(DEAD_LETTER_SINK_RESOLVED)
+            self.problems.append(replace(problem, message=f"{problem.message} {_PARKS_MEANWHILE}"))
+            return None
+
+
+def sink_keys(namespace: str, *sinks: Destination | None) -> Iterator[ObjectKey]:
+    """Name the objects that these sinks refer to."""
+    return (sink.ref.key(namespace) for sink in sinks if sink and sink.ref)
+
+
+def resolve_sink(sink: Destination, namespace: str, scope: Scope) -> Endpoint:
+    """Resolve a sink for a resource in this namespace. Raises Unresolved."""
+    audience = sink.audience
+    other_fix = "remove `audience`"
+    if sink.ref is None:
+        endpoint = endpoint_at(sink.uri or "", sink.ca_certs or None, namespace, scope.settings)
+    else:
+        key = sink.ref.key(namespace)
+        tenancy = tenancy_of(namespace, scope.settings)
+        if tenancy:
+            tenancy.check_namespace(key.namespace)
+        address, published = _find(sink.ref, namespace, scope, tls=bool(sink.ca_certs))
+        if address.broker and not sink.uri:
+            return address
+        endpoint = _relative_to(address, sink)
+        if tenancy and sink.uri:
+            tenancy.check_relative_uri(address.url, endpoint.url)
+        if is_a_target(key):
+            endpoint = within_target(endpoint, address, sink)
+        if address.broker:
+            # Our own brokers check no token.
+            audience = None
+        elif published and not audience:
+            audience = published_audience(published, key, namespace, scope.settings)
+            other_fix = "give its URL as the `uri`, with no `ref`"
+            if not scope.settings.cluster:
+                other_fix = f"add --resolve {key.kind}/{key.name}=URL"
+    if endpoint.ca_certs and not is_pem(endpoint.ca_certs):
+        raise Unresolved("InvalidSink", "The sink's CACerts is not PEM certificates in ASCII.")
+    if not audience:
+        return endpoint
+    if basic_credentials_in(http_url(endpoint.url)):
+        message = (
+            "The sink has both an audience and a user in its URL, which need the same header. Remove one."
+        )
+        raise Unresolved("InvalidSink", message)
+    return structs.replace(endpoint, login=scope.logins.login(audience, scope.settings, other_fix))
+
+
+def _relative_to(address: Endpoint, sink: Destination) -> Endpoint:
+    """Apply a Destination's `uri` and `CACerts` to the address that its `ref` names. Raises Unresolved."""
+    try:
+        url = urljoin(address.url, sink.uri or "")
+        http_url(url)
+    except ValueError as error:
+        raise Unresolved("InvalidSink", f"The sink {error}.") from None
+    return structs.replace(address, url=url, ca_certs=sink.ca_certs or address.ca_certs or None, broker=None)
+
+
+def given_address(key: ObjectKey, settings: Settings) -> str | None:
+    """Return the URL that the operator gave this object with --resolve, if any."""
+    given = settings.given_addresses
+    return given.get(f"{key.kind}/{key.path}".lower()) or given.get(f"{key.kind}/{key.name}".lower())
+
+
+def address_of(ref: Reference, namespace: str, scope: Scope) -> Endpoint:
+    """Find the address of the object that a `ref` names. Raises Unresolved."""
+    return _find(ref, namespace, scope, tls=False).endpoint
+
+
+def _find(ref: Reference, namespace: str, scope: Scope, tls: bool) -> _Found:
+    key = ref.key(namespace)
+    settings = scope.settings
+    if url := given_address(key, settings):
+        return _Found(Endpoint(url))
+    if hub := scope.hub(key):
+        if hub.address is None:
+            raise Unresolved("SinkNotFound", f"{key} is not Ready. Fix that first.")
+        return _Found(hub.address)
+    if is_a_target(key) and (endpoint := _own_target(key, scope)):
+        return _Found(endpoint)
+    _refuse_if_unread(scope.catalog.unread_sinks.get(key))
+    found = scope.catalog.addressable(key)
+    if found and (address := found.address(ref.address)) and address.url:
+        return _Found(Endpoint(address.url, address.ca_certs), address.audience)
+    if (key.group, key.kind) == ("", "Service") and (found or not settings.cluster):
+        scheme = "https" if tls else "http"
+        return _Found(Endpoint(f"{scheme}://{key.name}.{key.namespace}.svc.{settings.cluster_domain}"))
+    raise Unresolved("SinkNotFound", _how_to_fix(key, ref.address, found is not None, settings))
+
+
+def _own_target(key: ObjectKey, scope: Scope) -> Endpoint | None:
+    """Return a CloudEventsTarget with its credentials, or None unless it runs here. Raises Unresolved.
+
+    A target of ours that cannot be resolved never falls back to an address in its status.
+    """
+    _refuse_if_unread(scope.catalog.unread(Pods.EDGE, key.namespace, CloudEventsTarget))
+    target = scope.catalog.objects.get(key)
+    if isinstance(target, Rejected):
+        raise Unresolved("SinkNotFound", f"{key} is not Ready. Fix that first.")
+    if not (isinstance(target, CloudEventsTarget) and runs_here(target, scope)):
+        return None
+    try:
+        return structs.replace(endpoint_of(target, scope), login=login_of(target, scope))
+    except Unresolved as error:
+        raise Unresolved("SinkNotFound", f"{key} is not Ready. {error}") from None
+
+
+def _refuse_if_unread(unread: Unread | None) -> None:
+    if unread and unread.may_pass:
+        raise SinkNotRead("SinkNotRead", unread.message, is_provisional=unread.is_first_listing)
+    if unread:
+        raise Unresolved("SinkNotFound", unread.message)
+
+
+def _how_to_fix(key: ObjectKey, entry: str | None, exists: bool, settings: Settings) -> str:
+    wanted = f"address named {entry!r}" if entry else "address"
+    if not settings.cluster:
+        return f"{key} has no {wanted}. Add --resolve {key.kind}/{key.name}=URL."
+    if exists and is_a_target(key):
+        return f"{key} has no {wanted}. To run it here, ask the operator to set the chart's kinds.{key.kind}."
+    if exists:
+        return f"{key} has no {wanted} in its status. Check that it is Ready."
+    return f"{key} does not exist in a watched namespace. Create it, or correct the ref."

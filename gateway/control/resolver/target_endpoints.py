@@ -1,0 +1,123 @@
+"""Resolves a CloudEventsTarget to an endpoint with its credentials."""
+
+import re
+from urllib.parse import urlsplit
+
+from msgspec import structs
+
+from gateway.control.resolver.scope import Scope
+from gateway.control.resolver.secrets import read_secret
+from gateway.control.resolver.status import Unresolved
+from gateway.control.resolver.tenancy import endpoint_at, is_below
+from gateway.control.resources.destination import Destination
+from gateway.control.resources.kinds.target import CloudEventsTarget, TargetCredentials, TargetOAuth2
+from gateway.control.resources.model import ObjectKey, Rejected, group_of
+from gateway.edge.auth.passwords import without_line_ending
+from gateway.plan.model import Endpoint, OAuth2Client, SinkLogin
+from gateway.values.certificates import is_pem
+from gateway.values.urls import basic_credentials, basic_credentials_in
+from gateway.webhooks.providers.standard_webhooks import STANDARD_WEBHOOKS
+
+
+def is_a_target(key: ObjectKey) -> bool:
+    return (key.group, key.kind) == (group_of(CloudEventsTarget.API_VERSION), CloudEventsTarget.KIND)
+
+
+def runs_here(target: CloudEventsTarget | Rejected, scope: Scope) -> bool:
+    """Whether this gateway sends to the target's endpoint itself.
+
+    In files, a target that has a `status.address` but not its Secrets is taken to run at that address. But
+    one that runs here stays, so that removing its Secret stops it.
+    """
+    catalog = scope.catalog
+    if target.key in scope.settings.running_targets:
+        return True
+    if scope.settings.cluster or isinstance(target, Rejected) or catalog.addressable(target.key) is None:
+        return True
+    return all(catalog.secret(target.metadata.namespace, each.name) for each in target.spec.secret_keys)
+
+
+def endpoint_of(target: CloudEventsTarget, scope: Scope) -> Endpoint:
+    """Return the target's URL without its credentials. Raises Unresolved."""
+    return _checked_endpoint(target.spec.url, target.spec.ca_certs, target, scope)
+
+
+def login_of(target: CloudEventsTarget, scope: Scope) -> SinkLogin | None:
+    """Return the target's credentials. Raises Unresolved unless all of them can be had."""
+    credentials = target.spec.credentials
+    if credentials is None:
+        return None
+    namespace = target.metadata.namespace
+    login = _with_header(SinkLogin(f"{target.KIND.lower()}/{target.key.path}"), credentials, namespace, scope)
+    if credentials.oauth2:
+        login = structs.replace(login, oauth2=_client(credentials.oauth2, target, scope))
+    if credentials.signature:
+        wanted = credentials.signature.secret.value_from_secret
+        key = read_secret(wanted, namespace, scope.catalog, STANDARD_WEBHOOKS.schemes[0].key_from)
+        login = structs.replace(login, signing_key=key)
+    return login
+
+
+def within_target(endpoint: Endpoint, target: Endpoint, sink: Destination) -> Endpoint:
+    """Return a sender's endpoint, unless it would take the target's credentials elsewhere. Raises Unresolved.
+
+    The target's URL can hold credentials too, as a user or in its query. That query is always kept.
+    """
+    if sink.audience:
+        raise Unresolved("InvalidSink", "A CloudEventsTarget has its own credentials. Remove `audience`.")
+    base, url = urlsplit(target.url), urlsplit(endpoint.url)
+    if not (target.login or base.query or basic_credentials_in(base)):
+        return endpoint
+    if sink.ca_certs:
+        message = "Only a CloudEventsTarget decides who is trusted with its credentials. Move CACerts there."
+        raise Unresolved("InvalidSink", message)
+    if sink.uri and not is_below(endpoint.url, target.url):
+        message = (
+            f"The sink's uri leaves the CloudEventsTarget's path. Start it with {base.path.rstrip('/')}/."
+        )
+        raise Unresolved("InvalidSink", message)
+    query = "&".join(filter(None, (base.query, urlsplit(sink.uri or "").query)))
+    return structs.replace(endpoint, url=url._replace(query=query).geturl())
+
+
+def _with_header(login: SinkLogin, credentials: TargetCredentials, namespace: str, scope: Scope) -> SinkLogin:
+    if basic := credentials.basic_auth:
+        password = read_secret(basic.password.value_from_secret, namespace, scope.catalog, _password)
+        return structs.replace(login, value=basic_credentials(basic.username.encode() + b":" + password))
+    if bearer := credentials.bearer_token:
+        text = read_secret(bearer.token.value_from_secret, namespace, scope.catalog, _header_text)
+        if bearer.header:
+            return structs.replace(login, header=bearer.header, value=text)
+        # People copy a token with the word before it.
+        return structs.replace(login, value=f"Bearer {re.sub('(?i)^bearer +', '', text)}")
+    return login
+
+
+def _client(oauth2: TargetOAuth2, target: CloudEventsTarget, scope: Scope) -> OAuth2Client:
+    ca_certs = target.spec.ca_certs if oauth2.ca_certs is None else oauth2.ca_certs
+    scopes = {"scope": " ".join(oauth2.scopes)} if oauth2.scopes else {}
+    wanted = oauth2.client_secret.value_from_secret
+    return OAuth2Client(
+        token_endpoint=_checked_endpoint(oauth2.token_url, ca_certs, target, scope),
+        client_id=oauth2.client_id,
+        client_secret=read_secret(wanted, target.metadata.namespace, scope.catalog, _password),
+        parameters=tuple(sorted((scopes | (oauth2.parameters or {})).items())),
+    )
+
+
+def _checked_endpoint(url: str, ca_certs: str | None, target: CloudEventsTarget, scope: Scope) -> Endpoint:
+    if ca_certs and not is_pem(ca_certs):
+        raise Unresolved("InvalidCACerts", "The target's CACerts is not PEM certificates in ASCII.")
+    return endpoint_at(url, ca_certs or None, target.metadata.namespace, scope.settings)
+
+
+def _password(stored: bytes) -> bytes:
+    if password := without_line_ending(stored):
+        return password
+    raise ValueError("is empty")
+
+
+def _header_text(stored: bytes) -> str:
+    if re.fullmatch(rb"[ -~]{1,16384}", stored.strip()):
+        return stored.strip().decode()
+    raise ValueError("must be the token itself, as one line of ASCII")

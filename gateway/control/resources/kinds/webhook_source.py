@@ -1,0 +1,129 @@
+"""TriggerMesh's WebhookSource, with our keys for providers and for senders described in YAML."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Literal, Self
+
+from pydantic import model_validator
+
+from gateway.control.resources.credentials import Credentials, ProducerRules
+from gateway.control.resources.kinds.source import HttpSource, SourceSpec
+from gateway.control.resources.webhook_attributes import (
+    Attributes,
+    AttributeText,
+    EventSource,
+    RequestExtensions,
+)
+from gateway.edge.auth.method import CredentialEntry
+from gateway.edge.auth.methods.basic import BasicMethod, Username
+from gateway.edge.auth.methods.signature import SignatureMethod
+from gateway.edge.auth.methods.table import METHODS
+from gateway.values.fields import Model, SecretKey, Text, not_blank
+from gateway.webhooks.provider import Provider
+from gateway.webhooks.providers.table import PROVIDERS
+from gateway.webhooks.secret_names import ALWAYS_SECRET
+
+if TYPE_CHECKING:
+    ProviderName = str
+else:
+    ProviderName = Literal[*PROVIDERS]
+
+
+class Password(Model):
+    value: Text | None = None
+    """The password itself. Whoever can read the source can read it."""
+    value_from_secret: SecretKey | None = None
+    """Where the password is kept."""
+
+    @model_validator(mode="after")
+    def _is_one_of_the_two(self) -> Self:
+        if (self.value is None) == (self.value_from_secret is None):
+            raise ValueError("needs either value or valueFromSecret")
+        return self
+
+
+class _TriggerMeshUser(CredentialEntry, ProducerRules):
+    """basicAuthUsername and basicAuthPassword, as an entry of `basicAuths`."""
+
+    username: str
+    password: Password
+
+    @property
+    def producer(self) -> str:
+        return self.username
+
+    @property
+    def secret_key(self) -> SecretKey | None:
+        return self.password.value_from_secret
+
+    @property
+    def inline_secret(self) -> bytes | None:
+        return self.password.value.encode() if self.password.value else None
+
+
+class WebhookSpec(SourceSpec):
+    provider: Annotated[ProviderName | None, not_blank()] = None
+    """The vendor that sends. It decides how requests are signed, and where the attributes are."""
+    event_type: AttributeText | None = None
+    """The type of each event, unless `attributes` or the provider finds one."""
+    event_source: EventSource = None
+    """The source of each event, unless `attributes` finds one. The default is NAMESPACE.NAME."""
+    attributes: Attributes | None = None
+    """Where a request has the id, type, source, subject, time or an extension."""
+    event_extension_attributes: RequestExtensions | None = None
+    """The parts of each request that become extensions. Credentials, cookies and signatures never do."""
+    basic_auth_username: Annotated[Username | None, not_blank()] = None
+    """A user for HTTP Basic authentication, who also needs basicAuthPassword."""
+    basic_auth_password: Annotated[Password | None, not_blank()] = None
+    """That user's password."""
+
+    @model_validator(mode="after")
+    def _is_complete(self) -> Self:
+        if (self.basic_auth_username is None) != (self.basic_auth_password is None):
+            raise ValueError("needs both basicAuthUsername and basicAuthPassword, or neither")
+        if self.provider:
+            _check_credentials_for(PROVIDERS[self.provider], self.all_credentials)
+        elif self.event_type is None:
+            raise ValueError("needs an eventType or a provider")
+        self._check_that_no_attribute_is_secret()
+        return self
+
+    @cached_property
+    def all_credentials(self) -> Credentials | None:
+        if not (self.basic_auth_username and self.basic_auth_password):
+            return self.credentials
+        user = _TriggerMeshUser(username=self.basic_auth_username, password=self.basic_auth_password)
+        return (self.credentials or Credentials.model_construct()).with_entry(BasicMethod(), user)
+
+    def _check_that_no_attribute_is_secret(self) -> None:
+        secret = {*ALWAYS_SECRET, *(header for each in PROVIDERS.values() for header in each.own_headers)}
+        secret.update(entry.own_header for entry in (self.credentials.entries() if self.credentials else ()))
+        for name, lookup in (self.attributes or {}).items():
+            if lookup.header and lookup.header in secret:
+                raise ValueError(f"would pass a credential to the sink as attributes.{name}; remove that")
+
+
+def _check_credentials_for(provider: Provider, credentials: Credentials | None) -> None:
+    """Raise ValueError for credentials with which every delivery would be refused, or none checked."""
+    wanted = " or ".join(f"credentials.{key}" for key in provider.credential_lists)
+    if credentials is None:
+        raise ValueError(f"needs {wanted} for the provider {provider.name}, or anyone could pose as it")
+    for method in METHODS:
+        if credentials.entries_of(method) and method.yaml_key not in provider.credential_lists:
+            raise ValueError(f"has {method.yaml_key}, which {provider.title} does not send; use {wanted}")
+    for entry in credentials.entries_of(SignatureMethod()):
+        if entry.hmac:
+            raise ValueError("has an hmac, but the provider decides how it signs; remove the hmac")
+        if entry.sets_tolerance and not provider.schemes[0].timestamp_header:
+            raise ValueError(
+                f"has a tolerance, but {provider.title} signs no timestamp; remove the tolerance"
+            )
+
+
+class WebhookSource(HttpSource):
+    API_VERSION = "sources.triggermesh.io/v1alpha1"
+    KIND = "WebhookSource"
+    PLURAL = "webhooksources"
+    MAY_BE_ONLY_AN_ADDRESS = True
+
+    spec: WebhookSpec
+    """An HTTP endpoint that turns plain webhooks into CloudEvents and forwards them to a sink."""

@@ -1,0 +1,108 @@
+"""Cuts YAML or JSON text into manifests that know their file and line.
+
+This is YAML 1.1, as kubectl reads it, so a file means the same here as in a cluster.
+"""
+
+import codecs
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from yaml import CSafeLoader, MappingNode, MarkedYAMLError, Node, SequenceNode
+from yaml.reader import ReaderError
+
+from gateway.control.resources.faults import Location
+from gateway.control.resources.parsing.structure import check_structure
+from gateway.errors import ConfigError
+
+# JSON writers spell an emoji as two escapes, which is the one part of JSON that YAML lacks.
+_SURROGATE_PAIR = re.compile(rb"\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
+
+
+class _Loader(CSafeLoader):
+    """libyaml's loader, with Kubernetes' reading of dates."""
+
+
+# In Kubernetes, a date or a lone `=` is text.
+for _tag in ("timestamp", "value"):
+    _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)  # type: ignore[type-var]
+
+
+@dataclass(frozen=True)
+class Document:
+    """One manifest as plain data, with the nodes that know its lines."""
+
+    file: str
+    value: Any
+    node: Node
+
+    def where(self, location: Location = ()) -> str:
+        """Return file:line of the key at this location, or of the nearest value that would hold it."""
+        named, node = self.node, self.node
+        for step in location:
+            named, node = _child(node, step) or (named, node)
+        return f"{self.file}:{named.start_mark.line + 1}"
+
+
+def read_documents(file: str, text: bytes) -> list[Document]:
+    """Return every document that is not empty, with the items of a List in its place. Raises ConfigError."""
+    if text.removeprefix(codecs.BOM_UTF8).lstrip().startswith((b"{", b"[")):
+        text = _SURROGATE_PAIR.sub(lambda pair: json.loads(b'"' + pair[0] + b'"').encode(), text)
+    loader = _Loader(text)
+    documents: list[Document] = []
+    # The parser's own messages quote the text, which may be a password.
+    try:
+        check_structure(text)
+        while loader.check_node() and (node := loader.get_node()):
+            documents += _flatten(Document(file, loader.construct_document(node), node))
+    except MarkedYAMLError as error:
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        raise ConfigError(f"{file}:{line}: not valid YAML: {_retell(error)}") from None
+    except ReaderError as error:
+        line = text.count(b"\n", 0, error.position) + 1
+        raise ConfigError(f"{file}:{line}: not text in UTF-8: {error.reason}") from None
+    except Exception:  # The constructors raise whatever int() or a look-up does.
+        raise ConfigError(
+            f"{file}: not valid YAML: a value does not fit its tag, or nests too deeply"
+        ) from None
+    return documents
+
+
+def _retell(error: MarkedYAMLError) -> str:
+    """Describe a YAML error without quoting the text, which may hold a password."""
+    problem = error.problem or ""
+    if "tag" in problem or "alias" in problem:
+        return "a value that starts with ! or * needs quotes"
+    if "tab" in problem or "cannot start any token" in problem:
+        return "indent with spaces, not tabs, and quote a value that starts with @, % or `"
+    started = f", {error.context} from line {error.context_mark.line + 1}" if error.context_mark else ""
+    return f"{problem}{started}"
+
+
+def _flatten(document: Document) -> Iterator[Document]:
+    """Yield the document, or each of its items if it is a list or a Kubernetes List."""
+    value, node = document.value, document.node
+    is_list = isinstance(value, dict) and str(value.get("kind")).endswith("List")
+    implied = {}
+    if is_list and (items := _child(node, "items")):
+        # The API server leaves the type out of the items of a SecretList.
+        implied = {"apiVersion": value.get("apiVersion"), "kind": value["kind"].removesuffix("List") or None}
+        value, node = value["items"], items[1]
+    if isinstance(value, list) and isinstance(node, SequenceNode):
+        for item, item_node in zip(value, node.value, strict=True):
+            yield from _flatten(
+                Document(document.file, implied | item if isinstance(item, dict) else item, item_node)
+            )
+    elif value is not None:
+        yield Document(document.file, value, node)
+
+
+def _child(node: Node, step: str | int) -> tuple[Node, Node] | None:
+    """Find a child of a node. Returns the node that names it, and the child itself."""
+    if isinstance(node, MappingNode):
+        return next(((key, value) for key, value in node.value if key.value == step), None)
+    if isinstance(node, SequenceNode) and isinstance(step, int) and step < len(node.value):
+        return node.value[step], node.value[step]
+    return None
