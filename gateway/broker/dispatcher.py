@@ -13,7 +13,7 @@ from gateway.broker.message import Message
 from gateway.broker.services import BrokerServices
 from gateway.broker.trigger import TriggerRunner
 from gateway.events.context import HOPS_HEADER
-from gateway.filters.index import FilterIndex
+from gateway.events.filters.index import FilterIndex
 from gateway.plan.model import TriggerPlan
 from gateway.stores import records
 from gateway.stores.errors import StoreError

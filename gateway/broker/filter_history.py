@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gateway.bounds.bounded_dict import BoundedDict
 from gateway.broker.message import Message
-from gateway.filters.dialects import Predicate, compile_all
+from gateway.events.filters.dialects import Predicate, compile_all
 from gateway.plan.model import TriggerPlan
 from gateway.stores.store import FIRST_POSITION, Entry
 

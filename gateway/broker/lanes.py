@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 from gateway.broker.delivery import Job, Park
 from gateway.broker.message import Message
-from gateway.filters.dialects import percent_decoded
+from gateway.events.filters.dialects import percent_decoded
 from gateway.stores.progress import UNTRIED
 from gateway.stores.store import FIRST_POSITION, WHOLE_LOG, Entry
 

@@ -20,7 +20,7 @@ from gateway.broker.excerpts import reason_with_excerpt
 from gateway.broker.memory import READ_BYTES
 from gateway.broker.message import Message, name_in_record
 from gateway.broker.services import BrokerServices
-from gateway.filters.dialects import compile_all
+from gateway.events.filters.dialects import compile_all
 from gateway.stores import records
 from gateway.stores.errors import StoreError
 from gateway.stores.records import Parked

@@ -20,7 +20,7 @@ from gateway.broker.message import Message, name_in_record
 from gateway.broker.pace import RateLimit, Sifting
 from gateway.broker.services import BrokerServices
 from gateway.broker.workers import Window, Workers
-from gateway.filters.dialects import compile_all
+from gateway.events.filters.dialects import compile_all
 from gateway.stores import records
 from gateway.stores.errors import StoreError
 from gateway.stores.progress import UNTRIED, Progress

@@ -10,7 +10,7 @@ from gateway.edge.limits.quota import QuotaCounter
 from gateway.edge.limits.rate_limit import RateLimiter
 from gateway.errors import Reason, Refusal
 from gateway.events.event import Event
-from gateway.filters.dialects import compile_filter
+from gateway.events.filters.dialects import compile_filter
 from gateway.plan.model import ProducerPlan
 from gateway.telemetry.facts import RequestFacts
 

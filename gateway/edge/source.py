@@ -21,8 +21,8 @@ from gateway.edge.webhook_reader import WebhookReader
 from gateway.errors import Reason, Refusal
 from gateway.events.context import CONTEXT_HEADERS, TRACING_HEADERS
 from gateway.events.event import Event
+from gateway.events.filters.schemas import compile_schema
 from gateway.events.identity import IDENTITY_ATTRIBUTES, UNAUTHENTICATED
-from gateway.filters.schemas import compile_schema
 from gateway.http.server.messages import Request
 from gateway.http.sinks.sink import Sink
 from gateway.plan.model import ProducerPlan, SourcePlan

@@ -11,7 +11,7 @@ from gateway.control.resources.faults import InvalidManifest
 from gateway.edge.limits.deduplication import Deduplicator
 from gateway.errors import Refusal
 from gateway.events.event import Event
-from gateway.filters.schemas import compile_schema
+from gateway.events.filters.schemas import compile_schema
 from tests.rigs.manifests import broker, reference_to, source, trigger
 from tests.support.producers import guarded, user
 from tests.support.waiting import eventually

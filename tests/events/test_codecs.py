@@ -12,7 +12,7 @@ from gateway.events import forced, http
 from gateway.events.attributes import STANDARD
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
-from gateway.filters.dialects import compile_cesql
+from gateway.events.filters.dialects import compile_cesql
 from gateway.http.server.problems import refusal_of_invalid
 from tests.support.wire import ATTRIBUTES, BATCH, BINARY, STRUCTURED, batch_of, envelope, latin1
 

@@ -12,7 +12,7 @@ from gateway.cli.printing import as_json, for_people
 from gateway.edge.limits.deduplication import digest_of
 from gateway.events import forced, http
 from gateway.events.errors import InvalidEvent
-from gateway.filters.index import FilterIndex
+from gateway.events.filters.index import FilterIndex
 from gateway.stores import records
 from gateway.stores.kafka.records import from_kafka, to_kafka
 from tests.support.wire import BINARY, latin1, parsed

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from gateway.errors import quoted
-from gateway.filters.dialects import compile_cesql
+from gateway.events.filters.dialects import compile_cesql
 from gateway.values.fields import Model, Text, parses_with, with_lower_case_names
 
 _MAX_DEPTH = 20

@@ -13,7 +13,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from gateway.filters.dialects import Predicate, compile_all
+from gateway.events.filters.dialects import Predicate, compile_all
 from gateway.plan.model import TriggerPlan
 from gateway.stores import records
 

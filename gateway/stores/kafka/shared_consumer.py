@@ -17,8 +17,8 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException
 
-from gateway.filters.dialects import FilterData
-from gateway.filters.index import FilterIndex
+from gateway.events.filters.dialects import FilterData
+from gateway.events.filters.index import FilterIndex
 from gateway.stores import records
 from gateway.stores.errors import StoreError
 from gateway.stores.kafka.admin import Offsets

@@ -11,7 +11,7 @@ from gateway.control.resources.dropped_nulls import with_dropped_nulls
 from gateway.control.resources.model import ServedObject
 from gateway.events.attributes import STANDARD, check_attribute
 from gateway.events.errors import InvalidEvent
-from gateway.filters.schemas import compile_schema
+from gateway.events.filters.schemas import compile_schema
 from gateway.values import quantities
 from gateway.values.fields import Model, PositiveDuration, Text, not_blank, with_lower_case_names
 from gateway.values.headers import as_browsers_send_it

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.events import structured
-from gateway.filters.cesql.expression import Expression
-from gateway.filters.cesql.like import compile_like
-from gateway.filters.dialects import typed_attribute
+from gateway.events.filters.cesql.expression import Expression
+from gateway.events.filters.cesql.like import compile_like
+from gateway.events.filters.dialects import typed_attribute
 from tests.support import needs
 from tests.support.wire import ATTRIBUTES
 

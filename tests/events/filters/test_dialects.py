@@ -5,7 +5,7 @@ import pytest
 from gateway.control.resolver.kinds.table import parse
 from gateway.control.resources.faults import InvalidManifest
 from gateway.events import http
-from gateway.filters.dialects import compile_all
+from gateway.events.filters.dialects import compile_all
 from tests.rigs.manifests import broker, trigger
 from tests.support.plans import resolved
 from tests.support.wire import BINARY, STRUCTURED, envelope

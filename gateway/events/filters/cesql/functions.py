@@ -4,7 +4,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from gateway.filters.cesql.values import (
+from gateway.events.filters.cesql.values import (
     CAST,
     INT32,
     EvaluationError,

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Generic, TypeVar
 
 from gateway.events.event import Event
-from gateway.filters.dialects import OLDER_NAMES, FilterData, Predicate, compile_all, percent_decoded
+from gateway.events.filters.dialects import OLDER_NAMES, FilterData, Predicate, compile_all, percent_decoded
 
 T = TypeVar("T")
 

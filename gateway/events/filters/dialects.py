@@ -10,8 +10,8 @@ import msgspec
 
 from gateway.events import media_types
 from gateway.events.event import Event
-from gateway.filters.cesql.expression import Expression
-from gateway.filters.cesql.values import MAX_STRING_LENGTH, Value
+from gateway.events.filters.cesql.expression import Expression
+from gateway.events.filters.cesql.values import MAX_STRING_LENGTH, Value
 
 FilterData = Mapping[str, Any]
 Predicate = Callable[[Event], bool]

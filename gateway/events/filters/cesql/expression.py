@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from gateway.filters.cesql.functions import NEGATE, NOT, OPERATORS, Function, find_function
-from gateway.filters.cesql.grammar import parse
-from gateway.filters.cesql.like import compile_like
-from gateway.filters.cesql.values import CAST, INT32, EvaluationError, Value, bounded, to_boolean
+from gateway.events.filters.cesql.functions import NEGATE, NOT, OPERATORS, Function, find_function
+from gateway.events.filters.cesql.grammar import parse
+from gateway.events.filters.cesql.like import compile_like
+from gateway.events.filters.cesql.values import CAST, INT32, EvaluationError, Value, bounded, to_boolean
 
 MAX_DEPTH = 100
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable
 
-from gateway.filters.cesql.values import EvaluationError
+from gateway.events.filters.cesql.values import EvaluationError
 
 MAX_PATTERN_LENGTH = 256
 _MAX_STEPS = 256 * 1024

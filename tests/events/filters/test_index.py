@@ -4,8 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.events.event import Event
-from gateway.filters.dialects import compile_all
-from gateway.filters.index import FilterIndex
+from gateway.events.filters.dialects import compile_all
+from gateway.events.filters.index import FilterIndex
 
 VALUES = st.sampled_from(["a", "ab", "ö", "%C3%B6", "text/plain"])
 WANTED = st.dictionaries(st.sampled_from(["type", "source", "datamediatype"]), VALUES, min_size=1)
