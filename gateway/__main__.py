@@ -16,14 +16,14 @@ def gateway() -> None:
 
 def memory_broker() -> None:
     _prepare_the_process()
-    from gateway.triggermesh import commands
+    from gateway.cli.triggermesh import commands
 
     commands.memory_broker()
 
 
 def redis_broker() -> None:
     _prepare_the_process()
-    from gateway.triggermesh import commands
+    from gateway.cli.triggermesh import commands
 
     commands.redis_broker()
 

@@ -2,6 +2,7 @@
 
 from msgspec import structs
 
+from gateway.cli.triggermesh.config import BrokerConfig, DeliveryOptions, Ingest, TargetConfig, TriggerConfig
 from gateway.control.resolver.kinds.triggers import planned_delivery
 from gateway.control.resources.destination import Destination
 from gateway.control.resources.triggermesh_rules import delivery_spec
@@ -21,7 +22,6 @@ from gateway.plan.model import (
     TriggerPlan,
 )
 from gateway.stores.redis.config import RedisConfig
-from gateway.triggermesh.config import BrokerConfig, DeliveryOptions, Ingest, TargetConfig, TriggerConfig
 
 
 def plan_for(config: BrokerConfig, broker: BrokerPlan, password_key: bytes) -> tuple[Plan, list[str]]:

@@ -2,9 +2,9 @@
 
 import pytest
 
+from gateway.cli.triggermesh.config import BrokerConfig
+from gateway.cli.triggermesh.planning import plan_for
 from gateway.plan.model import BrokerPlan, Delivery, Endpoint
-from gateway.triggermesh.config import BrokerConfig
-from gateway.triggermesh.planning import plan_for
 
 URL = "http://a.test"
 

@@ -13,6 +13,9 @@ from gateway.cli import values
 from gateway.cli.main import Commands
 from gateway.cli.options import PORT, F, VariableOption, together
 from gateway.cli.running import run_until_signal
+from gateway.cli.triggermesh import following
+from gateway.cli.triggermesh.probes import with_probes
+from gateway.cli.triggermesh.texts import Texts, fixed_text, text_in_cluster, text_of_file
 from gateway.control.resources.kinds.triggermesh_core import DEFAULT_STREAM_MAX_LEN
 from gateway.errors import ConfigError
 from gateway.http.server.listener import Bind
@@ -21,9 +24,6 @@ from gateway.plan.model import BrokerPlan, Capacity, StoreConfig
 from gateway.stores.redis.store_class import KEYS, SWITCHES, redis_config
 from gateway.stores.sqlite.store_class import MemoryClass, SqliteConfig
 from gateway.telemetry import logs
-from gateway.triggermesh import following
-from gateway.triggermesh.probes import with_probes
-from gateway.triggermesh.texts import Texts, fixed_text, text_in_cluster, text_of_file
 from gateway.values import quantities
 from gateway.values.text_settings import InvalidSetting, TextSettings
 

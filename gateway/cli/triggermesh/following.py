@@ -5,6 +5,9 @@ import secrets
 from contextlib import aclosing
 from typing import Any
 
+from gateway.cli.triggermesh.config import BrokerConfig
+from gateway.cli.triggermesh.planning import plan_for
+from gateway.cli.triggermesh.texts import Texts
 from gateway.control.feeds.feed import Feed, Stale
 from gateway.control.resources.faults import InvalidManifest, validated
 from gateway.control.resources.parsing.documents import Document, read_documents
@@ -12,9 +15,6 @@ from gateway.errors import ConfigError
 from gateway.plan.model import BrokerPlan, Plan
 from gateway.telemetry import logs
 from gateway.telemetry.logs import log
-from gateway.triggermesh.config import BrokerConfig
-from gateway.triggermesh.planning import plan_for
-from gateway.triggermesh.texts import Texts
 
 ZAP_KEY = "zap-logger-config"
 _LEVELS = {

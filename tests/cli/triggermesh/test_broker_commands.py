@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import redis
 
-from gateway.triggermesh.commands import memory_broker, redis_broker
+from gateway.cli.triggermesh.commands import memory_broker, redis_broker
 from tests.rigs.programs import free_port
 from tests.support import needs
 from tests.support.process import Gateway, run, running
