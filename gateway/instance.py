@@ -15,6 +15,7 @@ import platformdirs
 from gateway import __version__
 from gateway.admin.parked import parked_routes
 from gateway.admin.server import admin_server
+from gateway.admin.snapshot.builder import InstanceState, SnapshotBuilder
 from gateway.admin.status import status_routes
 from gateway.broker.brokers import Brokers
 from gateway.broker.parked import ParkedEvents
@@ -37,7 +38,6 @@ from gateway.http.sinks.networks import ALWAYS_DENIED, Network
 from gateway.http.sinks.sink import Sink
 from gateway.http.sinks.trust_bundles import TrustBundles
 from gateway.plan.model import Endpoint, Plan
-from gateway.snapshot.builder import InstanceState, SnapshotBuilder
 from gateway.stores.data_dir import DataDir
 from gateway.stores.store_class import StoreEnvironment
 from gateway.telemetry.logs import log

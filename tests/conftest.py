@@ -7,10 +7,12 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.support")
 
+from gateway.broker import lanes  # noqa: E402
 from tests.rigs.redis_failover import RedisPair  # noqa: E402
 from tests.rigs.stores import MockKafka, RestorableRedis  # noqa: E402
 from tests.support import needs  # noqa: E402
 from tests.support.browser import chromium  # noqa: E402
+from tests.support.in_process import Rig  # noqa: E402
 from tests.support.process import start_gateway  # noqa: E402
 from tests.support.sink import RecordingSink  # noqa: E402
 
@@ -76,6 +78,17 @@ def mock_kafka(started):
 def kafka_servers(request):
     needs.second_tier("Kafka")
     return os.environ.get("TEST_KAFKA_SERVERS") or request.getfixturevalue("mock_kafka").servers
+
+
+@pytest.fixture(params=["Embedded", "Memory", "Redis", "Kafka"])
+async def rig(request, tmp_path, monkeypatch):
+    if request.param == "Redis":
+        # Whether a scan has to be repeated depends on real time, and the test's clock may be standing still.
+        monkeypatch.setattr(lanes, "POLL_SECONDS", 0)
+    made = Rig(request, request.param, tmp_path)
+    made.start()
+    yield made
+    await made.stop()
 
 
 @pytest.fixture

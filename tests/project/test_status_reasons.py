@@ -8,7 +8,7 @@ import re
 
 from tests.support.needs import ROOT
 
-PACKAGES = ("resolver", "controller", "edge/auth")
+PACKAGES = ("control/resolver", "control/controller", "edge/auth")
 CAMEL_CASE = re.compile(r"(?=.*[a-z])[A-Z][a-z]*[A-Z][A-Za-z]*")
 NAMES_OF_ONE_WORD = {"Ready", "Deployed"}
 NOT_IN_A_STATUS = {"CACerts", "ConfigMap", "EdDSA", "TriggerMeshCore"}

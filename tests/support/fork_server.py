@@ -12,7 +12,14 @@ import socket
 import sys
 import threading
 
-_MODULES = ("cli.serve", "cli.check", "cli.send", "cli.parked", "cli.hash_password", "triggermesh.commands")
+_MODULES = (
+    "cli.serve",
+    "cli.check",
+    "cli.send",
+    "cli.parked",
+    "cli.hash_password",
+    "cli.triggermesh.commands",
+)
 _LARGEST_REQUEST = 1 << 18
 
 

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
+from gateway.admin.snapshot.trail_search import find_events
 from gateway.telemetry.facts import EventName, Outcome, RefusalFacts, RequestFacts, Step
 from gateway.telemetry.trail import Trail
-from gateway.telemetry.trail_search import find_events
 from tests.rigs.manifests import broker, reference_to, source, trigger
 from tests.support.producers import guarded, user
 from tests.support.waiting import eventually

@@ -98,7 +98,7 @@ class Kind(ABC, Generic[R]):
     conditions: tuple[str, ...]
     """Its conditions besides Ready and Deployed."""
     status_fields: tuple[StatusField, ...]
-    """What it shows under `status`, besides conditions. `gateway.control.resolver.status_fields` has common ones."""
+    """What it shows under `status`, besides conditions. `status_fields` has common ones."""
     columns: Mapping[str, str] = MappingProxyType({})
     """What `kubectl get` shows besides readiness: a JSONPath for each title."""
     labels: tuple[str, ...] = ()
@@ -161,7 +161,7 @@ class Kind(ABC, Generic[R]):
     def resolve(self, resource: R, scope: Scope) -> Outcome:
         """Return the resource's status and its parts of the Plan. Raise Unresolved if nothing of it can run.
 
-        `gateway.control.resolver.sinks` resolves a sink, and `gateway.control.resolver.producers` resolves credentials.
+        The module `sinks` resolves a sink, and `producers` resolves credentials.
         """
 
     def paused(self, resource: R | Rejected, scope: Scope) -> PlanParts:

@@ -6,15 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from gateway.bounds.turns import in_turns
-from gateway.edge.auth.authenticator import key_sources_of
-from gateway.edge.auth.key_sets import KeySet, KeySource
-from gateway.edge.limits.quota import QuotaCounter
-from gateway.edge.producer import Caller, Producer
-from gateway.edge.source import Source
-from gateway.plan.model import NotReady
-from gateway.telemetry.broker_recorder import BrokerRecorder
-from gateway.telemetry.problems import (
+from gateway.admin.snapshot.problems import (
     Problem,
     Severity,
     describe_state,
@@ -24,6 +16,14 @@ from gateway.telemetry.problems import (
     text_of,
     worst_first,
 )
+from gateway.bounds.turns import in_turns
+from gateway.edge.auth.authenticator import key_sources_of
+from gateway.edge.auth.key_sets import KeySet, KeySource
+from gateway.edge.limits.quota import QuotaCounter
+from gateway.edge.producer import Caller, Producer
+from gateway.edge.source import Source
+from gateway.plan.model import NotReady
+from gateway.telemetry.broker_recorder import BrokerRecorder
 
 _MOST_SHOWN = 50
 _MOST_PRODUCERS = 100

@@ -8,13 +8,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from gateway.broker.broker import Broker
-from gateway.broker.delivery import BoundTrigger
-from gateway.broker.parked_reasons import ParkedReasons
-from gateway.plan.model import NotReady, TriggerPlan
-from gateway.telemetry.facts import printable
-from gateway.telemetry.health import Verdict
-from gateway.telemetry.problems import (
+from gateway.admin.snapshot.parked_reasons import ParkedReasons
+from gateway.admin.snapshot.problems import (
     Problem,
     Severity,
     describe_state,
@@ -24,6 +19,11 @@ from gateway.telemetry.problems import (
     text_of,
     worst_first,
 )
+from gateway.broker.broker import Broker
+from gateway.broker.delivery import BoundTrigger
+from gateway.plan.model import NotReady, TriggerPlan
+from gateway.telemetry.facts import printable
+from gateway.telemetry.health import Verdict
 from gateway.telemetry.trigger_recorder import TriggerRecorder
 
 _MOST_SHOWN = 200

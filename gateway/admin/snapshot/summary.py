@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from itertools import chain, islice, zip_longest
 from typing import Any
 
+from gateway.admin.snapshot.problems import Problem, Severity
 from gateway.bounds.turns import in_turns
-from gateway.telemetry.problems import Problem, Severity
 
 _MOST_SHOWN = 100
 

@@ -4,9 +4,16 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from gateway.admin.snapshot.problems import (
+    Problem,
+    Severity,
+    describe_state,
+    health_problems,
+    rank_of,
+    text_of,
+)
 from gateway.bounds.turns import in_turns
 from gateway.plan.model import SchedulePlan
-from gateway.telemetry.problems import Problem, Severity, describe_state, health_problems, rank_of, text_of
 from gateway.telemetry.schedule_record import ScheduleRecord
 
 _MOST_SHOWN = 100

@@ -7,21 +7,21 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gateway import __version__
+from gateway.admin.snapshot.parked_reasons import ParkedReasons
+from gateway.admin.snapshot.problems import Problem, Severity, faults_of
+from gateway.admin.snapshot.refusals import refused_producers, search_refusals
+from gateway.admin.snapshot.schedules import describe_schedules
+from gateway.admin.snapshot.sources import Surroundings, describe_sources
+from gateway.admin.snapshot.summary import summarise
+from gateway.admin.snapshot.trail_search import find_events
+from gateway.admin.snapshot.triggers import describe_triggers, store_problems
 from gateway.bounds.turns import in_turns
 from gateway.broker.brokers import Brokers
-from gateway.broker.parked_reasons import ParkedReasons
 from gateway.broker.schedules import Schedules
-from gateway.broker.snapshot import describe_triggers, store_problems
 from gateway.edge.edge import Edge
-from gateway.edge.snapshot import Surroundings, describe_sources
 from gateway.plan.model import NotReady, Plan
-from gateway.snapshot.schedules import describe_schedules
-from gateway.snapshot.summary import summarise
 from gateway.telemetry.activity import STEP_SECONDS
 from gateway.telemetry.outputs import Telemetry
-from gateway.telemetry.problems import Problem, Severity, faults_of
-from gateway.telemetry.refusals import refused_producers, search_refusals
-from gateway.telemetry.trail_search import find_events
 
 _MOST_STALE_ALERTS = 3
 
