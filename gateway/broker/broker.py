@@ -9,6 +9,7 @@ from time import monotonic
 from msgspec import structs
 
 from gateway.bounds.budget import Account, Claim
+from gateway.bounds.turns import Turn
 from gateway.broker.admission import Admission
 from gateway.broker.cap import ROW_BYTES, Cap
 from gateway.broker.delivery import BoundTrigger
@@ -35,7 +36,6 @@ from gateway.stores.errors import (
 from gateway.stores.store import Store
 from gateway.telemetry.broker_recorder import BrokerRecorder
 
-_PACKED_PER_TURN = 64
 _ACCEPTED_PER_TURN = 32
 _LARGEST_STORED_BATCH_BYTES = 96 * MIB
 _WAIT_FOR_MEMORY_SECONDS = 30
@@ -116,7 +116,7 @@ class Broker:
 
         Each record has a copy of the tracing headers, so the records can be far larger than the request was.
         """
-        packed = []
+        packed, turn = [], Turn()
         with Claim(self._memory_for_batches) as room:
             for event in events:
                 packed.append(record := records.pack(event, context))
@@ -124,8 +124,8 @@ class Broker:
                     raise Refusal(Reason.BODY_TOO_LARGE, str(RecordTooLarge(_LARGEST_STORED_BATCH_BYTES)))
                 if not room.try_to_grow(len(record)):
                     await _wait_for_memory(room, len(record))
-                if len(packed) % _PACKED_PER_TURN == 0:
-                    await asyncio.sleep(0)
+                if turn.is_over():
+                    await turn.next()
             status = await self._accept(packed) if packed else self.plan.accepted_status
         return BatchResult(len(packed), status)
 

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 
 from gateway.bounds.budget import Account, Claim
+from gateway.bounds.turns import Turn
 from gateway.broker.delivery import BoundTrigger
 from gateway.broker.filter_history import FilterHistory
-from gateway.broker.loop_yielder import LoopYielder
 from gateway.broker.memory import READ_BYTES
 from gateway.broker.message import Message
 from gateway.broker.services import BrokerServices
-from gateway.broker.trigger import TriggerRunner
+from gateway.broker.trigger import EVENTS_PER_TURN, TriggerRunner
 from gateway.events.context import HOPS_HEADER
 from gateway.events.filters.index import FilterIndex
 from gateway.plan.model import TriggerPlan
@@ -66,15 +66,15 @@ class Dispatcher:
     async def count_matches(self, packed: Iterable[bytes]) -> Counter[str]:
         """Count, by group, how many of these records each trigger matches."""
         groups = Counter[str]()
-        yielder = LoopYielder()
+        turn = Turn(EVENTS_PER_TURN)
         for record in packed:
             try:
                 runners: Iterable[TriggerRunner] = self._index.matching(records.unpack(record)[0])
             except records.Unreadable:
                 runners = self.runners.values()
             groups.update(runner.trigger.plan.group for runner in runners)
-            if yielder.should_yield():
-                await yielder.yield_now()
+            if turn.is_over():
+                await turn.next()
         return groups
 
     async def run(self) -> None:
@@ -115,12 +115,12 @@ class Dispatcher:
 
     async def _offer_each(self, entries: Iterable[Entry]) -> None:
         index = self._index
-        yielder = LoopYielder()
+        turn = Turn(EVENTS_PER_TURN)
         for entry in entries:
             self._offer(entry)
             self._store.passed(entry)
-            if yielder.should_yield():
-                await yielder.yield_now()
+            if turn.is_over():
+                await turn.next()
                 if self._index is not index:
                     # The triggers have changed, so the other entries must be read again.
                     return

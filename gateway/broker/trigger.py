@@ -11,10 +11,10 @@ import math
 
 from gateway.bounds.budget import Account
 from gateway.bounds.clock import Timer
+from gateway.bounds.turns import Turn
 from gateway.broker.delivery import BoundTrigger, Job, Park, Retry, TriggerDelivery
 from gateway.broker.filter_history import FilterHistory
 from gateway.broker.lanes import Lanes, lane_of
-from gateway.broker.loop_yielder import LoopYielder
 from gateway.broker.memory import READ_BYTES, cost_of, record_bytes_for
 from gateway.broker.message import Message, name_in_record
 from gateway.broker.pace import RateLimit, Sifting
@@ -29,6 +29,8 @@ from gateway.stores.usage import Amount
 from gateway.telemetry.logs import log
 from gateway.telemetry.trigger_recorder import TriggerRecorder
 
+EVENTS_PER_TURN = 64
+"""After this many, the attempts that they have started get to run."""
 _WINDOW_EVENTS = 1000
 _REFILL_BELOW = 128
 _TAKEN_AT_ONCE = 256
@@ -411,7 +413,7 @@ class TriggerRunner:
         self._due(self._clock.steady() + seconds)
         if self._due_at == math.inf and not (entries or self._workers.jobs or self._window):
             pace.forget()
-        held, yielder = [], LoopYielder()
+        held, turn = [], Turn(EVENTS_PER_TURN)
         for entry in entries:
             message = _message_in(entry)
             if isinstance(message, Park) or not pace.holds(message.name.type, entry.progress or UNTRIED):
@@ -420,8 +422,8 @@ class TriggerRunner:
                 await self._resume(entry, message, lane=0, is_probe=True)
             else:
                 held.append((entry, message.name.type))
-            if yielder.should_yield():
-                await yielder.yield_now()
+            if turn.is_over():
+                await turn.next()
         if held:
             seconds = self._sifting.seconds_to_put_off(began, self._clock.steady())
             for entry, event_type in held:
@@ -437,7 +439,7 @@ class TriggerRunner:
         may_start = not (pace.held and self._seconds_until_probe())
         if scan := lanes.begin_scan(now(), is_probing=bool(pace.held), may_start=may_start):
             entries, is_at_end = await self.queue.scan(scan.start, min(count, scan.count), size)
-            after, yielder = scan.start, LoopYielder()
+            after, turn = scan.start, Turn(EVENTS_PER_TURN)
             for entry in entries:
                 may_start = may_start and not (pace.held and self._seconds_until_probe())
                 message = _message_in(entry)
@@ -447,8 +449,8 @@ class TriggerRunner:
                     if job and (job.progress != UNTRIED or pace.held):
                         lanes.try_alone(job)
                 after = entry.position + 1
-                if yielder.should_yield():
-                    await yielder.yield_now()
+                if turn.is_over():
+                    await turn.next()
             lanes.end_scan(scan, after, now(), is_at_end=is_at_end)
         self._due(lanes.next_scan_at())
 

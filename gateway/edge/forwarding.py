@@ -47,7 +47,7 @@ async def forward_counted(
     digests: list[bytes] = []
     if deduplicator:
         events = [load] if isinstance(load, Event) else load
-        digests = [digest_of(source.name, producer.name, event) async for _, event in in_turns(events)]
+        digests = [digest_of(source.name, producer.name, event) async for event in in_turns(events)]
         seen = await deduplicator.find(digests)
         if seen:
             facts.duplicates = int("".join("1" if each in seen else "0" for each in reversed(digests)), 2)

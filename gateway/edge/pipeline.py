@@ -141,7 +141,7 @@ def _response_if_no_event(request: Request, source: Source) -> Response | None:
 async def _inspect_batch(request: Request, source: Source, producer: Producer, batch: Batch) -> None:
     """Check every event of a batch, before any of them is sent."""
     request.facts.batch_size = len(batch)
-    async for index, event in in_turns(batch):
+    async for index, event in in_turns(enumerate(batch)):
         source.recorder.batch_member(request.facts, request, index, event.attributes)
         try:
             source.inspect(producer, event)

@@ -46,7 +46,7 @@ class WebhookReader:
         payload = None
         may_have_a_payload = self.provider and self.provider.sends_payload_forms
         if may_have_a_payload and forms.is_form(request.headers, body) and (pieces := forms.payload_in(body)):
-            payload = b"".join([piece async for _, piece in in_turns(pieces)])
+            payload = b"".join([piece async for piece in in_turns(pieces)])
         webhook = Webhook(request.method, request.target, request.headers, body, request.signed, payload)
         decoded = self.decoder.decode(webhook)
         if isinstance(decoded, EndpointCheck):

@@ -138,7 +138,7 @@ def _instance_problems(state: InstanceState) -> Iterator[Problem]:
 
 
 async def _problems_of(not_ready: list[NotReady], left_out: int) -> list[Problem]:
-    problems = [problem async for _, entry in in_turns(not_ready) for problem in faults_of(entry)]
+    problems = [problem async for entry in in_turns(not_ready) for problem in faults_of(entry)]
     if left_out:
         message = (
             f"{left_out:,} more resources are not Ready than the Plan has room to list. "

@@ -25,7 +25,7 @@ async def describe_schedules(
     """Describe the schedules that match the search text, the worst first. Also return everyone's problems."""
     now = time.time()
     matching, all_problems = [], []
-    async for _, plan in in_turns(plans):
+    async for plan in in_turns(plans):
         record, sink = records.get(plan.name), plan.sink.broker or plan.sink.shown
         if record:
             # However long ago the last tick was, it is the best evidence until the next.

@@ -49,7 +49,7 @@ async def describe_sources(
     """
     now, sources = time.time(), list(sources)
     matching, all_problems = [], []
-    async for _, source in in_turns(sources):
+    async for source in in_turns(sources):
         problems = _problems_of(source, around, now)
         all_problems += problems
         problems = worst_first([*problems, *_shared_problems(source, around)])
@@ -61,7 +61,7 @@ async def describe_sources(
     return {
         "source_total": len(sources),
         "source_count": len(matching),
-        "sources": [_describe(*each[1:], around, wanted) async for _, each in in_turns(shown)],
+        "sources": [_describe(*each[1:], around, wanted) async for each in in_turns(shown)],
     }, all_problems
 
 

@@ -18,7 +18,7 @@ async def summarise(problems: Iterable[Problem], wanted: str) -> dict[str, Any]:
     """
     totals: Counter[Severity] = Counter()
     groups: dict[Severity, dict[object, list[Problem]]] = {each: defaultdict(list) for each in Severity}
-    async for _, problem in in_turns(problems):
+    async for problem in in_turns(problems):
         totals[problem.severity] += 1
         if not wanted or wanted in problem.text:
             groups[problem.severity][problem.kind, problem.state, problem.reason].append(problem)

@@ -1,6 +1,5 @@
 """The triggers and the stores, as the status page shows them."""
 
-import asyncio
 import shlex
 import time
 from collections import Counter
@@ -19,6 +18,7 @@ from gateway.admin.snapshot.problems import (
     text_of,
     worst_first,
 )
+from gateway.bounds.turns import in_turns
 from gateway.broker.broker import Broker
 from gateway.broker.delivery import BoundTrigger
 from gateway.plan.model import NotReady, TriggerPlan
@@ -55,7 +55,7 @@ async def describe_triggers(
     now = time.time()
     running = {(each.plan.name, plan.name) for each in brokers for plan in each.plan.triggers}
     matching, all_problems, total = [], [], 0
-    for broker in brokers:
+    async for broker in in_turns(brokers):
         for trigger in _triggers_of(broker, running, reasons.of(broker), not_ready):
             total += 1
             problems = worst_first(
@@ -64,7 +64,6 @@ async def describe_triggers(
             all_problems += problems
             if not wanted or wanted in _text_of(trigger, problems):
                 matching.append((trigger, problems))
-        await asyncio.sleep(0)
     matching.sort(key=lambda each: (each[0].name.lower() != wanted, rank_of(each[1]), each[0].name))
     recorders = [broker.monitor.recorder for broker in brokers]
     return {

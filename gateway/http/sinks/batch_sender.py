@@ -9,11 +9,11 @@ the rest of the batch goes one by one, starting with that request's events.
 import asyncio
 from collections.abc import Iterable, Mapping
 from enum import Enum, auto
-from time import monotonic
 from typing import Protocol
 
 import msgspec
 
+from gateway.bounds.turns import Turn
 from gateway.errors import Refusal
 from gateway.events import structured
 from gateway.events.errors import InvalidEvent
@@ -24,7 +24,6 @@ BROKER_HEADER = ("gateway-broker", "1")
 
 # Stamps can make a batch many times larger than it came, and that growth is in no memory budget.
 _MAX_REQUEST_BYTES = 1024 * 1024
-_TURN_SECONDS = 0.002
 
 
 class Receipt(Enum):
@@ -59,7 +58,7 @@ class BatchSender:
         self._fell_back = False
         self._collected: list[bytes] = []
         self._collected_bytes = 0
-        self._turn_began = monotonic()
+        self._turn = Turn()
 
     async def send(self, events: Iterable[Event]) -> BatchResult:
         try:
@@ -92,9 +91,8 @@ class BatchSender:
             return
         self._collected.append(envelope)
         self._collected_bytes += len(envelope) + 1
-        if monotonic() - self._turn_began > _TURN_SECONDS:
-            await asyncio.sleep(0)
-            self._turn_began = monotonic()
+        if self._turn.is_over():
+            await self._turn.next()
 
     async def _flush(self) -> None:
         """Send the collected events, in one request if the sink takes that."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, Producer
 
+from gateway.bounds.turns import Turn
 from gateway.stores.errors import StoreFull
 from gateway.stores.kafka.client import TIMEOUT_SECONDS, destroy, properties
 from gateway.stores.kafka.config import KafkaConfig
@@ -15,7 +16,6 @@ from gateway.stores.kafka.errors import CLIENT_ERRORS, error_in, translated
 from gateway.stores.kafka.records import KafkaRecord
 
 _POLL_SECONDS = 0.002
-_RECORDS_PER_TURN = 256
 
 OnStored = Callable[[int, int], None]
 """Told the partition and the offset of each record that Kafka has taken."""
@@ -68,14 +68,15 @@ class KafkaProducer:
                 all_answered.set()
 
         self._senders += 1
+        turn = Turn()
         try:
             for number, record in enumerate(records):
                 if error := self._produce(topic, record, partial(on_delivery, number)):
                     failures.append(FailedRecord(number, error))
                     break
                 left += 1
-                if number % _RECORDS_PER_TURN == _RECORDS_PER_TURN - 1:
-                    await asyncio.sleep(0)
+                if turn.is_over():
+                    await turn.next()
             if left:
                 all_answered.clear()
                 await all_answered.wait()

@@ -5,10 +5,10 @@ import json
 
 import pytest
 
+from gateway.bounds import turns
 from gateway.errors import Reason, Refusal
 from gateway.events import structured
 from gateway.events.event import Event
-from gateway.http.sinks import batch_sender
 from gateway.http.sinks.client import SinkClient, SinkSettings
 from gateway.http.sinks.sink import BatchResult
 from gateway.plan.model import Endpoint
@@ -114,7 +114,7 @@ async def test_a_cancelled_request_leaves_only_its_own_events_in_doubt(to_broker
 
 
 async def test_collecting_events_lets_other_tasks_run(to_broker, sink, monkeypatch):
-    monkeypatch.setattr(batch_sender, "_TURN_SECONDS", -1)
+    monkeypatch.setattr(turns, "TURN_SECONDS", -1)
     sending = asyncio.create_task(to_broker.send_batch(events("abc"), {}))
     await asyncio.sleep(0)
     sending.cancel()
