@@ -9,6 +9,7 @@ from time import monotonic
 from msgspec import structs
 
 from gateway.bounds.budget import Account, Claim
+from gateway.bounds.turn_quota import TurnQuota
 from gateway.bounds.turns import Turn
 from gateway.broker.admission import Admission
 from gateway.broker.cap import ROW_BYTES, Cap
@@ -16,7 +17,6 @@ from gateway.broker.delivery import BoundTrigger
 from gateway.broker.dispatcher import Dispatcher
 from gateway.broker.monitor import Monitor
 from gateway.broker.services import BrokerServices
-from gateway.broker.turn_quota import TurnQuota
 from gateway.errors import Reason, Refusal
 from gateway.events.event import Event
 from gateway.http.server.limits import MIB
