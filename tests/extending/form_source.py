@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from gateway.control.resolver.kind import Outcome
+from gateway.control.resolver.kind import Resolved
 from gateway.control.resolver.kinds.sources import HttpSourceKind
 from gateway.control.resolver.scope import Scope
 from gateway.control.resources.kinds.source import HttpSource, SourceSpec
@@ -26,10 +26,10 @@ class FormSource(HttpSource):
 class FormSourceKind(HttpSourceKind[FormSource]):
     model = FormSource
 
-    def resolve(self, resource: FormSource, scope: Scope) -> Outcome:
+    def resolve(self, resource: FormSource, scope: Scope) -> Resolved:
         status, parts = super().resolve(resource, scope)
         assert parts.source
         marked = structs.replace(
             parts.source, overrides=parts.source.overrides | {"form": resource.spec.form}
         )
-        return Outcome(status, parts._replace(source=marked))
+        return Resolved(status, parts._replace(source=marked))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from gateway.control.resolver.kind import Kind, Outcome, PlanParts, ServedWith
+from gateway.control.resolver.kind import Kind, PlanParts, Resolved, ServedWith
 from gateway.control.resolver.scope import Scope
 from gateway.control.resolver.sinks import resolve_sink, sink_keys
 from gateway.control.resolver.status import Status
@@ -36,7 +36,7 @@ class HeartbeatKind(Kind[Heartbeat]):
     def references(self, resource: Heartbeat, scope: Scope) -> Iterable[ObjectKey]:
         return sink_keys(resource.metadata.namespace, resource.spec.sink)
 
-    def resolve(self, resource: Heartbeat, scope: Scope) -> Outcome:
+    def resolve(self, resource: Heartbeat, scope: Scope) -> Resolved:
         key = resource.key
         sink = resolve_sink(resource.spec.sink, key.namespace, scope)
         schedule = SchedulePlan(
@@ -47,4 +47,4 @@ class HeartbeatKind(Kind[Heartbeat]):
             data=b"",
             sink=sink,
         )
-        return Outcome(Status(key, sink_url=sink.shown), PlanParts(schedule=schedule))
+        return Resolved(Status(key, sink_url=sink.shown), PlanParts(schedule=schedule))

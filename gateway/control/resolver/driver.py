@@ -11,7 +11,7 @@ from gateway.control.resolver.catalog import Catalog, Pods
 from gateway.control.resolver.claims import take_claims
 from gateway.control.resolver.held_names import holders_in
 from gateway.control.resolver.identity import SenderLogins
-from gateway.control.resolver.kind import Outcome, PlanParts, Resource
+from gateway.control.resolver.kind import PlanParts, Resolved, Resource
 from gateway.control.resolver.kinds.table import KINDS
 from gateway.control.resolver.not_ready import BYTES_IN_A_CLUSTER, BYTES_IN_FILES, entry_for, fitted_list
 from gateway.control.resolver.reservations import Reservations
@@ -78,7 +78,7 @@ class _Run:
         self._claims = take_claims(
             self._resources, self._scope, self._before, self._unread, reservations, self._boundary
         )
-        self._outcomes: dict[ObjectKey, Outcome] = {}
+        self._outcomes: dict[ObjectKey, Resolved] = {}
 
     def resolution(self) -> Resolution:
         self._find_hub_addresses()
@@ -89,7 +89,7 @@ class _Run:
                 self._fit(pods, policy.plan_size)
         reservations = self._tell_successors_apart()
         for alias in self._aliases:
-            self._outcomes[alias.key] = Outcome(self._status_of_alias(alias), PlanParts())
+            self._outcomes[alias.key] = Resolved(self._status_of_alias(alias), PlanParts())
         by_kind = sorted([*self._resources, *self._aliases], key=lambda resource: KINDS.index(resource.kind))
         statuses = [self._outcomes[resource.key].status for resource in by_kind]
         # Even a sender that was cut for its size wants its tokens. Without them it would fit, and ask again.
@@ -116,9 +116,9 @@ class _Run:
                 hubs[resource.key] = replace(hub, plan=parts.broker, address=address) if address else hub
         self._scope = replace(self._scope, hubs=hubs)
 
-    def _resolve(self, resource: Resource) -> Outcome:
+    def _resolve(self, resource: Resource) -> Resolved:
         key = resource.key
-        outcome = Outcome(Status(key), PlanParts())
+        outcome = Resolved(Status(key), PlanParts())
         if isinstance(resource.written, Rejected):
             status = outcome.status.undeployed(Problem(DEPLOYED, INVALID_SPEC, resource.written.message))
             return self._closed(resource, status)
@@ -126,7 +126,7 @@ class _Run:
         logins = SenderLogins(None if key in scope.hubs else _sender(resource), scope.catalog.tokens)
         with self._boundary.around(key):
             status, parts = resource.kind.resolve(resource.written, replace(scope, logins=logins))
-            outcome = Outcome(with_password_notes(logins.added_to(status), resource.written.spec), parts)
+            outcome = Resolved(with_password_notes(logins.added_to(status), resource.written.spec), parts)
             # Raises here, and not when the whole Plan is written, if a part cannot be encoded.
             _size(outcome.parts)
         if problem := self._boundary.problems.get(key):
@@ -140,7 +140,7 @@ class _Run:
         hub = self._scope.aliases[alias.key]
         return replace(self._outcomes[hub].status, key=alias.key, notes=(f"It runs as {hub}.",))
 
-    def _closed(self, resource: Resource, status: Status) -> Outcome:
+    def _closed(self, resource: Resource, status: Status) -> Resolved:
         """Return the outcome for a resource that cannot run: a route that gives 503, and a paused store."""
         parts = PlanParts()
         with self._boundary.around(resource.key):
@@ -158,7 +158,7 @@ class _Run:
             parts = parts._replace(broker=structs.replace(parts.broker, held_names=held))
         if route := self._claims.routes.get(resource.key):
             parts = parts._replace(source=route.closed(status.summary))
-        return Outcome(status, parts)
+        return Resolved(status, parts)
 
     def _fit(self, pods: Pods, limits: PlanSize) -> None:
         """Close the resources that do not fit in these pods' Plan, newest first."""
@@ -178,7 +178,7 @@ class _Run:
             if (parent := self._parent_of.get(key)) in cut:
                 condition = resource.kind.parent_condition or DEPLOYED
                 problem = Problem(condition, PARENT_NOT_READY, f"{parent} is not Ready.")
-                self._outcomes[key] = Outcome(status.undeployed(problem), PlanParts())
+                self._outcomes[key] = Resolved(status.undeployed(problem), PlanParts())
                 continue
             try:
                 if sizes[key]:
@@ -228,7 +228,7 @@ class _Run:
                 owners[key.namespace].append(owner)
             if generation := owner.generation:
                 trigger = structs.replace(trigger, group=trigger.group + generation, generation=generation)
-                self._outcomes[key] = Outcome(status, parts._replace(trigger=trigger))
+                self._outcomes[key] = Resolved(status, parts._replace(trigger=trigger))
         return reservations.with_owners({namespace: tuple(listed) for namespace, listed in owners.items()})
 
     def _not_ready(self, unsupported: list[Status]) -> NotReadyList:

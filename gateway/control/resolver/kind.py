@@ -46,7 +46,7 @@ class PlanParts(NamedTuple):
     schedule: SchedulePlan | None = None
 
 
-class Outcome(NamedTuple):
+class Resolved(NamedTuple):
     """The result of resolving one resource."""
 
     status: Status
@@ -158,7 +158,7 @@ class Kind(ABC, Generic[R]):
         return ()
 
     @abstractmethod
-    def resolve(self, resource: R, scope: Scope) -> Outcome:
+    def resolve(self, resource: R, scope: Scope) -> Resolved:
         """Return the resource's status and its parts of the Plan. Raise Unresolved if nothing of it can run.
 
         The module `sinks` resolves a sink, and `producers` resolves credentials.

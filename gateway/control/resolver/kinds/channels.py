@@ -8,7 +8,7 @@ backing KafkaChannel, the Channel is on the embedded store.
 from collections.abc import Iterator
 
 from gateway.control.resolver.kafka_channel_store import KafkaChannelStore
-from gateway.control.resolver.kind import Outcome, ServedWith
+from gateway.control.resolver.kind import Resolved, ServedWith
 from gateway.control.resolver.kinds.hubs import (
     DEFAULT_CLASS,
     HubKind,
@@ -77,7 +77,7 @@ class ChannelKind(HubKind[Channel]):
             return KafkaChannelStore(KafkaClass(), resource, config=None, channel=backing)
         return super().wanted_store(resource, scope)
 
-    def resolve(self, resource: Channel, scope: Scope) -> Outcome:
+    def resolve(self, resource: Channel, scope: Scope) -> Resolved:
         if backing := _backing_of(resource, scope):
             refuse_if_guarded(backing, scope)
         return super().resolve(resource, scope)

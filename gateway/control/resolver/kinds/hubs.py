@@ -18,8 +18,8 @@ from gateway.control.resolver.kind import (
     ExclusiveName,
     Kind,
     NamespaceLimit,
-    Outcome,
     PlanParts,
+    Resolved,
     ServedWith,
 )
 from gateway.control.resolver.scope import Hub, Scope
@@ -130,7 +130,7 @@ class HubKind(Kind[H]):
             pass  # `resolve` reports the fault.
         return [*reserved, *map(ExclusiveName, names)]
 
-    def resolve(self, resource: H, scope: Scope) -> Outcome:
+    def resolve(self, resource: H, scope: Scope) -> Resolved:
         """Resolve the hub to a broker, and to a source for the broker's own address.
 
         A hub whose dead-letter sink is unresolved still stores events. The triggers that use that sink
@@ -156,7 +156,7 @@ class HubKind(Kind[H]):
             url=url,
             problem=status.summary,
         )
-        return Outcome(status, PlanParts(source=ingress, broker=broker))
+        return Resolved(status, PlanParts(source=ingress, broker=broker))
 
     def paused(self, resource: H | Rejected, scope: Scope) -> PlanParts:
         return PlanParts(broker=BrokerPlan(self.plan_name(resource.key)))

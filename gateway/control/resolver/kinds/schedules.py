@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from types import MappingProxyType
 from typing import TypeVar
 
-from gateway.control.resolver.kind import SOURCE_LABELS, Kind, Outcome, PlanParts, ServedWith
+from gateway.control.resolver.kind import SOURCE_LABELS, Kind, PlanParts, Resolved, ServedWith
 from gateway.control.resolver.scope import Scope
 from gateway.control.resolver.sinks import resolve_sink, sink_keys
 from gateway.control.resolver.status import SINK_PROVIDED, Status, Unresolved
@@ -35,13 +35,13 @@ class _ScheduleKind(Kind[S]):
     def references(self, resource: S, scope: Scope) -> Iterable[ObjectKey]:
         return sink_keys(resource.metadata.namespace, resource.spec.sink)
 
-    def resolve(self, resource: S, scope: Scope) -> Outcome:
+    def resolve(self, resource: S, scope: Scope) -> Resolved:
         key = resource.key
         spec = resource.spec
         try:
             sink = resolve_sink(spec.sink, key.namespace, scope)
         except Unresolved as error:
-            return Outcome(Status(key, problems=(error.problem(SINK_PROVIDED),)), PlanParts())
+            return Resolved(Status(key, problems=(error.problem(SINK_PROVIDED),)), PlanParts())
         content_type, data = self.content(resource)
         schedule = SchedulePlan(
             name=self.plan_name(key),
@@ -56,7 +56,7 @@ class _ScheduleKind(Kind[S]):
             data=data,
             sink=sink,
         )
-        return Outcome(Status(key, sink_url=sink.shown), PlanParts(schedule=schedule))
+        return Resolved(Status(key, sink_url=sink.shown), PlanParts(schedule=schedule))
 
 
 class PingSourceKind(_ScheduleKind[PingSource]):

@@ -9,8 +9,8 @@ from gateway.control.resolver.kind import (
     ADDRESSABLE_LABELS,
     SOURCE_LABELS,
     Kind,
-    Outcome,
     PlanParts,
+    Resolved,
     ServedWith,
 )
 from gateway.control.resolver.producers import ResolvedAccess, rate_limit, resolve_access, secrets_of
@@ -88,7 +88,7 @@ class HttpSourceKind(Kind[S]):
             routes = _routes(key, str(resource.guess("path") or "")[:MAX_PATH_LENGTH], public, scope)
         return SourcePlan(name, routes, access=None, sink=None, public=public)
 
-    def resolve(self, resource: S, scope: Scope) -> Outcome:
+    def resolve(self, resource: S, scope: Scope) -> Resolved:
         key = resource.key
         spec = resource.spec
         name = self.plan_name(key)
@@ -127,7 +127,7 @@ class HttpSourceKind(Kind[S]):
             url=status.url,
             problem=status.summary,
         )
-        return Outcome(status, PlanParts(source=source))
+        return Resolved(status, PlanParts(source=source))
 
     def provider_of(self, resource: S) -> Provider | None:
         """Return the vendor that decides where the source's credentials are in a request, if there is one."""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from types import MappingProxyType
 from urllib.parse import urlsplit
 
-from gateway.control.resolver.kind import Kind, Outcome, PlanParts, ServedWith
+from gateway.control.resolver.kind import Kind, PlanParts, Resolved, ServedWith
 from gateway.control.resolver.scope import Scope
 from gateway.control.resolver.status import CREDENTIALS_RESOLVED, Status, Unresolved
 from gateway.control.resolver.status_fields import SINK_URI
@@ -30,7 +30,7 @@ class CloudEventsTargetKind(Kind[CloudEventsTarget]):
         for each in resource.spec.secret_keys:
             yield ObjectKey("", "Secret", resource.metadata.namespace, each.name)
 
-    def resolve(self, resource: CloudEventsTarget, scope: Scope) -> Outcome:
+    def resolve(self, resource: CloudEventsTarget, scope: Scope) -> Resolved:
         url = endpoint_of(resource, scope).shown
         problems = []
         try:
@@ -40,7 +40,7 @@ class CloudEventsTargetKind(Kind[CloudEventsTarget]):
         status = Status(
             resource.key, sink_url=url, problems=tuple(problems), notes=tuple(_notes(resource.spec))
         )
-        return Outcome(status, PlanParts())
+        return Resolved(status, PlanParts())
 
 
 def _notes(spec: TargetSpec) -> Iterator[str]:

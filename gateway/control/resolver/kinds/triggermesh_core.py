@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from msgspec import structs
 
-from gateway.control.resolver.kind import Outcome, ServedWith, Summary
+from gateway.control.resolver.kind import Resolved, ServedWith, Summary
 from gateway.control.resolver.kinds.hubs import HubKind, runs_at_a_given_address
 from gateway.control.resolver.kinds.triggers import Filters, HubReaderKind, Routing, stops_delivery
 from gateway.control.resolver.scope import Hub, Scope
@@ -76,11 +76,11 @@ class _CoreBrokerKind(HubKind[B]):
         former = (Route("/", host) for host in self._former_hosts(resource.key, scope))
         return structs.replace(source, routes=(*source.routes, *former))
 
-    def resolve(self, resource: B, scope: Scope) -> Outcome:
+    def resolve(self, resource: B, scope: Scope) -> Resolved:
         status, parts = super().resolve(resource, scope)
         assert parts.broker
         broker = structs.replace(parts.broker, accepted_status=200, trigger_prefix=_TRIGGER_PREFIX)
-        return Outcome(status, parts._replace(broker=broker))
+        return Resolved(status, parts._replace(broker=broker))
 
     def _former_hosts(self, key: ObjectKey, scope: Scope) -> list[str]:
         """Name the Service's hosts. Its bare name is left out, since any namespace could claim that."""
@@ -178,9 +178,9 @@ class CoreTriggerKind(HubReaderKind[CoreTrigger]):
         target = sinks.resolve(resource.spec.target.destination, _TARGET_RESOLVED)
         return Routing(target, hub.address, _delivery_of(resource))
 
-    def resolve(self, resource: CoreTrigger, scope: Scope) -> Outcome:
+    def resolve(self, resource: CoreTrigger, scope: Scope) -> Resolved:
         status, parts = super().resolve(resource, scope)
-        return Outcome(replace(status, notes=(*status.notes, *self._notes(resource))), parts)
+        return Resolved(replace(status, notes=(*status.notes, *self._notes(resource))), parts)
 
     def summaries(self, status: Status) -> Iterable[Summary]:
         """Yield the condition whose reason the original CRD shows in its column Subscription."""

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 from msgspec import structs
 
 from gateway.control.resolver.kafka_names import KafkaName, subscription_group, trigger_group
-from gateway.control.resolver.kind import ExclusiveName, Kind, NamespaceLimit, Outcome, PlanParts, ServedWith
+from gateway.control.resolver.kind import ExclusiveName, Kind, NamespaceLimit, PlanParts, Resolved, ServedWith
 from gateway.control.resolver.scope import Hub, Scope
 from gateway.control.resolver.sinks import DEAD_LETTER_SINK_RESOLVED, SinkResolver, sink_keys
 from gateway.control.resolver.status import (
@@ -111,7 +111,7 @@ class HubReaderKind(Kind[T]):
         hub = self._hub(resource, scope)
         return self.kafka_group(resource, hub, scope).claims() if hub and hub.is_on_kafka else []
 
-    def resolve(self, resource: T, scope: Scope) -> Outcome:
+    def resolve(self, resource: T, scope: Scope) -> Resolved:
         key = resource.key
         parent = self.parent(resource)
         hub = self._hub(resource, scope)
@@ -119,7 +119,7 @@ class HubReaderKind(Kind[T]):
             message = f"{parent} is missing from this namespace. Add it."
             if parent.group != key.group:
                 message = f"{parent} is not in the API group {key.group}, so a {key.kind} cannot read it."
-            return Outcome(
+            return Resolved(
                 Status(key, problems=(Problem(self.parent_condition, PARENT_NOT_FOUND, message),)),
                 PlanParts(),
             )
@@ -185,7 +185,7 @@ class HubReaderKind(Kind[T]):
                 max_concurrency=annotations.max_concurrency,
                 max_rate=annotations.max_rate,
             )
-        return Outcome(status, PlanParts(trigger=trigger))
+        return Resolved(status, PlanParts(trigger=trigger))
 
     def paused(self, resource: T | Rejected, scope: Scope) -> PlanParts:
         hub = self._hub(resource, scope)

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from gateway.control.resolver.kind import Outcome
+from gateway.control.resolver.kind import Resolved
 from gateway.control.resolver.kinds.sources import HttpSourceKind, default_source
 from gateway.control.resolver.scope import Scope
 from gateway.control.resources.kinds.webhook_source import WebhookSource, WebhookSpec
@@ -24,7 +24,7 @@ class WebhookSourceKind(HttpSourceKind[WebhookSource]):
     def provider_of(self, resource: WebhookSource) -> Provider | None:
         return PROVIDERS[resource.spec.provider] if resource.spec.provider else None
 
-    def resolve(self, resource: WebhookSource, scope: Scope) -> Outcome:
+    def resolve(self, resource: WebhookSource, scope: Scope) -> Resolved:
         status, parts = super().resolve(resource, scope)
         assert parts.source
         spec = resource.spec
@@ -40,7 +40,7 @@ class WebhookSourceKind(HttpSourceKind[WebhookSource]):
             event_type=_if_constant("type", source, provider),
             event_source=_if_constant("source", source, provider),
         )
-        return Outcome(status, parts._replace(source=source))
+        return Resolved(status, parts._replace(source=source))
 
 
 def _webhook_plan(resource: WebhookSource, provider: Provider | None, source: SourcePlan) -> WebhookPlan:
