@@ -1,10 +1,11 @@
-"""The last step of a request: send its events to the sink, and account for those that the sink took."""
+"""The last phase of a request: send its events to the sink, and charge for those that the sink took."""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Awaitable, Iterator
 from time import monotonic
 
 from gateway.bounds.turns import in_turns
+from gateway.edge import recording
 from gateway.edge.limits.deduplication import digest_of
 from gateway.edge.producer import Caller
 from gateway.edge.source import Source
@@ -12,48 +13,31 @@ from gateway.errors import BatchOutcome, BatchRefusal, Refusal
 from gateway.events.batch import Batch
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
+from gateway.http.server.messages import Request, Response
 from gateway.http.server.problems import RequestStopped, refusal_of_invalid, refusal_of_stopped
-from gateway.http.sinks.sink import BatchResult, Sink
-from gateway.telemetry.facts import RequestFacts
+from gateway.http.sinks.sink import BatchResult
 
 
-async def forward(
-    source: Source, sink: Sink, caller: Caller, load: Event | Batch, context: Mapping[str, str]
-) -> int:
-    """Send the events to the sink. Return the status for the producer, or raise Refusal."""
-    if not isinstance(load, Event):
-        return _status_of(await _send_batch(source, sink, caller, load, context), load)
-    started = monotonic()
-    try:
-        status = await sink.send(source.stamped(caller, load), context)
-    finally:
-        source.recorder.sink_seconds.observe(monotonic() - started)
-    source.recorder.events.value += 1
-    caller.producer.usage.events += 1
-    return status
+def forward(request: Request, source: Source, caller: Caller, load: Event | Batch) -> Awaitable[Response]:
+    """Send the events to the sink, and return the response for the producer. Raises Refusal."""
+    # The usual request has nothing to charge, and is spared a coroutine.
+    if isinstance(load, Event) and not (source.deduplicator or caller.producer.quota):
+        return _send_event(request, source, caller, load)
+    return _send_and_charge(request, source, caller, load)
 
 
-async def forward_counted(
-    source: Source,
-    sink: Sink,
-    caller: Caller,
-    load: Event | Batch,
-    context: Mapping[str, str],
-    facts: RequestFacts,
-) -> int:
-    """Forward as `forward` does, but leave out duplicates, and charge the quota for what the sink takes."""
+async def _send_and_charge(request: Request, source: Source, caller: Caller, load: Event | Batch) -> Response:
+    """Leave out duplicates, send the rest, and charge the quota for what the sink takes."""
     producer = caller.producer
     deduplicator = source.deduplicator
     digests: list[bytes] = []
     if deduplicator:
         events = [load] if isinstance(load, Event) else load
         digests = [digest_of(source.name, producer.name, event) async for event in in_turns(events)]
-        seen = await deduplicator.find(digests)
-        if seen:
-            facts.duplicates = int("".join("1" if each in seen else "0" for each in reversed(digests)), 2)
-            source.recorder.duplicates.inc(facts.duplicates.bit_count())
+        if seen := await deduplicator.find(digests):
+            recording.left_out(request, source, [digest in seen for digest in digests])
             if isinstance(load, Event):
-                return 202
+                return source.successes[202]
             load = load.only([digest not in seen for digest in digests])
             digests = [digest for digest in digests if digest not in seen]
 
@@ -64,10 +48,10 @@ async def forward_counted(
     in_doubt = 0
     try:
         if isinstance(load, Event):
-            status = await forward(source, sink, caller, load, context)
+            response = await _send_event(request, source, caller, load)
             taken = 1
-            return status
-        result = await _send_batch(source, sink, caller, load, context)
+            return response
+        result = await _send_batch(request, source, caller, load)
         taken = result.taken
         in_doubt = result.in_doubt if result.cancelled else 0
     except asyncio.CancelledError:
@@ -78,25 +62,34 @@ async def forward_counted(
             await producer.quota.give_back(count - taken - in_doubt, spent_from)
         if deduplicator:
             await deduplicator.remember(digests[:taken], source.plan.deduplication_window)
-    return _status_of(result, load)
+    return source.successes[_status_of(result, load)]
 
 
-async def _send_batch(
-    source: Source, sink: Sink, caller: Caller, batch: Batch, context: Mapping[str, str]
-) -> BatchResult:
-    charge = source.charge_for_batch(caller.producer, len(batch))
-    started = monotonic()
+async def _send_event(request: Request, source: Source, caller: Caller, event: Event) -> Response:
+    sink = recording.sink_for(request, source)
+    started, taken = monotonic(), 0
     try:
-        result = await sink.send_batch(_stamped_events(source, caller, batch), context)
+        status = await sink.send(source.stamped(caller, event), request.context)
+        taken = 1
+    finally:
+        recording.sent(source, caller, taken, monotonic() - started)
+    return source.successes[status]
+
+
+async def _send_batch(request: Request, source: Source, caller: Caller, batch: Batch) -> BatchResult:
+    sink = recording.sink_for(request, source)
+    charge = source.charge_for_batch(caller.producer, len(batch))
+    started, taken = monotonic(), 0
+    try:
+        result = await sink.send_batch(_stamped_events(source, caller, batch), request.context)
+        taken = result.taken
     except Refusal:
         charge.settle(sent=0)
         raise
     finally:
-        source.recorder.sink_seconds.observe(monotonic() - started)
+        recording.sent(source, caller, taken, monotonic() - started)
     # The event that was refused counts, as it does alone. After a hang-up, so do all those in doubt.
-    charge.settle(sent=result.taken + (result.in_doubt if result.cancelled else 1))
-    source.recorder.events.value += result.taken
-    caller.producer.usage.events += result.taken
+    charge.settle(sent=taken + (result.in_doubt if result.cancelled else 1))
     return result
 
 

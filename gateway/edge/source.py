@@ -1,7 +1,8 @@
 """A running source: its producers, its limits, and the checks on its events."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cache
 from time import monotonic
 from typing import TYPE_CHECKING
 from urllib.parse import unquote
@@ -16,17 +17,16 @@ from gateway.edge.limits.quota_ledger import Count, QuotaLedger
 from gateway.edge.limits.rate_limit import RateLimiter
 from gateway.edge.producer import Caller, Producer
 from gateway.edge.relays import Relays
-from gateway.edge.successes import successes
 from gateway.edge.webhook_reader import WebhookReader
 from gateway.errors import Reason, Refusal
 from gateway.events.context import CONTEXT_HEADERS, TRACING_HEADERS
 from gateway.events.event import Event
 from gateway.events.filters.schemas import compile_schema
 from gateway.events.identity import IDENTITY_ATTRIBUTES, UNAUTHENTICATED
-from gateway.http.server.messages import Request
+from gateway.http.server.messages import Request, Response
+from gateway.http.sinks.batch_sender import BROKER_HEADER
 from gateway.http.sinks.sink import Sink
 from gateway.plan.model import ProducerPlan, SourcePlan
-from gateway.telemetry.facts import RequestFacts
 from gateway.telemetry.recorder import Recorder
 from gateway.webhooks.providers.table import provider_of
 
@@ -105,7 +105,7 @@ class Source:
         self.context_headers = CONTEXT_HEADERS if plan.is_ingress else TRACING_HEADERS
         self.is_inside = plan.is_ingress or not plan.public
         """Whether its callers are the operator's own programs, whose traces are continued."""
-        self.successes = successes(plan.success_status, plan.is_ingress)
+        self.successes = _successes(plan.success_status, plan.is_ingress)
         self.cors_lines = cors.header_lines(plan.cors_origin) if plan.cors_origin else ""
         self.anonymous = None if access else Caller(self.producers[""], UNAUTHENTICATED)
 
@@ -129,17 +129,11 @@ class Source:
             raise Refusal(Reason.NOT_ALLOWED, detail)
         return caller
 
-    def admit(self, caller: Caller, facts: RequestFacts) -> None:
+    def limit(self, producer: Producer) -> None:
         """Count a request against the limits, or raise Refusal.
 
         The producer's limits come first, so a producer that is over them spends none of the source's tokens.
         """
-        producer = caller.producer
-        facts.producer = producer.name
-        facts.credential = caller.entry
-        caller.use.latest = facts
-        producer.usage.last_login = facts.time
-        producer.usage.requests += 1
         now = monotonic()
         if self.sink is None or producer.problem:
             detail = "This source cannot forward events until the operator fixes it. Send again later."
@@ -157,6 +151,12 @@ class Source:
                     producer.limiter.bucket.charge(-1, now)
                 raise
 
+    def header_lines(self, caller: Caller | None) -> str:
+        """Return the lines that each response gets, whether it is a success or a refusal."""
+        if caller and caller.producer.has_limits:
+            return caller.producer.limit_headers() + self.cors_lines
+        return self.cors_lines
+
     async def spend_quota(self, producer: Producer, events: int) -> Count | None:
         """Spend the producer's quota, if it has one. A single event that is refused costs no source token."""
         try:
@@ -170,7 +170,7 @@ class Source:
         """Charge the rate limits for a whole batch, before it is sent."""
         return BatchCharge(producer.limiter, self._limiter, events)
 
-    def inspect(self, producer: Producer, event: Event) -> None:
+    def authorise(self, producer: Producer, event: Event) -> None:
         """Raise Refusal for an event that the producer may not send, or whose data breaks its schema."""
         if producer.rules:
             producer.authorise(event)
@@ -190,3 +190,11 @@ class Source:
         if not keeps_claims and not event.attributes.keys().isdisjoint(IDENTITY_ATTRIBUTES):
             return event.without(IDENTITY_ATTRIBUTES).with_attributes(caller.identity | plan.overrides)
         return event.with_attributes(plan.overrides) if plan.overrides else event
+
+
+@cache
+def _successes(fixed_status: int | None, is_broker: bool) -> Mapping[int, Response]:
+    """Return the response for each 2xx that a sink can give. Each is rendered once, for all sources."""
+    # The header tells a gateway in front of a broker that it may send batches whole.
+    headers = dict([BROKER_HEADER]) if is_broker else None
+    return {status: Response(fixed_status or status, headers) for status in range(200, 300)}

@@ -1,4 +1,4 @@
-"""The steps of the pipeline that are particular to a WebhookSource: checks of the endpoint, and decoding."""
+"""The phases of a request that are particular to a WebhookSource: checks of the endpoint, and decoding."""
 
 from collections.abc import Collection
 
@@ -29,7 +29,7 @@ class WebhookReader:
         signers = plan.access.credentials.get(SignatureMethod.plan_key, ()) if plan.access else ()
         self._first_key = next((each.key for each in signers if isinstance(each, Signer) and each.key), None)
 
-    def open_response(self, request: Request) -> Response | None:
+    def public_response(self, request: Request) -> Response | None:
         """Respond to a request that anyone may make: a health check, or a challenge to prove the secret."""
         if request.method in ("GET", "HEAD") and path_of(request) == self._health_path:
             return _HEALTHY
@@ -41,7 +41,7 @@ class WebhookReader:
                 return Response(204, headers)
         return None
 
-    async def read(self, request: Request, body: bytes) -> Event | Response:
+    async def decode(self, request: Request, body: bytes) -> Event | Response:
         """Return a verified request's event, or the response if it is only a check. Raises InvalidEvent."""
         payload = None
         may_have_a_payload = self.provider and self.provider.sends_payload_forms

@@ -1,6 +1,6 @@
 """Finds out which producer a request to one source comes from, with the methods that the source lists."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from gateway.edge.auth.key_sets import KeySource
@@ -52,7 +52,7 @@ class Authenticator:
         ]
         methods = [each.method for each in self._in_use]
         self.needs_some_bodies = any(method.needs_body for method in methods)
-        self.challenge = ", ".join(dict.fromkeys(method.challenge for method in methods))
+        self._challenge = ", ".join(dict.fromkeys(method.challenge for method in methods))
         self._cacheable = [each for each in self._in_use if not each.method.needs_body]
         wanted = (text for method, listed in _methods_of(access) for text in method.requirements(listed))
         self._asks_for = ", or ".join(dict.fromkeys(wanted))
@@ -70,26 +70,23 @@ class Authenticator:
                 return caller
         return None
 
-    async def authenticate(self, request: Request) -> Caller | None:
-        """Return the caller, or None if the proof covers the body: then call `authenticate_body`.
-
-        Raises Refusal.
-        """
-        in_use, offered = self._choose(request)
-        if in_use.method.needs_body:
-            in_use.checker.check_before_body(request)
-            if not self._takes_webhooks:
-                _require_an_envelope(request.headers)
-            _refuse_compression(request.headers)
-            return None
-        proof = await in_use.checker.check(offered, request, b"")
-        self._logins.remember(self._source, request.client, offered, proof.credential, proof.seconds)
-        return self.callers[proof.credential]
-
-    async def authenticate_body(self, request: Request, body: bytes) -> Caller:
-        """Return the caller whose proof covers this body. Raises Refusal."""
-        in_use, offered = self._choose(request)
-        proof = await in_use.checker.check(offered, request, body)
+    async def authenticate(self, request: Request, read_body: Callable[[], Awaitable[bytes]]) -> Caller:
+        """Return the caller, or raise Refusal. The body is read only if the proof covers it."""
+        try:
+            (method, checker), offered = self._choose(request)
+            if method.needs_body:
+                checker.check_before_body(request)
+                if not self._takes_webhooks:
+                    _require_an_envelope(request.headers)
+                _refuse_compression(request.headers)
+                proof = await checker.check(offered, request, await read_body())
+            else:
+                proof = await checker.check(offered, request, b"")
+                self._logins.remember(self._source, request.client, offered, proof.credential, proof.seconds)
+        except Refusal as refusal:
+            if refusal.reason in (Reason.MISSING_CREDENTIALS, Reason.WRONG_CREDENTIALS):
+                request.response_headers += f"WWW-Authenticate: {self._challenge}\r\n"
+            raise
         return self.callers[proof.credential]
 
     def _choose(self, request: Request) -> tuple[_MethodInUse, str]:

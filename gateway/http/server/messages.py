@@ -40,6 +40,10 @@ class Request(Struct):
     """The handler sets this if the request is traced. It ends with the response."""
     signed: SignedFields | None = None
     """The timestamp and id that a verified signature covers, if it covers a timestamp."""
+    context: dict[str, str] = field(default_factory=dict)
+    """The headers that go on to the sink beside the events, such as traceparent."""
+    body: bytes | None = None
+    """The body, from when a signature has had it read until it is released."""
     claim: Claim | None = None
     """The body's room in the memory budget."""
     response_headers: str = ""

@@ -1,4 +1,4 @@
-"""Reading a request's body within the size limit and the instance's memory budget."""
+"""Reads a request's body within the size limit and the instance's memory budget."""
 
 import zlib
 from collections.abc import Awaitable, Callable, Iterator
@@ -39,42 +39,54 @@ class BodyReader:
         # A request that waits for its sink holds a connection, so several sources share those out as well.
         self._least_charge = self._limits.held_bytes // self._limits.connections if sources > 1 else 0
 
-    def take_arrived(self, request: Request, source: str) -> bytes | None:
-        """Return a plain body that is all there, as `read` would. For any other, return None."""
-        stream, length = request.stream, request.length
-        buffer = stream.recv_buffer
-        if len(buffer) != length or length > self._limits.body_bytes or "content-encoding" in request.headers:
-            return None
-        request.claim = claim = Claim(self._budget.account_of(source))
-        if not claim.try_to_grow(length if length > self._least_charge else self._least_charge):
-            raise no_room()
-        body = bytes(buffer)
-        buffer.clear()
-        stream.request_bytes_left = 0
+    async def read(self, request: Request, source: str, may_be_large: bool, verified: bool = True) -> bytes:
+        """Return the body, inflated. Raises Refusal.
+
+        A body that is not `verified` may come from anyone, so until it is whole it takes no room from the
+        others. It is kept, and reading it again returns it. Any other is refused at once if there is no room.
+        """
+        if request.body is not None:
+            return request.body
+        limit = self._limits.large_body_bytes if may_be_large else self._limits.body_bytes
+        length, buffer = request.length, request.stream.recv_buffer
+        if length is not None and length > limit:
+            raise _too_large(limit)
+        if length is not None and length <= len(buffer) and "content-encoding" not in request.headers:
+            request.claim = claim = Claim(self._budget.account_of(source))
+            if not claim.try_to_grow(length if length > self._least_charge else self._least_charge):
+                raise no_room()
+            body = bytes(buffer) if length == len(buffer) else bytes(buffer[:length])
+            del buffer[:length]
+            request.stream.request_bytes_left = 0
+        elif verified:
+            body = await self._read_verified(request, source, limit)
+        else:
+            body = await self._read_unverified(request, source, limit)
+        if not verified:
+            request.body = body
         return body
 
-    async def read(self, request: Request, source: str, may_be_large: bool) -> bytes:
-        """Return the body, inflated. Raises Refusal, at once if there is no room."""
-        limit = self._limit_for(request, may_be_large)
+    def release(self, request: Request) -> None:
+        """Give back the room of a request's body. Call this even if reading it failed."""
+        request.body = None
+        if request.claim:
+            request.claim.release()
+
+    async def _read_verified(self, request: Request, source: str, limit: int) -> bytes:
         request.claim = claim = Claim(self._budget.account_of(source))
         # A large body starts only if it would fit now. Otherwise new bodies would take each byte that is
         # freed, and none of them would finish. But announcing bytes is free, so only those that arrive count.
         if (request.length or 0) > _STEP_BYTES:
             await _grow_at_once(request, request.length or 0)
             claim.release()
-        body = await self._read(request, limit, _grow_at_once)
+        body = await self._receive(request, limit, _grow_at_once)
         await _grow_at_once(request, max(self._least_charge - claim.size, 0))
         return body
 
-    async def read_unverified(self, request: Request, source: str, may_be_large: bool) -> bytes:
-        """Return a body that anyone may have sent. Until it is whole, it takes no room from verified ones."""
-        if request.length is not None and len(request.stream.recv_buffer) >= request.length:
-            body = self.take_arrived(request, source)
-            return await self.read(request, source, may_be_large) if body is None else body
-        limit = self._limit_for(request, may_be_large)
+    async def _read_unverified(self, request: Request, source: str, limit: int) -> bytes:
         request.claim = claim = self._unverified.begin(request, source)
         try:
-            body = await self._read(request, limit, self._unverified.grow)
+            body = await self._receive(request, limit, self._unverified.grow)
         finally:
             self._unverified.end(request)
         if is_small(request):
@@ -84,18 +96,7 @@ class BodyReader:
         await _grow_at_once(request, max(len(body), self._least_charge, claim.size) - claim.size)
         return body
 
-    def release(self, request: Request) -> None:
-        """Give back the room of a request's body. Call this even if reading it failed."""
-        if request.claim:
-            request.claim.release()
-
-    def _limit_for(self, request: Request, may_be_large: bool) -> int:
-        limit = self._limits.large_body_bytes if may_be_large else self._limits.body_bytes
-        if (request.length or 0) > limit:
-            raise _too_large(limit)
-        return limit
-
-    async def _read(
+    async def _receive(
         self, request: Request, limit: int, grow: Callable[[Request, int], Awaitable[None]]
     ) -> bytes:
         """Read the body, and `grow` the request's claim as its bytes arrive."""
