@@ -1,8 +1,9 @@
-"""Time as the brokers and their stores see it. Tests pass a clock that they move by hand."""
+"""The time, and timers. Tests pass a clock that they move by hand."""
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -36,6 +37,16 @@ class Clock:
         """Return the seconds by which the wall clock has stepped since the start. Back is negative."""
         # Reading two clocks takes a moment, which is no step.
         return round(self.wall() - self.steady(), 2)
+
+    @asynccontextmanager
+    async def timeout(self, seconds: float) -> AsyncIterator[None]:
+        """As `asyncio.timeout`, but by this clock."""
+        async with asyncio.timeout(None) as limit:
+            timer = self.call_later(seconds, lambda: limit.reschedule(0))
+            try:
+                yield
+            finally:
+                timer.cancel()
 
 
 SYSTEM_CLOCK = Clock()

@@ -9,16 +9,20 @@ from gateway.bounds.budget import Budget
 from gateway.errors import Refusal
 from gateway.http.server.http1.unverified import UnverifiedBodies
 from gateway.http.server.limits import MIB
+from tests.support.in_process import ManualClock
 
 
 class Room:
     """A budget with a share of 4 MiB for each of three sources, and a pool of 12."""
 
     def __init__(self):
-        self.now, self.stopped, self.requests = 0, [], {}
+        self.clock, self.stopped, self.requests = ManualClock(), [], {}
         self.budget = Budget(24 * MIB)
         self.budget.divide_among(3)
-        self.bodies = UnverifiedBodies(Budget(MIB), self.budget, lambda: self.now)
+        self.bodies = UnverifiedBodies(Budget(MIB), self.budget, self.clock.for_the_broker())
+
+    def move_to(self, seconds):
+        self.clock.advance(seconds - self.clock.elapsed)
 
     async def send(self, name, mibs):
         """Let more of a body arrive at the source that its name starts with. Return the task that asks."""
@@ -35,10 +39,10 @@ class Room:
 async def test_a_body_waits_for_one_that_is_arriving_and_stops_it_once_it_has_stalled():
     room = Room()
     await room.send("a stalled", 20)
-    room.now = 1.9
+    room.move_to(1.9)
     real = await room.send("b real", 20)
     assert (real.done(), room.stopped) == (False, [])
-    room.now = 2.1
+    room.move_to(2.1)
     await real
     assert (room.stopped, room.budget.used) == (["a stalled"], 20 * MIB)
 
@@ -48,7 +52,7 @@ async def test_the_oldest_body_goes_on_while_it_keeps_pace_and_one_that_drips_gi
     await room.send("a real", 5)
     await room.send("b dripping", 20)
     for second in range(1, 7):
-        room.now = second
+        room.move_to(second)
         await room.send("a real", 1)
         await room.send("b dripping", 0.1)
     await (await room.send("c waiting", 20))
@@ -60,7 +64,7 @@ async def test_a_stalled_body_within_its_sources_share_is_stopped_only_for_that_
     await room.send("a stalled", 4)
     await room.send("b stalled", 4)
     await room.send("c stalled", 20)
-    room.now = 3
+    room.move_to(3)
     await (await room.send("b real", 20))
     assert room.stopped == ["b stalled", "c stalled"]
 
@@ -70,9 +74,9 @@ async def test_a_body_that_is_whole_is_never_stopped_and_a_wait_for_it_ends_afte
     await room.send("a whole", 20)
     room.bodies.end(room.requests["a whole"])
     waiting = await room.send("a waiting", 20)
-    room.now = 7.9
-    assert not (await asyncio.wait([waiting], timeout=0.3))[0]
-    room.now = 8.1
+    room.move_to(7.9)
+    assert not (await asyncio.wait([waiting], timeout=0))[0]
+    room.move_to(8.1)
     with pytest.raises(Refusal):
         await waiting
     assert room.stopped == []
@@ -87,3 +91,17 @@ async def test_with_64_waiting_the_next_takes_the_place_of_one_from_the_source_w
     assert room.stopped == ["a 0"]
     for task in waiting:
         task.cancel()
+
+
+async def test_a_stalled_body_is_stopped_as_soon_as_its_source_borrows():
+    room = Room()
+    await room.send("a stalled", 3)
+    await room.send("b arriving", 19)
+    room.move_to(1.5)
+    await room.send("b arriving", 1)
+    waiting = await room.send("c waiting", 20)
+    room.move_to(3)
+    assert room.stopped == []
+    await room.send("a another", 2)
+    assert room.stopped == ["a stalled"]
+    waiting.cancel()

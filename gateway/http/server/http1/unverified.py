@@ -11,11 +11,12 @@ accounts of their own, and one that finds no room makes others give way:
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass
-from time import monotonic
+from functools import partial
 
 from gateway.bounds.budget import Account, Budget, Claim
+from gateway.bounds.clock import SYSTEM_CLOCK, Clock, Timer
 from gateway.errors import Reason, Refusal
 from gateway.http.server.limits import KIB, MIB
 from gateway.http.server.messages import Request
@@ -23,7 +24,6 @@ from gateway.http.server.messages import Request
 _SMALL_BYTES = 256 * KIB
 # A body has stalled once a MiB takes it longer than this. GitHub's largest needs five times that pace.
 _SECONDS_FOR_A_MIB = 2
-_CHECK_SECONDS = 0.25
 # GitHub and GitLab give up after ten.
 _LONGEST_WAIT_SECONDS = 8
 # Each waiting connection also holds input that is in no budget.
@@ -34,13 +34,14 @@ _MOST_WAITING = 64
 class _Arriving:
     request: Request
     claim: Claim
-    stalls_at: float = 0
+    stall_timer: Timer | None = None
+    has_stalled: bool = False
 
 
 class UnverifiedBodies:
     """Finds room for signed bodies. Each `begin` needs an `end`, after which the body is never stopped."""
 
-    def __init__(self, small: Budget, large: Budget, clock: Callable[[], float] = monotonic) -> None:
+    def __init__(self, small: Budget, large: Budget, clock: Clock = SYSTEM_CLOCK) -> None:
         self._small_account = Account(small)
         self._large_budget = large
         self._clock = clock
@@ -56,12 +57,13 @@ class UnverifiedBodies:
         else:
             account = self._large_budget.account_of((source, "unverified"))
             body = self._reading[id(request)] = _Arriving(request, Claim(account))
-            body.stalls_at = self._clock() + _SECONDS_FOR_A_MIB
+            self._expect_the_next_mib(body)
         return body.claim
 
     def end(self, request: Request) -> None:
         for bodies in (self._small, self._reading, self._waiting):
-            bodies.pop(id(request), None)
+            if (body := bodies.pop(id(request), None)) and body.stall_timer:
+                body.stall_timer.cancel()
 
     async def grow(self, request: Request, size: int) -> None:
         """Add to this request's claim. Raises Refusal if no room can be made."""
@@ -71,12 +73,16 @@ class UnverifiedBodies:
                 self._stop(oldest)
             return
         body = self._reading[id(request)]
-        whole_mibs = body.claim.size // MIB
+        account = body.claim.account
+        whole_mibs, was_over_its_share = body.claim.size // MIB, account.is_over_its_share
         has_room = body.claim.try_to_grow(size)
         if not has_room:
             await self._wait_for_room(body, size)
         if not has_room or body.claim.size // MIB > whole_mibs:
-            body.stalls_at = self._clock() + _SECONDS_FOR_A_MIB
+            self._expect_the_next_mib(body)
+        if account.is_over_its_share and not was_over_its_share:
+            # Not at once: a body can be stopped only while its task is suspended, and this one is running.
+            asyncio.get_running_loop().call_soon(self._stop_stalled, self._reading.values())
 
     async def _wait_for_room(self, body: _Arriving, size: int) -> None:
         if len(self._waiting) >= _MOST_WAITING:
@@ -84,24 +90,33 @@ class UnverifiedBodies:
             self._stop(max(self._waiting.values(), key=lambda each: crowds[each.claim.account]))
         key = id(body.request)
         self._waiting[key] = self._reading.pop(key)
-        give_up_at = self._clock() + _LONGEST_WAIT_SECONDS
-        growing = asyncio.create_task(body.claim.grow(size))
+        self._stop_stalled(self._reading.values())
         try:
-            while not growing.done() and self._clock() < give_up_at:
-                self._stop_stalled(body.claim.account)
-                await asyncio.wait([growing], timeout=_CHECK_SECONDS)
-        finally:
-            has_grown = not growing.cancel()
-        if not has_grown:
-            raise no_room()
+            async with self._clock.timeout(_LONGEST_WAIT_SECONDS):
+                await body.claim.grow(size)
+        except TimeoutError:
+            raise no_room() from None
         self._reading[key] = self._waiting.pop(key)
 
-    def _stop_stalled(self, in_need: Account) -> None:
-        now = self._clock()
-        for body in list(self._reading.values()):
-            account = body.claim.account
-            if now > body.stalls_at and (account is in_need or account.is_over_its_share):
-                self._stop(body)
+    def _expect_the_next_mib(self, body: _Arriving) -> None:
+        if body.stall_timer:
+            body.stall_timer.cancel()
+        body.has_stalled = False
+        body.stall_timer = self._clock.call_later(_SECONDS_FOR_A_MIB, partial(self._note_stall, body))
+
+    def _note_stall(self, body: _Arriving) -> None:
+        # One that waits for room is not to blame, and gets its time anew.
+        if id(body.request) in self._reading:
+            body.has_stalled = True
+            self._stop_stalled([body])
+
+    def _stop_stalled(self, bodies: Iterable[_Arriving]) -> None:
+        """Stop those that have stalled, and whose room a waiting one may have."""
+        if in_need := {each.claim.account for each in self._waiting.values()}:
+            for body in list(bodies):
+                account = body.claim.account
+                if body.has_stalled and (account in in_need or account.is_over_its_share):
+                    self._stop(body)
 
     def _stop(self, body: _Arriving) -> None:
         self.end(body.request)
