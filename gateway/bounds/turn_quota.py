@@ -5,11 +5,10 @@ from collections import deque
 
 
 class TurnQuota:
-    """Lets a number of events through in each turn of the event loop, in order of arrival.
+    """Lets an amount of work through in each turn of the event loop, in order of arrival.
 
-    In one turn a trigger can finish only as many events as it has attempts in flight, while producers can
-    bring as many as they have connections. So without this, a busy process would accept faster than it
-    delivers. When the loop has time to spare its turns are short, and nothing waits noticeably.
+    An ordinary request needs several turns, so long turns slow everyone down. Work that clients can pile up
+    therefore waits here. When the loop has time to spare its turns are short, and nothing waits noticeably.
     """
 
     def __init__(self, each_turn: int) -> None:
@@ -17,23 +16,28 @@ class TurnQuota:
         self._spent = 0
         self._waiting: deque[tuple[int, asyncio.Future[None]]] = deque()
 
-    def spend(self, events: int) -> asyncio.Future[None] | None:
-        """Return a future to wait for, or None if these events may pass now."""
+    def spend(self, amount: int) -> asyncio.Future[None] | None:
+        """Return a future to wait for, or None if this work may pass now."""
         if self._spent >= self._each_turn:
             turn = asyncio.get_running_loop().create_future()
-            self._waiting.append((events, turn))
+            self._waiting.append((amount, turn))
             return turn
         if not self._spent:
             asyncio.get_running_loop().call_soon(self._next_turn)
-        self._spent += events
+        self._spent += amount
         return None
+
+    async def wait(self) -> None:
+        """Wait until one piece of work may pass."""
+        if turn := self.spend(1):
+            await turn
 
     def _next_turn(self) -> None:
         self._spent = max(self._spent - self._each_turn, 0)
         while self._waiting and self._spent < self._each_turn:
-            events, turn = self._waiting.popleft()
+            amount, turn = self._waiting.popleft()
             if not turn.cancelled():
                 turn.set_result(None)
-                self._spent += events
+                self._spent += amount
         if self._spent:
             asyncio.get_running_loop().call_soon(self._next_turn)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from time import monotonic
 from typing import Protocol
 
-from gateway.bounds.pacer import LoopPacer
+from gateway.bounds.turn_quota import TurnQuota
 from gateway.errors import Reason, Refusal
 from gateway.http.server.admission.clients import ClientResolver
 from gateway.http.server.admission.connection_table import ConnectionTable, Stoppable
@@ -14,7 +14,7 @@ from gateway.http.server.problems import problem_response, status_of
 from gateway.telemetry.facts import RequestFacts
 from gateway.telemetry.recorder import Recorder
 
-_REFUSALS_PER_TURN = 8
+_REFUSALS_PER_TURN = 4
 # Long enough for the request to arrive, so that closing does not reset the response.
 TURN_AWAY_SECONDS = 0.05
 
@@ -39,8 +39,8 @@ class Port:
     is_tls: bool
     connections: set[OpenConnection] = field(default_factory=set)
     """The open connections of this port. Sanic's protocol and each Handshake add and remove themselves."""
-    refusals: LoopPacer = field(default_factory=lambda: LoopPacer(_REFUSALS_PER_TURN))
-    discards: LoopPacer = field(default_factory=lambda: LoopPacer(1))
+    refusals: TurnQuota = field(default_factory=lambda: TurnQuota(_REFUSALS_PER_TURN))
+    discards: TurnQuota = field(default_factory=lambda: TurnQuota(1))
     """Paces the reading of input that is only thrown away."""
     draining: bool = False
 

@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 from sanic.exceptions import BadRequest
 
 from gateway.bounds.budget import Account, Budget, Claim
-from gateway.bounds.pacer import LoopPacer
+from gateway.bounds.turn_quota import TurnQuota
 from gateway.errors import Reason, Refusal, quoted
 from gateway.http.server.http1.unverified import UnverifiedBodies, is_small, no_room
 from gateway.http.server.limits import KIB, Limits
@@ -23,7 +23,7 @@ class BodyReader:
 
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
-        self._steps: WeakValueDictionary[Account, LoopPacer] = WeakValueDictionary()
+        self._steps: WeakValueDictionary[Account, TurnQuota] = WeakValueDictionary()
         for_small_unverified = limits.held_bytes // 16
         self._small_unverified = Budget(for_small_unverified)
         self._budget = Budget(limits.held_bytes - for_small_unverified)
@@ -126,7 +126,7 @@ class BodyReader:
                     # Buffered input never suspends, so a bomb or a run of tiny chunks would hold the loop.
                     if len(body) >= next_pause or chunks % _CHUNKS_PER_TURN == 0:
                         next_pause = len(body) + _STEP_BYTES
-                        await self._steps.setdefault(claim.account, LoopPacer(1)).wait()
+                        await self._steps.setdefault(claim.account, TurnQuota(1)).wait()
         except BadRequest:
             detail = "The chunked body is malformed, or has trailers. Send plain chunks, or Content-Length."
             raise Refusal(Reason.MALFORMED_REQUEST, detail) from None

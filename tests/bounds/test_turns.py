@@ -1,14 +1,14 @@
 import asyncio
 from itertools import pairwise
 
-from gateway.bounds.pacer import LoopPacer
+from gateway.bounds.turn_quota import TurnQuota
 
 
 async def test_a_crowd_passes_in_order_and_a_few_at_a_time():
-    pacer, passed, seen = LoopPacer(4), [], [0]
+    quota, passed, seen = TurnQuota(4), [], [0]
 
     async def pass_by(number):
-        await pacer.wait()
+        await quota.wait()
         passed.append(number)
 
     async with asyncio.TaskGroup() as tasks:
