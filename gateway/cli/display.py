@@ -12,8 +12,8 @@ from gateway.errors import Reason, Refusal
 from gateway.events import http
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
-from gateway.http.server.admission.clients import ClientResolver
-from gateway.http.server.admission.connection_table import ConnectionTable
+from gateway.http.server.clients import ClientResolver
+from gateway.http.server.connection_table import ConnectionTable
 from gateway.http.server.http1.body import BodyReader
 from gateway.http.server.limits import Limits
 from gateway.http.server.listener import Bind, Listener

@@ -7,7 +7,7 @@ import hmac
 from collections.abc import Sequence
 
 from gateway.errors import Reason, Refusal
-from gateway.http.server.admission.clients import ClientResolver
+from gateway.http.server.clients import ClientResolver
 from gateway.http.server.messages import Request
 from gateway.http.sinks.networks import Network
 from gateway.plan.partition import RELAY_HEADER

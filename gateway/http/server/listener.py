@@ -9,14 +9,14 @@ from time import monotonic
 from typing import Any
 
 from gateway.errors import ConfigError
-from gateway.http.server.admission.clients import ClientResolver
-from gateway.http.server.admission.connection_table import ConnectionTable
+from gateway.http.server.certificate import Certificate
+from gateway.http.server.clients import ClientResolver
+from gateway.http.server.connection_table import ConnectionTable
 from gateway.http.server.handshake import Handshake
 from gateway.http.server.http1.connection import Connection
 from gateway.http.server.limits import Limits
 from gateway.http.server.messages import Handler
 from gateway.http.server.port import Port
-from gateway.http.server.tls.certificate import Certificate
 from gateway.telemetry.recorder import Recorder
 
 _BACKLOG = 4096

@@ -6,8 +6,8 @@ from typing import Protocol
 
 from gateway.bounds.turn_quota import TurnQuota
 from gateway.errors import Reason, Refusal
-from gateway.http.server.admission.clients import ClientResolver
-from gateway.http.server.admission.connection_table import ConnectionTable, Stoppable
+from gateway.http.server.clients import ClientResolver
+from gateway.http.server.connection_table import ConnectionTable, Stoppable
 from gateway.http.server.limits import Limits
 from gateway.http.server.messages import Handler
 from gateway.http.server.problems import problem_response, status_of

@@ -2,7 +2,7 @@ from ipaddress import ip_network
 
 import pytest
 
-from gateway.http.server.admission.clients import ClientResolver
+from gateway.http.server.clients import ClientResolver
 
 
 @pytest.mark.parametrize(

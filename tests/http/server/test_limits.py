@@ -11,7 +11,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from gateway.http.server.admission.connection_table import ConnectionTable
+from gateway.http.server.connection_table import ConnectionTable
 from tests.rigs.manifests import source
 from tests.rigs.programs import free_port
 from tests.support.sink import RecordingSink

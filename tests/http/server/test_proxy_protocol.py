@@ -12,8 +12,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from gateway.http.server.admission.clients import ClientResolver
-from gateway.http.server.admission.connection_table import ConnectionTable
+from gateway.http.server.clients import ClientResolver
+from gateway.http.server.connection_table import ConnectionTable
 from gateway.http.server.limits import Limits
 from gateway.http.server.listener import Bind, Listener
 from gateway.http.server.proxy_protocol.reader import read_client

@@ -37,8 +37,8 @@ from sanic import Sanic
 from sanic.server.protocols.http_protocol import HttpProtocol
 
 from gateway.errors import Reason, Refusal
-from gateway.http.server.admission.clients import Peer
-from gateway.http.server.admission.connection_table import Stoppable
+from gateway.http.server.clients import Peer
+from gateway.http.server.connection_table import Stoppable
 from gateway.http.server.http1.exchange import HANDLER, IDLE, REQUEST, Exchange
 from gateway.http.server.limits import KIB
 from gateway.http.server.messages import Request

@@ -10,8 +10,7 @@ from sanic.http import Http, Stage
 from sanic.http.http1 import HTTP_CONTINUE
 
 from gateway.errors import Reason, Refusal
-from gateway.http.server.http1.head import parse_head
-from gateway.http.server.http1.other_protocols import refuse_other_protocols
+from gateway.http.server.http1.head import parse_head, refuse_other_protocols
 from gateway.http.server.limits import MIB, Limits
 from gateway.http.server.messages import Request, Response
 from gateway.http.server.port import Port

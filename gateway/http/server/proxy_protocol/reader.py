@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from gateway.errors import Reason, Refusal
-from gateway.http.server.admission.clients import ClientResolver, Peer
+from gateway.http.server.clients import ClientResolver, Peer
 from gateway.http.server.proxy_protocol.header import MAX_HEADER_BYTES, ProxyHeader, parse_header
 
 

@@ -1,1 +1,0 @@
-"""TLS for the public port. `certificate` keeps the current certificate loaded, for each new handshake."""
