@@ -10,11 +10,10 @@ from urllib.parse import unquote
 from gateway.edge import cors
 from gateway.edge.auth.authenticator import Authenticator
 from gateway.edge.auth.method import AuthServices, SourceIdentity
-from gateway.edge.limits.batch_charge import BatchCharge
 from gateway.edge.limits.deduplication import Deduplicator
 from gateway.edge.limits.quota import QuotaCounter
 from gateway.edge.limits.quota_ledger import Count, QuotaLedger
-from gateway.edge.limits.rate_limit import RateLimiter
+from gateway.edge.limits.rate_limit import BatchCharge, RateLimiter
 from gateway.edge.producer import Caller, Producer
 from gateway.edge.relays import Relays
 from gateway.edge.webhook_reader import WebhookReader

@@ -6,8 +6,7 @@ from typing import Any
 
 import jwt
 
-from gateway.edge.auth.jwt_claims import has_claim, names_in
-from gateway.edge.auth.jwt_rule import JwtRule
+from gateway.edge.auth.jwt_rule import JwtRule, has_claim, names_in
 from gateway.edge.auth.key_sets import Jwk, KeySet
 from gateway.errors import Reason, Refusal, quoted
 

@@ -11,9 +11,8 @@ from passlib.hash import apr_md5_crypt, bcrypt
 
 from gateway.bounds.bounded_dict import BoundedDict
 from gateway.edge.auth import passwords
-from gateway.edge.auth.guesses import Guesses
 from gateway.edge.auth.hashing import HashPool
-from gateway.edge.auth.logins import LoginChecks, parse_basic
+from gateway.edge.auth.logins import Guesses, LoginChecks, parse_basic
 from gateway.edge.auth.users import Login, Users
 from gateway.errors import Reason, Refusal
 from tests.support.wire import basic

@@ -6,8 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from gateway.edge.auth.jwt_claims import WrittenClaim, flattened
-from gateway.edge.auth.jwt_rule import JwtRule
+from gateway.edge.auth.jwt_rule import JwtRule, WrittenClaim, flattened
 from gateway.edge.auth.key_sets import KeySet, KeySource
 from gateway.edge.auth.method import (
     AuthServices,
