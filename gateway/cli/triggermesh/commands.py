@@ -14,11 +14,12 @@ from gateway.cli.main import Commands
 from gateway.cli.options import PORT, F, VariableOption, together
 from gateway.cli.running import run_until_signal
 from gateway.cli.triggermesh import following
-from gateway.cli.triggermesh.probes import with_probes
 from gateway.cli.triggermesh.texts import Texts, fixed_text, text_in_cluster, text_of_file
 from gateway.control.resources.kinds.triggermesh_core import DEFAULT_STREAM_MAX_LEN
 from gateway.errors import ConfigError
+from gateway.http.server.http1.head import path_of
 from gateway.http.server.listener import Bind
+from gateway.http.server.messages import Handler, Request, Response
 from gateway.instance import Instance, InstanceSettings
 from gateway.plan.model import BrokerPlan, Capacity, StoreConfig
 from gateway.stores.redis.store_class import KEYS, SWITCHES, redis_config
@@ -27,6 +28,7 @@ from gateway.telemetry import logs
 from gateway.values import quantities
 from gateway.values.text_settings import InvalidSetting, TextSettings
 
+_HEALTHY = Response(200, {"Content-Type": "application/json"}, b'{"ok": "true"}')
 _USUAL_CONFIG = "/etc/triggermesh/broker.conf"
 _OTHER_VARIABLES = {
     "broker-config-path": ["CONFIG_PATH"],
@@ -149,7 +151,7 @@ def _run(flags: dict[str, Any], name: str, store: StoreConfig, capacity: Capacit
         admin=_admin_bind(flags),
         trusted_relays=flags["trusted_relay"],
         name=flags["broker_name"],
-        wrap_public_handler=with_probes,
+        wrap_public_handler=_with_probes,
         finds_former_stores=False,
     )
 
@@ -162,6 +164,17 @@ def _run(flags: dict[str, Any], name: str, store: StoreConfig, capacity: Capacit
                 log_level.cancel()
 
     run_until_signal(run)
+
+
+def _with_probes(handler: Handler) -> Handler:
+    """Serve the health probes on the port that takes events, as TriggerMesh's brokers do."""
+
+    async def handle(request: Request) -> Response:
+        if request.method == "GET" and path_of(request) in ("/healthz", "/_ah/health"):
+            return _HEALTHY
+        return await handler(request)
+
+    return handle
 
 
 def _config_texts(flags: dict[str, Any]) -> tuple[Texts, str]:

@@ -5,8 +5,7 @@ import secrets
 from contextlib import aclosing
 from typing import Any
 
-from gateway.cli.triggermesh.config import BrokerConfig
-from gateway.cli.triggermesh.planning import plan_for
+from gateway.cli.triggermesh.config import BrokerConfig, plan_for
 from gateway.cli.triggermesh.texts import Texts
 from gateway.control.feeds.feed import Feed, Stale
 from gateway.control.resources.faults import InvalidManifest, validated

@@ -2,8 +2,7 @@
 
 import pytest
 
-from gateway.cli.triggermesh.config import BrokerConfig
-from gateway.cli.triggermesh.planning import plan_for
+from gateway.cli.triggermesh.config import BrokerConfig, plan_for
 from gateway.plan.model import BrokerPlan, Delivery, Endpoint
 
 URL = "http://a.test"
