@@ -4,40 +4,26 @@ import json
 import os
 import ssl
 import sys
-import time
 import uuid
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urljoin
 
 import click
 import httpx
 import yaml
 from click.core import ParameterSource
-from cloudevents.core.bindings.http import to_binary_event, to_structured_event
-from cloudevents.core.exceptions import CloudEventValidationError
-from cloudevents.core.v1.event import CloudEvent
 
 from gateway import __version__
-from gateway.cli.fields import data_from
 from gateway.cli.options import PORT, address_options, option, plan_settings, resolve_option
-from gateway.cli.sample_delivery import sample_delivery
+from gateway.cli.send_messages import DEFAULT_TYPE, cloud_event, sample_webhook
 from gateway.errors import ConfigError, on_one_line
 from gateway.values.tls import SKIPPED_CHECKS
 from gateway.values.urls import http_url, redacted
 from gateway.webhooks.providers.table import PROVIDERS
 from gateway.webhooks.secret_names import is_secret
-from gateway.webhooks.signing import SignedFields
 
 _TIMEOUT_SECONDS = 35
-_DEFAULT_TYPE = "dev.knative.cli.plugin.event.generic"
-
-
-class _Message(NamedTuple):
-    headers: dict[str, str]
-    body: bytes
-    as_json: bytes
-    """What --output prints: the event's envelope, or a sample delivery's body."""
 
 
 @click.command()
@@ -56,9 +42,7 @@ class _Message(NamedTuple):
 @resolve_option
 @address_options
 @option("--addressable-uri", default="", metavar="URI", help="A relative URI, resolved against that address.")
-@option(
-    "--type", "-t", help=f"The event's type. The default is {_DEFAULT_TYPE}, or a provider's usual event."
-)
+@option("--type", "-t", help=f"The event's type. The default is {DEFAULT_TYPE}, or a provider's usual event.")
 @option("--id", "-i", help="The event's id. The default is a UUID.")
 @option("--source", "-s", default=f"gateway/{__version__}", help="The event's source.")
 @option("--field", "-f", multiple=True, metavar="A.B=VALUE", help="A member of the JSON data. Repeatable.")
@@ -98,7 +82,7 @@ def send(**flags: Any) -> None:
         )
     flags["id"] = flags["id"] or str(uuid.uuid4())
     url = _address(flags)
-    message = _sample_webhook(flags) if flags["provider"] else _cloud_event(flags)
+    message = sample_webhook(flags) if flags["provider"] else cloud_event(flags)
     if flags["verbose"]:
         shown = {name: "(hidden)" if is_secret(name) else value for name, value in message.headers.items()}
         headers = "".join(f"{name}: {value}\n" for name, value in shown.items())
@@ -142,38 +126,14 @@ def _address(flags: dict[str, Any]) -> str:
 
 def _look_up(flags: dict[str, Any]) -> str:
     # The Kubernetes client is slow to import, and a URL does not need it.
-    from gateway.cli import targets
+    from gateway.cli import send_targets
 
     settings = plan_settings(flags, internal_url=f"http://127.0.0.1:{flags['internal_port']}")
-    target = targets.parse_target(flags["to"])
+    target = send_targets.parse_target(flags["to"])
     target = target._replace(namespace=target.namespace or flags["namespace"])
     if flags["file"] or flags["resolve"]:
-        return targets.address_in_files(target, [Path(name) for name in flags["file"]], settings)
-    return targets.address_in_cluster(target, settings)
-
-
-def _cloud_event(flags: dict[str, Any]) -> _Message:
-    attributes = {name: flags[name] for name in ("id", "source")}
-    event_type = _DEFAULT_TYPE if flags["type"] is None else flags["type"]
-    attributes |= {"type": event_type, "datacontenttype": "application/json"}
-    try:
-        event = CloudEvent(attributes, data_from(flags["field"], flags["raw_field"]))
-    except CloudEventValidationError as error:
-        raise ConfigError(str(error)) from None
-    binary = to_binary_event(event)
-    return _Message(binary.headers, binary.body, to_structured_event(event).body)
-
-
-def _sample_webhook(flags: dict[str, Any]) -> _Message:
-    secret = flags["secret"] or click.prompt("Secret", hide_input=True, err=True)
-    headers, body = sample_delivery(
-        PROVIDERS[flags["provider"]],
-        secret,
-        SignedFields(flags["id"], str(int(time.time()))),
-        flags["type"],
-        data_from(flags["field"], flags["raw_field"]),
-    )
-    return _Message(headers, body, as_json=body)
+        return send_targets.address_in_files(target, [Path(name) for name in flags["file"]], settings)
+    return send_targets.address_in_cluster(target, settings)
 
 
 def _credentials(user: str | None) -> tuple[str, str] | None:

@@ -10,9 +10,9 @@ from click.testing import CliRunner
 
 from gateway import __version__
 from gateway.cli import values
-from gateway.cli.fields import data_from
 from gateway.cli.main import main
 from gateway.cli.printing import as_json, for_people
+from gateway.cli.send_messages import data_from
 from gateway.cli.serve import _instance_settings
 from gateway.cli.serve import serve as serve_command
 from gateway.events.event import Event

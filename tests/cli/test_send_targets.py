@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.cli.targets import parse_target
+from gateway.cli.send_targets import parse_target
 from gateway.errors import ConfigError
 from tests.rigs.manifests import source
 from tests.support.process import run
