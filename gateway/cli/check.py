@@ -5,8 +5,13 @@ from typing import Any
 
 import click
 
-from gateway.cli.options import address_options, file_options, manifest_paths
-from gateway.cli.ports import port_options, settings_at_ports
+from gateway.cli.plan_options import (
+    address_options,
+    file_options,
+    manifest_paths,
+    port_options,
+    settings_at_ports,
+)
 from gateway.control.feeds.listing import list_files
 from gateway.control.feeds.manifests import ManifestReader
 from gateway.control.resolver.driver import resolve

@@ -6,7 +6,8 @@ from typing import Any
 import click
 
 from gateway.cli import values
-from gateway.cli.options import PORT, address_options, log_options, option, plan_settings, resolve_option
+from gateway.cli.options import PORT, log_options, option
+from gateway.cli.plan_options import address_options, plan_settings, resolve_option
 from gateway.cli.running import run_until_signal
 from gateway.control.controller.optional_kinds import DEFAULT_KINDS, OPTIONAL_KINDS, SWITCHES
 from gateway.control.controller.running import run_controller

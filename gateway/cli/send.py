@@ -15,7 +15,8 @@ import yaml
 from click.core import ParameterSource
 
 from gateway import __version__
-from gateway.cli.options import PORT, address_options, option, plan_settings, resolve_option
+from gateway.cli.options import PORT, option
+from gateway.cli.plan_options import address_options, plan_settings, resolve_option
 from gateway.cli.send_messages import DEFAULT_TYPE, cloud_event, sample_webhook
 from gateway.errors import ConfigError, on_one_line
 from gateway.values.tls import SKIPPED_CHECKS

@@ -6,16 +6,14 @@ from typing import Any
 import click
 
 from gateway.cli import values
-from gateway.cli.options import (
-    PORT,
+from gateway.cli.options import PORT, log_options, option, together
+from gateway.cli.plan_options import (
     address_options,
     file_options,
-    log_options,
     manifest_paths,
-    option,
-    together,
+    port_options,
+    settings_at_ports,
 )
-from gateway.cli.ports import port_options, settings_at_ports
 from gateway.cli.running import run_until_signal
 from gateway.control.feeds.files import FileFeed
 from gateway.http.server.limits import KIB, MIB, Limits
