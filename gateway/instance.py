@@ -27,11 +27,12 @@ from gateway.edge.limits.quota_file import QuotaFile
 from gateway.edge.limits.quota_ledger import QuotaLedger
 from gateway.errors import ConfigError
 from gateway.http.server import systemd
+from gateway.http.server.bind import Bind
 from gateway.http.server.certificate import Certificate
 from gateway.http.server.clients import ClientResolver
 from gateway.http.server.connection_table import ConnectionTable, fit_file_limit
 from gateway.http.server.limits import Limits
-from gateway.http.server.listener import Bind, Listener
+from gateway.http.server.listener import Listener
 from gateway.http.server.messages import Handler
 from gateway.http.sinks.client import SinkClient, SinkSettings
 from gateway.http.sinks.networks import ALWAYS_DENIED, Network

@@ -10,7 +10,7 @@ import uvloop
 from msgspec import structs
 
 from gateway.edge.auth.users import Login
-from gateway.http.server.listener import Bind
+from gateway.http.server.bind import Bind
 from gateway.instance import Instance, InstanceSettings
 from gateway.plan.model import Access
 from tests.rigs.manifests import resource, source

@@ -16,7 +16,7 @@ from sanic.http import Http
 from sanic.response import raw, text
 from sanic.server.protocols.http_protocol import HttpProtocol
 
-from gateway.http.server.listener import Bind
+from gateway.http.server.bind import Bind
 
 _MAX_CONNECTIONS = 64
 

@@ -14,7 +14,7 @@ from gateway.control.controller.running import run_controller
 from gateway.control.controller.settings import ControllerSettings
 from gateway.control.resolver.kafka_patterns import NamePattern
 from gateway.control.resolver.settings import ClusterPolicy
-from gateway.http.server.listener import Bind
+from gateway.http.server.bind import Bind
 from gateway.telemetry import logs
 
 # The limits of the API server.

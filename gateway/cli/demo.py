@@ -19,7 +19,7 @@ from gateway.control.resolver.driver import resolve
 from gateway.control.resolver.kinds.table import parse
 from gateway.control.resolver.settings import Settings
 from gateway.control.resources.parsing.documents import read_documents
-from gateway.http.server.listener import Bind
+from gateway.http.server.bind import Bind
 from gateway.instance import Instance, InstanceSettings
 from gateway.telemetry import logs
 

@@ -12,11 +12,12 @@ from gateway.errors import Reason, Refusal
 from gateway.events import http
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
+from gateway.http.server.bind import Bind
 from gateway.http.server.clients import ClientResolver
 from gateway.http.server.connection_table import ConnectionTable
 from gateway.http.server.http1.body import BodyReader
 from gateway.http.server.limits import Limits
-from gateway.http.server.listener import Bind, Listener
+from gateway.http.server.listener import Listener
 from gateway.http.server.messages import Request, Response
 from gateway.http.server.problems import refusal_of_invalid
 from gateway.telemetry import logs

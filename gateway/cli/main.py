@@ -9,7 +9,17 @@ import click
 from gateway import __version__
 from gateway.errors import ConfigError
 
-_COMMANDS = ("demo", "serve", "controller", "check", "send", "display", "parked", "hash-password")
+_COMMANDS = {
+    "demo": "Run a gateway with no set-up, and print each event.",
+    "serve": "Run manifests or a published Plan.",
+    "controller": "Publish a cluster's Plan, and write each status.",
+    "check": "Validate manifests, and print their routes.",
+    "send": "Send one event.",
+    "display": "Print the events that arrive.",
+    "parked": "List, replay or drop events that were not delivered.",
+    "hash-password": "Make a hash to put in a Secret.",
+}
+"""Each is the function of that name in the module of that name. The text is its line in `gateway --help`."""
 
 
 class Commands(click.Group):
@@ -28,7 +38,7 @@ class Commands(click.Group):
 
 
 class _LazyCommands(Commands):
-    """Imports only the command that runs, so that a server does not carry the libraries of the others."""
+    """Imports only the command that runs, so that it starts quickly and carries no other's libraries."""
 
     def list_commands(self, _context: click.Context) -> list[str]:
         return list(_COMMANDS)
@@ -39,6 +49,10 @@ class _LazyCommands(Commands):
         name = name.replace("-", "_")
         command: click.Command = getattr(importlib.import_module(f"gateway.cli.{name}"), name)
         return command
+
+    def format_commands(self, _context: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
 
 
 @click.group("gateway", cls=_LazyCommands)

@@ -10,7 +10,7 @@ from gateway.cli import values
 from gateway.cli.options import PORT, option, together
 from gateway.control.resolver.addresses import AddressTemplate
 from gateway.control.resolver.settings import Settings
-from gateway.http.server.listener import Bind
+from gateway.http.server.bind import Bind
 
 
 def _paths(_context: click.Context, _flag: click.Parameter, names: tuple[str, ...]) -> tuple[Path, ...]:

@@ -15,9 +15,8 @@ from gateway.cli.plan_options import (
     settings_at_ports,
 )
 from gateway.cli.running import run_until_signal
-from gateway.control.feeds.files import FileFeed
+from gateway.http.server.bind import Bind
 from gateway.http.server.limits import KIB, MIB, Limits
-from gateway.http.server.listener import Bind
 from gateway.http.server.systemd import with_inherited_sockets
 from gateway.http.sinks.client import SinkSettings
 from gateway.instance import Instance, InstanceSettings, default_data_dir
@@ -147,10 +146,17 @@ def serve(**flags: Any) -> None:
       gateway serve -f source.yaml --resolve Broker/default=http://127.0.0.1:8888
     """
     logs.configure(flags["log_level"], flags["log_format"])
-    settings = _instance_settings(flags)
+    settings = instance_settings(flags)
     if flags["plan_secret"]:
         _serve_plan_secret(flags, settings)
-        return
+    else:
+        _serve_files(flags, settings)
+
+
+def _serve_files(flags: dict[str, Any], settings: InstanceSettings) -> None:
+    # A pod gets its Plan ready made, so it need not load the resolver and the models of every kind.
+    from gateway.control.feeds.files import FileFeed
+
     files = FileFeed(manifest_paths(flags), settings_at_ports(flags), settings.data_dir)
     feed = files.start()
     run_until_signal(lambda stop: Instance(settings).run(feed, stop), files.reload)
@@ -167,7 +173,7 @@ def _serve_plan_secret(flags: dict[str, Any], settings: InstanceSettings) -> Non
     run_until_signal(lambda stop: instance.run(feed.follow(instance.brokers), stop))
 
 
-def _instance_settings(flags: dict[str, Any]) -> InstanceSettings:
+def instance_settings(flags: dict[str, Any]) -> InstanceSettings:
     if bool(flags["tls_cert"]) != bool(flags["tls_key"]):
         raise click.UsageError("--tls-cert and --tls-key go together.")
     if flags["proxy_protocol"] and not flags["trusted_proxy"]:

@@ -13,7 +13,7 @@ from gateway.cli import values
 from gateway.cli.main import main
 from gateway.cli.printing import as_json, for_people
 from gateway.cli.send_messages import data_from
-from gateway.cli.serve import _instance_settings
+from gateway.cli.serve import instance_settings
 from gateway.cli.serve import serve as serve_command
 from gateway.events.event import Event
 from tests.rigs.manifests import broker, source, write
@@ -96,7 +96,7 @@ def test_check_prints_the_addresses_that_serve_would_have(tmp_path):
     ("flags", "admin_host"), [("--host=127.0.0.2", "127.0.0.1"), ("--admin-host=127.0.0.2", "127.0.0.2")]
 )
 def test_only_admin_host_moves_the_admin_port(flags, admin_host):
-    assert _instance_settings(serve_command.make_context("serve", [flags]).params).admin.host == admin_host
+    assert instance_settings(serve_command.make_context("serve", [flags]).params).admin.host == admin_host
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from gateway import instance
 from gateway.cli.running import run_until_signal
 from gateway.control.feeds.feed import Stale
 from gateway.control.feeds.plan_secret import decode_plan
-from gateway.http.server.listener import Bind
+from gateway.http.server.bind import Bind
 from gateway.plan import codec
 from gateway.telemetry import logs
 from tests.rigs.programs import free_port, running

@@ -17,8 +17,8 @@ from gateway.cli.triggermesh import following
 from gateway.cli.triggermesh.texts import Texts, fixed_text, text_in_cluster, text_of_file
 from gateway.control.resources.kinds.triggermesh_core import DEFAULT_STREAM_MAX_LEN
 from gateway.errors import ConfigError
+from gateway.http.server.bind import Bind
 from gateway.http.server.http1.head import path_of
-from gateway.http.server.listener import Bind
 from gateway.http.server.messages import Handler, Request, Response
 from gateway.instance import Instance, InstanceSettings
 from gateway.plan.model import BrokerPlan, Capacity, StoreConfig

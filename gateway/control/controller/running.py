@@ -8,7 +8,7 @@ from gateway.control.controller.metrics import ControllerMetrics
 from gateway.control.controller.reconciler import Reconciler
 from gateway.control.controller.settings import ControllerSettings
 from gateway.control.kube.api import connect
-from gateway.http.server.listener import Bind
+from gateway.http.server.bind import Bind
 from gateway.telemetry.logs import log
 
 

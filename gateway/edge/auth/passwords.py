@@ -4,12 +4,10 @@ import hmac
 import re
 from collections.abc import Hashable
 from contextlib import suppress
+from functools import cache
 from typing import Any
 
-from passlib.hash import apr_md5_crypt, argon2, bcrypt, sha256_crypt, sha512_crypt
-
 _HMAC = "hmac:"
-_SCHEMES = {scheme.name: scheme for scheme in (bcrypt, argon2, sha256_crypt, sha512_crypt, apr_md5_crypt)}
 # Each of these limits is about a second of CPU, which anyone can make the gateway spend by guessing.
 _MAX_ROUNDS = {"bcrypt": 14, "argon2": 10, "sha256_crypt": 1_000_000, "sha512_crypt": 1_000_000}
 _MAX_ARGON2_KIB = 100 * 1024
@@ -98,7 +96,7 @@ def matches_hash(password: bytes, slow_verifier: str) -> bool:
 
 
 def make_hash(password: bytes, scheme: str) -> str:
-    hasher = bcrypt.using(rounds=10) if scheme == "bcrypt" else _SCHEMES[scheme]
+    hasher = _schemes()[scheme].using(rounds=10) if scheme == "bcrypt" else _schemes()[scheme]
     return str(hasher.hash(password))
 
 
@@ -113,12 +111,20 @@ def _keyed(password: bytes, key: bytes, owner: str) -> str:
     return _HMAC + hmac.digest(key, owner.encode() + b"\0" + password, "sha256")[:16].hex()
 
 
+@cache
+def _schemes() -> dict[str, Any]:
+    """Return passlib's hashers by name. They are loaded only for a Secret that holds a hash."""
+    from passlib.hash import apr_md5_crypt, argon2, bcrypt, sha256_crypt, sha512_crypt
+
+    return {scheme.name: scheme for scheme in (bcrypt, argon2, sha256_crypt, sha512_crypt, apr_md5_crypt)}
+
+
 def _parse(text: str) -> Any:
     """Return passlib's view of a hash that can really be checked. Raises ValueError for any other."""
-    parsed = None
+    parsed, schemes = None, _schemes().values()
     # For a damaged hash, passlib raises whatever its decoders do.
     with suppress(Exception):
-        scheme = next(scheme for scheme in _SCHEMES.values() if scheme.identify(text))
+        scheme = next(scheme for scheme in schemes if scheme.identify(text))
         parsed = scheme.from_string(text) if _HASH_CHARACTERS.fullmatch(text) else None
     if parsed is None or not parsed.checksum or text.startswith("$2x$") or _is_damaged_argon2(parsed):
         raise ValueError(

@@ -1,14 +1,10 @@
 """Listens on a port, and passes every request on it to one handler."""
 
 import asyncio
-import os
-import socket
-from dataclasses import dataclass
 from functools import partial
 from time import monotonic
-from typing import Any
 
-from gateway.errors import ConfigError
+from gateway.http.server.bind import BACKLOG, Bind
 from gateway.http.server.certificate import Certificate
 from gateway.http.server.clients import ClientResolver
 from gateway.http.server.connection_table import ConnectionTable
@@ -19,37 +15,12 @@ from gateway.http.server.messages import Handler
 from gateway.http.server.port import Port
 from gateway.telemetry.recorder import Recorder
 
-_BACKLOG = 4096
 # The event loop accepts one connection in each turn from each descriptor, so a port listens on several copies
 # of its socket. With one, a busy loop would keep new connections waiting, and serve each in turns of its own.
 _ACCEPTS_PER_TURN = 16
 # A connection that was busy this recently may have its next request on the wire already.
 _QUIET_SECONDS = 0.25
 _DRAIN_POLL_SECONDS = 0.02
-
-
-@dataclass(frozen=True)
-class Bind:
-    """An address and a port to listen on."""
-
-    host: str
-    port: int
-    inherited: tuple[socket.socket, ...] = ()
-    """Sockets that listen on the port already. They are used in place of `host`."""
-
-    def url(self, scheme: str = "http") -> str:
-        """Return the URL at which a client on this machine reaches the port."""
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1", "": "127.0.0.1"}.get(self.host, self.host)
-        return f"{scheme}://{f'[{host}]' if ':' in host else host}:{self.port}"
-
-    async def listen(self, protocol: Any) -> asyncio.Server:
-        # asyncio binds "::" to IPv6 alone, and None to every address of both families.
-        host = None if self.host in ("::", "") else self.host
-        try:
-            return await asyncio.get_running_loop().create_server(protocol, host, self.port, backlog=_BACKLOG)
-        except OSError as error:
-            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-            raise ConfigError(f"Cannot listen on {self.host} port {self.port}: {cause}.") from None
 
 
 class Listener:
@@ -92,7 +63,7 @@ class Listener:
             loop = asyncio.get_running_loop()
             for listening in [*(bind.inherited or self._servers[0].sockets)] * (_ACCEPTS_PER_TURN - 1):
                 self._servers.append(
-                    await loop.create_server(self._protocol, sock=listening.dup(), backlog=_BACKLOG)
+                    await loop.create_server(self._protocol, sock=listening.dup(), backlog=BACKLOG)
                 )
         host, port = self._servers[0].sockets[0].getsockname()[:2]
         return Bind(host if bind.inherited else bind.host, port)

@@ -2,15 +2,18 @@
 
 from collections.abc import Awaitable, Callable, Collection
 from http import HTTPStatus
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct, field
 
 from gateway.bounds.budget import Claim
 from gateway.telemetry.facts import RequestFacts
-from gateway.telemetry.recorder import Recorder
-from gateway.telemetry.tracing.span import Span
 from gateway.webhooks.signing import SignedFields
+
+# The resolver reaches this module through the credential methods, and needs no metrics.
+if TYPE_CHECKING:
+    from gateway.telemetry.recorder import Recorder
+    from gateway.telemetry.tracing.span import Span
 
 # Python has RFC 9110's names for these two only from 3.13, and a refusal's title must not depend on that.
 _RENAMED = {413: "Content Too Large", 422: "Unprocessable Content"}
@@ -30,13 +33,13 @@ class Request(Struct):
     length: int | None
     """None for a chunked body."""
     client: str = ""
-    recorder: Recorder | None = None
+    recorder: "Recorder | None" = None
     """The handler sets this once it knows whose request it is."""
     facts: RequestFacts = field(default_factory=RequestFacts)
     """The handler adds what it learns, for the logs and the status page."""
     batch_ids: list[str] | None = None
     """The ids of a batch's events, if there is an access log to write them to."""
-    span: Span | None = None
+    span: "Span | None" = None
     """The handler sets this if the request is traced. It ends with the response."""
     signed: SignedFields | None = None
     """The timestamp and id that a verified signature covers, if it covers a timestamp."""

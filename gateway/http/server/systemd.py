@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from gateway.errors import ConfigError
-from gateway.http.server.listener import Bind
+from gateway.http.server.bind import Bind
 
 _FIRST_DESCRIPTOR = 3
 

@@ -7,11 +7,12 @@ from unittest.mock import Mock
 
 import trustme
 
+from gateway.http.server.bind import Bind
 from gateway.http.server.certificate import Certificate
 from gateway.http.server.clients import ClientResolver
 from gateway.http.server.connection_table import ConnectionTable
 from gateway.http.server.limits import Limits
-from gateway.http.server.listener import Bind, Listener
+from gateway.http.server.listener import Listener
 from gateway.http.server.messages import Response
 from gateway.telemetry.outputs import Telemetry
 from gateway.telemetry.recorder import Recorder

@@ -12,10 +12,11 @@ from unittest.mock import Mock
 
 import pytest
 
+from gateway.http.server.bind import Bind
 from gateway.http.server.clients import ClientResolver
 from gateway.http.server.connection_table import ConnectionTable
 from gateway.http.server.limits import Limits
-from gateway.http.server.listener import Bind, Listener
+from gateway.http.server.listener import Listener
 from gateway.http.server.proxy_protocol.reader import read_client
 from tests.http.server.proxy_headers import field, raw_v2, v1, v2
 from tests.http.server.test_tls import issue, tls_flags
