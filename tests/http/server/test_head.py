@@ -1,5 +1,7 @@
 """The quick way through a head gives what the careful way does."""
 
+import tracemalloc
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -18,6 +20,10 @@ LINES = st.builds(
 )
 
 
+# These push every other name out of the known ones.
+MADE_UP_NAMES = b"POST / HTTP/1.1\r\n" + b"".join(b"x%d: 1\r\n" % number for number in range(1100))
+
+
 def outcome(text):
     try:
         request = head.parse_head(text)
@@ -29,7 +35,7 @@ def outcome(text):
 @given(st.lists(LINES, max_size=4))
 def test_a_head_is_read_alike_whether_or_not_its_names_are_known(lines):
     text = b"\r\n".join([b"POST / HTTP/1.1", *lines, b""])
-    head._known_names.clear()
+    head.parse_head(MADE_UP_NAMES)
     first = outcome(text)
     outcome(b"POST / HTTP/1.1\r\nHost: a\r\nhost: a\r\nCe-Id: 1\r\nX: 1\r\nContent-Length: 1\r\n")
     assert outcome(text) == first
@@ -38,6 +44,11 @@ def test_a_head_is_read_alike_whether_or_not_its_names_are_known(lines):
 
 
 def test_made_up_names_take_bounded_memory():
-    for number in range(2000):
-        head.parse_head(b"POST / HTTP/1.1\r\nx%d: 1\r\ny%b%d: 1\r\n" % (number, b"y" * 100, number))
-    assert len("".join(head._known_names)) < 512 * 6
+    tracemalloc.start()
+    try:
+        for number in range(3000):
+            head.parse_head(b"POST / HTTP/1.1\r\nx%d: 1\r\ny%b%d: 1\r\n" % (number, b"y" * 1000, number))
+        snapshot = tracemalloc.take_snapshot().filter_traces([tracemalloc.Filter(True, head.__file__)])
+    finally:
+        tracemalloc.stop()
+    assert sum(trace.size for trace in snapshot.traces) < 512 * 200
