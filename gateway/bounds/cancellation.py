@@ -1,4 +1,4 @@
-"""A guard against libraries that swallow a task's cancellation."""
+"""Restores a task's cancellation, when a library has swallowed it."""
 
 import asyncio
 from collections.abc import Iterator

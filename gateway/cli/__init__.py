@@ -1,5 +1,6 @@
-"""The `gateway` command.
+"""The `gateway` command, and TriggerMesh's two.
 
-`main` loads one module for each subcommand, which holds its flags and its output. `options` and `values` have
-the flags that several share, and `running` runs the event loop of those that go on until a signal.
+Each subcommand is a module with its flags and its output. `main` imports only the one that runs, and a heavy
+library is imported where it is first needed, so that commands start quickly. A bad configuration is a
+ConfigError, which ends any command with status 2.
 """

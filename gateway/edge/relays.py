@@ -1,6 +1,6 @@
-"""Decides whose word counts at a broker's address for who produced an event.
+"""Recognises relays: gateways that have authenticated a producer, and pass its events on to a broker.
 
-Such a sender is a relay: a gateway that has checked the producer itself.
+Only a relay may say who produced an event.
 """
 
 import hmac
@@ -25,7 +25,7 @@ class Relays:
     def has_sent(self, request: Request) -> bool:
         """Whether a relay sent this request. Raises Refusal for a wrong proof."""
         if not self.key:
-            # Version 0.2 stored its Plans with no key, and gave its edge pods no proof.
+            # A Plan that 0.2 stored has no key here, and gives the edge pods no proof.
             return True
         proof = request.headers.get(RELAY_HEADER)
         if proof is None:

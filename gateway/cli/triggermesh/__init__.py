@@ -1,6 +1,5 @@
 """`memory-broker` and `redis-broker`, which stand in for TriggerMesh's programs of those names.
 
-`commands` takes the originals' flags and starts an ordinary instance. `texts` follows their config file
-wherever it is kept, `config` validates it, `planning` turns it into a Plan with one broker, and `following`
-joins those steps into a feed.
+Each takes the original's flags, and starts an ordinary instance with a feed of its own. That feed follows the
+text of TriggerMesh's config, wherever it is kept, and turns each version into a Plan with one broker.
 """

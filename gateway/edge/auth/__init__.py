@@ -1,10 +1,9 @@
 """Authentication: finds out which producer a request comes from.
 
-Each source has an `Authenticator`, which picks one of the credential `methods` for a request. `method`
-defines what a method must provide, and the other modules serve the methods. `logins` caches successful logins
-and checks passwords, with `users`, `passwords`, the thread in `hashing` and the limit in `guesses`.
-`key_sets` fetches the issuers' keys that `jwt_verification` needs.
+Each source has an `Authenticator`, which picks one of the credential `methods` for a request. A login that
+has succeeded is cached for its client, so the usual request costs one keyed hash and one lookup.
 
-Anyone can send credentials, so the work of checking them is bounded, and its duration does not show whether a
-user exists.
+Anyone can send credentials, so the work of checking them is bounded: guesses are limited, slow hashes share
+one thread, and issuers' keys are fetched in the background. The time that a check takes does not show whether
+a user exists.
 """

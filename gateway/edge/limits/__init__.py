@@ -1,10 +1,10 @@
 """How much a producer may send: rate limits, quotas and deduplication.
 
-`rate_limit` puts a token bucket on a source or a producer, in each instance. `quota` checks a producer's
-count for the current period, which `quota_ledger` holds and saves in `quota_file`. `deduplication` remembers
-the events that a sink has taken. With --shared-state, replicas share quotas and deduplication through the
-Redis in `shared_state`, and each goes on alone while that is down. `shared_state_url` reads that flag.
-`batch_charge` works out what a batch pays to the rate limits, and `periods` when a quota starts again.
+A rate limit is a token bucket in each instance, and is paid before the body is read. Quotas and deduplication
+go by the events that the sink took, so a quota is spent before forwarding and partly given back afterwards.
+
+With --shared-state, replicas share quota counts and duplicates through a Redis, and each goes on alone while
+that is down. Quota counts are also saved in the data folder, to outlast a restart.
 
 The limits on the size and duration of a single request are in `gateway.http.server.limits`.
 """

@@ -1,9 +1,9 @@
 """The HTTP/1.1 server of the public and internal ports. Every wait and every buffer in it is bounded.
 
-A `Listener` accepts sockets. If the port uses `proxy_protocol` or `tls`, a `Handshake` deals with those
+A `Listener` accepts sockets. If the port uses `proxy_protocol` or TLS, a `Handshake` deals with those
 first. Then each socket gets a `Connection` from `http1`, which parses requests and passes them to the port's
-handler. The handler returns a `Response` or raises a `Refusal`, which `problems` turns into one. `admission`
-decides who has to wait or leave when connections, memory or time are short.
+handler. The handler returns a `Response` or raises a `Refusal`, which `problems` turns into one. When
+connections are short, the `ConnectionTable` picks an idle or slow one to leave.
 
 This package uses Sanic's internals, and not its public API. Sanic's own header parser, router and response
 objects cost more than all the rest of an event's path. They also let bare line feeds and NULs into headers,

@@ -20,6 +20,8 @@ class Peer(NamedTuple):
 
 
 class ClientResolver:
+    """Names the client at an address, and looks behind the proxies that are trusted."""
+
     def __init__(self, trusted_proxies: Sequence[IPv4Network | IPv6Network] = ()) -> None:
         self._trusted_proxies = trusted_proxies
         self.identify = lru_cache(maxsize=4096)(self._identify)
