@@ -17,7 +17,7 @@ from gateway.telemetry.facts import RequestFacts
 _RULE_LENGTH = 200
 
 
-class SentSoFar:
+class ProducerUsage:
     """What a producer has sent, for the status page."""
 
     __slots__ = ("events", "last_login", "refused", "requests")
@@ -39,7 +39,7 @@ class Producer:
     ) -> None:
         self.name = name
         self.problem = plan.problem
-        self.usage: SentSoFar = before.usage if before else SentSoFar()
+        self.usage: ProducerUsage = before.usage if before else ProducerUsage()
         self.rules = [(rule, compile_filter(rule)) for rule in plan.allow]
         self.limiter: RateLimiter | None = None
         if plan.rate_limit:
