@@ -38,9 +38,12 @@ class Pipeline:
             caller = await self._authenticate(request, source)
             source.limit(caller.producer)
             body = await self._bodies.read(request, source.name, source.takes_large_bodies)
-            load = await self._decode(request, source, body)
-            if isinstance(load, Response):
-                return load
+            if source.webhooks:
+                load = await source.webhooks.decode(request, body)
+                if isinstance(load, Response):
+                    return load
+            else:
+                load = http.decode(request.headers, body, self._max_batch, request.conflicting)
             await _authorise(request, source, caller, load)
             return await forward(request, source, caller, load)
         except InvalidEvent as error:
@@ -80,12 +83,6 @@ class Pipeline:
             caller = source.at_a_brokers_address(request, caller)
         recording.logged_in(request, source, caller)
         return caller
-
-    async def _decode(self, request: Request, source: Source, body: bytes) -> Event | Batch | Response:
-        """Return the request's events, or the response if it is only a vendor's check of the endpoint."""
-        if source.webhooks:
-            return await source.webhooks.decode(request, body)
-        return http.decode(request.headers, body, self._max_batch, request.conflicting)
 
 
 async def _authorise(request: Request, source: Source, caller: Caller, load: Event | Batch) -> None:

@@ -133,7 +133,6 @@ class Source:
 
         The producer's limits come first, so a producer that is over them spends none of the source's tokens.
         """
-        now = monotonic()
         if self.sink is None or producer.problem:
             detail = "This source cannot forward events until the operator fixes it. Send again later."
             raise Refusal(Reason.SOURCE_NOT_READY, detail, cause=producer.problem or self.plan.problem)
@@ -141,13 +140,13 @@ class Source:
         if producer.quota and not self.deduplicator:
             producer.quota.refuse_if_used_up()
         if producer.limiter:
-            producer.limiter.spend(now)
+            producer.limiter.spend(monotonic())
         if self._limiter:
             try:
-                self._limiter.spend(now)
+                self._limiter.spend(monotonic())
             except Refusal:
                 if producer.limiter:
-                    producer.limiter.bucket.charge(-1, now)
+                    producer.limiter.bucket.charge(-1, monotonic())
                 raise
 
     def header_lines(self, caller: Caller | None) -> str:

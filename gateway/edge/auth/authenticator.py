@@ -53,7 +53,7 @@ class Authenticator:
         methods = [each.method for each in self._in_use]
         self.needs_some_bodies = any(method.needs_body for method in methods)
         self._challenge = ", ".join(dict.fromkeys(method.challenge for method in methods))
-        self._cacheable = [each for each in self._in_use if not each.method.needs_body]
+        self._cacheable = [each.checker for each in self._in_use if not each.method.needs_body]
         wanted = (text for method, listed in _methods_of(access) for text in method.requirements(listed))
         self._asks_for = ", or ".join(dict.fromkeys(wanted))
         self.own_headers = {
@@ -62,7 +62,7 @@ class Authenticator:
 
     def recognise(self, request: Request) -> Caller | None:
         """Return the caller, if the credential has logged in from this client and is still in the Plan."""
-        for _, checker in self._cacheable:
+        for checker in self._cacheable:
             offered = checker.offered(request)
             if offered and (
                 caller := self.callers.get(self._logins.recall(self._source, request.client, offered))
