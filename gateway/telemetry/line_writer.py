@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
-from gateway.telemetry.plain_metrics import Count
+from gateway.telemetry.plain_metrics import CounterSeries
 
 _MOST_WAITING_BYTES = 8 * 1024 * 1024
 _FLUSH_SECONDS = 0.1
@@ -16,7 +16,10 @@ class LineWriter:
     """Holds a bounded number of bytes for the thread. A line that does not fit is dropped, and counted."""
 
     def __init__(
-        self, descriptor: int, dropped: Count, on_problem: Callable[[str | None], None] = lambda _: None
+        self,
+        descriptor: int,
+        dropped: CounterSeries,
+        on_problem: Callable[[str | None], None] = lambda _: None,
     ) -> None:
         self.problem: str | None = None
         """Why the latest write failed, if it did."""

@@ -10,10 +10,10 @@ from collections.abc import Callable, Hashable
 import structlog
 
 from gateway.telemetry.line_writer import LineWriter
-from gateway.telemetry.plain_metrics import Count
+from gateway.telemetry.plain_metrics import CounterSeries
 
 log: structlog.stdlib.BoundLogger = structlog.stdlib.get_logger("gateway")
-dropped_lines = Count()
+dropped_lines = CounterSeries()
 
 _STANDARD_ERROR = 2
 

@@ -18,7 +18,7 @@ from prometheus_client.utils import floatToGoString
 _BUCKET_SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, float("inf"))
 
 
-class Count:
+class CounterSeries:
     """One series of a counter. Add to `value`."""
 
     __slots__ = ("value",)
@@ -27,7 +27,7 @@ class Count:
         self.value = 0
 
 
-class Durations:
+class HistogramSeries:
     """One series of a histogram of seconds."""
 
     __slots__ = ("in_bucket", "total")
@@ -41,7 +41,7 @@ class Durations:
         self.total += seconds
 
 
-S = TypeVar("S", Count, Durations)
+S = TypeVar("S", CounterSeries, HistogramSeries)
 
 
 class _PlainMetric(Collector, Generic[S]):
@@ -67,8 +67,8 @@ class _PlainMetric(Collector, Generic[S]):
                 del self._series[values]
 
 
-class PlainCounter(_PlainMetric[Count]):
-    _new_series = Count
+class PlainCounter(_PlainMetric[CounterSeries]):
+    _new_series = CounterSeries
 
     def collect(self) -> Iterator[Metric]:
         family = CounterMetricFamily(self._name, self._text, labels=self._labelnames)
@@ -77,8 +77,8 @@ class PlainCounter(_PlainMetric[Count]):
         yield family
 
 
-class PlainHistogram(_PlainMetric[Durations]):
-    _new_series = Durations
+class PlainHistogram(_PlainMetric[HistogramSeries]):
+    _new_series = HistogramSeries
 
     def collect(self) -> Iterator[Metric]:
         family = HistogramMetricFamily(self._name, self._text, labels=self._labelnames)

@@ -12,7 +12,7 @@ from gateway.telemetry.facts import RefusalFacts, RequestFacts, name_in, name_of
 from gateway.telemetry.health import FORWARDING_FAILURES, Health
 from gateway.telemetry.logs import log
 from gateway.telemetry.outputs import Telemetry
-from gateway.telemetry.plain_metrics import Count, Durations
+from gateway.telemetry.plain_metrics import CounterSeries, HistogramSeries
 from gateway.telemetry.request_head import RequestHead, host_in, path_in, request_id_for
 from gateway.telemetry.trail import BatchMember
 
@@ -33,16 +33,16 @@ class Recorder:
         self._latest = telemetry.refusals
         self._trail = telemetry.trail
         self._access_log = telemetry.access_log
-        self._requests: dict[int, Count] = {}
+        self._requests: dict[int, CounterSeries] = {}
         self._refusals: dict[Reason, Counter] = {}
         self._unlogged: dict[Reason, int] = {}
 
     @cached_property
-    def events(self) -> Count:
+    def events(self) -> CounterSeries:
         return self._metrics.events.labels(self._source)
 
     @cached_property
-    def sink_seconds(self) -> Durations:
+    def sink_seconds(self) -> HistogramSeries:
         return self._metrics.sink_seconds.labels(self._source)
 
     @cached_property

@@ -2,7 +2,7 @@ import os
 import subprocess
 
 from gateway.telemetry.line_writer import LineWriter
-from gateway.telemetry.plain_metrics import Count
+from gateway.telemetry.plain_metrics import CounterSeries
 from tests.rigs.manifests import source
 from tests.support.waiting import eventually
 from tests.support.wire import BATCH, batch_of
@@ -11,7 +11,7 @@ from tests.support.wire import BATCH, batch_of
 def test_closing_writes_every_line_in_order(tmp_path):
     lines = [b"%d\n" % number for number in range(10_000)]
     with (tmp_path / "log").open("wb") as file:
-        writer = LineWriter(file.fileno(), Count())
+        writer = LineWriter(file.fileno(), CounterSeries())
         for line in lines:
             writer.write(line)
         writer.close()
@@ -20,7 +20,7 @@ def test_closing_writes_every_line_in_order(tmp_path):
 
 def test_a_stalled_reader_loses_whole_lines_which_are_counted():
     reading, writing = os.pipe()
-    dropped, line = Count(), b"x" * 999 + b"\n"
+    dropped, line = CounterSeries(), b"x" * 999 + b"\n"
     writer = LineWriter(writing, dropped)
     for _ in range(10_000):
         writer.write(line)

@@ -3,7 +3,7 @@
 import pytest
 
 from gateway.errors import ConfigError
-from gateway.telemetry.plain_metrics import Count
+from gateway.telemetry.plain_metrics import CounterSeries
 from gateway.telemetry.tracing.headers import parse_traceparent
 from gateway.telemetry.tracing.settings import share_to_trace
 from gateway.telemetry.tracing.tracer import TraceLimits, Tracer
@@ -17,7 +17,7 @@ def flagged(flags):
 
 
 def tracer(share, clock=lambda: 0, over_limit=None, **limits):
-    return Tracer(share, TraceLimits(**limits), lambda _: None, over_limit or Count(), clock)
+    return Tracer(share, TraceLimits(**limits), lambda _: None, over_limit or CounterSeries(), clock)
 
 
 def test_an_outside_producer_cannot_force_a_trace():
@@ -56,7 +56,7 @@ def test_about_the_given_share_is_traced():
 
 
 def test_new_and_continued_traces_each_have_a_limit_a_second():
-    now, over_limit = 0, Count()
+    now, over_limit = 0, CounterSeries()
     limited = tracer(1, lambda: now, over_limit, per_second=10)
     assert sum(bool(limited.begin({}, is_from_inside=False)) for _ in range(100)) == 10
     assert sum(bool(limited.resume(flagged("01"))) for _ in range(100)) == 40

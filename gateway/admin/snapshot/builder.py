@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from gateway import __version__
 from gateway.admin.snapshot.parked_reasons import ParkedReasons
-from gateway.admin.snapshot.problems import Problem, Severity, faults_of
+from gateway.admin.snapshot.problems import PageProblem, Severity, faults_of
 from gateway.admin.snapshot.refusals import refused_producers, search_refusals
 from gateway.admin.snapshot.schedules import describe_schedules
 from gateway.admin.snapshot.sources import Surroundings, describe_sources
@@ -102,11 +102,11 @@ class SnapshotBuilder:
             **snapshot,
         }
 
-    async def _describe_requests(self, wanted: str) -> tuple[dict[str, Any], list[Problem]]:
+    async def _describe_requests(self, wanted: str) -> tuple[dict[str, Any], list[PageProblem]]:
         refusals, trail = self.telemetry.refusals.copy(), self.telemetry.trail
         rows = trail.copy() if trail else None
 
-        def search() -> tuple[dict[str, Any], list[Problem]]:
+        def search() -> tuple[dict[str, Any], list[PageProblem]]:
             found = search_refusals(refusals, wanted) | (find_events(rows, wanted) if rows else {})
             return found, refused_producers(refusals, time.time())
 
@@ -114,41 +114,43 @@ class SnapshotBuilder:
         return await asyncio.to_thread(search)
 
 
-def _stale_problems(stale: tuple[str, ...]) -> list[Problem]:
-    return [Problem(Severity.ERROR, "not in force", f"A change is not in force: {each}") for each in stale]
+def _stale_problems(stale: tuple[str, ...]) -> list[PageProblem]:
+    return [
+        PageProblem(Severity.ERROR, "not in force", f"A change is not in force: {each}") for each in stale
+    ]
 
 
-def _instance_problems(state: InstanceState) -> Iterator[Problem]:
+def _instance_problems(state: InstanceState) -> Iterator[PageProblem]:
     if state.why_not_ready:
-        yield Problem(Severity.ERROR, "not ready", f"This instance is not ready: {state.why_not_ready}.")
+        yield PageProblem(Severity.ERROR, "not ready", f"This instance is not ready: {state.why_not_ready}.")
     if problem := state.internal_port_problem:
         message = f"The internal port is closed until it is free. {problem}"
-        yield Problem(Severity.ERROR, "port closed", message)
+        yield PageProblem(Severity.ERROR, "port closed", message)
     if problem := state.certificate_problem:
-        yield Problem(Severity.ERROR, "certificate", f"{problem} The last certificate stays in use.")
+        yield PageProblem(Severity.ERROR, "certificate", f"{problem} The last certificate stays in use.")
     for problem in state.trust_bundle_problems:
-        yield Problem(Severity.WARNING, "trust bundle", f"{problem} Its last version stays in use.")
+        yield PageProblem(Severity.WARNING, "trust bundle", f"{problem} Its last version stays in use.")
     if state.is_shared_state_down:
         message = "The shared state is down, so quotas and duplicates are counted in each instance."
-        yield Problem(Severity.WARNING, "shared state", message)
+        yield PageProblem(Severity.WARNING, "shared state", message)
     if problem := state.quota_file_problem:
-        yield Problem(Severity.WARNING, "quota counts", problem)
+        yield PageProblem(Severity.WARNING, "quota counts", problem)
     for problem in state.telemetry_problems:
-        yield Problem(Severity.WARNING, "telemetry", problem)
+        yield PageProblem(Severity.WARNING, "telemetry", problem)
 
 
-async def _problems_of(not_ready: list[NotReady], left_out: int) -> list[Problem]:
+async def _problems_of(not_ready: list[NotReady], left_out: int) -> list[PageProblem]:
     problems = [problem async for entry in in_turns(not_ready) for problem in faults_of(entry)]
     if left_out:
         message = (
             f"{left_out:,} more resources are not Ready than the Plan has room to list. "
             "`kubectl get` or `gateway check` shows them all."
         )
-        problems.append(Problem(Severity.ERROR, "not listed", message))
+        problems.append(PageProblem(Severity.ERROR, "not listed", message))
     return problems
 
 
-def _alerts(stale: tuple[str, ...], others: list[Problem]) -> list[str]:
+def _alerts(stale: tuple[str, ...], others: list[PageProblem]) -> list[str]:
     """Say what concerns the whole instance or a store. A store that is down is in `stores_down` instead."""
     alerts = [each.message for each in _stale_problems(stale[:_MOST_STALE_ALERTS])]
     if len(stale) > _MOST_STALE_ALERTS:

@@ -20,7 +20,7 @@ class Severity(StrEnum):
 _RANKS: dict[Severity | None, int] = {each: rank for rank, each in enumerate((*Severity, None))}
 
 
-class Problem(NamedTuple):
+class PageProblem(NamedTuple):
     severity: Severity
     state: str
     """A word or two, such as "failing"."""
@@ -34,7 +34,7 @@ class Problem(NamedTuple):
     kind: str = "Instance"
     name: str | None = None
 
-    def about(self, kind: str, name: str) -> "Problem":
+    def about(self, kind: str, name: str) -> "PageProblem":
         return self._replace(kind=kind, name=name)
 
     @property
@@ -47,16 +47,16 @@ def text_of(*parts: object) -> str:
     return "\n".join([str(part) for part in parts if part]).lower()
 
 
-def rank_of(problems: list[Problem]) -> int:
+def rank_of(problems: list[PageProblem]) -> int:
     """Return a sort key that puts a resource with worse problems first."""
     return min((_RANKS[each.severity] for each in problems), default=_RANKS[None])
 
 
-def worst_first(problems: list[Problem]) -> list[Problem]:
+def worst_first(problems: list[PageProblem]) -> list[PageProblem]:
     return sorted(problems, key=lambda each: _RANKS[each.severity])
 
 
-def describe_state(problems: list[Problem]) -> dict[str, Any]:
+def describe_state(problems: list[PageProblem]) -> dict[str, Any]:
     """Describe a resource by the first of its problems, which are sorted with the worst first."""
     return {
         "state": problems[0].state if problems else "ready",
@@ -65,10 +65,10 @@ def describe_state(problems: list[Problem]) -> dict[str, Any]:
     }
 
 
-def faults_of(entry: NotReady, state: str = "not ready") -> list[Problem]:
+def faults_of(entry: NotReady, state: str = "not ready") -> list[PageProblem]:
     """Return the problems that the resource's status lists."""
     problems = [
-        Problem(Severity.ERROR, state, fault.message, fault.reason, kind=entry.kind, name=entry.name)
+        PageProblem(Severity.ERROR, state, fault.message, fault.reason, kind=entry.kind, name=entry.name)
         for fault in entry.faults
     ]
     if problems and entry.faults_left_out:
@@ -79,7 +79,7 @@ def faults_of(entry: NotReady, state: str = "not ready") -> list[Problem]:
 
 def health_problems(
     health: Health, now: float, target: str, *, will_try_again: bool = False
-) -> list[Problem]:
+) -> list[PageProblem]:
     """Say how sending to `target`, such as "its sink", has been failing, if it has."""
     verdict, failure = health.verdict(now, will_try_again=will_try_again), health.failure
     if failure is None or verdict is Verdict.WORKING:
@@ -93,4 +93,4 @@ def health_problems(
     else:
         tries = "The last try" if failure.in_a_row == 1 else f"The last {failure.in_a_row:,} tries"
         found = Severity.ERROR, "failing", f"{tries} at {target} failed: {cause}."
-    return [Problem(*found, time=failure.time)]
+    return [PageProblem(*found, time=failure.time)]

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gateway.admin.snapshot.problems import Problem, Severity
+from gateway.admin.snapshot.problems import PageProblem, Severity
 from gateway.errors import Reason
 from gateway.telemetry.facts import RequestFacts
 from gateway.telemetry.health import FORWARDING_FAILURES, RECENT_SECONDS
@@ -19,12 +19,12 @@ def search_refusals(rows: list[RefusalRow], wanted: str) -> dict[str, Any]:
     return {"refusal_count": len(matching), "refusals": [_describe(*row) for row in matching[:_SHOWN]]}
 
 
-def refused_producers(rows: list[RefusalRow], now: float) -> list[Problem]:
+def refused_producers(rows: list[RefusalRow], now: float) -> list[PageProblem]:
     """Give the latest refusal of each known producer that was refused lately, through no fault of ours.
 
     Strangers are refused all the time, and a source's own state tells of a sink that fails.
     """
-    latest: dict[tuple[str, str], Problem] = {}
+    latest: dict[tuple[str, str], PageProblem] = {}
     for request, _ in sorted(rows, key=lambda row: row[0].time):
         refusal, name = request.refusal, request.producer
         if (
@@ -34,7 +34,7 @@ def refused_producers(rows: list[RefusalRow], now: float) -> list[Problem]:
             and refusal.reason not in _NOT_THE_PRODUCERS
         ):
             message = f"{request.source} refused a request with {request.status}. {refusal.detail}"
-            problem = Problem(Severity.WARNING, "refused", message, refusal.reason, request.time)
+            problem = PageProblem(Severity.WARNING, "refused", message, refusal.reason, request.time)
             latest[request.source, name] = problem.about("Producer", name)
     return [problem for _, problem in sorted(latest.items())]
 

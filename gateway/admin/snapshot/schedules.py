@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from gateway.admin.snapshot.problems import (
-    Problem,
+    PageProblem,
     Severity,
     describe_state,
     health_problems,
@@ -21,7 +21,7 @@ _MOST_SHOWN = 100
 
 async def describe_schedules(
     plans: Iterable[SchedulePlan], records: Mapping[str, ScheduleRecord], is_leader: bool, wanted: str
-) -> tuple[dict[str, Any], list[Problem]]:
+) -> tuple[dict[str, Any], list[PageProblem]]:
     """Describe the schedules that match the search text, the worst first. Also return everyone's problems."""
     now = time.time()
     matching, all_problems = [], []
@@ -32,7 +32,7 @@ async def describe_schedules(
             problems = health_problems(record.health, now, "its sink", will_try_again=is_leader)
         else:
             problems = [
-                Problem(Severity.ERROR, "broken", f"It sends nothing, since {sink} does not run here.")
+                PageProblem(Severity.ERROR, "broken", f"It sends nothing, since {sink} does not run here.")
             ]
         problems = [each.about("Schedule", plan.name) for each in problems]
         all_problems += problems
@@ -48,7 +48,7 @@ async def describe_schedules(
 
 
 def _describe(
-    plan: SchedulePlan, sink: str, record: ScheduleRecord, problems: list[Problem]
+    plan: SchedulePlan, sink: str, record: ScheduleRecord, problems: list[PageProblem]
 ) -> dict[str, Any]:
     return {
         "name": plan.name,

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from gateway.admin.snapshot.problems import (
-    Problem,
+    PageProblem,
     Severity,
     describe_state,
     faults_of,
@@ -42,7 +42,7 @@ class Surroundings(NamedTuple):
 
 async def describe_sources(
     sources: Iterable[Source], around: Surroundings, wanted: str
-) -> tuple[dict[str, Any], list[Problem]]:
+) -> tuple[dict[str, Any], list[PageProblem]]:
     """Describe the sources that match the search text: the worst first, then the busiest.
 
     Also return the problems of all sources. There may be thousands, so the work is done in turns.
@@ -65,7 +65,7 @@ async def describe_sources(
     }, all_problems
 
 
-def _problems_of(source: Source, around: Surroundings, now: float) -> list[Problem]:
+def _problems_of(source: Source, around: Surroundings, now: float) -> list[PageProblem]:
     plan = source.plan
     works = plan.can_serve and source.sink is not None
     state = "degraded" if works else "broken"
@@ -76,36 +76,38 @@ def _problems_of(source: Source, around: Surroundings, now: float) -> list[Probl
     entry = around.not_ready.get(source.name)
     if entry is None and (plan.problem or not works):
         message = plan.problem or f"{_sink_of(source) or 'Its sink'} does not run here. The log says why."
-        problems.append(Problem(Severity.ERROR, state, message))
+        problems.append(PageProblem(Severity.ERROR, state, message))
     problems = [each.about("Broker" if plan.is_ingress else "Source", source.name) for each in problems]
     return [*problems, *faults_of(entry, state)] if entry else problems
 
 
-def _issuer_problems(source: Source, around: Surroundings) -> Iterator[Problem]:
+def _issuer_problems(source: Source, around: Surroundings) -> Iterator[PageProblem]:
     if not (around.failing_issuers and source.plan.access):
         return
     for key_source in dict.fromkeys(key_sources_of(source.plan.access)):
         if key_set := around.failing_issuers.get(key_source):
             cause = f"The keys of the issuer {key_source.issuer} cannot be fetched: {key_set.problem}."
             if key_set.has_usable_keys:
-                yield Problem(Severity.WARNING, "degraded", f"{cause} Its last keys serve for up to a day.")
+                yield PageProblem(
+                    Severity.WARNING, "degraded", f"{cause} Its last keys serve for up to a day."
+                )
             else:
-                yield Problem(Severity.ERROR, "failing", f"{cause} Its tokens get 503.")
+                yield PageProblem(Severity.ERROR, "failing", f"{cause} Its tokens get 503.")
 
 
-def _shared_problems(source: Source, around: Surroundings) -> Iterator[Problem]:
+def _shared_problems(source: Source, around: Surroundings) -> Iterator[PageProblem]:
     """Yield what a store or a port does to the source. The summary names that cause once, for all sources."""
     plan = source.plan
     broker = around.brokers.get(plan.sink.broker or "") if plan.sink else None
     if broker and broker.store_problem:
-        yield Problem(
+        yield PageProblem(
             Severity.ERROR, "failing", f"The store of {broker.label} is down: {broker.store_problem}"
         )
     elif broker and broker.backed_up:
-        yield Problem(Severity.WARNING, "degraded", f"The store of {broker.label} is full.")
+        yield PageProblem(Severity.WARNING, "degraded", f"The store of {broker.label} is full.")
     if around.is_internal_port_closed and not plan.public:
         message = "The internal port could not be opened, so nothing reaches this address."
-        yield Problem(Severity.ERROR, "unreachable", message)
+        yield PageProblem(Severity.ERROR, "unreachable", message)
 
 
 def _sink_of(source: Source) -> str | None:
@@ -118,7 +120,7 @@ def _labels_of(source: Source) -> dict[str, bool]:
     return {"open": plan.access is None and plan.can_serve, "internal": not plan.public}
 
 
-def _text_of(source: Source, problems: list[Problem]) -> str:
+def _text_of(source: Source, problems: list[PageProblem]) -> str:
     return text_of(
         source.name,
         source.plan.url,
@@ -134,7 +136,9 @@ def _text_of_credential(caller: Caller) -> str:
     return text_of(caller.entry, caller.use.latest and caller.use.latest.client)
 
 
-def _describe(source: Source, problems: list[Problem], around: Surroundings, wanted: str) -> dict[str, Any]:
+def _describe(
+    source: Source, problems: list[PageProblem], around: Surroundings, wanted: str
+) -> dict[str, Any]:
     plan, recorder = source.plan, source.recorder
     producers = sorted(
         (each for each in source.producers.values() if each.name),

@@ -5,19 +5,19 @@ from collections.abc import Iterable
 from itertools import chain, islice, zip_longest
 from typing import Any
 
-from gateway.admin.snapshot.problems import Problem, Severity
+from gateway.admin.snapshot.problems import PageProblem, Severity
 from gateway.bounds.turns import in_turns
 
 _MOST_SHOWN = 100
 
 
-async def summarise(problems: Iterable[Problem], wanted: str) -> dict[str, Any]:
+async def summarise(problems: Iterable[PageProblem], wanted: str) -> dict[str, Any]:
     """List the problems that match the search text, the worst first, and count all of them.
 
     Each kind of problem gets a row in turn, so that hundreds of one kind cannot hide another.
     """
     totals: Counter[Severity] = Counter()
-    groups: dict[Severity, dict[object, list[Problem]]] = {each: defaultdict(list) for each in Severity}
+    groups: dict[Severity, dict[object, list[PageProblem]]] = {each: defaultdict(list) for each in Severity}
     async for problem in in_turns(problems):
         totals[problem.severity] += 1
         if not wanted or wanted in problem.text:

@@ -9,7 +9,7 @@ from typing import Any
 
 from gateway.admin.snapshot.parked_reasons import ParkedReasons
 from gateway.admin.snapshot.problems import (
-    Problem,
+    PageProblem,
     Severity,
     describe_state,
     faults_of,
@@ -50,7 +50,7 @@ class _Trigger:
 
 async def describe_triggers(
     brokers: list[Broker], reasons: ParkedReasons, not_ready: Mapping[tuple[str, str], NotReady], wanted: str
-) -> tuple[dict[str, Any], list[Problem]]:
+) -> tuple[dict[str, Any], list[PageProblem]]:
     """Describe the triggers that match the search text, the worst first. Also return everyone's problems."""
     now = time.time()
     running = {(each.plan.name, plan.name) for each in brokers for plan in each.plan.triggers}
@@ -76,17 +76,17 @@ async def describe_triggers(
     }, all_problems
 
 
-def store_problems(brokers: Iterable[Broker]) -> Iterator[Problem]:
+def store_problems(brokers: Iterable[Broker]) -> Iterator[PageProblem]:
     """Say which stores are down or full or have lost events, and give each store's warnings."""
     for recorder in (broker.monitor.recorder for broker in brokers):
         store = f"The store of {recorder.label}"
         problems = [
-            Problem(Severity.WARNING, "store warning", f"{store} needs attention. {each}")
+            PageProblem(Severity.WARNING, "store warning", f"{store} needs attention. {each}")
             for each in recorder.warnings
         ]
         if loss := recorder.recent_loss:
             message = f"{store} has lost {_events(loss[0])}. The latest cause: {printable(loss[1])}."
-            problems.insert(0, Problem(Severity.ERROR, "events lost", message))
+            problems.insert(0, PageProblem(Severity.ERROR, "events lost", message))
         if recorder.backed_up:
             more = len(recorder.backed_up) - _MOST_NAMED
             names = ", ".join(recorder.backed_up[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
@@ -94,10 +94,10 @@ def store_problems(brokers: Iterable[Broker]) -> Iterator[Problem]:
                 f"{store} is full. Events for {names} get 503, until they are delivered or their parked "
                 "events are replayed or dropped."
             )
-            problems.insert(0, Problem(Severity.ERROR, "store full", message))
+            problems.insert(0, PageProblem(Severity.ERROR, "store full", message))
         if recorder.store_problem:
             problems.insert(
-                0, Problem(Severity.ERROR, "store down", f"{store} is down: {recorder.store_problem}")
+                0, PageProblem(Severity.ERROR, "store down", f"{store} is down: {recorder.store_problem}")
             )
         yield from (each.about("Store", recorder.label) for each in problems)
 
@@ -123,7 +123,7 @@ def _triggers_of(
         )
 
 
-def _problems_of(trigger: _Trigger, now: float) -> Iterator[Problem]:
+def _problems_of(trigger: _Trigger, now: float) -> Iterator[PageProblem]:
     latest, running = trigger.recorder.latest, trigger.running
     if running is None:
         held = _events(latest["backlog"] + latest["parked"])
@@ -137,35 +137,37 @@ def _problems_of(trigger: _Trigger, now: float) -> Iterator[Problem]:
             message = (
                 f"It was removed, and left {held}. Restore it, replay them to another trigger, or drop them."
             )
-        yield Problem(Severity.WARNING, "removed", message, command=_replay_command(trigger))
+        yield PageProblem(Severity.WARNING, "removed", message, command=_replay_command(trigger))
         return
     if latest["backed_up"]:
-        yield Problem(Severity.ERROR, "backed up", "Its events fill the store, so new events for it get 503.")
+        yield PageProblem(
+            Severity.ERROR, "backed up", "Its events fill the store, so new events for it get 503."
+        )
     for step in ("read", "park"):
         if cause := latest[f"cannot_{step}"]:
-            yield Problem(Severity.ERROR, f"cannot {step}", cause)
+            yield PageProblem(Severity.ERROR, f"cannot {step}", cause)
     if trigger.not_ready:
         yield from faults_of(trigger.not_ready, "paused" if running.is_paused else "degraded")
     elif running.is_paused:
         message = "It, its broker or one of its sinks is not Ready. Its events wait in the store."
-        yield Problem(Severity.ERROR, "paused", message)
+        yield PageProblem(Severity.ERROR, "paused", message)
     if trigger.is_store_down:
-        yield Problem(
+        yield PageProblem(
             Severity.ERROR, "stalled", f"The store of {trigger.broker} is down, so its figures are old."
         )
     if not running.is_paused:
         yield from _delivery_problems(running.plan, trigger.recorder, now)
     if latest["parked"]:
-        yield Problem(Severity.WARNING, "parked", _why_parked(trigger), command=_replay_command(trigger))
+        yield PageProblem(Severity.WARNING, "parked", _why_parked(trigger), command=_replay_command(trigger))
 
 
-def _delivery_problems(plan: TriggerPlan, recorder: TriggerRecorder, now: float) -> list[Problem]:
+def _delivery_problems(plan: TriggerPlan, recorder: TriggerRecorder, now: float) -> list[PageProblem]:
     backlog, oldest = recorder.latest["backlog"], recorder.latest["oldest"]
     letter = recorder.dead_letters.failure
     problems = health_problems(recorder.health, now, "its subscriber", will_try_again=bool(backlog))
     if letter and recorder.dead_letters.verdict(now) is Verdict.FAILING:
         message = f"The last {_events(letter.in_a_row)} went to the dead-letter sink: {letter.cause}."
-        dead_letters = Problem(Severity.ERROR, "dead-lettering", message, time=letter.time)
+        dead_letters = PageProblem(Severity.ERROR, "dead-lettering", message, time=letter.time)
         # With a backlog, the latest failure may be another: that of the dead-letter sink itself.
         return [dead_letters, *(problems if backlog else ())]
     is_failing = any(each.severity is Severity.ERROR for each in problems)
@@ -177,7 +179,7 @@ def _delivery_problems(plan: TriggerPlan, recorder: TriggerRecorder, now: float)
             f"Its backlog has {_events(backlog)}, the oldest for over a minute. They wait for a retry, "
             f"or come faster than they are delivered: {', '.join(limits)}."
         )
-        problems.append(Problem(Severity.WARNING, "behind", message))
+        problems.append(PageProblem(Severity.WARNING, "behind", message))
     return problems
 
 
@@ -216,12 +218,12 @@ def _subscriber_of(trigger: _Trigger) -> str | None:
     return subscriber.shown if subscriber else None
 
 
-def _text_of(trigger: _Trigger, problems: list[Problem]) -> str:
+def _text_of(trigger: _Trigger, problems: list[PageProblem]) -> str:
     states = [each.text for each in problems] or ["ready"]
     return text_of(trigger.name, trigger.broker, _subscriber_of(trigger), *states)
 
 
-def _describe(trigger: _Trigger, problems: list[Problem]) -> dict[str, Any]:
+def _describe(trigger: _Trigger, problems: list[PageProblem]) -> dict[str, Any]:
     return {
         "name": trigger.name,
         "broker": trigger.broker,

@@ -10,7 +10,7 @@ from gateway.http.sinks.sink import BatchResult, Sink
 from gateway.plan.model import Endpoint
 from gateway.telemetry.facts import name_in, name_of
 from gateway.telemetry.tracing import conventions
-from gateway.telemetry.tracing.span import Attributes, Kind, Span
+from gateway.telemetry.tracing.span import Attributes, Span, SpanKind
 
 
 class TracedSink:
@@ -77,7 +77,7 @@ class _Sending:
 
 
 def _note_status(span: Span, status: int) -> None:
-    if span.kind is Kind.CLIENT:
+    if span.kind is SpanKind.CLIENT:
         span.attributes["http.response.status_code"] = status
     if status >= 300:
         span.fail(str(status), f"the answer was {status}")

@@ -13,7 +13,7 @@ from gateway.plan.model import Endpoint
 from gateway.telemetry.facts import LONGEST_TEXT, EventName, RequestFacts
 from gateway.telemetry.request_head import RequestHead, host_in, path_in
 from gateway.telemetry.tracing.headers import parse_traceparent
-from gateway.telemetry.tracing.span import Attributes, Kind, Span
+from gateway.telemetry.tracing.span import Attributes, Span, SpanKind
 from gateway.values.urls import redacted
 
 _PORT = re.compile(r":\d*$")
@@ -61,7 +61,7 @@ def end_request(span: Span, head: RequestHead, facts: RequestFacts, is_tls: bool
 def _complete_request(head: RequestHead, facts: RequestFacts, is_tls: bool, span: Span) -> None:
     is_known = head.method in _KNOWN_METHODS
     span.name = f"{head.method if is_known else 'HTTP'} {span.attributes['http.route']}"
-    span.kind = Kind.SERVER
+    span.kind = SpanKind.SERVER
     span.started = int(facts.time * 1e9)
     refusal = facts.refusal
     known = {
@@ -87,8 +87,8 @@ def begin_sending(parent: Span, endpoint: Endpoint, attributes: Attributes) -> S
     """Begin the span of storing an event in a broker of this process, or else of posting it."""
     if endpoint.broker:
         attributes = of_messaging("send", endpoint.broker) | attributes
-        return parent.child(f"send {endpoint.broker}", Kind.PRODUCER, attributes)
-    return parent.child("POST", Kind.CLIENT, _of_posting_to(endpoint.url) | attributes)
+        return parent.child(f"send {endpoint.broker}", SpanKind.PRODUCER, attributes)
+    return parent.child("POST", SpanKind.CLIENT, _of_posting_to(endpoint.url) | attributes)
 
 
 @lru_cache(maxsize=256)
@@ -105,11 +105,11 @@ def _of_posting_to(url: str) -> Attributes:
 def begin_delivery(span: Span, broker: str, trigger: str, event: EventName, is_first: bool) -> None:
     """Make this the span of one step of a trigger. Before the first, record the event's wait in the store."""
     span.name = f"process {broker}"
-    span.kind = Kind.CONSUMER
+    span.kind = SpanKind.CONSUMER
     about: Attributes = {"messaging.destination.subscription.name": trigger, **of_event(event)}
     span.attributes |= of_messaging("process", broker) | about
     if is_first and span.waiting_since:
-        wait = span.child(f"wait {broker}", Kind.INTERNAL, about | {"messaging.destination.name": broker})
+        wait = span.child(f"wait {broker}", SpanKind.INTERNAL, about | {"messaging.destination.name": broker})
         wait.parent = span.parent
         # Another machine's clock may be ahead.
         wait.started = min(span.waiting_since, span.started)

@@ -10,11 +10,11 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Status
 
 from gateway import __version__
 from gateway.telemetry.facts import printable
-from gateway.telemetry.tracing.span import Kind, Span
+from gateway.telemetry.tracing.span import Span, SpanKind
 
 NAME = "cloudevents-gateway"
 
-_KINDS = {kind: SpanMessage.SpanKind.Value(f"SPAN_KIND_{kind.name}") for kind in Kind}
+_KINDS = {kind: SpanMessage.SpanKind.Value(f"SPAN_KIND_{kind.name}") for kind in SpanKind}
 
 
 def message_of(span: Span) -> SpanMessage:

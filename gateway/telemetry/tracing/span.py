@@ -12,7 +12,7 @@ from gateway.telemetry.tracing.headers import SpanId, join_tracestate
 Attributes = dict[str, str | int]
 
 
-class Kind(Enum):
+class SpanKind(Enum):
     INTERNAL = auto()
     SERVER = auto()
     CLIENT = auto()
@@ -34,7 +34,7 @@ class Span(Struct, kw_only=True):
     waiting_since: int | None = None
     """For a delivery, when its event was stored."""
     name: str = ""
-    kind: Kind = Kind.INTERNAL
+    kind: SpanKind = SpanKind.INTERNAL
     attributes: Attributes = field(default_factory=dict)
     links: list[SpanId] = field(default_factory=list)
     started: int = field(default_factory=time_ns)
@@ -44,7 +44,7 @@ class Span(Struct, kw_only=True):
     complete: Callable[["Span"], None] | None = None
     """Fills in the rest just before the export, when many spans are handled in a row."""
 
-    def child(self, name: str, kind: Kind, attributes: Attributes) -> "Span":
+    def child(self, name: str, kind: SpanKind, attributes: Attributes) -> "Span":
         return Span(
             id=new_id(self.id.trace),
             parent=self.id,
@@ -57,7 +57,7 @@ class Span(Struct, kw_only=True):
 
     def carried_in(self, headers: Mapping[str, str]) -> dict[str, str]:
         """Return these headers with this span as the parent. A producer's span stores the event."""
-        stored_at = self.started if self.kind is Kind.PRODUCER else None
+        stored_at = self.started if self.kind is SpanKind.PRODUCER else None
         carried = {**headers, "traceparent": self.id.traceparent}
         carried.pop("tracestate", None)
         if state := join_tracestate(self.tracestate, stored_at):

@@ -7,7 +7,7 @@ from time import monotonic
 
 from gateway import USER_AGENT_PREFIX
 from gateway.bounds.token_bucket import TokenBucket
-from gateway.telemetry.plain_metrics import Count
+from gateway.telemetry.plain_metrics import CounterSeries
 from gateway.telemetry.tracing.headers import (
     SpanId,
     parse_traceparent,
@@ -37,7 +37,7 @@ class Tracer:
         share: float,
         limits: TraceLimits,
         export: Callable[[Span], None],
-        over_limit: Count,
+        over_limit: CounterSeries,
         clock: Callable[[], float] = monotonic,
     ) -> None:
         self._share = share
