@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
-from gateway.telemetry.plain_metrics import CounterSeries
+from gateway.telemetry.series import CounterSeries
 
 _MOST_WAITING_BYTES = 8 * 1024 * 1024
 _FLUSH_SECONDS = 0.1

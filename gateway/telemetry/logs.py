@@ -1,4 +1,7 @@
-"""Log lines on standard error: JSON, or readable on a terminal."""
+"""Log lines on standard error: JSON, or readable on a terminal.
+
+Nearly every package imports this module, and structlog is slow to import. So that waits for the first use.
+"""
 
 import logging
 import os
@@ -6,16 +9,26 @@ import stat
 import time
 from collections import Counter
 from collections.abc import Callable, Hashable
-
-import structlog
+from typing import TYPE_CHECKING, Any, cast
 
 from gateway.telemetry.line_writer import LineWriter
-from gateway.telemetry.plain_metrics import CounterSeries
+from gateway.telemetry.series import CounterSeries
 
-log: structlog.stdlib.BoundLogger = structlog.stdlib.get_logger("gateway")
-dropped_lines = CounterSeries()
+if TYPE_CHECKING:
+    from structlog.stdlib import BoundLogger
 
 _STANDARD_ERROR = 2
+
+
+class _LazyLogger:
+    def __getattr__(self, name: str) -> Any:
+        import structlog
+
+        return getattr(structlog.stdlib.get_logger("gateway"), name)
+
+
+log = cast("BoundLogger", _LazyLogger())
+dropped_lines = CounterSeries()
 
 
 class _StandardError(logging.Handler):
@@ -44,6 +57,9 @@ class _StandardError(logging.Handler):
 
 
 def configure(level: str, style: str) -> None:
+    """Send all logging to standard error. `style` is json, text, or auto for text on a terminal."""
+    import structlog
+
     readable = style == "text" or (style == "auto" and os.isatty(_STANDARD_ERROR))
     renderer: structlog.typing.Processor = structlog.processors.JSONRenderer()
     if readable:

@@ -4,7 +4,6 @@ Prometheus' own classes take a lock for each change. Only the event loop changes
 scrape runs in another thread, and copies each table in one step before it reads it.
 """
 
-from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import accumulate
@@ -15,31 +14,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-_BUCKET_SECONDS = (0.001, 0.005, 0.025, 0.1, 0.25, 1, 2.5, 10, 30, float("inf"))
-
-
-class CounterSeries:
-    """One series of a counter. Add to `value`."""
-
-    __slots__ = ("value",)
-
-    def __init__(self) -> None:
-        self.value = 0
-
-
-class HistogramSeries:
-    """One series of a histogram of seconds."""
-
-    __slots__ = ("in_bucket", "total")
-
-    def __init__(self) -> None:
-        self.in_bucket = [0] * len(_BUCKET_SECONDS)
-        self.total = 0.0
-
-    def observe(self, seconds: float) -> None:
-        self.in_bucket[bisect_left(_BUCKET_SECONDS, seconds)] += 1
-        self.total += seconds
-
+from gateway.telemetry.series import BUCKET_SECONDS, CounterSeries, HistogramSeries
 
 S = TypeVar("S", CounterSeries, HistogramSeries)
 
@@ -82,7 +57,7 @@ class PlainHistogram(_PlainMetric[HistogramSeries]):
 
     def collect(self) -> Iterator[Metric]:
         family = HistogramMetricFamily(self._name, self._text, labels=self._labelnames)
-        bounds = [floatToGoString(bound) for bound in _BUCKET_SECONDS]  # type: ignore[no-untyped-call]
+        bounds = [floatToGoString(bound) for bound in BUCKET_SECONDS]  # type: ignore[no-untyped-call]
         for values, durations in self._series.copy().items():
             up_to_bound = accumulate(durations.in_bucket.copy())
             family.add_metric(values, list(zip(bounds, up_to_bound, strict=True)), durations.total)

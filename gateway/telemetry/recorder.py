@@ -12,8 +12,8 @@ from gateway.telemetry.facts import RefusalFacts, RequestFacts, name_in, name_of
 from gateway.telemetry.health import FORWARDING_FAILURES, Health
 from gateway.telemetry.logs import log
 from gateway.telemetry.outputs import Telemetry
-from gateway.telemetry.plain_metrics import CounterSeries, HistogramSeries
 from gateway.telemetry.request_head import RequestHead, host_in, path_in, request_id_for
+from gateway.telemetry.series import CounterSeries, HistogramSeries
 from gateway.telemetry.trail import BatchMember
 
 

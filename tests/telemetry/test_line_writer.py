@@ -2,7 +2,7 @@ import os
 import subprocess
 
 from gateway.telemetry.line_writer import LineWriter
-from gateway.telemetry.plain_metrics import CounterSeries
+from gateway.telemetry.series import CounterSeries
 from tests.rigs.manifests import source
 from tests.support.waiting import eventually
 from tests.support.wire import BATCH, batch_of

@@ -3,7 +3,7 @@
 import pytest
 
 from gateway.errors import ConfigError
-from gateway.telemetry.plain_metrics import CounterSeries
+from gateway.telemetry.series import CounterSeries
 from gateway.telemetry.tracing.headers import parse_traceparent
 from gateway.telemetry.tracing.settings import share_to_trace
 from gateway.telemetry.tracing.tracer import TraceLimits, Tracer

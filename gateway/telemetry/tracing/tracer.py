@@ -7,7 +7,7 @@ from time import monotonic
 
 from gateway import USER_AGENT_PREFIX
 from gateway.bounds.token_bucket import TokenBucket
-from gateway.telemetry.plain_metrics import CounterSeries
+from gateway.telemetry.series import CounterSeries
 from gateway.telemetry.tracing.headers import (
     SpanId,
     parse_traceparent,
