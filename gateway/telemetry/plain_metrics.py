@@ -27,7 +27,7 @@ class _PlainMetric(Collector, Generic[S]):
     def __init__(self, name: str, text: str, labels: Sequence[str], registry: CollectorRegistry) -> None:
         self._name = name
         self._text = text
-        self._labelnames = labels
+        self._label_names = labels
         self._series: dict[tuple[str, ...], S] = {}
         registry.register(self)
 
@@ -36,7 +36,7 @@ class _PlainMetric(Collector, Generic[S]):
         return self._series.setdefault(values, self._new_series())
 
     def remove_by_labels(self, labels: Mapping[str, str]) -> None:
-        wanted = [(self._labelnames.index(name), value) for name, value in labels.items()]
+        wanted = [(self._label_names.index(name), value) for name, value in labels.items()]
         for values in list(self._series):
             if all(values[place] == value for place, value in wanted):
                 del self._series[values]
@@ -46,7 +46,7 @@ class PlainCounter(_PlainMetric[CounterSeries]):
     _new_series = CounterSeries
 
     def collect(self) -> Iterator[Metric]:
-        family = CounterMetricFamily(self._name, self._text, labels=self._labelnames)
+        family = CounterMetricFamily(self._name, self._text, labels=self._label_names)
         for values, count in self._series.copy().items():
             family.add_metric(values, count.value)
         yield family
@@ -56,7 +56,7 @@ class PlainHistogram(_PlainMetric[HistogramSeries]):
     _new_series = HistogramSeries
 
     def collect(self) -> Iterator[Metric]:
-        family = HistogramMetricFamily(self._name, self._text, labels=self._labelnames)
+        family = HistogramMetricFamily(self._name, self._text, labels=self._label_names)
         bounds = [floatToGoString(bound) for bound in BUCKET_SECONDS]  # type: ignore[no-untyped-call]
         for values, durations in self._series.copy().items():
             up_to_bound = accumulate(durations.in_bucket.copy())
