@@ -6,21 +6,21 @@ from urllib.parse import SplitResult
 
 from gateway.errors import Reason
 from gateway.http.sinks.auth.authenticator import SinkAuthenticator
-from gateway.http.sinks.auth.oauth2 import OAuth2Tokens
-from gateway.http.sinks.auth.token_requests import TokenRequests
-from gateway.http.sinks.broker_pool import CONNECT_SECONDS, BrokerPool
+from gateway.http.sinks.auth.oauth2 import OAuth2Tokens, TokenRequests
 from gateway.http.sinks.connection import SinkResponse
 from gateway.http.sinks.dialer import Dialer, Origin
 from gateway.http.sinks.errors import FetchFailed, NoResponse
 from gateway.http.sinks.http_sink import FETCH_SECONDS, HttpSink
 from gateway.http.sinks.networks import ALWAYS_DENIED, Network
-from gateway.http.sinks.pool import IdleAllowance, Pool
+from gateway.http.sinks.pool import BrokerPool, IdleAllowance, Pool
 from gateway.http.sinks.trust_bundles import TrustBundles
 from gateway.plan.model import Endpoint, OAuth2Client, SinkLogin
 from gateway.plan.partition import EDGE_LOGIN, RELAY_HEADER
 from gateway.values.urls import basic_credentials_in, http_url
 
 _MAX_DOCUMENT_BYTES = 256 * 1024
+# A Service with no endpoints may drop a connection in silence, and only a new one finds the next pod.
+_BROKER_CONNECT_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ class SinkClient:
         denied = (*ALWAYS_DENIED, *settings.denied)
         new_pool: type[Pool]
         if _is_a_broker_pod(endpoint):
-            new_pool, dialer = BrokerPool, Dialer(origin, denied, self._bundles, CONNECT_SECONDS)
+            new_pool, dialer = BrokerPool, Dialer(origin, denied, self._bundles, _BROKER_CONNECT_SECONDS)
         else:
             new_pool, dialer = Pool, Dialer(origin, denied, self._bundles)
         pool = new_pool(_authority(url), dialer, settings.connections, self._share, self._idle_allowance)

@@ -1,7 +1,8 @@
-"""A bounded pool of keep-alive connections to one sink."""
+"""Bounded pools of keep-alive connections, each to one sink."""
 
 import asyncio
 from collections import OrderedDict
+from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
 
@@ -15,6 +16,10 @@ from gateway.http.sinks.connection import (
 )
 from gateway.http.sinks.dialer import Dialer, OutOfDescriptors
 from gateway.http.sinks.errors import NoResponse
+
+# GitHub gives up after ten, and never sends again.
+_HOLD_SECONDS = 8
+_PROBE_SECONDS = 0.1
 
 
 @dataclass
@@ -152,3 +157,38 @@ class Pool:
         if connection in self._idle:
             del self._idle[connection]
             self._idle_allowance.left += 1
+
+
+class BrokerPool(Pool):
+    """The edge's pool for the broker pods, which holds a request while one pod replaces another.
+
+    It sends the request again once the broker takes connections. However many wait, one task tries. A request
+    whose connection broke is sent again too, so the broker may get its event twice.
+    """
+
+    _probe: asyncio.Task[None] | None = None
+
+    async def post(
+        self, head: bytes, body: bytes, timeout: float, keep: int, room: Room | None = None
+    ) -> SinkResponse:
+        give_up_at = monotonic() + min(_HOLD_SECONDS, timeout)
+        while True:
+            if self._probe:
+                await asyncio.wait([self._probe], timeout=give_up_at - monotonic())
+                if monotonic() >= give_up_at:
+                    raise NoResponse(Reason.SINK_UNREACHABLE, f"{self.authority}: no broker pod answers")
+            try:
+                return await super().post(head, body, timeout, keep, room)
+            except NoResponse as error:
+                if error.reason is not Reason.SINK_UNREACHABLE or monotonic() >= give_up_at:
+                    raise
+            self._probe = self._probe or asyncio.create_task(self._wait_for_a_pod(), name="find a broker pod")
+
+    async def _wait_for_a_pod(self) -> None:
+        give_up_at = monotonic() + _HOLD_SECONDS
+        while monotonic() < give_up_at:
+            await asyncio.sleep(_PROBE_SECONDS)
+            with suppress(OSError):
+                self._keep_or_close(await self._connect(give_up_at))
+                break
+        self._probe = None

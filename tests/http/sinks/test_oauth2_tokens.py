@@ -8,8 +8,7 @@ import pytest
 
 from gateway.errors import Reason
 from gateway.http.sinks.auth.authenticator import SinkAuthenticator
-from gateway.http.sinks.auth.oauth2 import OAuth2Tokens
-from gateway.http.sinks.auth.token_requests import Grant, TokenRequests
+from gateway.http.sinks.auth.oauth2 import Grant, OAuth2Tokens, TokenRequests
 from gateway.http.sinks.connection import SinkResponse
 from gateway.http.sinks.errors import FetchFailed, NoResponse
 from gateway.plan.model import Endpoint, OAuth2Client, SinkLogin

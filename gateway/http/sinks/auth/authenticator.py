@@ -1,17 +1,32 @@
-"""Sends a request with a sink's credentials, and keeps them out of the sink's error."""
+"""Sends a request with a sink's credentials: a fixed header or an OAuth2 token, and a signature.
 
+The signature is that of Standard Webhooks. An error's body is emptied if it may repeat a credential, which a
+dead letter would pass on to others.
+"""
+
+import base64
+import hashlib
+import re
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from urllib.parse import parse_qsl
 
 from gateway.errors import Reason
-from gateway.http.sinks.auth.echoes import may_repeat_a_credential
+from gateway.events import binary, forced, http, media_types
+from gateway.events.escapes import plain_text
+from gateway.events.event import Event
 from gateway.http.sinks.auth.oauth2 import OAuth2Tokens
-from gateway.http.sinks.auth.signing import in_structured_mode, signature_headers
 from gateway.http.sinks.connection import SinkResponse
 from gateway.http.sinks.errors import NoResponse
 from gateway.plan.model import SinkLogin
+from gateway.webhooks.providers.standard_webhooks import STANDARD_WEBHOOKS
+from gateway.webhooks.signing import SignedFields
 
 Post = Callable[[dict[str, str], bytes], Awaitable[SinkResponse]]
+# An error is kept only in part, and may escape punctuation. So the start of each run of letters and digits
+# in a secret is looked for.
+_TELLTALE = re.compile(rb"([0-9A-Za-z]{6,8})[0-9A-Za-z]*")
 
 
 class SinkAuthenticator:
@@ -39,7 +54,7 @@ class SinkAuthenticator:
             cause = f"the token of {login.name} has expired, because the controller has not renewed it"
             raise NoResponse(Reason.CREDENTIAL_UNAVAILABLE, cause)
         if login.signing_key:
-            headers, body = in_structured_mode(headers, body)
+            headers, body = _in_structured_mode(headers, body)
         if self._tokens is None:
             return await self._post_with(login.value, headers, body, post)
         grant = await self._tokens.current()
@@ -54,8 +69,59 @@ class SinkAuthenticator:
     ) -> SinkResponse:
         login = self._login
         if login.signing_key:
-            headers = headers | signature_headers(login.signing_key, body, self._clock())
+            headers = headers | _signature_headers(login.signing_key, body, self._clock())
         response = await post(headers | {login.header: value} if value else headers, body)
         if response.status >= 300 and may_repeat_a_credential(response, value, self._query):
             response.body = bytearray()
         return response
+
+
+def _in_structured_mode(headers: dict[str, str], body: bytes) -> tuple[dict[str, str], bytes]:
+    """Return a request with its whole event in the body, since a signature covers no `ce-` header."""
+    if media_types.is_envelope(headers.get("content-type", "")):
+        return headers, body
+    event = http.decode(headers, body, max_batch=1)
+    assert isinstance(event, Event)
+    attributes = {name: plain_text(f"ce-{name}", value) for name, value in event.attributes.items()}
+    if "datacontenttype" in attributes:
+        attributes["datacontenttype"] = event.attributes["datacontenttype"]
+    content_type, envelope = forced.encode_structured(_with_text_inline(Event(attributes, event.data)))
+    others = {name: headers[name] for name in headers.keys() - binary.headers_of(event).keys()}
+    return others | content_type, envelope
+
+
+def _with_text_inline(event: Event) -> Event:
+    """Put text into the envelope as a string. As base64, SDKs would give it to a subscriber as bytes."""
+    content_type = media_types.essence(event.attributes.get("datacontenttype", ""))
+    if event.data and content_type.startswith("text/") and not media_types.is_json(content_type):
+        with suppress(UnicodeDecodeError):
+            return Event(event.attributes, event.data, {**event.attributes, "data": event.data.decode()})
+    return event
+
+
+def _signature_headers(key: bytes, body: bytes, now: float) -> dict[str, str]:
+    """Return the three `webhook-` headers. The id comes from the body, so a retry has the same one."""
+    signed = SignedFields(f"msg_{hashlib.sha256(body).hexdigest()[:32]}", str(int(now)))
+    return STANDARD_WEBHOOKS.schemes[0].sign(key, signed, body)
+
+
+def may_repeat_a_credential(response: SinkResponse, header_value: str | None, query: str) -> bool:
+    """Whether an error's body may hold a credential of its request, which had this header and this query.
+
+    A query can hold a key under any name, so each of its values counts.
+    """
+    if header_value and response.status in (401, 403):
+        return True
+    telltales = [each for _, value in parse_qsl(query) for each in _TELLTALE.findall(value.encode())]
+    for secret in _secrets_in(header_value) if header_value else ():
+        telltales += _TELLTALE.findall(secret) or [secret]
+    return any(each in response.body for each in telltales if each)
+
+
+def _secrets_in(header_value: str) -> list[bytes]:
+    secret = header_value.removeprefix("Bearer ")
+    if header_value.startswith("Basic "):
+        secret = header_value.removeprefix("Basic ")
+        with suppress(ValueError):
+            return [secret.encode(), base64.b64decode(secret).partition(b":")[2]]
+    return [secret.encode()]
