@@ -12,7 +12,7 @@ from gateway.errors import MISSING_PARTITION_KEY_DETAIL, MISSING_PARTITION_KEY_H
 from gateway.events import http, media_types
 from gateway.events.event import Event
 from gateway.events.header_text import lines_of
-from gateway.http.sinks.auth.authenticator import SinkAuthenticator
+from gateway.http.sinks.authenticator import SinkAuthenticator
 from gateway.http.sinks.batch_sender import BROKER_HEADER, BatchSender, Receipt
 from gateway.http.sinks.connection import Room, SinkResponse
 from gateway.http.sinks.errors import FetchFailed, NoResponse

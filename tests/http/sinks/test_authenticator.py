@@ -1,6 +1,6 @@
 import pytest
 
-from gateway.http.sinks.auth.authenticator import may_repeat_a_credential
+from gateway.http.sinks.authenticator import may_repeat_a_credential
 from gateway.http.sinks.connection import SinkResponse
 
 
