@@ -1,6 +1,7 @@
 """The HTTP sinks of an instance. A sink and its connections outlive the swap of a Plan."""
 
 from collections.abc import Collection
+from contextlib import closing
 from dataclasses import dataclass
 from urllib.parse import SplitResult
 
@@ -41,7 +42,7 @@ class SinkClient:
         # A stalled sink keeps its producers' connections busy, so it gets only a share of them.
         self._share = max(producer_connections // 4, 1)
         self._idle_allowance = IdleAllowance(self._share)
-        self._sinks: dict[Endpoint, tuple[HttpSink, Pool]] = {}
+        self._sinks: dict[Endpoint, HttpSink] = {}
         self._tokens: dict[OAuth2Client, OAuth2Tokens] = {}
 
     def sink(self, endpoint: Endpoint) -> HttpSink:
@@ -50,9 +51,9 @@ class SinkClient:
         if key not in self._sinks:
             # A pool for each URL, not each host: one stalled broker must not use up its neighbours'.
             self._sinks[key] = self._open(endpoint)
-        sink = self._sinks[key][0]
+        sink = self._sinks[key]
         if endpoint.login and _is_a_broker_pod(endpoint):
-            sink.prove_to_the_broker(f"{RELAY_HEADER}: {endpoint.login.value}")
+            sink.log_in_to_broker_pod(f"{RELAY_HEADER}: {endpoint.login.value}")
         else:
             sink.authenticator = self._authenticator_for(endpoint)
         return sink
@@ -62,16 +63,13 @@ class SinkClient:
 
         A user chooses its URL, so the networks that are denied to sinks are denied here too.
         """
-        sink, pool = self._open(endpoint)
-        try:
+        with closing(self._open(endpoint)) as sink:
             return await sink.get(_MAX_DOCUMENT_BYTES)
-        finally:
-            pool.close()
 
     def keep_only(self, endpoints: Collection[Endpoint]) -> None:
         """Close the sinks of all other endpoints. Their requests in flight still finish."""
         for endpoint in self._sinks.keys() - {each.without_secrets() for each in endpoints}:
-            self._sinks.pop(endpoint)[1].close()
+            self._sinks.pop(endpoint).close()
         for client in self._tokens.keys() - {each.login.oauth2 for each in endpoints if each.login}:
             self._tokens.pop(client).close()
 
@@ -79,11 +77,9 @@ class SinkClient:
         login, url = endpoint.login, http_url(endpoint.url)
         if login is None:
             basic = basic_credentials_in(url)
-            return (
-                SinkAuthenticator(SinkLogin(endpoint.shown, value=basic), None, url.query)
-                if basic or url.query
-                else None
-            )
+            if not (basic or url.query):
+                return None
+            login = SinkLogin(endpoint.shown, value=basic)
         client = login.oauth2
         if client and client not in self._tokens:
             fetch = TokenRequests(client, self._post_form).fetch
@@ -92,18 +88,15 @@ class SinkClient:
 
     async def _post_form(self, endpoint: Endpoint, headers: dict[str, str], form: bytes) -> SinkResponse:
         """Post to a token URL, which may not be in a denied network either. Raises FetchFailed."""
-        sink, pool = self._open(endpoint)
-        try:
-            return await sink.exchange(
-                headers, form, min(FETCH_SECONDS, self._settings.timeout), _MAX_DOCUMENT_BYTES
-            )
-        except NoResponse as error:
-            is_late = error.reason is Reason.SINK_TIMEOUT
-            raise FetchFailed("it did not answer in time" if is_late else str(error)) from None
-        finally:
-            pool.close()
+        timeout = min(FETCH_SECONDS, self._settings.timeout)
+        with closing(self._open(endpoint)) as sink:
+            try:
+                return await sink.exchange(headers, form, timeout, _MAX_DOCUMENT_BYTES)
+            except NoResponse as error:
+                is_late = error.reason is Reason.SINK_TIMEOUT
+                raise FetchFailed("it did not answer in time" if is_late else str(error)) from None
 
-    def _open(self, endpoint: Endpoint) -> tuple[HttpSink, Pool]:
+    def _open(self, endpoint: Endpoint) -> HttpSink:
         settings = self._settings
         url = http_url(endpoint.url)
         host = url.hostname or ""
@@ -122,7 +115,7 @@ class SinkClient:
         else:
             new_pool, dialer = Pool, Dialer(origin, denied, self._bundles)
         pool = new_pool(_authority(url), dialer, settings.connections, self._share, self._idle_allowance)
-        return HttpSink(url, pool, settings.timeout), pool
+        return HttpSink(url, pool, settings.timeout)
 
 
 def _is_a_broker_pod(endpoint: Endpoint) -> bool:

@@ -47,20 +47,23 @@ class HttpSink:
         """The credentials for `exchange`. They can be replaced at any time."""
         self._pool = pool
         self._timeout = timeout
-        self._authority = pool.authority
         target = quote((url.path or "/") + (f"?{url.query}" if url.query else ""), safe=_URL_PUNCTUATION)
         self._head = (
-            f" {target} HTTP/1.1\r\nhost: {self._authority}\r\nuser-agent: {USER_AGENT_PREFIX}{__version__}"
+            f" {target} HTTP/1.1\r\nhost: {pool.authority}\r\nuser-agent: {USER_AGENT_PREFIX}{__version__}"
         )
-        self._proof = ""
+        self._broker_login = ""
         self._error_bytes = 0
         self._head_of_a_get = self._head
         if basic := basic_credentials_in(url):
             self._head_of_a_get += f"\r\nauthorization: {basic}"
 
-    def prove_to_the_broker(self, header_line: str) -> None:
-        """Take this sink for a broker pod of the same install, and send it this header with each request."""
-        self._proof = f"\r\n{header_line}"
+    def close(self) -> None:
+        """Close the connections. Requests in flight still finish."""
+        self._pool.close()
+
+    def log_in_to_broker_pod(self, header_line: str) -> None:
+        """Treat the sink as a broker pod of the same install, and send it this header with each request."""
+        self._broker_login = f"\r\n{header_line}"
         self._error_bytes = _PROBLEM_BYTES
 
     async def send(self, event: Event, context: Mapping[str, str]) -> int:
@@ -96,7 +99,7 @@ class HttpSink:
 
     def _head_of_a_post(self, lines: str, body: bytes) -> bytes:
         # No value holds a line end: events are validated, and so is the context wherever it is read.
-        head = f"POST{self._head}{self._proof}{lines}\r\ncontent-length: {len(body)}\r\n\r\n"
+        head = f"POST{self._head}{self._broker_login}{lines}\r\ncontent-length: {len(body)}\r\n\r\n"
         return head.encode("utf-8", "surrogateescape")
 
     async def get(self, at_most: int) -> bytes:
@@ -107,9 +110,9 @@ class HttpSink:
         except NoResponse as error:
             raise FetchFailed(str(error)) from None
         if response.status != 200:
-            raise FetchFailed(f"{self._authority} answered {response.status}")
+            raise FetchFailed(f"{self._pool.authority} answered {response.status}")
         if not response.is_whole:
-            raise FetchFailed(f"{self._authority} sent over {at_most} bytes, or broke off")
+            raise FetchFailed(f"{self._pool.authority} sent over {at_most} bytes, or broke off")
         return bytes(response.body)
 
     async def send_batch(self, events: Iterable[Event], context: Mapping[str, str]) -> BatchResult:
@@ -141,7 +144,7 @@ class HttpSink:
 
     def _refusal(self, response: SinkResponse) -> Refusal:
         status = response.status
-        cause = f"{self._authority} answered {status}"
+        cause = f"{self._pool.authority} answered {status}"
         if status == 400 and MISSING_PARTITION_KEY_HEADER in response.headers().items():
             return Refusal(
                 Reason.MISSING_PARTITION_KEY, MISSING_PARTITION_KEY_DETAIL, cause=cause, sink_status=status
@@ -153,7 +156,7 @@ class HttpSink:
             wait = seconds_to_wait(response.headers().get("retry-after", ""), time.time())
             detail = "The sink is taking no more events for now. Send again after Retry-After."
             return Refusal(Reason.SINK_THROTTLED, detail, cause=cause, retry_after=wait, sink_status=status)
-        if status == 503 and self._proof:
+        if status == 503 and self._broker_login:
             return _refusal_of_a_broker_pod(response, cause)
         detail = f"The sink answered {status}. Send again later."
         return Refusal(Reason.SINK_FAILED, detail, cause=cause, sink_status=status)
