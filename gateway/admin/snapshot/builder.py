@@ -8,11 +8,10 @@ from typing import Any, NamedTuple
 
 from gateway import __version__
 from gateway.admin.snapshot.parked_reasons import ParkedReasons
-from gateway.admin.snapshot.problems import PageProblem, Severity, faults_of
+from gateway.admin.snapshot.problems import PageProblem, Severity, faults_of, summarise
 from gateway.admin.snapshot.refusals import refused_producers, search_refusals
 from gateway.admin.snapshot.schedules import describe_schedules
 from gateway.admin.snapshot.sources import Surroundings, describe_sources
-from gateway.admin.snapshot.summary import summarise
 from gateway.admin.snapshot.trail_search import find_events
 from gateway.admin.snapshot.triggers import describe_triggers, store_problems
 from gateway.bounds.turns import in_turns

@@ -1,10 +1,16 @@
-"""What is wrong with one resource, or with the instance, in one form for the status page's summary."""
+"""What is wrong with a resource or with the instance, and the summary of it all that opens the page."""
 
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from enum import StrEnum, auto
+from itertools import chain, islice, zip_longest
 from typing import Any, NamedTuple
 
+from gateway.bounds.turns import in_turns
 from gateway.plan.model import NotReady
 from gateway.telemetry.health import Health, Verdict
+
+_MOST_SHOWN = 100
 
 
 class Severity(StrEnum):
@@ -94,3 +100,27 @@ def health_problems(
         tries = "The last try" if failure.in_a_row == 1 else f"The last {failure.in_a_row:,} tries"
         found = Severity.ERROR, "failing", f"{tries} at {target} failed: {cause}."
     return [PageProblem(*found, time=failure.time)]
+
+
+async def summarise(problems: Iterable[PageProblem], wanted: str) -> dict[str, Any]:
+    """List the problems that match the search text, the worst first, and count all of them.
+
+    Each kind of problem gets a row in turn, so that hundreds of one kind cannot hide another.
+    """
+    totals: Counter[Severity] = Counter()
+    groups: dict[Severity, dict[object, list[PageProblem]]] = {each: defaultdict(list) for each in Severity}
+    async for problem in in_turns(problems):
+        totals[problem.severity] += 1
+        if not wanted or wanted in problem.text:
+            groups[problem.severity][problem.kind, problem.state, problem.reason].append(problem)
+    in_order = (
+        problem
+        for by_kind in groups.values()
+        for problem in chain.from_iterable(zip_longest(*by_kind.values()))
+        if problem
+    )
+    return {
+        "problem_totals": {each.value: totals[each] for each in Severity},
+        "problem_count": sum(len(listed) for by_kind in groups.values() for listed in by_kind.values()),
+        "problems": [each._asdict() for each in islice(in_order, _MOST_SHOWN)],
+    }
