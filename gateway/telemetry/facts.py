@@ -88,14 +88,6 @@ class RequestFacts(Struct, array_like=True, gc=False):
     trace_id: str | None = None
     """Set only if spans are recorded for the request."""
 
-    def answer_for(self, index: int) -> str:
-        """Say in a word what became of the event at this index."""
-        if self.duplicates >> index & 1:
-            return "duplicate"
-        if self.status is None:
-            return "in_progress"
-        return "refused" if self.refusal and index >= self.refusal.accepted_before else "accepted"
-
 
 class Outcome(StrEnum):
     """What one step in a broker, or of a schedule, did with an event."""

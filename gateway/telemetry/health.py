@@ -1,8 +1,7 @@
-"""Judges from its latest failures whether a sink or a subscriber works. A success costs nothing here."""
+"""Keeps the latest failure of a sink or a subscriber, from which the status page judges whether it works."""
 
 import time
 from collections.abc import Callable
-from enum import Enum, auto
 from typing import NamedTuple
 
 from gateway.errors import Reason
@@ -27,14 +26,6 @@ FORWARDING_FAILURES = frozenset(
 """The reasons that, once a request has been decoded, mean that its events did not reach the sink."""
 
 
-class Verdict(Enum):
-    WORKING = auto()
-    FAILING = auto()
-    ON_AND_OFF = auto()
-    UNCONFIRMED = auto()
-    """The last try failed, but long ago, and there has been none since."""
-
-
 class LatestFailure(NamedTuple):
     time: float
     cause: str
@@ -45,17 +36,17 @@ class LatestFailure(NamedTuple):
 
 
 class Health:
-    """Keeps the latest failure. `successes` reads a count that is kept anyway, such as a metric."""
+    """The latest failure. `successes` reads a count that is kept anyway, so a success costs nothing here."""
 
-    __slots__ = ("_successes", "failure")
+    __slots__ = ("failure", "successes")
 
     def __init__(self, successes: Callable[[], int]) -> None:
-        self._successes = successes
+        self.successes = successes
         self.failure: LatestFailure | None = None
 
     def failed(self, cause: str, now: float | None = None) -> None:
         now = time.time() if now is None else now
-        before, successes = self.failure, self._successes()
+        before, successes = self.failure, self.successes()
         in_a_row, is_relapse = 1, False
         if before and before.successes_before == successes:
             in_a_row = before.in_a_row + 1
@@ -65,17 +56,5 @@ class Health:
         self.failure = LatestFailure(now, cause, successes, in_a_row, is_relapse)
 
     def forget(self) -> None:
-        """Drop the evidence, because events now go to another address."""
+        """Drop the failure, because events now go to another address."""
         self.failure = None
-
-    def verdict(self, now: float, *, will_try_again: bool = False) -> Verdict:
-        """Judge the evidence. A failure does not grow old while the gateway itself has more to send."""
-        failure = self.failure
-        if failure is None:
-            return Verdict.WORKING
-        is_recent = now - failure.time < RECENT_SECONDS
-        if failure.is_relapse and is_recent:
-            return Verdict.ON_AND_OFF
-        if self._successes() != failure.successes_before:
-            return Verdict.WORKING
-        return Verdict.FAILING if is_recent or will_try_again else Verdict.UNCONFIRMED

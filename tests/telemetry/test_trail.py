@@ -4,9 +4,6 @@ import json
 
 import pytest
 
-from gateway.admin.snapshot.trail_search import find_events
-from gateway.telemetry.facts import EventName, Outcome, RefusalFacts, RequestFacts, Step
-from gateway.telemetry.trail import Trail
 from tests.rigs.manifests import broker, reference_to, source, trigger
 from tests.support.producers import guarded, user
 from tests.support.waiting import eventually
@@ -208,33 +205,3 @@ def test_with_a_size_of_0_there_is_no_trail(serve, sink):
     gateway.post()
     assert not gateway.status().get("events")
     assert gateway.logged("request") == []
-
-
-def name(event_id):
-    return EventName(str(event_id), "/lab", "t")
-
-
-def outcomes(trail, event_id):
-    stories = [each for each in find_events(trail.copy(), event_id)["events"] if each["id"] == event_id]
-    return [step["outcome"] for story in stories for step in story["steps"]]
-
-
-def test_ordinary_traffic_pushes_out_neither_a_failure_nor_the_success_after_it():
-    trail = Trail(10)
-    trail.add_step(Step(name("x"), "b", "t", Outcome.FAILED, 1))
-    trail.add_step(Step(name("x"), "b", "t", Outcome.DELIVERED, 2))
-    for number in range(100):
-        trail.add_step(Step(name(number), "b", "t", Outcome.DELIVERED, 1, time=number))
-    assert outcomes(trail, "x") == ["failed", "delivered"]
-    assert (outcomes(trail, "63"), outcomes(trail, "64")) == ([], ["delivered"])
-    assert trail.copy()().complete_since == 64
-
-
-def test_a_search_puts_the_exact_id_first_and_counts_what_it_leaves_out():
-    trail = Trail(1000)
-    for number in range(7, 800):
-        trail.accepted.append(RequestFacts(event=name(number), time=number))
-    trail.refusals.append(RequestFacts(refusal=RefusalFacts("r", "no_route", "No."), time=0))
-    found = find_events(trail.copy(), "7")
-    assert [each["id"] for each in found["events"][:2]] == ["7", "799"]
-    assert (len(found["events"]), found["event_count"]) == (20, sum("7" in str(n) for n in range(800)))

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from gateway.bounds.turns import in_turns
 from gateway.plan.model import NotReady
-from gateway.telemetry.health import Health, Verdict
 
 _MOST_SHOWN = 100
 
@@ -81,25 +80,6 @@ def faults_of(entry: NotReady, state: str = "not ready") -> list[PageProblem]:
         message = f"{problems[-1].message} Its status lists {entry.faults_left_out} more."
         problems[-1] = problems[-1]._replace(message=message)
     return problems
-
-
-def health_problems(
-    health: Health, now: float, target: str, *, will_try_again: bool = False
-) -> list[PageProblem]:
-    """Say how sending to `target`, such as "its sink", has been failing, if it has."""
-    verdict, failure = health.verdict(now, will_try_again=will_try_again), health.failure
-    if failure is None or verdict is Verdict.WORKING:
-        return []
-    cause = failure.cause.rstrip(".")
-    if verdict is Verdict.ON_AND_OFF:
-        found = Severity.WARNING, "degraded", f"Sending to {target} fails on and off: {cause}."
-    elif verdict is Verdict.UNCONFIRMED:
-        message = f"The last try at {target} failed, and nothing has been sent since: {cause}."
-        found = Severity.NOTE, "unconfirmed", message
-    else:
-        tries = "The last try" if failure.in_a_row == 1 else f"The last {failure.in_a_row:,} tries"
-        found = Severity.ERROR, "failing", f"{tries} at {target} failed: {cause}."
-    return [PageProblem(*found, time=failure.time)]
 
 
 async def summarise(problems: Iterable[PageProblem], wanted: str) -> dict[str, Any]:

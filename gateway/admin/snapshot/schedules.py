@@ -4,11 +4,11 @@ import time
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from gateway.admin.snapshot.health import health_problems
 from gateway.admin.snapshot.problems import (
     PageProblem,
     Severity,
     describe_state,
-    health_problems,
     rank_of,
     text_of,
 )

@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from gateway.admin.snapshot.charts import request_lines, stored_line, traffic_level
+from gateway.admin.snapshot.health import health_problems
 from gateway.admin.snapshot.problems import (
     PageProblem,
     Severity,
     describe_state,
     faults_of,
-    health_problems,
     rank_of,
     text_of,
     worst_first,
@@ -55,7 +56,12 @@ async def describe_sources(
         problems = worst_first([*problems, *_shared_problems(source, around)])
         if not wanted or wanted in _text_of(source, problems):
             name, activity = source.name, source.recorder.activity
-            order = name.lower() != wanted, rank_of(problems), -activity.recent_requests, name
+            order = (
+                name.lower() != wanted,
+                rank_of(problems),
+                -traffic_level(activity, time.monotonic()),
+                name,
+            )
             matching.append((order, source, problems))
     shown = heapq.nsmallest(_MOST_SHOWN, matching, key=lambda each: each[0])
     return {
@@ -148,7 +154,7 @@ def _describe(
     for caller in source.callers:
         callers[caller.producer.name].append(caller)
     broker = around.brokers.get(source.name) if plan.is_ingress else None
-    accepted, refused = recorder.activity.totals()
+    accepted, refused = recorder.activity.accepted, recorder.activity.refused
     return {
         "name": source.name,
         **describe_state(problems),
@@ -160,8 +166,8 @@ def _describe(
         "requests": accepted + refused,
         "refused": refused,
         "events": recorder.events_taken(),
-        "activity": recorder.activity.series(),
-        "stored": broker and {"events": broker.stored.total, "per_second": broker.stored.series()},
+        "activity": request_lines(recorder.activity, time.monotonic()),
+        "stored": broker and {"events": broker.stored.total, "per_second": stored_line(broker.stored)},
         "producer_count": len(producers),
         "producers": [_describe_producer(each, callers[each.name]) for each in producers[:_MOST_PRODUCERS]],
     }

@@ -111,7 +111,7 @@ def _describe_request(request: RequestFacts, index: int) -> dict[str, Any]:
         "producer": request.producer or None,
         "credential": request.credential,
         "client": request.client,
-        "answer": request.answer_for(index),
+        "answer": _answer_for(request, index),
         "status": request.status,
         "batch_size": request.batch_size,
         "trace_id": request.trace_id,
@@ -121,6 +121,15 @@ def _describe_request(request: RequestFacts, index: int) -> dict[str, Any]:
         "cause": refusal and refusal.cause,
         "address": refusal and refusal.address,
     }
+
+
+def _answer_for(request: RequestFacts, index: int) -> str:
+    """Say in a word what became of the request's event at this index."""
+    if request.duplicates >> index & 1:
+        return "duplicate"
+    if request.status is None:
+        return "in_progress"
+    return "refused" if request.refusal and index >= request.refusal.accepted_before else "accepted"
 
 
 def _describe_step(step: Step) -> dict[str, Any]:

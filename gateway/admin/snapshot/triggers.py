@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from gateway.admin.snapshot.health import Verdict, health_problems, verdict_on
 from gateway.admin.snapshot.parked_reasons import ParkedReasons
 from gateway.admin.snapshot.problems import (
     PageProblem,
     Severity,
     describe_state,
     faults_of,
-    health_problems,
     rank_of,
     text_of,
     worst_first,
@@ -23,7 +23,6 @@ from gateway.broker.broker import Broker
 from gateway.broker.delivery import BoundTrigger
 from gateway.plan.model import NotReady, TriggerPlan
 from gateway.telemetry.facts import printable
-from gateway.telemetry.health import Verdict
 from gateway.telemetry.trigger_recorder import TriggerRecorder
 
 _MOST_SHOWN = 200
@@ -165,7 +164,7 @@ def _delivery_problems(plan: TriggerPlan, recorder: TriggerRecorder, now: float)
     backlog, oldest = recorder.latest["backlog"], recorder.latest["oldest"]
     letter = recorder.dead_letters.failure
     problems = health_problems(recorder.health, now, "its subscriber", will_try_again=bool(backlog))
-    if letter and recorder.dead_letters.verdict(now) is Verdict.FAILING:
+    if letter and verdict_on(recorder.dead_letters, now) is Verdict.FAILING:
         message = f"The last {_events(letter.in_a_row)} went to the dead-letter sink: {letter.cause}."
         dead_letters = PageProblem(Severity.ERROR, "dead-lettering", message, time=letter.time)
         # With a backlog, the latest failure may be another: that of the dead-letter sink itself.

@@ -1,6 +1,7 @@
 import pytest
 
-from gateway.telemetry.health import RECENT_SECONDS, Health, Verdict
+from gateway.admin.snapshot.health import Verdict, verdict_on
+from gateway.telemetry.health import RECENT_SECONDS, Health
 
 LATER = RECENT_SECONDS + 100
 
@@ -31,8 +32,8 @@ def after(history):
 )
 def test_the_verdict_follows_the_evidence_and_its_age(history, soon, later):
     health = after(history)
-    assert (health.verdict(len(history)), health.verdict(LATER)) == (soon, later)
+    assert (verdict_on(health, len(history)), verdict_on(health, LATER)) == (soon, later)
 
 
 def test_a_failure_does_not_grow_old_while_a_retry_waits():
-    assert after("x").verdict(LATER, will_try_again=True) is Verdict.FAILING
+    assert verdict_on(after("x"), LATER, will_try_again=True) is Verdict.FAILING

@@ -1,12 +1,13 @@
+from gateway.admin.snapshot.charts import request_lines, stored_line
 from gateway.telemetry.activity import Activity
 from gateway.telemetry.throughput import Throughput
 
 
 def series_at(now):
-    activity = Activity(lambda: now)
+    activity = Activity()
     for accepted, seconds, at in ((True, 0.001, 1000), (False, 0.003, 1001), (True, 1, 1004.5)):
         activity.add(accepted, seconds, at)
-    return activity.series()
+    return request_lines(activity, now)
 
 
 def test_activity_is_by_whole_steps():
@@ -22,7 +23,7 @@ def test_the_totals_outlast_the_chart():
     activity = Activity()
     for second in range(1000):
         activity.add(second % 10 != 0, 0.001, second)
-    assert activity.totals() == (900, 100)
+    assert (activity.accepted, activity.refused) == (900, 100)
 
 
 def test_a_steady_rate_looks_steady_though_the_readings_miss_the_steps_edges():
@@ -31,4 +32,4 @@ def test_a_steady_rate_looks_steady_though_the_readings_miss_the_steps_edges():
     for _ in range(300):
         now += 1.3
         throughput.add(13)
-    assert (set(throughput.series()), throughput.total) == ({10}, 3900)
+    assert (set(stored_line(throughput)), throughput.total) == ({10}, 3900)
