@@ -7,13 +7,15 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gateway import __version__
+from gateway.admin.snapshot.listing import PageSection
 from gateway.admin.snapshot.parked_reasons import ParkedReasons
 from gateway.admin.snapshot.problems import PageProblem, Severity, faults_of, summarise
 from gateway.admin.snapshot.refusals import refused_producers, search_refusals
 from gateway.admin.snapshot.schedules import describe_schedules
 from gateway.admin.snapshot.sources import Surroundings, describe_sources
+from gateway.admin.snapshot.stores import STORE_DOWN, describe_stores
 from gateway.admin.snapshot.trail_search import find_events
-from gateway.admin.snapshot.triggers import describe_triggers, store_problems
+from gateway.admin.snapshot.triggers import describe_triggers
 from gateway.bounds.turns import in_turns
 from gateway.broker.brokers import Brokers
 from gateway.broker.schedules import Schedules
@@ -75,39 +77,37 @@ class SnapshotBuilder:
             failing_issuers=self.edge.key_sets.failing(),
             is_internal_port_closed=bool(state.internal_port_problem),
         )
-        own, stores = list(_instance_problems(state)), list(store_problems(brokers))
-        parts = [
+        own, stores = list(_instance_problems(state)), describe_stores(brokers)
+        sections = [
+            stores,
             await describe_sources(self.edge.sources.values(), around, wanted),
             await describe_triggers(brokers, self.parked_reasons, of_triggers, wanted),
             await describe_schedules(plan.schedules, self.schedules.records, state.is_leader, wanted),
             await self._describe_requests(wanted),
         ]
-        problems = [*_stale_problems(state.stale), *own, *stores]
-        snapshot: dict[str, Any] = {}
-        for described, found in parts:
-            snapshot |= described
-            problems += found
+        problems = [*_stale_problems(state.stale), *own]
+        problems += [problem for section in sections for problem in section.problems]
         # The others have no row of their own here: they run in other pods, or not at all.
         others = [each for each in not_ready if each.source not in of_sources and each.trigger not in running]
-        problems += await _problems_of(others, plan.not_ready.left_out)
+        problems += await _not_ready_problems(others, plan.not_ready.left_out)
         return {
             "instance": self.name,
             "version": __version__,
             "started": self.started,
             "time": time.time(),
             "step_seconds": STEP_SECONDS,
-            "alerts": _alerts(state.stale, [*own, *stores]),
+            "alerts": _alerts(state.stale, [*own, *stores.problems]),
             **await summarise(problems, wanted),
-            **snapshot,
+            **{name: value for section in sections for name, value in section.figures.items()},
         }
 
-    async def _describe_requests(self, wanted: str) -> tuple[dict[str, Any], list[PageProblem]]:
+    async def _describe_requests(self, wanted: str) -> PageSection:
         refusals, trail = self.telemetry.refusals.copy(), self.telemetry.trail
         rows = trail.copy() if trail else None
 
-        def search() -> tuple[dict[str, Any], list[PageProblem]]:
+        def search() -> PageSection:
             found = search_refusals(refusals, wanted) | (find_events(rows, wanted) if rows else {})
-            return found, refused_producers(refusals, time.time())
+            return PageSection(found, refused_producers(refusals, time.time()))
 
         # A search reads every row of the trail, which takes long enough to show in the latency of events.
         return await asyncio.to_thread(search)
@@ -138,7 +138,7 @@ def _instance_problems(state: InstanceState) -> Iterator[PageProblem]:
         yield PageProblem(Severity.WARNING, "telemetry", problem)
 
 
-async def _problems_of(not_ready: list[NotReady], left_out: int) -> list[PageProblem]:
+async def _not_ready_problems(not_ready: list[NotReady], left_out: int) -> list[PageProblem]:
     problems = [problem async for entry in in_turns(not_ready) for problem in faults_of(entry)]
     if left_out:
         message = (
@@ -154,4 +154,4 @@ def _alerts(stale: tuple[str, ...], others: list[PageProblem]) -> list[str]:
     alerts = [each.message for each in _stale_problems(stale[:_MOST_STALE_ALERTS])]
     if len(stale) > _MOST_STALE_ALERTS:
         alerts.append(f"{len(stale) - _MOST_STALE_ALERTS:,} more changes are not in force.")
-    return alerts + [each.message for each in others if each.state != "store down"]
+    return alerts + [each.message for each in others if each.state != STORE_DOWN]

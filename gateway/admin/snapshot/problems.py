@@ -22,9 +22,6 @@ class Severity(StrEnum):
     """Nothing is known to be wrong now."""
 
 
-_RANKS: dict[Severity | None, int] = {each: rank for rank, each in enumerate((*Severity, None))}
-
-
 class PageProblem(NamedTuple):
     severity: Severity
     state: str
@@ -52,22 +49,8 @@ def text_of(*parts: object) -> str:
     return "\n".join([str(part) for part in parts if part]).lower()
 
 
-def rank_of(problems: list[PageProblem]) -> int:
-    """Return a sort key that puts a resource with worse problems first."""
-    return min((_RANKS[each.severity] for each in problems), default=_RANKS[None])
-
-
-def worst_first(problems: list[PageProblem]) -> list[PageProblem]:
-    return sorted(problems, key=lambda each: _RANKS[each.severity])
-
-
-def describe_state(problems: list[PageProblem]) -> dict[str, Any]:
-    """Describe a resource by the first of its problems, which are sorted with the worst first."""
-    return {
-        "state": problems[0].state if problems else "ready",
-        "severity": problems[0].severity if problems else None,
-        "problems": [each._asdict() for each in problems],
-    }
+def count_of_events(count: int) -> str:
+    return "1 event" if count == 1 else f"{count:,} events"
 
 
 def faults_of(entry: NotReady, state: str = "not ready") -> list[PageProblem]:

@@ -5,14 +5,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from gateway.admin.snapshot.health import health_problems
+from gateway.admin.snapshot.listing import PageSection, ResourceRow, list_resources
 from gateway.admin.snapshot.problems import (
     PageProblem,
     Severity,
-    describe_state,
-    rank_of,
-    text_of,
 )
-from gateway.bounds.turns import in_turns
 from gateway.plan.model import SchedulePlan
 from gateway.telemetry.schedule_record import ScheduleRecord
 
@@ -21,42 +18,38 @@ _MOST_SHOWN = 100
 
 async def describe_schedules(
     plans: Iterable[SchedulePlan], records: Mapping[str, ScheduleRecord], is_leader: bool, wanted: str
-) -> tuple[dict[str, Any], list[PageProblem]]:
-    """Describe the schedules that match the search text, the worst first. Also return everyone's problems."""
+) -> PageSection:
     now = time.time()
-    matching, all_problems = [], []
-    async for plan in in_turns(plans):
-        record, sink = records.get(plan.name), plan.sink.broker or plan.sink.shown
+    rows = (_ScheduleRow(plan, records.get(plan.name), is_leader, now) for plan in plans)
+    found = await list_resources(rows, wanted, _MOST_SHOWN)
+    figures = {"sends_schedules": is_leader, "schedule_count": found.matching, "schedules": found.shown}
+    return PageSection(figures, found.problems)
+
+
+class _ScheduleRow(ResourceRow):
+    def __init__(
+        self, plan: SchedulePlan, record: ScheduleRecord | None, is_leader: bool, now: float
+    ) -> None:
+        self._plan = plan
+        self._record = record or ScheduleRecord()
+        self._sink = sink = plan.sink.broker or plan.sink.shown
         if record:
             # However long ago the last tick was, it is the best evidence until the next.
             problems = health_problems(record.health, now, "its sink", will_try_again=is_leader)
         else:
-            problems = [
-                PageProblem(Severity.ERROR, "broken", f"It sends nothing, since {sink} does not run here.")
-            ]
-        problems = [each.about("Schedule", plan.name) for each in problems]
-        all_problems += problems
-        states = [each.text for each in problems] or ["ready"]
-        if wanted in text_of(plan.name, plan.schedule, plan.timezone, sink, *states):
-            matching.append((plan, sink, record or ScheduleRecord(), problems))
-    matching.sort(key=lambda each: (each[0].name.lower() != wanted, rank_of(each[3]), each[0].name))
-    return {
-        "sends_schedules": is_leader,
-        "schedule_count": len(matching),
-        "schedules": [_describe(*each) for each in matching[:_MOST_SHOWN]],
-    }, all_problems
+            message = f"It sends nothing, since {sink} does not run here."
+            problems = [PageProblem(Severity.ERROR, "broken", message)]
+        super().__init__(plan.name, [each.about("Schedule", plan.name) for each in problems])
 
+    def search_terms(self) -> Iterable[object]:
+        return self._plan.schedule, self._plan.timezone, self._sink
 
-def _describe(
-    plan: SchedulePlan, sink: str, record: ScheduleRecord, problems: list[PageProblem]
-) -> dict[str, Any]:
-    return {
-        "name": plan.name,
-        **describe_state(problems),
-        "schedule": plan.schedule,
-        "timezone": plan.timezone,
-        "sink": sink,
-        "sent": record.sent,
-        "dropped": record.dropped,
-        "last_sent": record.last_sent,
-    }
+    def figures(self, wanted: str) -> dict[str, Any]:
+        return {
+            "schedule": self._plan.schedule,
+            "timezone": self._plan.timezone,
+            "sink": self._sink,
+            "sent": self._record.sent,
+            "dropped": self._record.dropped,
+            "last_sent": self._record.last_sent,
+        }

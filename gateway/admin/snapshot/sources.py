@@ -1,6 +1,5 @@
 """The sources, as the status page shows them. The address of a broker or channel is one of them."""
 
-import heapq
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -8,16 +7,12 @@ from typing import Any, NamedTuple
 
 from gateway.admin.snapshot.charts import request_lines, stored_line, traffic_level
 from gateway.admin.snapshot.health import health_problems
+from gateway.admin.snapshot.listing import PageSection, ResourceRow, list_resources
 from gateway.admin.snapshot.problems import (
     PageProblem,
     Severity,
-    describe_state,
     faults_of,
-    rank_of,
-    text_of,
-    worst_first,
 )
-from gateway.bounds.turns import in_turns
 from gateway.edge.auth.authenticator import key_sources_of
 from gateway.edge.auth.key_sets import KeySet, KeySource
 from gateway.edge.limits.quota import QuotaCounter
@@ -41,34 +36,53 @@ class Surroundings(NamedTuple):
     is_internal_port_closed: bool
 
 
-async def describe_sources(
-    sources: Iterable[Source], around: Surroundings, wanted: str
-) -> tuple[dict[str, Any], list[PageProblem]]:
-    """Describe the sources that match the search text: the worst first, then the busiest.
+async def describe_sources(sources: Iterable[Source], around: Surroundings, wanted: str) -> PageSection:
+    now = time.time()
+    # A copy, because a new Plan may come between two turns.
+    rows = (_SourceRow(source, around, now) for source in list(sources))
+    found = await list_resources(rows, wanted, _MOST_SHOWN)
+    figures = {"source_total": found.total, "source_count": found.matching, "sources": found.shown}
+    return PageSection(figures, found.problems)
 
-    Also return the problems of all sources. There may be thousands, so the work is done in turns.
-    """
-    now, sources = time.time(), list(sources)
-    matching, all_problems = [], []
-    async for source in in_turns(sources):
-        problems = _problems_of(source, around, now)
-        all_problems += problems
-        problems = worst_first([*problems, *_shared_problems(source, around)])
-        if not wanted or wanted in _text_of(source, problems):
-            name, activity = source.name, source.recorder.activity
-            order = (
-                name.lower() != wanted,
-                rank_of(problems),
-                -traffic_level(activity, time.monotonic()),
-                name,
-            )
-            matching.append((order, source, problems))
-    shown = heapq.nsmallest(_MOST_SHOWN, matching, key=lambda each: each[0])
-    return {
-        "source_total": len(sources),
-        "source_count": len(matching),
-        "sources": [_describe(*each[1:], around, wanted) async for each in in_turns(shown)],
-    }, all_problems
+
+class _SourceRow(ResourceRow):
+    def __init__(self, source: Source, around: Surroundings, now: float) -> None:
+        super().__init__(source.name, _problems_of(source, around, now), _shared_problems(source, around))
+        self._source = source
+        self._around = around
+
+    def search_terms(self) -> Iterator[object]:
+        source = self._source
+        yield from (source.plan.url, _sink_of(source))
+        yield from (label for label, applies in self._labels().items() if applies)
+        yield from source.producers
+        for caller in source.callers:
+            yield from (caller.entry, caller.use.latest and caller.use.latest.client)
+
+    def traffic(self) -> int:
+        return traffic_level(self._source.recorder.activity, time.monotonic())
+
+    def figures(self, wanted: str) -> dict[str, Any]:
+        source = self._source
+        plan, activity = source.plan, source.recorder.activity
+        broker = self._around.brokers.get(source.name) if plan.is_ingress else None
+        return {
+            "problem": plan.problem,
+            "url": plan.url,
+            "sink": _sink_of(source),
+            **self._labels(),
+            "limit": plan.rate_limit and plan.rate_limit.per_second,
+            "requests": activity.accepted + activity.refused,
+            "refused": activity.refused,
+            "events": source.recorder.events_taken(),
+            "activity": request_lines(activity, time.monotonic()),
+            "stored": broker and {"events": broker.stored.total, "per_second": stored_line(broker.stored)},
+            **_describe_producers(source, wanted),
+        }
+
+    def _labels(self) -> dict[str, bool]:
+        plan = self._source.plan
+        return {"open": plan.access is None and plan.can_serve, "internal": not plan.public}
 
 
 def _problems_of(source: Source, around: Surroundings, now: float) -> list[PageProblem]:
@@ -102,7 +116,7 @@ def _issuer_problems(source: Source, around: Surroundings) -> Iterator[PageProbl
 
 
 def _shared_problems(source: Source, around: Surroundings) -> Iterator[PageProblem]:
-    """Yield what a store or a port does to the source. The summary names that cause once, for all sources."""
+    """Yield what a store or a port does to the source."""
     plan = source.plan
     broker = around.brokers.get(plan.sink.broker or "") if plan.sink else None
     if broker and broker.store_problem:
@@ -121,31 +135,8 @@ def _sink_of(source: Source) -> str | None:
     return (sink.broker or sink.shown) if sink else None
 
 
-def _labels_of(source: Source) -> dict[str, bool]:
-    plan = source.plan
-    return {"open": plan.access is None and plan.can_serve, "internal": not plan.public}
-
-
-def _text_of(source: Source, problems: list[PageProblem]) -> str:
-    return text_of(
-        source.name,
-        source.plan.url,
-        _sink_of(source),
-        *(label for label, applies in _labels_of(source).items() if applies),
-        *([each.text for each in problems] or ["ready"]),
-        *source.producers,
-        *(_text_of_credential(each) for each in source.callers),
-    )
-
-
-def _text_of_credential(caller: Caller) -> str:
-    return text_of(caller.entry, caller.use.latest and caller.use.latest.client)
-
-
-def _describe(
-    source: Source, problems: list[PageProblem], around: Surroundings, wanted: str
-) -> dict[str, Any]:
-    plan, recorder = source.plan, source.recorder
+def _describe_producers(source: Source, wanted: str) -> dict[str, Any]:
+    """Describe the source's producers: those that match the search text first, then the busiest."""
     producers = sorted(
         (each for each in source.producers.values() if each.name),
         key=lambda each: (wanted not in each.name.lower(), -each.usage.requests.bit_length()),
@@ -153,21 +144,7 @@ def _describe(
     callers = defaultdict(list)
     for caller in source.callers:
         callers[caller.producer.name].append(caller)
-    broker = around.brokers.get(source.name) if plan.is_ingress else None
-    accepted, refused = recorder.activity.accepted, recorder.activity.refused
     return {
-        "name": source.name,
-        **describe_state(problems),
-        "problem": plan.problem,
-        "url": plan.url,
-        "sink": _sink_of(source),
-        **_labels_of(source),
-        "limit": plan.rate_limit and plan.rate_limit.per_second,
-        "requests": accepted + refused,
-        "refused": refused,
-        "events": recorder.events_taken(),
-        "activity": request_lines(recorder.activity, time.monotonic()),
-        "stored": broker and {"events": broker.stored.total, "per_second": stored_line(broker.stored)},
         "producer_count": len(producers),
         "producers": [_describe_producer(each, callers[each.name]) for each in producers[:_MOST_PRODUCERS]],
     }

@@ -1,4 +1,4 @@
-"""The triggers and the stores, as the status page shows them."""
+"""The triggers, as the status page shows them."""
 
 import shlex
 import time
@@ -8,26 +8,21 @@ from dataclasses import dataclass
 from typing import Any
 
 from gateway.admin.snapshot.health import Verdict, health_problems, verdict_on
+from gateway.admin.snapshot.listing import PageSection, ResourceRow, list_resources
 from gateway.admin.snapshot.parked_reasons import ParkedReasons
 from gateway.admin.snapshot.problems import (
     PageProblem,
     Severity,
-    describe_state,
+    count_of_events,
     faults_of,
-    rank_of,
-    text_of,
-    worst_first,
 )
-from gateway.bounds.turns import in_turns
 from gateway.broker.broker import Broker
 from gateway.broker.delivery import BoundTrigger
 from gateway.plan.model import NotReady, TriggerPlan
-from gateway.telemetry.facts import printable
 from gateway.telemetry.trigger_recorder import TriggerRecorder
 
 _MOST_SHOWN = 200
 _MOST_REASONS = 5
-_MOST_NAMED = 5
 _BEHIND_SECONDS = 60
 
 
@@ -49,56 +44,47 @@ class _Trigger:
 
 async def describe_triggers(
     brokers: list[Broker], reasons: ParkedReasons, not_ready: Mapping[tuple[str, str], NotReady], wanted: str
-) -> tuple[dict[str, Any], list[PageProblem]]:
-    """Describe the triggers that match the search text, the worst first. Also return everyone's problems."""
+) -> PageSection:
     now = time.time()
     running = {(each.plan.name, plan.name) for each in brokers for plan in each.plan.triggers}
-    matching, all_problems, total = [], [], 0
-    async for broker in in_turns(brokers):
-        for trigger in _triggers_of(broker, running, reasons.of(broker), not_ready):
-            total += 1
-            problems = worst_first(
-                [each.about("Trigger", trigger.name) for each in _problems_of(trigger, now)]
-            )
-            all_problems += problems
-            if not wanted or wanted in _text_of(trigger, problems):
-                matching.append((trigger, problems))
-    matching.sort(key=lambda each: (each[0].name.lower() != wanted, rank_of(each[1]), each[0].name))
-    recorders = [broker.monitor.recorder for broker in brokers]
-    return {
-        "stores_down": [
-            {"broker": each.label, "problem": each.store_problem} for each in recorders if each.store_problem
-        ],
-        "trigger_total": total,
-        "trigger_count": len(matching),
-        "triggers": [_describe(*each) for each in matching[:_MOST_SHOWN]],
-    }, all_problems
+    rows = (
+        _TriggerRow(trigger, now)
+        for broker in brokers
+        # All at once, because between two turns the broker may forget a trigger's recorder.
+        for trigger in list(_triggers_of(broker, running, reasons.of(broker), not_ready))
+    )
+    found = await list_resources(rows, wanted, _MOST_SHOWN)
+    figures = {"trigger_total": found.total, "trigger_count": found.matching, "triggers": found.shown}
+    return PageSection(figures, found.problems)
 
 
-def store_problems(brokers: Iterable[Broker]) -> Iterator[PageProblem]:
-    """Say which stores are down or full or have lost events, and give each store's warnings."""
-    for recorder in (broker.monitor.recorder for broker in brokers):
-        store = f"The store of {recorder.label}"
-        problems = [
-            PageProblem(Severity.WARNING, "store warning", f"{store} needs attention. {each}")
-            for each in recorder.warnings
-        ]
-        if loss := recorder.recent_loss:
-            message = f"{store} has lost {_events(loss[0])}. The latest cause: {printable(loss[1])}."
-            problems.insert(0, PageProblem(Severity.ERROR, "events lost", message))
-        if recorder.backed_up:
-            more = len(recorder.backed_up) - _MOST_NAMED
-            names = ", ".join(recorder.backed_up[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")
-            message = (
-                f"{store} is full. Events for {names} get 503, until they are delivered or their parked "
-                "events are replayed or dropped."
-            )
-            problems.insert(0, PageProblem(Severity.ERROR, "store full", message))
-        if recorder.store_problem:
-            problems.insert(
-                0, PageProblem(Severity.ERROR, "store down", f"{store} is down: {recorder.store_problem}")
-            )
-        yield from (each.about("Store", recorder.label) for each in problems)
+class _TriggerRow(ResourceRow):
+    def __init__(self, trigger: _Trigger, now: float) -> None:
+        problems = [each.about("Trigger", trigger.name) for each in _problems_of(trigger, now)]
+        super().__init__(trigger.name, problems)
+        self._trigger = trigger
+
+    def search_terms(self) -> Iterable[object]:
+        return self._trigger.broker, self._subscriber()
+
+    def figures(self, wanted: str) -> dict[str, Any]:
+        trigger = self._trigger
+        reasons = trigger.reasons.most_common(_MOST_REASONS)
+        return {
+            "broker": trigger.broker,
+            "subscriber": self._subscriber(),
+            "ready": trigger.running is not None and not trigger.running.is_paused,
+            "removed": trigger.running is None,
+            **trigger.recorder.latest,
+            **trigger.recorder.totals(),
+            "parked_reasons": [{"reason": reason, "count": count} for reason, count in reasons],
+            "replay_command": _replay_command(trigger),
+        }
+
+    def _subscriber(self) -> str | None:
+        running = self._trigger.running
+        subscriber = running.plan.subscriber if running else None
+        return subscriber.shown if subscriber else None
 
 
 def _triggers_of(
@@ -125,7 +111,7 @@ def _triggers_of(
 def _problems_of(trigger: _Trigger, now: float) -> Iterator[PageProblem]:
     latest, running = trigger.recorder.latest, trigger.running
     if running is None:
-        held = _events(latest["backlog"] + latest["parked"])
+        held = count_of_events(latest["backlog"] + latest["parked"])
         if trigger.is_configured:
             message = f"It left {held} in a store that its broker no longer uses. Replay or drop them."
         elif "~" in trigger.name:
@@ -165,7 +151,7 @@ def _delivery_problems(plan: TriggerPlan, recorder: TriggerRecorder, now: float)
     letter = recorder.dead_letters.failure
     problems = health_problems(recorder.health, now, "its subscriber", will_try_again=bool(backlog))
     if letter and verdict_on(recorder.dead_letters, now) is Verdict.FAILING:
-        message = f"The last {_events(letter.in_a_row)} went to the dead-letter sink: {letter.cause}."
+        message = f"The last {count_of_events(letter.in_a_row)} went to the dead-letter sink: {letter.cause}."
         dead_letters = PageProblem(Severity.ERROR, "dead-lettering", message, time=letter.time)
         # With a backlog, the latest failure may be another: that of the dead-letter sink itself.
         return [dead_letters, *(problems if backlog else ())]
@@ -175,8 +161,8 @@ def _delivery_problems(plan: TriggerPlan, recorder: TriggerRecorder, now: float)
         limits += [f"at most {plan.max_rate:g} a second"] if plan.max_rate else []
         limits += ["in order"] if plan.keeps_order else []
         message = (
-            f"Its backlog has {_events(backlog)}, the oldest for over a minute. They wait for a retry, "
-            f"or come faster than they are delivered: {', '.join(limits)}."
+            f"Its backlog has {count_of_events(backlog)}, the oldest for over a minute. They wait for a "
+            f"retry, or come faster than they are delivered: {', '.join(limits)}."
         )
         problems.append(PageProblem(Severity.WARNING, "behind", message))
     return problems
@@ -185,10 +171,10 @@ def _delivery_problems(plan: TriggerPlan, recorder: TriggerRecorder, now: float)
 def _why_parked(trigger: _Trigger) -> str:
     """Give the commonest reasons in the sample, and say what it leaves out."""
     parked, commonest = trigger.recorder.latest["parked"], trigger.reasons.most_common(_MOST_REASONS)
-    parts = [f"It has parked {_events(parked)}."]
+    parts = [f"It has parked {count_of_events(parked)}."]
     if commonest:
         sampled = trigger.reasons.total()
-        reasons = [f"{reason} ({_events(count)})" for reason, count in commonest]
+        reasons = [f"{reason} ({count_of_events(count)})" for reason, count in commonest]
         if more := len(trigger.reasons) - len(commonest):
             reasons.append(f"and {more:,} more reasons")
         scope = "Why" if sampled == parked else f"Why, in a sample of the oldest {sampled:,}"
@@ -206,34 +192,3 @@ def _replay_command(trigger: _Trigger) -> str | None:
         return None
     command = f"gateway parked replay --trigger {shlex.quote(trigger.name)}"
     return command if trigger.is_configured else f"{command} --to NAMESPACE/NAME"
-
-
-def _events(count: int) -> str:
-    return "1 event" if count == 1 else f"{count:,} events"
-
-
-def _subscriber_of(trigger: _Trigger) -> str | None:
-    subscriber = trigger.running.plan.subscriber if trigger.running else None
-    return subscriber.shown if subscriber else None
-
-
-def _text_of(trigger: _Trigger, problems: list[PageProblem]) -> str:
-    states = [each.text for each in problems] or ["ready"]
-    return text_of(trigger.name, trigger.broker, _subscriber_of(trigger), *states)
-
-
-def _describe(trigger: _Trigger, problems: list[PageProblem]) -> dict[str, Any]:
-    return {
-        "name": trigger.name,
-        "broker": trigger.broker,
-        "subscriber": _subscriber_of(trigger),
-        "ready": trigger.running is not None and not trigger.running.is_paused,
-        "removed": trigger.running is None,
-        **trigger.recorder.latest,
-        **trigger.recorder.totals(),
-        **describe_state(problems),
-        "parked_reasons": [
-            {"reason": reason, "count": count} for reason, count in trigger.reasons.most_common(_MOST_REASONS)
-        ],
-        "replay_command": _replay_command(trigger),
-    }
