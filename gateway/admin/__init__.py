@@ -1,9 +1,9 @@
 """The admin port, for the operator and for Kubernetes.
 
-`server` runs it, with the probes and the metrics. `status` adds the status page, whose files are in page/,
-and `parked` adds the routes behind `gateway parked`. Both show what producers sent, so `local` restricts them
-to callers on the same machine.
+`admin_server` serves the probes, the metrics and whatever routes it is given. The controller gives it none,
+so the server imports nothing else from here. An instance adds the status page and the routes behind
+`gateway parked`. Those show what producers sent, so they answer only callers on the same machine.
 
-The page is plain JavaScript modules, with no build step. status.js polls /status.json, and has a module for
-each section draw it afresh. dom.js then changes only what differs on the screen.
+The page is plain JavaScript modules, with no build step. status.js polls /status.json, which `snapshot` works
+out, and has a module for each section draw it afresh. dom.js then changes only what differs on the screen.
 """

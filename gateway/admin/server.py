@@ -1,6 +1,8 @@
 """Serves the admin port.
 
 It is a Sanic application of its own, so none of its routes exists on the ports that producers reach.
+It starts the application and its connections through private parts of Sanic, which
+tests/http/server/test_sanic_internals.py lists.
 """
 
 import asyncio
@@ -62,7 +64,12 @@ async def admin_server(
     """Serve the probes, the metrics and `routes` while the context is open. Yields the bound address."""
     app: Sanic[Any, Any] = Sanic("admin", configure_logging=False, env_prefix=None)
     app.config.update(
-        FALLBACK_ERROR_FORMAT="text", REQUEST_MAX_SIZE=16_384, REQUEST_TIMEOUT=10, ACCESS_LOG=False
+        FALLBACK_ERROR_FORMAT="text",
+        REQUEST_MAX_SIZE=16_384,
+        REQUEST_TIMEOUT=10,
+        # A replay waits for its subscriber.
+        RESPONSE_TIMEOUT=900,
+        ACCESS_LOG=False,
     )
 
     @app.route("/healthz", methods=["GET", "HEAD"])
@@ -79,8 +86,6 @@ async def admin_server(
         # With many sources, rendering takes long enough to show in the latency of events.
         return raw(await asyncio.to_thread(generate_latest, registry), content_type=CONTENT_TYPE_PLAIN_0_0_4)
 
-    # A replay waits for its subscriber.
-    app.config.RESPONSE_TIMEOUT = 900
     for blueprint in routes:
         app.blueprint(blueprint)
     connections: set[HttpProtocol] = set()

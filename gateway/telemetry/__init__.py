@@ -1,12 +1,10 @@
-"""What an instance tells its operator: logs, metrics, spans, and the figures on the status page.
+"""What an instance records for its operator: logs, metrics, spans, and the facts behind the status page.
 
-Other packages report what happened to a recorder: a `Recorder` for each source, a `BrokerRecorder` for each
-broker and a `TriggerRecorder` for each trigger. What they report are `facts`, which never hold a payload or a
-credential. A recorder passes them to the instance's `outputs`:
+Other packages tell a recorder what happened: a `Recorder` for each source, a `BrokerRecorder` for each broker
+and a `TriggerRecorder` for each trigger. They tell it `facts`, which never hold a payload or a credential.
+The recorder passes those to the outputs in the instance's one `Telemetry`. The metrics count everything, the
+log gets a throttled sample of the failures, and the trail and the access log have each event.
 
-- `metrics` counts everything, and `logs` gets a throttled sample of the failures.
-- `trail` keeps the latest events one by one, and `trail_search` finds them. `activity` and `refusals` sum up
-  the recent requests. The status page shows all three.
-- `health` judges from the latest failures whether a sink works, and `problems` words that for the page.
-- `access_log` writes every request and outcome, and `tracing` records spans. `opening` turns those on.
+Recording is on the path of every event, so it only counts and appends. Whatever takes longer is left to the
+reader: a scrape, a writer's thread, or `gateway.admin.snapshot`, which works out the status page.
 """

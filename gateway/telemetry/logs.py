@@ -93,7 +93,7 @@ def set_level(level: str) -> None:
 
 
 class LogThrottle:
-    """Lets the first few lines of each kind through in every window. Keys come from a bounded set."""
+    """Limits repeated log lines to the first few for each key in every window of time."""
 
     WINDOW_SECONDS = 10
     LINES_PER_KEY = 3

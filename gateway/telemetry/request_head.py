@@ -1,4 +1,4 @@
-"""Reads from a request's head the little that may be recorded. The rest can hold credentials."""
+"""Reads the parts of a request's head that may be recorded. The rest can hold credentials."""
 
 import re
 from collections.abc import Mapping

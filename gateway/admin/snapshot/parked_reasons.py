@@ -1,4 +1,4 @@
-"""Why events are parked, for the status page. It reads the store, so it also knows after a restart."""
+"""Samples the reasons of parked events. They come from the store, and outlast a restart."""
 
 import asyncio
 from collections import Counter, defaultdict

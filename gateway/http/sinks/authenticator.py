@@ -26,7 +26,7 @@ from gateway.webhooks.signing import SignedFields
 Post = Callable[[dict[str, str], bytes], Awaitable[SinkResponse]]
 # An error is kept only in part, and may escape punctuation. So the start of each run of letters and digits
 # in a secret is looked for.
-_TELLTALE = re.compile(rb"([0-9A-Za-z]{6,8})[0-9A-Za-z]*")
+_SECRET_PIECE = re.compile(rb"([0-9A-Za-z]{6,8})[0-9A-Za-z]*")
 
 
 class SinkAuthenticator:
@@ -112,10 +112,10 @@ def may_repeat_a_credential(response: SinkResponse, header_value: str | None, qu
     """
     if header_value and response.status in (401, 403):
         return True
-    telltales = [each for _, value in parse_qsl(query) for each in _TELLTALE.findall(value.encode())]
+    pieces = [each for _, value in parse_qsl(query) for each in _SECRET_PIECE.findall(value.encode())]
     for secret in _secrets_in(header_value) if header_value else ():
-        telltales += _TELLTALE.findall(secret) or [secret]
-    return any(each in response.body for each in telltales if each)
+        pieces += _SECRET_PIECE.findall(secret) or [secret]
+    return any(each in response.body for each in pieces if each)
 
 
 def _secrets_in(header_value: str) -> list[bytes]:

@@ -52,7 +52,7 @@ _NONE_YET = SinkResponse({}, bytearray())
 
 
 class Room(Protocol):
-    """The memory that a response's body may take."""
+    """A claim on a budget of memory, which grows with a response's body."""
 
     def try_to_grow(self, size: int) -> bool: ...
 

@@ -1,4 +1,4 @@
-"""Failures that no producer is waiting to hear about. For a producer's event, a sink raises Refusal."""
+"""The errors of a trigger's request and of a fetch. For a producer's event, a sink raises Refusal."""
 
 from gateway.errors import Reason
 

@@ -33,7 +33,7 @@ class TracedSink:
         return status
 
     async def send_batch(self, events: Iterable[Event], context: Mapping[str, str]) -> BatchResult:
-        """A batch is one span, however many requests it takes."""
+        """Send the batch in one span, however many requests it takes."""
         with self._span({}) as span:
             result = await self._sink.send_batch(events, span.carried_in(context))
             span.attributes["messaging.batch.message_count"] = result.taken

@@ -54,6 +54,7 @@ def link_to_origin(span: Span, attributes: Mapping[str, str]) -> None:
 
 
 def end_request(span: Span, head: RequestHead, facts: RequestFacts, is_tls: bool) -> None:
+    """End a request's span. Its name and attributes are filled in later, just before the export."""
     span.complete = partial(_complete_request, head, facts, is_tls)
     span.end()
 

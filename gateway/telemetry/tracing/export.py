@@ -30,7 +30,7 @@ _QUERY = re.compile(r"\?\S+")
 
 
 def _hide_queries(record: logging.LogRecord) -> bool:
-    """The exporter's errors quote the collector's URL, whose query may hold a key."""
+    """Hide queries in a log record. The exporter's errors quote the collector's, which may hold a key."""
     record.msg, record.args = _QUERY.sub("?***", record.getMessage()), ()
     return True
 
@@ -47,7 +47,7 @@ class _Collector:
     """Posts spans with the exporter's client, and reads the response, which that client does not.
 
     The client has the headers, certificates, compression and retries that the variables ask for. It is
-    private, so pyproject.toml pins one series of the SDK.
+    private, so pyproject.toml pins one series of the exporter, which in turn pins the SDK.
     """
 
     def __init__(self) -> None:
@@ -136,7 +136,10 @@ class _CountingExporter(SpanExporter):
 
 
 class SpanExport:
-    """Raises ValueError if an OTEL_* variable that the SDK reads is wrong."""
+    """Encodes ended spans, and queues them for the SDK's thread.
+
+    Creating one raises ValueError if an OTEL_* variable that the SDK reads is wrong.
+    """
 
     def __init__(self, spans: PlainCounter) -> None:
         queue_size = BatchSpanProcessor._default_max_queue_size()  # type: ignore[no-untyped-call]

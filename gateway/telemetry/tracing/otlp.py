@@ -47,7 +47,7 @@ def request_with(spans: Iterable[SpanMessage], resource: Mapping[str, object]) -
 
 @lru_cache(maxsize=1024)
 def _key_value(attribute: tuple[str, str | int]) -> KeyValue:
-    """Most attributes are the same in span after span."""
+    """Encode an attribute. Most are the same in span after span, so the results are cached."""
     name, value = attribute
     if isinstance(value, int):
         return KeyValue(key=name, value=AnyValue(int_value=value))

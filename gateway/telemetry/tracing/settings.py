@@ -62,7 +62,10 @@ def _check_tls_files(variables: Mapping[str, str]) -> None:
 
 
 def _share(sampler: str, argument: str) -> float:
-    """Every sampler follows a trusted parent, since the edge and the broker must agree on each trace."""
+    """Return the share of new traces that a sampler records.
+
+    Every sampler follows a trusted parent, since the edge and the broker must agree on each trace.
+    """
     name = sampler.removeprefix("parentbased_")
     if name in _FIXED_SHARES:
         return _FIXED_SHARES[name]
