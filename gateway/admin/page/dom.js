@@ -19,7 +19,7 @@ export function withAttributes(node, attributes) {
 export const keyed = (key, node) => withAttributes(node, { "data-key": key });
 
 /** Make `shown` look like `wanted`, changing as little as possible. That keeps the focus and the scrolling. */
-export function patch(shown, wanted) {
+function patch(shown, wanted) {
   if (shown.isEqualNode(wanted)) return;
   if (shown.nodeType === Node.TEXT_NODE) {
     shown.data = wanted.data;

@@ -4,7 +4,7 @@ import { element } from "./dom.js";
 import { ago, number, timeOfDay } from "./format.js";
 import { badge, code, empty, limited, quiet, searchLink, section, table } from "./parts.js";
 
-export const statusBadge = (status) => badge(status >= 500 ? "error" : "warning", status);
+const statusBadge = (status) => badge(status >= 500 ? "error" : "warning", status);
 
 /** Why a request was refused: what the producer was told, and what only the operator is. */
 export const whyRefused = ({ detail, cause, address }) => [
