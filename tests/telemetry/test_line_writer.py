@@ -25,9 +25,15 @@ def test_a_stalled_reader_loses_whole_lines_which_are_counted():
     for _ in range(10_000):
         writer.write(line)
     assert 1000 < dropped.value < 2000
+
+    def takes_a_line():
+        before = dropped.value
+        writer.write(line)
+        return dropped.value == before
+
     with os.fdopen(reading, "rb") as reader:
         assert reader.read((10_000 - dropped.value) * 1000) == line * (10_000 - dropped.value)
-        eventually(lambda: writer.write(line) or writer._waiting)
+        eventually(takes_a_line)
         assert reader.readline() == line
     writer.close()
     os.close(writing)

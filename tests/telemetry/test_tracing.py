@@ -241,7 +241,7 @@ def test_a_collector_that_is_down_is_reported(serve, sink):
 
 
 def test_a_wrong_variable_turns_only_tracing_off(serve, sink):
-    variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:1", "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"}
+    variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": sink.url, "OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"}
     gateway = serve(source("s", sink.url), env=os.environ | variables)
     assert gateway.post("/", BINARY | THEIRS).status == 202
     assert THEIRS.items() <= sink.only.headers.items()

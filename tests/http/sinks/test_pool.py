@@ -40,4 +40,8 @@ async def test_a_cancelled_request_passes_its_slot_on_and_makes_no_new_one(turns
         with pytest.raises(NoResponse, match="refused"):
             await request
     assert isinstance(first.exception(), NoResponse)
-    assert pool._free_slots == 1
+    # One slot is free again: the next request dials, and the one after it waits.
+    for request in [asyncio.create_task(pool.post(b"", b"", 600, 0)) for _ in range(2)]:
+        await dials.refuse_one()
+        with pytest.raises(NoResponse, match="refused"):
+            await request
