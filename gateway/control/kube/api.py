@@ -1,9 +1,13 @@
 """Requests to the API server. These are raw calls, because the client's typed API takes over 100 MB."""
 
 import os
+import re
 from collections.abc import AsyncGenerator, AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from ipaddress import ip_address, ip_network
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+from urllib.request import getproxies_environment
 
 import aiohttp
 import msgspec
@@ -11,14 +15,14 @@ from kubernetes.aio import config
 from kubernetes.aio.client import ApiClient, Configuration
 
 from gateway import __version__
-from gateway.control.kube import shallow_json
-from gateway.control.kube.no_proxy import is_in_no_proxy_network
 from gateway.errors import ConfigError
 
 Json = dict[str, Any]
 
 _REQUEST_SECONDS = 20
 _CONNECT_SECONDS = 5
+_MAX_DEPTH = 200
+_STRING_OR_BRACKET = re.compile(rb'"(?:[^"\\]++|\\.)*+"|[\[\]{}]')
 
 
 class ApiError(Exception):
@@ -79,7 +83,7 @@ class Api:
     ) -> AsyncGenerator[Json, None]:
         async with self._open("GET", path, query, {"Accept": accept}, None, seconds) as response:
             async for line in response.content:
-                yield shallow_json.decode(line)
+                yield _decode_json(line)
 
     async def _call(
         self,
@@ -90,7 +94,7 @@ class Api:
         body: Any = None,
     ) -> Json:
         async with self._open(method, path, query, headers, body, _REQUEST_SECONDS) as response:
-            return dict(shallow_json.decode(await response.read()))
+            return dict(_decode_json(await response.read()))
 
     @asynccontextmanager
     async def _open(
@@ -140,7 +144,7 @@ async def connect() -> AsyncIterator[Api]:
     configuration.connection_pool_maxsize = 0
     # The authorities of many older clusters lack extensions that Python 3.13 demands.
     configuration.disable_strict_ssl_verification = True
-    configuration.client_session_kwargs = {"trust_env": not is_in_no_proxy_network(configuration.host)}
+    configuration.client_session_kwargs = {"trust_env": not _is_in_no_proxy_network(configuration.host)}
     client: Any = ApiClient(configuration)
     client.user_agent = f"cloudevents-gateway/{__version__}"
     async with client:
@@ -159,6 +163,39 @@ async def _load_credentials(configuration: Configuration) -> str:
     except (config.ConfigException, OSError) as error:
         raise NoCluster(f"There is no cluster to talk to: {error} Set KUBECONFIG, or run in a pod.") from None
     return str(loader.current_context["context"].get("namespace", "default"))
+
+
+def _is_in_no_proxy_network(url: str) -> bool:
+    """Whether the URL's host is an address in one of NO_PROXY's networks, such as 10.96.0.0/12.
+
+    kubectl reads those, but the HTTP client matches only names there.
+    """
+    for entry in getproxies_environment().get("no", "").split(","):
+        with suppress(ValueError):
+            if ip_address(urlsplit(url).hostname or "") in ip_network(entry.strip(), strict=False):
+                return True
+    return False
+
+
+def _decode_json(text: bytes) -> Any:
+    """Decode JSON of any depth, so that one deeply nested object cannot stop a watch.
+
+    A value that lies too deep becomes null. No valid resource nests that far.
+    """
+    try:
+        return msgspec.json.decode(text)
+    except RecursionError:
+        pieces, kept_from, depth = [], 0, 0
+    for token in _STRING_OR_BRACKET.finditer(text):
+        if token[0] in (b"[", b"{"):
+            depth += 1
+            if depth == _MAX_DEPTH:
+                pieces += [text[kept_from : token.start()], b"null"]
+        elif token[0] in (b"]", b"}"):
+            if depth == _MAX_DEPTH:
+                kept_from = token.end()
+            depth -= 1
+    return msgspec.json.decode(b"".join([*pieces, text[kept_from:]]))
 
 
 def _message(status: int, body: bytes) -> str:
