@@ -7,21 +7,26 @@ import codecs
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from yaml import CSafeLoader, MappingNode, MarkedYAMLError, Node, SequenceNode
+import yaml
 from yaml.reader import ReaderError
 
 from gateway.control.resources.faults import Location
-from gateway.control.resources.parsing.structure import check_structure
 from gateway.errors import ConfigError
 
 # JSON writers spell an emoji as two escapes, which is the one part of JSON that YAML lacks.
 _SURROGATE_PAIR = re.compile(rb"\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}", re.IGNORECASE)
 
+_MAX_DEPTH = 200
+_MAX_ALIASED_BYTES = 16 * 1024 * 1024
 
-class _Loader(CSafeLoader):
+# Stands for the memory that a value takes besides its text.
+_BYTES_FOR_A_VALUE = 16
+
+
+class _Loader(yaml.CSafeLoader):
     """libyaml's loader, with Kubernetes' reading of dates."""
 
 
@@ -36,7 +41,7 @@ class Document:
 
     file: str
     value: Any
-    node: Node
+    node: yaml.Node
 
     def where(self, location: Location = ()) -> str:
         """Return file:line of the key at this location, or of the nearest value that would hold it."""
@@ -54,10 +59,10 @@ def read_documents(file: str, text: bytes) -> list[Document]:
     documents: list[Document] = []
     # The parser's own messages quote the text, which may be a password.
     try:
-        check_structure(text)
+        _check_structure(text)
         while loader.check_node() and (node := loader.get_node()):
             documents += _flatten(Document(file, loader.construct_document(node), node))
-    except MarkedYAMLError as error:
+    except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise ConfigError(f"{file}:{line}: not valid YAML: {_retell(error)}") from None
     except ReaderError as error:
@@ -70,7 +75,7 @@ def read_documents(file: str, text: bytes) -> list[Document]:
     return documents
 
 
-def _retell(error: MarkedYAMLError) -> str:
+def _retell(error: yaml.MarkedYAMLError) -> str:
     """Describe a YAML error without quoting the text, which may hold a password."""
     problem = error.problem or ""
     if "tag" in problem or "alias" in problem:
@@ -90,7 +95,7 @@ def _flatten(document: Document) -> Iterator[Document]:
         # The API server leaves the type out of the items of a SecretList.
         implied = {"apiVersion": value.get("apiVersion"), "kind": value["kind"].removesuffix("List") or None}
         value, node = value["items"], items[1]
-    if isinstance(value, list) and isinstance(node, SequenceNode):
+    if isinstance(value, list) and isinstance(node, yaml.SequenceNode):
         for item, item_node in zip(value, node.value, strict=True):
             yield from _flatten(
                 Document(document.file, implied | item if isinstance(item, dict) else item, item_node)
@@ -99,10 +104,68 @@ def _flatten(document: Document) -> Iterator[Document]:
         yield Document(document.file, value, node)
 
 
-def _child(node: Node, step: str | int) -> tuple[Node, Node] | None:
+def _child(node: yaml.Node, step: str | int) -> tuple[yaml.Node, yaml.Node] | None:
     """Find a child of a node. Returns the node that names it, and the child itself."""
-    if isinstance(node, MappingNode):
+    if isinstance(node, yaml.MappingNode):
         return next(((key, value) for key, value in node.value if key.value == step), None)
-    if isinstance(node, SequenceNode) and isinstance(step, int) and step < len(node.value):
+    if isinstance(node, yaml.SequenceNode) and isinstance(step, int) and step < len(node.value):
         return node.value[step], node.value[step]
     return None
+
+
+@dataclass
+class _OpenContainer:
+    """A mapping or list whose end has not been reached."""
+
+    anchor: str | None
+    is_mapping: bool
+    size: int = _BYTES_FOR_A_VALUE
+    children: int = 0
+    keys: set[str] = field(default_factory=set)
+
+
+def _check_structure(text: bytes) -> None:
+    """Raise one of PyYAML's errors, with its line, for text that is not safe to load.
+
+    The loader recurses in C, and only newer versions of libyaml limit its depth. Aliases can make a short
+    text stand for billions of values. And the second of two equal keys would win, which could drop a guard.
+    """
+    enclosing = [_OpenContainer(None, is_mapping=False)]
+    size_of_anchor: dict[str, int] = {}
+    aliased_bytes = 0
+    for event in yaml.parse(text, yaml.CSafeLoader):
+        if isinstance(event, yaml.ScalarEvent):
+            _check_key(event, enclosing[-1])
+            anchor, size = event.anchor, len(event.value) + _BYTES_FOR_A_VALUE
+        elif isinstance(event, yaml.CollectionStartEvent):
+            enclosing.append(_OpenContainer(event.anchor, isinstance(event, yaml.MappingStartEvent)))
+            if len(enclosing) > _MAX_DEPTH:
+                raise _error(event, f"it nests over {_MAX_DEPTH} deep")
+            continue
+        elif isinstance(event, yaml.CollectionEndEvent):
+            ended = enclosing.pop()
+            anchor, size = ended.anchor, ended.size
+        elif isinstance(event, yaml.AliasEvent):
+            if any(each.anchor == event.anchor for each in enclosing):
+                raise _error(event, "this value holds itself")
+            anchor, size = None, size_of_anchor.get(event.anchor or "", 0)
+            aliased_bytes += size
+            if aliased_bytes > _MAX_ALIASED_BYTES:
+                raise _error(event, f"its anchors repeat over {_MAX_ALIASED_BYTES} bytes")
+        else:
+            continue
+        if anchor:
+            size_of_anchor[anchor] = size
+        enclosing[-1].size += size
+        enclosing[-1].children += 1
+
+
+def _check_key(scalar: yaml.ScalarEvent, parent: _OpenContainer) -> None:
+    if parent.is_mapping and parent.children % 2 == 0:
+        if scalar.value in parent.keys:
+            raise _error(scalar, "this key appears twice; if a new manifest starts here, put --- before it")
+        parent.keys.add(scalar.value)
+
+
+def _error(event: Any, problem: str) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=event.start_mark)
