@@ -10,7 +10,6 @@ import msgspec
 
 from gateway.events import media_types
 from gateway.events.event import Event
-from gateway.events.filters.cesql.expression import Expression
 from gateway.events.filters.cesql.values import MAX_STRING_LENGTH, Value
 
 FilterData = Mapping[str, Any]
@@ -50,6 +49,9 @@ def compile_filter(spec: FilterData) -> Predicate:
 @lru_cache(maxsize=1024)
 def compile_cesql(text: str) -> Predicate:
     """Compile an expression, which matches only if it gives true without an error. Raises ValueError."""
+    # Imported here, so that a gateway with no such filter neither loads lark nor builds the parser.
+    from gateway.events.filters.cesql.expression import Expression
+
     expression = Expression(text)
     if expression.unknown_functions:
         raise ValueError(f"calls a function that does not exist: {expression.unknown_functions[0]}")

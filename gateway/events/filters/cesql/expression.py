@@ -1,15 +1,67 @@
-"""Compiles an expression to nested closures, and evaluates it on an event's attributes."""
+"""Parses an expression, compiles it to nested closures, and evaluates it on an event's attributes."""
 
 import re
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from lark import Lark, UnexpectedInput
+
 from gateway.events.filters.cesql.functions import NEGATE, NOT, OPERATORS, Function, find_function
-from gateway.events.filters.cesql.grammar import parse
 from gateway.events.filters.cesql.like import compile_like
 from gateway.events.filters.cesql.values import CAST, INT32, EvaluationError, Value, bounded, to_boolean
 
+MAX_LENGTH = 4096
 MAX_DEPTH = 100
+
+# AND, OR and XOR are one level and group to the right, as in the specification's grammar and in Knative.
+_GRAMMAR = r"""
+?logic: comparison | comparison LOGIC logic
+?comparison: sum | comparison COMPARE sum -> binary
+?sum: product | sum (PLUS | MINUS) product -> binary
+?product: test | product TIMES test -> binary
+?test: unary
+     | test [NOT] _LIKE STRING -> like
+     | test [NOT] _IN "(" logic ("," logic)* ")" -> among
+?unary: atom | NOT unary -> negation | MINUS unary -> minus | PLUS INTEGER -> plus
+?atom: "(" logic ")"
+     | NAME "(" (logic ("," logic)*)? ")" -> call
+     | _EXISTS NAME -> exists
+     | NAME -> attribute
+     | BOOLEAN -> boolean
+     | INTEGER -> integer
+     | STRING -> string
+
+LOGIC.2: /(AND|OR|XOR)\b/i
+NOT.2: /NOT\b/i
+_LIKE.2: /LIKE\b/i
+_IN.2: /IN\b/i
+_EXISTS.2: /EXISTS\b/i
+BOOLEAN.2: /(TRUE|FALSE)\b/i
+INTEGER.2: /[0-9]+\b/
+NAME: /[A-Za-z0-9][A-Za-z0-9_]*/
+STRING: /'(\\.|''|[^'\\])*'|"(\\.|""|[^"\\])*"/s
+COMPARE: /<>|<=|>=|!=|[=<>]/
+TIMES: /[*\/%]/
+PLUS: "+"
+MINUS: "-"
+%ignore /[ \t\r\n]+/
+"""
+
+
+_PARSER = Lark(_GRAMMAR, start="logic", parser="lalr", lexer="basic", maybe_placeholders=True)
+
+
+def _parse(text: str) -> Any:
+    """Return the expression's syntax tree. Raises ValueError."""
+    if len(text) > MAX_LENGTH:
+        raise ValueError(f"is over the limit of {MAX_LENGTH} characters")
+    try:
+        return _PARSER.parse(text)
+    except UnexpectedInput as error:
+        at_end = getattr(error, "token", None) == ""
+        where = "it ends too early" if at_end else f"see line {error.line}, column {error.column}"
+        raise ValueError(f"is not valid CloudEvents SQL: {where}") from None
+
 
 Attributes = Callable[[str], Value | None]
 
@@ -23,7 +75,7 @@ class Expression:
     def __init__(self, text: str) -> None:
         """Compile the text. Raises ValueError if it is not valid, or nests too deeply."""
         self.unknown_functions: list[str] = []
-        self._root = self._compile(parse(text), 0)
+        self._root = self._compile(_parse(text), 0)
 
     def evaluate(self, attributes: Attributes) -> tuple[Value, str | None]:
         """Return the value, and the kind of error if there was one.
