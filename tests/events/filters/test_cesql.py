@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from gateway.events import structured
 from gateway.events.filters.cesql.expression import Expression
-from gateway.events.filters.cesql.like import compile_like
+from gateway.events.filters.cesql.functions import compile_like
 from gateway.events.filters.dialects import typed_attribute
 from tests.support import needs
 from tests.support.wire import ATTRIBUTES

@@ -6,8 +6,14 @@ from typing import Any, NamedTuple
 
 from lark import Lark, UnexpectedInput
 
-from gateway.events.filters.cesql.functions import NEGATE, NOT, OPERATORS, Function, find_function
-from gateway.events.filters.cesql.like import compile_like
+from gateway.events.filters.cesql.functions import (
+    NEGATE,
+    NOT,
+    OPERATORS,
+    Function,
+    compile_like,
+    find_function,
+)
 from gateway.events.filters.cesql.values import CAST, INT32, EvaluationError, Value, bounded, to_boolean
 
 MAX_LENGTH = 4096
