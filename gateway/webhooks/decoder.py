@@ -1,11 +1,12 @@
-"""Turns a plain webhook into a CloudEvent."""
+"""Turns a plain webhook into a CloudEvent, with the key by which deduplication knows a redelivery."""
 
+import hashlib
 import uuid
 from collections.abc import Collection, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
-from msgspec import structs
+import msgspec
 
 from gateway.events import binary, forced
 from gateway.events.event import Event
@@ -16,7 +17,7 @@ from gateway.webhooks.json_pointers import PointerSet
 from gateway.webhooks.normalising import NORMALISERS
 from gateway.webhooks.provider import Provider
 from gateway.webhooks.providers.table import provider_of
-from gateway.webhooks.redelivery import duplicate_key, may_show_key
+from gateway.webhooks.secret_names import OWN_PARAMETER, is_secret
 from gateway.webhooks.templates import LONGEST_VALUE, QUERY_MARK, SIGNED_ID, Template
 from gateway.webhooks.webhook import Webhook
 
@@ -24,6 +25,7 @@ _CONTENT_TYPE = Template.parse("{content-type}")
 # With `headers` among the extensions, TriggerMesh lets the sender choose these two.
 _FROM_CE_HEADERS = {"id": ("{ce-id}",), "subject": ("{ce-subject}",)}
 _pointer_set = lru_cache(maxsize=1024)(PointerSet)
+_encode_msgpack = msgspec.msgpack.Encoder(order="deterministic").encode
 
 
 class EndpointCheck(NamedTuple):
@@ -66,12 +68,12 @@ class WebhookDecoder:
             return EndpointCheck(body)
         attributes = self._defaults | self._extensions_of(webhook) | self._found(webhook, members)
         key = (
-            duplicate_key(webhook, self._stable_across_retries(attributes), self._id_is_enough)
+            _duplicate_key(webhook, self._stable_across_retries(attributes), self._id_is_enough)
             if self._deduplicates
             else None
         )
         if "id" not in attributes:
-            attributes["id"] = key.hex() if key and may_show_key(webhook) else str(uuid.uuid4())
+            attributes["id"] = key.hex() if key and _key_can_be_the_id(webhook) else str(uuid.uuid4())
         if webhook.payload is not None:
             attributes["datacontenttype"] = "application/json"
         elif content_type := _CONTENT_TYPE.fill(webhook.headers, members):
@@ -79,7 +81,7 @@ class WebhookDecoder:
         event = _ready_to_send(
             Event(attributes, webhook.body if webhook.payload is None else webhook.payload)
         )
-        return structs.replace(event, duplicate_key=key) if key else event
+        return msgspec.structs.replace(event, duplicate_key=key) if key else event
 
     def _members_of(self, webhook: Webhook) -> Mapping[str, str]:
         """Return the values in the body that the templates or an endpoint check need, by pointer."""
@@ -151,3 +153,34 @@ def _ready_to_send(event: Event) -> Event:
     if forced.needs_base64(event) and binary.fits_in_headers(encoded):
         return Event(encoded, event.data)
     return forced.with_envelope(event)
+
+
+def _duplicate_key(webhook: Webhook, attributes: Mapping[str, str], id_is_enough: bool) -> bytes:
+    """Return a digest that is equal for each attempt at one delivery, and differs between deliveries.
+
+    If `attributes` has an id, they must leave out the extensions from headers, which a retry can change.
+    """
+    if id_is_enough and "id" in attributes:
+        return _digest(attributes["id"], b"")
+    if webhook.signed:
+        # Only what is signed counts, or a change to the rest would let a captured request in again.
+        return _digest(ascii(webhook.signed.id), webhook.body)
+    if "id" in attributes:
+        return _digest(attributes, webhook.body)
+    request = (webhook.method, webhook.path, ascii(_query_of(webhook)))
+    return _digest((request, attributes), webhook.body)
+
+
+def _key_can_be_the_id(webhook: Webhook) -> bool:
+    """Whether the key can serve as the event's id. If a password is in it, a sink could test guesses."""
+    return webhook.signed is not None or not any(is_secret(name) for name, _ in _query_of(webhook))
+
+
+def _query_of(webhook: Webhook) -> list[tuple[str, str]]:
+    return [(name, value) for name, value in webhook.query if name != OWN_PARAMETER]
+
+
+def _digest(description: object, body: bytes) -> bytes:
+    digest = hashlib.sha256(_encode_msgpack(description))
+    digest.update(body)
+    return digest.digest()[:16]
