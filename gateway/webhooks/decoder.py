@@ -14,11 +14,10 @@ from gateway.plan.model import WebhookPlan
 from gateway.webhooks import forms
 from gateway.webhooks.extensions import HEADER_PREFIX, extensions_from
 from gateway.webhooks.json_pointers import PointerSet
-from gateway.webhooks.normalising import NORMALISERS
 from gateway.webhooks.provider import Provider
 from gateway.webhooks.providers.table import provider_of
 from gateway.webhooks.secret_names import OWN_PARAMETER, is_secret
-from gateway.webhooks.templates import LONGEST_VALUE, QUERY_MARK, SIGNED_ID, Template
+from gateway.webhooks.templates import LONGEST_VALUE, NORMALISERS, QUERY_MARK, SIGNED_ID, Template
 from gateway.webhooks.webhook import Webhook
 
 _CONTENT_TYPE = Template.parse("{content-type}")

@@ -17,11 +17,10 @@ from gateway.values.fields import Model, SecretKey, Text, not_blank, parses_with
 from gateway.values.headers import HeaderName
 from gateway.webhooks.extensions import RequestPart
 from gateway.webhooks.json_pointers import steps_of
-from gateway.webhooks.normalising import as_uri_reference
 from gateway.webhooks.provider import Provider
 from gateway.webhooks.providers.table import PROVIDERS
 from gateway.webhooks.secret_names import ALWAYS_SECRET, OWN_PARAMETER
-from gateway.webhooks.templates import LONGEST_VALUE, QUERY_MARK
+from gateway.webhooks.templates import LONGEST_VALUE, QUERY_MARK, as_uri_reference
 
 if TYPE_CHECKING:
     ProviderName = str
