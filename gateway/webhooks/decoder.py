@@ -17,7 +17,7 @@ from gateway.webhooks.json_pointers import PointerSet
 from gateway.webhooks.provider import Provider
 from gateway.webhooks.providers.table import provider_of
 from gateway.webhooks.secret_names import OWN_PARAMETER, is_secret
-from gateway.webhooks.templates import LONGEST_VALUE, NORMALISERS, QUERY_MARK, SIGNED_ID, Template
+from gateway.webhooks.templates import NORMALISERS, QUERY_MARK, SIGNED_ID, Template
 from gateway.webhooks.webhook import Webhook
 
 _CONTENT_TYPE = Template.parse("{content-type}")
@@ -50,7 +50,7 @@ class WebhookDecoder:
         places = {place for listed in self._templates.values() for each in listed for _, place in each.parts}
         pointers = {place for place in places if place.startswith("/")}
         pointers.update(provider.endpoint_check_pointers if provider else ())
-        self._pointers = _pointer_set(frozenset(pointers), LONGEST_VALUE) if pointers else None
+        self._pointers = _pointer_set(frozenset(pointers)) if pointers else None
         self._reads_the_query = any(place.startswith(QUERY_MARK) for place in places)
         self._id_is_enough = bool(provider and provider.has_unique_signed_ids and "id" not in plan.attributes)
         self._defaults = {"specversion": "1.0", "type": plan.default_type, "source": plan.default_source}

@@ -12,6 +12,10 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import astuple
 
+from gateway.webhooks.templates import LONGEST_VALUE
+
+# An escape takes up to twelve bytes for one character.
+_MOST_VALUE_BYTES = 12 * LONGEST_VALUE + 2
 _MOST_STEPS = 8
 _MOST_REPAIRS = 10_000
 _INDEX = re.compile("0|[1-9][0-9]?")
@@ -35,8 +39,8 @@ def steps_of(pointer: str) -> list[str]:
 class PointerSet:
     """Looks several pointers up together. In an array, the first hundred elements can be reached."""
 
-    def __init__(self, pointers: Iterable[str], longest_value: int) -> None:
-        self._root = _Level([(steps_of(pointer), pointer) for pointer in set(pointers)], longest_value)
+    def __init__(self, pointers: Iterable[str]) -> None:
+        self._root = _Level([(steps_of(pointer), pointer) for pointer in set(pointers)])
 
     def find(self, document: bytes) -> dict[str, str]:
         """Return the text of each string, number or boolean that a pointer leads to, by pointer.
@@ -55,15 +59,13 @@ class PointerSet:
 class _Level:
     """The wanted members of one object or array, each with the level below it."""
 
-    def __init__(self, paths: list[tuple[list[str], str]], longest_value: int) -> None:
-        # An escape takes up to twelve bytes for one character.
-        self._most_bytes = 12 * longest_value + 2
+    def __init__(self, paths: list[tuple[list[str], str]]) -> None:
         self._pointer = next((pointer for steps, pointer in paths if not steps), None)
         below = defaultdict(list)
         for steps, pointer in paths:
             if steps:
                 below[steps[0]].append((steps[1:], pointer))
-        levels = {name: _Level(rest, longest_value) for name, rest in below.items()}
+        levels = {name: _Level(rest) for name, rest in below.items()}
         self._members: list[_Level | None] = list(levels.values())
         self._decode_object = _decoder(list(levels), is_array=False).decode
         length = max((int(name) + 1 for name in levels if _INDEX.fullmatch(name)), default=0)
@@ -83,7 +85,7 @@ class _Level:
             return False
         for level, value in zip(levels, astuple(values)):  # noqa: B905
             if value and level:
-                if level._pointer and len(value) <= self._most_bytes and (text := _text_of(bytes(value))):
+                if level._pointer and len(value) <= _MOST_VALUE_BYTES and (text := _text_of(bytes(value))):
                     found[level._pointer] = text
                 if level._members:
                     level.collect(value, found)

@@ -1,7 +1,7 @@
 """Knative's EventPolicy, read only far enough to know which brokers and channels it guards."""
 
 from collections.abc import Mapping
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from gateway.control.resources.faults import InvalidManifest, validated
 from gateway.control.resources.kinds.unsupported import UnsupportedObject
@@ -57,8 +57,6 @@ class EventPolicy(UnsupportedObject):
     API_VERSION: ClassVar[str] = "eventing.knative.dev/v1alpha1"
     KIND: ClassVar[str] = "EventPolicy"
     PLURAL: ClassVar[str] = "eventpolicies"
-
-    spec: Any = None
 
     def covers(self, key: ObjectKey, labels: Mapping[str, object]) -> bool:
         """Whether the policy applies to this object. If `to` is missing or invalid, it applies to all."""
