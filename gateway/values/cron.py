@@ -2,11 +2,9 @@
 
 import re
 from datetime import UTC, datetime, timedelta
-from functools import cache
+from functools import cache, partial
 from itertools import islice, takewhile
 from zoneinfo import ZoneInfo, available_timezones
-
-from cronsim import CronSim, CronSimError
 
 _time_zones = cache(available_timezones)
 _LONG_AGO = datetime(2000, 1, 1, tzinfo=UTC)
@@ -32,6 +30,9 @@ class Cron:
 
     def __init__(self, schedule: str, timezone: str | None) -> None:
         """Parse the schedule. Raises ValueError if it or the time zone is invalid, or it never fires."""
+        # Imported here, so that a gateway with no schedule does not load it.
+        from cronsim import CronSim, CronSimError
+
         if prefix := re.match(r"\s*(?:CRON_)?TZ=(\S+)", schedule):
             timezone, schedule = prefix[1], schedule[prefix.end() :]
         if timezone and timezone not in _time_zones():
@@ -43,7 +44,7 @@ class Cron:
             self._seconds = sorted(CronSim(f"{second} * * * * *", _LONG_AGO).seconds)
             day = _as_in_knative(day, first=1, last=31)
             weekday = _as_in_knative(weekday, first=0, last=6)
-            self._minutes = f"{minute} {hour} {day} {month} {weekday}"
+            self._minutes_after = partial(CronSim, f"{minute} {hour} {day} {month} {weekday}")
             self._is_fixed_time = not minute.startswith("*") and not hour.startswith("*")
             self.next_after(_LONG_AGO)
         except (CronSimError, ValueError):
@@ -59,7 +60,7 @@ class Cron:
         start = local.replace(tzinfo=None) - (local.replace(fold=1).astimezone(UTC) - local.astimezone(UTC))
         last_year = start.year + _YEARS_TO_SEARCH
         ticks: list[datetime] = []
-        for wall in takewhile(lambda wall: wall.year <= last_year, CronSim(self._minutes, start)):
+        for wall in takewhile(lambda wall: wall.year <= last_year, self._minutes_after(start)):
             minutes = self._moments_to_fire(wall)
             for minute in minutes:
                 of_minute = (minute + timedelta(seconds=second) for second in self._seconds)
