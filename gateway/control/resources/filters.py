@@ -6,7 +6,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, Field, model_validator
 
 from gateway.errors import quoted
-from gateway.events.filters.dialects import compile_cesql
+from gateway.events.filters.dialects import DIALECTS, compile_cesql
 from gateway.values.fields import Model, Text, parses_with, with_lower_case_names
 
 _MAX_DEPTH = 20
@@ -44,9 +44,8 @@ class Filter(Model):
     @model_validator(mode="after")
     def _has_one_dialect(self) -> Self:
         if len(self.model_fields_set) != 1 or getattr(self, *self.model_fields_set) is None:
-            raise ValueError(
-                "needs exactly one of exact, prefix, suffix, all, any, not and cesql, with a value"
-            )
+            *others, last = DIALECTS
+            raise ValueError(f"needs exactly one of {', '.join(others)} and {last}, with a value")
         if self.depth > _MAX_DEPTH:
             raise ValueError(f"nests over {_MAX_DEPTH} deep")
         return self
@@ -63,7 +62,7 @@ class Filter(Model):
             return {"not": self.negated.plain()}
         if parts := self.all or self.any:
             return {"all" if self.all else "any": [part.plain() for part in parts]}
-        return {"cesql": self.sql} if self.sql else self.model_dump(exclude_none=True)
+        return {"cesql": self.sql} if self.sql else self.model_dump(by_alias=True, exclude_none=True)
 
 
 class AttributesFilter(Model):

@@ -18,12 +18,6 @@ Predicate = Callable[[Event], bool]
 OLDER_NAMES = ("datamediatype", "schemaurl")
 """Names that a filter may use for attributes that CloudEvents 1.0 renamed."""
 
-_COMPARISONS: dict[str, Callable[[str, str], bool]] = {
-    "exact": operator.eq,
-    "prefix": str.startswith,
-    "suffix": str.endswith,
-}
-
 
 def compile_all(filters: Iterable[FilterData]) -> Predicate:
     """Return a predicate that holds if every one of the filters matches."""
@@ -31,19 +25,23 @@ def compile_all(filters: Iterable[FilterData]) -> Predicate:
 
 
 def compile_filter(spec: FilterData) -> Predicate:
+    """Compile one filter, which maps the name of its dialect to that dialect's operand."""
     ((dialect, operand),) = spec.items()
-    match dialect:
-        case "all":
-            return compile_all(operand)
-        case "any":
-            tests = [compile_filter(each) for each in operand]
-            return lambda event: any(test(event) for test in tests)
-        case "not":
-            test = compile_filter(operand)
-            return lambda event: not test(event)
-        case "cesql":
-            return compile_cesql(operand)
-    return _every([_comparison(_COMPARISONS[dialect], name, wanted) for name, wanted in operand.items()])
+    return DIALECTS[dialect](operand)
+
+
+def _compile_any(filters: Iterable[FilterData]) -> Predicate:
+    tests = [compile_filter(each) for each in filters]
+    return lambda event: any(test(event) for test in tests)
+
+
+def _compile_not(spec: FilterData) -> Predicate:
+    test = compile_filter(spec)
+    return lambda event: not test(event)
+
+
+def _compile_comparisons(compare: Callable[[str, str], bool], wanted: Mapping[str, str]) -> Predicate:
+    return _every([_comparison(compare, name, value) for name, value in wanted.items()])
 
 
 @lru_cache(maxsize=1024)
@@ -61,6 +59,18 @@ def compile_cesql(text: str) -> Predicate:
         return value is True and error is None
 
     return test
+
+
+DIALECTS: dict[str, Callable[[Any], Predicate]] = {
+    "exact": partial(_compile_comparisons, operator.eq),
+    "prefix": partial(_compile_comparisons, str.startswith),
+    "suffix": partial(_compile_comparisons, str.endswith),
+    "all": compile_all,
+    "any": _compile_any,
+    "not": _compile_not,
+    "cesql": compile_cesql,
+}
+"""The compiler of each dialect's operand, by the dialect's key in a filter."""
 
 
 def typed_attribute(event: Event, name: str) -> Value | None:
@@ -91,6 +101,7 @@ def _comparison(compare: Callable[[str, str], bool], name: str, wanted: str) -> 
 
 
 def percent_decoded(text: str) -> str:
+    """Return the text percent-decoded, or as it is if it is too long or would not decode to UTF-8."""
     return _unquoted(text) if len(text) <= MAX_STRING_LENGTH and "%" in text else text
 
 

@@ -4,8 +4,9 @@ import pytest
 
 from gateway.control.resolver.kinds.table import parse
 from gateway.control.resources.faults import InvalidManifest
+from gateway.control.resources.filters import Filter
 from gateway.events import http
-from gateway.events.filters.dialects import compile_all
+from gateway.events.filters.dialects import DIALECTS, compile_all
 from tests.rigs.manifests import broker, trigger
 from tests.support.plans import resolved
 from tests.support.wire import BINARY, STRUCTURED, envelope
@@ -54,7 +55,7 @@ def test_what_a_filter_matches(spec, in_headers, in_envelope):
     ("spec", "message"),
     [
         ({"filter": {"atributes": {"type": "a"}}}, "did you mean 'attributes'?"),
-        ({"filters": [{}]}, "exactly one of"),
+        ({"filters": [{}]}, "exactly one of exact, prefix, suffix, all, any, not and cesql, with a value"),
         ({"filters": [{"exact": None}]}, "exactly one of"),
         ({"filters": [{"exact": {"a": "b"}, "prefix": {"a": "b"}}]}, "exactly one of"),
         ({"filters": [{"not": {"all": [{"exakt": {"a": "b"}}]}}]}, "did you mean 'exact'?"),
@@ -70,3 +71,7 @@ def test_a_misspelt_or_empty_filter_is_an_error(spec, message):
     with pytest.raises(InvalidManifest) as caught:
         parse(trigger("t", "b", "http://a.test", **spec))
     assert message in str(caught.value)
+
+
+def test_the_keys_of_a_filter_are_the_dialects_and_one_synonym():
+    assert {field.alias for field in Filter.model_fields.values()} == {*DIALECTS, "sql"}
