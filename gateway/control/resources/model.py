@@ -1,7 +1,9 @@
 """What every object has in common: its type, its name and its namespace."""
 
+import contextlib
 from typing import Annotated, Any, ClassVar, NamedTuple
 
+import msgspec
 from pydantic import AwareDatetime, ConfigDict, Field, model_validator
 
 from gateway.values.fields import Model, Text
@@ -9,6 +11,7 @@ from gateway.values.fields import Model, Text
 LONGEST_NAME = 253
 LONGEST_NAMESPACE = 63
 
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _NAMESAKES = {("eventing.triggermesh.io", "Trigger")}
 
 
@@ -117,6 +120,31 @@ class ServedObject(ObjectWithStatus):
     def _drop_blank_spec(cls, manifest: Any) -> Any:
         is_blank = isinstance(manifest, dict) and manifest.get("spec", {}) is None
         return {key: value for key, value in manifest.items() if key != "spec"} if is_blank else manifest
+
+
+class ObjectWithNullsRestored(ServedObject):
+    """A served object that gets back the nulls that `kubectl apply` drops before the API server sees them.
+
+    Without them, a guard that is written with no value would look like no guard at all.
+    """
+
+    @model_validator(mode="before")
+    @classmethod
+    def _restore_nulls(cls, manifest: Any) -> Any:
+        """Put back each null that kubectl's record has in `spec`, unless a value has been set there since."""
+        with contextlib.suppress(LookupError, TypeError, msgspec.DecodeError, RecursionError):
+            applied = msgspec.json.decode(manifest["metadata"]["annotations"][_LAST_APPLIED])
+            return manifest | {"spec": _with_nulls(manifest["spec"], applied["spec"])}
+        return manifest
+
+
+def _with_nulls(stored: Any, applied: Any) -> Any:
+    if isinstance(stored, dict) and isinstance(applied, dict):
+        nulls = {key: None for key, value in applied.items() if value is None}
+        return nulls | {key: _with_nulls(value, applied.get(key)) for key, value in stored.items()}
+    if isinstance(stored, list) and isinstance(applied, list) and len(stored) == len(applied):
+        return list(map(_with_nulls, stored, applied))
+    return stored
 
 
 class Rejected(ObjectWithStatus):

@@ -3,12 +3,11 @@
 from typing import Annotated, Any, Literal
 
 import msgspec
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator
 
 from gateway.control.resources.credentials import Credentials, RateLimiterSpec
 from gateway.control.resources.destination import Destination
-from gateway.control.resources.dropped_nulls import with_dropped_nulls
-from gateway.control.resources.model import ServedObject
+from gateway.control.resources.model import ObjectWithNullsRestored
 from gateway.events.attributes import STANDARD, check_attribute
 from gateway.events.errors import InvalidEvent
 from gateway.events.filters.schemas import compile_schema
@@ -156,15 +155,10 @@ class SourceSpec(Model):
         return self.adapter_overrides is None or self.adapter_overrides.public is not False
 
 
-class HttpSource(ServedObject):
+class HttpSource(ObjectWithNullsRestored):
     """The base of every kind of source that producers send requests to."""
 
     spec: SourceSpec
-
-    @model_validator(mode="before")
-    @classmethod
-    def _as_it_was_written(cls, manifest: Any) -> Any:
-        return with_dropped_nulls(manifest)
 
 
 class CloudEventsSource(HttpSource):

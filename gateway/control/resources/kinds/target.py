@@ -1,12 +1,11 @@
 """TriggerMesh's CloudEventsTarget: a URL with the credentials that it asks for."""
 
-from typing import Annotated, Any, Self
+from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from gateway.control.resources.dropped_nulls import with_dropped_nulls
 from gateway.control.resources.kinds.source import AdapterOverrides
-from gateway.control.resources.model import ServedObject
+from gateway.control.resources.model import ObjectWithNullsRestored
 from gateway.edge.auth.methods.basic import Username
 from gateway.values.fields import Model, SecretKey, SecretValue, Text, not_blank, parses_with
 from gateway.values.headers import CredentialHeader
@@ -123,7 +122,7 @@ class TargetSpec(Model):
         return url._replace(path=f"{url.path.removesuffix('/')}/{path}").geturl()
 
 
-class CloudEventsTarget(ServedObject):
+class CloudEventsTarget(ObjectWithNullsRestored):
     API_VERSION = "targets.triggermesh.io/v1alpha1"
     KIND = "CloudEventsTarget"
     PLURAL = "cloudeventstargets"
@@ -131,8 +130,3 @@ class CloudEventsTarget(ServedObject):
 
     spec: TargetSpec
     """A URL with its credentials. A ref to it, from any sink, sends there with them."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _as_it_was_written(cls, manifest: Any) -> Any:
-        return with_dropped_nulls(manifest)
