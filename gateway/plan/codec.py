@@ -22,7 +22,7 @@ FORMAT = 1
 _PRODUCERS = "producers"
 
 
-class _Stored(Struct):
+class _VersionedPlan(Struct):
     format: int
     plan: Raw
     not_ready: Raw = Raw(b"{}")
@@ -47,7 +47,7 @@ def _access_as_json(access: Access) -> dict[str, object]:
 _encode_json = msgspec.json.Encoder(enc_hook=_access_as_json).encode
 
 
-def _not_ready_in(stored: _Stored) -> NotReadyList:
+def _not_ready_in(stored: _VersionedPlan) -> NotReadyList:
     """Read the list. If a later version has changed its form, that must not keep the Plan from running."""
     try:
         return msgspec.json.decode(stored.not_ready, type=NotReadyList)
@@ -67,7 +67,7 @@ class PlanDecoder:
     def decode(self, data: bytes) -> Plan:
         """Return the Plan, or raise ConfigError. An unknown field is an error, since it may be a guard."""
         try:
-            stored = msgspec.json.decode(gzip.decompress(data), type=_Stored)
+            stored = msgspec.json.decode(gzip.decompress(data), type=_VersionedPlan)
             if stored.format > FORMAT:
                 raise ConfigError(
                     f"The Plan has format {stored.format}, and this version reads {FORMAT}. Upgrade it."

@@ -25,7 +25,7 @@ _WORDING = {
 }
 
 
-class Fault(NamedTuple):
+class ManifestFault(NamedTuple):
     """One thing that is wrong with a manifest, and the keys that lead to it."""
 
     location: Location
@@ -38,7 +38,7 @@ class Fault(NamedTuple):
 
 
 class InvalidManifest(Exception):
-    def __init__(self, *faults: Fault) -> None:
+    def __init__(self, *faults: ManifestFault) -> None:
         super().__init__("; ".join(map(str, faults)))
         self.faults = faults
 
@@ -51,21 +51,21 @@ def validated(model: type[M], manifest: object) -> M:
         raise InvalidManifest(*(_retell(model, details) for details in error.errors())) from None
     except Exception as error:
         # A library under a validator may raise anything, and one manifest must not end the process.
-        raise InvalidManifest(Fault((), f"cannot be validated ({type(error).__name__})")) from None
+        raise InvalidManifest(ManifestFault((), f"cannot be validated ({type(error).__name__})")) from None
 
 
-def _retell(model: type[BaseModel], error: ErrorDetails) -> Fault:
+def _retell(model: type[BaseModel], error: ErrorDetails) -> ManifestFault:
     """Rewrite one of pydantic's errors in our own words."""
     location = error["loc"]
     if error["type"] == "extra_forbidden":
-        return Fault(location, f"is not a known key; {_hint(model, location)}")
+        return ManifestFault(location, f"is not a known key; {_hint(model, location)}")
     if error["type"] == "string_pattern_mismatch" and location[:1] == ("metadata",):
-        return Fault(location, "must be a Kubernetes name, of lower-case letters, digits and '-'")
+        return ManifestFault(location, "must be a Kubernetes name, of lower-case letters, digits and '-'")
     if error["type"] == "value_error":
-        return Fault(location, str(error["ctx"]["error"]))
+        return ManifestFault(location, str(error["ctx"]["error"]))
     if error["type"] == "model_type" and location and (keys := _inner_models(_model_at(model, location))):
-        return Fault(location, f"must be a mapping, with keys from: {', '.join(keys)}")
-    return Fault(location, _WORDING.get(error["type"], error["msg"].replace("Input should", "must")))
+        return ManifestFault(location, f"must be a mapping, with keys from: {', '.join(keys)}")
+    return ManifestFault(location, _WORDING.get(error["type"], error["msg"].replace("Input should", "must")))
 
 
 def _hint(model: type[BaseModel], location: Location) -> str:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from gateway.control.resources.destination import addressable_from
-from gateway.control.resources.faults import Fault, InvalidManifest, validated
+from gateway.control.resources.faults import InvalidManifest, ManifestFault, validated
 from gateway.control.resources.kinds.config_map import ConfigMap
 from gateway.control.resources.kinds.secret import Secret
 from gateway.control.resources.kinds.unsupported import UnsupportedObject, handles_events
@@ -25,7 +25,7 @@ def parse_manifest(manifest: Mapping[str, Any], models: Sequence[type[ServedObje
     api_version = manifest.get("apiVersion")
     kind = manifest.get("kind")
     if not (isinstance(api_version, str) and isinstance(kind, str)):
-        raise InvalidManifest(Fault((), "a manifest needs both apiVersion and kind"))
+        raise InvalidManifest(ManifestFault((), "a manifest needs both apiVersion and kind"))
     if model := model_meant_by(api_version, kind, models):
         _refuse_a_near_miss(api_version, kind, model)
         _refuse_misspelt_metadata(manifest)
@@ -37,7 +37,7 @@ def parse_manifest(manifest: Mapping[str, Any], models: Sequence[type[ServedObje
         if kind != core_kind:
             raise _unknown_kind(core_kind)
         if api_version != "v1":
-            raise InvalidManifest(Fault(("apiVersion",), "must be v1"))
+            raise InvalidManifest(ManifestFault(("apiVersion",), "must be v1"))
         _refuse_misspelt_metadata(manifest)
         return None if _is_nameless(manifest) else validated(_CORE_MODELS[kind], manifest)
     if handles_events(group_of(api_version), kind):
@@ -69,13 +69,15 @@ def _refuse_a_near_miss(api_version: str, kind: str, model: KnownModel) -> None:
     # A policy is only obeyed and never run, so any version of it will do.
     is_known_version = not issubclass(model, ServedObject) or version in (newest, *model.OLDER_VERSIONS)
     if group != known_group or not is_known_version:
-        raise InvalidManifest(Fault(("apiVersion",), f"must be {model.API_VERSION}"))
+        raise InvalidManifest(ManifestFault(("apiVersion",), f"must be {model.API_VERSION}"))
 
 
 def _refuse_misspelt_metadata(manifest: Mapping[str, Any]) -> None:
     for written, meant in misspelt_metadata(manifest.get("metadata")).items():
-        raise InvalidManifest(Fault(("metadata", written), f"is not a known key; did you mean {meant!r}?"))
+        raise InvalidManifest(
+            ManifestFault(("metadata", written), f"is not a known key; did you mean {meant!r}?")
+        )
 
 
 def _unknown_kind(meant: str) -> InvalidManifest:
-    return InvalidManifest(Fault(("kind",), f"is not a known kind; did you mean {meant}?"))
+    return InvalidManifest(ManifestFault(("kind",), f"is not a known kind; did you mean {meant}?"))
