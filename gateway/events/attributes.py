@@ -23,6 +23,7 @@ FORBIDDEN_CHARACTER = re.compile(f"[\x00-\x1f\x7f-\x9f\ud800-\udfff{_NONCHARACTE
 
 
 def invalid(name: str, fault: str) -> InvalidEvent:
+    """Return the error to raise for an attribute. `fault` continues the sentence after its name."""
     return InvalidEvent(f"The attribute {quoted(name)} {fault}.")
 
 

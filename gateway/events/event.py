@@ -1,4 +1,4 @@
-"""The event, as every other package sees it."""
+"""A CloudEvent in memory."""
 
 from collections.abc import Collection, Mapping
 

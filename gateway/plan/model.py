@@ -137,7 +137,7 @@ class Endpoint(Part, frozen=True):
     login: SinkLogin | None = None
 
     def without_secrets(self) -> "Endpoint":
-        """Return what stays equal when the credentials are rotated. What runs is kept while this is equal."""
+        """Return a copy with only the login's name, for comparisons that a rotation must not change."""
         return structs.replace(self, login=SinkLogin(self.login.name)) if self.login else self
 
     @property
@@ -283,7 +283,7 @@ class TriggerPlan(Part, frozen=True):
     order_by: str | None = None
     """The attribute whose events are delivered in order, for each of its values. Never with `ordered`."""
     drops_oldest: bool = False
-    """Whether the trigger is expendable: its events give way at the cap, and it never has any refused."""
+    """Whether the trigger loses its oldest events at the cap, so that it never causes a refusal."""
 
     @property
     def keeps_order(self) -> bool:
@@ -295,7 +295,7 @@ class TriggerPlan(Part, frozen=True):
         return self.name + self.generation
 
     def without_secrets(self) -> "TriggerPlan":
-        """Return what stays equal when its sinks' credentials are rotated."""
+        """Return a copy without its sinks' credentials, as `Endpoint.without_secrets` does."""
         dead_letter = self.delivery.dead_letter
         return structs.replace(
             self,
@@ -390,7 +390,7 @@ class Plan(Part, frozen=True):
     """Only for the status page. It covers the whole install, even in one part of a divided Plan."""
 
     def without_not_ready(self) -> "Plan":
-        """Return only what runs."""
+        """Return the Plan without its list of resources that are not Ready."""
         return Plan(self.password_key, self.sources, self.brokers, self.schedules)
 
     @property

@@ -42,8 +42,8 @@ class Cron:
         try:
             second, minute, hour, day, month, weekday = fields if len(fields) == 6 else ("0", *fields)
             self._seconds = sorted(CronSim(f"{second} * * * * *", _LONG_AGO).seconds)
-            day = _as_in_knative(day, first=1, last=31)
-            weekday = _as_in_knative(weekday, first=0, last=6)
+            day = _with_explicit_ranges(day, first=1, last=31)
+            weekday = _with_explicit_ranges(weekday, first=0, last=6)
             self._minutes_after = partial(CronSim, f"{minute} {hour} {day} {month} {weekday}")
             self._is_fixed_time = not minute.startswith("*") and not hour.startswith("*")
             self.next_after(_LONG_AGO)
@@ -90,7 +90,7 @@ class Cron:
         return sorted({first, second}) if first <= second else []
 
 
-def _as_in_knative(days: str, first: int, last: int) -> str:
+def _with_explicit_ranges(days: str, first: int, last: int) -> str:
     """Write out the range of each step in a field of days.
 
     In Knative, `1/2` ends on Saturday, where cronsim would count on to 7, a second Sunday. And `*/2`

@@ -33,7 +33,7 @@ HeaderName = Annotated[str, AfterValidator(_lower_name)]
 CredentialHeader = Annotated[HeaderName, AfterValidator(_check_not_forwarded)]
 
 
-def as_browsers_send_it(origin: str) -> str:
+def normalised_origin(origin: str) -> str:
     """Return an origin in the one form that a browser matches. Raises ValueError for anything else."""
     if origin in ("*", ""):
         return origin

@@ -11,7 +11,7 @@ def parse_quota(text: str) -> tuple[int, int, int]:
 
     The months are 0 for a period of fixed length. Otherwise the seconds are only an approximation.
     """
-    # Imported on first use, so that a gateway without quotas does not load the package.
+    # Imported here, so that a gateway with no quota does not load it.
     import limits
 
     try:

@@ -37,7 +37,7 @@ class WebhookDecoder:
     """Makes the events of one source.
 
     No attribute comes from the clock, so a redelivery gives the same event. A value that is missing, or that
-    no attribute may hold, gives way to the next template and in the end to a default.
+    no attribute may hold, is taken from the next template, and in the end from a default.
     """
 
     def __init__(self, plan: WebhookPlan, secret_headers: Collection[str], deduplicates: bool) -> None:
@@ -77,7 +77,7 @@ class WebhookDecoder:
             attributes["datacontenttype"] = "application/json"
         elif content_type := _CONTENT_TYPE.fill(webhook.headers, members):
             attributes["datacontenttype"] = content_type
-        event = _ready_to_send(
+        event = _in_a_lossless_form(
             Event(attributes, webhook.body if webhook.payload is None else webhook.payload)
         )
         return msgspec.structs.replace(event, duplicate_key=key) if key else event
@@ -140,7 +140,7 @@ def _templates_of(plan: WebhookPlan, provider: Provider | None) -> dict[str, lis
     return templates
 
 
-def _ready_to_send(event: Event) -> Event:
+def _in_a_lossless_form(event: Event) -> Event:
     """Return the event in a form from which a sink reads the same attributes, and data of the same kind.
 
     Where headers could change a value, an envelope is exact. But if it would hold the data as base64, SDKs

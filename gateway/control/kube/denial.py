@@ -3,11 +3,11 @@
 from gateway.control.kube.api import ApiError
 
 # An API server that is starting denies everyone for a moment, until it has loaded its roles.
-_SECONDS_TO_BELIEVE = 10.0
+_SECONDS_UNTIL_DELIBERATE = 10.0
 
 
 class Denial:
-    """Follows the results of one request that is made again and again."""
+    """Tracks the results of a repeated request, to tell a deliberate 403 from a temporary one."""
 
     def __init__(self) -> None:
         self.is_deliberate = False
@@ -19,4 +19,4 @@ class Denial:
             self._since = None
         elif self._since is None:
             self._since = now
-        self.is_deliberate = self._since is not None and now - self._since >= _SECONDS_TO_BELIEVE
+        self.is_deliberate = self._since is not None and now - self._since >= _SECONDS_UNTIL_DELIBERATE

@@ -95,6 +95,7 @@ class Informer(Generic[T]):
             pause = min(pause * 2, _LONGEST_PAUSE_SECONDS)
 
     async def _list(self) -> str:
+        """Replace all objects, and return the resource version to watch from."""
         objects: dict[Name, T] = {}
         query = {**self._query, "limit": _PAGE}
         while True:
@@ -117,6 +118,7 @@ class Informer(Generic[T]):
         self._set_error(None)
 
     async def _watch(self, version: str) -> str:
+        """Apply changes until the server ends the watch, and return the version to resume from."""
         if self._check:
             await self._check()
         query = self._query | {

@@ -48,13 +48,13 @@ def validated(model: type[M], manifest: object) -> M:
     try:
         return model.model_validate(manifest)
     except ValidationError as error:
-        raise InvalidManifest(*(_retell(model, details) for details in error.errors())) from None
+        raise InvalidManifest(*(_as_fault(model, details) for details in error.errors())) from None
     except Exception as error:
         # A library under a validator may raise anything, and one manifest must not end the process.
         raise InvalidManifest(ManifestFault((), f"cannot be validated ({type(error).__name__})")) from None
 
 
-def _retell(model: type[BaseModel], error: ErrorDetails) -> ManifestFault:
+def _as_fault(model: type[BaseModel], error: ErrorDetails) -> ManifestFault:
     """Rewrite one of pydantic's errors in our own words."""
     location = error["loc"]
     if error["type"] == "extra_forbidden":

@@ -12,7 +12,7 @@ LONGEST_NAME = 253
 LONGEST_NAMESPACE = 63
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-_NAMESAKES = {("eventing.triggermesh.io", "Trigger")}
+_KINDS_SHOWN_WITH_GROUP = {("eventing.triggermesh.io", "Trigger")}
 
 
 class ForeignModel(Model):
@@ -43,7 +43,7 @@ class ObjectKey(NamedTuple):
 
 def shown_kind(group: str, kind: str) -> str:
     """Name a kind for people. One that has the name of another also gets its group, as kubectl writes it."""
-    return f"{kind}.{group}" if (group, kind) in _NAMESAKES else kind
+    return f"{kind}.{group}" if (group, kind) in _KINDS_SHOWN_WITH_GROUP else kind
 
 
 def group_of(api_version: str) -> str:

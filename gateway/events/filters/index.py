@@ -16,27 +16,27 @@ _Key = tuple[str, str]
 class FilterIndex(Generic[T]):
     """Maps an event to the owners of the filters that match it.
 
-    A filter that demands an exact value is filed under that value, and is tried only on events that have
+    A filter that requires an exact value is filed under that value, and is tried only on events that have
     it. All other filters are tried on every event.
     """
 
     def __init__(self, filters_by_owner: Iterable[tuple[T, Sequence[FilterData]]]) -> None:
         self._always_tried: list[tuple[T, Predicate]] = []
         self._by_value: dict[str, dict[str, list[tuple[T, Predicate]]]] = {}
-        listed = [(owner, filters, list(_demands(filters))) for owner, filters in filters_by_owner]
-        popularity = Counter(key for _, _, demands in listed for keys in demands for key in keys)
-        for owner, filters, demands in listed:
+        listed = [(owner, filters, list(_required_values(filters))) for owner, filters in filters_by_owner]
+        uses = Counter(key for _, _, required in listed for keys in required for key in keys)
+        for owner, filters, required in listed:
             candidate = owner, compile_all(filters)
-            if not demands:
+            if not required:
                 self._always_tried.append(candidate)
                 continue
-            # The rarest demand tells filters apart best, such as the source where all want one type.
-            for name, value in min(demands, key=lambda keys: sum(popularity[key] for key in keys)):
+            # The rarest value tells filters apart best, such as the source where all want one type.
+            for name, value in min(required, key=lambda keys: sum(uses[key] for key in keys)):
                 self._by_value.setdefault(name, {}).setdefault(value, []).append(candidate)
 
     @property
     def most_candidates(self) -> int:
-        """How many filters could match one event, if it spells each of its values in one way."""
+        """The most filters that could match one event, if it spells each of its values in one way."""
         largest = (max(map(len, by_value.values())) for by_value in self._by_value.values())
         return len(self._always_tried) + sum(largest)
 
@@ -55,15 +55,15 @@ class FilterIndex(Generic[T]):
         return found.items()
 
 
-def _demands(filters: Iterable[FilterData]) -> Iterator[frozenset[_Key]]:
+def _required_values(filters: Iterable[FilterData]) -> Iterator[frozenset[_Key]]:
     """Yield sets of values. An event that matches all the filters has at least one value from each set."""
     for spec in filters:
         ((dialect, operand),) = spec.items()
         if dialect == "exact":
             yield from (frozenset([key]) for key in operand.items() if key[0] not in OLDER_NAMES)
         elif dialect == "all":
-            yield from _demands(operand)
+            yield from _required_values(operand)
         elif dialect == "any":
-            choices = [next(_demands([each]), frozenset()) for each in operand]
+            choices = [next(_required_values([each]), frozenset()) for each in operand]
             if choices and all(choices):
                 yield frozenset().union(*choices)

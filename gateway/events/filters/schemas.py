@@ -13,7 +13,7 @@ from gateway.events import media_types
 from gateway.events.event import Event
 
 _MAX_DATA_BYTES = 1024 * 1024
-# The size of the data times the number of checks that one value can meet. About 0.1 s at the worst.
+# The size of the data times the number of checks that apply to one value. About 0.1 s at the worst.
 _MAX_WORK = 8 * _MAX_DATA_BYTES
 _MAX_CHECKS = 512
 _MAX_PATTERN_BYTES = 256 * 1024
@@ -45,13 +45,15 @@ _ON_ONE_MEMBER = (
 
 
 class DataSchema:
+    """A compiled JSON Schema, with a limit on the size of data that keeps each check short."""
+
     def __init__(self, text: str) -> None:
         """Compile the schema. Raises ValueError if it is invalid, or could be too costly to check."""
-        # Imported on first use, so that a gateway without schemas does not carry it.
+        # Imported here, so that a gateway with no schema does not load it.
         import jsonschema_rs
 
         schema = msgspec.json.decode(text)
-        checks = _Weigher(schema).weigh(schema)
+        checks = _CheckCounter(schema).count(schema)
         if checks > _MAX_CHECKS:
             raise ValueError(f"could apply over {_MAX_CHECKS} checks to one value; simplify it")
         self._max_bytes = min(_MAX_DATA_BYTES, _MAX_WORK // checks)
@@ -123,23 +125,23 @@ def _refuse_repeated_names(members: list[tuple[str, Any]]) -> None:
 _check_names = json.JSONDecoder(object_pairs_hook=_refuse_repeated_names).decode
 
 
-class _Weigher:
-    """Counts the checks that one value can meet. References multiply them, and could do so without end."""
+class _CheckCounter:
+    """Counts the most checks that a schema applies to one value. References multiply them."""
 
     def __init__(self, root: Any) -> None:
         self._root = root
-        self._weights: dict[int, int | None] = {}
+        self._counts: dict[int, int | None] = {}
 
-    def weigh(self, schema: Any, depth: int = 0) -> int:
+    def count(self, schema: Any, depth: int = 0) -> int:
         if not isinstance(schema, dict):
             return 1
-        if id(schema) not in self._weights:
-            self._weights[id(schema)] = None
-            self._weights[id(schema)] = self._sum_up(schema, depth + 1) if depth < 64 else None
-        weight = self._weights[id(schema)]
-        if weight is None:
+        if id(schema) not in self._counts:
+            self._counts[id(schema)] = None
+            self._counts[id(schema)] = self._sum_up(schema, depth + 1) if depth < 64 else None
+        total = self._counts[id(schema)]
+        if total is None:
             raise ValueError("refers to itself, or nests too deeply, so its cost has no bound")
-        return weight
+        return total
 
     def _sum_up(self, schema: dict[str, Any], depth: int) -> int:
         if {"$dynamicRef", "$recursiveRef"} & schema.keys() or (
@@ -162,12 +164,12 @@ class _Weigher:
             + len(str(schema.get("enum", ""))) // 512
             + sum(cost for keyword, cost in _COSTLY.items() if schema.get(keyword))
         )
-        weight = (
+        total = (
             own
-            + sum(self.weigh(each, depth) for each in together)
-            + max((self.weigh(each, depth) for each in apart), default=0)
+            + sum(self.count(each, depth) for each in together)
+            + max((self.count(each, depth) for each in apart), default=0)
         )
-        return weight * 2 if {"unevaluatedItems", "unevaluatedProperties"} & schema.keys() else weight
+        return total * 2 if {"unevaluatedItems", "unevaluatedProperties"} & schema.keys() else total
 
     def _target(self, reference: Any) -> Any:
         target = self._root

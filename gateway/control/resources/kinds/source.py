@@ -13,7 +13,7 @@ from gateway.events.errors import InvalidEvent
 from gateway.events.filters.schemas import compile_schema
 from gateway.values import quantities
 from gateway.values.fields import Model, PositiveDuration, Text, not_blank, with_lower_case_names
-from gateway.values.headers import as_browsers_send_it
+from gateway.values.headers import normalised_origin
 from gateway.values.urls import check_path
 
 # TriggerMesh's CRD names these three under `extensions`.
@@ -128,7 +128,7 @@ class SourceSpec(Model):
     """What the data of each event type must look like."""
     success_status: Literal[200, 202, 204] | None = None
     """The status of every success, for a producer that accepts only one."""
-    cors_allow_origin: Annotated[str, AfterValidator(as_browsers_send_it)] | None = None
+    cors_allow_origin: Annotated[str, AfterValidator(normalised_origin)] | None = None
     """The origin whose web pages may send, such as https://shop.example.com, or * for all."""
 
     @field_validator("schemas")

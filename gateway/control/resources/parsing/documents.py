@@ -64,7 +64,7 @@ def read_documents(file: str, text: bytes) -> list[Document]:
             documents += _flatten(Document(file, loader.construct_document(node), node))
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        raise ConfigError(f"{file}:{line}: not valid YAML: {_retell(error)}") from None
+        raise ConfigError(f"{file}:{line}: not valid YAML: {_describe(error)}") from None
     except ReaderError as error:
         line = text.count(b"\n", 0, error.position) + 1
         raise ConfigError(f"{file}:{line}: not text in UTF-8: {error.reason}") from None
@@ -75,7 +75,7 @@ def read_documents(file: str, text: bytes) -> list[Document]:
     return documents
 
 
-def _retell(error: yaml.MarkedYAMLError) -> str:
+def _describe(error: yaml.MarkedYAMLError) -> str:
     """Describe a YAML error without quoting the text, which may hold a password."""
     problem = error.problem or ""
     if "tag" in problem or "alias" in problem:

@@ -14,7 +14,7 @@ from gateway.events.filters.cesql.functions import (
     compile_like,
     find_function,
 )
-from gateway.events.filters.cesql.values import CAST, INT32, EvaluationError, Value, bounded, to_boolean
+from gateway.events.filters.cesql.values import CAST, INT32, EvaluationError, Value, check_length, to_boolean
 
 MAX_LENGTH = 4096
 MAX_DEPTH = 100
@@ -78,6 +78,8 @@ class _Node(NamedTuple):
 
 
 class Expression:
+    """A compiled expression. A call of an unknown function fails only when it is evaluated."""
+
     def __init__(self, text: str) -> None:
         """Compile the text. Raises ValueError if it is not valid, or nests too deeply."""
         self.unknown_functions: list[str] = []
@@ -167,7 +169,7 @@ def _attribute(name: str) -> _Node:
         if value is None:
             raise EvaluationError("missingAttribute")
         if isinstance(value, str):
-            bounded(len(value))
+            check_length(len(value))
         return value
 
     return _Node(read)

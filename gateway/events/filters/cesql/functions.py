@@ -10,7 +10,7 @@ from gateway.events.filters.cesql.values import (
     INT32,
     EvaluationError,
     Value,
-    bounded,
+    check_length,
     to_boolean,
     to_integer,
     wrapped,
@@ -31,10 +31,11 @@ class Function(NamedTuple):
     parameters: tuple[type | None, ...]
     """The type that each argument is cast to. None takes any."""
     rest: type | None = None
+    """The type of any further arguments, for a function that takes any number."""
 
 
 def _concat(separator: str, *parts: str) -> str:
-    bounded(sum(map(len, parts)) + len(separator) * len(parts))
+    check_length(sum(map(len, parts)) + len(separator) * len(parts))
     return separator.join(parts)
 
 

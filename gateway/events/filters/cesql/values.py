@@ -47,7 +47,7 @@ def wrapped(number: int) -> int:
     return (number + 2**31) % 2**32 - 2**31
 
 
-def bounded(length: int) -> None:
+def check_length(length: int) -> None:
     """Raise EvaluationError if a string of this length is too long to work on."""
     if length > MAX_STRING_LENGTH:
         raise EvaluationError("generic")
