@@ -1,9 +1,9 @@
 """CloudEvents, and their forms in HTTP. Nothing here does I/O.
 
-`http.decode` picks the content mode of a message, and has `binary`, `structured` or `batch` read it. Each
-checks the rules in `attributes`, and gives an `Event` or raises `InvalidEvent`. `http.encode` turns an event
-back into headers and a body, and `forced` does so in a mode that a subscriber asks for.
+`http.decode` reads a message in binary, structured or batch mode. Every mode applies the same rules to the
+attributes, and gives an `Event` or raises `InvalidEvent`, so no later code has to validate one. `http.encode`
+turns an event back into headers and a body: in binary mode, unless headers could change one of its values.
 
-An event's data is carried byte for byte. `raw_json` cuts it out of an envelope without re-encoding it.
-Its attributes are always proper text. Only headers can hold surrogates, and `header_text` converts those.
+An event's data is carried byte for byte, so an envelope is cut into raw members and never re-encoded. Its
+attributes are always proper text. Only parsed headers can hold surrogates, as `header_text` explains.
 """

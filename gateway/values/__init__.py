@@ -1,5 +1,6 @@
-"""Values that people write as text: URLs, sizes, times, quotas, schedules and certificates.
+"""Parsers of the values that people write as text: URLs, sizes, times, quotas, schedules and certificates.
 
-Manifests, flags and store settings all read them here, so one form means the same everywhere. `fields` has
-the base of the YAML models, and `text_settings` reads keys whose values are all text.
+Manifests, flags and store settings all read them here, so one form means the same everywhere. A parser raises
+ValueError, with a message that continues a sentence: the caller puts the key or the flag before it. YAML
+models do that through `parses_with`, and ConfigMaps and annotations through `TextSettings`.
 """

@@ -1,10 +1,9 @@
 """Plain webhooks: how they are signed, and how one becomes an event. Nothing here does I/O.
 
-`WebhookDecoder` makes the event. It fills each attribute from the first of its `templates` that finds a value
-in the headers or, through `json_pointers`, in the body. `extensions` adds what TriggerMesh's WebhookSource
-takes from the request, and `forms` reads bodies that are forms. `normalising` brings a time or a source into
-its legal form, and `redelivery` says which requests are duplicates.
+The edge checks a request's signature with a `Scheme`, and hands the request to the source's `WebhookDecoder`.
+That fills each attribute from the first `Template` that finds a value in the headers, the query or the body.
+The body becomes the event's data, and only the values that a template names are decoded from it.
 
-A `Provider` is a preset for one vendor: its templates, its `signing` scheme, and how it checks an endpoint.
-Each is one module under `providers`.
+A vendor is a `Provider`: a preset of schemes and templates, with no decoder of its own. To add one, see
+`gateway.webhooks.providers`.
 """

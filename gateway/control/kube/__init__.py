@@ -1,6 +1,7 @@
-"""A small client for the Kubernetes API, which works on plain JSON.
+"""A small client for the Kubernetes API, which works on plain JSON and knows none of the gateway's kinds.
 
-`api` makes the requests. On top of it, `informer` keeps a collection current in memory, `discovery` finds
-the collection of a kind, `lease` elects a leader, and `watched_secret` keeps a value in a Secret. Nothing
-here knows the gateway's own kinds.
+Every request goes through one `Api`, which gives it a time limit and turns any failure into `ApiError`.
+Objects are read from an `Informer`, which keeps a collection in memory by list and watch. It retries by
+itself, keeps the last objects meanwhile, and says whether they are current. Writes to a `Lease` or a
+`WatchedSecret` carry the version that was last seen, so of two replicas that race, only one succeeds.
 """

@@ -1,6 +1,10 @@
-"""Typed models of the YAML that operators write. They are the one source of validation, and of the CRDs.
+"""Typed models of the YAML that operators write. Nothing here does I/O.
 
-`model` has what every object has in common. `kinds` has a model for each kind, built from the parts beside
-this file, such as `destination` and `credentials`. `parsing` gets from text to those models, and `faults`
-phrases each error for the person who wrote the YAML. Following a reference is the resolver's job.
+Text becomes manifests, and each manifest is validated against the model of its kind. The result is an
+immutable object, or an `InvalidManifest` that says where the fault is and never repeats a value. A model
+checks only what one manifest can show: following a reference is the resolver's job.
+
+The models are the one source of validation. The CRDs, the admission policy and the editors' schema are
+generated from them, with their class names and the docstrings of their fields, so run `make crds` after a
+change.
 """

@@ -1,6 +1,9 @@
-"""Checks on events that users configure. Each is compiled once, and its cost for an event is bounded.
+"""Checks on events that users configure: filters on attributes, and JSON Schemas on data.
 
-`dialects` compiles the filters of a trigger, or a producer's `allow`, to a function of an event. One dialect
-is CloudEvents SQL, in `cesql`. `index` finds which of a broker's triggers match an event, without trying
-each. `schemas` checks an event's data against a JSON Schema.
+Each is compiled when a Plan is applied, and its cost for an event is bounded. A filter, whether a trigger's
+or in a producer's `allow`, is plain data such as `{"prefix": {"type": "order."}}`, and compiles to a
+predicate. A broker's `FilterIndex` tries only the predicates that could match an event.
+
+To add a dialect, add its compiler to `DIALECTS` in dialects.py and its key to the model `Filter` in
+gateway/control/resources/filters.py, and run `make crds`. The index needs no change.
 """

@@ -1,5 +1,5 @@
-"""Gets from YAML text to validated objects.
+"""Turns YAML text into validated objects, in two steps.
 
-`documents` cuts a file into manifests that know their lines, once `structure` has found the text safe to
-load. `manifests` then picks each one's model, and validates it.
+`read_documents` cuts a file into manifests that know their lines. `parse_manifest` picks a manifest's model
+and validates it. Objects from a cluster take only the second step, so they mean the same as in a file.
 """
