@@ -1,4 +1,4 @@
-"""A informer against the real API server, with short time limits."""
+"""An informer against the real API server, with short time limits."""
 
 import asyncio
 import gc
@@ -8,7 +8,6 @@ import pytest
 from kubernetes.aio.config import incluster_config
 
 from gateway.control.controller.referenced import ReferencedObjects
-from gateway.control.kube import informer as informer_module
 from gateway.control.kube.api import SECRETS, connect
 from gateway.control.kube.informer import Informer
 from gateway.control.resources.kinds.secret import Secret
@@ -34,9 +33,11 @@ async def until(condition):
 
 
 @asynccontextmanager
-async def watched(namespace, kind=Informer):
+async def watched(namespace, through=lambda api: api, changed=lambda informer: None):
     async with connect() as api:
-        informer = kind(api, SECRETS, namespace, lambda found: found["data"], lambda: None)
+        informer = Informer(
+            through(api), SECRETS, namespace, lambda found: found["data"], lambda: changed(informer)
+        )
         task = asyncio.create_task(informer.run())
         await until(lambda: informer.synced)
         yield informer
@@ -44,23 +45,29 @@ async def watched(namespace, kind=Informer):
 
 
 async def test_a_list_is_read_in_pages_and_made_again_after_410(cluster, here, monkeypatch):
-    monkeypatch.setattr(informer_module, "_PAGE", "2")
+    monkeypatch.setattr(Informer, "PAGE_SIZE", 2)
     cluster.apply(here, *map(secret, "abcde"))
-    lists = []
+    pages, errors = [], []
 
-    class FarBehind(Informer):
-        async def _list(self):
-            lists.append(await super()._list())
-            if len(lists) == 1:
+    class FarBehind:
+        """The API, but its first list ends with a version that is too old to watch from."""
+
+        def __init__(self, api):
+            self.api, self.watch = api, api.watch
+
+        async def get(self, *arguments):
+            page = await self.api.get(*arguments)
+            pages.append(len(page["items"]))
+            if len(pages) == 3:
                 cluster.call("DELETE", path_of(here, secret("a")))
-                self._set_error = lambda error: lists.append(error) if error else None
-                return "1"
-            return lists[-1]
+                page["metadata"]["resourceVersion"] = "1"
+            return page
 
-    async with watched(here, FarBehind) as informer:
-        await until(lambda: len(lists) == 2)
+    async with watched(here, FarBehind, lambda informer: errors.append(informer.error)) as informer:
+        await until(lambda: len(pages) >= 5 and (here, "a") not in informer.objects)
         assert sorted(name for _, name in informer.objects) == list("bcde")
-        assert all(isinstance(version, str) for version in lists)
+        assert pages[:5] == [2, 2, 1, 2, 2]
+        assert not any(errors)
 
 
 async def test_a_connection_that_goes_silent_is_replaced(cluster, here, monkeypatch):

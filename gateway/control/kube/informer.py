@@ -15,7 +15,6 @@ T = TypeVar("T")
 Name = tuple[str, str]
 """Namespace and name."""
 
-_PAGE = "500"
 _LONGEST_PAUSE_SECONDS = 4
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
 
@@ -33,6 +32,8 @@ class Informer(Generic[T]):
     # The server ends each watch after this time. A watch that outlasts the grace has gone silent.
     WATCH_SECONDS = 25
     GRACE_SECONDS = 5.0
+
+    PAGE_SIZE = 500
 
     def __init__(
         self,
@@ -97,7 +98,7 @@ class Informer(Generic[T]):
     async def _list(self) -> str:
         """Replace all objects, and return the resource version to watch from."""
         objects: dict[Name, T] = {}
-        query = {**self._query, "limit": _PAGE}
+        query = {**self._query, "limit": str(self.PAGE_SIZE)}
         while True:
             page = await self._api.get(self._path, query, self._accept.format("List"))
             # Items of the built-in kinds come without their type.
