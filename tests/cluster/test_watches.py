@@ -50,18 +50,23 @@ async def test_a_list_is_read_in_pages_and_made_again_after_410(cluster, here, m
     pages, errors = [], []
 
     class FarBehind:
-        """The API, but its first list ends with a version that is too old to watch from."""
+        """The API, but the first watch misses a change and gets 410. A new server has no version too old."""
 
         def __init__(self, api):
-            self.api, self.watch = api, api.watch
+            self.api, self.has_expired = api, False
 
         async def get(self, *arguments):
             page = await self.api.get(*arguments)
             pages.append(len(page["items"]))
-            if len(pages) == 3:
-                cluster.call("DELETE", path_of(here, secret("a")))
-                page["metadata"]["resourceVersion"] = "1"
             return page
+
+        def watch(self, *arguments):
+            return self.api.watch(*arguments) if self.has_expired else self.expire()
+
+        async def expire(self):
+            self.has_expired = True
+            cluster.call("DELETE", path_of(here, secret("a")))
+            yield {"type": "ERROR", "object": {"kind": "Status", "code": 410, "reason": "Expired"}}
 
     async with watched(here, FarBehind, lambda informer: errors.append(informer.error)) as informer:
         await until(lambda: len(pages) >= 5 and (here, "a") not in informer.objects)
