@@ -14,7 +14,7 @@ from gateway.control.resolver.catalog import Catalog
 from gateway.control.resolver.driver import resolve
 from gateway.control.resolver.scope import Scope
 from gateway.control.resolver.settings import Settings
-from gateway.control.resolver.sinks import address_of
+from gateway.control.resolver.sinks.destinations import address_of
 from gateway.control.resolver.status import Unresolved
 from gateway.control.resources.destination import Addressable, Reference
 from gateway.control.resources.faults import InvalidManifest, validated

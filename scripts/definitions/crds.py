@@ -3,8 +3,8 @@
 from typing import Any
 
 from gateway.control.controller.optional_kinds import OWN_CATEGORY
-from gateway.control.resolver.kind import Kind
-from gateway.control.resolver.status_fields import Schema, object_schema, text_schema
+from gateway.control.resolver.kinds.kind import Kind
+from gateway.control.resolver.kinds.status_fields import Schema, object_schema, text_schema
 
 _KEPT = (
     "type",

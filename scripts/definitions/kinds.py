@@ -6,7 +6,7 @@ Only a kind that the value `kinds` turns on or off has a `name`, which is its ke
 from typing import Any
 
 from gateway.control.controller.optional_kinds import DEFAULT_KINDS, OPTIONAL_KINDS
-from gateway.control.resolver.kind import Kind
+from gateway.control.resolver.kinds.kind import Kind
 from gateway.control.resolver.kinds.sources import HttpSourceKind
 from gateway.control.resolver.kinds.table import KINDS
 from gateway.control.resources.model import ServedObject, group_of

@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from gateway.control.resolver.kind import Resolved
+from gateway.control.resolver.kinds.kind import Resolved
 from gateway.control.resolver.kinds.sources import HttpSourceKind
 from gateway.control.resolver.scope import Scope
 from gateway.control.resources.kinds.source import HttpSource, SourceSpec

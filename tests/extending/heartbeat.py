@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable
 
-from gateway.control.resolver.kind import Kind, PlanParts, Resolved, ServedWith
+from gateway.control.resolver.kinds.kind import Kind, PlanParts, Resolved, ServedWith
+from gateway.control.resolver.kinds.status_fields import SINK_URI
 from gateway.control.resolver.scope import Scope
-from gateway.control.resolver.sinks import resolve_sink, sink_keys
+from gateway.control.resolver.sinks.destinations import resolve_sink, sink_keys
 from gateway.control.resolver.status import Status
-from gateway.control.resolver.status_fields import SINK_URI
 from gateway.control.resources.destination import Destination
 from gateway.control.resources.model import ObjectKey, ServedObject
 from gateway.plan.model import SchedulePlan

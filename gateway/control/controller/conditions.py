@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from gateway.control.controller.store_states import STORE_READY, has_a_store
 from gateway.control.kube.api import Json
+from gateway.control.resolver.kinds.status_fields import StatusField
 from gateway.control.resolver.kinds.table import kind_named
 from gateway.control.resolver.status import (
     DEPLOYED,
@@ -13,7 +14,6 @@ from gateway.control.resolver.status import (
     Problem,
     Status,
 )
-from gateway.control.resolver.status_fields import StatusField
 
 _MAX_MESSAGE = 1000
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from gateway.control.kube.api import Api, ApiError
-from gateway.control.resolver.kind import Kind
+from gateway.control.resolver.kinds.kind import Kind
 from gateway.control.resolver.kinds.table import KINDS
 from gateway.control.resources.kinds.source import CloudEventsSource
 from gateway.control.resources.model import ServedObject, group_of

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from time import monotonic
 
+from gateway.control.controller.holdings_secret import ReservedNamesSecret
 from gateway.control.controller.metrics import ControllerMetrics
 from gateway.control.controller.publisher import Publisher
-from gateway.control.controller.reserved_names import ReservedNamesSecret
 from gateway.control.controller.settings import ControllerSettings
 from gateway.control.controller.statuses import StatusWriter
 from gateway.control.controller.store_watch import StoreWatch
@@ -20,7 +20,7 @@ from gateway.control.kube.api import Api, ApiError
 from gateway.control.kube.lease import Lease
 from gateway.control.resolver.catalog import Catalog, UnreadKinds
 from gateway.control.resolver.driver import Resolution, resolve
-from gateway.control.resolver.reservations import Reservations
+from gateway.control.resolver.names.holdings import Reservations
 from gateway.control.resolver.status import Status
 from gateway.plan.model import Plan
 from gateway.telemetry.logs import LogThrottle, log

@@ -5,7 +5,7 @@ from typing import Any
 
 from gateway.control.controller.optional_kinds import DEFAULT_KINDS, OPTIONAL_KINDS
 from gateway.control.kube.informer import Name
-from gateway.control.resolver.kind import Kind, ServedWith
+from gateway.control.resolver.kinds.kind import Kind, ServedWith
 from gateway.control.resolver.kinds.table import KINDS
 from gateway.control.resolver.settings import Settings
 

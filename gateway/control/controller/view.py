@@ -18,10 +18,10 @@ from gateway.control.controller.watched import WatchedResource, collection_of, w
 from gateway.control.kube.api import SECRETS, Api, Collection
 from gateway.control.kube.informer import Informer, Name
 from gateway.control.resolver.catalog import ALL_NAMESPACES, Catalog, Pods, Unread, UnreadKinds
-from gateway.control.resolver.kafka_channel_store import CHANNEL_CONFIG_MAP
-from gateway.control.resolver.kind import Kind
+from gateway.control.resolver.kinds.kind import Kind
 from gateway.control.resolver.scope import Scope
-from gateway.control.resolver.selection import References, references
+from gateway.control.resolver.steps.selection import References, references
+from gateway.control.resolver.stores.kafka_channel import CHANNEL_CONFIG_MAP
 from gateway.control.resources.faults import validated
 from gateway.control.resources.kinds.config_map import ConfigMap
 from gateway.control.resources.kinds.event_policy import EventPolicy

@@ -10,18 +10,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from gateway.control.feeds.feed import Feed, Stale
-from gateway.control.feeds.holders_file import HoldersFile
+from gateway.control.feeds.holdings_files import HoldersFile
 from gateway.control.feeds.listing import Listing, list_files
 from gateway.control.feeds.manifests import ManifestReader, Manifests
 from gateway.control.feeds.reserved_names import ReservedNamesFile
 from gateway.control.feeds.settling import SettlingFiles
 from gateway.control.resolver.driver import Resolution, resolve
 from gateway.control.resolver.held_names import holders_in
-from gateway.control.resolver.reservations import Reservations
+from gateway.control.resolver.names.holdings import Reservations
 from gateway.control.resolver.settings import Settings
+from gateway.control.resolver.sinks.targets import is_a_target
 from gateway.control.resolver.status import Status
-from gateway.control.resolver.target_endpoints import is_a_target
-from gateway.control.resolver.unsupported import UNSUPPORTED_KIND
+from gateway.control.resolver.steps.unsupported import UNSUPPORTED_KIND
 from gateway.errors import ConfigError
 from gateway.plan.model import Plan
 from gateway.telemetry.logs import log

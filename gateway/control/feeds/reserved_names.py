@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gateway.control.resolver.reservations import Reservations
+from gateway.control.resolver.names.holdings import Reservations
 from gateway.errors import ConfigError
 from gateway.stores.replacing import replace_file
 from gateway.telemetry.logs import log

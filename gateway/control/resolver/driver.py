@@ -5,18 +5,14 @@ from dataclasses import dataclass, replace
 
 from msgspec import structs
 
-from gateway.control.resolver.boundary import Boundary
-from gateway.control.resolver.budget import PlanBudget
 from gateway.control.resolver.catalog import Catalog, Pods
-from gateway.control.resolver.claims import take_claims
 from gateway.control.resolver.held_names import holders_in
 from gateway.control.resolver.identity import SenderLogins
-from gateway.control.resolver.kind import PlanParts, Resolved, Resource
+from gateway.control.resolver.kinds.kind import PlanParts, Resolved, Resource
 from gateway.control.resolver.kinds.table import KINDS
-from gateway.control.resolver.not_ready import BYTES_IN_A_CLUSTER, BYTES_IN_FILES, entry_for, fitted_list
-from gateway.control.resolver.reservations import Reservations
+from gateway.control.resolver.names.holdings import Reservations
+from gateway.control.resolver.names.trigger_owners import Owner
 from gateway.control.resolver.scope import Scope
-from gateway.control.resolver.selection import select
 from gateway.control.resolver.settings import PlanSize, Settings
 from gateway.control.resolver.status import (
     DEPLOYED,
@@ -26,11 +22,20 @@ from gateway.control.resolver.status import (
     Status,
     Unresolved,
 )
+from gateway.control.resolver.steps.boundary import Boundary
+from gateway.control.resolver.steps.budget import PlanBudget
+from gateway.control.resolver.steps.claims import take_claims
+from gateway.control.resolver.steps.not_ready import (
+    BYTES_IN_A_CLUSTER,
+    BYTES_IN_FILES,
+    entry_for,
+    fitted_list,
+)
+from gateway.control.resolver.steps.selection import select
+from gateway.control.resolver.steps.unread import unread_part
+from gateway.control.resolver.steps.unsupported import unsupported_statuses
+from gateway.control.resolver.steps.url_passwords import with_password_notes
 from gateway.control.resolver.tokens import SenderIdentity, WantedTokens
-from gateway.control.resolver.trigger_owners import Owner
-from gateway.control.resolver.unread import unread_part
-from gateway.control.resolver.unsupported import unsupported_statuses
-from gateway.control.resolver.url_passwords import with_password_notes
 from gateway.control.resources.model import ObjectKey, Rejected
 from gateway.plan.codec import size_of
 from gateway.plan.model import NotReadyList, Plan, TriggerPlan

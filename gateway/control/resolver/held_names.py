@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gateway.control.resolver.holders import Holders
-from gateway.control.resolver.kafka_names import group_claim
+from gateway.control.resolver.names.kafka import group_claim
 from gateway.plan.model import BrokerPlan, Plan
 from gateway.stores.classes import class_of
 from gateway.stores.kafka.config import KafkaConfig

@@ -5,8 +5,8 @@ import pytest
 from gateway.control.resolver.driver import resolve
 from gateway.control.resolver.kinds.triggers import ORDER_ANNOTATION
 from gateway.control.resolver.scope import Scope
-from gateway.control.resolver.selection import references
 from gateway.control.resolver.settings import ClusterPolicy
+from gateway.control.resolver.steps.selection import references
 from tests.rigs.manifests import broker, reference_to, resource, source
 from tests.support.channels import (
     channel_config,

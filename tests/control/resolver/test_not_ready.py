@@ -8,10 +8,10 @@ from bisect import bisect_left
 from msgspec import structs
 
 from gateway.control.feeds.plan_secret import decode_plan, fitted_to_a_secret
-from gateway.control.resolver.kind import PlanParts
-from gateway.control.resolver.not_ready import BYTES_IN_A_CLUSTER, entry_for
+from gateway.control.resolver.kinds.kind import PlanParts
 from gateway.control.resolver.settings import ClusterPolicy, PlanSize
 from gateway.control.resolver.status import DEPLOYED, Problem, Status
+from gateway.control.resolver.steps.not_ready import BYTES_IN_A_CLUSTER, entry_for
 from gateway.control.resources.model import ObjectKey
 from gateway.plan import codec, partition
 from gateway.plan.model import NotReadyList

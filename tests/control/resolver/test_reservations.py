@@ -4,7 +4,7 @@ import pytest
 
 from gateway.control.feeds.files import FileFeed
 from gateway.control.resolver.driver import resolve
-from gateway.control.resolver.reservations import Reservations
+from gateway.control.resolver.names.holdings import Reservations
 from gateway.control.resolver.settings import ClusterPolicy
 from gateway.errors import ConfigError
 from tests.rigs.manifests import broker, trigger, write

@@ -4,9 +4,9 @@ import pytest
 
 from gateway.control.feeds.files import FileFeed
 from gateway.control.resolver.driver import resolve
-from gateway.control.resolver.reservations import Reservations
+from gateway.control.resolver.names.holdings import Reservations
+from gateway.control.resolver.names.trigger_owners import Owner
 from gateway.control.resolver.settings import ClusterPolicy
-from gateway.control.resolver.trigger_owners import Owner
 from tests.rigs.manifests import broker, reference_to, resource, trigger, write
 from tests.support.plans import catalog_of, placed, settings_with
 

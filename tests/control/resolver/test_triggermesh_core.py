@@ -9,8 +9,8 @@ from gateway.control.feeds.plan_secret import decode_plan
 from gateway.control.resolver.driver import resolve
 from gateway.control.resolver.kinds.table import kind_named, parse
 from gateway.control.resolver.scope import Scope
-from gateway.control.resolver.selection import references
 from gateway.control.resolver.settings import ClusterPolicy
+from gateway.control.resolver.steps.selection import references
 from gateway.control.resources.faults import InvalidManifest
 from gateway.edge.routes import RouteTable
 from gateway.plan import codec, partition

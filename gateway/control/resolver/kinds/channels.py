@@ -7,17 +7,17 @@ backing KafkaChannel, the Channel is on the embedded store.
 
 from collections.abc import Iterator
 
-from gateway.control.resolver.kafka_channel_store import KafkaChannelStore
-from gateway.control.resolver.kind import Resolved, ServedWith
 from gateway.control.resolver.kinds.hubs import (
     DEFAULT_CLASS,
     HubKind,
     refuse_if_guarded,
     runs_at_a_given_address,
 )
+from gateway.control.resolver.kinds.kind import Resolved, ServedWith
+from gateway.control.resolver.kinds.status_fields import ANNOTATIONS
 from gateway.control.resolver.scope import Scope
-from gateway.control.resolver.status_fields import ANNOTATIONS
-from gateway.control.resolver.stores import WantedStore
+from gateway.control.resolver.stores.kafka_channel import KafkaChannelStore
+from gateway.control.resolver.stores.wanted import WantedStore
 from gateway.control.resources.delivery import DeliverySpec
 from gateway.control.resources.kinds.channel import Channel, InMemoryChannel, KafkaChannel
 from gateway.control.resources.model import ObjectKey, Rejected

@@ -12,8 +12,7 @@ from msgspec import structs
 
 from gateway.control.resolver.annotations import PREFIX, annotations_of
 from gateway.control.resolver.held_names import names_held_by
-from gateway.control.resolver.kafka_names import NameNotAllowed
-from gateway.control.resolver.kind import (
+from gateway.control.resolver.kinds.kind import (
     ADDRESSABLE_LABELS,
     ExclusiveName,
     Kind,
@@ -22,11 +21,17 @@ from gateway.control.resolver.kind import (
     Resolved,
     ServedWith,
 )
+from gateway.control.resolver.kinds.status_fields import ADDRESS, ANNOTATIONS, DEAD_LETTER_URI, StatusField
+from gateway.control.resolver.names.kafka import NameNotAllowed
 from gateway.control.resolver.scope import Hub, Scope
-from gateway.control.resolver.sinks import DEAD_LETTER_SINK_RESOLVED, SinkResolver, given_address, sink_keys
+from gateway.control.resolver.sinks.destinations import (
+    DEAD_LETTER_SINK_RESOLVED,
+    SinkResolver,
+    given_address,
+    sink_keys,
+)
 from gateway.control.resolver.status import Status, Unresolved
-from gateway.control.resolver.status_fields import ADDRESS, ANNOTATIONS, DEAD_LETTER_URI, StatusField
-from gateway.control.resolver.stores import WantedStore
+from gateway.control.resolver.stores.wanted import WantedStore
 from gateway.control.resources.delivery import DeliverySpec, dead_letter_sink
 from gateway.control.resources.destination import Reference
 from gateway.control.resources.faults import InvalidManifest, validated

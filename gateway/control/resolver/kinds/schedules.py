@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from types import MappingProxyType
 from typing import TypeVar
 
-from gateway.control.resolver.kind import SOURCE_LABELS, Kind, PlanParts, Resolved, ServedWith
+from gateway.control.resolver.kinds.kind import SOURCE_LABELS, Kind, PlanParts, Resolved, ServedWith
+from gateway.control.resolver.kinds.status_fields import AUTH, SINK_AUDIENCE, SINK_URI
 from gateway.control.resolver.scope import Scope
-from gateway.control.resolver.sinks import resolve_sink, sink_keys
+from gateway.control.resolver.sinks.destinations import resolve_sink, sink_keys
 from gateway.control.resolver.status import SINK_PROVIDED, Status, Unresolved
-from gateway.control.resolver.status_fields import AUTH, SINK_AUDIENCE, SINK_URI
 from gateway.control.resources.kinds.scheduled import CronJobSource, PingSource
 from gateway.control.resources.model import ObjectKey
 from gateway.plan.model import SchedulePlan

@@ -5,7 +5,7 @@ from types import MappingProxyType
 from typing import TypeVar
 
 from gateway.control.resolver.addresses import AddressTemplate
-from gateway.control.resolver.kind import (
+from gateway.control.resolver.kinds.kind import (
     ADDRESSABLE_LABELS,
     SOURCE_LABELS,
     Kind,
@@ -13,12 +13,8 @@ from gateway.control.resolver.kind import (
     Resolved,
     ServedWith,
 )
-from gateway.control.resolver.producers import ResolvedAccess, rate_limit, resolve_access, secrets_of
-from gateway.control.resolver.scope import Scope
-from gateway.control.resolver.shared_state import lacks_shared_state
-from gateway.control.resolver.sinks import SinkNotRead, resolve_sink, sink_keys
-from gateway.control.resolver.status import CREDENTIALS_RESOLVED, SINK_PROVIDED, Problem, Status, Unresolved
-from gateway.control.resolver.status_fields import (
+from gateway.control.resolver.kinds.producers import ResolvedAccess, rate_limit, resolve_access, secrets_of
+from gateway.control.resolver.kinds.status_fields import (
     ADDRESS,
     AUTH,
     SINK_AUDIENCE,
@@ -26,6 +22,10 @@ from gateway.control.resolver.status_fields import (
     StatusField,
     object_schema,
 )
+from gateway.control.resolver.scope import Scope
+from gateway.control.resolver.shared_state import lacks_shared_state
+from gateway.control.resolver.sinks.destinations import SinkNotRead, resolve_sink, sink_keys
+from gateway.control.resolver.status import CREDENTIALS_RESOLVED, SINK_PROVIDED, Problem, Status, Unresolved
 from gateway.control.resources.kinds.source import MAX_PATH_LENGTH, CloudEventsSource, HttpSource, SourceSpec
 from gateway.control.resources.model import ObjectKey, Rejected
 from gateway.edge.auth.method import SourceIdentity

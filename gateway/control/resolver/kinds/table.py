@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
-from gateway.control.resolver.kind import Kind
 from gateway.control.resolver.kinds.channels import ChannelKind, InMemoryChannelKind, KafkaChannelKind
 from gateway.control.resolver.kinds.hubs import BrokerKind
+from gateway.control.resolver.kinds.kind import Kind
 from gateway.control.resolver.kinds.schedules import CronJobSourceKind, PingSourceKind
 from gateway.control.resolver.kinds.sources import CloudEventsSourceKind
 from gateway.control.resolver.kinds.targets import CloudEventsTargetKind

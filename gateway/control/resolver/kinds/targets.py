@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from types import MappingProxyType
 from urllib.parse import urlsplit
 
-from gateway.control.resolver.kind import Kind, PlanParts, Resolved, ServedWith
+from gateway.control.resolver.kinds.kind import Kind, PlanParts, Resolved, ServedWith
+from gateway.control.resolver.kinds.status_fields import SINK_URI
 from gateway.control.resolver.scope import Scope
+from gateway.control.resolver.sinks.targets import endpoint_of, login_of, runs_here
 from gateway.control.resolver.status import CREDENTIALS_RESOLVED, Status, Unresolved
-from gateway.control.resolver.status_fields import SINK_URI
-from gateway.control.resolver.target_endpoints import endpoint_of, login_of, runs_here
 from gateway.control.resources.kinds.target import CloudEventsTarget, TargetSpec
 from gateway.control.resources.model import ObjectKey, Rejected
 from gateway.values.urls import LOOPBACK_HOSTS

@@ -13,15 +13,21 @@ from urllib.parse import urlsplit
 
 from msgspec import structs
 
-from gateway.control.resolver.kind import Resolved, ServedWith, Summary
 from gateway.control.resolver.kinds.hubs import HubKind, runs_at_a_given_address
+from gateway.control.resolver.kinds.kind import Resolved, ServedWith, Summary
+from gateway.control.resolver.kinds.status_fields import (
+    ADDRESS,
+    AUTH,
+    DEAD_LETTER_URI,
+    StatusField,
+    text_schema,
+)
 from gateway.control.resolver.kinds.triggers import Filters, HubReaderKind, Routing, stops_delivery
 from gateway.control.resolver.scope import Hub, Scope
-from gateway.control.resolver.sinks import DEAD_LETTER_SINK_RESOLVED, SinkResolver, sink_keys
+from gateway.control.resolver.sinks.destinations import DEAD_LETTER_SINK_RESOLVED, SinkResolver, sink_keys
 from gateway.control.resolver.status import Status
-from gateway.control.resolver.status_fields import ADDRESS, AUTH, DEAD_LETTER_URI, StatusField, text_schema
-from gateway.control.resolver.stores import WantedStore
-from gateway.control.resolver.triggermesh_stores import MemoryBrokerStore, RedisBrokerStore
+from gateway.control.resolver.stores.triggermesh import MemoryBrokerStore, RedisBrokerStore
+from gateway.control.resolver.stores.wanted import WantedStore
 from gateway.control.resources.delivery import DeliverySpec, dead_letter_sink
 from gateway.control.resources.destination import Destination
 from gateway.control.resources.faults import InvalidManifest, validated

@@ -8,10 +8,25 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec import structs
 
-from gateway.control.resolver.kafka_names import KafkaName, subscription_group, trigger_group
-from gateway.control.resolver.kind import ExclusiveName, Kind, NamespaceLimit, PlanParts, Resolved, ServedWith
+from gateway.control.resolver.kinds.kind import (
+    ExclusiveName,
+    Kind,
+    NamespaceLimit,
+    PlanParts,
+    Resolved,
+    ServedWith,
+)
+from gateway.control.resolver.kinds.status_fields import (
+    ANNOTATIONS,
+    AUTH,
+    DEAD_LETTER_URI,
+    StatusField,
+    object_schema,
+    text_schema,
+)
+from gateway.control.resolver.names.kafka import KafkaName, subscription_group, trigger_group
 from gateway.control.resolver.scope import Hub, Scope
-from gateway.control.resolver.sinks import DEAD_LETTER_SINK_RESOLVED, SinkResolver, sink_keys
+from gateway.control.resolver.sinks.destinations import DEAD_LETTER_SINK_RESOLVED, SinkResolver, sink_keys
 from gateway.control.resolver.status import (
     DEPLOYED,
     INVALID_SPEC,
@@ -19,14 +34,6 @@ from gateway.control.resolver.status import (
     PARENT_NOT_READY,
     Problem,
     Status,
-)
-from gateway.control.resolver.status_fields import (
-    ANNOTATIONS,
-    AUTH,
-    DEAD_LETTER_URI,
-    StatusField,
-    object_schema,
-    text_schema,
 )
 from gateway.control.resolver.trigger_annotations import ORDER_BY, TriggerAnnotations, trigger_annotations_of
 from gateway.control.resources.delivery import DeliverySpec, dead_letter_sink

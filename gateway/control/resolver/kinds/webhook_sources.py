@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
-from gateway.control.resolver.kind import Resolved
+from gateway.control.resolver.kinds.kind import Resolved
 from gateway.control.resolver.kinds.sources import HttpSourceKind, default_source
 from gateway.control.resolver.scope import Scope
 from gateway.control.resources.kinds.webhook_source import WebhookSource, WebhookSpec

@@ -10,7 +10,7 @@ from gateway.control.resolver.annotations import PREFIX
 from gateway.control.resolver.scope import Scope
 from gateway.control.resolver.secrets import read_secret
 from gateway.control.resolver.status import INVALID_SPEC, Unresolved
-from gateway.control.resolver.stores import WantedStore
+from gateway.control.resolver.stores.wanted import WantedStore
 from gateway.control.resources.kinds.triggermesh_core import (
     DEFAULT_STREAM_MAX_LEN,
     RedisConnection,

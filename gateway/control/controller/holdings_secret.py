@@ -9,7 +9,7 @@ from collections.abc import Callable
 from gateway.control.kube.api import Api, ApiError
 from gateway.control.kube.informer import Name
 from gateway.control.kube.watched_secret import WatchedSecret
-from gateway.control.resolver.reservations import Reservations
+from gateway.control.resolver.names.holdings import Reservations
 from gateway.errors import ConfigError
 
 

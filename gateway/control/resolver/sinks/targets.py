@@ -7,8 +7,8 @@ from msgspec import structs
 
 from gateway.control.resolver.scope import Scope
 from gateway.control.resolver.secrets import read_secret
+from gateway.control.resolver.sinks.tenancy import endpoint_at, is_below
 from gateway.control.resolver.status import Unresolved
-from gateway.control.resolver.tenancy import endpoint_at, is_below
 from gateway.control.resources.destination import Destination
 from gateway.control.resources.kinds.target import CloudEventsTarget, TargetCredentials, TargetOAuth2
 from gateway.control.resources.model import ObjectKey, Rejected, group_of

@@ -4,9 +4,9 @@ If they were skipped like a Deployment, events would silently miss a step or a g
 """
 
 from gateway.control.resolver.scope import Scope
-from gateway.control.resolver.selection import references
-from gateway.control.resolver.sinks import given_address
+from gateway.control.resolver.sinks.destinations import given_address
 from gateway.control.resolver.status import DEPLOYED, Problem, Status
+from gateway.control.resolver.steps.selection import references
 from gateway.control.resources.kinds.event_policy import EventPolicy
 from gateway.control.resources.kinds.unsupported import UnsupportedObject
 

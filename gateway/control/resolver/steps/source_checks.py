@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from gateway.control.resolver.kind import Resource
+from gateway.control.resolver.kinds.kind import Resource
 from gateway.control.resources.kinds.source import HttpSource
 from gateway.control.resources.model import Rejected
 

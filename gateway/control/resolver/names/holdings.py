@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from gateway.control.resolver.trigger_owners import Owner, Owners, joined
+from gateway.control.resolver.names.trigger_owners import Owner, Owners, joined
 from gateway.errors import ConfigError
 
 FORMAT = 1

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple
 
-from gateway.control.resolver.boundary import Boundary
-from gateway.control.resolver.kind import Resource
+from gateway.control.resolver.kinds.kind import Resource
 from gateway.control.resolver.kinds.table import kind_of
 from gateway.control.resolver.scope import Hub, Scope
+from gateway.control.resolver.steps.boundary import Boundary
 from gateway.control.resources.model import ObjectKey, Rejected
 
 References = dict[ObjectKey, set[str]]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from gateway.control.resolver.annotations import PREFIX, annotations_of
-from gateway.control.resolver.kafka_names import KafkaName, Origin, broker_topic
+from gateway.control.resolver.names.kafka import KafkaName, Origin, broker_topic
 from gateway.control.resolver.scope import Scope
 from gateway.control.resolver.status import Unresolved
 from gateway.control.resources.destination import Reference

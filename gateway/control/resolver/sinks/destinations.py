@@ -11,15 +11,15 @@ from gateway.control.resolver.catalog import Pods, Unread
 from gateway.control.resolver.identity import published_audience
 from gateway.control.resolver.scope import Scope
 from gateway.control.resolver.settings import Settings
-from gateway.control.resolver.status import Problem, Unresolved
-from gateway.control.resolver.target_endpoints import (
+from gateway.control.resolver.sinks.targets import (
     endpoint_of,
     is_a_target,
     login_of,
     runs_here,
     within_target,
 )
-from gateway.control.resolver.tenancy import endpoint_at, tenancy_of
+from gateway.control.resolver.sinks.tenancy import endpoint_at, tenancy_of
+from gateway.control.resolver.status import Problem, Unresolved
 from gateway.control.resources.destination import Destination, Reference
 from gateway.control.resources.kinds.target import CloudEventsTarget
 from gateway.control.resources.model import ObjectKey, Rejected

@@ -8,9 +8,9 @@ from types import MappingProxyType
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from gateway.control.resolver.catalog import Pods
+from gateway.control.resolver.kinds.status_fields import StatusField
 from gateway.control.resolver.scope import Hub, Scope
 from gateway.control.resolver.status import Status
-from gateway.control.resolver.status_fields import StatusField
 from gateway.control.resources.destination import Destination
 from gateway.control.resources.model import ObjectKey, Rejected, ServedObject
 from gateway.plan.model import BrokerPlan, SchedulePlan, SourcePlan, TriggerPlan

@@ -14,14 +14,14 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from gateway.control.resolver.boundary import Boundary
 from gateway.control.resolver.held_names import names_held_in
 from gateway.control.resolver.holders import Holders
-from gateway.control.resolver.kind import ExclusiveName, NamespaceLimit, Resource
-from gateway.control.resolver.reservations import Reservations
+from gateway.control.resolver.kinds.kind import ExclusiveName, NamespaceLimit, Resource
+from gateway.control.resolver.names.holdings import Reservations
 from gateway.control.resolver.scope import Scope
-from gateway.control.resolver.source_checks import checks_of
 from gateway.control.resolver.status import Unresolved
+from gateway.control.resolver.steps.boundary import Boundary
+from gateway.control.resolver.steps.source_checks import checks_of
 from gateway.control.resources.model import ObjectKey
 from gateway.plan.codec import size_of
 from gateway.plan.model import Plan, SourcePlan

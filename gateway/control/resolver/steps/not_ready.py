@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import chain, zip_longest
 
-from gateway.control.resolver.kind import PlanParts
+from gateway.control.resolver.kinds.kind import PlanParts
 from gateway.control.resolver.status import Problem, Status
 from gateway.plan.codec import size_of
 from gateway.plan.model import Fault, NotReady, NotReadyList

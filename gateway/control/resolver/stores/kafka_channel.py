@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from gateway.control.resolver.kafka_names import KafkaName, channel_topic
+from gateway.control.resolver.names.kafka import KafkaName, channel_topic
 from gateway.control.resolver.scope import Scope
 from gateway.control.resolver.status import INVALID_SPEC, Unresolved
-from gateway.control.resolver.stores import AUTH_SECRET_KEY, WantedStore
+from gateway.control.resolver.stores.wanted import AUTH_SECRET_KEY, WantedStore
 from gateway.control.resources.kinds.channel import KafkaChannel
 from gateway.control.resources.model import ObjectKey, Rejected
 from gateway.stores.kafka.store_class import MAX_REQUEST_KEY

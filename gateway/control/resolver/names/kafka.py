@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from gateway.control.resolver.kafka_patterns import NamePattern
-from gateway.control.resolver.kind import ExclusiveName
+from gateway.control.resolver.kinds.kind import ExclusiveName
 from gateway.control.resolver.settings import ClusterPolicy
 from gateway.control.resolver.status import Unresolved
 from gateway.control.resources.model import Rejected, ServedObject
