@@ -20,8 +20,7 @@ from gateway.control.resolver.held_names import holders_in
 from gateway.control.resolver.names.holdings import Reservations
 from gateway.control.resolver.settings import Settings
 from gateway.control.resolver.sinks.targets import is_a_target
-from gateway.control.resolver.status import Status
-from gateway.control.resolver.steps.unsupported import UNSUPPORTED_KIND
+from gateway.control.resolver.status import UNSUPPORTED_KIND, Status
 from gateway.errors import ConfigError
 from gateway.plan.model import Plan
 from gateway.telemetry.logs import log

@@ -2,12 +2,13 @@
 
 import copy
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from enum import StrEnum
 from types import MappingProxyType
 from typing import NamedTuple, TypeVar
 
+from gateway.control.resolver.status import Unresolved
 from gateway.control.resolver.tokens import Tokens
 from gateway.control.resources.destination import Addressable, addressable_from
 from gateway.control.resources.kinds.config_map import ConfigMap
@@ -16,6 +17,7 @@ from gateway.control.resources.kinds.secret import Secret
 from gateway.control.resources.model import Object, ObjectKey, ObjectWithStatus, ServedObject
 from gateway.plan import partition
 from gateway.plan.model import Plan
+from gateway.values.fields import SecretKey
 
 T = TypeVar("T")
 
@@ -90,6 +92,24 @@ class Catalog:
 
     def secret(self, namespace: str, name: str) -> Secret | None:
         return self._find(Secret, ObjectKey("", "Secret", namespace, name))
+
+    def read_secret(self, wanted: SecretKey, namespace: str, convert: Callable[[bytes], T]) -> T:
+        """Return a key's converted value. Raises Unresolved if it is missing or `convert` raises ValueError.
+
+        That error's message completes the sentence "The key 'k' of Secret ns/name ...", and never holds the
+        value.
+        """
+        where = f"Secret {namespace}/{wanted.name}"
+        secret = self.secret(namespace, wanted.name)
+        if secret is None:
+            raise Unresolved("SecretNotFound", f"{where} is missing. Add it, with the key {wanted.key!r}.")
+        stored = secret.value(wanted.key)
+        if stored is None:
+            raise Unresolved("SecretKeyNotFound", f"{where} has no key {wanted.key!r}. Add that key.")
+        try:
+            return convert(stored)
+        except ValueError as error:
+            raise Unresolved("UnusablePassword", f"The key {wanted.key!r} of {where} {error}.") from None
 
     def config_map(self, namespace: str, name: str) -> ConfigMap | None:
         return self._find(ConfigMap, ObjectKey("", "ConfigMap", namespace, name))

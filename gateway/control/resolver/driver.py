@@ -7,7 +7,6 @@ from msgspec import structs
 
 from gateway.control.resolver.catalog import Catalog, Pods
 from gateway.control.resolver.held_names import holders_in
-from gateway.control.resolver.identity import SenderLogins
 from gateway.control.resolver.kinds.kind import PlanParts, Resolved, Resource
 from gateway.control.resolver.kinds.table import KINDS
 from gateway.control.resolver.names.holdings import Reservations
@@ -31,11 +30,10 @@ from gateway.control.resolver.steps.not_ready import (
     entry_for,
     fitted_list,
 )
-from gateway.control.resolver.steps.selection import select
+from gateway.control.resolver.steps.selection import select, unsupported_statuses
 from gateway.control.resolver.steps.unread import unread_part
-from gateway.control.resolver.steps.unsupported import unsupported_statuses
 from gateway.control.resolver.steps.url_passwords import with_password_notes
-from gateway.control.resolver.tokens import SenderIdentity, WantedTokens
+from gateway.control.resolver.tokens import SenderIdentity, SenderLogins, WantedTokens
 from gateway.control.resources.model import ObjectKey, Rejected
 from gateway.plan.codec import size_of
 from gateway.plan.model import NotReadyList, Plan, TriggerPlan

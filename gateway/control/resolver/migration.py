@@ -8,8 +8,7 @@ from gateway.control.resolver.catalog import Catalog
 from gateway.control.resolver.driver import resolve
 from gateway.control.resolver.settings import ClusterPolicy, Settings
 from gateway.control.resolver.sinks.targets import is_a_target
-from gateway.control.resolver.status import PARENT_NOT_READY, Status
-from gateway.control.resolver.steps.unsupported import UNSUPPORTED_KIND
+from gateway.control.resolver.status import PARENT_NOT_READY, UNSUPPORTED_KIND, Status
 from gateway.control.resources.kinds.event_policy import EventPolicy
 from gateway.control.resources.kinds.unsupported import UnsupportedObject, handles_events
 from gateway.control.resources.model import Object, ObjectKey, ServedObject, group_of

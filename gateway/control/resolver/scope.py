@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gateway.control.resolver.catalog import Catalog
-from gateway.control.resolver.identity import SenderLogins
 from gateway.control.resolver.settings import Settings
+from gateway.control.resolver.tokens import SenderLogins
 from gateway.control.resources.delivery import DeliverySpec
 from gateway.control.resources.model import ObjectKey
 from gateway.plan.model import BrokerPlan, Endpoint, SourcePlan

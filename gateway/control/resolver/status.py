@@ -17,6 +17,7 @@ ACCOUNT_TAKEN = "ServiceAccountTaken"
 INVALID_SPEC = "InvalidSpec"
 PARENT_NOT_FOUND = "ParentNotFound"
 PARENT_NOT_READY = "ParentNotReady"
+UNSUPPORTED_KIND = "UnsupportedKind"
 
 _SUMMARY_LENGTH = 200
 

@@ -4,11 +4,11 @@ import pytest
 
 from gateway.control.controller.conditions import render
 from gateway.control.feeds.plan_secret import decode_plan
+from gateway.control.resolver.annotations import ORDER_BY
 from gateway.control.resolver.catalog import Unread
 from gateway.control.resolver.driver import resolve
 from gateway.control.resolver.kinds.triggers import ORDER_ANNOTATION, TriggerKind
 from gateway.control.resolver.settings import ClusterPolicy, PlanSize
-from gateway.control.resolver.trigger_annotations import ORDER_BY
 from gateway.control.resources.model import ObjectKey
 from gateway.plan import codec
 from gateway.plan.model import Delivery

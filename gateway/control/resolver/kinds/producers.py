@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 from msgspec import structs
 
 from gateway.control.resolver.scope import Scope
-from gateway.control.resolver.secrets import read_secret
-from gateway.control.resolver.shared_state import lacks_shared_state
-from gateway.control.resolver.status import CREDENTIALS_RESOLVED, Problem, Unresolved
+from gateway.control.resolver.settings import Settings
+from gateway.control.resolver.status import CREDENTIALS_RESOLVED, DEPLOYED, Problem, Unresolved
 from gateway.control.resources.credentials import Credentials, ProducerRules, RateLimiterSpec
 from gateway.control.resources.model import ObjectKey
 from gateway.edge.auth.method import CredentialEntry, CredentialMethod, SourceIdentity
@@ -68,6 +67,18 @@ def rate_limit(limiter: RateLimiterSpec | None) -> RateLimit | None:
     return RateLimit(rate, limiter.burst or rate, limiter.retry_after == "unixNanos")
 
 
+def lacks_shared_state(what: str, settings: Settings) -> Problem | None:
+    """Return a problem if each of several edge pods would count `what` alone."""
+    policy = settings.cluster
+    if policy is None or policy.edge_replicas == 1 or policy.edge_shares_state:
+        return None
+    message = (
+        f"Each of {policy.edge_replicas} edge pods would keep {what} alone. "
+        "Set the chart's edge.sharedStateSecret to a Redis, or edge.replicas to 1 with no autoscaling."
+    )
+    return Problem(DEPLOYED, "NeedsSharedState", message)
+
+
 def _producer(rules: ProducerRules) -> ProducerPlan:
     return ProducerPlan(
         allow=tuple(each.plain() for each in rules.allow or ()),
@@ -90,4 +101,4 @@ def _credential(
             return method.resolve(entry, entry.inline_secret, source)
         except ValueError as error:
             raise Unresolved("UnusablePassword", f"The password in the manifest {error}.") from None
-    return read_secret(wanted, namespace, scope.catalog, lambda stored: method.resolve(entry, stored, source))
+    return scope.catalog.read_secret(wanted, namespace, lambda stored: method.resolve(entry, stored, source))

@@ -13,7 +13,13 @@ from gateway.control.resolver.kinds.kind import (
     Resolved,
     ServedWith,
 )
-from gateway.control.resolver.kinds.producers import ResolvedAccess, rate_limit, resolve_access, secrets_of
+from gateway.control.resolver.kinds.producers import (
+    ResolvedAccess,
+    lacks_shared_state,
+    rate_limit,
+    resolve_access,
+    secrets_of,
+)
 from gateway.control.resolver.kinds.status_fields import (
     ADDRESS,
     AUTH,
@@ -23,7 +29,6 @@ from gateway.control.resolver.kinds.status_fields import (
     object_schema,
 )
 from gateway.control.resolver.scope import Scope
-from gateway.control.resolver.shared_state import lacks_shared_state
 from gateway.control.resolver.sinks.destinations import SinkNotRead, resolve_sink, sink_keys
 from gateway.control.resolver.status import CREDENTIALS_RESOLVED, SINK_PROVIDED, Problem, Status, Unresolved
 from gateway.control.resources.kinds.source import MAX_PATH_LENGTH, CloudEventsSource, HttpSource, SourceSpec

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec import structs
 
+from gateway.control.resolver.annotations import ORDER_BY, TriggerAnnotations, trigger_annotations_of
 from gateway.control.resolver.kinds.kind import (
     ExclusiveName,
     Kind,
@@ -35,7 +36,6 @@ from gateway.control.resolver.status import (
     Problem,
     Status,
 )
-from gateway.control.resolver.trigger_annotations import ORDER_BY, TriggerAnnotations, trigger_annotations_of
 from gateway.control.resources.delivery import DeliverySpec, dead_letter_sink
 from gateway.control.resources.destination import Destination
 from gateway.control.resources.kinds.broker import Broker, Trigger

@@ -4,7 +4,7 @@
 controller saves it in between. A name is held in up to three ways:
 
 - By a resource, for as long as the Plan has it, Ready or not.
-- By a namespace, if it is a Kafka topic or group. That *reservation* outlasts the resource, as the topic does.
+- By a namespace, if it is a Kafka topic or group. That *reservation* outlasts the resource.
 - By a trigger's *owner*, which tells a restored trigger from a new one that only has the same name.
 
 Records know a name only by its key, which never changes. So a message can be reworded without freeing a name.

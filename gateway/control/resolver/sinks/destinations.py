@@ -8,7 +8,6 @@ from urllib.parse import urljoin
 from msgspec import structs
 
 from gateway.control.resolver.catalog import Pods, Unread
-from gateway.control.resolver.identity import published_audience
 from gateway.control.resolver.scope import Scope
 from gateway.control.resolver.settings import Settings
 from gateway.control.resolver.sinks.targets import (
@@ -18,7 +17,7 @@ from gateway.control.resolver.sinks.targets import (
     runs_here,
     within_target,
 )
-from gateway.control.resolver.sinks.tenancy import endpoint_at, tenancy_of
+from gateway.control.resolver.sinks.tenancy import endpoint_at, published_audience, tenancy_of
 from gateway.control.resolver.status import Problem, Unresolved
 from gateway.control.resources.destination import Destination, Reference
 from gateway.control.resources.kinds.target import CloudEventsTarget

@@ -6,7 +6,6 @@ from urllib.parse import urlsplit
 from msgspec import structs
 
 from gateway.control.resolver.scope import Scope
-from gateway.control.resolver.secrets import read_secret
 from gateway.control.resolver.sinks.tenancy import endpoint_at, is_below
 from gateway.control.resolver.status import Unresolved
 from gateway.control.resources.destination import Destination
@@ -53,7 +52,7 @@ def login_of(target: CloudEventsTarget, scope: Scope) -> SinkLogin | None:
         login = structs.replace(login, oauth2=_client(credentials.oauth2, target, scope))
     if credentials.signature:
         wanted = credentials.signature.secret.value_from_secret
-        key = read_secret(wanted, namespace, scope.catalog, STANDARD_WEBHOOKS.schemes[0].key_from)
+        key = scope.catalog.read_secret(wanted, namespace, STANDARD_WEBHOOKS.schemes[0].key_from)
         login = structs.replace(login, signing_key=key)
     return login
 
@@ -82,10 +81,10 @@ def within_target(endpoint: Endpoint, target: Endpoint, sink: Destination) -> En
 
 def _with_header(login: SinkLogin, credentials: TargetCredentials, namespace: str, scope: Scope) -> SinkLogin:
     if basic := credentials.basic_auth:
-        password = read_secret(basic.password.value_from_secret, namespace, scope.catalog, _password)
+        password = scope.catalog.read_secret(basic.password.value_from_secret, namespace, _password)
         return structs.replace(login, value=basic_credentials(basic.username.encode() + b":" + password))
     if bearer := credentials.bearer_token:
-        text = read_secret(bearer.token.value_from_secret, namespace, scope.catalog, _header_text)
+        text = scope.catalog.read_secret(bearer.token.value_from_secret, namespace, _header_text)
         if bearer.header:
             return structs.replace(login, header=bearer.header, value=text)
         # People copy a token with the word before it.
@@ -100,7 +99,7 @@ def _client(oauth2: TargetOAuth2, target: CloudEventsTarget, scope: Scope) -> OA
     return OAuth2Client(
         token_endpoint=_checked_endpoint(oauth2.token_url, ca_certs, target, scope),
         client_id=oauth2.client_id,
-        client_secret=read_secret(wanted, target.metadata.namespace, scope.catalog, _password),
+        client_secret=scope.catalog.read_secret(wanted, target.metadata.namespace, _password),
         parameters=tuple(sorted((scopes | (oauth2.parameters or {})).items())),
     )
 

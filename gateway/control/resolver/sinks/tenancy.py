@@ -1,4 +1,4 @@
-"""Keeps a resource's sinks in its own namespace, unless the cluster's operator allows more."""
+"""Keeps a resource's sinks and tokens in its own namespace, unless the cluster's operator allows more."""
 
 import re
 from collections.abc import Collection
@@ -6,6 +6,8 @@ from urllib.parse import SplitResult, unquote, urlsplit
 
 from gateway.control.resolver.settings import Settings
 from gateway.control.resolver.status import Unresolved
+from gateway.control.resources.destination import AUDIENCE
+from gateway.control.resources.model import ObjectKey
 from gateway.plan.model import Endpoint
 
 
@@ -76,6 +78,25 @@ def endpoint_at(url: str, ca_certs: str | None, namespace: str, settings: Settin
     """Return the endpoint for a URL that a resource in this namespace has written. Raises Unresolved."""
     tenancy = tenancy_of(namespace, settings)
     return tenancy.endpoint_for_uri(url, ca_certs) if tenancy else Endpoint(url, ca_certs)
+
+
+def published_audience(audience: str, key: ObjectKey, namespace: str, settings: Settings) -> str:
+    """Check the audience in an object's address, for a sender in this namespace. Raises Unresolved.
+
+    Whoever writes that status also chooses the URL, and so receives the token. Another team may therefore
+    ask only for one that is good in its own namespace, which Knative writes as group/kind/namespace/name.
+    """
+    if not AUDIENCE.fullmatch(audience):
+        message = f"The audience of {key} is not 1 to 1024 characters of ASCII, with no space."
+        raise Unresolved("InvalidSink", message)
+    is_of_its_namespace = re.fullmatch(f"[^/:]+/[^/]+/{re.escape(key.namespace)}/[^/]+", audience)
+    if settings.cluster and key.namespace != namespace and not is_of_its_namespace:
+        message = (
+            f"{key} asks for a token for {audience}, which may be good outside its namespace. "
+            "If you trust it with that token, write that `audience` beside the `ref`."
+        )
+        raise Unresolved("AudienceNotAllowed", message)
+    return audience
 
 
 def is_below(url: str, base: str) -> bool:

@@ -21,8 +21,8 @@ from gateway.control.resolver.names.holdings import Reservations
 from gateway.control.resolver.scope import Scope
 from gateway.control.resolver.status import Unresolved
 from gateway.control.resolver.steps.boundary import Boundary
-from gateway.control.resolver.steps.source_checks import checks_of
-from gateway.control.resources.model import ObjectKey
+from gateway.control.resources.kinds.source import HttpSource
+from gateway.control.resources.model import ObjectKey, Rejected
 from gateway.plan.codec import size_of
 from gateway.plan.model import Plan, SourcePlan
 
@@ -79,7 +79,7 @@ def _take_routes(
                 size_of(source)
                 wanted[key] = source
                 if not (scope.settings.cluster or before.has_routes_of(source)):
-                    checks[key] = checks_of(resource)
+                    checks[key] = _checks_of(resource)
                     for claim, check in product(claims_of(source), checks[key]):
                         asked[claim].setdefault(check, source.name)
 
@@ -104,6 +104,26 @@ def _take_routes(
             if rival:
                 raise _lacks_checks(source, rival)
     return granted
+
+
+def _checks_of(resource: Resource) -> set[Hashable]:
+    """Return a value for each check that the resource makes on a request. Equal values are the same check."""
+    written = resource.written
+    if isinstance(written, Rejected):
+        # What it would check is unknown, so no other source can be said to check the same.
+        return {resource.key}
+    if not isinstance(written, HttpSource):
+        return set()
+    spec = written.spec
+    checks = {
+        # A Secret's name means another Secret in each namespace.
+        "credentials": spec.all_credentials and (resource.key.namespace, spec.all_credentials),
+        "rateLimiter": spec.rate_limiter,
+        "schemas": spec.schemas,
+        "deduplication": spec.deduplication,
+        "stampIdentity": spec.stamp_identity,
+    }
+    return {(key, repr(check)) for key, check in checks.items() if check}
 
 
 def _lacks_checks(source: SourcePlan, rival: str) -> Unresolved:

@@ -7,7 +7,11 @@ from typing import NamedTuple
 from gateway.control.resolver.kinds.kind import Resource
 from gateway.control.resolver.kinds.table import kind_of
 from gateway.control.resolver.scope import Hub, Scope
+from gateway.control.resolver.sinks.destinations import given_address
+from gateway.control.resolver.status import DEPLOYED, UNSUPPORTED_KIND, Problem, Status
 from gateway.control.resolver.steps.boundary import Boundary
+from gateway.control.resources.kinds.event_policy import EventPolicy
+from gateway.control.resources.kinds.unsupported import UnsupportedObject
 from gateway.control.resources.model import ObjectKey, Rejected
 
 References = dict[ObjectKey, set[str]]
@@ -68,6 +72,26 @@ def references(scope: Scope) -> References:
                 for key in resource.kind.references(resource.written, scope):
                     found.setdefault(key, set()).add(resource.key.namespace)
     return found
+
+
+def unsupported_statuses(scope: Scope) -> list[Status]:
+    """Report the objects in the files that are of Knative's or TriggerMesh's kinds, and that we do not run.
+
+    If they were skipped like a Deployment, events would silently miss a step or a guard. The exception is one
+    that runs elsewhere, and is here only to give a sink its address.
+    """
+    keys = [key for key, found in scope.catalog.objects.items() if isinstance(found, UnsupportedObject)]
+    if not keys or scope.settings.cluster:
+        return []
+    sinks = references(scope)
+    statuses = []
+    for key in keys:
+        if not (key in sinks and (scope.catalog.addressable(key) or given_address(key, scope.settings))):
+            effect = "closes the brokers that it covers" if key.kind == EventPolicy.KIND else "has no effect"
+            message = f"The gateway does not run {key.kind}.{key.group}, so this {effect}."
+            message += " Remove it from the files."
+            statuses.append(Status(key, problems=(Problem(DEPLOYED, UNSUPPORTED_KIND, message),)))
+    return statuses
 
 
 def _ours(candidates: Iterable[Resource], scope: Scope, boundary: Boundary) -> list[Resource]:

@@ -8,7 +8,6 @@ from msgspec import structs
 
 from gateway.control.resolver.annotations import PREFIX
 from gateway.control.resolver.scope import Scope
-from gateway.control.resolver.secrets import read_secret
 from gateway.control.resolver.status import INVALID_SPEC, Unresolved
 from gateway.control.resolver.stores.wanted import WantedStore
 from gateway.control.resources.kinds.triggermesh_core import (
@@ -68,7 +67,7 @@ class RedisBrokerStore(WantedStore):
         accepts_data_loss = self.annotations.parsed(_ACCEPT_DATA_LOSS, quantities.switch, False)
         values["redis.accept-data-loss"] = str(accepts_data_loss)
         for key, wanted in _secret_keys(connection).items() if with_secret else ():
-            values[key] = read_secret(wanted, namespace, scope.catalog, _as_text)
+            values[key] = scope.catalog.read_secret(wanted, namespace, _as_text)
         try:
             return self._configure_from(TextSettings(values, _ORIGIN), namespace, None, scope)
         except InvalidSetting as error:
