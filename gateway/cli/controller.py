@@ -12,7 +12,7 @@ from gateway.cli.running import run_until_signal
 from gateway.control.controller.optional_kinds import DEFAULT_KINDS, OPTIONAL_KINDS, SWITCHES
 from gateway.control.controller.running import run_controller
 from gateway.control.controller.settings import ControllerSettings
-from gateway.control.resolver.kafka_patterns import NamePattern
+from gateway.control.resolver.names.kafka import NamePattern
 from gateway.control.resolver.settings import ClusterPolicy
 from gateway.http.server.bind import Bind
 from gateway.telemetry import logs

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from time import monotonic
 
-from gateway.control.controller.holdings_secret import ReservedNamesSecret
+from gateway.control.controller.holdings_secret import HoldingsSecret
 from gateway.control.controller.metrics import ControllerMetrics
 from gateway.control.controller.publisher import Publisher
 from gateway.control.controller.settings import ControllerSettings
@@ -20,7 +20,7 @@ from gateway.control.kube.api import Api, ApiError
 from gateway.control.kube.lease import Lease
 from gateway.control.resolver.catalog import Catalog, UnreadKinds
 from gateway.control.resolver.driver import Resolution, resolve
-from gateway.control.resolver.names.holdings import Reservations
+from gateway.control.resolver.names.holdings import Holdings
 from gateway.control.resolver.status import Status
 from gateway.plan.model import Plan
 from gateway.telemetry.logs import LogThrottle, log
@@ -59,12 +59,12 @@ class Reconciler:
         ledger = TokenLedger(settings.renew_tokens_after)
         self._tokens = TokenKeeper(issuer.issue, ledger, self._is_leader, changed, metrics)
         self._informers = [*self._publisher.informers, *self._view.informers]
-        self._reserved_names: ReservedNamesSecret | None = None
+        self._holdings: HoldingsSecret | None = None
         self._stores: StoreWatch | None = None
         if settings.broker_secret:
-            self._reserved_names = ReservedNamesSecret(api, settings.broker_secret, changed)
+            self._holdings = HoldingsSecret(api, settings.broker_secret, changed)
             self._stores = StoreWatch(api, settings.broker_secret, self._is_leader, changed)
-            self._informers += self._reserved_names.informer, self._stores.informer
+            self._informers += self._holdings.informer, self._stores.informer
             tasks.create_task(self._stores.run(), name="follow stores")
         metrics.leader.set_function(self._is_leader)
         for informer in self._informers:
@@ -143,17 +143,19 @@ class Reconciler:
 
         If it did not, only the resources that ask for a new name are closed.
         """
-        record = self._reserved_names
-        reservations = record.read() if record else Reservations()
-        resolution = resolve(catalog, self._settings, previous, reservations)
-        if record is None or reservations.problem or not self._is_leader():
+        secret = self._holdings
+        before = Holdings().with_plan(previous, in_cluster=True) if previous else Holdings()
+        if secret:
+            before = secret.load(before)
+        resolution = resolve(catalog, self._settings, before)
+        if secret is None or before.problem or not self._is_leader():
             return resolution, True
-        reservations = await record.save(resolution.reservations)
-        if reservations.problem is None:
+        saved = await secret.save(before, resolution.holdings)
+        if saved.problem is None:
             return resolution, True
         if self._throttle.allows("reserving"):
-            log.error("cannot save the reserved names", problem=reservations.problem)
-        return resolve(catalog, self._settings, previous, reservations), False
+            log.error("cannot save the reserved names", problem=saved.problem)
+        return resolve(catalog, self._settings, saved), False
 
     def _report_unread_namespaces(self, snapshot: Snapshot) -> None:
         may_pass: dict[str, bool] = {}

@@ -6,20 +6,16 @@ where file-system events miss some of them.
 
 import asyncio
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 
 from gateway.control.feeds.feed import Feed, Stale
-from gateway.control.feeds.holdings_files import HoldersFile
+from gateway.control.feeds.holdings_files import HoldingsFiles
 from gateway.control.feeds.listing import Listing, list_files
 from gateway.control.feeds.manifests import ManifestReader, Manifests
-from gateway.control.feeds.reserved_names import ReservedNamesFile
 from gateway.control.feeds.settling import SettlingFiles
 from gateway.control.resolver.driver import Resolution, resolve
-from gateway.control.resolver.held_names import holders_in
-from gateway.control.resolver.names.holdings import Reservations
+from gateway.control.resolver.names.holdings import Holdings
 from gateway.control.resolver.settings import Settings
-from gateway.control.resolver.sinks.targets import is_a_target
 from gateway.control.resolver.status import UNSUPPORTED_KIND, Status
 from gateway.errors import ConfigError
 from gateway.plan.model import Plan
@@ -35,14 +31,10 @@ class FileFeed:
 
     def __init__(self, paths: Sequence[Path], settings: Settings, data_dir: Path | None = None) -> None:
         self._paths = paths
-        self._holders = HoldersFile(data_dir) if data_dir else None
-        self._settings = replace(
-            settings, holders_before_restart=self._holders.read() if self._holders else None
-        )
+        self._settings = settings
         self._reader = ManifestReader()
-        self._reserved_names = ReservedNamesFile(data_dir) if data_dir else None
-        self._plan: Plan | None = None
-        self._reservations = Reservations()
+        self._holdings_files = HoldingsFiles(data_dir) if data_dir else None
+        self._holdings = self._holdings_files.at_start() if self._holdings_files else Holdings()
         self._reported: set[str | Status] = set()
         self._is_reload_wanted = False
 
@@ -53,17 +45,12 @@ class FileFeed:
     def load(self, listing: Listing | None = None) -> tuple[Resolution, Manifests]:
         """Read and resolve the files once. The first call raises ConfigError if any of them is invalid."""
         manifests = self._reader.read(list_files(self._paths) if listing is None else listing)
-        file = self._reserved_names
-        reservations = file.read(self._reservations) if file else self._reservations
-        resolution = resolve(manifests.catalog, self._settings, self._plan, reservations)
-        if file and not reservations.problem:
-            file.save(resolution.reservations)
-        if self._holders:
-            self._holders.write(holders_in(resolution.plan, in_cluster=False))
-        targets = frozenset(status.key for status in resolution.statuses if is_a_target(status.key))
-        self._settings = replace(self._settings, running_targets=targets, holders_before_restart=None)
-        self._plan = resolution.plan
-        self._reservations = resolution.reservations
+        files = self._holdings_files
+        before = files.load(self._holdings) if files else self._holdings
+        resolution = resolve(manifests.catalog, self._settings, before)
+        if files:
+            files.save(resolution.holdings)
+        self._holdings = resolution.holdings
         return resolution, manifests
 
     def start(self) -> Feed:

@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from msgspec import structs
 
 from gateway.control.resolver.catalog import Catalog, Pods
-from gateway.control.resolver.held_names import holders_in
 from gateway.control.resolver.kinds.kind import PlanParts, Resolved, Resource
 from gateway.control.resolver.kinds.table import KINDS
-from gateway.control.resolver.names.holdings import Reservations
-from gateway.control.resolver.names.trigger_owners import Owner
+from gateway.control.resolver.names.holdings import ByNamespace, Holdings
+from gateway.control.resolver.names.trigger_owners import TriggerOwner
 from gateway.control.resolver.scope import Scope
 from gateway.control.resolver.settings import PlanSize, Settings
+from gateway.control.resolver.sinks.targets import is_a_target
 from gateway.control.resolver.status import (
     DEPLOYED,
     INVALID_SPEC,
@@ -43,44 +43,25 @@ from gateway.plan.model import NotReadyList, Plan, TriggerPlan
 class Resolution:
     plan: Plan
     statuses: tuple[Status, ...]
-    reservations: Reservations
-    """To be stored, and passed to the next call."""
+    holdings: Holdings
+    """To be saved, and passed to the next call."""
     wanted_tokens: WantedTokens
     """To be fetched, and put in the next call's Catalog."""
 
 
-def resolve(
-    catalog: Catalog,
-    settings: Settings,
-    previous: Plan | None = None,
-    reservations: Reservations | None = None,
-) -> Resolution:
-    """Make the Plan and every status. No resource can make this raise.
-
-    `previous` is the last Plan. It tells who holds each route, and stands in for what cannot be read now.
-    """
-    return _Run(catalog, settings, previous or Plan(b"", ()), reservations or Reservations()).resolution()
+def resolve(catalog: Catalog, settings: Settings, before: Holdings | None = None) -> Resolution:
+    """Make the Plan and every status. No resource can make this raise. `before` is from the last call."""
+    return _Pass(Scope(catalog, settings, before or Holdings())).resolution()
 
 
-class _Run:
+class _Pass:
     """One pass over a catalog."""
 
-    def __init__(
-        self, catalog: Catalog, settings: Settings, previous: Plan, reservations: Reservations
-    ) -> None:
+    def __init__(self, scope: Scope) -> None:
         self._boundary = Boundary()
-        scope = Scope(
-            catalog,
-            settings,
-            previous_sources={source.name: source for source in previous.sources},
-            previous_brokers={broker.name: broker for broker in previous.brokers},
-        )
         self._resources, self._parent_of, self._scope, self._aliases = select(scope, self._boundary)
-        self._unread = unread_part(previous, catalog)
-        self._before = settings.holders_before_restart or holders_in(previous, settings.cluster is not None)
-        self._claims = take_claims(
-            self._resources, self._scope, self._before, self._unread, reservations, self._boundary
-        )
+        self._unread = unread_part(scope.before.plan, scope.catalog)
+        self._claims = take_claims(self._resources, self._scope, self._unread, self._boundary)
         self._outcomes: dict[ObjectKey, Resolved] = {}
 
     def resolution(self) -> Resolution:
@@ -90,7 +71,7 @@ class _Run:
         if policy := self._scope.settings.cluster:
             for pods in Pods:
                 self._fit(pods, policy.plan_size)
-        reservations = self._tell_successors_apart()
+        owners = self._tell_successors_apart()
         for alias in self._aliases:
             self._outcomes[alias.key] = Resolved(self._status_of_alias(alias), PlanParts())
         by_kind = sorted([*self._resources, *self._aliases], key=lambda resource: KINDS.index(resource.kind))
@@ -102,12 +83,9 @@ class _Run:
             if (identity := self._outcomes[resource.key].status.identity)
         }
         unsupported = unsupported_statuses(self._scope)
-        return Resolution(
-            plan=structs.replace(self._plan(), not_ready=self._not_ready(unsupported)),
-            statuses=(*statuses, *unsupported),
-            reservations=reservations,
-            wanted_tokens=wanted_tokens,
-        )
+        statuses += unsupported
+        plan = structs.replace(self._plan(), not_ready=self._not_ready(unsupported))
+        return Resolution(plan, tuple(statuses), self._holdings(plan, statuses, owners), wanted_tokens)
 
     def _find_hub_addresses(self) -> None:
         """Resolve the hubs once in advance, because any resource, even a hub, may have one as its sink."""
@@ -157,7 +135,7 @@ class _Run:
             parts = parts._replace(trigger=None)
         if parts.broker:
             names = self._claims.names.get(resource.key, ())
-            held = tuple(name.text for name in names if not name.is_reserved)
+            held = tuple(name.key for name in names if not name.is_reserved)
             parts = parts._replace(broker=structs.replace(parts.broker, held_names=held))
         if route := self._claims.routes.get(resource.key):
             parts = parts._replace(source=route.closed(status.summary))
@@ -208,12 +186,12 @@ class _Run:
         ):
             self._outcomes[key] = outcome._replace(parts=essential)
 
-    def _tell_successors_apart(self) -> Reservations:
-        """Give each trigger its generation, and return the reservations with the triggers' owners."""
-        reservations = self._claims.reservations
-        known = {owner.key: owner for listed in reservations.owners.values() for owner in listed}
-        in_last_plan = {(broker, name): generation for broker, name, generation in self._before.generations}
-        owners: dict[str, list[Owner]] = defaultdict(list)
+    def _tell_successors_apart(self) -> ByNamespace[TriggerOwner]:
+        """Give each trigger its generation, and return the owners that have to be remembered."""
+        before = self._scope.before
+        known = {owner.key: owner for listed in before.owners.values() for owner in listed}
+        in_last_plan = {(broker, name): generation for broker, name, generation in before.generations}
+        owners: dict[str, list[TriggerOwner]] = defaultdict(list)
         for resource in self._resources:
             key, written = resource.key, resource.written
             status, parts = self._outcomes[key]
@@ -221,7 +199,7 @@ class _Run:
                 continue
             broker = self._scope.hubs[self._parent_of[key]].plan_name
             subscriber = None if isinstance(written, Rejected) else resource.kind.subscriber(written)
-            owner = Owner.of(broker, trigger, written.metadata.uid, subscriber)
+            owner = TriggerOwner.of(key.namespace, broker, trigger, written.metadata.uid, subscriber)
             if owner.key in known:
                 owner = owner.after(known[owner.key])
             else:
@@ -232,7 +210,17 @@ class _Run:
             if generation := owner.generation:
                 trigger = structs.replace(trigger, group=trigger.group + generation, generation=generation)
                 self._outcomes[key] = Resolved(status, parts._replace(trigger=trigger))
-        return reservations.with_owners({namespace: tuple(listed) for namespace, listed in owners.items()})
+        return {namespace: tuple(listed) for namespace, listed in owners.items()}
+
+    def _holdings(self, plan: Plan, statuses: list[Status], owners: ByNamespace[TriggerOwner]) -> Holdings:
+        """Return what this pass leaves to the next."""
+        targets = frozenset(status.key for status in statuses if is_a_target(status.key))
+        return (
+            replace(self._scope.before, running_targets=targets, problem=None)
+            .with_plan(plan, in_cluster=self._scope.settings.cluster is not None)
+            .with_reservations(self._claims.reserved)
+            .with_owners(owners)
+        )
 
     def _not_ready(self, unsupported: list[Status]) -> NotReadyList:
         """List the hubs first, since other faults follow from theirs, and then the newest resources."""

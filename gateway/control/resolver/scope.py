@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gateway.control.resolver.catalog import Catalog
+from gateway.control.resolver.names.holdings import Holdings
 from gateway.control.resolver.settings import Settings
 from gateway.control.resolver.tokens import SenderLogins
 from gateway.control.resources.delivery import DeliverySpec
 from gateway.control.resources.model import ObjectKey
-from gateway.plan.model import BrokerPlan, Endpoint, SourcePlan
+from gateway.plan.model import BrokerPlan, Endpoint
 from gateway.stores.kafka.store_class import KafkaClass
 from gateway.stores.store_class import StoreClass
 
@@ -39,10 +40,8 @@ class Scope:
 
     catalog: Catalog
     settings: Settings
-    previous_sources: Mapping[str, SourcePlan] = field(default_factory=dict)
-    """The sources of the last Plan, by name."""
-    previous_brokers: Mapping[str, BrokerPlan] = field(default_factory=dict)
-    """The brokers of the last Plan, by name."""
+    before: Holdings = field(default_factory=Holdings)
+    """What the last pass left, with the sources and brokers of its Plan."""
     parents: frozenset[ObjectKey] = frozenset()
     """Every broker and channel that a trigger or a subscription names."""
     hubs: Mapping[ObjectKey, Hub] = field(default_factory=dict)

@@ -4,9 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from gateway.control.resolver.addresses import AddressTemplate
-from gateway.control.resolver.holders import Holders
-from gateway.control.resolver.kafka_patterns import NamePattern
-from gateway.control.resources.model import ObjectKey
+from gateway.control.resolver.names.kafka import KafkaPolicy
 
 
 @dataclass(frozen=True)
@@ -19,7 +17,7 @@ class PlanSize:
 
 
 @dataclass(frozen=True)
-class ClusterPolicy:
+class ClusterPolicy(KafkaPolicy):
     """The settings that apply only in a cluster: what keeps teams apart, and how the pods are deployed."""
 
     allowed_sink_namespaces: frozenset[str] = frozenset()
@@ -30,9 +28,6 @@ class ClusterPolicy:
     edge_replicas: int = 1
     """The most edge pods that there can be."""
     edge_shares_state: bool = False
-    kafka_topics: tuple[NamePattern, ...] = ()
-    kafka_groups: tuple[NamePattern, ...] = ()
-    """The topics and groups that a status may name, besides those that follow from its resource."""
     redis_streams: frozenset[tuple[str, str]] = frozenset()
     """Pairs of a namespace and a stream that it may use, though the stream's name does not start with it."""
     oidc: bool = False
@@ -49,9 +44,5 @@ class Settings:
     cluster_domain: str = "cluster.local"
     cluster: ClusterPolicy | None = None
     """None for files."""
-    running_targets: frozenset[ObjectKey] = frozenset()
-    """In files, the CloudEventsTargets that ran here under the last Plan."""
-    holders_before_restart: Holders | None = None
-    """In files, until there is a first Plan: who held what when `serve` last ran."""
     broker_url: str = "http://127.0.0.1:8081"
     """Brokers and channels are at /namespace/name below this."""

@@ -15,7 +15,7 @@ from gateway.plan import partition
 from gateway.plan.model import SinkLogin
 from tests.rigs.manifests import broker, reference_to, resource, source, trigger
 from tests.support.channels import subscription
-from tests.support.plans import catalog_of, placed, settings_with
+from tests.support.plans import after_plan, catalog_of, placed, settings_with
 
 ON = ClusterPolicy(frozenset("*"), standalone=True, oidc=True)
 OFF = ClusterPolicy(standalone=True)
@@ -36,7 +36,8 @@ def to(target, **more):
 def one_pass(manifests, tokens=None, policy=ON, previous=None, unread_sinks=None, **settings):
     catalog = catalog_of(manifests).with_tokens(tokens or {})
     catalog.unread_sinks = unread_sinks or {}
-    return resolve(catalog, settings_with("http://edge.test/{name}", cluster=policy, **settings), previous)
+    settings = settings_with("http://edge.test/{name}", cluster=policy, **settings)
+    return resolve(catalog, settings, after_plan(previous, settings))
 
 
 def granted(manifests, value="Bearer", **state):

@@ -8,7 +8,7 @@ from gateway.control.resolver.kinds.sources import CloudEventsSourceKind
 from gateway.control.resolver.kinds.table import parse
 from gateway.control.resolver.settings import ClusterPolicy
 from tests.rigs.manifests import broker, resource, source, trigger
-from tests.support.plans import placed, resolved, settings_with
+from tests.support.plans import after_plan, placed, resolved, settings_with
 
 SINK = "http://10.0.0.1"
 SETTINGS = settings_with("http://e.test/{namespace}", cluster=ClusterPolicy(standalone=True))
@@ -31,7 +31,7 @@ def resolved_without_billing(may_pass, pods=tuple(Pods)):
     before = resolve(Catalog(map(parse, team("shop") + team("billing"))), SETTINGS).plan
     unread = {(each, "billing"): Unread("why", may_pass) for each in pods}
     catalog = Catalog(map(parse, team("shop", "new") + team("billing", "stale")), unread_namespaces=unread)
-    return before, resolve(catalog, SETTINGS, before)
+    return before, resolve(catalog, SETTINGS, after_plan(before, SETTINGS))
 
 
 @pytest.mark.parametrize("method", ["is_ours", "exclusive_names", "resolve"])

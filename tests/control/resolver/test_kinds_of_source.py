@@ -8,7 +8,7 @@ from gateway.control.resolver.kinds.table import parse
 from gateway.control.resources.kinds.source import CloudEventsSource
 from gateway.control.resources.kinds.webhook_source import WebhookSource
 from tests.rigs.manifests import source
-from tests.support.plans import resolved, settings_with
+from tests.support.plans import after_plan, resolved, settings_with
 from tests.support.webhooks import webhook_source
 
 SETTINGS = settings_with("https://{kind}-{name}.{namespace}.test")
@@ -22,7 +22,9 @@ def one_of_each(sink):
 def sinks_after_an_edit(**unread):
     """The sink of each source by its name in the Plan, or None if it is closed."""
     before = resolve(Catalog(map(parse, one_of_each(OLD))), SETTINGS).plan
-    after = resolve(Catalog(map(parse, one_of_each(NEW)), **unread), SETTINGS, before).plan
+    after = resolve(
+        Catalog(map(parse, one_of_each(NEW)), **unread), SETTINGS, after_plan(before, SETTINGS)
+    ).plan
     return {each.name: each.sink and each.sink.url for each in after.sources}
 
 

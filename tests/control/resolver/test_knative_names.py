@@ -4,7 +4,7 @@ import pytest
 
 from gateway.control.controller.conditions import render
 from gateway.control.resolver.driver import resolve
-from gateway.control.resolver.kafka_patterns import NamePattern
+from gateway.control.resolver.names.kafka import NamePattern
 from gateway.control.resolver.settings import ClusterPolicy
 from gateway.stores.kafka.store_class import EXTERNAL_TOPIC_ANNOTATION
 from tests.rigs.manifests import broker, resource, trigger
@@ -33,10 +33,10 @@ def team(namespace, topic=None, group=None, config=None):
 
 def after(*steps):
     """Resolve each pair of a policy and manifests in turn, and return the last resolution."""
-    plan = reservations = None
+    holdings = None
     for policy, manifests in steps:
-        last = resolve(catalog_of(SHARED + manifests), settings_with(cluster=policy), plan, reservations)
-        plan, reservations = last.plan, last.reservations
+        last = resolve(catalog_of(SHARED + manifests), settings_with(cluster=policy), holdings)
+        holdings = last.holdings
     return last
 
 

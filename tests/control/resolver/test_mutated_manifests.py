@@ -100,7 +100,7 @@ def test_damage_in_a_cluster_stays_with_its_resource(undamaged_cluster, case):
     metadata = damaged.get("metadata") if isinstance(damaged.get("metadata"), dict) else {}
     damaged["metadata"] = metadata | {key: SHOP[index]["metadata"][key] for key in ("name", "namespace")}
     manifests = [*SHOP[:index], damaged, *SHOP[index + 1 :], *BYSTANDERS]
-    after = resolve(catalog_of(manifests), settings, before.plan, before.reservations)
+    after = resolve(catalog_of(manifests), settings, before.holdings)
     assert_contained(before, after, SHOP[index])
     assert all(render(status, 1, {}, "now") for status in after.statuses)
     # Half a character is the one damage that no parser lets through, so only the boundary meets it.

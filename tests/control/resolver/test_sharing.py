@@ -14,7 +14,7 @@ from gateway.control.resolver.settings import ClusterPolicy, PlanSize
 from gateway.control.resources.kinds.source import CloudEventsSource
 from gateway.plan.codec import size_of
 from tests.rigs.manifests import source
-from tests.support.plans import placed, resolved, settings_with
+from tests.support.plans import after_plan, placed, resolved, settings_with
 
 BROKER = {"apiVersion": "eventing.knative.dev/v1", "kind": "Broker", "name": "b"}
 SHARED_INGRESS = "http://broker-ingress.knative-eventing.svc.cluster.local"
@@ -88,7 +88,7 @@ def test_a_source_keeps_its_sink_while_the_kind_cannot_be_listed_but_not_when_it
     before = resolve(Catalog([parse(manifest), parse(ADDRESSED)]), settings).plan
     for may_pass, sink in ((True, before.sources[0].sink), (False, None)):
         catalog = Catalog([parse(manifest)], unread_sinks={parse(ADDRESSED).key: Unread("why", may_pass)})
-        assert resolve(catalog, settings, before).plan.sources[0].sink == sink
+        assert resolve(catalog, settings, after_plan(before, settings)).plan.sources[0].sink == sink
 
 
 def test_a_source_that_turns_invalid_keeps_its_route_and_takes_no_other():
@@ -100,7 +100,9 @@ def test_a_source_that_turns_invalid_keeps_its_route_and_takes_no_other():
     before = resolve(Catalog([parse(good), parse(rest)]), settings).plan
     (broken,) = placed(source("a", "http://a.test", paht="/a"), uid="1", resourceVersion="1")
     after = resolve(
-        Catalog([watched_resource(CloudEventsSource, broken).resource, parse(rest)]), settings, before
+        Catalog([watched_resource(CloudEventsSource, broken).resource, parse(rest)]),
+        settings,
+        after_plan(before, settings),
     ).plan
     assert [(each.routes, each.can_serve) for each in after.sources] == [
         (before.sources[0].routes, False),

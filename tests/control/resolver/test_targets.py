@@ -14,7 +14,7 @@ from gateway.control.resources.faults import InvalidManifest
 from gateway.control.resources.kinds.target import CloudEventsTarget
 from gateway.plan import codec, partition
 from tests.rigs.manifests import broker, resource, source, trigger
-from tests.support.plans import catalog_of, placed, resolved, settings_with
+from tests.support.plans import after_plan, catalog_of, placed, resolved, settings_with
 from tests.support.targets import BASIC, BEARER, SIGNATURE, oauth2, target, to
 from tests.support.webhooks import keys, webhook_source
 
@@ -111,7 +111,9 @@ def test_a_source_keeps_its_target_only_while_a_failure_to_read_it_may_pass(may_
     manifests, settings = [*source("s", to(PARTNER)), PARTNER, KEYS], settings_with(cluster=CLUSTER)
     before = resolve(catalog_of(manifests), settings).plan
     unread = {(CloudEventsTarget, "default"): Unread("It cannot be read.", may_pass)}
-    after = resolve(Catalog(map(parse, manifests), unread_kinds=unread), settings, before).plan
+    after = resolve(
+        Catalog(map(parse, manifests), unread_kinds=unread), settings, after_plan(before, settings)
+    ).plan
     assert after.sources[0].sink == (before.sources[0].sink if keeps_its_sink else None)
 
 

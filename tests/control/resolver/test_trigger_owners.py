@@ -4,8 +4,9 @@ import pytest
 
 from gateway.control.feeds.files import FileFeed
 from gateway.control.resolver.driver import resolve
-from gateway.control.resolver.names.holdings import Reservations
-from gateway.control.resolver.names.trigger_owners import Owner
+from gateway.control.resolver.names.holdings import Holdings
+from gateway.control.resolver.names.stored import decode_reserved_names, encode_reserved_names
+from gateway.control.resolver.names.trigger_owners import TriggerOwner
 from gateway.control.resolver.settings import ClusterPolicy
 from tests.rigs.manifests import broker, reference_to, resource, trigger, write
 from tests.support.plans import catalog_of, placed, settings_with
@@ -31,11 +32,11 @@ def group_in(plan):
 
 def groups_after(*steps):
     """Resolve each step as a controller that has just started would, with all deleted in between."""
-    stored, groups = Reservations().encode(), []
+    stored, groups = encode_reserved_names(Holdings()), []
     for manifests in steps:
-        resolution = resolve(catalog_of(manifests), SETTINGS, None, Reservations.decode(stored))
+        resolution = resolve(catalog_of(manifests), SETTINGS, decode_reserved_names(stored))
         groups.append(group_in(resolution.plan))
-        stored = resolve(catalog_of([]), SETTINGS, None, resolution.reservations).reservations.encode()
+        stored = encode_reserved_names(resolve(catalog_of([]), SETTINGS, resolution.holdings).holdings)
     return groups
 
 
@@ -70,8 +71,8 @@ def test_only_a_successor_gets_another_group(history):
 
 
 def test_a_record_from_before_there_were_owners_changes_no_group():
-    stored = Reservations.decode(b'{"format":1,"namespaces":{"shop":["0123456789ab"]}}')
-    assert group_in(resolve(catalog_of(team("1", A)), SETTINGS, None, stored).plan) == "t"
+    stored = decode_reserved_names(b'{"format":1,"namespaces":{"shop":["0123456789ab"]}}')
+    assert group_in(resolve(catalog_of(team("1", A)), SETTINGS, stored).plan) == "t"
 
 
 @pytest.mark.parametrize("content", [None, "{"], ids=["deleted", "damaged"])
@@ -88,10 +89,10 @@ def test_a_successor_keeps_its_group_without_the_record(tmp_path, content):
 
 def test_one_team_that_makes_many_triggers_fills_the_record_only_with_its_own():
     def owners(start, count):
-        return tuple(Owner(f"{n:012}", *["12345678"] * 3) for n in range(start, start + count))
+        return tuple(TriggerOwner(f"{n:012}", *["12345678"] * 3) for n in range(start, start + count))
 
-    record = Reservations().with_owners({"quiet": owners(0, 3)})
+    record = Holdings().with_owners({"quiet": owners(0, 3)})
     for start in range(10, 20_000, 5_000):
         record = record.with_owners({"busy": owners(start, 5_000)})
-    assert len(record.encode()) < 501_000
+    assert len(encode_reserved_names(record)) < 501_000
     assert (record.owners["quiet"], record.owners["busy"][-5_000:]) == (owners(0, 3), owners(start, 5_000))

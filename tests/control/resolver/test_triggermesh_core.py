@@ -195,7 +195,7 @@ def test_a_stream_has_one_holder_whatever_its_kind():
 def test_a_broker_that_stops_being_ready_keeps_its_stream(damaged):
     settings, rival = settings_with(cluster=CLUSTER), redis_broker("rival", "redis", stream="default.b")
     before = resolve(catalog_of([ON_REDIS]), settings)
-    after = resolve(catalog_of([rival, damaged]), settings, before.plan)
+    after = resolve(catalog_of([rival, damaged]), settings, before.holdings)
     assert after.statuses[0].problems[0].reason == "NameConflict"
 
 

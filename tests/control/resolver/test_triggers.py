@@ -13,7 +13,7 @@ from gateway.control.resources.model import ObjectKey
 from gateway.plan import codec
 from gateway.plan.model import Delivery
 from tests.rigs.manifests import broker, reference_to, resource, trigger
-from tests.support.plans import catalog_of, placed, resolved, settings_with
+from tests.support.plans import after_plan, catalog_of, placed, resolved, settings_with
 
 URL = "http://10.0.0.1"
 MISSING = {"ref": {"apiVersion": "serving.knative.dev/v1", "kind": "Service", "name": "missing"}}
@@ -151,7 +151,8 @@ def in_cluster(manifests, previous=None, **plan_size):
     """Resolve as a controller does, which may have read the last Plan back from its Secret."""
     policy = ClusterPolicy(standalone=True, plan_size=PlanSize(**plan_size))
     before = previous and decode_plan(codec.encode(previous.plan))
-    return resolve(catalog_of(manifests), settings_with(cluster=policy), before)
+    settings = settings_with(cluster=policy)
+    return resolve(catalog_of(manifests), settings, after_plan(before, settings))
 
 
 def filters_while_paused(resolution):

@@ -11,10 +11,8 @@ from typing import TypeVar
 from msgspec import structs
 
 from gateway.control.resolver.annotations import PREFIX, annotations_of
-from gateway.control.resolver.held_names import names_held_by
 from gateway.control.resolver.kinds.kind import (
     ADDRESSABLE_LABELS,
-    ExclusiveName,
     Kind,
     NamespaceLimit,
     PlanParts,
@@ -22,6 +20,8 @@ from gateway.control.resolver.kinds.kind import (
     ServedWith,
 )
 from gateway.control.resolver.kinds.status_fields import ADDRESS, ANNOTATIONS, DEAD_LETTER_URI, StatusField
+from gateway.control.resolver.names.exclusive import ExclusiveName
+from gateway.control.resolver.names.holdings import names_held_by
 from gateway.control.resolver.names.kafka import NameNotAllowed
 from gateway.control.resolver.scope import Hub, Scope
 from gateway.control.resolver.sinks.destinations import (
@@ -98,7 +98,7 @@ class HubKind(Kind[H]):
         key = resource.key
         if key in scope.parents or scope.catalog.addressable(key) is None:
             return True
-        return self.plan_name(key) in scope.previous_sources and any(
+        return self.plan_name(key) in scope.before.sources and any(
             parent.namespace == key.namespace and parent not in scope.catalog.objects
             for parent in scope.parents
         )
@@ -119,21 +119,20 @@ class HubKind(Kind[H]):
 
     def exclusive_names(self, resource: H | Rejected, scope: Scope) -> list[ExclusiveName]:
         """Claim the names that the hub asks for. While those cannot be told, it keeps its last ones."""
-        key = resource.key
-        before = scope.previous_brokers.get(self.plan_name(key))
-        names = list(names_held_by(before, in_cluster=bool(scope.settings.cluster))) if before else []
+        before = scope.before.brokers.get(self.plan_name(resource.key))
+        kept = names_held_by(before, in_cluster=bool(scope.settings.cluster)) if before else ()
         reserved: list[ExclusiveName] = []
         try:
             store = self.wanted_store(resource, scope)
             topic = store.topic(scope)
             reserved = topic.claims() if topic else []
-            names = store.exclusive_names(scope)
+            return [*reserved, *map(ExclusiveName, store.exclusive_names(scope))]
         except NameNotAllowed as refusal:
             # A hub that went on holding the topic would keep it from its owner.
-            names = [text for text in names if not refusal.concerns(text)]
+            kept = tuple(key for key in kept if not refusal.concerns(key))
         except (Unresolved, InvalidSetting):
             pass  # `resolve` reports the fault.
-        return [*reserved, *map(ExclusiveName, names)]
+        return [*reserved, *map(ExclusiveName, kept)]
 
     def resolve(self, resource: H, scope: Scope) -> Resolved:
         """Resolve the hub to a broker, and to a source for the broker's own address.

@@ -9,6 +9,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from gateway.control.resolver.catalog import Pods
 from gateway.control.resolver.kinds.status_fields import StatusField
+from gateway.control.resolver.names.exclusive import ExclusiveName
 from gateway.control.resolver.scope import Hub, Scope
 from gateway.control.resolver.status import Status
 from gateway.control.resources.destination import Destination
@@ -51,16 +52,6 @@ class Resolved(NamedTuple):
 
     status: Status
     parts: PlanParts
-
-
-class ExclusiveName(NamedTuple):
-    """Something that only one resource may use, such as "the stream shop.orders"."""
-
-    text: str
-    is_reserved: bool = False
-    """Whether it stays with the resource's namespace after the resource is gone."""
-    fix: str = "Rename this one."
-    """What to do if another resource has it."""
 
 
 class NamespaceLimit(NamedTuple):
@@ -161,7 +152,7 @@ class Kind(ABC, Generic[R]):
     def resolve(self, resource: R, scope: Scope) -> Resolved:
         """Return the resource's status and its parts of the Plan. Raise Unresolved if nothing of it can run.
 
-        The module `sinks` resolves a sink, and `producers` resolves credentials.
+        `resolve_sink` resolves a sink, and `resolve_access` resolves credentials.
         """
 
     def paused(self, resource: R | Rejected, scope: Scope) -> PlanParts:

@@ -85,7 +85,7 @@ class HttpSourceKind(Kind[S]):
         if not isinstance(resource, Rejected):
             public = resource.spec.public
             routes = _routes(key, resource.spec.path, public, scope)
-        elif before := scope.previous_sources.get(name):
+        elif before := scope.before.sources.get(name):
             public = before.public
             routes = before.routes
         else:
@@ -97,7 +97,7 @@ class HttpSourceKind(Kind[S]):
         key = resource.key
         spec = resource.spec
         name = self.plan_name(key)
-        sink, problems = _sink(resource, scope.previous_sources.get(name), scope)
+        sink, problems = _sink(resource, scope.before.sources.get(name), scope)
         if spec.deduplication and (
             problem := lacks_shared_state("this source's deduplication", scope.settings)
         ):

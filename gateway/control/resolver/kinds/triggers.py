@@ -10,7 +10,6 @@ from msgspec import structs
 
 from gateway.control.resolver.annotations import ORDER_BY, TriggerAnnotations, trigger_annotations_of
 from gateway.control.resolver.kinds.kind import (
-    ExclusiveName,
     Kind,
     NamespaceLimit,
     PlanParts,
@@ -25,6 +24,7 @@ from gateway.control.resolver.kinds.status_fields import (
     object_schema,
     text_schema,
 )
+from gateway.control.resolver.names.exclusive import ExclusiveName
 from gateway.control.resolver.names.kafka import KafkaName, subscription_group, trigger_group
 from gateway.control.resolver.scope import Hub, Scope
 from gateway.control.resolver.sinks.destinations import DEAD_LETTER_SINK_RESOLVED, SinkResolver, sink_keys
@@ -317,7 +317,7 @@ class SubscriptionKind(HubReaderKind[Subscription]):
 
 def _last_filters(trigger: TriggerPlan, hub: Hub, scope: Scope) -> Filters | None:
     """Return the trigger's filters in the last Plan, or None if that Plan did not know them."""
-    broker = scope.previous_brokers.get(hub.plan_name)
+    broker = scope.before.brokers.get(hub.plan_name)
     for before in broker.triggers if broker else ():
         # A trigger with another start is a new object that reuses the name.
         if (before.name, before.start) == (trigger.name, trigger.start):

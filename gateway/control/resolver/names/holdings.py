@@ -1,109 +1,155 @@
-"""Remembers which namespace first used each Kafka topic and group, and who last had each trigger's name.
+"""The record of who holds each name, which one pass of the resolver leaves to the next."""
 
-`shop-prod/default` and `shop/prod-default` spell the same topic, and a topic outlives its Broker. Without
-this record, deleting one of the two would hand its events to the other team.
-"""
-
-import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TypeVar
 
 import msgspec
 
-from gateway.control.resolver.names.trigger_owners import Owner, Owners, joined
-from gateway.errors import ConfigError
+from gateway.control.resolver.names.kafka import kafka_names_in
+from gateway.control.resolver.names.trigger_owners import TriggerOwner, digest
+from gateway.control.resources.model import ObjectKey
+from gateway.plan.model import BrokerPlan, Plan, Route, SourcePlan
+from gateway.stores.classes import class_of
 
-FORMAT = 1
+T = TypeVar("T")
+ByNamespace = Mapping[str, tuple[T, ...]]
+"""For each namespace, its entries, the least recently used first."""
 
-# About 10,000 names. In a cluster, the record has to fit in a Secret.
-_MOST_BYTES = 150_000
-_DIGEST_LENGTH = 12
-_PUNCTUATION = 3
-
-
-class _Stored(msgspec.Struct, omit_defaults=True):
-    format: int
-    namespaces: dict[str, list[str]]
-    triggers: dict[str, tuple[Owner, ...]] = {}
+# In a cluster, both lists have to fit in one Secret. This is room for about 10,000 names and 8,000 triggers.
+_BYTES_FOR_RESERVATIONS = 150_000 - len('{"format":1,"namespaces":}')
+_BYTES_FOR_OWNERS = 500_000
 
 
-class Reservations:
-    """For each namespace, short digests of its names, least recently used first, and its triggers' owners."""
+@dataclass(frozen=True)
+class Holdings:
+    """Who holds each route, stream, topic and group. A resource goes by its name in the Plan."""
 
-    def __init__(
-        self,
-        digests: Mapping[str, Sequence[str]] | None = None,
-        owners: Owners | None = None,
-        problem: str | None = None,
-    ) -> None:
-        self.owners = dict(owners or {})
-        self.problem = problem
-        """Why the stored record cannot be read or written. Only names that are known may then be used."""
-        self._digests = {namespace: list(listed) for namespace, listed in (digests or {}).items() if listed}
-        self._namespaces = {digest: name for name, listed in self._digests.items() for digest in listed}
+    plan: Plan = field(default=Plan(b"", ()), repr=False)
+    """The last Plan. It stands in for what cannot be read now. In files, it does not outlast a restart."""
+    running_targets: frozenset[ObjectKey] = frozenset()
+    """The CloudEventsTargets that ran here in the last pass, which have no entry of their own in a Plan."""
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Reservations) and (self._digests, self.owners) == (
-            other._digests,
-            other.owners,
+    # These three follow from the last Plan. They hold no credential, so they can be saved where it cannot.
+    routes: frozenset[tuple[str, bool, Route]] = frozenset()
+    """A source, whether it is public, and one of its routes."""
+    names: frozenset[tuple[str, str]] = frozenset()
+    """The key of a stream, topic or group, and its holder."""
+    generations: frozenset[tuple[str, str, str]] = frozenset()
+    """A broker, one of its triggers that is a successor, and that trigger's generation."""
+
+    # These two outlast the resources.
+    reservations: ByNamespace[str] = field(default_factory=dict)
+    """A digest of the key of each Kafka topic and group, under the namespace that used it first.
+
+    `shop-prod/default` and `shop/prod-default` spell the same topic, and a topic outlives its Broker. Without
+    this, deleting one of the two would hand its events to the other team.
+    """
+    owners: ByNamespace[TriggerOwner] = field(default_factory=dict)
+    problem: str | None = None
+    """Why the reservations cannot be read or saved. Only names that are known may then be used."""
+
+    @cached_property
+    def sources(self) -> Mapping[str, SourcePlan]:
+        return {source.name: source for source in self.plan.sources}
+
+    @cached_property
+    def brokers(self) -> Mapping[str, BrokerPlan]:
+        return {broker.name: broker for broker in self.plan.brokers}
+
+    def has_routes_of(self, source: SourcePlan) -> bool:
+        return all((source.name, source.public, route) in self.routes for route in source.routes)
+
+    def reserved_for(self, key: str) -> str | None:
+        """Return the namespace that has reserved the name with this key, if any has."""
+        return self._namespace_by_digest.get(digest(key))
+
+    def with_plan(self, plan: Plan, in_cluster: bool) -> "Holdings":
+        """Make this the last Plan, so that each resource holds what it has there."""
+        routes = ((source.name, source.public, route) for source in plan.sources for route in source.routes)
+        generations = (
+            (broker.name, trigger.name, trigger.generation)
+            for broker in plan.brokers
+            for trigger in broker.triggers
+            if trigger.generation
+        )
+        return replace(
+            self,
+            plan=plan,
+            routes=frozenset(routes),
+            names=frozenset(names_held_in(plan, in_cluster)),
+            generations=frozenset(generations),
         )
 
-    def owner_of(self, name: str) -> str | None:
-        return self._namespaces.get(_digest(name))
-
-    def with_problem(self, problem: str) -> "Reservations":
-        return Reservations(self._digests, self.owners, problem)
-
-    def with_owners(self, owners: Owners) -> "Reservations":
-        """Add the owners of the triggers that exist now."""
-        return Reservations(self._digests, joined(self.owners, owners))
-
-    def joined_with(self, remembered: "Reservations") -> "Reservations":
-        """Add the names that only `remembered` has, as the oldest. A restored backup then frees no name."""
+    def with_reservations(self, in_use: Mapping[str, str]) -> "Holdings":
+        """Reserve the names that are in use now. `in_use` has the key of each, with its namespace."""
+        current = {digest(key): namespace for key, namespace in in_use.items()}
         digests = {
-            namespace: [digest for digest in listed if digest not in self._namespaces]
-            for namespace, listed in remembered._digests.items()
+            namespace: [each for each in listed if each not in current]
+            for namespace, listed in self.reservations.items()
         }
-        for namespace, listed in self._digests.items():
-            digests.setdefault(namespace, []).extend(listed)
-        return Reservations(digests, joined(remembered.owners, self.owners))
+        for each, namespace in sorted(current.items()):
+            digests.setdefault(namespace, []).append(each)
+        return replace(self, reservations=_fitted(digests, _BYTES_FOR_RESERVATIONS))
 
-    def with_names(self, in_use: Mapping[str, str]) -> "Reservations":
-        """Add the names that are in use now, each with its namespace.
+    def with_owners(self, current: ByNamespace[TriggerOwner]) -> "Holdings":
+        """Add the owners of the triggers that exist now, each in place of an earlier one of its name."""
+        keys = {owner.key for listed in current.values() for owner in listed}
+        earlier = {
+            namespace: [each for each in listed if each.key not in keys]
+            for namespace, listed in self.owners.items()
+        }
+        kept = _fitted(earlier, _BYTES_FOR_OWNERS - len(msgspec.json.encode(current)))
+        return replace(self, owners=_joined(kept, current))
 
-        When the record is full, the namespace with the most names forgets its oldest. So one team that makes
-        many names cannot free another team's.
+    def with_stored(self, stored: "Holdings") -> "Holdings":
+        """Take over the reservations and owners of a stored record. Those that it lacks stay, as the oldest.
+
+        So a record that is deleted, or restored from a backup, frees no name.
         """
-        current = {_digest(name): namespace for name, namespace in in_use.items()}
-        digests = {
-            namespace: [digest for digest in listed if digest not in current]
-            for namespace, listed in self._digests.items()
+        only_here = {
+            namespace: tuple(each for each in listed if each not in stored._namespace_by_digest)
+            for namespace, listed in self.reservations.items()
         }
-        for digest, namespace in sorted(current.items()):
-            digests.setdefault(namespace, []).append(digest)
+        reservations = _joined(only_here, stored.reservations)
+        return replace(self.with_owners(stored.owners), reservations=reservations)
 
-        excess = len(Reservations(digests).encode()) - _MOST_BYTES
-        while excess > 0:
-            largest = max(digests, key=lambda namespace: (len(digests[namespace]), namespace))
-            del digests[largest][0]
-            excess -= _DIGEST_LENGTH + _PUNCTUATION + (0 if digests[largest] else len(largest))
-        return Reservations(digests, self.owners)
-
-    def encode(self) -> bytes:
-        return msgspec.json.encode(_Stored(FORMAT, self._digests, self.owners), order="sorted")
-
-    @classmethod
-    def decode(cls, data: bytes) -> "Reservations":
-        """Read what `encode` wrote. Raises ConfigError if it is damaged, or in a newer format."""
-        try:
-            stored = msgspec.json.decode(data, type=_Stored)
-        except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise ConfigError(f"The record of reserved names is damaged: {error}.") from None
-        if stored.format > FORMAT:
-            raise ConfigError(
-                f"The record of reserved names has format {stored.format}, and this version reads {FORMAT}."
-            )
-        return cls(stored.namespaces, stored.triggers)
+    @cached_property
+    def _namespace_by_digest(self) -> Mapping[str, str]:
+        return {each: namespace for namespace, listed in self.reservations.items() for each in listed}
 
 
-def _digest(name: str) -> str:
-    return hashlib.sha256(name.encode()).hexdigest()[:_DIGEST_LENGTH]
+def names_held_in(plan: Plan, in_cluster: bool) -> Iterator[tuple[str, str]]:
+    """Pair the key of each stream, topic and group with its holder's name in the Plan."""
+    for broker in plan.brokers:
+        yield from ((key, broker.name) for key in names_held_by(broker, in_cluster))
+        yield from ((name.key, holder) for name, holder in kafka_names_in(broker))
+
+
+def names_held_by(broker: BrokerPlan, in_cluster: bool) -> tuple[str, ...]:
+    """Return the keys of the streams or topics that hold the broker's events, whether it runs or not."""
+    if broker.store is None:
+        return broker.held_names
+    return tuple(class_of(broker.store).exclusive_names(broker.store, in_cluster))
+
+
+def _joined(older: ByNamespace[T], newer: ByNamespace[T]) -> ByNamespace[T]:
+    joined = {name: (*older.get(name, ()), *newer.get(name, ())) for name in {**older, **newer}}
+    return {namespace: listed for namespace, listed in joined.items() if listed}
+
+
+def _fitted(entries: Mapping[str, Sequence[T]], most_bytes: int) -> ByNamespace[T]:
+    """Drop entries until the rest fit as JSON. The namespace with the most entries loses its oldest.
+
+    So one team that makes many names cannot push out another team's.
+    """
+    kept = {namespace: list(listed) for namespace, listed in entries.items() if listed}
+    excess = len(msgspec.json.encode(kept)) - most_bytes
+    while excess > 0 and kept:
+        largest = max(kept, key=lambda namespace: (len(kept[namespace]), namespace))
+        excess -= len(msgspec.json.encode(kept[largest].pop(0))) + 1
+        if not kept[largest]:
+            del kept[largest]
+            excess -= len(largest)
+    return {namespace: tuple(listed) for namespace, listed in kept.items()}

@@ -7,21 +7,18 @@ in the store. To every store, the predecessor is then a removed trigger like any
 
 import hashlib
 import re
-from collections.abc import Mapping
+from typing import Self
 
 import msgspec
 
 from gateway.control.resources.destination import Destination
 from gateway.plan.model import TriggerPlan
 
-# About 8,000 triggers. In a cluster, the record has to fit in a Secret.
-_MOST_BYTES = 500_000
-_KEY_LENGTH = 12
-_DIGEST_LENGTH = 8
+_SHORT = 8
 
 
-class Owner(msgspec.Struct, frozen=True, array_like=True):
-    """Whose events a trigger has, as short digests. One that is not known is empty."""
+class TriggerOwner(msgspec.Struct, frozen=True, array_like=True):
+    """Identifies a trigger and its subscriber, by short digests. One that is not known is empty."""
 
     key: str
     """Of the names of the broker and the trigger."""
@@ -33,22 +30,23 @@ class Owner(msgspec.Struct, frozen=True, array_like=True):
     generation: str = ""
 
     @classmethod
-    def of(cls, broker: str, trigger: TriggerPlan, uid: str | None, written: Destination | None) -> "Owner":
+    def of(
+        cls, namespace: str, broker: str, trigger: TriggerPlan, uid: str | None, written: Destination | None
+    ) -> Self:
         """Describe a trigger as it is now, in the first generation."""
-        namespace = broker.split("/")[-2]
         sink = trigger.subscriber or trigger.delivery.dead_letter
         place = ""
         if written:
             ref = written.ref.key(namespace) if written.ref else ()
             place = " ".join([*ref, _without_login(written.uri or "")])
         return cls(
-            key=_digest(f"{broker} {trigger.name}", _KEY_LENGTH),
-            uid=_digest(uid) if uid else "",
-            written=_digest(place) if place else "",
-            address=_digest(_without_login(sink.url) if sink else "") if trigger.ready else "",
+            key=digest(f"{broker} {trigger.name}"),
+            uid=digest(uid, _SHORT) if uid else "",
+            written=digest(place, _SHORT) if place else "",
+            address=digest(_without_login(sink.url) if sink else "", _SHORT) if trigger.ready else "",
         )
 
-    def after(self, before: "Owner") -> "Owner":
+    def after(self, before: Self) -> Self:
         """Return what to remember, given the last trigger of this name."""
         if self.uid and before.uid and self.uid != before.uid:
             is_written_alike = bool(self.written) and self.written == before.written
@@ -60,37 +58,13 @@ class Owner(msgspec.Struct, frozen=True, array_like=True):
                 return msgspec.structs.replace(self, generation=f"~{self.uid}")
         written = self.written or before.written
         address = self.address or (before.address if written == before.written else "")
-        return Owner(self.key, self.uid, written, address, before.generation)
-
-
-Owners = Mapping[str, tuple[Owner, ...]]
-"""By namespace, the least recently seen first."""
-
-
-def joined(older: Owners, newer: Owners) -> Owners:
-    """Add the newer owners, each in place of an older one of its name.
-
-    When the record is full, the namespace with the most older ones forgets its oldest. So one team that makes
-    many triggers cannot push out another team's.
-    """
-    keys = {owner.key for listed in newer.values() for owner in listed}
-    kept = {
-        namespace: [each for each in listed if each.key not in keys] for namespace, listed in older.items()
-    }
-    kept = {namespace: listed for namespace, listed in kept.items() if listed}
-    excess = sum(len(msgspec.json.encode(each)) for each in (kept, newer)) - _MOST_BYTES
-    while excess > 0 and kept:
-        largest = max(kept, key=lambda namespace: (len(kept[namespace]), namespace))
-        excess -= len(msgspec.json.encode(kept[largest].pop(0))) + 1
-        if not kept[largest]:
-            del kept[largest]
-            excess -= len(largest)
-    return {name: (*kept.get(name, ()), *newer.get(name, ())) for name in kept.keys() | newer.keys()}
+        return msgspec.structs.replace(self, written=written, address=address, generation=before.generation)
 
 
 def _without_login(url: str) -> str:
     return re.sub("//[^/?#]*@", "//", url, count=1)
 
 
-def _digest(text: str, length: int = _DIGEST_LENGTH) -> str:
+def digest(text: str, length: int = 12) -> str:
+    """Return the start of the text's SHA-256, which is how the stored record keeps every name."""
     return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:length]

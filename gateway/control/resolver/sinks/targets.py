@@ -29,7 +29,7 @@ def runs_here(target: CloudEventsTarget | Rejected, scope: Scope) -> bool:
     one that runs here stays, so that removing its Secret stops it.
     """
     catalog = scope.catalog
-    if target.key in scope.settings.running_targets:
+    if target.key in scope.before.running_targets:
         return True
     if scope.settings.cluster or isinstance(target, Rejected) or catalog.addressable(target.key) is None:
         return True

@@ -14,10 +14,10 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from gateway.control.resolver.held_names import names_held_in
-from gateway.control.resolver.holders import Holders
-from gateway.control.resolver.kinds.kind import ExclusiveName, NamespaceLimit, Resource
-from gateway.control.resolver.names.holdings import Reservations
+from gateway.control.resolver.kinds.kind import NamespaceLimit, Resource
+from gateway.control.resolver.names.exclusive import ExclusiveName
+from gateway.control.resolver.names.holdings import names_held_in
+from gateway.control.resolver.names.store_name import StoreName
 from gateway.control.resolver.scope import Scope
 from gateway.control.resolver.status import Unresolved
 from gateway.control.resolver.steps.boundary import Boundary
@@ -34,31 +34,29 @@ class Claims(NamedTuple):
     """The streams, topics and groups of each resource that got them."""
     refused: set[ObjectKey]
     """The resources that lost a claim, or are over a limit. The boundary has the reason."""
-    reservations: Reservations
+
+    @property
+    def reserved(self) -> dict[str, str]:
+        """The key of each name to reserve, with its namespace."""
+        return {
+            name.key: key.namespace for key, held in self.names.items() for name in held if name.is_reserved
+        }
 
 
-def take_claims(
-    resources: Sequence[Resource],
-    scope: Scope,
-    before: Holders,
-    unread: Plan,
-    reservations: Reservations,
-    boundary: Boundary,
-) -> Claims:
+def take_claims(resources: Sequence[Resource], scope: Scope, unread: Plan, boundary: Boundary) -> Claims:
     """Grant routes, count resources against their namespace's limits, and then grant exclusive names.
 
     `unread` is the part of the last Plan from namespaces that cannot be read. It keeps its claims.
     """
     failed_before = set(boundary.problems)
-    routes = _take_routes(resources, scope, before, unread, boundary)
+    routes = _take_routes(resources, scope, unread, boundary)
     _count(resources, scope, boundary)
-    names = _take_names(resources, scope, before, unread, reservations, boundary)
-    reserved = {name.text: key.namespace for key, held in names.items() for name in held if name.is_reserved}
-    return Claims(routes, names, boundary.problems.keys() - failed_before, reservations.with_names(reserved))
+    names = _take_names(resources, scope, unread, boundary)
+    return Claims(routes, names, boundary.problems.keys() - failed_before)
 
 
 def _take_routes(
-    resources: Sequence[Resource], scope: Scope, before: Holders, unread: Plan, boundary: Boundary
+    resources: Sequence[Resource], scope: Scope, unread: Plan, boundary: Boundary
 ) -> dict[ObjectKey, SourcePlan]:
     """Grant each route to one resource, and return the closed route of each resource that won."""
 
@@ -78,7 +76,7 @@ def _take_routes(
                 # Raises here, and not when the whole Plan is written, if the route cannot be encoded.
                 size_of(source)
                 wanted[key] = source
-                if not (scope.settings.cluster or before.has_routes_of(source)):
+                if not (scope.settings.cluster or scope.before.has_routes_of(source)):
                     checks[key] = _checks_of(resource)
                     for claim, check in product(claims_of(source), checks[key]):
                         asked[claim].setdefault(check, source.name)
@@ -89,7 +87,7 @@ def _take_routes(
 
     holders = {claim: source.name for source in unread.sources for claim in claims_of(source)}
     granted = {}
-    kept = {source.name for source in wanted.values() if before.has_routes_of(source)}
+    kept = {source.name for source in wanted.values() if scope.before.has_routes_of(source)}
     for key in sorted(wanted, key=lambda key: (wanted[key].name not in kept, bool(stricter_rival(key)))):
         with boundary.around(key):
             source = wanted[key]
@@ -135,7 +133,7 @@ def _lacks_checks(source: SourcePlan, rival: str) -> Unresolved:
 
 def _route_conflict(source: SourcePlan, holder: str) -> Unresolved:
     if source.is_ingress:
-        return _name_conflict(holder, ExclusiveName(f"the address {source.routes[0].path}"))
+        return _name_conflict(holder, f"the address {source.routes[0].path}", "Rename this one.")
     if holder.split("/")[-2:] == source.name.split("/")[-2:]:
         fix = "Rename this source, or give it another spec.path."
         message = f"A source of another kind with this name came first and has the same route. {fix}"
@@ -144,8 +142,8 @@ def _route_conflict(source: SourcePlan, holder: str) -> Unresolved:
     return Unresolved("RouteConflict", message)
 
 
-def _name_conflict(holder: str, name: ExclusiveName) -> Unresolved:
-    return Unresolved("NameConflict", f"{holder} came first and has {name.text}. {name.fix}")
+def _name_conflict(holder: str, name: StoreName | str, fix: str) -> Unresolved:
+    return Unresolved("NameConflict", f"{holder} came first and has {name}. {fix}")
 
 
 def _count(resources: Sequence[Resource], scope: Scope, boundary: Boundary) -> None:
@@ -162,12 +160,7 @@ def _count(resources: Sequence[Resource], scope: Scope, boundary: Boundary) -> N
 
 
 def _take_names(
-    resources: Sequence[Resource],
-    scope: Scope,
-    before: Holders,
-    unread: Plan,
-    reservations: Reservations,
-    boundary: Boundary,
+    resources: Sequence[Resource], scope: Scope, unread: Plan, boundary: Boundary
 ) -> dict[ObjectKey, list[ExclusiveName]]:
     """Grant each stream, topic and group to one resource, and return the names of each resource that won."""
     wanted: list[tuple[Resource, list[ExclusiveName]]] = []
@@ -176,35 +169,28 @@ def _take_names(
             with boundary.around(resource.key):
                 wanted.append((resource, list(resource.kind.exclusive_names(resource.written, scope))))
 
-    in_cluster = scope.settings.cluster is not None
+    before = scope.before
 
     def wants_a_new_name(resource: Resource, names: list[ExclusiveName]) -> bool:
         # The Plan of a paused broker lacks its reserved names, so those count only if there are no others.
         compared = [name for name in names if not name.is_reserved] or names
-        return any(
-            (name.text, resource.kind.plan_name(resource.key)) not in before.names for name in compared
-        )
+        return any((name.key, resource.kind.plan_name(resource.key)) not in before.names for name in compared)
 
-    holders = dict(names_held_in(unread, in_cluster))
+    holders = dict(names_held_in(unread, in_cluster=scope.settings.cluster is not None))
     granted = {}
     for resource, names in sorted(wanted, key=lambda pair: wants_a_new_name(*pair)):
         key = resource.key
         with boundary.around(key):
-            for name in names:
-                if name.text in holders:
-                    raise _name_conflict(holders[name.text], name)
-                owner = reservations.owner_of(name.text) if name.is_reserved else None
-                if owner not in (None, key.namespace):
-                    raise _name_conflict(f"The namespace {owner}", name)
-                if (
-                    reservations.problem
-                    and name.is_reserved
-                    and not owner
-                    and wants_a_new_name(resource, names)
-                ):
-                    raise Unresolved(
-                        "CannotReserve", f"Kafka names cannot be reserved. {reservations.problem}"
-                    )
-            holders.update({name.text: str(key) for name in names})
+            for each in names:
+                if each.key in holders:
+                    raise _name_conflict(holders[each.key], each.name, each.fix)
+                if not each.is_reserved:
+                    continue
+                namespace = before.reserved_for(each.key)
+                if namespace not in (None, key.namespace):
+                    raise _name_conflict(f"The namespace {namespace}", each.name, each.fix)
+                if before.problem and not namespace and wants_a_new_name(resource, names):
+                    raise Unresolved("CannotReserve", f"Kafka names cannot be reserved. {before.problem}")
+            holders.update({name.key: str(key) for name in names})
             granted[key] = names
     return granted

@@ -6,8 +6,8 @@ routes, closed brokers keep their backlogs, and schedules stop.
 """
 
 from gateway.control.resolver.catalog import Catalog, Pods, Unread
-from gateway.control.resolver.held_names import names_held_by
 from gateway.control.resolver.kinds.table import KINDS
+from gateway.control.resolver.names.holdings import names_held_by
 from gateway.control.resources.model import ObjectKey, group_of
 from gateway.plan.model import BrokerPlan, Plan
 

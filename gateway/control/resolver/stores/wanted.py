@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from gateway.control.resolver.annotations import PREFIX, annotations_of
-from gateway.control.resolver.names.kafka import KafkaName, Origin, broker_topic
+from gateway.control.resolver.names.kafka import KafkaName, NameOrigin, broker_topic
 from gateway.control.resolver.scope import Scope
 from gateway.control.resolver.status import Unresolved
 from gateway.control.resources.destination import Reference
@@ -128,7 +128,7 @@ class WantedStore:
             in_cluster=bool(policy),
             allowed_streams=policy.redis_streams if policy else frozenset(),
             topic=topic.text if topic else "",
-            is_external_topic=topic is not None and topic.origin is Origin.EXTERNAL,
+            is_external_topic=topic is not None and topic.origin is NameOrigin.EXTERNAL,
         )
         config: StoreConfig = self.store_class.configure(request)
         return config
