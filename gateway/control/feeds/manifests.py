@@ -26,7 +26,9 @@ class Manifests(NamedTuple):
     problems: list[str]
 
 
-class _Found(NamedTuple):
+class _Version(NamedTuple):
+    """One valid version of an object."""
+
     object: Object
     files: frozenset[Path]
     """Every file that holds this very version."""
@@ -38,7 +40,7 @@ class ManifestReader:
     def __init__(self, needs_a_valid_start: bool = True) -> None:
         self._needs_a_valid_start = needs_a_valid_start
         self._files: dict[Path, tuple[Stamp | None, FileContents]] = {}
-        self._last_good: dict[ObjectKey, _Found] = {}
+        self._last_good: dict[ObjectKey, _Version] = {}
         self._has_read = False
 
     @property
@@ -127,19 +129,19 @@ def _renamed(before: Mapping[Path, FileContents], now: Mapping[Path, FileContent
 
 def _without_conflicts(
     files: Mapping[Path, FileContents],
-) -> tuple[dict[ObjectKey, _Found], dict[ObjectKey, str]]:
+) -> tuple[dict[ObjectKey, _Version], dict[ObjectKey, str]]:
     """Return the first of each valid object, and a problem for each that is there twice and differs."""
-    first: dict[ObjectKey, _Found] = {}
+    first: dict[ObjectKey, _Version] = {}
     places: dict[ObjectKey, str] = {}
     conflicts: dict[ObjectKey, str] = {}
     for path, contents in files.items():
         for found, where in contents.objects:
             key = found.key
             if key not in first:
-                first[key] = _Found(found, frozenset([path]))
+                first[key] = _Version(found, frozenset([path]))
                 places[key] = where
             elif first[key].object == found:
-                first[key] = _Found(found, first[key].files | {path})
+                first[key] = _Version(found, first[key].files | {path})
             else:
                 conflicts[key] = f"{where}: {key} is also at {places[key]}, and differs; remove one of them"
     return first, conflicts
@@ -159,7 +161,7 @@ def _may_be_damaged(key: ObjectKey, file: Path, files: Mapping[Path, FileContent
 
 
 def _stand_ins(
-    files: Mapping[Path, FileContents], kept: Mapping[ObjectKey, _Found]
+    files: Mapping[Path, FileContents], kept: Mapping[ObjectKey, _Version]
 ) -> Iterator[Object | None]:
     """Yield the stand-in of each invalid manifest that has no last good version."""
     for path, contents in files.items():
@@ -168,7 +170,7 @@ def _stand_ins(
 
 
 def _problems_with_what_is_kept(
-    files: Mapping[Path, FileContents], conflicts: Mapping[ObjectKey, str], kept: Mapping[ObjectKey, _Found]
+    files: Mapping[Path, FileContents], conflicts: Mapping[ObjectKey, str], kept: Mapping[ObjectKey, _Version]
 ) -> Iterator[str]:
     """Yield every problem. Each conflict, and each file's last problem, says what is kept because of it."""
     kept_under: defaultdict[Path, set[ObjectKey]] = defaultdict(set)

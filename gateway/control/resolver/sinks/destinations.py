@@ -35,7 +35,7 @@ class SinkNotRead(Unresolved):
     """The API server has not listed the sink's kind, so nothing is known about the sink."""
 
 
-class _Found(NamedTuple):
+class _SinkAddress(NamedTuple):
     """Where an object takes events."""
 
     endpoint: Endpoint
@@ -132,24 +132,24 @@ def address_of(ref: Reference, namespace: str, scope: Scope) -> Endpoint:
     return _find(ref, namespace, scope, tls=False).endpoint
 
 
-def _find(ref: Reference, namespace: str, scope: Scope, tls: bool) -> _Found:
+def _find(ref: Reference, namespace: str, scope: Scope, tls: bool) -> _SinkAddress:
     key = ref.key(namespace)
     settings = scope.settings
     if url := given_address(key, settings):
-        return _Found(Endpoint(url))
+        return _SinkAddress(Endpoint(url))
     if hub := scope.hub(key):
         if hub.address is None:
             raise Unresolved("SinkNotFound", f"{key} is not Ready. Fix that first.")
-        return _Found(hub.address)
+        return _SinkAddress(hub.address)
     if is_a_target(key) and (endpoint := _own_target(key, scope)):
-        return _Found(endpoint)
+        return _SinkAddress(endpoint)
     _refuse_if_unread(scope.catalog.unread_sinks.get(key))
     found = scope.catalog.addressable(key)
     if found and (address := found.address(ref.address)) and address.url:
-        return _Found(Endpoint(address.url, address.ca_certs), address.audience)
+        return _SinkAddress(Endpoint(address.url, address.ca_certs), address.audience)
     if (key.group, key.kind) == ("", "Service") and (found or not settings.cluster):
         scheme = "https" if tls else "http"
-        return _Found(Endpoint(f"{scheme}://{key.name}.{key.namespace}.svc.{settings.cluster_domain}"))
+        return _SinkAddress(Endpoint(f"{scheme}://{key.name}.{key.namespace}.svc.{settings.cluster_domain}"))
     raise Unresolved("SinkNotFound", _how_to_fix(key, ref.address, found is not None, settings))
 
 
