@@ -23,7 +23,7 @@ from gateway.control.kube.informer import Name
 from gateway.control.kube.lease import LEASES
 from gateway.errors import on_one_line
 from gateway.plan.model import BrokerPlan
-from gateway.stores.classes import class_of
+from gateway.stores.inventory import place_of
 from gateway.telemetry.logs import LogThrottle, log
 
 ANNOTATION_PREFIX = "stores.cloudevents-gateway/"
@@ -61,9 +61,8 @@ def reports_lease(broker_plan_secret: Name) -> Name:
 
 def store_id(plan: BrokerPlan) -> str:
     """Name a broker's store in twelve characters. It changes if the broker moves to another store."""
-    assert plan.store
-    store_class = class_of(plan.store)
-    store = plan.name, store_class.name, *store_class.exclusive_names(plan.store, in_cluster=False)
+    # The place of a store that has no name on a server repeats the broker's.
+    store = plan.name, *(part for part in place_of(plan) if part != plan.name)
     return base64.urlsafe_b64encode(hashlib.sha256(repr(store).encode()).digest()[:9]).decode()
 
 

@@ -23,7 +23,7 @@ from gateway.telemetry.outputs import Telemetry
 from tests.rigs.manifests import broker, reference_to, resource, source, trigger
 from tests.support.channels import channel_config, channel_with_kafka_template, kafka_channel
 from tests.support.in_process import until
-from tests.support.plans import resolved
+from tests.support.plans import placed, resolved
 from tests.support.triggermesh import core_broker, redis_broker
 
 WORKS = ("True", None)
@@ -31,6 +31,11 @@ FAILS = ("False", "StoreUnavailable")
 NOT_REPORTED = ("Unknown", "StoreNotReported")
 NO_POD = ("False", "NoBrokerPod")
 EMBEDDED = BrokerPlan("b", SqliteConfig())
+
+
+def test_a_stores_id_is_the_one_that_pods_of_other_versions_report():
+    on_redis = resolved(placed(broker("r", "Redis", {"redis.stream": "s"}), namespace="shop-prod")).plan
+    assert [store_id(each) for each in (*on_redis.brokers, EMBEDDED)] == ["2otlRDH8-9jO", "ej76Q04mP9C8"]
 
 
 class Controller:
