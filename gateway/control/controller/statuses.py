@@ -41,7 +41,7 @@ class StatusWriter:
 
     def want(self, statuses: Iterable[tuple[WatchedResource, Status]]) -> None:
         """Queue each status that differs from the one that its object has."""
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+        now = _now()
         waiting, written_over = {}, {}
         for watched, status in statuses:
             if self._written_over.get(watched.uid) == (watched.version, status):
@@ -96,7 +96,7 @@ class StatusWriter:
 
 def _event(key: ObjectKey, watched: WatchedResource, status: Json) -> Json:
     ready, reason, message = readiness(status)
-    now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    now = _now()
     about = {"kind": key.kind, "namespace": key.namespace, "name": key.name, "uid": watched.uid}
     return {
         "metadata": {"generateName": f"{key.name[:40].rstrip('.-')}-"},
@@ -109,3 +109,7 @@ def _event(key: ObjectKey, watched: WatchedResource, status: Json) -> Json:
         "lastTimestamp": now,
         "count": 1,
     }
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

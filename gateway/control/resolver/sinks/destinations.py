@@ -50,21 +50,16 @@ class SinkResolver:
         self._namespace = namespace
         self._scope = scope
 
-    def resolve(self, sink: Destination | None, condition: str) -> Endpoint | None:
+    def resolve(self, sink: Destination | None, condition: str, consequence: str = "") -> Endpoint | None:
+        """Return the sink's endpoint, or else note a problem whose message ends with `consequence`."""
         try:
             return resolve_sink(sink, self._namespace, self._scope) if sink else None
         except Unresolved as error:
-            self.problems.append(error.problem(condition))
+            self.problems.append(replace(error.problem(condition), message=f"{error}{consequence}"))
             return None
 
     def resolve_dead_letter(self, sink: Destination | None) -> Endpoint | None:
-        """Resolve a dead-letter sink. If that fails, the problem also says what becomes of dead letters."""
-        try:
-            return resolve_sink(sink, self._namespace, self._scope) if sink else None
-        except Unresolved as error:
-            problem = error.problem(DEAD_LETTER_SINK_RESOLVED)
-            self.problems.append(replace(problem, message=f"{problem.message} {_PARKS_MEANWHILE}"))
-            return None
+        return self.resolve(sink, DEAD_LETTER_SINK_RESOLVED, f" {_PARKS_MEANWHILE}")
 
 
 def sink_keys(namespace: str, *sinks: Destination | None) -> Iterator[ObjectKey]:
