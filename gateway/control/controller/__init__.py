@@ -1,12 +1,11 @@
 """Runs the resolver for a cluster, and publishes the Plans and statuses that come out.
 
-`view` watches the cluster and makes a Catalog of it, with the help of `watched`, `referenced` and
-`sink_kinds`. On any change, `reconciler` resolves the whole Catalog, and `publisher` writes the Plans that
-differ, once `reserved_names` has stored their Kafka names. `statuses` then writes each resource's status,
-which `conditions` renders. Every replica watches and resolves, but only the holder of the Lease writes.
+On any change, the `Reconciler` takes a Catalog from its watches and resolves all of it. It then writes only
+what differs, in an order that makes a crash harmless: the reserved names before any Plan that uses them, and
+the Plans before any status that says Ready. Every replica watches and resolves, but only the holder of the
+Lease writes.
 
-`store_watch` follows the broker pods' reports on their stores, and `store_states` adds those to the statuses.
-
-Beside the loop, `token_keeper` gets the ServiceAccount tokens that the last pass asked for. `token_ledger`
-holds them and says which are due, and `token_issuer` talks to the API server.
+Whatever is slow runs beside that loop, so that it never delays a Plan: writing statuses, requesting the
+ServiceAccount tokens that the last pass asked for, and following the broker pods' reports on their stores.
+Each of these asks for another pass when it has news.
 """

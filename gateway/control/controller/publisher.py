@@ -48,7 +48,7 @@ class Publisher:
     async def publish(self, resolution: Resolution, is_leader: Callable[[], bool]) -> None:
         """Write each Plan that differs. Raises ApiError, but only after it has tried both."""
         self._latest = resolution
-        await self._give_the_edge_its_proof_first(resolution, is_leader)
+        await self._publish_edge_first_in_an_upgrade(resolution, is_leader)
         failure = None
         for pods in self._secrets:
             try:
@@ -61,10 +61,13 @@ class Publisher:
         if failure:
             raise failure
 
-    async def _give_the_edge_its_proof_first(
+    async def _publish_edge_first_in_an_upgrade(
         self, resolution: Resolution, is_leader: Callable[[], bool]
     ) -> None:
-        """Migrate Plans that have no key for relays. A broker that got it first would strip real stamps."""
+        """If the brokers' published Plan has no key for relays yet, write the edge's Plan before theirs.
+
+        A broker with that key strips the identity from events that come from an edge pod without it.
+        """
         published = self._secrets[Pods.BROKER].plan if Pods.BROKER in self._secrets else None
         if published and not published.password_key and is_leader():
             await self._publish_part(Pods.EDGE, resolution, is_leader)

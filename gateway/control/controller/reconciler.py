@@ -112,12 +112,14 @@ class Reconciler:
         snapshot = await self._view.snapshot()
         self._report_unread_namespaces(snapshot)
         self._report_unread_kinds(snapshot)
-        may_pass = any(self._unread.values()) or any(each.may_pass for each in snapshot.unread_kinds.values())
+        is_transient = any(self._unread.values()) or any(
+            each.is_transient for each in snapshot.unread_kinds.values()
+        )
         previous = self._publisher.previous_plan()
         if previous:
             # Keep the published key. With a key of its own, each new leader would change every HMAC.
             self._settings = replace(self._settings, password_key=previous.password_key)
-        elif may_pass and monotonic() - self._started < _FIRST_PLAN_SECONDS:
+        elif is_transient and monotonic() - self._started < _FIRST_PLAN_SECONDS:
             return False
         if not self._is_candidate:
             # Only now, so that a replica that cannot publish never holds the Lease.
@@ -158,23 +160,23 @@ class Reconciler:
         return resolve(catalog, self._settings, saved), False
 
     def _report_unread_namespaces(self, snapshot: Snapshot) -> None:
-        may_pass: dict[str, bool] = {}
+        is_transient: dict[str, bool] = {}
         for (_, namespace), unread in snapshot.unread_namespaces.items():
-            may_pass[namespace] = unread.may_pass and may_pass.get(namespace, True)
-        for namespace, is_kept in may_pass.items() - self._unread.items():
+            is_transient[namespace] = unread.is_transient and is_transient.get(namespace, True)
+        for namespace, is_kept in is_transient.items() - self._unread.items():
             self._metrics.namespace_unreadable.labels(namespace).set(1)
             result = "its last Plan stays" if is_kept else "its resources are closed"
             log.error("cannot read a namespace", namespace=namespace, result=result)
-        for namespace in self._unread.keys() - may_pass.keys():
+        for namespace in self._unread.keys() - is_transient.keys():
             self._metrics.namespace_unreadable.remove(namespace)
             log.info("namespace is readable again", namespace=namespace)
-        self._unread = may_pass
+        self._unread = is_transient
 
     def _report_unread_kinds(self, snapshot: Snapshot) -> None:
         # Where the whole namespace is unread, that has been reported instead.
         unread = {key: why for key, why in snapshot.unread_kinds.items() if key[1] not in self._unread}
         for (model, namespace), why in unread.items() - self._unread_kinds.items():
-            result = "its resources stay as they were" if why.may_pass else "its resources are closed"
+            result = "its resources stay as they were" if why.is_transient else "its resources are closed"
             log.error(
                 "cannot read a kind", kind=model.KIND, namespace=namespace, problem=why.message, result=result
             )

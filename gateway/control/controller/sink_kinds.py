@@ -13,7 +13,7 @@ from gateway.control.resources.model import ObjectKey
 
 GroupKind = tuple[str, str]
 
-_NOT_LISTED_YET = Unread("The sink's kind has not been listed yet.", may_pass=True, is_first_listing=True)
+_NOT_LISTED_YET = Unread("The sink's kind has not been listed yet.", is_transient=True, is_first_listing=True)
 _FIRST_LISTING_POLLS = 20
 _POLL_SECONDS = 0.025
 
@@ -37,7 +37,7 @@ class _SinkKind:
         if informer.error and informer.error.status == 403:
             fix = "Ask the operator to add it to the chart's rbac.sinkRules."
             message = f"The controller may not list and watch {self.name}. {fix}"
-            return Unread(message, may_pass=not informer.is_denied)
+            return Unread(message, is_transient=not informer.is_denied)
         if informer.error:
             return self.failing()
         return informer.objects.get((key.namespace, key.name)) if informer.synced else _NOT_LISTED_YET
@@ -46,7 +46,7 @@ class _SinkKind:
         message = (
             f"The API server does not list {self.name} now. A source keeps its last sink, and others wait."
         )
-        return Unread(message, may_pass=True)
+        return Unread(message, is_transient=True)
 
 
 class SinkKinds:
@@ -117,7 +117,7 @@ class SinkKinds:
                 else:
                     name = f"{kind.name}.{kind.group}".rstrip(".")[:300]
                     message = f"The cluster has no namespaced kind {name}. Install it, or correct the ref."
-                    kind.undiscovered = Unread(message, may_pass=False)
+                    kind.undiscovered = Unread(message, is_transient=False)
             if kind.undiscovered != before:
                 self._changed()
             await asyncio.sleep(Discovery.FRESH_SECONDS)

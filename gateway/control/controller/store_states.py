@@ -68,30 +68,30 @@ def has_a_store(status: Status) -> bool:
     return bool(status.url) and isinstance(kind_named(status.key.group, status.key.kind), HubKind)
 
 
-class _Heard(NamedTuple):
+class _Received(NamedTuple):
     text: str
     report: StoreReport | None
     """Without its time. None if it cannot be read."""
     at: float
 
 
-class ReportLedger:
-    """Knows when each report last changed, by this process's clock alone, and so which pods are gone."""
+class ReceivedReports:
+    """The broker pods' reports. One that has not changed for a while, by our own clock, has expired."""
 
     def __init__(self, now: float) -> None:
-        self._heard: dict[str, _Heard] = {}
+        self._received: dict[str, _Received] = {}
         self._silent_since = now
 
-    def hear(self, texts: Mapping[str, str], now: float) -> None:
+    def update(self, texts: Mapping[str, str], now: float) -> None:
         """Take the reports that the Lease has now, by their annotations."""
-        self._heard = {key: heard for key, heard in self._heard.items() if heard.text == texts.get(key)}
-        for key in texts.keys() - self._heard.keys():
-            self._heard[key] = _Heard(texts[key], _decoded(texts[key]), now)
+        self._received = {key: each for key, each in self._received.items() if each.text == texts.get(key)}
+        for key in texts.keys() - self._received.keys():
+            self._received[key] = _Received(texts[key], _decoded(texts[key]), now)
             self._silent_since = now
 
-    def excuse_silence(self, now: float) -> None:
-        """Start every wait again, because no report could arrive until now."""
-        self._heard = {key: heard._replace(at=now) for key, heard in self._heard.items()}
+    def restart_timeouts(self, now: float) -> None:
+        """Count every report as just renewed, because no renewal could arrive until now."""
+        self._received = {key: each._replace(at=now) for key, each in self._received.items()}
         self._silent_since = now
 
     def expect_no_report(self, now: float) -> None:
@@ -100,15 +100,15 @@ class ReportLedger:
 
     def expired(self, now: float) -> list[str]:
         """Name the annotations of the pods that are gone."""
-        return [key for key, heard in self._heard.items() if now - heard.at >= REPORT_LIFE_SECONDS]
+        return [key for key, each in self._received.items() if now - each.at >= REPORT_LIFE_SECONDS]
 
     def states(self, now: float) -> StoreStates:
         expired = self.expired(now)
-        reports = [heard.report for key, heard in self._heard.items() if heard.report and key not in expired]
-        last_words = _verdicts(report for report in reports if report.is_last)
-        current = _verdicts(report for report in reports if not report.is_last)
+        reports = [each.report for key, each in self._received.items() if each.report and key not in expired]
+        of_stopped_pods = _problems_by_store(report for report in reports if report.is_last)
+        current = _problems_by_store(report for report in reports if not report.is_last)
         is_silent = now - self._silent_since >= REPORT_LIFE_SECONDS
-        return StoreStates(last_words | current, _NO_POD if is_silent else _NOT_TRIED)
+        return StoreStates(of_stopped_pods | current, _NO_POD if is_silent else _NOT_TRIED)
 
 
 def _decoded(text: str) -> StoreReport | None:
@@ -118,7 +118,7 @@ def _decoded(text: str) -> StoreReport | None:
         return None
 
 
-def _verdicts(reports: Iterable[StoreReport]) -> dict[str, Problem | None]:
+def _problems_by_store(reports: Iterable[StoreReport]) -> dict[str, Problem | None]:
     """Judge each store that these pods have tried. It works only if it does in all of them."""
     causes: dict[str, dict[str, str | None]] = {}
     for report in reports:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from time import monotonic
 
-from gateway.control.controller.store_states import UNREADABLE, ReportLedger
+from gateway.control.controller.store_states import UNREADABLE, ReceivedReports
 from gateway.control.feeds.store_reports import ANNOTATION_PREFIX, reports_lease, write_reports
 from gateway.control.kube.api import Api, ApiError, Json
 from gateway.control.kube.informer import Informer, Name
@@ -13,12 +13,12 @@ from gateway.control.resolver.driver import Resolution
 from gateway.control.resolver.status import Status
 from gateway.telemetry.logs import LogThrottle, log
 
-_LOOK_SECONDS = 1
-_TIDY_SECONDS = 5
+_REFRESH_SECONDS = 1
+_MAINTAIN_SECONDS = 5
 
 
 class StoreWatch:
-    """Calls `changed` when a store's state does, and so not for a mere renewal.
+    """Follows the stores' states, and calls `changed` when one changes. A mere renewal changes none.
 
     The caller must run both `informer` and `run`.
     """
@@ -37,11 +37,11 @@ class StoreWatch:
         self._changed = changed
         self._clock = clock
         self._throttle = LogThrottle()
-        self._ledger = ReportLedger(clock())
-        self._states = self._ledger.states(clock())
+        self._reports = ReceivedReports(clock())
+        self._states = self._reports.states(clock())
         self._has_stores = False
         self._was_current: bool | None = None
-        self.informer = Informer(api, LEASES, namespace, _reports_in, self._look_soon, name=name)
+        self.informer = Informer(api, LEASES, namespace, _reports_in, self._refresh_soon, name=name)
 
     def statuses_of(self, resolution: Resolution) -> list[Status]:
         """Return the resolution's statuses, with the state of each store."""
@@ -50,46 +50,46 @@ class StoreWatch:
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._keep_tidy())
+            tasks.create_task(self._keep_lease_maintained())
             while True:
-                await asyncio.sleep(_LOOK_SECONDS)
-                self.look()
+                await asyncio.sleep(_REFRESH_SECONDS)
+                self.refresh()
 
-    def _look_soon(self) -> None:
+    def _refresh_soon(self) -> None:
         # The informer tells of a new list just before it has stored it.
-        asyncio.get_running_loop().call_soon(self.look)
+        asyncio.get_running_loop().call_soon(self.refresh)
 
-    def look(self) -> None:
-        """Judge the stores again, from the informer's reports and the time that has passed."""
+    def refresh(self) -> None:
+        """Work out the stores' states again, from the informer's reports and the time that has passed."""
         now, informer = self._clock(), self.informer
-        self._ledger.hear(informer.objects.get(self._name, {}), now)
+        self._reports.update(informer.objects.get(self._name, {}), now)
         if not informer.current:
-            self._ledger.excuse_silence(now)
+            self._reports.restart_timeouts(now)
         if not self._has_stores:
-            self._ledger.expect_no_report(now)
-        states = UNREADABLE if informer.is_denied else self._ledger.states(now)
+            self._reports.expect_no_report(now)
+        states = UNREADABLE if informer.is_denied else self._reports.states(now)
         is_current = informer.current if informer.synced or informer.error else None
         if (states, is_current) != (self._states, self._was_current):
             self._states, self._was_current = states, is_current
             self._changed()
 
-    async def _keep_tidy(self) -> None:
+    async def _keep_lease_maintained(self) -> None:
         while True:
-            await asyncio.sleep(_TIDY_SECONDS)
+            await asyncio.sleep(_MAINTAIN_SECONDS)
             try:
-                await self.tidy()
+                await self.maintain_lease()
             except ApiError as error:
                 if self._throttle.allows(error.status):
                     log.warning("cannot keep up the Lease of the stores' reports", problem=str(error))
 
-    async def tidy(self) -> None:
+    async def maintain_lease(self) -> None:
         """Make the Lease if it is missing, since the pods may not, and remove the reports that expired."""
         if not (self._is_leader() and self.informer.current):
             return
         if self._name not in self.informer.objects:
             blank = {"apiVersion": LEASES.api_version, "kind": "Lease", "metadata": {"name": self._name[1]}}
             await self._api.write("PATCH", LEASES.path(*self._name), blank, "application/apply-patch+yaml")
-        elif expired := self._ledger.expired(self._clock()):
+        elif expired := self._reports.expired(self._clock()):
             await write_reports(self._api, self._name, dict.fromkeys(expired))
 
 

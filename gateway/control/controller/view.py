@@ -32,10 +32,10 @@ from gateway.stores.classes import STORE_CLASSES
 _CONFIG_MAPS = Collection("v1", "configmaps")
 _EVENT_POLICIES = Collection(EventPolicy.API_VERSION, EventPolicy.PLURAL)
 
-_FAILING = Unread("The controller cannot read this namespace now.", may_pass=True)
+_FAILING = Unread("The controller cannot read this namespace now.", is_transient=True)
 _DENIED = Unread(
     "The controller may no longer read this namespace. Restore it and its RoleBinding with helm upgrade.",
-    may_pass=False,
+    is_transient=False,
 )
 
 
@@ -166,14 +166,16 @@ class ClusterView:
 
 def _why_unread(model: type[ServedObject], informer: Informer[WatchedResource]) -> Unread:
     if isinstance(informer.error, ForeignDefinition):
-        return Unread(str(informer.error), may_pass=False)
+        return Unread(str(informer.error), is_transient=False)
     if informer.error and informer.error.status == 404:
         fix = f"Install the chart's, or set its kinds.{model.KIND} to false."
-        return Unread(f"The cluster has no CRD for {model.KIND}. {fix}", may_pass=False)
+        return Unread(f"The cluster has no CRD for {model.KIND}. {fix}", is_transient=False)
     if informer.is_denied:
         fix = "Restore its Role with helm upgrade."
-        return Unread(f"The controller may not read {model.KIND} in this namespace. {fix}", may_pass=False)
-    return Unread(f"The controller cannot read {model.KIND} now.", may_pass=True)
+        return Unread(
+            f"The controller may not read {model.KIND} in this namespace. {fix}", is_transient=False
+        )
+    return Unread(f"The controller cannot read {model.KIND} now.", is_transient=True)
 
 
 def _shared_config_namespaces(settings: ControllerSettings) -> set[str]:

@@ -1,10 +1,12 @@
 """Where an instance gets its Plans.
 
-A feed is a stream of Plans, as `feed` defines it. `files` makes one from manifest files: `listing` notices
-changes, `settling` waits until they are over, `manifest_file` reads one file, `invalid_object` identifies
-what is invalid in it, and `manifests` puts the files together. `cluster` makes one from the Secret that the
-controller writes, which is `plan_secret`. In return, a broker pod sends the controller `store_reports`.
+A feed is a stream of Plans. When the latest configuration cannot be used it yields `Stale`, and an earlier
+version stays in force.
 
-With files, `holders_file` and `reserved_names` keep the resolver's claims in the data folder, so that they
-outlast a restart.
+`FileFeed` runs the resolver itself. It polls the manifest files, waits until a change has settled, and keeps
+the last good version of whatever turns invalid. The resolver's `Holdings` are saved in the data folder, so
+that each route and topic has the same holder after a restart.
+
+`ClusterFeed` only follows the Secret in which the controller publishes a Plan, so a pod needs neither the
+resolver nor access to users' Secrets. In return, a broker pod reports whether its stores work.
 """

@@ -82,7 +82,7 @@ class FileFeed:
                 changes.was_loaded(self._reader.listing)
                 self._report(resolution, manifests.notes)
                 plan, in_files = resolution.plan, manifests.problems
-            problems = in_files + [f"{str(path)!a}: {_NEVER_SETTLES}" for path in changes.restless]
+            problems = in_files + [f"{str(path)!a}: {_NEVER_SETTLES}" for path in changes.unsettled]
             if settled is not None or problems != reported:
                 reported = problems
                 yield Stale(tuple(problems), plan) if problems else plan

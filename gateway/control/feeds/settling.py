@@ -24,7 +24,7 @@ class SettlingFiles:
         self._busy_polls: dict[Path, int] = {}
 
     @property
-    def restless(self) -> list[Path]:
+    def unsettled(self) -> list[Path]:
         """The files that have been changing for so long that the operator should hear of it."""
         return sorted(
             path for path, polls in self._busy_polls.items() if polls >= _POLLS_TO_REPORT_A_BUSY_FILE

@@ -3,11 +3,13 @@
 The resolver is pure: it reads a `Catalog` of objects that a feed has already loaded, and does no I/O. That
 is why files and clusters give the same result.
 
-`driver.resolve` is the entrance. It goes through the table in `kinds` in three steps:
+`driver.resolve` is the entrance. Each pass has three parts:
 
-1. `claims` gives each route, stream, topic and group to one resource, Ready or not.
-2. Each resource is resolved inside a boundary, which turns any exception into a status and a closed route.
-3. In a cluster, `budget` fits the results into the Plan's Secret.
+1. Each route, stream, topic and group is given to one resource, Ready or not. `Holdings` carries that from
+   one pass to the next.
+2. Each resource's kind resolves it, with its sinks and its store. That happens inside a boundary, which turns
+   any exception into a status and a closed route.
+3. In a cluster, the results are fitted into the Plan's Secret.
 
 So a fault in one resource affects only that resource and those that refer to it.
 

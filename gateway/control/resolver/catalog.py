@@ -39,7 +39,7 @@ class Unread(NamedTuple):
     """Why the controller could not read a namespace, or the objects of a sink's kind."""
 
     message: str
-    may_pass: bool
+    is_transient: bool
     """Whether the failure may be temporary. If so, the last Plan's entries stay. If not, they are closed."""
     is_first_listing: bool = False
     """Whether nothing has failed, and the first list is still on its way."""
@@ -88,7 +88,7 @@ class Catalog:
         reasons = [self._unread_namespaces.get((pods, place)) for place in places]
         if model:
             reasons += (self._unread_kinds.get((model, place)) for place in places)
-        return min(filter(None, reasons), key=lambda reason: reason.may_pass, default=None)
+        return min(filter(None, reasons), key=lambda reason: reason.is_transient, default=None)
 
     def secret(self, namespace: str, name: str) -> Secret | None:
         return self._find(Secret, ObjectKey("", "Secret", namespace, name))

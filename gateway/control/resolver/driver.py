@@ -71,7 +71,7 @@ class _Pass:
         if policy := self._scope.settings.cluster:
             for pods in Pods:
                 self._fit(pods, policy.plan_size)
-        owners = self._tell_successors_apart()
+        owners = self._assign_generations()
         for alias in self._aliases:
             self._outcomes[alias.key] = Resolved(self._status_of_alias(alias), PlanParts())
         by_kind = sorted([*self._resources, *self._aliases], key=lambda resource: KINDS.index(resource.kind))
@@ -186,7 +186,7 @@ class _Pass:
         ):
             self._outcomes[key] = outcome._replace(parts=essential)
 
-    def _tell_successors_apart(self) -> ByNamespace[TriggerOwner]:
+    def _assign_generations(self) -> ByNamespace[TriggerOwner]:
         """Give each trigger its generation, and return the owners that have to be remembered."""
         before = self._scope.before
         known = {owner.key: owner for listed in before.owners.values() for owner in listed}

@@ -9,7 +9,7 @@ import pytest
 from gateway.broker.brokers import Brokers, StoreHealth
 from gateway.broker.services import BrokerServices
 from gateway.control.controller.conditions import render
-from gateway.control.controller.store_states import ReportLedger
+from gateway.control.controller.store_states import ReceivedReports
 from gateway.control.feeds.store_reports import ReportDrafter, StoreReport, store_id
 from gateway.control.resolver.settings import ClusterPolicy
 from gateway.http.server.limits import Limits
@@ -43,17 +43,17 @@ class Controller:
 
     def __init__(self, *manifests, **policy):
         self.resolution = resolved(manifests or broker("b"), cluster=ClusterPolicy(standalone=True, **policy))
-        self.ledger, self.texts = ReportLedger(0), {}
+        self.received, self.texts = ReceivedReports(0), {}
 
     def hear(self, pod, problem=None, *, at=0, is_last=False):
         ids = tuple(store_id(each) for each in self.resolution.plan.brokers if each.store)
         found = {"failing": {problem: ids}} if problem else {"working": ids}
         report = StoreReport(pod, is_last=is_last, written_at=str(at), **found)
         self.texts[pod] = msgspec.json.encode(report).decode()
-        self.ledger.hear(self.texts, at)
+        self.received.update(self.texts, at)
 
     def statuses(self, at=0):
-        statuses = self.ledger.states(at).added_to(self.resolution.statuses, self.resolution.plan)
+        statuses = self.received.states(at).added_to(self.resolution.statuses, self.resolution.plan)
         return {(each.key.kind, each.key.name): render(each, 1, {}, "now") for each in statuses}
 
     def condition(self, name="Ready", of=("Broker", "b"), at=0):
@@ -131,7 +131,7 @@ def test_the_report_of_a_pod_that_is_gone_expires_and_one_that_is_renewed_does_n
     controller.hear("alive")
     controller.hear("alive", at=40)
     assert [controller.verdict(at=at) for at in (44, 45, 84, 85)] == [FAILS, WORKS, WORKS, NO_POD]
-    assert controller.ledger.expired(45) == ["gone"]
+    assert controller.received.expired(45) == ["gone"]
 
 
 def test_a_stopping_pods_report_counts_until_its_replacement_has_tried_the_store():
@@ -144,14 +144,14 @@ def test_a_stopping_pods_report_counts_until_its_replacement_has_tried_the_store
 
 def test_a_store_is_unknown_until_the_first_report_is_overdue():
     controller = Controller()
-    controller.ledger.expect_no_report(100)
+    controller.received.expect_no_report(100)
     assert [controller.verdict(at=at) for at in (144, 145)] == [NOT_REPORTED, NO_POD]
 
 
 def test_no_report_expires_while_the_controller_cannot_watch():
     controller = Controller()
     controller.hear("pod")
-    controller.ledger.excuse_silence(600)
+    controller.received.restart_timeouts(600)
     assert controller.verdict(at=601) == WORKS
 
 
@@ -160,7 +160,7 @@ def test_a_report_on_a_brokers_former_store_says_nothing_about_its_new_one():
         Controller(*broker("b", "Redis", {"redis.address": host})) for host in ("a.test", "b.test")
     )
     before.hear("pod")
-    after.ledger.hear(before.texts, 0)
+    after.received.update(before.texts, 0)
     assert after.verdict() == NOT_REPORTED
 
 

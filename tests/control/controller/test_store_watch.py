@@ -35,12 +35,12 @@ class Watching:
             "written_at": str(self.now),
         }
         self.watch.informer.objects["events", "plan-stores"] = {"its-key": json.dumps(report)}
-        self.watch.look()
+        self.watch.refresh()
 
     async def reasons_after(self, seconds):
         self.now += seconds
-        self.watch.look()
-        await self.watch.tidy()
+        self.watch.refresh()
+        await self.watch.maintain_lease()
         return [problem.reason for problem in self.watch.statuses_of(self.resolution)[0].problems]
 
 

@@ -40,5 +40,5 @@ def test_a_file_that_never_stops_changing_is_reported_until_it_does():
     settling, reported = SettlingFiles({}), []
     for size in [*range(1, 26), 25]:
         settling.poll({BUSY: Stamp(2, size=size)})
-        reported.append(settling.restless)
+        reported.append(settling.unsettled)
     assert reported == [[]] * 24 + [[BUSY], []]

@@ -161,7 +161,7 @@ def test_a_sender_that_is_made_again_does_not_get_the_token_of_the_last():
 @pytest.mark.parametrize(("uid", "values"), [("first", [f"Renewed s {AUDIENCE}"]), ("second", [])])
 def test_a_sink_that_is_kept_while_unread_has_the_present_token_of_the_same_sender_only(uid, values):
     before = [inbox(), *placed(source("s", to(inbox())), uid="first")]
-    unread = {ObjectKey("example.test", "Inbox", "default", "in"): Unread("Not listed.", may_pass=True)}
+    unread = {ObjectKey("example.test", "Inbox", "default", "in"): Unread("Not listed.", is_transient=True)}
     now = placed(source("s", to(inbox())), uid=uid)
     resolution = one_pass(
         now, granted(before, "Renewed"), previous=with_tokens(before).plan, unread_sinks=unread

@@ -26,10 +26,10 @@ def entries(plan, namespace):
     return [each for each in (*plan.sources, *plan.brokers, *plan.schedules) if f"{namespace}/" in each.name]
 
 
-def resolved_without_billing(may_pass, pods=tuple(Pods)):
+def resolved_without_billing(is_transient, pods=tuple(Pods)):
     """The Plan before and after billing turns unreadable, and shop changes its password."""
     before = resolve(Catalog(map(parse, team("shop") + team("billing"))), SETTINGS).plan
-    unread = {(each, "billing"): Unread("why", may_pass) for each in pods}
+    unread = {(each, "billing"): Unread("why", is_transient) for each in pods}
     catalog = Catalog(map(parse, team("shop", "new") + team("billing", "stale")), unread_namespaces=unread)
     return before, resolve(catalog, SETTINGS, after_plan(before, SETTINGS))
 
@@ -57,27 +57,27 @@ def test_a_bug_in_a_kind_closes_one_resource_and_shows_no_secret(monkeypatch, me
     assert "hunter2" not in problem.message
 
 
-@pytest.mark.parametrize("may_pass", [True, False])
-def test_other_namespaces_go_on_while_one_cannot_be_read(may_pass):
-    _, after = resolved_without_billing(may_pass)
+@pytest.mark.parametrize("is_transient", [True, False])
+def test_other_namespaces_go_on_while_one_cannot_be_read(is_transient):
+    _, after = resolved_without_billing(is_transient)
     alone = resolve(Catalog(map(parse, team("shop", "new"))), SETTINGS)
     assert (entries(after.plan, "shop"), after.statuses) == (entries(alone.plan, "shop"), alone.statuses)
 
 
 def test_a_failure_that_may_pass_keeps_the_namespaces_last_entries():
-    before, after = resolved_without_billing(may_pass=True)
+    before, after = resolved_without_billing(is_transient=True)
     assert entries(after.plan, "billing") == entries(before, "billing")
 
 
 def test_a_denied_namespace_keeps_only_closed_routes_and_paused_brokers():
-    before, after = resolved_without_billing(may_pass=False)
+    before, after = resolved_without_billing(is_transient=False)
     *sources, paused = entries(after.plan, "billing")
     assert [each.routes for each in sources] == [each.routes for each in entries(before, "billing")[:2]]
     assert ([each.can_serve for each in sources], paused.store) == ([False, False], None)
 
 
 def test_a_namespaces_sources_go_on_while_only_its_brokers_cannot_be_read():
-    _, after = resolved_without_billing(may_pass=False, pods=[Pods.BROKER])
+    _, after = resolved_without_billing(is_transient=False, pods=[Pods.BROKER])
     assert [each.name for each in after.plan.sources if each.can_serve and "billing" in each.name] == [
         "billing/s"
     ]

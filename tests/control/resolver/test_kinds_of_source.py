@@ -42,7 +42,7 @@ def test_without_that_placeholder_the_newer_is_told_of_the_other_kind():
 
 
 @pytest.mark.parametrize(
-    ("model", "namespace", "may_pass", "sinks"),
+    ("model", "namespace", "is_transient", "sinks"),
     [
         (WebhookSource, "default", True, (NEW, OLD)),
         (WebhookSource, ALL_NAMESPACES, False, (NEW, None)),
@@ -50,14 +50,14 @@ def test_without_that_placeholder_the_newer_is_told_of_the_other_kind():
         (WebhookSource, "other", False, (NEW, NEW)),
     ],
 )
-def test_a_kind_that_cannot_be_read_holds_up_only_its_own_sources(model, namespace, may_pass, sinks):
-    after = sinks_after_an_edit(unread_kinds={(model, namespace): Unread("why", may_pass)})
+def test_a_kind_that_cannot_be_read_holds_up_only_its_own_sources(model, namespace, is_transient, sinks):
+    after = sinks_after_an_edit(unread_kinds={(model, namespace): Unread("why", is_transient)})
     assert (after["default/s"], after["webhooksource/default/s"]) == sinks
 
 
 def test_a_closed_kind_stays_closed_while_its_namespace_fails_for_a_moment():
     after = sinks_after_an_edit(
-        unread_kinds={(WebhookSource, "default"): Unread("denied", may_pass=False)},
-        unread_namespaces={(Pods.EDGE, "default"): Unread("failing", may_pass=True)},
+        unread_kinds={(WebhookSource, "default"): Unread("denied", is_transient=False)},
+        unread_namespaces={(Pods.EDGE, "default"): Unread("failing", is_transient=True)},
     )
     assert after == {"default/s": OLD, "webhooksource/default/s": None}

@@ -86,8 +86,8 @@ def test_the_plan_fits_and_each_namespace_is_sure_of_an_equal_part(counts):
 def test_a_source_keeps_its_sink_while_the_kind_cannot_be_listed_but_not_when_it_is_forbidden():
     settings, (manifest,) = settings_with(cluster=ClusterPolicy()), source("s", {"ref": BROKER})
     before = resolve(Catalog([parse(manifest), parse(ADDRESSED)]), settings).plan
-    for may_pass, sink in ((True, before.sources[0].sink), (False, None)):
-        catalog = Catalog([parse(manifest)], unread_sinks={parse(ADDRESSED).key: Unread("why", may_pass)})
+    for is_transient, sink in ((True, before.sources[0].sink), (False, None)):
+        catalog = Catalog([parse(manifest)], unread_sinks={parse(ADDRESSED).key: Unread("why", is_transient)})
         assert resolve(catalog, settings, after_plan(before, settings)).plan.sources[0].sink == sink
 
 

@@ -106,11 +106,11 @@ def test_an_address_from_resolve_gets_no_credentials():
     assert (sink.url, sink.login) == ("http://local.test", None)
 
 
-@pytest.mark.parametrize(("may_pass", "keeps_its_sink"), [(True, True), (False, False)])
-def test_a_source_keeps_its_target_only_while_a_failure_to_read_it_may_pass(may_pass, keeps_its_sink):
+@pytest.mark.parametrize(("is_transient", "keeps_its_sink"), [(True, True), (False, False)])
+def test_a_source_keeps_its_target_only_while_a_failure_to_read_it_may_pass(is_transient, keeps_its_sink):
     manifests, settings = [*source("s", to(PARTNER)), PARTNER, KEYS], settings_with(cluster=CLUSTER)
     before = resolve(catalog_of(manifests), settings).plan
-    unread = {(CloudEventsTarget, "default"): Unread("It cannot be read.", may_pass)}
+    unread = {(CloudEventsTarget, "default"): Unread("It cannot be read.", is_transient)}
     after = resolve(
         Catalog(map(parse, manifests), unread_kinds=unread), settings, after_plan(before, settings)
     ).plan

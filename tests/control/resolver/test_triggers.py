@@ -143,7 +143,7 @@ def test_an_unresolved_subscriber_beside_the_dead_letter_sink_still_pauses():
 def test_a_trigger_waits_only_for_the_first_look_at_its_dead_letter_sink(is_first_listing):
     catalog = catalog_of([*broker("b"), trigger("t", "b", URL, delivery=LOST_DEAD_LETTERS)])
     key = ObjectKey("serving.knative.dev", "Service", "default", "missing")
-    catalog.unread_sinks = {key: Unread("Not listed.", may_pass=True, is_first_listing=is_first_listing)}
+    catalog.unread_sinks = {key: Unread("Not listed.", is_transient=True, is_first_listing=is_first_listing)}
     assert only_trigger(resolve(catalog, settings_with())).ready is not is_first_listing
 
 

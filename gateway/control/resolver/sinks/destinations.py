@@ -166,7 +166,7 @@ def _own_target(key: ObjectKey, scope: Scope) -> Endpoint | None:
 
 
 def _refuse_if_unread(unread: Unread | None) -> None:
-    if unread and unread.may_pass:
+    if unread and unread.is_transient:
         raise SinkNotRead("SinkNotRead", unread.message, is_provisional=unread.is_first_listing)
     if unread:
         raise Unresolved("SinkNotFound", unread.message)

@@ -19,17 +19,19 @@ def unread_part(previous: Plan, catalog: Catalog) -> Plan:
         return _why_unread(name, Pods.BROKER, catalog)
 
     sources = [
-        source if why.may_pass else source.closed(why.message)
+        source if why.is_transient else source.closed(why.message)
         for source in previous.sources
         if (why := _why_unread(source.name, Pods.BROKER if source.is_ingress else Pods.EDGE, catalog))
     ]
     brokers = [
-        broker if why.may_pass else BrokerPlan(broker.name, held_names=names_held_by(broker, in_cluster=True))
+        broker
+        if why.is_transient
+        else BrokerPlan(broker.name, held_names=names_held_by(broker, in_cluster=True))
         for broker in previous.brokers
         if (why := unread(broker.name))
     ]
     schedules = [
-        schedule for schedule in previous.schedules if (why := unread(schedule.name)) and why.may_pass
+        schedule for schedule in previous.schedules if (why := unread(schedule.name)) and why.is_transient
     ]
     return Plan(previous.password_key, tuple(sources), tuple(brokers), tuple(schedules))
 
