@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.stores.kafka.new_topic import TopicSpec
+from gateway.stores.kafka.admin import TopicSpec
 from tests.support.brokers import Kit
 from tests.support.channels import channel_config, kafka_channel
 from tests.support.waiting import eventually

@@ -25,7 +25,10 @@ from gateway.stores.kafka.client import TIMEOUT_SECONDS, LastError, destroy, on_
 from gateway.stores.kafka.config import KafkaConfig
 from gateway.stores.kafka.discovery import KnownBrokers
 from gateway.stores.kafka.errors import client_is_closed, store_error, translated
-from gateway.stores.kafka.new_topic import TopicSpec
+
+_SAFE_REPLICAS = 3
+# With three replicas, an acknowledged event is then on two servers, and one server can still be away.
+_SAFE_REPLICAS_IN_SYNC = 2
 
 _REQUEST_SECONDS = TIMEOUT_SECONDS / 2
 _OPTIONAL_REQUEST_SECONDS = 1
@@ -36,6 +39,35 @@ _SETTINGS_REFUSED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, Kaf
 
 Offsets = Mapping[int, int]
 """By partition."""
+
+
+class TopicSpec(NamedTuple):
+    """What a new topic is asked to have."""
+
+    partitions: int
+    replicas: int
+    """Like `partitions`, -1 for Kafka's default."""
+    settings: Mapping[str, str]
+
+    def with_safe_defaults(self, servers: int, of_the_cluster: Mapping[str, str]) -> "TopicSpec":
+        """Fill in what the operator has left open, where Kafka's own defaults can lose events.
+
+        `of_the_cluster` has a server's settings, if the user may read them.
+        """
+        replicas = self.replicas
+        usual_replicas = int(of_the_cluster.get("default.replication.factor", 1))
+        if replicas < 0 and min(servers, _SAFE_REPLICAS) > usual_replicas:
+            replicas = min(servers, _SAFE_REPLICAS)
+        # Retention goes by the records' times, so a gateway whose clock is behind must not set them.
+        settings = {"message.timestamp.type": "LogAppendTime"}
+        has_enough = (replicas if replicas > 0 else usual_replicas) >= _SAFE_REPLICAS
+        if has_enough and int(of_the_cluster.get("min.insync.replicas", 1)) < _SAFE_REPLICAS_IN_SYNC:
+            settings["min.insync.replicas"] = str(_SAFE_REPLICAS_IN_SYNC)
+        if "compact" in of_the_cluster.get("log.cleanup.policy", ""):
+            settings["cleanup.policy"] = "delete"
+        if of_the_cluster.get("unclean.leader.election.enable") == "true":
+            settings["unclean.leader.election.enable"] = "false"
+        return TopicSpec(self.partitions, replicas, {**settings, **self.settings})
 
 
 class Topic(NamedTuple):

@@ -6,12 +6,11 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from gateway.stores.errors import StoreError, StoreUnavailable
-from gateway.stores.kafka.admin import KafkaAdmin, Topic
+from gateway.stores.kafka.admin import KafkaAdmin, Topic, TopicSpec
 from gateway.stores.kafka.browser import TopicBrowser
 from gateway.stores.kafka.config import KafkaConfig
 from gateway.stores.kafka.errors import client_is_closed
 from gateway.stores.kafka.guard import NetworkGuard
-from gateway.stores.kafka.new_topic import TopicSpec
 from gateway.stores.kafka.writer import KafkaWriter
 
 

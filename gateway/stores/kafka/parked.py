@@ -14,10 +14,9 @@ from typing import Any, NamedTuple
 from gateway.bounds.clock import Clock
 from gateway.stores import records
 from gateway.stores.errors import NotPermitted, RecordTooLarge, StoreError, StoreUnavailable
-from gateway.stores.kafka.admin import Offsets, Topic
+from gateway.stores.kafka.admin import Offsets, Topic, TopicSpec
 from gateway.stores.kafka.cluster import KafkaCluster
 from gateway.stores.kafka.names import PARKED_SUFFIX
-from gateway.stores.kafka.new_topic import TopicSpec
 from gateway.stores.kafka.records import KafkaRecord
 from gateway.stores.kafka.retention import RetentionWatch
 from gateway.stores.store import OnLoss
