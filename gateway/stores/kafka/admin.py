@@ -21,9 +21,15 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec  # type: ignore[attr-defined]
 
 from gateway.stores.errors import NotPermitted, StoreUnavailable
-from gateway.stores.kafka.client import TIMEOUT_SECONDS, LastError, destroy, on_thread, properties
+from gateway.stores.kafka.client import (
+    TIMEOUT_SECONDS,
+    KnownBrokers,
+    LastError,
+    destroy,
+    on_thread,
+    properties,
+)
 from gateway.stores.kafka.config import KafkaConfig
-from gateway.stores.kafka.discovery import KnownBrokers
 from gateway.stores.kafka.errors import client_is_closed, store_error, translated
 
 _SAFE_REPLICAS = 3

@@ -1,4 +1,4 @@
-"""What all of the store's librdkafka clients share: their settings, and a way to wait for them.
+"""What all of the store's librdkafka clients share: their settings and callbacks, and a way to wait for them.
 
 librdkafka does its I/O on threads of its own, so the event loop polls it without blocking. A call that has to
 block gets a thread, so that a Kafka which does not respond holds up nothing else.
@@ -11,11 +11,15 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
+import msgspec
 from confluent_kafka import KafkaError, KafkaException
+
+from gateway.stores.errors import StoreUnavailable
 
 T = TypeVar("T")
 
 TIMEOUT_SECONDS = 10
+UNREADABLE_BROKERS = "Kafka: its list of brokers cannot be read"
 
 
 class LastError:
@@ -27,6 +31,34 @@ class LastError:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
             # The timings would make each repeat of one fault look like a new fault.
             self.text = error.str().partition(" (after ")[0]
+
+
+class _Broker(msgspec.Struct):
+    nodeid: int
+    """Negative for a bootstrap server."""
+    nodename: str
+    """HOST:PORT, with no brackets added to an IPv6 address."""
+
+
+class _Statistics(msgspec.Struct):
+    brokers: dict[str, _Broker]
+
+
+class KnownBrokers:
+    """A `stats_cb` that tells which brokers its client has learned of."""
+
+    _report = '{"brokers": {}}'
+
+    def __call__(self, report: str) -> None:
+        self._report = report
+
+    def hosts(self) -> frozenset[str]:
+        """Return the hosts in the latest report. Raises StoreUnavailable."""
+        try:
+            brokers = msgspec.json.decode(self._report, type=_Statistics).brokers.values()
+        except msgspec.DecodeError:
+            raise StoreUnavailable(UNREADABLE_BROKERS) from None
+        return frozenset(broker.nodename.rpartition(":")[0] for broker in brokers if broker.nodeid >= 0)
 
 
 def properties(client: dict[str, str], **more: Any) -> dict[str, Any]:
