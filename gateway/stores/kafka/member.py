@@ -12,11 +12,10 @@ from typing import Any
 
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_STORED, KafkaError, KafkaException
 
-from gateway.stores.kafka.assignment import Assignment, Partition, Place
 from gateway.stores.kafka.config import KafkaConfig
 from gateway.stores.kafka.consumer import POLLS_PER_TURN, UNREADABLE_DATA, KafkaConsumer
 from gateway.stores.kafka.errors import DENIED
-from gateway.stores.kafka.group import Group, LostPlace
+from gateway.stores.kafka.group import Assignment, Group, LostPlace, Partition, Place
 from gateway.stores.kafka.position import Position
 from gateway.stores.kafka.records import from_kafka, stored_at
 from gateway.stores.progress import UNTRIED

@@ -18,12 +18,11 @@ from gateway.bounds.clock import Clock
 from gateway.http.server.limits import MIB
 from gateway.plan.model import TriggerPlan
 from gateway.stores.errors import StoreError
-from gateway.stores.kafka.assignment import Partition
 from gateway.stores.kafka.browser import TopicBrowser
 from gateway.stores.kafka.cluster import KafkaCluster
 from gateway.stores.kafka.consumer import BYTES_PER_TURN, IDLE_POLL_SECONDS
 from gateway.stores.kafka.errors import translated
-from gateway.stores.kafka.group import Group
+from gateway.stores.kafka.group import Group, Partition
 from gateway.stores.kafka.member import GroupMember
 from gateway.stores.kafka.offsets import OffsetsAccess
 from gateway.stores.kafka.parked import KafkaParked
