@@ -16,7 +16,7 @@ from gateway.stores.kafka.admin import Offsets, Topic
 from gateway.stores.kafka.cluster import KafkaCluster
 from gateway.stores.kafka.config import KafkaConfig
 from gateway.stores.kafka.group import Group
-from gateway.stores.kafka.group_setup import GroupSetup
+from gateway.stores.kafka.group_setup import GroupSetup, SavedOffsets
 from gateway.stores.kafka.guard import NetworkGuard
 from gateway.stores.kafka.history import KafkaHistory
 from gateway.stores.kafka.known_triggers import KnownTrigger, KnownTriggers
@@ -25,7 +25,6 @@ from gateway.stores.kafka.parked import ROOM_TO_PARK_BYTES, KafkaParked
 from gateway.stores.kafka.queue import KafkaQueue, QueueServices
 from gateway.stores.kafka.records import KafkaRecord, to_kafka
 from gateway.stores.kafka.retention import RetentionWatch
-from gateway.stores.kafka.saved_offsets import SavedOffsets
 from gateway.stores.kafka.shared_consumer import SharedConsumer
 from gateway.stores.kafka.stranded import KafkaStranded
 from gateway.stores.kafka.waiting import WaitingMemory
