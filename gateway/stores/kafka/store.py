@@ -19,7 +19,6 @@ from gateway.stores.kafka.group import Group
 from gateway.stores.kafka.group_setup import GroupSetup, SavedOffsets
 from gateway.stores.kafka.guard import NetworkGuard
 from gateway.stores.kafka.history import KafkaHistory
-from gateway.stores.kafka.known_triggers import KnownTrigger, KnownTriggers
 from gateway.stores.kafka.offsets import OffsetsAccess
 from gateway.stores.kafka.parked import ROOM_TO_PARK_BYTES, KafkaParked
 from gateway.stores.kafka.queue import KafkaQueue, QueueServices
@@ -55,7 +54,7 @@ class KafkaStore:
         self._cluster = cluster = KafkaCluster(config, NetworkGuard(config, denied), self._start_over)
         offsets = OffsetsAccess(cluster)
         self.parked = KafkaParked(cluster, self._ready, on_loss, clock)
-        self.stranded = KafkaStranded(cluster, offsets, on_loss)
+        self.stranded = KafkaStranded(cluster, offsets, notes.folder, on_loss)
         self._retention = RetentionWatch(cluster, config.topic, config.topic_config, clock)
         self._history = KafkaHistory(cluster)
         self._shared_consumer = SharedConsumer(cluster)
@@ -78,37 +77,32 @@ class KafkaStore:
         self._clock = clock
         self._typical = TypicalSize()
         self._size = BacklogSize(self._typical)
+        self._triggers: Mapping[str, TriggerPlan] = {}
+        """The configured triggers, by group."""
         self._groups: dict[str, Group] = {}
         self._queues: dict[str, KafkaQueue] = {}
         """By group, the latest queue of each trigger."""
         self._turns: dict[str, None] = {}
         """The groups that have fetched entries, in the order in which they are read."""
         self._has_fetched = asyncio.Event()
-        self._trigger_names: dict[str, str] = {}
-        self._expendable: set[str] = set()
-        self._known = KnownTriggers(notes.folder / f"triggers-{config.digest}")
-        for name, known in self._known.load().items():
-            # `configure` restores those that are still there.
-            self.stranded.recall(Group(name, self._shared_consumer.new_watch()), known, clock.steady())
+        self.stranded.load(self._new_group, clock.steady())
         mark = notes.folder / f"acknowledged-{config.digest}"
         self._acknowledged = Acknowledged(config.topic, mark, on_loss, self._went_back)
         self._last_measured: tuple[int, Offsets] = 0, {}
         """How many events were unfinished at most, and where the topic ended then."""
 
     def configure(self, capacity: Capacity, triggers: Sequence[TriggerPlan]) -> None:
-        names = {trigger.group: trigger.stored_name for trigger in triggers}
-        for name in self._groups.keys() - names.keys():
+        before, self._triggers = self._triggers, {trigger.group: trigger for trigger in triggers}
+        for name in before.keys() - self._triggers.keys():
             group = self._groups.pop(name)
             self._queues.pop(name, None)
             self._setup.forget(group)
-            self.stranded.add(group, self._trigger_names[name], self._clock.steady())
-        for name in names.keys() - self._groups.keys():
-            self._groups[name] = self.stranded.restore(name) or Group(name, self._shared_consumer.new_watch())
+            self.stranded.add(group, before[name].stored_name, self._clock.steady())
+        for name in self._triggers.keys() - before.keys():
+            self._groups[name] = self.stranded.restore(name) or self._new_group(name)
         for trigger in triggers:
             self._groups[trigger.group].edits.update(trigger)
         self._shared_consumer.look_for({self._groups[each.group].watch: each.filters for each in triggers})
-        self._trigger_names = names
-        self._expendable = {trigger.group for trigger in triggers if trigger.drops_oldest}
         wanted = {trigger.group: trigger.start for trigger in triggers}
         if wanted != self._registration.wanted or any(
             each.edits.needs_ends for each in self._groups.values()
@@ -188,13 +182,14 @@ class KafkaStore:
         await self._save_for_the_next_start()
         near_retention = await self._near_retention(starts, ends)
         past_retention = sorted(
-            self._trigger_names[name]
+            self._triggers[name].stored_name
             for name, group in self._groups.items()
             if group.assignment.has_unfinished_before(starts)
         )
         parked = await self.parked.measure()
         # No filter has seen most of a backlog, so at a cap all of it counts against every event.
-        counted = max((backlogs[name].events for name in backlogs.keys() - self._expendable), default=0)
+        expendable = {name for name, trigger in self._triggers.items() if trigger.drops_oldest}
+        counted = max((backlogs[name].events for name in backlogs.keys() - expendable), default=0)
         total = sum(parked.values(), self._size.measure(counted))
         return Usage(
             total=total,
@@ -230,6 +225,9 @@ class KafkaStore:
         await self.parked.close()
         await self._retention.close()
         await self._cluster.disconnect()
+
+    def _new_group(self, name: str) -> Group:
+        return Group(name, self._shared_consumer.new_watch())
 
     def _on_fetched(self, group: str) -> None:
         self._turns.setdefault(group)
@@ -281,12 +279,11 @@ class KafkaStore:
         firsts = self.stranded.first_unfinished()
         for name, group in self._groups.items():
             if group.stored or group.has_offsets.is_set():
-                firsts[self._trigger_names[name]] = group.first_unfinished(starts, ends)
+                firsts[self._triggers[name].stored_name] = group.first_unfinished(starts, ends)
         return await self._retention.near(firsts, ends, self._typical.mean)
 
     async def _save_for_the_next_start(self) -> None:
-        configured = {group: KnownTrigger(name) for group, name in self._trigger_names.items()}
-        await self._known.save(self.stranded.known | configured)
+        await self.stranded.save(self._triggers.values())
         # A replaced store has no groups, and must leave the file to its successor.
         if self._groups:
             await self._acknowledged.save(*self._last_measured)

@@ -1,32 +1,52 @@
-"""The backlogs of removed triggers on Kafka: the records from a group's offsets to where it was removed."""
+"""Stranded events on Kafka: those that a trigger had not finished when it was removed.
+
+They are the records from its group's offsets to where the topic ended at the removal. Kafka does not say
+which groups were ours, so a file in the data folder lists the triggers that the store has had.
+"""
 
 import asyncio
-import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
+from pathlib import Path
 from time import monotonic
 from typing import Any
 
+import msgspec
+
+from gateway.plan.model import TriggerPlan
 from gateway.stores import records
 from gateway.stores.errors import StoreError
 from gateway.stores.kafka.admin import Offsets
 from gateway.stores.kafka.cluster import KafkaCluster
 from gateway.stores.kafka.group import Group
-from gateway.stores.kafka.known_triggers import KnownTrigger
 from gateway.stores.kafka.offsets import OffsetsAccess
 from gateway.stores.kafka.position import Position
 from gateway.stores.kafka.records import from_kafka
+from gateway.stores.replacing import replace_file
 from gateway.stores.store import OnLoss
 from gateway.stores.usage import Backlog, RemovedTrigger
 
+# A replaced store on the same topic writes the same file for a while.
+_REWRITE_SECONDS = 60
 _PAGE = 16
 _MOST_REMEMBERED = 100_000
 _MOST_TRIGGERS = 1000
 _FIRST_SYNC_SECONDS = 0.5
 _LONGEST_SYNC_SECONDS = 60
 _MEASURING_WAITS_SECONDS = 0.5
+
+
+class _KnownTrigger(msgspec.Struct, omit_defaults=True):
+    """A configured trigger, or a removed one that still has a backlog, as the file has it."""
+
+    name: str
+    removed_at: float | None = None
+    ends: dict[int, int] | None = None
+    """Where the topic ended when the trigger was removed."""
 
 
 @dataclass
@@ -71,7 +91,10 @@ class _Removed:
 class KafkaStranded:
     """Lists and removes the events of those backlogs. An id is `GROUP/PARTITION/OFFSET`."""
 
-    def __init__(self, cluster: KafkaCluster, offsets: OffsetsAccess, on_loss: OnLoss) -> None:
+    def __init__(self, cluster: KafkaCluster, offsets: OffsetsAccess, folder: Path, on_loss: OnLoss) -> None:
+        self._path = folder / f"triggers-{cluster.config.digest}"
+        self._saved: Mapping[str, _KnownTrigger] = {}
+        self._saved_at = -math.inf
         self._browser = cluster.new_browser(cluster.config.topic)
         self._offsets = offsets
         self._on_loss = on_loss
@@ -89,16 +112,29 @@ class KafkaStranded:
         if len(self._removed) > _MOST_TRIGGERS:
             del self._removed[next(iter(self._removed))]
 
-    def recall(self, group: Group, known: KnownTrigger, now: float) -> None:
-        """Note a trigger that an earlier process had. It counts once its group's offsets have been read."""
-        self._removed[group.name] = _Removed(group, known.name, known.removed_at or now, ends=known.ends)
+    def load(self, new_group: Callable[[str], Group], now: float) -> None:
+        """Take each trigger that an earlier process had for removed, until it is restored.
 
-    @property
-    def known(self) -> dict[str, KnownTrigger]:
-        return {
-            name: KnownTrigger(each.trigger, each.removed_at, dict(each.ends) if each.ends else None)
+        Its backlog counts once its group's offsets have been read.
+        """
+        with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
+            self._saved = msgspec.json.decode(self._path.read_bytes(), type=dict[str, _KnownTrigger])
+        for name, known in self._saved.items():
+            self._removed[name] = _Removed(
+                new_group(name), known.name, known.removed_at or now, ends=known.ends
+            )
+
+    async def save(self, configured: Iterable[TriggerPlan]) -> None:
+        """List the removed and the configured triggers for the next process. Never raises."""
+        triggers = {
+            name: _KnownTrigger(each.trigger, each.removed_at, dict(each.ends) if each.ends else None)
             for name, each in self._removed.items()
-        }
+        } | {each.group: _KnownTrigger(each.stored_name) for each in configured}
+        if triggers != self._saved or (triggers and monotonic() - self._saved_at > _REWRITE_SECONDS):
+            self._saved, self._saved_at = triggers, monotonic()
+            # Without the file, a restart only forgets to name a backlog, which stays in the topic.
+            with suppress(OSError):
+                await asyncio.to_thread(replace_file, self._path, msgspec.json.encode(triggers))
 
     def restore(self, name: str) -> Group | None:
         """Stop treating a group as removed, and return what is known about it."""
@@ -195,7 +231,7 @@ class KafkaStranded:
         removed.sync_seconds = min(removed.sync_seconds * 2, _LONGEST_SYNC_SECONDS)
         group = removed.group
         # Kafka refuses the commit until the trigger's consumer has left its group.
-        with contextlib.suppress(StoreError):
+        with suppress(StoreError):
             async with self._offsets.of(group.name) as offsets:
                 group.learn(await offsets.read(list(removed.ends or ())))
                 if not group.stored and self._removed.get(group.name) is removed:
