@@ -15,11 +15,10 @@ from gateway.stores.disk import Disk
 from gateway.stores.errors import StoreError, StoreFull, StoreUnavailable
 from gateway.stores.saved_queue import DelayedSave
 from gateway.stores.sqlite.database import Database, Places, Unsaved
-from gateway.stores.sqlite.files import FilesGone
 from gateway.stores.sqlite.parked import SqliteParked
 from gateway.stores.sqlite.queue import SqliteQueue
 from gateway.stores.sqlite.reader import SqliteReader
-from gateway.stores.sqlite.thread import DatabaseThread
+from gateway.stores.sqlite.thread import DatabaseThread, FilesGone
 from gateway.stores.store import FIRST_POSITION, OnLoss, OnWaiting, Stored
 from gateway.stores.usage import Usage
 

@@ -2,8 +2,10 @@
 
 import asyncio
 import contextlib
+import errno
 import math
 import sqlite3
+import tempfile
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -12,12 +14,12 @@ from time import monotonic
 from typing import TypeVar
 
 from gateway.bounds.clock import Clock
+from gateway.stores.data_dir import identity_of
 from gateway.stores.disk import Disk
 from gateway.stores.errors import StoreFull, StoreUnavailable
 from gateway.stores.high_water import HighWaterMark
 from gateway.stores.sqlite import salvage
 from gateway.stores.sqlite.database import Database
-from gateway.stores.sqlite.files import UNWRITABLE, DatabaseFiles, FilesGone
 from gateway.stores.store import OnLoss
 from gateway.stores.usage import Usage
 from gateway.telemetry.logs import log
@@ -27,6 +29,58 @@ T = TypeVar("T")
 FILE_NAME = "events.db"
 _LONGEST_CALL_SECONDS = 30
 _SECONDS_BETWEEN_REBUILDS = 60
+_UNWRITABLE = (errno.EROFS, errno.EACCES, errno.EPERM)
+
+
+class FilesGone(Exception):
+    """The database was deleted or replaced while it was open, so nothing was stored."""
+
+
+class DatabaseFiles:
+    """The files of one database, and whether they are still those that were opened.
+
+    A deleted file can be written for as long as it is open, so SQLite itself reports no error.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._log = path.with_name(f"{path.name}-wal")
+        self._index = path.with_name(f"{path.name}-shm")
+        self._opened: dict[Path, tuple[int, int] | None] = {}
+
+    def check_folder(self) -> None:
+        """Raise OSError if the folder cannot be written. A full disk is left to the writes that meet it."""
+        try:
+            tempfile.TemporaryFile(dir=self.path.parent).close()
+        except OSError as error:
+            if error.errno in _UNWRITABLE:
+                raise OSError(error.errno, error.strerror, str(self.path.parent)) from None
+
+    def check_before_opening(self) -> None:
+        """Raise OSError if the folder or a file cannot be written. SQLite would open it read-only."""
+        self.check_folder()
+        for file in (self.path, self._log, self._index):
+            with contextlib.suppress(FileNotFoundError):
+                file.open("r+b").close()
+
+    def opened(self) -> None:
+        """Remember which files have the names now. Raises OSError if one has gone already."""
+        self._opened = {file: identity_of(file) for file in (self.path, self._log, self._index)}
+        if not (self._opened[self.path] and self._opened[self._log]):
+            raise FileNotFoundError(f"{self.path} was deleted while it was being opened")
+
+    def are_in_place(self) -> bool:
+        """Whether a restart would find what has been committed. The index is not needed for that."""
+        return self._is_in_place(self.path) and self._is_in_place(self._log)
+
+    def remove_orphans(self) -> None:
+        """Remove the write-ahead log of a database that has gone. SQLite would apply it to the next one."""
+        if not self._is_in_place(self.path):
+            for file in filter(self._is_in_place, (self._log, self._index)):
+                file.unlink(missing_ok=True)
+
+    def _is_in_place(self, file: Path) -> bool:
+        return identity_of(file) == self._opened[file]
 
 
 class DatabaseThread:
@@ -67,7 +121,7 @@ class DatabaseThread:
                 return await asyncio.wrap_future(self._executor.submit(self._run, work))
         except (sqlite3.Error, OSError) as error:
             cause = str(error) or "the disk does not answer"
-            if isinstance(error, OSError) and error.errno in UNWRITABLE:
+            if isinstance(error, OSError) and error.errno in _UNWRITABLE:
                 raise StoreUnavailable(f"{error.filename} cannot be written: {error.strerror}") from None
             is_full = _is_a_full_disk(error)
         raise StoreFull(cause) if is_full else StoreUnavailable(cause)
