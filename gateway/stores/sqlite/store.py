@@ -1,25 +1,28 @@
-"""The Embedded and Memory stores: one SQLite database, behind a thread of its own."""
+"""The Embedded and Memory stores as the event loop sees them: the store, its queues and its parked events."""
 
 import asyncio
 import contextlib
 import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
+from itertools import takewhile
+from operator import attrgetter
 from pathlib import Path
 from typing import TypeVar
 
 from gateway.bounds.clock import SYSTEM_CLOCK, Clock
 from gateway.plan.model import Capacity, Start, TriggerPlan
+from gateway.stores import records
 from gateway.stores.batcher import Batcher
 from gateway.stores.disk import Disk
 from gateway.stores.errors import StoreError, StoreFull, StoreUnavailable
-from gateway.stores.saved_queue import DelayedSave
+from gateway.stores.progress import UNTRIED
+from gateway.stores.records import Parked
+from gateway.stores.saved_queue import DelayedSave, Row, SavedQueue
 from gateway.stores.sqlite.database import Database, Places, Unsaved
-from gateway.stores.sqlite.parked import SqliteParked
-from gateway.stores.sqlite.queue import SqliteQueue
 from gateway.stores.sqlite.reader import SqliteReader
 from gateway.stores.sqlite.thread import DatabaseThread, FilesGone
-from gateway.stores.store import FIRST_POSITION, OnLoss, OnWaiting, Stored
+from gateway.stores.store import FIRST_POSITION, Entry, OnLoss, OnWaiting, Stored, count_that_fits
 from gateway.stores.usage import Usage
 
 T = TypeVar("T")
@@ -29,10 +32,14 @@ _SAVE_SECONDS = 0.05
 _MOST_UNSAVED_ROWS = 20_000
 _READS_BETWEEN_COUNTS = 8
 _SECONDS_BETWEEN_FOLDER_CHECKS = 5
+# Times pass through JSON with 15 digits, which can move one that is due a little into the future.
+_ROUNDING_SECONDS = 0.0001
+_PAGE_EVENTS = 100
+_PAGE_BYTES = 4 * 1024 * 1024
 
 
 class SqliteStore:
-    """The store as the event loop sees it.
+    """One SQLite database, behind a thread of its own.
 
     `save` writes the reader's cursor and every queue's changes in one transaction. A change of the triggers
     is saved before anything else is read or written, so it falls at one exact position of the log.
@@ -85,7 +92,7 @@ class SqliteStore:
         self._size += size
         return self._appends.submit(records)
 
-    def queue(self, trigger: TriggerPlan, on_waiting: OnWaiting) -> SqliteQueue:
+    def queue(self, trigger: TriggerPlan, on_waiting: OnWaiting) -> "SqliteQueue":
         queue = self._queues.get(trigger.group) or SqliteQueue(self, self._delayed_save.request)
         queue.trigger, queue.on_waiting = trigger, on_waiting
         return self._queues.setdefault(trigger.group, queue)
@@ -234,3 +241,128 @@ class SqliteStore:
                 self.reader.appended(first, records, now)
                 return
         raise StoreUnavailable("its files are being deleted")
+
+
+class SqliteQueue(SavedQueue):
+    """One trigger's queue. `take` and `scan` also see unsaved changes, so delivery works on a full disk."""
+
+    def __init__(self, store: SqliteStore, save_soon: Callable[[], None]) -> None:
+        super().__init__(store.clock, save_soon)
+        self._store = store
+
+    def covers(self, entry: Entry) -> bool:
+        start, starts = self.trigger.start, self._store.reader.starts
+        is_from_the_reader = entry.group is None and entry.due_in is None
+        if starts and is_from_the_reader and entry.position < starts.get(self.trigger.group, 0):
+            return False
+        bounds = start.bounds if start.after_id or start.before_id else None
+        return bounds is None or bounds[0] <= entry.stored_at + self._clock.wall_ahead() < bounds[1]
+
+    async def take(self, count: int, size: int) -> tuple[list[Entry], float]:
+        now = self._clock.steady() + _ROUNDING_SECONDS
+        entries, following = await self._fetch(None, count, size, lambda row: (row.due or 0) <= now, now)
+        if following is None:
+            return entries, math.inf
+        return entries, max((following.due or 0) - now + _ROUNDING_SECONDS, 0)
+
+    async def scan(self, start: int, count: int, size: int) -> tuple[list[Entry], bool]:
+        await self._store.register_triggers()
+        gap = self._store.reader.gaps.get(self.trigger.group)
+        end = gap.start if gap else math.inf
+        now = self._clock.steady() + _ROUNDING_SECONDS
+        entries, following = await self._fetch(start, count, size, lambda row: row.position < end, now)
+        return entries, not (following or gap)
+
+    async def park(self, entry: Entry, reason: str) -> None:
+        self._change(Row(entry.position, len(entry.record), None, UNTRIED, self._clock.wall(), reason))
+
+    def is_ours(self, _entry: Entry) -> bool:
+        return True
+
+    async def restart_attempts(self) -> None:
+        await self._store.save()
+        group, now = self.trigger.group, self._clock.steady()
+        await self._store.call(lambda database: database.waiting.restart_attempts(group, now))
+
+    async def _fetch(
+        self, start: int | None, count: int, size: int, is_wanted: Callable[[Row], bool], now: float
+    ) -> tuple[list[Entry], Row | None]:
+        """Return the first waiting entries for as long as they are wanted and fit, and the row after them.
+
+        They come in the order of the log from `start`, or with None by due time.
+        """
+        # A save gives the events in flight a row, so it must not come between the lists below and the query.
+        await self._store.register_triggers()
+        group, changes, excluded = self.trigger.group, dict(self.changes), set(self.in_flight)
+
+        def fetch(database: Database) -> tuple[list[tuple[Row, tuple[bytes, float] | None]], Row | None]:
+            rows = database.waiting.first(group, count + 1, start, excluded=[*excluded, *changes])
+            rows += [
+                row
+                for at, row in changes.items()
+                if row and row.due is not None and at not in excluded and at >= (start or 0)
+            ]
+            rows.sort(key=attrgetter("due", "position") if start is None else attrgetter("position"))
+            fitting = count_that_fits((row.size for row in takewhile(is_wanted, rows[:count])), size)
+            chosen = sorted(rows[:fitting], key=attrgetter("position"))
+            found = list(zip(chosen, database.chunks.fetch(row.position for row in chosen), strict=True))
+            return found, rows[fitting] if fitting < len(rows) else None
+
+        found, following = await self._store.call(fetch)
+        if gone := [row.position for row, stored in found if stored is None]:
+            self.changes |= dict.fromkeys(gone)
+            uncounted = sum(position not in self._store.lost for position in gone)
+            self._store.on_loss(uncounted, f"waiting events of {group} could not be read")
+        return [
+            Entry(row.position, *stored, True, due_in=max((row.due or 0) - now, 0), progress=row.progress)
+            for row, stored in found
+            if stored
+        ], following
+
+
+class SqliteParked:
+    """Lists and removes either parked or stranded events. An id is `PARKED_AT:POSITION:TRIGGER`."""
+
+    def __init__(self, store: SqliteStore, *, is_of_removed_triggers: bool) -> None:
+        self._store = store
+        self._is_of_removed_triggers = is_of_removed_triggers
+
+    async def page(self, after: str | None) -> list[tuple[str, Parked]]:
+        key = _parse_id(after) if after else (-math.inf, 0, "")
+        await self._store.save()
+        return await self._store.call(lambda database: self._page_on_thread(database, *key))
+
+    async def remove(self, ids: Sequence[str]) -> None:
+        rows = [(trigger, position) for _, position, trigger in map(_parse_id, ids)]
+        await self._store.call(lambda database: database.delete(rows))
+
+    def _page_on_thread(
+        self, database: Database, parked_at: float, position: int, trigger: str
+    ) -> list[tuple[str, Parked]]:
+        if self._is_of_removed_triggers:
+            step = self._store.clock.wall_ahead()
+            rows = [
+                (name, row._replace(parked_at=(row.parked_at or 0) + step))
+                for name, row in database.waiting.stranded_after((trigger, position), _PAGE_EVENTS)
+            ]
+        else:
+            rows = database.waiting.parked_after((parked_at, position, trigger), _PAGE_EVENTS)
+        page = []
+        room = _PAGE_BYTES
+        for (name, row), stored in zip(
+            rows, database.chunks.fetch(row.position for _, row in rows), strict=True
+        ):
+            page.append(_item(name, row, stored[0] if stored else records.damaged(b"")))
+            if (room := room - row.size) <= 0:
+                break
+        return page
+
+
+def _item(trigger: str, row: Row, record: bytes) -> tuple[str, Parked]:
+    parked = Parked(trigger, row.reason or records.STRANDED_REASON, row.parked_at or 0, record)
+    return f"{parked.parked_at!r}:{row.position}:{trigger}", parked
+
+
+def _parse_id(text: str) -> tuple[float, int, str]:
+    parked_at, position, trigger = text.split(":", 2)
+    return float(parked_at), int(position), trigger
