@@ -13,7 +13,7 @@ from gateway.plan.model import Capacity, TriggerPlan
 from gateway.stores import records
 from gateway.stores.kafka.config import KafkaConfig
 from gateway.stores.kafka.store import KafkaStore
-from gateway.stores.kafka.waiting import Row, WaitingEvents, WaitingMemory
+from gateway.stores.kafka.waiting import WaitingEvents, WaitingMemory, WaitingRow
 from gateway.stores.progress import UNTRIED, Failure, Progress
 from gateway.stores.start_notes import StartNotes
 from gateway.stores.store import FIRST_POSITION, NextEntryTooLarge
@@ -227,7 +227,9 @@ def test_waiting_events_stay_in_order_whatever_comes_and_goes():
         position = chance.randrange(4000)
         assert waiting.pop(position) == model.pop(position, None)
         if chance.random() < (0.9 if step < 12_000 else 0.05):
-            model[position] = Row(position, position + 7, chance.random(), 1.5, step, step % 2 == 0, UNTRIED)
+            model[position] = WaitingRow(
+                position, position + 7, chance.random(), 1.5, step, step % 2 == 0, UNTRIED
+            )
             waiting.add(model[position])
         if step % 500 == 0:
             assert list(waiting.rows_from(position)) == sorted(
@@ -255,7 +257,7 @@ def test_waiting_events_take_no_more_memory_than_they_are_charged(progress):
     try:
         waiting = WaitingEvents()
         for number in range(10_000):
-            waiting.add(Row(number, number, 0, 0, 100, False, progress(number)))
+            waiting.add(WaitingRow(number, number, 0, 0, 100, False, progress(number)))
         used, _ = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

@@ -16,7 +16,7 @@ _MOST_NAMED = 5
 
 
 @dataclass(eq=False)
-class Request:
+class RequestInFlight:
     """One write or measurement that is under way."""
 
     known_ends: dict[int, int]
@@ -35,31 +35,31 @@ class Acknowledged:
         self._topic = topic
         self._mark = HighWaterMark(path, on_loss)
         self._on_gone_back = on_gone_back
-        self._requests: set[Request] = set()
+        self._requests: set[RequestInFlight] = set()
         self._ends_under_the_id = dict(self._mark.ends)
         """How much was acknowledged before Kafka last told the topic's id, and is not yet counted as lost."""
 
     @contextmanager
-    def request(self) -> Iterator[Request]:
-        self._requests.add(request := Request(dict(self._mark.ends)))
+    def request(self) -> Iterator[RequestInFlight]:
+        self._requests.add(request := RequestInFlight(dict(self._mark.ends)))
         try:
             yield request
         finally:
             self._requests.remove(request)
 
-    def stored(self, request: Request, partition: int, offset: int) -> None:
+    def stored(self, request: RequestInFlight, partition: int, offset: int) -> None:
         """Note the place that Kafka has given to one record."""
         if offset < request.known_ends.get(partition, 0):
             self._went_back({partition: offset})
         self._mark.acknowledged(partition, 0 if partition in request.outdated else offset + 1, 1)
 
-    def ends_at(self, request: Request, ends: Mapping[int, int]) -> None:
+    def ends_at(self, request: RequestInFlight, ends: Mapping[int, int]) -> None:
         if shorter := {each: end for each, end in ends.items() if end < request.known_ends.get(each, 0)}:
             self._went_back(shorter)
         for partition in ends.keys() - request.outdated:
             self._mark.acknowledged(partition, ends[partition], 0)
 
-    def topic_has_id(self, request: Request, topic_id: str | None) -> None:
+    def topic_has_id(self, request: RequestInFlight, topic_id: str | None) -> None:
         """Count what a topic with another id had. Later events may be in the new one, as its ends show."""
         if topic_id and self._mark.is_of_another(topic_id):
             rest = {each: end - self._ends_under_the_id.get(each, 0) for each, end in self._mark.ends.items()}

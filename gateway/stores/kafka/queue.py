@@ -27,7 +27,7 @@ from gateway.stores.kafka.member import GroupMember
 from gateway.stores.kafka.offsets import OffsetsAccess
 from gateway.stores.kafka.parked import KafkaParked
 from gateway.stores.kafka.shared_consumer import SharedConsumer
-from gateway.stores.kafka.waiting import Row, WaitingMemory
+from gateway.stores.kafka.waiting import WaitingMemory, WaitingRow
 from gateway.stores.progress import UNTRIED, Progress
 from gateway.stores.records import Parked
 from gateway.stores.store import FIRST_POSITION, Entry, OnLoss, OnWaiting, count_that_fits
@@ -47,7 +47,7 @@ _LONGEST_HOLD_SECONDS_IF_ORDERED = 0.5
 _MOST_WAITING_IN_AN_ORDERED_PARTITION = 1000
 _MOST_BYTES_WAITING_IN_AN_ORDERED_PARTITION = 8 * MIB
 
-_Rows = list[tuple[Row, Partition]]
+_Rows = list[tuple[WaitingRow, Partition]]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -174,7 +174,7 @@ class KafkaQueue:
             self._is_failing |= not is_overflow
             due, size = self._services.clock.steady() + seconds, len(entry.record)
             partition.waiting.add(
-                Row(entry.position, place.offset, due, place.stored_at, size, is_overflow, progress)
+                WaitingRow(entry.position, place.offset, due, place.stored_at, size, is_overflow, progress)
             )
             self._cache.add(entry.position, entry.record, self._cache_bytes)
 
@@ -196,7 +196,7 @@ class KafkaQueue:
     def _cache_bytes(self) -> int:
         return min(self._services.buffer_bytes(), _MOST_CACHED_BYTES)
 
-    def _due_rows(self, now: float) -> Iterator[tuple[Row, Partition]]:
+    def _due_rows(self, now: float) -> Iterator[tuple[WaitingRow, Partition]]:
         """Yield the due rows block by block, so that their records lie close together in the topic."""
         partitions = self._group.assignment.values()
         blocks = [(block, each) for each in partitions for block in each.waiting.blocks if block.due <= now]
@@ -206,7 +206,7 @@ class KafkaQueue:
     async def _entries_of(self, rows: _Rows) -> list[Entry]:
         """Join rows with their records, but for those that are lost, or that a rebalance takes meanwhile."""
         records: dict[int, bytes] = {}
-        missing: dict[Partition, list[Row]] = defaultdict(list)
+        missing: dict[Partition, list[WaitingRow]] = defaultdict(list)
         for row, partition in rows:
             if (record := self._cache.records.get(row.position)) is None:
                 missing[partition].append(row)
@@ -228,7 +228,7 @@ class KafkaQueue:
             if row.position in records and self._is_assigned(partition)
         ]
 
-    async def _fetch_again(self, partition: Partition, rows: list[Row]) -> dict[int, bytes]:
+    async def _fetch_again(self, partition: Partition, rows: list[WaitingRow]) -> dict[int, bytes]:
         """Return the rows' records by position. Forget those that Kafka has removed, and count them."""
         following = self._rows_following(partition, rows)
         found = await self._services.browser.records_at(
@@ -247,7 +247,7 @@ class KafkaQueue:
             )
         return {row.position: found[row.offset] for row in rows if row.offset in found}
 
-    def _rows_following(self, partition: Partition, rows: list[Row]) -> list[Row]:
+    def _rows_following(self, partition: Partition, rows: list[WaitingRow]) -> list[WaitingRow]:
         """Return the close successors of these rows, so that a long run needs no fetch for each page."""
         last = max(rows)
         end = last.offset + len(rows) * _OFFSETS_CACHED_AHEAD_FOR_EACH_FETCHED
@@ -393,7 +393,9 @@ class KafkaQueue:
         return self._trigger.ordered and fullness >= (0.5 if partition.is_paused else 1)
 
 
-def _first_that_fit(rows: Iterator[tuple[Row, Partition]], count: int, size: int) -> tuple[_Rows, bool]:
+def _first_that_fit(
+    rows: Iterator[tuple[WaitingRow, Partition]], count: int, size: int
+) -> tuple[_Rows, bool]:
     """Return the first rows within both limits, and whether they are all. Raises NextEntryTooLarge."""
     first = list(itertools.islice(rows, count + 1))
     fitting = count_that_fits((row.size for row, _ in first[:count]), size)

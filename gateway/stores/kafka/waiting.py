@@ -23,7 +23,7 @@ _PROGRESS_BYTES = 100
 _FAILURE_BYTES = 200
 
 
-class Row(NamedTuple):
+class WaitingRow(NamedTuple):
     """One waiting event."""
 
     position: int
@@ -51,8 +51,8 @@ class Block:
     def __len__(self) -> int:
         return len(self._progress)
 
-    def __getitem__(self, index: int) -> Row:
-        return Row._make((*_ROW.unpack_from(self._packed, index * _ROW.size), self._progress[index]))
+    def __getitem__(self, index: int) -> WaitingRow:
+        return WaitingRow._make((*_ROW.unpack_from(self._packed, index * _ROW.size), self._progress[index]))
 
     @property
     def due(self) -> float:
@@ -61,7 +61,7 @@ class Block:
             self._due = min(map(itemgetter(2), _ROW.iter_unpack(self._packed)))
         return self._due
 
-    def due_rows(self, now: float) -> Iterator[Row]:
+    def due_rows(self, now: float) -> Iterator[WaitingRow]:
         """Yield the rows that are due, the earliest first."""
         dues = list(map(itemgetter(2), _ROW.iter_unpack(self._packed)))
         for index in sorted((at for at, due in enumerate(dues) if due <= now), key=dues.__getitem__):
@@ -73,14 +73,14 @@ class Block:
         starts = range(0, len(packed), _ROW.size)
         return bisect.bisect_left(starts, (position,), key=lambda at: _POSITION.unpack_from(packed, at))
 
-    def insert(self, row: Row) -> None:
+    def insert(self, row: WaitingRow) -> None:
         index = self.index_of(row.position)
         self._packed[index * _ROW.size : index * _ROW.size] = _ROW.pack(*row[:-1])
         self._progress.insert(index, row.progress)
         self.start = min(self.start, row.position)
         self._due = None
 
-    def pop(self, position: int) -> Row | None:
+    def pop(self, position: int) -> WaitingRow | None:
         index = self.index_of(position)
         if index == len(self) or (row := self[index]).position != position:
             return None
@@ -119,7 +119,7 @@ class WaitingEvents:
     def memory(self) -> int:
         return self._count * _ROW_BYTES + len(self.blocks) * _BLOCK_BYTES + self._progress_bytes
 
-    def add(self, row: Row) -> None:
+    def add(self, row: WaitingRow) -> None:
         if not self.blocks:
             self.blocks.append(Block(row.position))
         index = self._block_of(row.position)
@@ -129,7 +129,7 @@ class WaitingEvents:
             self.blocks.insert(index + 1, block.split())
         self._tally(row, 1)
 
-    def pop(self, position: int) -> Row | None:
+    def pop(self, position: int) -> WaitingRow | None:
         if not self.blocks:
             return None
         index = self._block_of(position)
@@ -139,7 +139,7 @@ class WaitingEvents:
                 del self.blocks[index]
         return row
 
-    def rows_from(self, position: int) -> Iterator[Row]:
+    def rows_from(self, position: int) -> Iterator[WaitingRow]:
         """Yield the rows from a position on. Nothing may be added or popped meanwhile."""
         for block in self.blocks[self._block_of(position) :]:
             for index in range(block.index_of(position), len(block)):
@@ -148,7 +148,7 @@ class WaitingEvents:
     def _block_of(self, position: int) -> int:
         return max(bisect.bisect_right(self.blocks, position, key=attrgetter("start")) - 1, 0)
 
-    def _tally(self, row: Row, sign: int) -> None:
+    def _tally(self, row: WaitingRow, sign: int) -> None:
         self._count += sign
         self.record_bytes += sign * row.size
         if row.is_overflow:
