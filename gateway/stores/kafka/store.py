@@ -15,13 +15,14 @@ from gateway.stores.kafka.acknowledged import Acknowledged
 from gateway.stores.kafka.admin import Offsets, Topic
 from gateway.stores.kafka.cluster import KafkaCluster
 from gateway.stores.kafka.config import KafkaConfig
+from gateway.stores.kafka.fetcher import QueueServices
 from gateway.stores.kafka.group import Group
 from gateway.stores.kafka.group_setup import GroupSetup, SavedOffsets
 from gateway.stores.kafka.guard import NetworkGuard
 from gateway.stores.kafka.history import KafkaHistory
 from gateway.stores.kafka.offsets import OffsetsAccess
 from gateway.stores.kafka.parked import ROOM_TO_PARK_BYTES, KafkaParked
-from gateway.stores.kafka.queue import KafkaQueue, QueueServices
+from gateway.stores.kafka.queue import KafkaQueue
 from gateway.stores.kafka.records import KafkaRecord, to_kafka
 from gateway.stores.kafka.retention import RetentionWatch
 from gateway.stores.kafka.shared_consumer import SharedConsumer
