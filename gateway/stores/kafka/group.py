@@ -173,11 +173,12 @@ class Group:
 
     def moved_past_ruled_out(self, positions: Mapping[int, Position]) -> dict[int, Position]:
         """Move positions past the offsets that no filter of the trigger matches. Return those that moved."""
-        ruled_out = {} if self.edits.needs_ends else self.watch.ruled_out_lately
+        if self.edits.needs_ends:
+            return {}
         return {
-            partition: Position.at(ruled_out[partition].stop, self.edits.current)
+            partition: Position.at(ruled_out.stop, self.edits.current)
             for partition, position in positions.items()
-            if position.offset in ruled_out.get(partition, ())
+            if position.offset in (ruled_out := self.watch.ruled_out_lately(partition))
             and not self.filters_after(partition, position).earlier
         }
 

@@ -59,15 +59,14 @@ class Watch:
         self._no_match_from = dict(position)
         self._matched_at = -math.inf
 
-    @property
-    def ruled_out_lately(self) -> dict[int, range]:
-        """By partition, the offsets since the last match or the last wake. None of them matches."""
-        return {each: range(self._no_match_from[each], offset) for each, offset in self._position.items()}
+    def ruled_out_lately(self, partition: int) -> range:
+        """Return the offsets that have passed since the last match or the last wake. None of them matches."""
+        end = self._position.get(partition, 0)
+        return range(self._no_match_from.get(partition, end), end)
 
     def ruled_out_in(self, partition: int) -> list[range]:
         """Return all offsets that are known not to match, in order and with no overlap."""
-        lately = range(self._no_match_from.get(partition, 0), self._position.get(partition, 0))
-        return [self.skippable.get(partition, range(0)), lately]
+        return [self.skippable.get(partition, range(0)), self.ruled_out_lately(partition)]
 
     def may_rest(self, positions: Mapping[int, Position]) -> bool:
         """Whether the group has finished all that may match, and nothing has matched for a while."""
@@ -87,7 +86,7 @@ class Watch:
     def wake(self) -> None:
         """End the rest. The next can begin only when the group's offsets have caught up."""
         if not self.is_woken.is_set():
-            self.skippable.update(self.ruled_out_lately)
+            self.skippable |= {each: self.ruled_out_lately(each) for each in self._position}
             self._no_match_from = dict(self._position)
             self.is_woken.set()
 
