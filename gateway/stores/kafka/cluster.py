@@ -2,9 +2,11 @@
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from time import monotonic
 
+from gateway.http.sinks.networks import Network
 from gateway.stores.errors import StoreError, StoreUnavailable
 from gateway.stores.kafka.admin import KafkaAdmin, Topic, TopicSpec
 from gateway.stores.kafka.browser import TopicBrowser
@@ -15,22 +17,22 @@ from gateway.stores.kafka.writer import KafkaWriter
 
 
 class KafkaCluster:
-    """Has clients only while the guard allows the cluster's hosts.
+    """Owns the admin client, the writer and the browsers. They are open only while no host is denied.
 
     The store calls `connect` and `find_topic`. Every other part waits for `is_connected` before it makes a
     consumer, and closes that consumer when the event is cleared.
     """
 
     def __init__(
-        self, config: KafkaConfig, guard: NetworkGuard, on_topic_replaced: Callable[[], Awaitable[None]]
+        self, config: KafkaConfig, denied: Sequence[Network], on_topic_replaced: Callable[[], Awaitable[None]]
     ) -> None:
         self.config = config
         self.is_connected = asyncio.Event()
         self.up_since = math.inf
         """When the store's measurements began to succeed, or infinite if the last one failed."""
-        self._guard = guard
-        self._on_topic_replaced = on_topic_replaced
         self.topic_id: str | None = None
+        self._guard = NetworkGuard(config, denied)
+        self._on_topic_replaced = on_topic_replaced
         self._clients: tuple[KafkaAdmin, KafkaWriter] | None = None
         self._browsers: list[TopicBrowser] = []
 
@@ -85,6 +87,13 @@ class KafkaCluster:
         if was_replaced:
             await self._on_topic_replaced()
         return topic
+
+    def is_another_topic(self, topic_id: str | None) -> bool:
+        """Whether this id is known to be that of an earlier topic of the same name."""
+        return None not in (topic_id, self.topic_id) and topic_id != self.topic_id
+
+    def note_measurement(self, *, succeeded: bool) -> None:
+        self.up_since = min(self.up_since, monotonic()) if succeeded else math.inf
 
     async def size_limit(self) -> int | None:
         """Return the topic's limit for a record as it is now, if the user may read it."""

@@ -149,7 +149,13 @@ class Group:
         return known | self.rewound(known)
 
     @property
+    def is_placed(self) -> bool:
+        """Whether it is known where the group stands, or where it will begin."""
+        return bool(self.stored) or self.has_offsets.is_set()
+
+    @property
     def may_rest(self) -> bool:
+        """Whether the trigger may close its consumer: it is quiet, and has nothing to commit or to repair."""
         is_settled = not (self.problem or self.must_rewind or self._unanswered_since or self.edits.needs_ends)
         return (
             is_settled

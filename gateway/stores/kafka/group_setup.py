@@ -54,8 +54,7 @@ class SavedOffsets:
     def of(self, group: str) -> Offsets | None:
         """Return a group's offsets, or None if it is new. Read a partition with none from its start."""
         offsets = self._copy.groups.get(group)
-        topic_ids = {self._copy.topic_id, self._cluster.topic_id} - {None}
-        return {} if offsets and len(topic_ids) > 1 else offsets
+        return {} if offsets and self._cluster.is_another_topic(self._copy.topic_id) else offsets
 
     async def save(self, groups: Sequence[Group], *, at_once: bool = False) -> None:
         """Write the copy if the set of groups has changed, and otherwise once a minute. Never raises."""
@@ -207,15 +206,13 @@ class GroupSetup:
         # Only a note has offsets here. A trigger that was written for Redis may have an id of Redis's.
         with suppress(ValueError, TypeError):
             topic_id, pairs = json.loads(start.after_id or "")
-            is_another_topic = len({topic_id, self._cluster.topic_id} - {None}) > 1
-            return dict.fromkeys(topic.partitions, 0) | ({} if is_another_topic else dict(pairs))
+            noted = {} if self._cluster.is_another_topic(topic_id) else dict(pairs)
+            return dict.fromkeys(topic.partitions, 0) | noted
         return {} if start.time is None else await self._cluster.admin.first_since(topic, start.time)
 
 
 async def _wait_briefly(events: Iterable[asyncio.Event]) -> None:
-    try:
+    with suppress(TimeoutError):
         async with asyncio.timeout(_APPENDS_WAIT_SECONDS):
             for event in events:
                 await event.wait()
-    except TimeoutError:
-        pass

@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import math
 import time
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -18,7 +17,6 @@ from gateway.stores.kafka.config import KafkaConfig
 from gateway.stores.kafka.fetcher import QueueServices
 from gateway.stores.kafka.group import Group
 from gateway.stores.kafka.group_setup import GroupSetup, SavedOffsets
-from gateway.stores.kafka.guard import NetworkGuard
 from gateway.stores.kafka.history import KafkaHistory
 from gateway.stores.kafka.offsets import OffsetsAccess
 from gateway.stores.kafka.parked import ROOM_TO_PARK_BYTES, KafkaParked
@@ -52,7 +50,7 @@ class KafkaStore:
         waiting_memory: WaitingMemory | None = None,
     ) -> None:
         """`buffer_bytes` says how much each trigger may read ahead. All stores share `waiting_memory`."""
-        self._cluster = cluster = KafkaCluster(config, NetworkGuard(config, denied), self._start_over)
+        self._cluster = cluster = KafkaCluster(config, denied, self._start_over)
         offsets = OffsetsAccess(cluster)
         self.parked = KafkaParked(cluster, self._ready, on_loss, clock)
         self.stranded = KafkaStranded(cluster, offsets, notes.folder, on_loss)
@@ -168,12 +166,12 @@ class KafkaStore:
             starts = await self._cluster.admin.starts(topic)
             ends = await self._ends(topic)
         except StoreError:
-            self._cluster.up_since = math.inf
+            self._cluster.note_measurement(succeeded=False)
             raise
-        self._cluster.up_since = min(self._cluster.up_since, time.monotonic())
+        self._cluster.note_measurement(succeeded=True)
         await self._saved.save(self._groups_with_no_start_time())
         # A group that was added during these calls does not know yet where it begins.
-        known = [group for group in self._groups.values() if group.stored or group.has_offsets.is_set()]
+        known = [group for group in self._groups.values() if group.is_placed]
         for group in known:
             group.count_losses(starts, began, self._services.on_loss)
         backlogs = {group.name: group.backlog(starts, ends) for group in known}
@@ -279,7 +277,7 @@ class KafkaStore:
     async def _near_retention(self, starts: Offsets, ends: Offsets) -> list[str]:
         firsts = self.stranded.first_unfinished()
         for name, group in self._groups.items():
-            if group.stored or group.has_offsets.is_set():
+            if group.is_placed:
                 firsts[self._triggers[name].stored_name] = group.first_unfinished(starts, ends)
         return await self._retention.near(firsts, ends, self._typical.mean)
 
