@@ -30,7 +30,7 @@ def error_in(exception: BaseException) -> Any:
     return exception if isinstance(exception, KafkaError) else KafkaError(KafkaError._FATAL)
 
 
-def store_error(error: Any, right: str = "Describe", topic: str = "", group: str = "") -> StoreError:
+def store_error(error: Any, right: str, topic: str, group: str = "") -> StoreError:
     """Describe a KafkaError. `right` is the one on the topic that the request needed."""
     code = error.code()
     if code in (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.CLUSTER_AUTHORIZATION_FAILED):
@@ -48,6 +48,7 @@ def store_error(error: Any, right: str = "Describe", topic: str = "", group: str
 
 @contextmanager
 def translated(right: str = "Describe", topic: str = "", group: str = "") -> Iterator[None]:
+    """Turn the client's errors inside the block into StoreError."""
     try:
         yield
     except CLIENT_ERRORS as exception:

@@ -178,7 +178,7 @@ class KafkaWriter:
             error = _store_error(failed.error, topic, records[failed.number])
             if isinstance(error, NotPermitted):
                 # A producer remembers a denial for minutes after the ACL has been added.
-                self._retire_producers(older_than=_SHORTEST_PRODUCER_LIFE_SECONDS)
+                self._retire_old_producers()
             raise error
 
     async def close(self) -> None:
@@ -196,7 +196,7 @@ class KafkaWriter:
     def _batching_producer(self) -> KafkaProducer:
         self._check_open()
         if self._batching and self._batching.is_broken:
-            self._retire_producers(older_than=_SHORTEST_PRODUCER_LIFE_SECONDS)
+            self._retire_old_producers()
         self._batching = self._batching or KafkaProducer(
             self._config, enable_idempotence=True, linger_ms=1, batch_size=self.batch_bytes
         )
@@ -216,8 +216,8 @@ class KafkaWriter:
             self._batching.retire()
             self._batching = None
 
-    def _retire_producers(self, older_than: float) -> None:
-        cutoff = monotonic() - older_than
+    def _retire_old_producers(self) -> None:
+        cutoff = monotonic() - _SHORTEST_PRODUCER_LIFE_SECONDS
         if self._batching and self._batching.created_at < cutoff:
             self._batching.retire()
             self._batching = None
