@@ -31,6 +31,7 @@ from gateway.stores.kafka.client import (
 )
 from gateway.stores.kafka.config import KafkaConfig
 from gateway.stores.kafka.errors import client_is_closed, store_error, translated
+from gateway.stores.kafka.position import Offsets
 
 _SAFE_REPLICAS = 3
 # With three replicas, an acknowledged event is then on two servers, and one server can still be away.
@@ -42,9 +43,6 @@ _OPTIONAL_REQUEST_SECONDS = 1
 _WAIT_FOR_LEADERS_SECONDS = 3
 _RETRY_SECONDS = 0.1
 _SETTINGS_REFUSED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REQUEST)
-
-Offsets = Mapping[int, int]
-"""By partition."""
 
 
 class TopicSpec(NamedTuple):

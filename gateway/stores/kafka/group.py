@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 from confluent_kafka import OFFSET_STORED
 
-from gateway.stores.kafka.admin import Offsets
 from gateway.stores.kafka.filters import EarlierFilters, FilterEdits, Filters
-from gateway.stores.kafka.position import Position
+from gateway.stores.kafka.position import Offsets, Position
 from gateway.stores.kafka.shared_consumer import Watch
 from gateway.stores.kafka.waiting import WaitingEvents
 from gateway.stores.store import OnLoss

@@ -18,12 +18,12 @@ import msgspec
 
 from gateway.plan.model import Start
 from gateway.stores.errors import NotPermitted, StoreError
-from gateway.stores.kafka.admin import Offsets, Topic
+from gateway.stores.kafka.admin import Topic
 from gateway.stores.kafka.cluster import KafkaCluster
 from gateway.stores.kafka.errors import GroupInUse
 from gateway.stores.kafka.group import Group
 from gateway.stores.kafka.offsets import OffsetsAccess
-from gateway.stores.kafka.position import Position
+from gateway.stores.kafka.position import Offsets, Position
 from gateway.stores.start_notes import StartNotes
 from gateway.telemetry.logs import log
 

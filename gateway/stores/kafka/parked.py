@@ -14,9 +14,10 @@ from typing import Any, NamedTuple
 from gateway.bounds.clock import Clock
 from gateway.stores import records
 from gateway.stores.errors import NotPermitted, RecordTooLarge, StoreError, StoreUnavailable
-from gateway.stores.kafka.admin import Offsets, Topic, TopicSpec
+from gateway.stores.kafka.admin import Topic, TopicSpec
 from gateway.stores.kafka.cluster import KafkaCluster
 from gateway.stores.kafka.names import PARKED_SUFFIX
+from gateway.stores.kafka.position import Offsets
 from gateway.stores.kafka.records import KafkaRecord
 from gateway.stores.kafka.retention import RetentionWatch
 from gateway.stores.store import OnLoss

@@ -1,12 +1,15 @@
 """How far a group has got in one partition."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from gateway.stores.kafka.filters import Filters
 
 _METADATA = re.compile(r"gateway (\d{1,19}) (\d{1,19})(?: (.*))?")
+
+Offsets = Mapping[int, int]
+"""By partition."""
 
 
 class Position(NamedTuple):

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from gateway.bounds.clock import Clock
 from gateway.stores.errors import StoreError
-from gateway.stores.kafka.admin import Offsets
 from gateway.stores.kafka.cluster import KafkaCluster
+from gateway.stores.kafka.position import Offsets
 from gateway.stores.kafka.records import stored_at
 
 _NEAR = 0.75

@@ -21,7 +21,6 @@ from gateway.events.filters.dialects import FilterData
 from gateway.events.filters.index import FilterIndex
 from gateway.stores import records
 from gateway.stores.errors import StoreError
-from gateway.stores.kafka.admin import Offsets
 from gateway.stores.kafka.cluster import KafkaCluster
 from gateway.stores.kafka.consumer import (
     BYTES_PER_TURN,
@@ -31,7 +30,7 @@ from gateway.stores.kafka.consumer import (
     KafkaConsumer,
 )
 from gateway.stores.kafka.errors import translated
-from gateway.stores.kafka.position import Position
+from gateway.stores.kafka.position import Offsets, Position
 from gateway.stores.kafka.records import from_kafka
 
 _MOST_TRIGGERS_WITHOUT_IT = 16

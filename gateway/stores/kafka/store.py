@@ -11,7 +11,7 @@ from gateway.http.sinks.networks import Network
 from gateway.plan.model import Capacity, Start, TriggerPlan
 from gateway.stores.errors import RecordTooLarge, StoreError
 from gateway.stores.kafka.acknowledged import Acknowledged
-from gateway.stores.kafka.admin import Offsets, Topic
+from gateway.stores.kafka.admin import Topic
 from gateway.stores.kafka.cluster import KafkaCluster
 from gateway.stores.kafka.config import KafkaConfig
 from gateway.stores.kafka.fetcher import QueueServices
@@ -20,6 +20,7 @@ from gateway.stores.kafka.group_setup import GroupSetup, SavedOffsets
 from gateway.stores.kafka.history import KafkaHistory
 from gateway.stores.kafka.offsets import OffsetsAccess
 from gateway.stores.kafka.parked import ROOM_TO_PARK_BYTES, KafkaParked
+from gateway.stores.kafka.position import Offsets
 from gateway.stores.kafka.queue import KafkaQueue
 from gateway.stores.kafka.records import KafkaRecord, to_kafka
 from gateway.stores.kafka.retention import RetentionWatch

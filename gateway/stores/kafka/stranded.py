@@ -20,11 +20,10 @@ import msgspec
 from gateway.plan.model import TriggerPlan
 from gateway.stores import records
 from gateway.stores.errors import StoreError
-from gateway.stores.kafka.admin import Offsets
 from gateway.stores.kafka.cluster import KafkaCluster
 from gateway.stores.kafka.group import Group
 from gateway.stores.kafka.offsets import OffsetsAccess
-from gateway.stores.kafka.position import Position
+from gateway.stores.kafka.position import Offsets, Position
 from gateway.stores.kafka.records import from_kafka
 from gateway.stores.replacing import replace_file
 from gateway.stores.store import OnLoss
