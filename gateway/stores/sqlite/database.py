@@ -69,7 +69,7 @@ class Database:
             self.chunks = Chunks(db, offsets)
             self.waiting = Waiting(db, offsets)
             self.triggers = Triggers(db, offsets)
-            self._trimmer = Trimmer(db, offsets)
+            self._trimmer = Trimmer(db, self.chunks, self.waiting)
             start_counting(db)
             self.cursor: int = db.execute("SELECT cursor FROM log_state").fetchone()[0]
             """The reader's position, as last saved."""

@@ -59,7 +59,7 @@ class SqliteStore:
         self.clock = clock
         self._disk = disk or Disk(None)
         self._disk.stores.add(self)
-        self._thread = DatabaseThread(folder, on_loss, clock, self._disk, mark)
+        self._thread = DatabaseThread(folder, lambda: self._wanted, on_loss, clock, self._disk, mark)
         self.reader = SqliteReader(self._thread, self._save_before_reading, on_loss)
         self.read, self.passed = self.reader.read, self.reader.passed
         self.parked = SqliteParked(self, is_of_removed_triggers=False)
@@ -83,7 +83,7 @@ class SqliteStore:
         self._capacity = capacity
         wanted = {trigger.group: trigger.start for trigger in triggers}
         if wanted != self._wanted:
-            self._thread.trigger_names = self._wanted = wanted
+            self._wanted = wanted
 
     def append(self, records: Sequence[bytes], *, is_reply: bool = False) -> Awaitable[None]:
         size = sum(map(len, records))

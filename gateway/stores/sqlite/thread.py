@@ -85,15 +85,21 @@ class DatabaseFiles:
 
 class DatabaseThread:
     def __init__(
-        self, folder: Callable[[], Path] | None, on_loss: OnLoss, clock: Clock, disk: Disk, mark: Path | None
+        self,
+        folder: Callable[[], Path] | None,
+        trigger_names: Callable[[], Collection[str]],
+        on_loss: OnLoss,
+        clock: Clock,
+        disk: Disk,
+        mark: Path | None,
     ) -> None:
-        self.trigger_names: Collection[str] = ()
-        """A rebuild needs them, since their table may be what is damaged."""
+        """`trigger_names` gives the configured triggers, since their table may be what is damaged."""
         self.openings = 0
         """How often the database has been opened. A rebuild reopens it, and may give the triggers gaps."""
         self.lost = range(0)
         """The positions that went with the last file that was deleted or replaced."""
         self._folder = folder
+        self._trigger_names = trigger_names
         self._mark_path = mark
         self._on_loss = on_loss
         self._clock = clock
@@ -148,7 +154,7 @@ class DatabaseThread:
         return first
 
     def measure(self, database: Database) -> Usage:
-        usage = database.measure(self.trigger_names, self._clock.wall_ahead())
+        usage = database.measure(self._trigger_names(), self._clock.wall_ahead())
         self._mark.measured_on_a_thread(usage.total.events)
         return usage
 
@@ -231,7 +237,7 @@ class DatabaseThread:
         )
         self._close_database()
         try:
-            is_uncounted = salvage.rebuild(path, self.trigger_names)
+            is_uncounted = salvage.rebuild(path, self._trigger_names())
         finally:
             self._next_rebuild = monotonic() + _SECONDS_BETWEEN_REBUILDS
         unfinished, cause = self._mark.unfinished, f"a part of {path} could not be read"

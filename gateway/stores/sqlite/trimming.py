@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from itertools import islice
 
 from gateway.stores.sqlite.chunks import Chunk, Chunks
-from gateway.stores.sqlite.timeline import TimeShifts
 from gateway.stores.sqlite.waiting import Waiting
 from gateway.stores.usage import Amount
 
@@ -18,10 +17,10 @@ _KEPT_WHOLE_SHARE = 0.75
 class Trimmer:
     """Sweeps the log once, from old to new. After that, a row is looked at only when an event in it ends."""
 
-    def __init__(self, db: sqlite3.Connection, offsets: TimeShifts) -> None:
+    def __init__(self, db: sqlite3.Connection, chunks: Chunks, waiting: Waiting) -> None:
         self._db = db
-        self._chunks = Chunks(db, offsets)
-        self._waiting = Waiting(db, offsets)
+        self._chunks = chunks
+        self._waiting = waiting
 
     def sweep(self, end: int, stored_before: float, excess: Amount) -> bool:
         """Remove the finished events before `end` that were stored before `stored_before`.
