@@ -12,7 +12,7 @@ import msgspec
 
 from gateway.stores import records
 from gateway.stores.batcher import in_parts
-from gateway.stores.sqlite.timeline import NO_OFFSETS, TimeShifts
+from gateway.stores.sqlite.timeline import NO_SHIFTS, TimeShifts
 from gateway.stores.store import Entry, NextEntryTooLarge
 from gateway.stores.usage import Amount
 
@@ -38,12 +38,12 @@ class Chunk(NamedTuple):
 
 
 class Chunks:
-    def __init__(self, db: sqlite3.Connection, offsets: TimeShifts = NO_OFFSETS) -> None:
+    def __init__(self, db: sqlite3.Connection, shifts: TimeShifts = NO_SHIFTS) -> None:
         self._db = db
-        self._offset = offsets.moments
+        self._shift = shifts.moments
 
     def insert(self, first: int, row: Sequence[bytes], stored_at: float) -> None:
-        stored_at += self._offset
+        stored_at += self._shift
         values = first, len(row), sum(map(len, row)), stored_at, _encode(row), _checksums(first, row)
         self._db.execute("INSERT INTO chunks VALUES (?, ?, ?, ?, ?, ?)", values)
 
@@ -53,9 +53,9 @@ class Chunks:
 
     def between(self, start: int, end: int) -> Iterator[Chunk]:
         """Yield the rows that hold a position from `start` up to `end`, without their records."""
-        query = f"""SELECT first, count, size, stored_at - :offset FROM chunks
+        query = f"""SELECT first, count, size, stored_at - :shift FROM chunks
             WHERE first >= {_FIRST_OF_ROW_WITH} AND first < :end AND first + count > :start ORDER BY first"""
-        with closing(self._db.execute(query, {"start": start, "end": end, "offset": self._offset})) as rows:
+        with closing(self._db.execute(query, {"start": start, "end": end, "shift": self._shift})) as rows:
             yield from map(Chunk._make, rows)
 
     def holding(self, position: int) -> Chunk | None:
@@ -131,7 +131,7 @@ class Chunks:
         found, low, high = 1, 1, self.end()
         while low < high:
             row = self._db.execute(query, (middle := (low + high) // 2,)).fetchone()
-            if row and row[1] < time + self._offset:
+            if row and row[1] < time + self._shift:
                 found = low = row[0]
             else:
                 high = middle

@@ -64,11 +64,11 @@ class Database:
                     migrate(db)
             salvage.check_bookkeeping(db)
             with schema.transaction(db):
-                offsets = timeline.resume(db, now)
+                shifts = timeline.resume(db, now)
             self._saved_at, self._appended_at = now, -math.inf
-            self.chunks = Chunks(db, offsets)
-            self.waiting = Waiting(db, offsets)
-            self.triggers = Triggers(db, offsets)
+            self.chunks = Chunks(db, shifts)
+            self.waiting = Waiting(db, shifts)
+            self.triggers = Triggers(db, shifts)
             self._trimmer = Trimmer(db, self.chunks, self.waiting)
             start_counting(db)
             self.cursor: int = db.execute("SELECT cursor FROM log_state").fetchone()[0]

@@ -1,7 +1,7 @@
 """Keeps the times in a database meaningful across a restart, whatever the machine's clock did meanwhile.
 
-Steady time begins anew from the wall clock in each process. So a time is stored with an offset added, and
-each opening chooses the offsets such that two rules hold:
+Steady time begins anew from the wall clock in each process. So a time is stored with a shift added, and
+each opening chooses the shifts such that two rules hold:
 
 - Stored time never goes back. Waiting events keep their waits, and times grow along the log.
 - A stop adds at most an hour to an age that ends in parking or dropping events, since a clock that is far
@@ -23,11 +23,11 @@ class TimeShifts(NamedTuple):
     """For the times of an event's first failure and of a trigger's removal."""
 
 
-NO_OFFSETS = TimeShifts()
+NO_SHIFTS = TimeShifts()
 
 
 def resume(db: sqlite3.Connection, now: float) -> TimeShifts:
-    """Choose and store the offsets for this opening. Call this in a transaction."""
+    """Choose and store the shifts for this opening. Call this in a transaction."""
     db.execute("CREATE TABLE IF NOT EXISTS timeline (seen_at REAL, moments REAL, ages REAL)")
     # A file of an earlier version has only its last event to go by.
     seen_at, moments, ages = (
@@ -36,12 +36,12 @@ def resume(db: sqlite3.Connection, now: float) -> TimeShifts:
         or (now, 0, 0)
     )
     stop = now - (seen_at or now)
-    offsets = TimeShifts(
+    shifts = TimeShifts(
         moments + max(-stop, 0), ages + min(max(stop, 0), _LONGEST_COUNTED_STOP_SECONDS) - stop
     )
     db.execute("DELETE FROM timeline")
-    db.execute("INSERT INTO timeline VALUES (?, ?, ?)", (now, *offsets))
-    return offsets
+    db.execute("INSERT INTO timeline VALUES (?, ?, ?)", (now, *shifts))
+    return shifts
 
 
 def note_time(db: sqlite3.Connection, now: float) -> None:

@@ -8,16 +8,16 @@ import sqlite3
 from collections.abc import Mapping
 
 from gateway.stores.sqlite.chunks import Chunks
-from gateway.stores.sqlite.timeline import NO_OFFSETS, TimeShifts
+from gateway.stores.sqlite.timeline import NO_SHIFTS, TimeShifts
 from gateway.stores.sqlite.waiting import Waiting
 
 
 class Triggers:
-    def __init__(self, db: sqlite3.Connection, offsets: TimeShifts = NO_OFFSETS) -> None:
+    def __init__(self, db: sqlite3.Connection, shifts: TimeShifts = NO_SHIFTS) -> None:
         self._db = db
-        self._chunks = Chunks(db, offsets)
-        self._waiting = Waiting(db, offsets)
-        self._offset = offsets.ages
+        self._chunks = Chunks(db, shifts)
+        self._waiting = Waiting(db, shifts)
+        self._shift = shifts.ages
 
     def register(self, wanted: Mapping[str, float | None], cursor: int, end: int, now: float) -> None:
         """Add, remove and restore triggers, with the reader at `cursor` and the log ending at `end`.
@@ -51,7 +51,7 @@ class Triggers:
                 self._waiting.add_unfiltered(name, entries, now)
         self._db.execute("DELETE FROM gaps WHERE trigger = ?", (name,))
         self._db.execute("INSERT INTO gaps VALUES (?, ?, NULL)", (name, end))
-        self._db.execute("UPDATE triggers SET removed_at = ? WHERE name = ?", (now + self._offset, name))
+        self._db.execute("UPDATE triggers SET removed_at = ? WHERE name = ?", (now + self._shift, name))
 
     def hand_over_unread(self, cursor: int, end: int) -> None:
         """Add the log from `cursor` to `end` to each trigger's gap, so that the reader can skip that part."""
@@ -73,7 +73,7 @@ class Triggers:
 
     def removal_times(self) -> dict[str, float]:
         query = "SELECT name, removed_at - ? FROM triggers WHERE removed_at IS NOT NULL"
-        return dict(self._db.execute(query, (self._offset,)).fetchall())
+        return dict(self._db.execute(query, (self._shift,)).fetchall())
 
     def add_gap(self, name: str, start: int, end: int) -> None:
         if start < end:

@@ -7,7 +7,7 @@ import msgspec
 
 from gateway.stores.progress import UNTRIED, Progress
 from gateway.stores.saved_queue import Row
-from gateway.stores.sqlite.timeline import NO_OFFSETS, TimeShifts
+from gateway.stores.sqlite.timeline import NO_SHIFTS, TimeShifts
 from gateway.stores.store import Entry
 
 _decode_progress = msgspec.json.Decoder(Progress).decode
@@ -16,9 +16,9 @@ _decode_progress = msgspec.json.Decoder(Progress).decode
 class Waiting:
     """Reads and writes the table. Rows travel as one JSON value, as each call has to reacquire the GIL."""
 
-    def __init__(self, db: sqlite3.Connection, offsets: TimeShifts = NO_OFFSETS) -> None:
+    def __init__(self, db: sqlite3.Connection, shifts: TimeShifts = NO_SHIFTS) -> None:
         self._db = db
-        self._offsets = offsets
+        self._shifts = shifts
 
     def write(self, trigger: str, rows: list[Row]) -> None:
         columns = ", ".join(f"json_extract(value, '$[{index}]')" for index in range(len(Row._fields)))
@@ -70,7 +70,7 @@ class Waiting:
         self._db.execute(
             """UPDATE waiting SET due = min(due, :now), progress = :untried
             WHERE trigger = :trigger AND due IS NOT NULL AND progress != :untried""",
-            {"trigger": trigger, "now": now + self._offsets.moments, "untried": _json(UNTRIED)},
+            {"trigger": trigger, "now": now + self._shifts.moments, "untried": _json(UNTRIED)},
         )
 
     def parked_after(self, key: tuple[float, int, str], count: int) -> list[tuple[str, Row]]:
@@ -89,24 +89,24 @@ class Waiting:
             WHERE trigger = ? AND due IS NOT NULL AND position > ? ORDER BY position LIMIT ?"""
         for name, removed_at in self._db.execute(removed, (key[0],)).fetchall():
             after = key[1] if name == key[0] else -(2**62)
-            values = removed_at - self._offsets.ages, name, after, count
+            values = removed_at - self._shifts.ages, name, after, count
             if found := _with_triggers(self._db.execute(query, values)):
                 return found
         return []
 
     def _shifted(self, rows: list[Row], sign: int) -> list[Row]:
         """Turn the rows' steady times into stored ones, or with a `sign` of -1, back."""
-        if self._offsets == NO_OFFSETS:
+        if self._shifts == NO_SHIFTS:
             return rows
-        moments, ages = (sign * offset for offset in self._offsets)
+        moments, ages = (sign * shift for shift in self._shifts)
 
-        def shift(row: Row) -> Row:
+        def shifted(row: Row) -> Row:
             progress = row.progress
             if progress and progress.first_failed_at is not None:
                 progress = msgspec.structs.replace(progress, first_failed_at=progress.first_failed_at + ages)
             return row._replace(due=None if row.due is None else row.due + moments, progress=progress)
 
-        return list(map(shift, rows))
+        return list(map(shifted, rows))
 
 
 _IN_JSON = "IN (SELECT value FROM json_each(?))"
