@@ -62,8 +62,10 @@ class Acknowledged:
     def topic_has_id(self, request: RequestInFlight, topic_id: str | None) -> None:
         """Count what a topic with another id had. Later events may be in the new one, as its ends show."""
         if topic_id and self._mark.is_of_another(topic_id):
-            rest = {each: end - self._ends_under_the_id.get(each, 0) for each, end in self._mark.ends.items()}
-            self._move_back(rest, "the Kafka topic was deleted with its backlog")
+            later = {
+                each: end - self._ends_under_the_id.get(each, 0) for each, end in self._mark.ends.items()
+            }
+            self._move_back(later, "the Kafka topic was deleted with its backlog")
         self._ends_under_the_id = dict(request.known_ends)
 
     async def save(self, unfinished: int, ends: Mapping[int, int]) -> None:

@@ -67,14 +67,14 @@ class OffsetsAccess:
 
     def __init__(self, cluster: KafkaCluster) -> None:
         self._cluster = cluster
-        self._turns = asyncio.Semaphore(_GROUPS_AT_ONCE)
+        self._slots = asyncio.Semaphore(_GROUPS_AT_ONCE)
 
     @asynccontextmanager
     async def of(self, group: str) -> AsyncIterator[GroupOffsets]:
         """Open a group's offsets. Raises StoreError, also for the calls inside the block."""
         config = self._cluster.config
         results: list[Any] = []
-        async with self._turns:
+        async with self._slots:
             await self._cluster.is_connected.wait()
             consumer = await KafkaConsumer.open(config, config.topic, group, on_commit=results.append)
             try:

@@ -15,7 +15,7 @@ from gateway.stores.kafka.records import stored_at
 _NEAR = 0.75
 _KAFKAS_DEFAULTS = {"cleanup.policy": "delete", "retention.ms": "604800000", "retention.bytes": "-1"}
 _LONGEST_PAUSE_SECONDS = 30
-_LOOKS_IN_THE_RETENTION = 100
+_CHECKS_PER_RETENTION = 100
 _MEASURING_WAITS_SECONDS = 0.5
 _MOST_NAMED = 5
 
@@ -47,17 +47,19 @@ class RetentionWatch:
         self._old_before: dict[int, int] = {}
         """By partition, the offset before which the records are near the retention by their age."""
         self._earlier_ends: Offsets = {}
-        self._looked_at = -math.inf
-        self._looking: asyncio.Task[None] | None = None
+        self._checked_at = -math.inf
+        self._checking: asyncio.Task[None] | None = None
 
     async def near(self, firsts: Mapping[str, Offsets], ends: Offsets, record_bytes: float) -> list[str]:
         """Name those whose first offset in some partition has used up three quarters of the retention."""
-        pause = min(self._retention.seconds / _LOOKS_IN_THE_RETENTION, _LONGEST_PAUSE_SECONDS)
-        is_due = self._clock.steady() - self._looked_at >= pause
-        if is_due and any(firsts.values()) and (self._looking is None or self._looking.done()):
-            self._looked_at = self._clock.steady()
-            self._looking = asyncio.create_task(self._look(firsts.values(), ends), name="watch the retention")
-            await asyncio.wait([self._looking], timeout=_MEASURING_WAITS_SECONDS)
+        pause = min(self._retention.seconds / _CHECKS_PER_RETENTION, _LONGEST_PAUSE_SECONDS)
+        is_due = self._clock.steady() - self._checked_at >= pause
+        if is_due and any(firsts.values()) and (self._checking is None or self._checking.done()):
+            self._checked_at = self._clock.steady()
+            self._checking = asyncio.create_task(
+                self._check(firsts.values(), ends), name="watch the retention"
+            )
+            await asyncio.wait([self._checking], timeout=_MEASURING_WAITS_SECONDS)
         most_bytes = self._retention.partition_bytes * _NEAR
         return sorted(
             name
@@ -86,16 +88,16 @@ class RetentionWatch:
         ]
 
     async def close(self) -> None:
-        if self._looking:
-            self._looking.cancel()
-            await asyncio.wait([self._looking])
+        if self._checking:
+            self._checking.cancel()
+            await asyncio.wait([self._checking])
 
-    async def _look(self, firsts: Collection[Offsets], ends: Offsets) -> None:
+    async def _check(self, firsts: Collection[Offsets], ends: Offsets) -> None:
         earlier_ends, self._earlier_ends = self._earlier_ends, ends
         with suppress(StoreError):
             self._retention = _Retention.of(await self._cluster.admin.settings(self._topic))
         for partition, end in earlier_ends.items():
-            # What came after the last look is young. So no record is read for triggers that keep up.
+            # What came after the last check is young. So no record is read for triggers that keep up.
             offsets = sorted({each[partition] for each in firsts if each.get(partition, end) < end})
             with suppress(StoreError):
                 self._old_before[partition] = await self._end_of_the_old(partition, offsets, end)

@@ -148,7 +148,7 @@ class SharedConsumer:
     def new_watch(self) -> Watch:
         return Watch(self.position)
 
-    def look_for(self, wanted: Mapping[Watch, Sequence[FilterData]]) -> None:
+    def set_watches(self, wanted: Mapping[Watch, Sequence[FilterData]]) -> None:
         """Keep these watches, each with its filters, and no others."""
         if wanted == self._watches:
             return
@@ -186,26 +186,26 @@ class SharedConsumer:
         while True:
             await self._cluster.is_connected.wait()
             try:
-                await self._look()
+                await self._read()
             except _LostItsPlace:
                 return
             except StoreError as error:
                 self.problem = str(error)
                 await asyncio.sleep(_RETRY_SECONDS)
 
-    async def _look(self) -> None:
+    async def _read(self) -> None:
         config = self._cluster.config
         consumer = await KafkaConsumer.open(config, config.topic, None)
         try:
             with translated("Read", config.topic):
                 consumer.client.assign([consumer.at(*each) for each in self.position.items()])
                 while self._cluster.is_connected.is_set():
-                    has_more = self._look_at_a_few(consumer)
+                    has_more = self._filter_a_few(consumer)
                     await asyncio.sleep(0 if has_more else IDLE_POLL_SECONDS)
         finally:
             await consumer.close()
 
-    def _look_at_a_few(self, consumer: KafkaConsumer) -> bool:
+    def _filter_a_few(self, consumer: KafkaConsumer) -> bool:
         """Return whether more records may be waiting."""
         room = BYTES_PER_TURN
         for _ in range(POLLS_PER_TURN):

@@ -82,7 +82,7 @@ class KafkaStore:
         self._groups: dict[str, Group] = {}
         self._queues: dict[str, KafkaQueue] = {}
         """By group, the latest queue of each trigger."""
-        self._turns: dict[str, None] = {}
+        self._unread: dict[str, None] = {}
         """The groups that have fetched entries, in the order in which they are read."""
         self._has_fetched = asyncio.Event()
         self.stranded.load(self._new_group, clock.steady())
@@ -102,7 +102,7 @@ class KafkaStore:
             self._groups[name] = self.stranded.restore(name) or self._new_group(name)
         for trigger in triggers:
             self._groups[trigger.group].edits.update(trigger)
-        self._shared_consumer.look_for({self._groups[each.group].watch: each.filters for each in triggers})
+        self._shared_consumer.set_watches({self._groups[each.group].watch: each.filters for each in triggers})
         wanted = {trigger.group: trigger.start for trigger in triggers}
         if wanted != self._registration.wanted or any(
             each.edits.needs_ends for each in self._groups.values()
@@ -130,24 +130,24 @@ class KafkaStore:
 
     async def read(self, size: int) -> list[Entry]:
         """Return what the triggers' consumers have fetched. The triggers take turns."""
-        while not self._turns:
+        while not self._unread:
             self._has_fetched.clear()
             await self._has_fetched.wait()
         entries: list[Entry] = []
-        for group in list(self._turns):
+        for group in list(self._unread):
             fetched = self._queues[group].fetched if group in self._queues else ()
             if fetched and len(fetched[0].record) > size:
                 if not entries:
                     raise NextEntryTooLarge(len(fetched[0].record))
                 break
-            del self._turns[group]
+            del self._unread[group]
             for entry in fetched:
                 if len(entry.record) > size:
                     break
                 entries.append(entry)
                 size -= len(entry.record)
             if fetched:
-                self._turns[group] = None
+                self._unread[group] = None
         return entries
 
     def passed(self, entry: Entry) -> None:
@@ -230,7 +230,7 @@ class KafkaStore:
         return Group(name, self._shared_consumer.new_watch())
 
     def _on_fetched(self, group: str) -> None:
-        self._turns.setdefault(group)
+        self._unread.setdefault(group)
         self._has_fetched.set()
 
     def _groups_with_no_start_time(self) -> list[Group]:
