@@ -1,20 +1,16 @@
-"""The Kafka store: one topic, with a consumer group for each trigger.
+"""The Kafka store: one topic, with a consumer group for each trigger, as in Knative's Kafka broker.
 
-`store_class` turns a Broker's settings into a `config`, with the rules in `names`. Those three do not import
-the Kafka client. `store` joins the parts below.
+`KafkaStore` appends through the writer of its `KafkaCluster`, which has clients only while none of the
+cluster's hosts is denied. An append first waits until each new group knows where it begins.
 
-- Connecting: `cluster` has the `admin` client and the `writer`, for as long as `guard` allows the cluster's
-  hosts. `discovery` finds those hosts without dialling them. `new_topic` chooses a topic's defaults.
-- Writing: `writer` sends through a `producer`. `records` converts to and from Kafka's records.
-  `acknowledged` notices a partition that goes back.
-- Groups: `group_setup` commits a new group's first `offsets`. `group` is what we know of one, as a `position`
-  in each partition. A commit also names the trigger's `filters`.
-- Reading: each trigger has a `queue`, whose `member` of the group fetches from the partitions of its
-  `assignment`. Its `waiting` events are offsets. With many triggers, the quiet ones rest, and a
-  `shared_consumer` wakes them.
-- `parked` and `stranded` have the events that wait for an operator, and `history` has those of a time.
-  `browser` fetches the records of these, and of waiting events. `retention` warns before Kafka removes any.
-  `known_triggers` carries the removed triggers across a restart.
+Each trigger reads the topic for itself. Its `Fetcher` keeps a `GroupMember` in the group, the store hands
+what that fetches to the broker, and the trigger's `KafkaQueue` is told what became of each event. All three
+work on one `Group`. Kafka keeps only one offset for each partition, so the commit stays at the first
+unfinished event, and the later ones that wait are offsets in memory. With many triggers, the quiet ones close
+their consumers, and a `SharedConsumer` filters for them.
 
-`client`, `consumer` and `errors` adapt librdkafka to the event loop and to the store's errors.
+Kafka can remove events that it acknowledged, by retention or in an election, and can drop a group's offsets.
+So each measurement compares the topic with what is known of it, some of which is kept in the data folder.
+
+The resolver imports `store_class` and `config`, so nothing that those import may need the Kafka client.
 """

@@ -28,6 +28,8 @@ class RequestInFlight:
 
 
 class Acknowledged:
+    """How far Kafka has acknowledged each partition. A response that shows less is counted as a loss."""
+
     def __init__(
         self, topic: str, path: Path, on_loss: OnLoss, on_gone_back: Callable[[Mapping[int, int]], None]
     ) -> None:

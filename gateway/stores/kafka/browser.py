@@ -1,4 +1,4 @@
-"""Reads records at given offsets, outside any consumer group."""
+"""Browsing: reading records at given offsets, outside any consumer group, so that nothing is committed."""
 
 import asyncio
 from collections.abc import Callable, Collection, Iterator
@@ -25,6 +25,8 @@ _LONGEST_GAP_TO_READ_THROUGH = 200
 
 
 class TopicBrowser:
+    """Reads one topic, one call at a time, through a consumer that it opens on first use."""
+
     def __init__(self, config: KafkaConfig, topic: str, is_connected: asyncio.Event) -> None:
         self._config = config
         self._topic = topic

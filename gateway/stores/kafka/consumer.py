@@ -29,7 +29,10 @@ _METADATA_BYTES = 4096
 
 
 class KafkaConsumer:
-    """The client takes one call at a time. So while `on_thread` runs, the event loop must not call it."""
+    """A consumer of one topic, with the store's settings.
+
+    The client takes one call at a time. So while `on_thread` runs, the event loop must not call it.
+    """
 
     def __init__(self, client: Any, topic: str) -> None:
         self.client = client

@@ -136,7 +136,10 @@ class Fetcher:
             await member.leave()
 
     async def _follow_while_paused(self) -> None:
-        """Never join the group, so that its offsets stay. Another replica or an operator may move them."""
+        """Follow the group's offsets without joining it, until cancelled. Others may move them meanwhile.
+
+        Commit only to record an edit of the filters, or a partition that went back.
+        """
         group, seconds = self._group, 1
         group.problem = None
         while group.edits.needs_ends:  # noqa: ASYNC110

@@ -1,4 +1,4 @@
-"""What this instance knows about one trigger's consumer group. It outlasts the edits of the trigger."""
+"""What this instance knows about one trigger's consumer group: its offsets, and its unfinished events."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -20,6 +20,8 @@ _SILENCE_WORTH_TELLING_SECONDS = 30
 
 
 class Place(NamedTuple):
+    """Where an event is in its partition, and when it was stored."""
+
     offset: int
     stored_at: float
 
@@ -115,6 +117,12 @@ class LostPlace(NamedTuple):
 
 
 class Group:
+    """The state of one group, which outlasts its members and the edits of its trigger.
+
+    `GroupSetup` gives it its first offsets, and then the trigger's `Fetcher` and its member keep it up to
+    date. The store reads backlogs, losses and problems from it.
+    """
+
     def __init__(self, name: str, watch: Watch) -> None:
         self.name = name
         self.watch = watch
@@ -127,7 +135,9 @@ class Group:
         """The positions that Kafka has, as far as is known. Until it has any, where the trigger begins."""
         self.assignment = Assignment()
         self.is_resting = False
+        """Whether the trigger has closed its consumer until the shared one finds an event for it."""
         self.is_paused = False
+        """Whether the trigger is not Ready, and so never joins the group."""
         self.is_out_of_memory = False
         """Whether so many events wait that the trigger fetches no more."""
         self.must_rewind = False
@@ -210,7 +220,7 @@ class Group:
     def learn(self, stored: Mapping[int, Position]) -> None:
         """Take in Kafka's offsets for the group. One that Kafka has dropped stays as it was last known."""
         self.stored |= stored
-        self.answered()
+        self._unanswered_since = None
 
     def topic_was_replaced(self) -> None:
         """Forget every position. A consumer may even have committed one of the old topic's for the new."""
@@ -258,10 +268,8 @@ class Group:
         if events:
             on_loss(events, f"Kafka's retention removed events before {self.name} finished them")
 
-    def answered(self) -> None:
-        self._unanswered_since = None
-
     def unanswered(self) -> None:
+        """Note that Kafka did not tell the group's offsets. The next `learn` ends that."""
         self._unanswered_since = self._unanswered_since or monotonic()
 
     def why_it_cannot_read(self, kafka_up_since: float, shared_problem: str | None) -> str | None:

@@ -99,7 +99,7 @@ class SavedOffsets:
 
 
 class GroupSetup:
-    """Tries each group in a task of its own. If Kafka refuses one, only that trigger waits."""
+    """Commits each group's first offsets in a task of its own, so that a refusal holds up one trigger."""
 
     def __init__(
         self,

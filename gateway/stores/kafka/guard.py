@@ -1,4 +1,4 @@
-"""Keeping a Kafka store away from denied networks.
+"""Refuses a Kafka cluster that has an address in a denied network.
 
 librdkafka resolves names and dials by itself, and confluent-kafka does not expose its `resolve_cb` or
 `connect_cb`. So a single connection cannot be refused. Instead the whole cluster is refused if any
@@ -40,7 +40,7 @@ _NO_ANSWER = "no bootstrap server answered in time. Check the address, and wheth
 
 
 class NetworkGuard:
-    """Checks the hosts of one Kafka cluster.
+    """Looks up the hosts of one Kafka cluster, and compares their addresses with the denied networks.
 
     Call `admit` before making clients, and `recheck` while they run. If that fails, close them.
     """

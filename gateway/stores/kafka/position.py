@@ -13,9 +13,10 @@ Offsets = Mapping[int, int]
 
 
 class Position(NamedTuple):
-    """Kafka keeps `offset`. The rest goes into the commit's metadata, so that other replicas see it too.
+    """A committed offset, with how far the partition was read beyond it.
 
-    Without the rest, one event that waits for a retry would make all finished events after it a backlog.
+    The fields after `offset` go into the commit's metadata, so that other replicas see them too. Without
+    them, one event that waits for a retry would make all finished events after it a backlog.
     """
 
     offset: int

@@ -35,7 +35,10 @@ class _Retention(NamedTuple):
 
 
 class RetentionWatch:
-    """Reads the topic's settings and a few records' times now and then, in the background."""
+    """Compares backlogs with one topic's retention, and words the warnings.
+
+    It reads the topic's settings and a few records' times now and then, in the background.
+    """
 
     def __init__(self, cluster: KafkaCluster, topic: str, assumed: Mapping[str, str], clock: Clock) -> None:
         """`assumed` has the settings to go by if the user may not read the topic's own."""

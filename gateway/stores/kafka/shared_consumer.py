@@ -1,11 +1,13 @@
 """Reads the topic once for all quiet triggers, so that they need no consumers of their own.
 
-A librdkafka consumer serves one group, and has three threads plus one for each of Kafka's brokers. So where a
-topic has many triggers, one that has had no event for a while closes its consumer and rests. One shared
-consumer tries each new record on every trigger's filters, and wakes the triggers that it matches.
+A trigger *rests* when it has closed its consumer, and *wakes* when it opens one again. Resting saves threads:
+a librdkafka consumer serves one group, and has three threads plus one for each of Kafka's brokers. So where a
+topic has many triggers, one that has had no event for a while rests. One shared consumer tries each new
+record on every trigger's filters, and wakes the triggers that it matches.
 
 It delivers and commits nothing. A woken trigger joins its group, starts at the group's offsets, and skips
-what has been ruled out. It also wakes every few minutes, to move those offsets on.
+those that are *ruled out*, which the shared consumer has found not to match. It also wakes every few minutes,
+to move the group's offsets on.
 """
 
 import asyncio
@@ -83,7 +85,7 @@ class Watch:
         self.has_new_match = False
 
     def wake(self) -> None:
-        """End the rest. The next can begin only when the group's offsets have caught up."""
+        """Have the trigger open its consumer. It can rest again only when its offsets have caught up."""
         if not self.is_woken.is_set():
             self.skippable |= {each: self.ruled_out_lately(each) for each in self._position}
             self._no_match_from = dict(self._position)
@@ -107,9 +109,11 @@ class Watch:
 
 
 class SharedConsumer:
+    """A consumer in no group, which keeps each trigger's `Watch` up to date. It is off for few triggers."""
+
     def __init__(self, cluster: KafkaCluster) -> None:
         self.position: dict[int, int] = {}
-        """By partition, the next offset to look at. Empty while it is off."""
+        """By partition, the next offset to read. Empty while it is off."""
         self.problem: str | None = None
         """Why it cannot read, and so why no resting trigger can."""
         self._cluster = cluster
@@ -120,7 +124,7 @@ class SharedConsumer:
         self._next_turn_at = 0.0
 
     def update(self, ends: Offsets) -> None:
-        """Start or stop as the number of triggers asks.
+        """Start if there are many triggers, or stop if there are few.
 
         If it has lost its place or the partitions have changed, it starts again at `ends`.
         """
@@ -160,7 +164,7 @@ class SharedConsumer:
         self._index = FilterIndex(wanted.items())
 
     async def rest(self, watch: Watch) -> None:
-        """Return when the trigger has an event, or its offsets should be moved on."""
+        """Wait, for a trigger with no consumer, until it has an event or its offsets should be moved on."""
         watch.begin_rest()
         while not watch.is_woken.is_set():
             with suppress(TimeoutError):
@@ -206,7 +210,7 @@ class SharedConsumer:
             await consumer.close()
 
     def _filter_a_few(self, consumer: KafkaConsumer) -> bool:
-        """Return whether more records may be waiting."""
+        """Try the next records on the filters, and return whether more may be waiting."""
         room = BYTES_PER_TURN
         for _ in range(POLLS_PER_TURN):
             if (message := consumer.client.poll(0)) is None:

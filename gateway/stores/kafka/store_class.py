@@ -30,7 +30,7 @@ _EVENT_HUBS_REQUEST_BYTES = 1_000_000
 
 
 class KafkaClass(StoreClass[KafkaConfig]):
-    """Its topics and groups are named by the resolver, because they follow from Knative's resources."""
+    """Opens Kafka stores. The resolver names their topics and groups, by Knative's rules."""
 
     name = "Kafka"
     knative_names = ("Kafka", "KafkaNamespaced")

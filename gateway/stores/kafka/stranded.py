@@ -50,6 +50,8 @@ class _KnownTrigger(msgspec.Struct, omit_defaults=True):
 
 @dataclass
 class _Removed:
+    """The backlog of one removed trigger."""
+
     group: Group
     trigger: str
     removed_at: float
@@ -77,6 +79,7 @@ class _Removed:
         return sum(unfinished) - len(self.done)
 
     def move_on(self, at_least: Offsets) -> None:
+        """Move each partition's start to this offset, and then past the events that are done."""
         for partition, offset in at_least.items():
             start = max(offset, self.starts.get(partition, 0))
             while (partition, start) in self.done:
@@ -88,7 +91,7 @@ class _Removed:
 
 
 class KafkaStranded:
-    """Lists and removes the events of those backlogs. An id is `GROUP/PARTITION/OFFSET`."""
+    """Counts, lists and removes the events of removed triggers. An id is `GROUP/PARTITION/OFFSET`."""
 
     def __init__(self, cluster: KafkaCluster, offsets: OffsetsAccess, folder: Path, on_loss: OnLoss) -> None:
         self._path = folder / f"triggers-{cluster.config.digest}"

@@ -321,7 +321,10 @@ class SqliteQueue(SavedQueue):
 
 
 class SqliteParked:
-    """Lists and removes either parked or stranded events. An id is `PARKED_AT:POSITION:TRIGGER`."""
+    """Lists and removes either parked events or stranded ones, which removed triggers had not finished.
+
+    An id is `PARKED_AT:POSITION:TRIGGER`.
+    """
 
     def __init__(self, store: SqliteStore, *, is_of_removed_triggers: bool) -> None:
         self._store = store

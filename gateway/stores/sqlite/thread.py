@@ -1,4 +1,4 @@
-"""The one thread that uses a database. It opens the file, and copes with damage and a disk's faults."""
+"""The one thread that uses a database. It opens the file, and copes with damage, deletion and a full disk."""
 
 import asyncio
 import contextlib
