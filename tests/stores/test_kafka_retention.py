@@ -142,14 +142,17 @@ async def test_the_warning_stays_while_removed_events_wait_in_memory(case):
 
 
 async def test_failed_events_that_a_paused_trigger_has_lost_leave_its_backlog(case, kafka_front):
+    async def has_counted_a_loss():
+        await case.store.maintain()
+        return case.losses
+
     await case.send(2, LARGE)
     with closing(Consumer({"bootstrap.servers": kafka_front.servers, "group.id": "b"})) as consumer:
         consumer.commit(offsets=[TopicPartition("t", 0, 0, "gateway 2 2")], asynchronous=False)
     case.configure("b")
     async with case.store.queue(TriggerPlan("b", "b", ready=False), lambda _: None).open():
         await case.send(6, LARGE)
-        await until(case.store._groups["b"].has_offsets.is_set)
-        await case.store.maintain()
+        await until(has_counted_a_loss)
         usage = await case.store.maintain()
     assert (usage.backlogs["b"].events, case.losses) == (5, [3])
 
