@@ -11,7 +11,7 @@ from gateway.stores.kafka.config import KafkaConfig
 from gateway.stores.kafka.store import KafkaStore
 from gateway.stores.records import Parked
 from gateway.stores.start_notes import StartNotes
-from tests.stores.test_kafka_waiting import FAILED_ONCE, record
+from tests.stores.kafka.test_waiting import FAILED_ONCE, record
 from tests.support.brokers import NO_ADDRESS, Kit
 from tests.support.in_process import ManualClock, until
 from tests.support.waiting import eventually

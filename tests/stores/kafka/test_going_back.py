@@ -13,7 +13,7 @@ from gateway.stores.kafka.config import KafkaConfig
 from gateway.stores.kafka.store import KafkaStore
 from gateway.stores.start_notes import StartNotes
 from tests.rigs.stores import MockKafka
-from tests.stores.test_kafka_waiting import FAILED_ONCE, id_of, record
+from tests.stores.kafka.test_waiting import FAILED_ONCE, id_of, record
 from tests.support.in_process import until
 
 

@@ -3,7 +3,7 @@
 from confluent_kafka import KafkaError
 
 from gateway.stores.records import Parked
-from tests.stores.test_kafka_waiting import record
+from tests.stores.kafka.test_waiting import record
 from tests.support.in_process import Log, Rig, until
 
 OFFSET_FETCH = 9
