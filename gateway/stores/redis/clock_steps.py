@@ -9,9 +9,9 @@ from time import monotonic
 
 from gateway.stores.redis import pending
 from gateway.stores.redis.entries import EntryId, id_text, parse_id
-from gateway.stores.redis.groups import Survey
 from gateway.stores.redis.server_info import ServerClock
 from gateway.stores.redis.stream import MOST_AT_ONCE, Stream
+from gateway.stores.redis.survey import Survey
 
 _CORRECTING_SECONDS = 0.25
 

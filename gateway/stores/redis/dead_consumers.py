@@ -10,8 +10,8 @@ from contextlib import suppress
 from gateway.stores.errors import NotPermitted
 from gateway.stores.redis import pending
 from gateway.stores.redis.client import translated
-from gateway.stores.redis.groups import Group, Survey
 from gateway.stores.redis.session import Session
+from gateway.stores.redis.survey import Group, Survey
 from gateway.stores.store import OnLoss
 
 _SHOW_MILLISECONDS = 30_000

@@ -1,132 +1,104 @@
-"""Where each consumer group of a stream stands."""
+"""Creates the stream, and a consumer group for each trigger."""
 
-import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
-from gateway.stores.redis.entries import EntryId, id_text, parse_id, time_of
-from gateway.stores.redis.rollbacks import end_in
+from gateway.plan.model import Start
+from gateway.stores.errors import NotPermitted, StoreFull
+from gateway.stores.redis.client import GroupExists, StreamOrGroupGone, translated
+from gateway.stores.redis.entries import EntryId, id_at, id_text, parse_id
+from gateway.stores.start_notes import StartNotes
+from gateway.stores.store import OnLoss
 
-_REMOVED = b"removed-at-"
-_REMOVAL_MARK = re.compile(_REMOVED + rb"(\d{1,12})")
-_NOTHING_PENDING: dict[str, Any] = {"pending": 0, "consumers": []}
-
-
-@dataclass(kw_only=True)
-class Group:
-    name: str
-    last_read: EntryId
-    entries_read: int | None
-    unread: int
-    consumers: dict[bytes, int]
-    """The idle milliseconds of each."""
-    pending: dict[bytes, int]
-    """The number of pending entries of each consumer that has some."""
-    first_pending: EntryId | None
-    missed: int
-    """Entries that were deleted before it read them."""
-    removal_marks: list[int]
-    """The second of each. Replicas may have marked the group at once."""
-
-    @property
-    def raw_name(self) -> bytes:
-        return self.name.encode(errors="surrogateescape")
+_PLACEHOLDER = "gateway-placeholder"
 
 
-@dataclass(kw_only=True)
-class Survey:
-    length: int
-    first_id: EntryId
-    last_id: EntryId
-    end: int
-    """As `rollbacks` defines it."""
-    largest_end_entry: int
-    """The size of the first or the last entry. A survey cannot help reading both."""
-    groups: dict[str, Group]
-    gaps: dict[str, range] = field(default_factory=dict)
-    """By wanted group, the ids that it has to read for itself."""
+class GroupSetup:
+    """If Redis refuses one group, only that trigger waits. Its start is kept, so it misses no event."""
 
+    def __init__(self, redis: Any, stream: str, notes: StartNotes, on_loss: OnLoss) -> None:
+        self.problems: dict[str, str] = {}
+        """By group, why it does not exist yet."""
+        self.starts: dict[str, EntryId] = {}
+        """For the same groups, the id after which each will begin."""
+        self.created: set[str] = set()
+        """The groups that exist, as far as the last run knows."""
+        self._in_use: set[str] = set()
+        self._went_with_the_stream: set[str] = set()
+        self._redis = redis
+        self._stream = stream
+        self._notes = notes
+        self._on_loss = on_loss
 
-async def survey(redis: Any, stream: str, reader: str, future_groups: Mapping[str, EntryId]) -> Survey:
-    """Describe the stream. `future_groups` do not exist yet, but count as if they stood at these ids."""
-    # An entry goes from unread to pending in the reader, and on to the triggers' groups. Asking in that
-    # order finds each unfinished entry somewhere.
-    listed = sorted(await redis.xinfo_groups(stream), key=lambda each: each["name"] != reader.encode())
-    info = await redis.xinfo_stream(stream)
-    names = [each["name"] for each in listed]
-    first = await _ask_of_each(redis, "xpending", stream, names[:1])
-    consumers = await _ask_of_each(redis, "xinfo_consumers", stream, names)
-    busy = [name for name in names[1:] if any(each["pending"] for each in consumers[name])]
-    pending = first | await _ask_of_each(redis, "xpending", stream, busy)
-    groups = [
-        _group(info, each, pending.get(each["name"], _NOTHING_PENDING), consumers[each["name"]])
-        for each in listed
-    ]
-    for name in future_groups.keys() - {group.name for group in groups}:
-        found = {"name": name.encode(), "last-delivered-id": id_text(future_groups[name])}
-        groups.append(_group(info, found, _NOTHING_PENDING, []))
-    ends = [entry for entry in (info["first-entry"], info["last-entry"]) if entry]
-    return Survey(
-        length=info["length"],
-        first_id=parse_id(ends[0][0] if ends else info["last-generated-id"]),
-        last_id=parse_id(info["last-generated-id"]),
-        end=end_in(info),
-        largest_end_entry=max((sum(map(len, fields.values())) for _, fields in ends), default=0),
-        groups={group.name: group for group in groups},
-    )
+    def forget_the_server(self) -> None:
+        """Expect groups to be gone. If events went with them, `rollbacks` counts those."""
+        self._went_with_the_stream = set(self._in_use)
 
+    async def run(self, wanted: Mapping[str, Start], existing: set[str]) -> None:
+        """Create what is missing. Raises StoreError for a fault that is not one group's."""
+        missing = wanted.keys() - existing
+        for group in (self.starts.keys() | wanted.keys()) - missing:
+            self._stop_waiting(group)
+        for group in missing & self._in_use:
+            if group not in self._went_with_the_stream:
+                self._on_loss(None, f"the group {group} was destroyed, with whatever it had not delivered")
+            self.starts[group] = 0
+        self._went_with_the_stream.clear()
+        self.created, self._in_use = set(existing), wanted.keys() - missing
+        for group in missing:
+            await self._set_up(group, wanted[group])
 
-async def add_marks(redis: Any, stream: str, group: bytes, marks: Iterable[bytes]) -> None:
-    """Store notes in a group, as the names of consumers. The Redis user may have no other key."""
-    pipeline = redis.pipeline(transaction=False)
-    for mark in marks:
-        # This reads nothing and creates the consumer. XGROUP CREATECONSUMER is refused over maxmemory.
-        pipeline.xreadgroup(group, mark, {stream: "0"}, noack=True)
-    await pipeline.execute()
+    async def _set_up(self, group: str, planned: Start) -> None:
+        if group not in self.starts:
+            self.starts[group] = await self._id_before(self._notes.start_of(group, planned))
+        after = id_text(self.starts[group]).decode()
+        try:
+            await self._create(group, after)
+        except StoreFull:
+            problem = "Redis is over maxmemory. Raise it, or wait until deliveries have freed room"
+        except NotPermitted:
+            problem = "The Redis user may not run XGROUP CREATE. Add +@stream to its ACL"
+        else:
+            self.created.add(group)
+            self._in_use.add(group)
+            self._stop_waiting(group)
+            return
+        self.problems[group] = f"The group {group} cannot be created. {problem}."
+        await self._notes.add(group, planned, Start(after_id=after))
 
+    def _stop_waiting(self, group: str) -> None:
+        self.starts.pop(group, None)
+        self.problems.pop(group, None)
+        self._notes.remove(group)
 
-async def mark_removed(redis: Any, stream: str, group: Group, second: int) -> None:
-    await add_marks(redis, stream, group.raw_name, [_REMOVED + b"%d" % second])
+    async def existing_groups(self) -> set[str]:
+        """List the groups. A stream that is missing is made."""
+        try:
+            with translated():
+                found = await self._redis.xinfo_groups(self._stream)
+            names = {group["name"].decode(errors="surrogateescape") for group in found}
+        except StreamOrGroupGone:
+            # Makes an empty stream, and leaves alone one that another replica has just made.
+            await self._create(_PLACEHOLDER, "$")
+            names = {_PLACEHOLDER}
+        # Also one that a crash left behind, which would keep the stream from being trimmed.
+        if _PLACEHOLDER in names:
+            with translated():
+                await self._redis.xgroup_destroy(self._stream, _PLACEHOLDER)
+        return names
 
+    async def _create(self, group: str, after: str) -> None:
+        with suppress(GroupExists), translated():
+            await self._redis.xgroup_create(self._stream, group, after, mkstream=True)
 
-async def unmark_removed(redis: Any, stream: str, group: Group) -> None:
-    for second in group.removal_marks:
-        await redis.xgroup_delconsumer(stream, group.raw_name, _REMOVED + b"%d" % second)
-
-
-async def _ask_of_each(redis: Any, command: str, stream: str, groups: list[bytes]) -> dict[bytes, Any]:
-    pipeline = redis.pipeline(transaction=False)
-    for group in groups:
-        getattr(pipeline, command)(stream, group)
-    return dict(zip(groups, await pipeline.execute(), strict=True))
-
-
-def _group(
-    info: dict[str, Any], found: dict[str, Any], pending: dict[str, Any], consumers: list[Any]
-) -> Group:
-    names = {consumer["name"]: consumer["idle"] for consumer in consumers}
-    read = found.get("entries-read")
-    return Group(
-        name=found["name"].decode(errors="surrogateescape"),
-        last_read=parse_id(found["last-delivered-id"]),
-        entries_read=read,
-        unread=_unread(info, found),
-        consumers=names,
-        pending={consumer["name"]: consumer["pending"] for consumer in pending["consumers"]},
-        first_pending=parse_id(pending["min"]) if pending["pending"] else None,
-        missed=0 if read is None else max(info["entries-added"] - info["length"] - read, 0),
-        removal_marks=[int(mark[1]) for mark in map(_REMOVAL_MARK.fullmatch, names) if mark],
-    )
-
-
-def _unread(info: dict[str, Any], group: dict[str, Any]) -> int:
-    read, last = parse_id(group["last-delivered-id"]), parse_id(info["last-generated-id"])
-    if read >= last or not info["length"]:
-        return 0
-    if group.get("lag") is not None:
-        return int(min(group["lag"], info["length"]))
-    # Redis 6 does not tell, nor does 7 for every group. The share of the stream's time is an estimate.
-    span = time_of(last) - time_of(parse_id(info["first-entry"][0]))
-    share = (time_of(last) - time_of(read) + 0.001) / (span + 0.001)
-    return max(1, round(int(info["length"]) * min(1, share)))
+    async def _id_before(self, start: Start) -> EntryId:
+        """Return the id after which a new group begins."""
+        if start.time is None and start.after_id:
+            return parse_id(start.after_id)
+        with translated():
+            last = parse_id((await self._redis.xinfo_stream(self._stream))["last-generated-id"])
+        if start.time is None:
+            return last
+        # The time is from another clock. In Redis's future, it would skip events that are yet to come.
+        return min(last, max(id_at(start.time) - 2, 0))

@@ -8,13 +8,13 @@ from gateway.bounds.clock import Clock
 from gateway.plan.model import Capacity
 from gateway.stores.redis.config import RedisConfig
 from gateway.stores.redis.entries import EntryId, time_of
-from gateway.stores.redis.groups import Group, Survey
 from gateway.stores.redis.measuring import Meter, distinct
 from gateway.stores.redis.membership import READER_PREFIX, Membership
 from gateway.stores.redis.parked import RedisParked
 from gateway.stores.redis.removals import SETTLING_SECONDS, Removals
 from gateway.stores.redis.stranded import RedisStranded
 from gateway.stores.redis.stream import Stream
+from gateway.stores.redis.survey import Group, Survey
 from gateway.stores.redis.trimming import Ages, Trimmer
 from gateway.stores.usage import Amount, Backlog, RemovedTrigger, Usage
 

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 
 from gateway.stores.redis import pending
 from gateway.stores.redis.entries import time_of
-from gateway.stores.redis.groups import Group, Survey
 from gateway.stores.redis.stream import Stream
+from gateway.stores.redis.survey import Group, Survey
 from gateway.stores.size_estimate import BacklogSize
 from gateway.stores.usage import Amount, Backlog
 

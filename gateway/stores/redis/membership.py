@@ -22,8 +22,8 @@ from functools import partial
 from gateway.stores.errors import NotPermitted, StoreFull
 from gateway.stores.redis.client import GroupExists, StreamOrGroupGone, translated
 from gateway.stores.redis.entries import EntryId, id_text, parse_id
-from gateway.stores.redis.groups import Group, Survey, add_marks
 from gateway.stores.redis.stream import Stream
+from gateway.stores.redis.survey import Group, Survey, add_marks
 
 READER_PREFIX = "gateway-reader:"
 _MARK = re.compile(rb"(?:joins/(\w+)|joined/(\w+)/(\d{1,20}-\d{1,20}))/(.+)", re.DOTALL)

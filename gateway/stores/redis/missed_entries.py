@@ -10,8 +10,8 @@ from contextlib import suppress
 
 from gateway.stores.errors import NotPermitted
 from gateway.stores.redis.client import translated
-from gateway.stores.redis.groups import Survey
 from gateway.stores.redis.stream import Stream
+from gateway.stores.redis.survey import Survey
 from gateway.stores.store import OnLoss
 
 

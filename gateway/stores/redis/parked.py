@@ -13,7 +13,7 @@ from gateway.stores.high_water import HighWaterMark
 from gateway.stores.redis.client import retried_after_a_failover, translated
 from gateway.stores.redis.durability import Durability, ReplicaBehind
 from gateway.stores.redis.entries import FIELD, fields_for, id_text, is_intact, parse_id
-from gateway.stores.redis.rollbacks import RollbackWatch
+from gateway.stores.redis.losses import RollbackWatch
 from gateway.stores.redis.stream import Fields, SeenSizes, Stream
 from gateway.stores.usage import Amount
 

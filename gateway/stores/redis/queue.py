@@ -15,13 +15,13 @@ from gateway.stores.progress import Failure, Progress
 from gateway.stores.records import Parked
 from gateway.stores.redis import pending
 from gateway.stores.redis.entries import EntryId, epoch_in, id_in, id_text, parse_id, position_of
-from gateway.stores.redis.groups import Group
 from gateway.stores.redis.measuring import HeldSize
 from gateway.stores.redis.membership import Membership
 from gateway.stores.redis.parked import RedisParked
 from gateway.stores.redis.reader import RedisReader
 from gateway.stores.redis.session import Pending, Session
 from gateway.stores.redis.stream import MOST_AT_ONCE, RawEntry
+from gateway.stores.redis.survey import Group
 from gateway.stores.saved_queue import Changes, Row, SavedQueue
 from gateway.stores.store import FIRST_POSITION, Entry
 

@@ -10,9 +10,9 @@ from gateway.stores.errors import NotPermitted
 from gateway.stores.redis.client import translated
 from gateway.stores.redis.connection import ReplyTooLarge
 from gateway.stores.redis.entries import EntryId, id_in, id_text, parse_id, position_of
-from gateway.stores.redis.groups import Group
 from gateway.stores.redis.session import Session
 from gateway.stores.redis.stream import MOST_AT_ONCE, RawEntry
+from gateway.stores.redis.survey import Group
 from gateway.stores.store import Entry, NextEntryTooLarge
 
 # A replica keeps an entry pending here only until its next save. Meanwhile nothing after it can be trimmed.

@@ -22,10 +22,10 @@ from time import monotonic
 from gateway.bounds.clock import Clock
 from gateway.stores.redis.client import translated
 from gateway.stores.redis.entries import EntryId, id_at, id_text, parse_id, time_of
-from gateway.stores.redis.groups import Group, Survey, mark_removed, unmark_removed
 from gateway.stores.redis.membership import Membership
 from gateway.stores.redis.pending import CONSUMER_PREFIX
 from gateway.stores.redis.session import Session
+from gateway.stores.redis.survey import Group, Survey, mark_removed, unmark_removed
 from gateway.stores.usage import KEEP_REMOVED_SECONDS
 
 # A replica that still has the trigger takes the mark off within this time.

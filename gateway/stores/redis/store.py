@@ -41,8 +41,8 @@ from gateway.stores.redis.entries import (
     record_of,
     time_of,
 )
-from gateway.stores.redis.group_setup import GroupSetup
-from gateway.stores.redis.groups import Survey, survey
+from gateway.stores.redis.groups import GroupSetup
+from gateway.stores.redis.losses import RollbackWatch, mark_of
 from gateway.stores.redis.maintenance import Maintenance
 from gateway.stores.redis.measuring import most_unfinished
 from gateway.stores.redis.membership import Membership, gaps_in
@@ -51,9 +51,9 @@ from gateway.stores.redis.parked import RedisParked
 from gateway.stores.redis.queue import RedisQueue
 from gateway.stores.redis.reader import Passed, RedisReader
 from gateway.stores.redis.removals import Removals
-from gateway.stores.redis.rollbacks import RollbackWatch, mark_of
 from gateway.stores.redis.server_info import share_of_memory_used
 from gateway.stores.redis.session import Session
+from gateway.stores.redis.survey import Survey, survey
 from gateway.stores.registration import Registration
 from gateway.stores.saved_queue import DelayedSave
 from gateway.stores.start_notes import StartNotes

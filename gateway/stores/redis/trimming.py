@@ -6,8 +6,8 @@ from time import monotonic
 
 from gateway.stores.redis.client import translated
 from gateway.stores.redis.entries import EntryId, id_at, id_text, parse_id
-from gateway.stores.redis.groups import Group
 from gateway.stores.redis.stream import MOST_AT_ONCE, Stream
+from gateway.stores.redis.survey import Group
 
 _SWEEP_SECONDS = 0.25
 _MOST_REMEMBERED = 100_000

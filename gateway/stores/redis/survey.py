@@ -1,0 +1,132 @@
+"""Where each consumer group of a stream stands."""
+
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from gateway.stores.redis.entries import EntryId, id_text, parse_id, time_of
+from gateway.stores.redis.losses import end_in
+
+_REMOVED = b"removed-at-"
+_REMOVAL_MARK = re.compile(_REMOVED + rb"(\d{1,12})")
+_NOTHING_PENDING: dict[str, Any] = {"pending": 0, "consumers": []}
+
+
+@dataclass(kw_only=True)
+class Group:
+    name: str
+    last_read: EntryId
+    entries_read: int | None
+    unread: int
+    consumers: dict[bytes, int]
+    """The idle milliseconds of each."""
+    pending: dict[bytes, int]
+    """The number of pending entries of each consumer that has some."""
+    first_pending: EntryId | None
+    missed: int
+    """Entries that were deleted before it read them."""
+    removal_marks: list[int]
+    """The second of each. Replicas may have marked the group at once."""
+
+    @property
+    def raw_name(self) -> bytes:
+        return self.name.encode(errors="surrogateescape")
+
+
+@dataclass(kw_only=True)
+class Survey:
+    length: int
+    first_id: EntryId
+    last_id: EntryId
+    end: int
+    """As `rollbacks` defines it."""
+    largest_end_entry: int
+    """The size of the first or the last entry. A survey cannot help reading both."""
+    groups: dict[str, Group]
+    gaps: dict[str, range] = field(default_factory=dict)
+    """By wanted group, the ids that it has to read for itself."""
+
+
+async def survey(redis: Any, stream: str, reader: str, future_groups: Mapping[str, EntryId]) -> Survey:
+    """Describe the stream. `future_groups` do not exist yet, but count as if they stood at these ids."""
+    # An entry goes from unread to pending in the reader, and on to the triggers' groups. Asking in that
+    # order finds each unfinished entry somewhere.
+    listed = sorted(await redis.xinfo_groups(stream), key=lambda each: each["name"] != reader.encode())
+    info = await redis.xinfo_stream(stream)
+    names = [each["name"] for each in listed]
+    first = await _ask_of_each(redis, "xpending", stream, names[:1])
+    consumers = await _ask_of_each(redis, "xinfo_consumers", stream, names)
+    busy = [name for name in names[1:] if any(each["pending"] for each in consumers[name])]
+    pending = first | await _ask_of_each(redis, "xpending", stream, busy)
+    groups = [
+        _group(info, each, pending.get(each["name"], _NOTHING_PENDING), consumers[each["name"]])
+        for each in listed
+    ]
+    for name in future_groups.keys() - {group.name for group in groups}:
+        found = {"name": name.encode(), "last-delivered-id": id_text(future_groups[name])}
+        groups.append(_group(info, found, _NOTHING_PENDING, []))
+    ends = [entry for entry in (info["first-entry"], info["last-entry"]) if entry]
+    return Survey(
+        length=info["length"],
+        first_id=parse_id(ends[0][0] if ends else info["last-generated-id"]),
+        last_id=parse_id(info["last-generated-id"]),
+        end=end_in(info),
+        largest_end_entry=max((sum(map(len, fields.values())) for _, fields in ends), default=0),
+        groups={group.name: group for group in groups},
+    )
+
+
+async def add_marks(redis: Any, stream: str, group: bytes, marks: Iterable[bytes]) -> None:
+    """Store notes in a group, as the names of consumers. The Redis user may have no other key."""
+    pipeline = redis.pipeline(transaction=False)
+    for mark in marks:
+        # This reads nothing and creates the consumer. XGROUP CREATECONSUMER is refused over maxmemory.
+        pipeline.xreadgroup(group, mark, {stream: "0"}, noack=True)
+    await pipeline.execute()
+
+
+async def mark_removed(redis: Any, stream: str, group: Group, second: int) -> None:
+    await add_marks(redis, stream, group.raw_name, [_REMOVED + b"%d" % second])
+
+
+async def unmark_removed(redis: Any, stream: str, group: Group) -> None:
+    for second in group.removal_marks:
+        await redis.xgroup_delconsumer(stream, group.raw_name, _REMOVED + b"%d" % second)
+
+
+async def _ask_of_each(redis: Any, command: str, stream: str, groups: list[bytes]) -> dict[bytes, Any]:
+    pipeline = redis.pipeline(transaction=False)
+    for group in groups:
+        getattr(pipeline, command)(stream, group)
+    return dict(zip(groups, await pipeline.execute(), strict=True))
+
+
+def _group(
+    info: dict[str, Any], found: dict[str, Any], pending: dict[str, Any], consumers: list[Any]
+) -> Group:
+    names = {consumer["name"]: consumer["idle"] for consumer in consumers}
+    read = found.get("entries-read")
+    return Group(
+        name=found["name"].decode(errors="surrogateescape"),
+        last_read=parse_id(found["last-delivered-id"]),
+        entries_read=read,
+        unread=_unread(info, found),
+        consumers=names,
+        pending={consumer["name"]: consumer["pending"] for consumer in pending["consumers"]},
+        first_pending=parse_id(pending["min"]) if pending["pending"] else None,
+        missed=0 if read is None else max(info["entries-added"] - info["length"] - read, 0),
+        removal_marks=[int(mark[1]) for mark in map(_REMOVAL_MARK.fullmatch, names) if mark],
+    )
+
+
+def _unread(info: dict[str, Any], group: dict[str, Any]) -> int:
+    read, last = parse_id(group["last-delivered-id"]), parse_id(info["last-generated-id"])
+    if read >= last or not info["length"]:
+        return 0
+    if group.get("lag") is not None:
+        return int(min(group["lag"], info["length"]))
+    # Redis 6 does not tell, nor does 7 for every group. The share of the stream's time is an estimate.
+    span = time_of(last) - time_of(parse_id(info["first-entry"][0]))
+    share = (time_of(last) - time_of(read) + 0.001) / (span + 0.001)
+    return max(1, round(int(info["length"]) * min(1, share)))
