@@ -11,7 +11,7 @@ from gateway.stores.errors import NotPermitted
 from gateway.stores.redis import pending
 from gateway.stores.redis.client import translated
 from gateway.stores.redis.session import Session
-from gateway.stores.redis.survey import Group, Survey
+from gateway.stores.redis.survey import GroupState, Survey
 from gateway.stores.store import OnLoss
 
 _SHOW_MILLISECONDS = 30_000
@@ -32,7 +32,7 @@ class DeadConsumers:
         self._surveyed_at = 0.0
 
     async def sweep(self, survey: Survey, now: float) -> None:
-        session, groups_of = self._session, defaultdict[bytes, list[Group]](list)
+        session, groups_of = self._session, defaultdict[bytes, list[GroupState]](list)
         for group in survey.groups.values():
             for name in group.consumers:
                 if name.startswith(pending.CONSUMER_PREFIX) and name != pending.WAITING:
@@ -55,7 +55,7 @@ class DeadConsumers:
         if dead:
             await self._delete(dead[:_MOST_AT_ONCE])
 
-    async def _delete(self, dead: list[tuple[Group, bytes]]) -> None:
+    async def _delete(self, dead: list[tuple[GroupState, bytes]]) -> None:
         pipeline = self._session.redis.pipeline(transaction=False)
         for group, name in dead:
             pipeline.xgroup_delconsumer(self._session.stream.key, group.raw_name, name)

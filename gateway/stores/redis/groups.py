@@ -14,7 +14,7 @@ from gateway.stores.store import OnLoss
 _PLACEHOLDER = "gateway-placeholder"
 
 
-class GroupSetup:
+class GroupCreator:
     """If Redis refuses one group, only that trigger waits. Its start is kept, so it misses no event."""
 
     def __init__(self, redis: Any, stream: str, notes: StartNotes, on_loss: OnLoss) -> None:

@@ -14,8 +14,8 @@ from gateway.stores.redis.parked import RedisParked
 from gateway.stores.redis.removals import SETTLING_SECONDS, Removals
 from gateway.stores.redis.stranded import RedisStranded
 from gateway.stores.redis.stream import Stream
-from gateway.stores.redis.survey import Group, Survey
-from gateway.stores.redis.trimming import Ages, Trimmer
+from gateway.stores.redis.survey import GroupState, Survey
+from gateway.stores.redis.trimming import Ages, StreamTrimmer
 from gateway.stores.usage import Amount, Backlog, RemovedTrigger, Usage
 
 # From this share of the cap or of Redis's memory on, finished entries go at once. Then the stream's length is
@@ -37,7 +37,7 @@ class Maintenance:
     ) -> None:
         self.capacity = Capacity()
         self.meter = Meter(stream)
-        self.trimmer = Trimmer(stream)
+        self.trimmer = StreamTrimmer(stream)
         self.stranded = RedisStranded(stream, clock, self.trimmer.acknowledged)
         self._prefix = config.group_of("")
         self._keep_entries = config.keep_entries
@@ -163,7 +163,7 @@ class Maintenance:
         )
 
     async def _trim(
-        self, survey: Survey, groups: Sequence[Group], keep: int | None, now: float, *, is_crowded: bool
+        self, survey: Survey, groups: Sequence[GroupState], keep: int | None, now: float, *, is_crowded: bool
     ) -> int:
         """Remove the entries that these groups have finished and that are not to be kept. Count them."""
         read_by_all = min([survey.last_id, *(group.last_read for group in groups)])

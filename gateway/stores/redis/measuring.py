@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping, Sequence
 from gateway.stores.redis import pending
 from gateway.stores.redis.entries import time_of
 from gateway.stores.redis.stream import Stream
-from gateway.stores.redis.survey import Group, Survey
+from gateway.stores.redis.survey import GroupState, Survey
 from gateway.stores.size_estimate import BacklogSize
 from gateway.stores.usage import Amount, Backlog
 
@@ -64,7 +64,7 @@ class Meter:
         self._sizes = {name: size for name, size in self._sizes.items() if name in groups}
         self._caught_up_at = {name: time for name, time in self._caught_up_at.items() if name in groups}
 
-    def unread_of(self, group: Group, survey: Survey, now: float) -> Backlog:
+    def unread_of(self, group: GroupState, survey: Survey, now: float) -> Backlog:
         """Describe what a group has yet to read."""
         if not group.unread:
             self._caught_up_at[group.name] = now
@@ -73,7 +73,7 @@ class Meter:
         after = time_of(max(group.last_read, survey.first_id))
         return Backlog(group.unread, max(after, self._caught_up_at.get(group.name, 0)))
 
-    async def backlog(self, group: Group, unread: Backlog) -> Backlog:
+    async def backlog(self, group: GroupState, unread: Backlog) -> Backlog:
         """Describe a group's pending entries, together with those that its filter has yet to see."""
         sizes, events = self.size_of(group.name), sum(group.pending.values())
         if not events:

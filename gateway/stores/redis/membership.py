@@ -23,7 +23,7 @@ from gateway.stores.errors import NotPermitted, StoreFull
 from gateway.stores.redis.client import GroupExists, StreamOrGroupGone, translated
 from gateway.stores.redis.entries import EntryId, id_text, parse_id
 from gateway.stores.redis.stream import Stream
-from gateway.stores.redis.survey import Group, Survey, add_marks
+from gateway.stores.redis.survey import GroupState, Survey, add_marks
 
 READER_PREFIX = "gateway-reader:"
 _MARK = re.compile(rb"(?:joins/(\w+)|joined/(\w+)/(\d{1,20}-\d{1,20}))/(.+)", re.DOTALL)
@@ -91,7 +91,7 @@ class Membership:
                 await self._redis.xgroup_destroy(self._key, self.reader)
             await self._redis.xgroup_create(self._key, self.reader, "$")
 
-    async def join(self, groups: Iterable[Group]) -> None:
+    async def join(self, groups: Iterable[GroupState]) -> None:
         nonce = secrets.token_hex(4).encode()
         if not (names := {group.raw_name: group.last_read for group in groups}):
             return
@@ -139,7 +139,7 @@ class Membership:
         ]
         await self.move(behind, *place)
 
-    async def move(self, groups: Iterable[Group], to: EntryId, entries_read: int | None = None) -> None:
+    async def move(self, groups: Iterable[GroupState], to: EntryId, entries_read: int | None = None) -> None:
         pipeline = self._redis.pipeline(transaction=False)
         for group in (groups := list(groups)):
             pipeline.xgroup_setid(self._key, group.raw_name, id_text(to), entries_read)

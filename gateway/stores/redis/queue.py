@@ -21,7 +21,7 @@ from gateway.stores.redis.parked import RedisParked
 from gateway.stores.redis.reader import RedisReader
 from gateway.stores.redis.session import Pending, Session
 from gateway.stores.redis.stream import MOST_AT_ONCE, RawEntry
-from gateway.stores.redis.survey import Group
+from gateway.stores.redis.survey import GroupState
 from gateway.stores.saved_queue import Changes, Row, SavedQueue
 from gateway.stores.store import FIRST_POSITION, Entry
 
@@ -35,7 +35,7 @@ _ADOPTED_AT_ONCE = 1000
 _ADOPTING_SECONDS = 0.25
 
 
-class QueueOwner(Protocol):
+class RedisQueueOwner(Protocol):
     """What a queue needs from the Redis store that made it."""
 
     session: Session
@@ -55,7 +55,7 @@ class QueueOwner(Protocol):
 class RedisQueue(SavedQueue):
     """A row is a pending entry: under this instance's name while it is in flight, and else WAITING."""
 
-    def __init__(self, store: QueueOwner, size: HeldSize, save_soon: Callable[[], None]) -> None:
+    def __init__(self, store: RedisQueueOwner, size: HeldSize, save_soon: Callable[[], None]) -> None:
         super().__init__(store.clock, save_soon)
         self.size = size
         self._store = store
@@ -152,7 +152,7 @@ class RedisQueue(SavedQueue):
                         self._make_due(pipeline, [each["message_id"]], each["time_since_delivered"], untried)
                 await pipeline.execute()
 
-    async def surveyed(self, group: Group, epoch: int) -> None:
+    async def surveyed(self, group: GroupState, epoch: int) -> None:
         """Learn of work that others have left, and make abandoned entries wait. Call it while `writing`."""
         waiting = group.pending.get(pending.WAITING, 0)
         if (

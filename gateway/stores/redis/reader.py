@@ -12,7 +12,7 @@ from gateway.stores.redis.connection import ReplyTooLarge
 from gateway.stores.redis.entries import EntryId, id_in, id_text, parse_id, position_of
 from gateway.stores.redis.session import Session
 from gateway.stores.redis.stream import MOST_AT_ONCE, RawEntry
-from gateway.stores.redis.survey import Group
+from gateway.stores.redis.survey import GroupState
 from gateway.stores.store import Entry, NextEntryTooLarge
 
 # A replica keeps an entry pending here only until its next save. Meanwhile nothing after it can be trimmed.
@@ -79,7 +79,7 @@ class RedisReader:
         self._gaps, self._last_read, self.may_have_abandoned = {}, 0, True
         self._has_more.set()
 
-    def surveyed(self, reader: Group | None, gaps: Mapping[str, range]) -> set[str]:
+    def surveyed(self, reader: GroupState | None, gaps: Mapping[str, range]) -> set[str]:
         """Learn of work that others have left. Return the groups whose gap is new."""
         if reader:
             self._has_unread |= bool(reader.unread)

@@ -25,7 +25,7 @@ from gateway.stores.redis.entries import EntryId, id_at, id_text, parse_id, time
 from gateway.stores.redis.membership import Membership
 from gateway.stores.redis.pending import CONSUMER_PREFIX
 from gateway.stores.redis.session import Session
-from gateway.stores.redis.survey import Group, Survey, mark_removed, unmark_removed
+from gateway.stores.redis.survey import GroupState, Survey, mark_removed, unmark_removed
 from gateway.stores.usage import KEEP_REMOVED_SECONDS
 
 # A replica that still has the trigger takes the mark off within this time.
@@ -61,7 +61,7 @@ class Removals:
         self._has_lost_a_mark = False
         self._surveyed_at: float | None = None
 
-    def ours_in(self, survey: Survey) -> list[Group]:
+    def ours_in(self, survey: Survey) -> list[GroupState]:
         """Return the triggers' groups. One that has a mark is ours even if the prefix has been changed."""
         groups = survey.groups.values()
         return [each for each in groups if each.name.startswith(self._prefix) or each.removal_marks]
@@ -91,7 +91,7 @@ class Removals:
                 removal.mark, removal.since = second, now
                 removal.backlog_end = removal.backlog_end or survey.last_id + 1
 
-    async def follow(self, removed: Sequence[Group], survey: Survey) -> bool:
+    async def follow(self, removed: Sequence[GroupState], survey: Survey) -> bool:
         """Take removed triggers' groups out of the reader, and then collect their backlogs.
 
         Return whether someone else has taken a mark off since the last call.
@@ -108,7 +108,7 @@ class Removals:
         has_lost_a_mark, self._has_lost_a_mark = self._has_lost_a_mark, False
         return has_lost_a_mark
 
-    def are_collected(self, groups: Sequence[Group]) -> bool:
+    def are_collected(self, groups: Sequence[GroupState]) -> bool:
         """Whether the pending entries of these groups are their whole backlogs."""
         return all(self._by_group.get(group.name, _Removal()).is_collected for group in groups)
 
@@ -116,7 +116,7 @@ class Removals:
         """Return the steady time of a group's removal."""
         return min(self._by_group.get(group, _Removal()).since, now)
 
-    async def displace(self, groups: Sequence[Group], last_id: EntryId, now: float) -> list[str]:
+    async def displace(self, groups: Sequence[GroupState], last_id: EntryId, now: float) -> list[str]:
         """Move collected groups to the end of the stream. Return those that moved for the first time."""
         names = []
         for group in groups:
@@ -151,7 +151,7 @@ class Removals:
         others = reader.consumers.keys() - {self._session.consumer} if reader else ()
         return any(name.startswith(CONSUMER_PREFIX) for name in others)
 
-    def _removal_of(self, group: Group, now: float) -> _Removal:
+    def _removal_of(self, group: GroupState, now: float) -> _Removal:
         """Return what is known of a group's latest removal. It has no mark if it needs a new one."""
         known, mark = self._by_group.get(group.name, _Removal()), max(group.removal_marks, default=None)
         # This instance may have accepted events for the trigger after another replica made its mark.
@@ -165,7 +165,7 @@ class Removals:
         # The mark has whole seconds, so going by it includes the rest of that second.
         return _Removal(id_at(mark + 1), mark, since)
 
-    async def _collect(self, group: Group, end: EntryId) -> bool:
+    async def _collect(self, group: GroupState, end: EntryId) -> bool:
         """Make pending what the group has not read before `end`. Return whether there was any."""
         give_up = monotonic() + _COLLECTING_SECONDS
         start = group.last_read + 1

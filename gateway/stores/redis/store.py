@@ -41,7 +41,7 @@ from gateway.stores.redis.entries import (
     record_of,
     time_of,
 )
-from gateway.stores.redis.groups import GroupSetup
+from gateway.stores.redis.groups import GroupCreator
 from gateway.stores.redis.losses import RollbackWatch, mark_of
 from gateway.stores.redis.maintenance import Maintenance
 from gateway.stores.redis.measuring import most_unfinished
@@ -102,7 +102,7 @@ class RedisStore:
         self._removals = Removals(session, self.membership, self._prefix, clock)
         self._maintenance = Maintenance(config, stream, self.membership, self.parked, self._removals, clock)
         self.stranded = self._maintenance.stranded
-        self._setup = GroupSetup(self.redis, config.stream, notes, on_loss)
+        self._setup = GroupCreator(self.redis, config.stream, notes, on_loss)
         self._missed = MissedEntries(stream, on_loss)
         self._groups = Registration(self._register)
         self._registered_epoch: int | None = None

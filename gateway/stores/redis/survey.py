@@ -14,7 +14,7 @@ _NOTHING_PENDING: dict[str, Any] = {"pending": 0, "consumers": []}
 
 
 @dataclass(kw_only=True)
-class Group:
+class GroupState:
     name: str
     last_read: EntryId
     entries_read: int | None
@@ -43,7 +43,7 @@ class Survey:
     """As `rollbacks` defines it."""
     largest_end_entry: int
     """The size of the first or the last entry. A survey cannot help reading both."""
-    groups: dict[str, Group]
+    groups: dict[str, GroupState]
     gaps: dict[str, range] = field(default_factory=dict)
     """By wanted group, the ids that it has to read for itself."""
 
@@ -86,11 +86,11 @@ async def add_marks(redis: Any, stream: str, group: bytes, marks: Iterable[bytes
     await pipeline.execute()
 
 
-async def mark_removed(redis: Any, stream: str, group: Group, second: int) -> None:
+async def mark_removed(redis: Any, stream: str, group: GroupState, second: int) -> None:
     await add_marks(redis, stream, group.raw_name, [_REMOVED + b"%d" % second])
 
 
-async def unmark_removed(redis: Any, stream: str, group: Group) -> None:
+async def unmark_removed(redis: Any, stream: str, group: GroupState) -> None:
     for second in group.removal_marks:
         await redis.xgroup_delconsumer(stream, group.raw_name, _REMOVED + b"%d" % second)
 
@@ -104,10 +104,10 @@ async def _ask_of_each(redis: Any, command: str, stream: str, groups: list[bytes
 
 def _group(
     info: dict[str, Any], found: dict[str, Any], pending: dict[str, Any], consumers: list[Any]
-) -> Group:
+) -> GroupState:
     names = {consumer["name"]: consumer["idle"] for consumer in consumers}
     read = found.get("entries-read")
-    return Group(
+    return GroupState(
         name=found["name"].decode(errors="surrogateescape"),
         last_read=parse_id(found["last-delivered-id"]),
         entries_read=read,

@@ -7,7 +7,7 @@ from time import monotonic
 from gateway.stores.redis.client import translated
 from gateway.stores.redis.entries import EntryId, id_at, id_text, parse_id
 from gateway.stores.redis.stream import MOST_AT_ONCE, Stream
-from gateway.stores.redis.survey import Group
+from gateway.stores.redis.survey import GroupState
 
 _SWEEP_SECONDS = 0.25
 _MOST_REMEMBERED = 100_000
@@ -39,7 +39,7 @@ class Ages:
         return min(id_at(moment), self._seen[0][1] + 1) if self._seen else 0
 
 
-class Trimmer:
+class StreamTrimmer:
     """XTRIM removes all before the first unfinished entry. Behind it, a sweep finds the finished ones.
 
     Redis lists ids only with their entries, so the sweep reads each entry once. After that, an entry is
@@ -62,7 +62,7 @@ class Trimmer:
         self._acknowledged.clear()
 
     async def trim(
-        self, groups: Sequence[Group], read_by_all: EntryId, before: EntryId, at_most: int | None
+        self, groups: Sequence[GroupState], read_by_all: EntryId, before: EntryId, at_most: int | None
     ) -> int:
         """Remove finished entries up to `read_by_all` that lie before `before`. Return their number."""
         busy = [group for group in groups if group.first_pending]
@@ -95,7 +95,7 @@ class Trimmer:
         self._swept = max([self._swept, *ids])
         return ids
 
-    async def _delete_finished(self, ids: list[EntryId], groups: Sequence[Group]) -> int:
+    async def _delete_finished(self, ids: list[EntryId], groups: Sequence[GroupState]) -> int:
         # An acknowledgement from now on is noted again, so none falls between the check and the deletion.
         self._acknowledged.difference_update(ids)
         finished = ids
@@ -112,7 +112,7 @@ class Trimmer:
             self._acknowledged.update(ids)
             raise
 
-    async def _not_pending(self, ids: list[EntryId], group: Group) -> list[EntryId]:
+    async def _not_pending(self, ids: list[EntryId], group: GroupState) -> list[EntryId]:
         pending: set[EntryId] = set()
         unchecked = ids
         while unchecked:
