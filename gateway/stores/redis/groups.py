@@ -32,7 +32,7 @@ class GroupCreator:
         self._on_loss = on_loss
 
     def forget_the_server(self) -> None:
-        """Expect groups to be gone. If events went with them, `rollbacks` counts those."""
+        """Expect groups to be gone. If events went with them, `RollbackWatch` counts those."""
         self._went_with_the_stream = set(self._in_use)
 
     async def run(self, wanted: Mapping[str, Start], existing: set[str]) -> None:

@@ -30,7 +30,7 @@ class RedisParked:
         """Each trigger parks a copy of its own, so one event could otherwise take any amount of room."""
         self.stream = Stream(redis, key, SeenSizes())
         self._rollbacks = RollbackWatch(self.stream, durability, mark, lambda: None)
-        self._at_last_look: tuple[int, int] | None = None
+        self._at_last_check: tuple[int, int] | None = None
         self._writing = asyncio.Semaphore(_WRITES_AT_ONCE)
         self._counted: dict[str, Amount] = {}
         self._shown = self._counted
@@ -99,12 +99,12 @@ class RedisParked:
     async def save_the_mark(self) -> int:
         """Count the parked events that a rollback took, and return how many there are now."""
         added, length = self._rollbacks.added, await self._length()
-        # A look brings two whole entries, so a stream that seems unchanged gets none.
-        if (length, added) != self._at_last_look:
+        # A check reads two whole entries, so a stream that seems unchanged gets none.
+        if (length, added) != self._at_last_check:
             with suppress(NotPermitted):
-                await self._rollbacks.look()
-            self._at_last_look = length, added
-        await self._rollbacks.measured(length, added)
+                await self._rollbacks.check()
+            self._at_last_check = length, added
+        await self._rollbacks.save_mark(length, added)
         return length
 
     async def _count_a_page(self) -> bool:

@@ -42,18 +42,17 @@ from gateway.stores.redis.entries import (
     time_of,
 )
 from gateway.stores.redis.groups import GroupCreator
-from gateway.stores.redis.losses import RollbackWatch, mark_of
+from gateway.stores.redis.losses import MissedEntries, RollbackWatch, mark_of
 from gateway.stores.redis.maintenance import Maintenance
 from gateway.stores.redis.measuring import most_unfinished
 from gateway.stores.redis.membership import Membership, gaps_in
-from gateway.stores.redis.missed_entries import MissedEntries
 from gateway.stores.redis.parked import RedisParked
 from gateway.stores.redis.queue import RedisQueue
 from gateway.stores.redis.reader import Passed, RedisReader
 from gateway.stores.redis.removals import Removals
 from gateway.stores.redis.server_info import share_of_memory_used
 from gateway.stores.redis.session import Session
-from gateway.stores.redis.survey import Survey, survey
+from gateway.stores.redis.survey import Survey, take_survey
 from gateway.stores.registration import Registration
 from gateway.stores.saved_queue import DelayedSave
 from gateway.stores.start_notes import StartNotes
@@ -344,7 +343,7 @@ class RedisStore:
     async def _register(self, wanted: Mapping[str, Start]) -> None:
         membership = self.membership
         async with self.session.one_server(checks_replicas=True):
-            await self._rollbacks.look()
+            await self._rollbacks.check()
         async with self.session.one_server(checks_replicas=True) as epoch, self.session.writing:
             # The marks of a group that is gone must not count for one that is made in its place.
             members = await membership.members()
@@ -393,9 +392,11 @@ class RedisStore:
         }
 
     async def _survey(self) -> Survey:
-        before = self._rollbacks.now()
-        found = await survey(self.redis, self._stream.key, self.membership.reader, dict(self._setup.starts))
-        if self._rollbacks.saw(found.end, before):
+        before = self._rollbacks.moment()
+        found = await take_survey(
+            self.redis, self._stream.key, self.membership.reader, dict(self._setup.starts)
+        )
+        if self._rollbacks.compare(found.end, before):
             raise StoreUnavailable("Redis: the stream has gone back to an earlier state")
         self._last_id = max(self._last_id, found.last_id)
         return found
@@ -403,7 +404,7 @@ class RedisStore:
     async def _save_the_mark(self, found: Survey, added_before: int) -> None:
         # With no trigger, nobody waits for what the reader has yet to read.
         reader = self.membership.reader if self._groups.wanted else ""
-        await self._rollbacks.measured(most_unfinished(found, reader, self._prefix), added_before)
+        await self._rollbacks.save_mark(most_unfinished(found, reader, self._prefix), added_before)
 
     async def _act_on(self, found: Survey, epoch: int, *, is_final: bool = False) -> None:
         """Mark removed triggers, tell of work that others have left, and move the groups along."""

@@ -1,4 +1,4 @@
-"""Where each consumer group of a stream stands."""
+"""Takes a survey of a stream: its length, its ids, and where each of its consumer groups stands."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -6,11 +6,14 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gateway.stores.redis.entries import EntryId, id_text, parse_id, time_of
-from gateway.stores.redis.losses import end_in
 
 _REMOVED = b"removed-at-"
 _REMOVAL_MARK = re.compile(_REMOVED + rb"(\d{1,12})")
 _NOTHING_PENDING: dict[str, Any] = {"pending": 0, "consumers": []}
+# Redis 6 does not count a stream's entries, so there the last id stands for its end. Ends that are counts
+# begin above all those, so that an upgrade of Redis is a step forward.
+FIRST_COUNT = 1 << 62
+_SEQUENCES = 1 << 20
 
 
 @dataclass(kw_only=True)
@@ -40,7 +43,7 @@ class Survey:
     first_id: EntryId
     last_id: EntryId
     end: int
-    """As `rollbacks` defines it."""
+    """The number of entries that the stream has ever had. See FIRST_COUNT."""
     largest_end_entry: int
     """The size of the first or the last entry. A survey cannot help reading both."""
     groups: dict[str, GroupState]
@@ -48,7 +51,7 @@ class Survey:
     """By wanted group, the ids that it has to read for itself."""
 
 
-async def survey(redis: Any, stream: str, reader: str, future_groups: Mapping[str, EntryId]) -> Survey:
+async def take_survey(redis: Any, stream: str, reader: str, future_groups: Mapping[str, EntryId]) -> Survey:
     """Describe the stream. `future_groups` do not exist yet, but count as if they stood at these ids."""
     # An entry goes from unread to pending in the reader, and on to the triggers' groups. Asking in that
     # order finds each unfinished entry somewhere.
@@ -75,6 +78,18 @@ async def survey(redis: Any, stream: str, reader: str, future_groups: Mapping[st
         largest_end_entry=max((sum(map(len, fields.values())) for _, fields in ends), default=0),
         groups={group.name: group for group in groups},
     )
+
+
+def end_in(info: Mapping[str, Any]) -> int:
+    """Read a stream's end from XINFO STREAM."""
+    added = info.get("entries-added")
+    return end_at(info["last-generated-id"]) if added is None else FIRST_COUNT + int(added)
+
+
+def end_at(entry_id: bytes) -> int:
+    """Return the end that an id stands for on Redis 6."""
+    milliseconds, sequence = map(int, entry_id.split(b"-"))
+    return min(milliseconds * _SEQUENCES + min(sequence, _SEQUENCES - 1), FIRST_COUNT - 1)
 
 
 async def add_marks(redis: Any, stream: str, group: bytes, marks: Iterable[bytes]) -> None:
