@@ -80,7 +80,7 @@ def cluster(tmp_path_factory):
 @pytest.fixture
 async def store(cluster, tmp_path, monkeypatch):
     """Its stream `b` is on the lone primary, and its parked events are on the other."""
-    monkeypatch.setattr(durability, "_LONGEST_WAIT_SECONDS", 0.1)
+    monkeypatch.setattr(durability, "LONGEST_WAIT_SECONDS", 0.1)
     for node in (cluster.lone, cluster.primary):
         node.client.flushall()
     cluster.give("b", cluster.lone)
@@ -126,7 +126,7 @@ async def test_a_redirected_event_is_not_accepted_until_the_new_primarys_replica
 
 
 async def test_events_are_accepted_during_and_after_a_migration(store, cluster, monkeypatch):
-    monkeypatch.setattr(durability, "_LONGEST_WAIT_SECONDS", 60)
+    monkeypatch.setattr(durability, "LONGEST_WAIT_SECONDS", 60)
     migrate_the_stream(cluster)
     await store.append([RECORD])
     cluster.give("b", cluster.primary)

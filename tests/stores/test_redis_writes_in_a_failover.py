@@ -196,7 +196,7 @@ async def test_finishing_an_entry_of_the_old_primary_leaves_the_new_event_with_t
 async def test_a_parked_copy_that_a_lagging_replica_does_not_confirm_is_taken_back(
     store, redis_pair, monkeypatch
 ):
-    monkeypatch.setattr(durability, "_LONGEST_WAIT_SECONDS", 0.1)
+    monkeypatch.setattr(durability, "LONGEST_WAIT_SECONDS", 0.1)
     await store.maintain()
     redis_pair.replica.send_signal(signal.SIGSTOP)
     try:

@@ -5,15 +5,34 @@ attempt early, and is left alone. Each replica of the gateway makes up for a ste
 """
 
 import math
+from collections.abc import Mapping
 from time import monotonic
+from typing import Any
 
 from gateway.stores.redis import pending
 from gateway.stores.redis.entries import EntryId, id_text, parse_id
-from gateway.stores.redis.server_info import ServerClock
 from gateway.stores.redis.stream import MOST_AT_ONCE, Stream
 from gateway.stores.redis.survey import Survey
 
+_SMALLEST_STEP_SECONDS = 2
 _CORRECTING_SECONDS = 0.25
+
+
+class ServerClock:
+    """Compares the time in each INFO with the time that has passed here."""
+
+    def __init__(self) -> None:
+        self.stepped_back = 0.0
+        """The seconds of all steps back so far."""
+        self._least_lead = -math.inf
+
+    def read(self, info: Mapping[str, Any], asked_at: float) -> None:
+        """`asked_at` is from `monotonic`. Redis read its clock between then and now."""
+        if "server_time_usec" in info:
+            time = info["server_time_usec"] / 1e6
+            if self._least_lead - (time - asked_at) >= _SMALLEST_STEP_SECONDS:
+                self.stepped_back += self._least_lead - (time - asked_at)
+            self._least_lead = time - monotonic()
 
 
 class DueTimes:

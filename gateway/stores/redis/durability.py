@@ -8,7 +8,7 @@ that it was promoted, they go on without it.
 
 import asyncio
 import math
-from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from contextlib import asynccontextmanager, contextmanager
 from time import monotonic
 from typing import Any
@@ -18,25 +18,23 @@ from redis.exceptions import AskError, MovedError, ResponseError
 from gateway.bounds.clock import Clock
 from gateway.stores.errors import StoreUnavailable
 from gateway.stores.redis.client import TIMEOUT_SECONDS, PrimaryChanged, RedisClient, translated
+from gateway.stores.redis.clock_steps import ServerClock
 from gateway.stores.redis.config import RedisConfig
 from gateway.stores.redis.failover.primary import only_on_server
 from gateway.stores.redis.failover.sentinels import Address
-from gateway.stores.redis.server_info import (
-    Info,
-    ServerClock,
-    addresses_of_live_replicas,
-    can_evict_the_stream,
-    had_replicas_lately,
-    has_only_its_memory,
-    live_replicas,
-    online_replicas,
-)
 
+Info = Mapping[str, Any]
+"""The fields of Redis's INFO. Empty if the server does not let us read them."""
+
+LONGEST_WAIT_SECONDS = 10
+"""How long a write waits for a replica that is live but behind."""
+
+# A replica reports each second, and INFO gives the whole seconds since then.
+_LIVE_REPLICA_LAG_SECONDS = 1
 _WAIT_MILLISECONDS = 250
 _CHECK_SECONDS = 0.5
 _CHECK_SECONDS_IF_FORBIDDEN = 30
 _MISSING_REPLICA_SECONDS = 4
-_LONGEST_WAIT_SECONDS = 10
 _POLL_SECONDS = 0.2
 # For this long the old primary is refused. Any response that it had yet to send has timed out by then.
 _REPLACED_PRIMARY_SECONDS = 2 * TIMEOUT_SECONDS
@@ -61,7 +59,7 @@ class ReplicaBehind(StoreUnavailable):
 
     def __str__(self) -> str:
         return (
-            f"Redis: a replica is over {_LONGEST_WAIT_SECONDS} s behind. "
+            f"Redis: a replica is over {LONGEST_WAIT_SECONDS} s behind. "
             "Repair or remove it, or set redis.wait-for-replicas to false"
         )
 
@@ -74,8 +72,8 @@ class Durability:
         self.warnings: list[str] = []
         self.refusal: str | None = None
         """Why the server must get no new events, and the fix."""
-        self.info: Info = {}
-        """As of the last check."""
+        self.memory_used = 0.0
+        """The used share of `maxmemory` at the last check, or 0 if there is no known limit."""
         self.server_clock = ServerClock()
         self._now = clock.steady
         self._alone_since: float | None = None
@@ -108,6 +106,7 @@ class Durability:
         return is_same_node and self._checked_generation == self._client.primary.generation
 
     async def check_if_due(self, *, checks_replicas: bool = True) -> None:
+        """Read INFO if the server may have changed. With `checks_replicas`, also if the last is old."""
         if not self.is_current or (checks_replicas and self._now() >= self._check_at):
             await (self._refresh() if checks_replicas else self._check_server())
 
@@ -145,14 +144,14 @@ class Durability:
 
         The id is that of the server which took the write. Raises PrimaryChanged if it must be repeated.
         """
-        give_up = self._now() + _LONGEST_WAIT_SECONDS
+        give_up = self._now() + LONGEST_WAIT_SECONDS
         written = None
         while self._now() < give_up:
             info = await self._refresh()
             if self._replication_id != replication_id:
                 raise PrimaryChanged("Redis: the primary changed during a write")
             written = written or info.get("master_repl_offset", 0)
-            if sum(each["offset"] >= written for each in live_replicas(info)) >= self._required_replicas:
+            if sum(each["offset"] >= written for each in _live_replicas(info)) >= self._required_replicas:
                 return True
             await asyncio.sleep(_POLL_SECONDS)
         return False
@@ -169,14 +168,14 @@ class Durability:
             node = await self._find_node()
             where = {"target_nodes": node} if node else {}
             info = await self._info(where)
-            online = len(online_replicas(info))
+            online = len(_online_replicas(info))
             wants_to_wait = self._config.waits_for_replicas
             may_wait = wants_to_wait and (not online or await self._is_wait_permitted(where))
         now = self._now()
         if self._missing_since and now - self._missing_since >= _MISSING_REPLICA_SECONDS:
             await self._ask_the_missing_replicas(info)
         self._refuse_a_replaced_primary(info)
-        self.info = info
+        self.memory_used = _share_of_memory_used(info)
         self.refusal = self._why_not_durable(info)
         self.warnings = [self.refusal] if self.refusal else []
         # Without INFO, only the Sentinels show that there are replicas.
@@ -193,9 +192,9 @@ class Durability:
             self._adopt_server(info)
         if not may_wait:
             self._required_replicas = 0
-        self._require(len(live_replicas(info)) if may_wait else 0, now)
+        self._require(len(_live_replicas(info)) if may_wait else 0, now)
         if self._missing_since is None:
-            self._replicas = addresses_of_live_replicas(info)
+            self._replicas = _addresses_of_live_replicas(info)
         # ElastiCache Serverless gives 0 for every server, which the client reads as a number.
         self._run_id = run_id if isinstance(run_id := info.get("run_id"), str) else None
         self._checked_generation, self._checked_node = generation, node
@@ -203,10 +202,10 @@ class Durability:
         return info
 
     def _why_not_durable(self, info: Info) -> str | None:
-        is_alone = has_only_its_memory(info)
+        is_alone = _has_only_its_memory(info)
         self._alone_since = (self._alone_since or self._now()) if is_alone else None
-        is_brief = had_replicas_lately(info) and self._now() - (self._alone_since or 0) < _ALONE_SECONDS
-        cause = _EVICTS if can_evict_the_stream(info) else _FORGETS if is_alone and not is_brief else None
+        is_brief = _had_replicas_lately(info) and self._now() - (self._alone_since or 0) < _ALONE_SECONDS
+        cause = _EVICTS if _can_evict_the_stream(info) else _FORGETS if is_alone and not is_brief else None
         if cause is None or self._config.accepts_data_loss:
             return None
         return f"{cause}, or set redis.accept-data-loss to true. Until then, the broker takes no events."
@@ -215,7 +214,7 @@ class Durability:
         """Take this server for replaced if one of them was promoted. Each is asked only once."""
         async with self._asking_replicas:
             if (ours := info.get("master_replid")) and ours == self._replication_id:
-                missing = sorted(self._replicas - addresses_of_live_replicas(info))[:_MOST_REPLICAS_ASKED]
+                missing = sorted(self._replicas - _addresses_of_live_replicas(info))[:_MOST_REPLICAS_ASKED]
                 for reply in await asyncio.gather(*map(self._client.replication_of, missing)):
                     if (reply.get("role"), reply.get("master_replid2")) == ("master", ours):
                         self._replaced_id = ours
@@ -238,7 +237,7 @@ class Durability:
     def _adopt_server(self, info: Info) -> None:
         self._replication_id = info.get("master_replid")
         # A replica whose report is late gets the same few seconds as at any other time.
-        self._required_replicas = len(online_replicas(info))
+        self._required_replicas = len(_online_replicas(info))
         self._missing_since = None
 
     def _require(self, live: int, now: float) -> None:
@@ -282,3 +281,35 @@ def _unless_forbidden() -> Iterator[None]:
         # A server that is busy with a script refuses every command for that moment.
         if str(error).startswith("BUSY"):
             raise
+
+
+def _online_replicas(info: Info) -> list[Info]:
+    listed = (info.get(f"slave{number}") for number in range(info.get("connected_slaves", 0)))
+    return [replica for replica in listed if replica and replica["state"] == "online"]
+
+
+def _live_replicas(info: Info) -> list[Info]:
+    return [replica for replica in _online_replicas(info) if replica["lag"] <= _LIVE_REPLICA_LAG_SECONDS]
+
+
+def _addresses_of_live_replicas(info: Info) -> set[Address]:
+    return {(str(each["ip"]), each["port"]) for each in _live_replicas(info) if "ip" in each}
+
+
+def _had_replicas_lately(info: Info) -> bool:
+    """Redis keeps its backlog for an hour, by default, after its promotion or its last replica's leaving."""
+    return info.get("repl_backlog_active") == 1
+
+
+def _has_only_its_memory(info: Info) -> bool:
+    return info.get("aof_enabled") == 0 and not _online_replicas(info)
+
+
+def _share_of_memory_used(info: Info) -> float:
+    used = info.get("used_memory", 0) - info.get("mem_not_counted_for_evict", 0)
+    return float(used / info["maxmemory"]) if info.get("maxmemory") else 0
+
+
+def _can_evict_the_stream(info: Info) -> bool:
+    # The other policies evict only keys that expire, and ours never do.
+    return str(info.get("maxmemory_policy")).startswith("allkeys") and info.get("maxmemory") != 0

@@ -50,7 +50,6 @@ from gateway.stores.redis.parked import RedisParked
 from gateway.stores.redis.queue import RedisQueue
 from gateway.stores.redis.reader import Passed, RedisReader
 from gateway.stores.redis.removals import Removals
-from gateway.stores.redis.server_info import share_of_memory_used
 from gateway.stores.redis.session import Session
 from gateway.stores.redis.survey import Survey, take_survey
 from gateway.stores.registration import Registration
@@ -173,7 +172,7 @@ class RedisStore:
                 self._wake_the_queues()
             # After the survey, so that a trigger restored meanwhile keeps every entry in it.
             wanted = self._groups.wanted
-            memory_used = share_of_memory_used(self.session.durability.info)
+            memory_used = self.session.durability.memory_used
             usage = await self._maintenance.run(found, wanted, self.clock.steady(), memory_used)
         if wanted.keys() - self._joined(found).keys():
             self.register_again()
