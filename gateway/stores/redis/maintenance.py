@@ -111,7 +111,7 @@ class Maintenance:
         parked = await self._parked.measure()
         all_parked = sum(parked.values(), Amount())
         unfinished = distinct(backlogs, survey.length - unread.events) + unread
-        stored = self.meter.stream.measure(survey.length)
+        stored = self.meter.stored.measure(survey.length)
         was_refused, self._was_refused = self._was_refused, False
         lacks_memory = was_refused or memory_used > _CROWDED_SHARE
         is_crowded = lacks_memory or any(self._is_crowded(each + all_parked) for each in (stored, unfinished))
@@ -119,7 +119,7 @@ class Maintenance:
         # A length to keep gives way too, but 0 is the operator's wish to keep every entry.
         keep = None if lacks_memory and self._keep_entries else self._keep_entries
         length = survey.length - await self._trim(survey, keeping, keep, now, is_crowded=is_crowded)
-        self.meter.stream.trimmed_to(length)
+        self.meter.stored.trimmed_to(length)
         if was_refused:
             is_behind = any(each.last_read < survey.last_id for each in ours)
             self._may_free_room = length < survey.length or is_behind
@@ -133,8 +133,7 @@ class Maintenance:
             )
             for group in removed
         }
-        largest = max(survey.largest_end_entry, self._stream.seen.largest)
-        self._stream.seen.largest //= 2
+        largest = max(survey.largest_end_entry, self._stream.fade_largest())
         return Usage(
             # Where finished entries are kept on purpose, the length says nothing about the others.
             total=distinct(backlogs, length - unread.events if keep is None else 0) + unread + all_parked,

@@ -15,7 +15,7 @@ _SAMPLED = 256
 
 
 class HeldSize:
-    """A tally of one group's pending entries."""
+    """The number and bytes of one group's pending entries."""
 
     def __init__(self) -> None:
         self.amount = Amount()
@@ -41,21 +41,20 @@ class HeldSize:
 
 
 class Meter:
-    """Redis counts the events. Their sizes come from what this instance has seen, and from samples."""
+    """Measures backlogs. Redis counts their events, and sizes come from this instance's writes and samples."""
 
     def __init__(self, stream: Stream) -> None:
-        self.typical = stream.seen.written
-        self.unread = BacklogSize(self.typical)
-        self.stream = BacklogSize(self.typical)
+        self.unread = BacklogSize(stream.typical_size)
+        self.stored = BacklogSize(stream.typical_size)
         """The whole stream, finished entries included."""
-        self._source = stream
+        self._stream = stream
         self._sizes: dict[str, HeldSize] = {}
         self._caught_up_at: dict[str, float] = {}
 
     def appended(self, events: int, size: int) -> None:
-        self.typical.saw(events, size)
+        self._stream.typical_size.saw(events, size)
         self.unread.saw(events, size)
-        self.stream.saw(events, size)
+        self.stored.saw(events, size)
 
     def size_of(self, group: str) -> HeldSize:
         return self._sizes.setdefault(group, HeldSize())
@@ -79,8 +78,8 @@ class Meter:
         if not events:
             sizes.amount = Amount()
         elif events != sizes.amount.events or not sizes.amount.size:
-            source, typical = self._source, int(self.typical.mean)
-            listed = await source.redis.xpending_range(source.key, group.raw_name, "-", "+", _SAMPLED)
+            stream, typical = self._stream, int(self._stream.typical_size.mean)
+            listed = await stream.redis.xpending_range(stream.key, group.raw_name, "-", "+", _SAMPLED)
             sizes.correct(
                 events, [pending.likely_size_in(each["times_delivered"]) or typical for each in listed]
             )

@@ -14,7 +14,7 @@ from gateway.stores.redis.client import retried_after_a_failover, translated
 from gateway.stores.redis.durability import Durability, ReplicaBehind
 from gateway.stores.redis.entries import FIELD, fields_for, id_text, is_intact, parse_id
 from gateway.stores.redis.losses import RollbackWatch
-from gateway.stores.redis.stream import Fields, SeenSizes, Stream
+from gateway.stores.redis.stream import Fields, Stream
 from gateway.stores.usage import Amount
 
 _COUNTING_SECONDS = 0.1
@@ -28,8 +28,8 @@ class RedisParked:
     def __init__(self, redis: Any, key: str, durability: Durability, mark: HighWaterMark) -> None:
         self.most_bytes = 2**62
         """Each trigger parks a copy of its own, so one event could otherwise take any amount of room."""
-        self.stream = Stream(redis, key, SeenSizes())
-        self._rollbacks = RollbackWatch(self.stream, durability, mark, lambda: None)
+        self._stream = Stream(redis, key)
+        self._rollbacks = RollbackWatch(self._stream, durability, mark, lambda: None)
         self._at_last_check: tuple[int, int] | None = None
         self._writing = asyncio.Semaphore(_WRITES_AT_ONCE)
         self._counted: dict[str, Amount] = {}
@@ -44,7 +44,7 @@ class RedisParked:
         if self._size + len(parked.record) > self.most_bytes:
             raise StoreFull("parked events take several times the cap; replay or drop them")
         self._size += len(parked.record)
-        key = self.stream.key
+        key = self._stream.key
         try:
             async with self._writing:
                 command = "XADD", key, b"*", *fields_for(records.pack_parked(parked))
@@ -58,7 +58,7 @@ class RedisParked:
 
     async def page(self, after: str | None) -> list[tuple[str, records.Parked]]:
         try:
-            found = await self.stream.page(id_text(parse_id(after) + 1 if after else 0), b"+")
+            found = await self._stream.page(id_text(parse_id(after) + 1 if after else 0), b"+")
         except NotPermitted:
             return []  # Under a one-key ACL, nothing can have been parked.
         page = [(entry_id.decode(), _parked_in(fields)) for entry_id, fields in found]
@@ -69,7 +69,7 @@ class RedisParked:
         """Delete these events. Where their sizes are known, that needs no new count of all the others."""
         known = {entry_id: self._last_page[entry_id] for entry_id in self._last_page.keys() & ids}
         with translated():
-            removed = await self.stream.redis.xdel(self.stream.key, *ids)
+            removed = await self._stream.redis.xdel(self._stream.key, *ids)
         for entry_id, (trigger, size) in known.items() if removed == len(known) else ():
             if self._shown is not self._counted:
                 _subtract(self._shown, trigger, size)
@@ -117,7 +117,7 @@ class RedisParked:
     async def _length(self) -> int:
         try:
             with translated():
-                return int(await self.stream.redis.xlen(self.stream.key))
+                return int(await self._stream.redis.xlen(self._stream.key))
         except NotPermitted:
             return 0  # Under a one-key ACL, nothing can have been parked.
 

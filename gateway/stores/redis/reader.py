@@ -138,8 +138,8 @@ class RedisReader:
             await session.redis.xclaim(*key, session.consumer, 0, ids, idle=session.timeout, justid=True)
 
     async def _fetch_new(self, size: int, epoch: int) -> None:
-        if self._stream.seen.largest > size:
-            raise NextEntryTooLarge(self._stream.seen.largest + size)
+        if self._stream.largest > size:
+            raise NextEntryTooLarge(self._stream.largest + size)
         # Until the reply has come, since without it the entries are pending under our name all the same.
         self._has_unread, self.may_have_abandoned = False, True
         count = self._stream.count_for(size)

@@ -1,7 +1,7 @@
 """One instance's use of a stream: its name there, the server that it talks to, and what it claims."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from itertools import takewhile
 from typing import Any
@@ -20,7 +20,7 @@ from gateway.stores.redis.entries import (
     record_of,
     time_of,
 )
-from gateway.stores.redis.stream import RawEntry, SeenSizes, Stream
+from gateway.stores.redis.stream import RawEntry, Stream
 from gateway.stores.store import Entry, OnLoss, count_that_fits
 
 Pending = dict[str, Any]
@@ -47,7 +47,7 @@ class Session:
     ) -> None:
         """`on_new` is called when an epoch begins."""
         self.redis = client.redis
-        self.stream = Stream(client.redis, config.stream, SeenSizes())
+        self.stream = Stream(client.redis, config.stream)
         self.durability = Durability(client, config, config.stream, clock)
         self.consumer = pending.CONSUMER_PREFIX + name.encode()
         self.timeout = int(config.processing_timeout * 1000)
@@ -75,8 +75,9 @@ class Session:
         self.epoch = (self.epoch + 1) % EPOCHS
         self._on_new()
 
-    def will_write(self, records: Iterable[bytes]) -> None:
+    def will_write(self, records: Sequence[bytes]) -> None:
         """Remember records, so that they need no validation when they are read back."""
+        self.stream.note_sizes(map(len, records))
         if len(self._written[0]) >= _WRITES_REMEMBERED:
             self._written = set(), self._written[0]
         self._written[0].update(map(hash, records))

@@ -221,7 +221,6 @@ class RedisStore:
 
     async def _write(self, records: list[bytes]) -> None:
         for part in in_parts(records, _COMMANDS_AT_ONCE, _BYTES_AT_ONCE):
-            self._stream.seen.largest = max(self._stream.seen.largest, *map(len, part))
             self.session.will_write(part)
             last_id = await self._add_once_there_is_room(part)
             self._last_id = max(self._last_id, last_id)

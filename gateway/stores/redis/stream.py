@@ -1,6 +1,6 @@
 """Reads the entries of a stream, within a limit on their bytes."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -20,28 +20,32 @@ _ENTRY_OVERHEAD_BYTES = 128
 _LARGEST_ENTRY_BYTES = 1024 * 1024 * 1024
 
 
-class SeenSizes:
-    """What one instance has lately written to a stream or read from it."""
-
-    def __init__(self) -> None:
-        self.largest = 0
-        self.written = TypicalSize()
-
-
 class Stream:
-    """One reader's access to a stream.
+    """Reads one stream.
 
     It guesses how many entries fit from the sizes seen so far. A reply that is too large corrects the guess.
     """
 
-    def __init__(self, redis: Any, key: str, seen: SeenSizes) -> None:
+    def __init__(self, redis: Any, key: str) -> None:
         self.redis = redis
         self.key = key
-        self.seen = seen
+        self.typical_size = TypicalSize()
+        """Of the records that this instance has written."""
+        self.largest = 0
+        """The size of the largest record that this instance has lately written or read."""
         self._mean_size = 4096.0
 
+    def note_sizes(self, sizes: Iterable[int]) -> None:
+        self.largest = max(self.largest, *sizes)
+
+    def fade_largest(self) -> int:
+        """Return `largest` and halve it, so that one large record is soon forgotten."""
+        largest, self.largest = self.largest, self.largest // 2
+        return largest
+
     def count_for(self, size: int) -> int:
-        return max(1, min(MOST_AT_ONCE, int(size / (max(self._mean_size, self.seen.written.mean) * 1.5))))
+        """Guess how many entries fit in these bytes."""
+        return max(1, min(MOST_AT_ONCE, int(size / (max(self._mean_size, self.typical_size.mean) * 1.5))))
 
     async def limited(
         self, read: Callable[[], Awaitable[list[RawEntry]]], count: int, size: int
@@ -52,12 +56,12 @@ class Stream:
                 found = await read()
         except ReplyTooLarge:
             if count == 1:
-                raise NextEntryTooLarge(max(size * 2, self.seen.largest)) from None
+                raise NextEntryTooLarge(max(size * 2, self.largest)) from None
             self._mean_size = max(self._mean_size, size * 8 / count)
             raise
         if sizes := [sum(map(len, fields.values())) for _, fields in found]:
             self._mean_size = sum(sizes) / len(sizes) + _ENTRY_OVERHEAD_BYTES
-            self.seen.largest = max(self.seen.largest, *sizes)
+            self.note_sizes(sizes)
         return found
 
     async def fetch(self, ids: Sequence[bytes], size: int, *, should_fit: bool = False) -> list[RawEntry]:
