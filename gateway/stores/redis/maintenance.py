@@ -1,7 +1,7 @@
 """What a Redis store does with each survey of its stream: it trims, and works out the usage."""
 
 import asyncio
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from contextlib import suppress
 
 from gateway.bounds.clock import Clock
@@ -9,13 +9,13 @@ from gateway.plan.model import Capacity
 from gateway.stores.redis.config import RedisConfig
 from gateway.stores.redis.entries import EntryId, time_of
 from gateway.stores.redis.measuring import Meter, distinct
-from gateway.stores.redis.membership import READER_PREFIX, Membership
+from gateway.stores.redis.membership import READER_PREFIX
 from gateway.stores.redis.parked import RedisParked
 from gateway.stores.redis.removals import SETTLING_SECONDS, Removals
 from gateway.stores.redis.stranded import RedisStranded
 from gateway.stores.redis.stream import Stream
-from gateway.stores.redis.survey import GroupState, Survey
-from gateway.stores.redis.trimming import Ages, StreamTrimmer
+from gateway.stores.redis.survey import Survey
+from gateway.stores.redis.trimming import StreamTrimmer
 from gateway.stores.usage import Amount, Backlog, RemovedTrigger, Usage
 
 # From this share of the cap or of Redis's memory on, finished entries go at once. Then the stream's length is
@@ -26,39 +26,36 @@ _WAIT_FOR_ROOM_SECONDS = SETTLING_SECONDS + 4
 
 
 class Maintenance:
+    """Decides what may be trimmed, and lets writes that found Redis full wait for that."""
+
     def __init__(
         self,
         config: RedisConfig,
         stream: Stream,
-        membership: Membership,
+        reader: str,
         parked: RedisParked,
         removals: Removals,
+        trimmer: StreamTrimmer,
         clock: Clock,
     ) -> None:
         self.capacity = Capacity()
         self.meter = Meter(stream)
-        self.trimmer = StreamTrimmer(stream)
-        self.stranded = RedisStranded(stream, clock, self.trimmer.acknowledged)
+        self.stranded = RedisStranded(stream, clock, trimmer.acknowledged)
         self._prefix = config.group_of("")
         self._keep_entries = config.keep_entries
         self._stream = stream
-        self._reader = membership.reader
+        self._reader = reader
         self._parked = parked
         self._removals = removals
         self._now = clock.steady
-        self._ages = Ages()
+        self._trimmer = trimmer
         self._was_refused = False
         self._waits_for_room_until: float | None = None
         self._has_run = asyncio.Event()
         self._may_free_room = False
 
-    def forget_the_server(self) -> None:
-        """Another server, or an earlier state, can have lower ids."""
-        self._ages = Ages()
-        self.trimmer.start_over()
-
     def write_succeeded(self, last_id: EntryId) -> None:
-        self._ages.saw(last_id, self._now(), self.capacity.retention)
+        self._trimmer.note_last_id(last_id, self._now(), self.capacity.retention)
         self._waits_for_room_until = None
 
     async def wait_for_room(self) -> bool:
@@ -79,7 +76,7 @@ class Maintenance:
         return False
 
     async def run(self, survey: Survey, wanted: Collection[str], now: float, memory_used: float) -> Usage:
-        """`memory_used` is a share of Redis's `maxmemory`."""
+        """Follow removals, trim, and return the usage. `memory_used` is a share of Redis's `maxmemory`."""
         # Another program's group keeps entries from being trimmed, but is no backlog of this broker.
         ours = self._removals.ours_in(survey)
         # A reader is never behind the groups that it serves, so one that is not in use need keep nothing.
@@ -118,7 +115,11 @@ class Maintenance:
         displaced = await self._removals.displace(removed, survey.last_id, now) if is_crowded else []
         # A length to keep gives way too, but 0 is the operator's wish to keep every entry.
         keep = None if lacks_memory and self._keep_entries else self._keep_entries
-        length = survey.length - await self._trim(survey, keeping, keep, now, is_crowded=is_crowded)
+        length = survey.length - await (
+            self._trimmer.trim_by_age(survey, keeping, now, self.capacity.retention, is_crowded=is_crowded)
+            if keep is None
+            else self._trimmer.trim_to_length(survey, keeping, keep)
+        )
         self.meter.stored.trimmed_to(length)
         if was_refused:
             is_behind = any(each.last_read < survey.last_id for each in ours)
@@ -160,17 +161,3 @@ class Maintenance:
         return stored.size > self.capacity.max_bytes * _CROWDED_SHARE or bool(
             most_events and stored.events > most_events * _CROWDED_SHARE
         )
-
-    async def _trim(
-        self, survey: Survey, groups: Sequence[GroupState], keep: int | None, now: float, *, is_crowded: bool
-    ) -> int:
-        """Remove the entries that these groups have finished and that are not to be kept. Count them."""
-        read_by_all = min([survey.last_id, *(group.last_read for group in groups)])
-        before = survey.last_id + 1
-        if keep is not None:
-            excess = survey.length - keep
-            return await self.trimmer.trim(groups, read_by_all, before, excess) if keep and excess > 0 else 0
-        self._ages.saw(survey.last_id, now, self.capacity.retention)
-        retained = self._ages.first_since(now - self.capacity.retention)
-        before = before if is_crowded else retained
-        return await self.trimmer.trim(groups, read_by_all, before, None)

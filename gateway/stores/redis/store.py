@@ -52,6 +52,7 @@ from gateway.stores.redis.reader import Passed, RedisReader
 from gateway.stores.redis.removals import Removals
 from gateway.stores.redis.session import Session
 from gateway.stores.redis.survey import Survey, take_survey
+from gateway.stores.redis.trimming import StreamTrimmer
 from gateway.stores.registration import Registration
 from gateway.stores.saved_queue import DelayedSave
 from gateway.stores.start_notes import StartNotes
@@ -98,7 +99,10 @@ class RedisStore:
         self._dead_consumers = DeadConsumers(session, on_loss)
         self._prefix = config.group_of("")
         self._removals = Removals(session, self.membership, self._prefix, clock)
-        self._maintenance = Maintenance(config, stream, self.membership, self.parked, self._removals, clock)
+        self._trimmer = StreamTrimmer(stream)
+        self._maintenance = Maintenance(
+            config, stream, self.membership.reader, self.parked, self._removals, self._trimmer, clock
+        )
         self.stranded = self._maintenance.stranded
         self._setup = GroupCreator(self.redis, config.stream, notes, on_loss)
         self._missed = MissedEntries(stream, on_loss)
@@ -184,7 +188,7 @@ class RedisStore:
             return False
         is_dropped = await self._removals.drop(group)
         if is_dropped:
-            self._maintenance.trimmer.start_over()
+            self._trimmer.start_over()
             self.register_again()
         return is_dropped
 
@@ -296,7 +300,7 @@ class RedisStore:
         for queue, rows in changes.items():
             if rows:
                 queue.saved(rows)
-                self._maintenance.trimmer.acknowledged(id_in(at) for at, row in rows.items() if row is None)
+                self._trimmer.acknowledged(id_in(at) for at, row in rows.items() if row is None)
 
     async def _leave_for_others(self, pipeline: Any, passed: Sequence[Passed]) -> None:
         """Make the entries wait, unfiltered, for each trigger that only another replica knows."""
@@ -429,7 +433,7 @@ class RedisStore:
         self._setup.forget_the_server()
         self.reader.forget_the_server()
         self.membership.forget_the_server()
-        self._maintenance.forget_the_server()
+        self._trimmer.forget_the_server()
         self._wake_the_queues()
 
     def _wake_the_queues(self) -> None:

@@ -7,21 +7,21 @@ from time import monotonic
 from gateway.stores.redis.client import translated
 from gateway.stores.redis.entries import EntryId, id_at, id_text, parse_id
 from gateway.stores.redis.stream import MOST_AT_ONCE, Stream
-from gateway.stores.redis.survey import GroupState
+from gateway.stores.redis.survey import GroupState, Survey
 
 _SWEEP_SECONDS = 0.25
 _MOST_REMEMBERED = 100_000
 _AGES_PER_RETENTION = 64
 
 
-class Ages:
+class _Ages:
     """Tells the age of entries by when this instance learnt of them. An id has the time of Redis's clock."""
 
     def __init__(self) -> None:
         self._seen: deque[tuple[float, EntryId]] = deque(maxlen=2 * _AGES_PER_RETENTION)
         self._expired: EntryId | None = None
 
-    def saw(self, last_id: EntryId, now: float, retention: float) -> None:
+    def add(self, last_id: EntryId, now: float, retention: float) -> None:
         seen, step = self._seen, max(retention / _AGES_PER_RETENTION, 0.001)
         if seen and seen[-1][1] >= last_id:
             return
@@ -40,7 +40,7 @@ class Ages:
 
 
 class StreamTrimmer:
-    """XTRIM removes all before the first unfinished entry. Behind it, a sweep finds the finished ones.
+    """Trims with XTRIM up to the first unfinished entry, and after that by a sweep and XDEL.
 
     Redis lists ids only with their entries, so the sweep reads each entry once. After that, an entry is
     looked at again only when this instance acknowledges it.
@@ -48,6 +48,7 @@ class StreamTrimmer:
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
+        self._ages = _Ages()
         self._swept: EntryId = 0
         self._acknowledged: set[EntryId] = set()
 
@@ -58,13 +59,36 @@ class StreamTrimmer:
             self.start_over()
 
     def start_over(self) -> None:
+        """Make the sweep look at every entry again."""
         self._swept = 0
         self._acknowledged.clear()
 
-    async def trim(
-        self, groups: Sequence[GroupState], read_by_all: EntryId, before: EntryId, at_most: int | None
+    def forget_the_server(self) -> None:
+        """Start afresh, since another server, or an earlier state, can have lower ids."""
+        self._ages = _Ages()
+        self.start_over()
+
+    def note_last_id(self, last_id: EntryId, now: float, retention: float) -> None:
+        self._ages.add(last_id, now, retention)
+
+    async def trim_by_age(
+        self, survey: Survey, groups: Sequence[GroupState], now: float, retention: float, *, is_crowded: bool
     ) -> int:
-        """Remove finished entries up to `read_by_all` that lie before `before`. Return their number."""
+        """Remove the finished entries that are older than `retention`, or all if crowded. Count them."""
+        self._ages.add(survey.last_id, now, retention)
+        retained = self._ages.first_since(now - retention)
+        return await self._trim(survey, groups, survey.last_id + 1 if is_crowded else retained, None)
+
+    async def trim_to_length(self, survey: Survey, groups: Sequence[GroupState], length: int) -> int:
+        """Remove finished entries until the stream has about this length, and count them. 0 removes none."""
+        excess = survey.length - length
+        return await self._trim(survey, groups, survey.last_id + 1, excess) if length and excess > 0 else 0
+
+    async def _trim(
+        self, survey: Survey, groups: Sequence[GroupState], before: EntryId, at_most: int | None
+    ) -> int:
+        """Remove the entries before this id that all these groups have finished. Return their number."""
+        read_by_all = min([survey.last_id, *(group.last_read for group in groups)])
         busy = [group for group in groups if group.first_pending]
         first_unfinished = min(
             [read_by_all + 1, *(group.first_pending for group in busy if group.first_pending)]
