@@ -10,7 +10,7 @@ pytestmark = pytest.mark.parametrize("rig", ["Redis"], indirect=True)
 DAY = 24 * 3600
 
 
-def removal_marks(rig, trigger):
+def removal_stamps(rig, trigger):
     consumers = rig.redis.xinfo_consumers("s", trigger.group)
     return [each["name"] for each in consumers if each["name"].startswith(b"removed-at-")]
 
@@ -21,7 +21,7 @@ async def has_pending_entries(rig, trigger):
 
 
 @pytest.mark.parametrize("ran_it_too", [False, True])
-async def test_a_clock_step_just_after_another_replicas_mark_drops_no_backlog(rig, ran_it_too):
+async def test_a_clock_step_just_after_another_replicas_stamp_drops_no_backlog(rig, ran_it_too):
     trigger, other = rig.trigger("t", ready=False), rig.replica("other")
     other.triggers = (trigger,)
     rig.configure(*[trigger] * ran_it_too)
@@ -39,20 +39,20 @@ async def test_a_clock_step_just_after_another_replicas_mark_drops_no_backlog(ri
     assert ([each[:2] for each in await rig.listed("stranded")], rig.losses) == ([("t", "e")], [])
 
 
-async def test_a_restored_trigger_loses_the_mark_of_each_replica_before_it_gets_an_event(rig):
+async def test_a_restored_trigger_loses_the_stamp_of_each_replica_before_it_gets_an_event(rig):
     rig.configure(trigger := rig.trigger("t", ready=False))
     await rig.usage()
     rig.configure()
     await rig.usage()
     rig.redis.xgroup_createconsumer("s", trigger.group, "removed-at-1000")
-    assert len(removal_marks(rig, trigger)) == 2
+    assert len(removal_stamps(rig, trigger)) == 2
 
     rig.configure(trigger)
     await rig.send("e")
-    assert removal_marks(rig, trigger) == []
+    assert removal_stamps(rig, trigger) == []
 
 
-async def test_a_mark_that_another_replica_made_too_early_does_not_cut_the_backlog_short(rig):
+async def test_a_stamp_that_another_replica_made_too_early_does_not_cut_the_backlog_short(rig):
     rig.configure(trigger := rig.trigger("t", ready=False))
     await rig.send("e")
     rig.configure()
@@ -82,7 +82,7 @@ async def test_the_last_events_of_a_killed_replica_are_in_its_removed_triggers_b
         rig.start()
     await rig.usage()
     # As if the old replica had lived a little longer, and been killed just after it accepted this.
-    second = int(max(removal_marks(rig, trigger)).removeprefix(b"removed-at-"))
+    second = int(max(removal_stamps(rig, trigger)).removeprefix(b"removed-at-"))
     rig.add_entry("last", entry_id=f"{second + 2}000-0")
 
     for _ in range(4):

@@ -6,17 +6,15 @@ from contextlib import suppress
 
 from gateway.bounds.clock import Clock
 from gateway.plan.model import Capacity
-from gateway.stores.redis.config import RedisConfig
 from gateway.stores.redis.entries import EntryId, time_of
 from gateway.stores.redis.measuring import Meter, distinct
 from gateway.stores.redis.membership import READER_PREFIX
 from gateway.stores.redis.parked import RedisParked
 from gateway.stores.redis.removals import SETTLING_SECONDS, Removals
-from gateway.stores.redis.stranded import RedisStranded
 from gateway.stores.redis.stream import Stream
 from gateway.stores.redis.survey import Survey
 from gateway.stores.redis.trimming import StreamTrimmer
-from gateway.stores.usage import Amount, Backlog, RemovedTrigger, Usage
+from gateway.stores.usage import Amount, Backlog, Usage
 
 # From this share of the cap or of Redis's memory on, finished entries go at once. Then the stream's length is
 # an exact count.
@@ -30,7 +28,7 @@ class Maintenance:
 
     def __init__(
         self,
-        config: RedisConfig,
+        keep_entries: int | None,
         stream: Stream,
         reader: str,
         parked: RedisParked,
@@ -40,9 +38,7 @@ class Maintenance:
     ) -> None:
         self.capacity = Capacity()
         self.meter = Meter(stream)
-        self.stranded = RedisStranded(stream, clock, trimmer.acknowledged)
-        self._prefix = config.group_of("")
-        self._keep_entries = config.keep_entries
+        self._keep_entries = keep_entries
         self._stream = stream
         self._reader = reader
         self._parked = parked
@@ -126,23 +122,16 @@ class Maintenance:
             self._may_free_room = length < survey.length or is_behind
             self._has_run.set()
 
-        self.stranded.removed = {
-            group.name: RemovedTrigger(
-                group.name.removeprefix(self._prefix),
-                self._removals.since(group.name, now),
-                backlogs[group.name],
-            )
-            for group in removed
-        }
+        self._removals.measured({group.name: backlogs[group.name] for group in removed}, now)
         largest = max(survey.largest_end_entry, self._stream.fade_largest())
         return Usage(
             # Where finished entries are kept on purpose, the length says nothing about the others.
             total=distinct(backlogs, length - unread.events if keep is None else 0) + unread + all_parked,
             unread=unread,
             backlogs={name: backlog for name, backlog in backlogs.items() if name in wanted},
-            removed=self.stranded.removed,
+            removed=self._removals.backlogs,
             parked=parked,
-            displaced=[name.removeprefix(self._prefix) for name in displaced],
+            displaced=displaced,
             pinned_by=[
                 group.name
                 for group in keeping

@@ -6,9 +6,9 @@ through the group itself. A group that has not joined, such as one of TriggerMes
 So leaving, or losing the reader altogether, can repeat events but never skip one.
 
 A replica acknowledges an entry in the reader only after it has listed the members, and has left the entry
-waiting for each member that it does not run. Hence joining takes two steps, as marks that are names of the
-reader's consumers: `joins/NONCE/GROUP`, and then `joined/NONCE/ID/GROUP` with the id that the reader has
-reached by then. The second counts only beside the first, so a join that is interrupted or undone is void.
+waiting for each member that it does not run. Hence joining takes two labels in the reader's group: the
+request `joins/NONCE/GROUP`, and then the confirmation `joined/NONCE/ID/GROUP`, with the id that the reader
+has reached by then. That counts only beside its request, so a join that is interrupted or undone is void.
 """
 
 import re
@@ -23,34 +23,34 @@ from gateway.stores.errors import NotPermitted, StoreFull
 from gateway.stores.redis.client import GroupExists, StreamOrGroupGone, translated
 from gateway.stores.redis.entries import EntryId, id_text, parse_id
 from gateway.stores.redis.stream import Stream
-from gateway.stores.redis.survey import GroupState, Survey, add_marks
+from gateway.stores.redis.survey import GroupState, Survey
 
 READER_PREFIX = "gateway-reader:"
-_MARK = re.compile(rb"(?:joins/(\w+)|joined/(\w+)/(\d{1,20}-\d{1,20}))/(.+)", re.DOTALL)
+_LABEL = re.compile(rb"(?:joins/(\w+)|joined/(\w+)/(\d{1,20}-\d{1,20}))/(.+)", re.DOTALL)
 
 
 @dataclass
 class Member:
-    """A group with marks."""
+    """A group that has joined the reader, or has begun to."""
 
-    first_marks: list[bytes] = field(default_factory=list)
+    requests: list[bytes] = field(default_factory=list)
     """While it has one, every entry has to be left for it."""
-    second_marks: list[bytes] = field(default_factory=list)
+    confirmations: list[bytes] = field(default_factory=list)
     joined_at: list[EntryId] = field(default_factory=list)
     """Replicas may have joined it at once. The reader serves it after the lowest, and its gap ends at the
     highest."""
 
 
-def members_among(consumers: Iterable[bytes]) -> dict[str, Member]:
-    """Read the marks among the reader's consumers."""
+def _members_among(consumers: Iterable[bytes]) -> dict[str, Member]:
+    """Read the labels among the reader's consumers."""
     members: dict[str, Member] = defaultdict(Member)
-    marks = [found for name in consumers if (found := _MARK.fullmatch(name))]
-    begun = {(mark[1], mark[4]) for mark in marks if mark[1]}
-    for mark in marks:
-        member = members[mark[4].decode(errors="surrogateescape")]
-        (member.first_marks if mark[1] else member.second_marks).append(mark[0])
-        if (mark[2], mark[4]) in begun:
-            member.joined_at.append(parse_id(mark[3]))
+    labels = [found for name in consumers if (found := _LABEL.fullmatch(name))]
+    begun = {(label[1], label[4]) for label in labels if label[1]}
+    for label in labels:
+        member = members[label[4].decode(errors="surrogateescape")]
+        (member.requests if label[1] else member.confirmations).append(label[0])
+        if (label[2], label[4]) in begun:
+            member.joined_at.append(parse_id(label[3]))
     return dict(members)
 
 
@@ -59,6 +59,7 @@ class Membership:
 
     def __init__(self, stream: Stream, prefix: str) -> None:
         self.reader = READER_PREFIX + prefix
+        self._stream = stream
         self._redis = stream.redis
         self._key = stream.key
         self._checkpoint: tuple[EntryId, int | None] | None = None
@@ -75,6 +76,14 @@ class Membership:
     def members_in(self, survey: Survey) -> dict[str, Member]:
         reader = survey.groups.get(self.reader)
         return self._parsed(list(reader.consumers)) if reader else {}
+
+    def served_in(self, survey: Survey) -> dict[str, EntryId]:
+        """Return, for each group that has joined the reader, the id after which the reader serves it."""
+        return {
+            name: max(min(member.joined_at), survey.groups[name].last_read)
+            for name, member in self.members_in(survey).items()
+            if member.joined_at and name in survey.groups
+        }
 
     async def create_reader(self, survey: Survey) -> None:
         """Make the reader, if Redis allows that. Replace one that is behind and that no group needs.
@@ -95,12 +104,12 @@ class Membership:
         nonce = secrets.token_hex(4).encode()
         if not (names := {group.raw_name: group.last_read for group in groups}):
             return
-        mark = partial(add_marks, self._redis, self._key, self.reader.encode())
-        await mark(b"joins/%s/%s" % (nonce, name) for name in names)
+        label = partial(self._stream.add_labels, self.reader.encode())
+        await label(b"joins/%s/%s" % (nonce, name) for name in names)
         listed = await self._redis.xinfo_groups(self._key)
         for reader in (each for each in listed if each["name"] == self.reader.encode()):
             reached = parse_id(reader["last-delivered-id"])
-            await mark(
+            await label(
                 b"joined/%s/%s/%s" % (nonce, id_text(max(reached, last_read)), name)
                 for name, last_read in names.items()
             )
@@ -108,8 +117,8 @@ class Membership:
     async def leave(self, members: Iterable[Member]) -> None:
         pipeline = self._redis.pipeline(transaction=False)
         for member in members:
-            for mark in (*member.first_marks, *member.second_marks):
-                pipeline.xgroup_delconsumer(self._key, self.reader, mark)
+            for label in (*member.requests, *member.confirmations):
+                pipeline.xgroup_delconsumer(self._key, self.reader, label)
         with suppress(NotPermitted, StreamOrGroupGone), translated():
             await pipeline.execute()
 
@@ -153,7 +162,7 @@ class Membership:
 
     def _parsed(self, consumers: list[bytes]) -> dict[str, Member]:
         if consumers != self._listed[0]:
-            self._listed = consumers, members_among(consumers)
+            self._listed = consumers, _members_among(consumers)
         return self._listed[1]
 
 

@@ -49,7 +49,7 @@ from gateway.stores.redis.membership import Membership, gaps_in
 from gateway.stores.redis.parked import RedisParked
 from gateway.stores.redis.queue import RedisQueue
 from gateway.stores.redis.reader import Passed, RedisReader
-from gateway.stores.redis.removals import Removals
+from gateway.stores.redis.removals import RedisStranded, Removals
 from gateway.stores.redis.session import Session
 from gateway.stores.redis.survey import Survey, take_survey
 from gateway.stores.redis.trimming import StreamTrimmer
@@ -101,9 +101,15 @@ class RedisStore:
         self._removals = Removals(session, self.membership, self._prefix, clock)
         self._trimmer = StreamTrimmer(stream)
         self._maintenance = Maintenance(
-            config, stream, self.membership.reader, self.parked, self._removals, self._trimmer, clock
+            config.keep_entries,
+            stream,
+            self.membership.reader,
+            self.parked,
+            self._removals,
+            self._trimmer,
+            clock,
         )
-        self.stranded = self._maintenance.stranded
+        self.stranded = RedisStranded(stream, self._removals, self._trimmer, clock)
         self._setup = GroupCreator(self.redis, config.stream, notes, on_loss)
         self._missed = MissedEntries(stream, on_loss)
         self._groups = Registration(self._register)
@@ -125,12 +131,10 @@ class RedisStore:
         self.reader.watches_for_others = any(trigger.keeps_order for trigger in triggers)
         wanted = {trigger.group: trigger.start for trigger in triggers}
         for group in self._groups.wanted.keys() - wanted.keys():
-            self._removals.note(group, self._last_id)
+            self._removals.begin(group, self._last_id)
         if wanted != self._groups.wanted:
             self._groups.wanted = wanted
-        self.stranded.removed = {
-            group: each for group, each in self.stranded.removed.items() if group not in wanted
-        }
+        self._removals.restore(wanted)
 
     def queue(self, trigger: TriggerPlan, on_waiting: OnWaiting) -> RedisQueue:
         size = self._maintenance.meter.size_of(trigger.group)
@@ -178,13 +182,13 @@ class RedisStore:
             wanted = self._groups.wanted
             memory_used = self.session.durability.memory_used
             usage = await self._maintenance.run(found, wanted, self.clock.steady(), memory_used)
-        if wanted.keys() - self._joined(found).keys():
+        if wanted.keys() - self.membership.served_in(found).keys():
             self.register_again()
         warnings = self.session.durability.warnings
         return replace(usage, read_problems=dict(self._setup.problems), warnings=warnings)
 
     async def drop_backlog(self, group: str) -> bool:
-        if group not in self.stranded.removed or group in self._groups.wanted:
+        if group in self._groups.wanted:
             return False
         is_dropped = await self._removals.drop(group)
         if is_dropped:
@@ -308,7 +312,7 @@ class RedisStore:
         for served, entries in passed:
             for group in members.keys() - served.keys():
                 member, alike = members[group], defaultdict(list)
-                for position, size in entries if member.first_marks else ():
+                for position, size in entries if member.requests else ():
                     if id_in(position) > min(member.joined_at, default=0):
                         alike[pending.count_for(None, size)].append(id_text(id_in(position)))
                 for count, ids in alike.items():
@@ -347,7 +351,7 @@ class RedisStore:
         async with self.session.one_server(checks_replicas=True):
             await self._rollbacks.check()
         async with self.session.one_server(checks_replicas=True) as epoch, self.session.writing:
-            # The marks of a group that is gone must not count for one that is made in its place.
+            # The labels of a group that is gone must not count for one that is made in its place.
             members = await membership.members()
             existing = await self._setup.existing_groups()
             await membership.leave(members[name] for name in members.keys() - existing)
@@ -370,28 +374,22 @@ class RedisStore:
             ran = members if self._registered_epoch is None else self.reader.served
             if removed := (members.keys() & ran.keys()) - wanted.keys():
                 for name in removed:
-                    self._removals.note(name, found.last_id)
+                    self._removals.begin(name, found.last_id)
                 await membership.move_along(found, is_final=True)
                 await membership.leave(members[name] for name in removed)
             if wanted:
                 await membership.create_reader(found)
                 found = await self._survey()
             if membership.reader in found.groups:
-                unjoined = (wanted.keys() & self._setup.created) - self._joined(found).keys()
+                unjoined = (wanted.keys() & self._setup.created) - self.membership.served_in(found).keys()
                 await membership.join(found.groups[name] for name in unjoined & found.groups.keys())
                 found = await self._survey() if unjoined else found
-            self.reader.serve({name: after for name, after in self._joined(found).items() if name in wanted})
+            self.reader.serve(
+                {name: after for name, after in self.membership.served_in(found).items() if name in wanted}
+            )
             # Before any read, which would hide that entries were trimmed unread.
             await self._act_on(found, epoch)
             self._registered_epoch = epoch
-
-    def _joined(self, found: Survey) -> dict[str, EntryId]:
-        """Return, for each group that has joined the reader, the id after which the reader serves it."""
-        return {
-            name: max(min(member.joined_at), found.groups[name].last_read)
-            for name, member in self.membership.members_in(found).items()
-            if member.joined_at and name in found.groups
-        }
 
     async def _survey(self) -> Survey:
         before = self._rollbacks.moment()
@@ -409,8 +407,8 @@ class RedisStore:
         await self._rollbacks.save_mark(most_unfinished(found, reader, self._prefix), added_before)
 
     async def _act_on(self, found: Survey, epoch: int, *, is_final: bool = False) -> None:
-        """Mark removed triggers, tell of work that others have left, and move the groups along."""
-        await self._removals.mark(found, self._groups.wanted)
+        """Stamp removed triggers, tell of work that others have left, and move the groups along."""
+        await self._removals.stamp(found, self._groups.wanted)
         reader = self.membership.reader
         wanted = self._groups.wanted.keys() & self._setup.created & found.groups.keys()
         found.gaps = gaps_in(found, self.membership.members_in(found), self._groups.wanted)

@@ -1,4 +1,4 @@
-"""Reads the entries of a stream, within a limit on their bytes."""
+"""Reads the entries of a stream within a limit on their bytes, and labels its groups."""
 
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
@@ -21,7 +21,7 @@ _LARGEST_ENTRY_BYTES = 1024 * 1024 * 1024
 
 
 class Stream:
-    """Reads one stream.
+    """One stream on the server.
 
     It guesses how many entries fit from the sizes seen so far. A reply that is too large corrects the guess.
     """
@@ -89,6 +89,14 @@ class Stream:
             return await self.limited(
                 partial(self.redis.xrange, self.key, start, end, 1), 1, _LARGEST_ENTRY_BYTES
             )
+
+    async def add_labels(self, group: bytes, labels: Iterable[bytes]) -> None:
+        """Store texts in a group, as the names of consumers. The Redis user may have no other key."""
+        pipeline = self.redis.pipeline(transaction=False)
+        for label in labels:
+            # This reads nothing and creates the consumer. XGROUP CREATECONSUMER is refused over maxmemory.
+            pipeline.xreadgroup(group, label, {self.key: "0"}, noack=True)
+        await pipeline.execute()
 
     async def _each_of(self, ids: Sequence[bytes]) -> list[RawEntry]:
         pipeline = self.redis.pipeline(transaction=False)

@@ -1,14 +1,11 @@
 """Takes a survey of a stream: its length, its ids, and where each of its consumer groups stands."""
 
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from gateway.stores.redis.entries import EntryId, id_text, parse_id, time_of
 
-_REMOVED = b"removed-at-"
-_REMOVAL_MARK = re.compile(_REMOVED + rb"(\d{1,12})")
 _NOTHING_PENDING: dict[str, Any] = {"pending": 0, "consumers": []}
 # Redis 6 does not count a stream's entries, so there the last id stands for its end. Ends that are counts
 # begin above all those, so that an upgrade of Redis is a step forward.
@@ -29,8 +26,6 @@ class GroupState:
     first_pending: EntryId | None
     missed: int
     """Entries that were deleted before it read them."""
-    removal_marks: list[int]
-    """The second of each. Replicas may have marked the group at once."""
 
     @property
     def raw_name(self) -> bytes:
@@ -92,24 +87,6 @@ def end_at(entry_id: bytes) -> int:
     return min(milliseconds * _SEQUENCES + min(sequence, _SEQUENCES - 1), FIRST_COUNT - 1)
 
 
-async def add_marks(redis: Any, stream: str, group: bytes, marks: Iterable[bytes]) -> None:
-    """Store notes in a group, as the names of consumers. The Redis user may have no other key."""
-    pipeline = redis.pipeline(transaction=False)
-    for mark in marks:
-        # This reads nothing and creates the consumer. XGROUP CREATECONSUMER is refused over maxmemory.
-        pipeline.xreadgroup(group, mark, {stream: "0"}, noack=True)
-    await pipeline.execute()
-
-
-async def mark_removed(redis: Any, stream: str, group: GroupState, second: int) -> None:
-    await add_marks(redis, stream, group.raw_name, [_REMOVED + b"%d" % second])
-
-
-async def unmark_removed(redis: Any, stream: str, group: GroupState) -> None:
-    for second in group.removal_marks:
-        await redis.xgroup_delconsumer(stream, group.raw_name, _REMOVED + b"%d" % second)
-
-
 async def _ask_of_each(redis: Any, command: str, stream: str, groups: list[bytes]) -> dict[bytes, Any]:
     pipeline = redis.pipeline(transaction=False)
     for group in groups:
@@ -131,7 +108,6 @@ def _group(
         pending={consumer["name"]: consumer["pending"] for consumer in pending["consumers"]},
         first_pending=parse_id(pending["min"]) if pending["pending"] else None,
         missed=0 if read is None else max(info["entries-added"] - info["length"] - read, 0),
-        removal_marks=[int(mark[1]) for mark in map(_REMOVAL_MARK.fullmatch, names) if mark],
     )
 
 
