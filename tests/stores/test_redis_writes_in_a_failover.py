@@ -13,6 +13,7 @@ from gateway.stores.errors import StoreUnavailable
 from gateway.stores.redis import durability
 from gateway.stores.redis.config import RedisConfig
 from gateway.stores.redis.entries import fields_for
+from gateway.stores.redis.maintenance import Maintenance
 from gateway.stores.redis.store import RedisStore
 from gateway.stores.start_notes import StartNotes
 from tests.rigs.redis_failover import OneAddress
@@ -54,8 +55,9 @@ async def test_a_write_that_reaches_the_demoted_primary_goes_to_the_new_one(stor
 async def test_an_idle_connection_to_the_old_primary_takes_no_write(store, redis_pair):
     await store.maintain()
     redis_pair.wait_until_either_may_die()
-    pool = store.redis.connection_pool
-    busy = [await pool.get_connection() for _ in list(pool._available_connections)]
+    pool = store.session.redis.connection_pool
+    # More than the store has opened, so none is left idle.
+    busy = [await pool.get_connection() for _ in range(8)]
     old_epoch = store.session.epoch
     redis_pair.promote_the_replica()
 
@@ -111,12 +113,14 @@ async def test_a_connection_that_leads_back_to_the_old_primary_takes_no_write(st
     await store.append([RECORD])
     # As when one of several DNS caches still has the old address.
     redis_pair.ports.reverse()
-    store._client.primary.reconnect()
+    store.session.client.primary.reconnect()
     with pytest.raises(StoreUnavailable, match="has been replaced"):
         await store.append([RECORD])
 
 
-async def test_what_was_surveyed_on_the_old_primary_is_not_trimmed_on_the_new_one(store, redis_pair):
+async def test_what_was_surveyed_on_the_old_primary_is_not_trimmed_on_the_new_one(
+    store, redis_pair, monkeypatch
+):
     store.configure(Capacity(retention=0), [TriggerPlan("t", "g")])
     await store.maintain()
     redis_pair.wait_until_either_may_die()
@@ -126,13 +130,13 @@ async def test_what_was_surveyed_on_the_old_primary_is_not_trimmed_on_the_new_on
     # A later entry, which only the old primary has, is finished there.
     old.xadd("s", {"record": RECORD}, "2-0")
     old.xreadgroup("g", "test", {"s": ">"}, noack=True)
-    act_on_the_survey = store._maintenance.run
+    act_on_the_survey = Maintenance.run
 
     def reconnect_first(*arguments):
-        store._client.primary.reconnect()
+        store.session.client.primary.reconnect()
         return act_on_the_survey(*arguments)
 
-    store._maintenance.run = reconnect_first
+    monkeypatch.setattr(Maintenance, "run", reconnect_first)
     with suppress(StoreUnavailable):
         await store.maintain()
     assert records_for_the_trigger(redis_pair) == [RECORD]

@@ -1,14 +1,17 @@
-"""One instance's use of a stream: its name there, the server that it talks to, and what it claims."""
+"""This instance as a consumer of the stream: its server, its claims, and the consumers that are gone."""
 
 import asyncio
+from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from itertools import takewhile
 from typing import Any
 
 from gateway.bounds.clock import Clock
+from gateway.http.sinks.networks import Network
+from gateway.stores.errors import NotPermitted
 from gateway.stores.redis import pending
-from gateway.stores.redis.client import RedisClient
+from gateway.stores.redis.client import RedisClient, translated
 from gateway.stores.redis.config import RedisConfig
 from gateway.stores.redis.durability import Durability
 from gateway.stores.redis.entries import (
@@ -21,31 +24,41 @@ from gateway.stores.redis.entries import (
     time_of,
 )
 from gateway.stores.redis.stream import RawEntry, Stream
+from gateway.stores.redis.survey import GroupState, Survey
 from gateway.stores.store import Entry, OnLoss, count_that_fits
 
 Pending = dict[str, Any]
 """A pending entry as XPENDING gives it."""
 
 _WRITES_REMEMBERED = 4096
+_SHOW_MILLISECONDS = 30_000
+_WATCH_SECONDS = 120
+# A longer pause between surveys is an outage, in which a live replica could not show itself either.
+_LONGEST_ROUND_SECONDS = 5
+_IDLE_TIMEOUTS = 4
+_MOST_DELETED_AT_ONCE = 1000
+_AFTER_EVERY_ID = f"{2**63}-0"
 
 
 class Session:
-    """An id is only true of its own server: a new primary whose clock is behind may give it to another event.
+    """Runs commands on one server at a time, and claims pending entries under this instance's name.
 
+    An id is only true of its own server: a new primary whose clock is behind may give it to another event.
     So each new server, and each rollback, begins a new `epoch`, which is part of every position. Nothing is
     written for a position of an earlier epoch. Its event comes again, if the server has it unfinished.
     """
 
     def __init__(
         self,
-        client: RedisClient,
         config: RedisConfig,
+        denied: Sequence[Network],
         name: str,
         clock: Clock,
         on_loss: OnLoss,
         on_new: Callable[[], None],
     ) -> None:
         """`on_new` is called when an epoch begins."""
+        self.client = client = RedisClient(config, denied)
         self.redis = client.redis
         self.stream = Stream(client.redis, config.stream)
         self.durability = Durability(client, config, config.stream, clock)
@@ -53,6 +66,8 @@ class Session:
         self.timeout = int(config.processing_timeout * 1000)
         """After this many milliseconds with no renewal, another replica takes a claim over."""
         self.epoch = 0
+        self.last_id: EntryId = 0
+        """The highest id that this instance has written or surveyed."""
         self.writing = asyncio.Lock()
         """Held while what is pending in Redis and what this instance knows of it may differ."""
         self._adds_tracking_ids = config.tracking_id
@@ -74,6 +89,9 @@ class Session:
     def begin_an_epoch(self) -> None:
         self.epoch = (self.epoch + 1) % EPOCHS
         self._on_new()
+
+    def note_id(self, entry_id: EntryId) -> None:
+        self.last_id = max(self.last_id, entry_id)
 
     def will_write(self, records: Sequence[bytes]) -> None:
         """Remember records, so that they need no validation when they are read back."""
@@ -162,3 +180,51 @@ class Session:
     def report_trimmed(self, group: str, events: int) -> None:
         if events:
             self._on_loss(events, f"pending entries of {group} were trimmed by someone else")
+
+
+class DeadConsumers:
+    """Deletes the consumers of gateway replicas that are gone. Each pod has a new name, so they would pile up.
+
+    Deleting a consumer drops its pending entries, and no stream command deletes only an empty one. So the
+    replica must surely be gone: a live one shows itself every half minute, and a dead one is watched for
+    minutes.
+    """
+
+    def __init__(self, session: Session, on_loss: OnLoss) -> None:
+        self._session = session
+        self._on_loss = on_loss
+        self._quiet: dict[bytes, tuple[int, float]] = {}
+        """By name, its idle time at the last survey, and for how many seconds that has only grown."""
+        self._surveyed_at = 0.0
+
+    async def sweep(self, survey: Survey, now: float) -> None:
+        session, groups_of = self._session, defaultdict[bytes, list[GroupState]](list)
+        for group in survey.groups.values():
+            for name in group.consumers:
+                if name.startswith(pending.CONSUMER_PREFIX) and name != pending.WAITING:
+                    groups_of[name].append(group)
+        passed, self._surveyed_at = min(now - self._surveyed_at, _LONGEST_ROUND_SECONDS), now
+        before, self._quiet, dead = self._quiet, {}, []
+        for name, groups in groups_of.items():
+            idle = min(group.consumers[name] for group in groups)
+            if name == session.consumer:
+                if idle >= min(_SHOW_MILLISECONDS, session.timeout / 4):
+                    # This reads nothing, and resets the idle time.
+                    await session.redis.xreadgroup(
+                        groups[0].raw_name, name, {session.stream.key: _AFTER_EVERY_ID}
+                    )
+                continue
+            was_idle, seconds = before.get(name, (idle, 0))
+            self._quiet[name] = idle, seconds + passed if idle > was_idle else 0
+            if self._quiet[name][1] >= _WATCH_SECONDS and idle >= _IDLE_TIMEOUTS * session.timeout:
+                dead += [(group, name) for group in groups if name not in group.pending]
+        if dead:
+            await self._delete(dead[:_MOST_DELETED_AT_ONCE])
+
+    async def _delete(self, dead: list[tuple[GroupState, bytes]]) -> None:
+        pipeline = self._session.redis.pipeline(transaction=False)
+        for group, name in dead:
+            pipeline.xgroup_delconsumer(self._session.stream.key, group.raw_name, name)
+        with suppress(NotPermitted), translated():
+            if dropped := sum(await pipeline.execute()):
+                self._on_loss(dropped, "a replica came back just as its consumer was deleted from Redis")

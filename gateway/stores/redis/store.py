@@ -21,14 +21,12 @@ from gateway.stores.errors import NotDurable, StoreError, StoreFull, StoreUnavai
 from gateway.stores.progress import Failure
 from gateway.stores.redis import pending
 from gateway.stores.redis.client import (
-    RedisClient,
     StreamOrGroupGone,
     retried_after_a_failover,
     translated,
 )
 from gateway.stores.redis.clock_steps import DueTimes
 from gateway.stores.redis.config import RedisConfig
-from gateway.stores.redis.dead_consumers import DeadConsumers
 from gateway.stores.redis.durability import Durability
 from gateway.stores.redis.entries import (
     EntryId,
@@ -50,7 +48,7 @@ from gateway.stores.redis.parked import RedisParked
 from gateway.stores.redis.queue import RedisQueue
 from gateway.stores.redis.reader import Passed, RedisReader
 from gateway.stores.redis.removals import RedisStranded, Removals
-from gateway.stores.redis.session import Session
+from gateway.stores.redis.session import DeadConsumers, Session
 from gateway.stores.redis.survey import Survey, take_survey
 from gateway.stores.redis.trimming import StreamTrimmer
 from gateway.stores.registration import Registration
@@ -81,17 +79,17 @@ class RedisStore:
     ) -> None:
         self.clock = clock
         self.last_failures: BoundedDict[tuple[str, int], Failure] = BoundedDict(_FAILURES_REMEMBERED)
-        self._client = client = RedisClient(config, denied)
-        self.redis = client.redis
-        self.session = session = Session(client, config, consumer, clock, on_loss, self._forget_the_server)
+        self.session = session = Session(config, denied, consumer, clock, on_loss, self._forget_the_server)
         self._stream = stream = session.stream
         self.membership = Membership(stream, config.group_prefix)
         self.reader = RedisReader(session, self.membership.reader, self._others_have_read)
         parked_key = config.parked_stream
         # In a Cluster, the two streams can have different primaries.
-        of_parked = Durability(client, config, parked_key, clock) if config.is_cluster else session.durability
+        of_parked = (
+            Durability(session.client, config, parked_key, clock) if config.is_cluster else session.durability
+        )
         self.parked = RedisParked(
-            self.redis, parked_key, of_parked, mark_of(config, parked_key, notes.folder, on_loss)
+            self.session.redis, parked_key, of_parked, mark_of(config, parked_key, notes.folder, on_loss)
         )
         mark = mark_of(config, stream.key, notes.folder, on_loss)
         self._rollbacks = RollbackWatch(stream, session.durability, mark, session.begin_an_epoch)
@@ -110,7 +108,7 @@ class RedisStore:
             clock,
         )
         self.stranded = RedisStranded(stream, self._removals, self._trimmer, clock)
-        self._setup = GroupCreator(self.redis, config.stream, notes, on_loss)
+        self._setup = GroupCreator(self.session.redis, config.stream, notes, on_loss)
         self._missed = MissedEntries(stream, on_loss)
         self._groups = Registration(self._register)
         self._registered_epoch: int | None = None
@@ -119,11 +117,10 @@ class RedisStore:
         self._renewal_seconds = config.processing_timeout / 4
         self._renew_at = -math.inf
         self._delayed_save = DelayedSave(self._save, min(_SAVE_SECONDS, self._renewal_seconds))
-        self._last_id = 0
 
     @property
     def end(self) -> int:
-        return position_of(self._last_id + 1, 0)
+        return position_of(self.session.last_id + 1, 0)
 
     def configure(self, capacity: Capacity, triggers: Sequence[TriggerPlan]) -> None:
         self._maintenance.capacity = capacity
@@ -131,7 +128,7 @@ class RedisStore:
         self.reader.watches_for_others = any(trigger.keeps_order for trigger in triggers)
         wanted = {trigger.group: trigger.start for trigger in triggers}
         for group in self._groups.wanted.keys() - wanted.keys():
-            self._removals.begin(group, self._last_id)
+            self._removals.begin(group, self.session.last_id)
         if wanted != self._groups.wanted:
             self._groups.wanted = wanted
         self._removals.restore(wanted)
@@ -168,7 +165,7 @@ class RedisStore:
 
     async def maintain(self) -> Usage:
         with translated():
-            await self._client.primary.check()
+            await self.session.client.primary.check()
         async with self._registered(checks_replicas=True) as epoch:
             async with self.session.writing:
                 await self._save_all(epoch)
@@ -210,7 +207,7 @@ class RedisStore:
                     await self._save_the_mark(found, added)
                     await self.parked.save_the_mark()
                     await self.reader.abandon()
-        await self._client.close()
+        await self.session.client.close()
 
     @asynccontextmanager
     async def using(self, queue: RedisQueue) -> AsyncIterator[int]:
@@ -231,7 +228,7 @@ class RedisStore:
         for part in in_parts(records, _COMMANDS_AT_ONCE, _BYTES_AT_ONCE):
             self.session.will_write(part)
             last_id = await self._add_once_there_is_room(part)
-            self._last_id = max(self._last_id, last_id)
+            self.session.note_id(last_id)
             self._maintenance.meter.appended(len(part), sum(map(len, part)))
             self.reader.appended()
 
@@ -276,7 +273,7 @@ class RedisStore:
         passed = [Passed(each.served, list(each.entries)) for each in unsaved]
         await self._save_rows(list(self._queues.values()), passed, epoch)
         if ids := [id_text(id_in(at)) for each in passed for at, _ in each.entries]:
-            await self.redis.xack(self._stream.key, self.membership.reader, *ids)
+            await self.session.redis.xack(self._stream.key, self.membership.reader, *ids)
         for each, saved in zip(unsaved, passed, strict=False):
             del each.entries[: len(saved.entries)]
         while len(unsaved) > 1 and not unsaved[0].entries:
@@ -286,7 +283,7 @@ class RedisStore:
         """Write these queues' changes, and leave the passed entries for the members that did not get them."""
         if epoch != self.session.epoch:
             raise StoreUnavailable("Redis: the primary changed during a save")
-        pipeline = self.redis.pipeline(transaction=False)
+        pipeline = self.session.redis.pipeline(transaction=False)
         if renews := bool(passed) and time.monotonic() >= self._renew_at:
             self._renew_at = time.monotonic() + self._renewal_seconds
         changes = {queue: queue.changes_to_save() for queue in queues}
@@ -394,11 +391,11 @@ class RedisStore:
     async def _survey(self) -> Survey:
         before = self._rollbacks.moment()
         found = await take_survey(
-            self.redis, self._stream.key, self.membership.reader, dict(self._setup.starts)
+            self.session.redis, self._stream.key, self.membership.reader, dict(self._setup.starts)
         )
         if self._rollbacks.compare(found.end, before):
             raise StoreUnavailable("Redis: the stream has gone back to an earlier state")
-        self._last_id = max(self._last_id, found.last_id)
+        self.session.note_id(found.last_id)
         return found
 
     async def _save_the_mark(self, found: Survey, added_before: int) -> None:
