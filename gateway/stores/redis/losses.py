@@ -87,7 +87,7 @@ class RollbackWatch:
         self.compare(end, before)
 
     def compare(self, end: int, before: Moment) -> bool:
-        """Return whether this end shows a rollback, and count its loss. `before` is from before it was read."""
+        """Return whether this end, read after `before`, shows a rollback. If so, count the loss."""
         if not self._still_holds(before):
             return False
         went_back = end < before.acknowledged

@@ -41,7 +41,7 @@ class HeldSize:
 
 
 class Meter:
-    """Measures backlogs. Redis counts their events, and sizes come from this instance's writes and samples."""
+    """Measures backlogs. Redis counts the events, and sizes come from our own writes and from samples."""
 
     def __init__(self, stream: Stream) -> None:
         self.unread = BacklogSize(stream.typical_size)

@@ -1,8 +1,8 @@
-"""One trigger's queue on Redis: the pending entries of its consumer group."""
+"""The triggers' queues on Redis. Each is the pending entries of the trigger's consumer group."""
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from time import monotonic
 from typing import Any, Protocol
@@ -11,6 +11,7 @@ from msgspec import structs
 
 from gateway.bounds.bounded_dict import BoundedDict
 from gateway.bounds.clock import Clock
+from gateway.stores.errors import StoreUnavailable
 from gateway.stores.progress import Failure, Progress
 from gateway.stores.records import Parked
 from gateway.stores.redis import pending
@@ -18,10 +19,11 @@ from gateway.stores.redis.entries import EntryId, epoch_in, id_in, id_text, pars
 from gateway.stores.redis.measuring import HeldSize
 from gateway.stores.redis.membership import Membership
 from gateway.stores.redis.parked import RedisParked
-from gateway.stores.redis.reader import RedisReader
+from gateway.stores.redis.reader import Passed, RedisReader
 from gateway.stores.redis.session import Pending, Session
 from gateway.stores.redis.stream import MOST_AT_ONCE, RawEntry
 from gateway.stores.redis.survey import GroupState
+from gateway.stores.redis.trimming import StreamTrimmer
 from gateway.stores.saved_queue import Changes, Row, SavedQueue
 from gateway.stores.store import FIRST_POSITION, Entry
 
@@ -49,15 +51,20 @@ class RedisQueueOwner(Protocol):
     def using(self, queue: "RedisQueue") -> AbstractAsyncContextManager[int]:
         """Save the queue's changes, and give the epoch of the server that the block runs on."""
 
-    def register_again(self) -> None: ...
+    def register_again(self) -> None:
+        """Have the groups set up again before the next command."""
 
 
 class RedisQueue(SavedQueue):
-    """A row is a pending entry: under this instance's name while it is in flight, and else WAITING."""
+    """One trigger's queue. A row is a pending entry: under this instance's name in flight, and else WAITING.
 
-    def __init__(self, store: RedisQueueOwner, size: HeldSize, save_soon: Callable[[], None]) -> None:
+    `take` claims what it returns. `scan` does not, since most of what it finds goes on waiting.
+    """
+
+    size: HeldSize
+
+    def __init__(self, store: RedisQueueOwner, save_soon: Callable[[], None]) -> None:
         super().__init__(store.clock, save_soon)
-        self.size = size
         self._store = store
         self._session = store.session
         self._redis = store.session.redis
@@ -90,8 +97,9 @@ class RedisQueue(SavedQueue):
         return epoch_in(entry.position) == self._session.epoch
 
     def mark_in_flight(self, entry: Entry) -> None:
-        if entry.due_in is not None and entry.position not in self.in_flight and not self.trigger.keeps_order:
-            # A scan does not claim what it finds, so `take` would find it too. The next save claims it.
+        is_from_a_scan = entry.due_in is not None and entry.position not in self.in_flight
+        if is_from_a_scan and not self.trigger.keeps_order:
+            # Have the next save claim it, or `take` would return it too.
             self._change(Row(entry.position, len(entry.record), self._clock.steady(), entry.progress))
         super().mark_in_flight(entry)
 
@@ -100,6 +108,11 @@ class RedisQueue(SavedQueue):
         if progress and progress.last_failure:
             self._store.last_failures.put((self.trigger.group, entry.position), progress.last_failure)
         super().requeue(entry, progress, seconds)
+
+    def passed_in_the_gap(self, position: int) -> None:
+        """Have an entry that was read through this group acknowledged there, unless it gets a row."""
+        if position not in self.in_flight:
+            self.changes.setdefault(position, None)
 
     async def park(self, entry: Entry, reason: str) -> None:
         await self._store.parked.add(
@@ -294,3 +307,84 @@ class RedisQueue(SavedQueue):
             self._counted[entry.position] = len(entry.record)
             entries.append(entry)
         return entries
+
+
+class RedisQueues:
+    """All triggers' queues, whose changes are saved in one pipeline. Each outlasts its trigger's removal."""
+
+    def __init__(
+        self,
+        session: Session,
+        membership: Membership,
+        trimmer: StreamTrimmer,
+        group_exists: Callable[[str], bool],
+        renewal_seconds: float,
+    ) -> None:
+        self.by_group: dict[str, RedisQueue] = {}
+        self._session = session
+        self._membership = membership
+        self._trimmer = trimmer
+        self._group_exists = group_exists
+        self._renewal_seconds = renewal_seconds
+        self._renew_at = -math.inf
+
+    def keep_only(self, groups: Collection[str]) -> None:
+        self.by_group = {group: queue for group, queue in self.by_group.items() if group in groups}
+
+    def wake_all(self) -> None:
+        for queue in self.by_group.values():
+            queue.on_waiting(FIRST_POSITION)
+
+    def wake_ordered(self, position: int) -> None:
+        """Tell the triggers that keep order that entries from this position on may be waiting."""
+        for queue in self.by_group.values():
+            if queue.trigger.keeps_order:
+                queue.on_waiting(position)
+
+    async def save(self, queues: Iterable[RedisQueue], passed: Sequence[Passed], epoch: int) -> None:
+        """Write these queues' changes, and leave the passed entries for the members that did not get them."""
+        if epoch != self._session.epoch:
+            raise StoreUnavailable("Redis: the primary changed during a save")
+        pipeline = self._session.redis.pipeline(transaction=False)
+        if renews := bool(passed) and monotonic() >= self._renew_at:
+            self._renew_at = monotonic() + self._renewal_seconds
+        changes = {queue: queue.changes_to_save() for queue in queues}
+        expected = [
+            (queue.trigger.group, count)
+            for queue, rows in changes.items()
+            if (rows or (renews and queue.in_flight)) and self._group_exists(queue.trigger.group)
+            for count in queue.add_writes(pipeline, rows, epoch, renews=renews)
+        ]
+        if any(each.entries for each in passed):
+            await self._leave_for_others(pipeline, passed)
+        for (group, count), reply in zip(expected, await pipeline.execute(), strict=False):
+            # XCLAIM makes no row for an entry that is gone, and only leaves it out of its reply.
+            self._session.report_trimmed(group, count - len(reply) if count else 0)
+        for queue, rows in changes.items():
+            if rows:
+                queue.saved(rows)
+                self._trimmer.acknowledged(id_in(at) for at, row in rows.items() if row is None)
+
+    async def _leave_for_others(self, pipeline: Any, passed: Sequence[Passed]) -> None:
+        """Make the entries wait, unfiltered, for each trigger that only another replica knows."""
+        members = await self._membership.members()
+        for served, entries in passed:
+            for group in members.keys() - served.keys():
+                member, alike = members[group], defaultdict(list)
+                for position, size in entries if member.requests else ():
+                    if id_in(position) > min(member.joined_at, default=0):
+                        alike[pending.count_for(None, size)].append(id_text(id_in(position)))
+                for count, ids in alike.items():
+                    pipeline.xclaim(
+                        *(
+                            self._session.stream.key,
+                            group.encode(errors="surrogateescape"),
+                            pending.WAITING,
+                            0,
+                            ids,
+                        ),
+                        idle=pending.DUE_IDLE_MILLISECONDS,
+                        retrycount=count,
+                        force=True,
+                        justid=True,
+                    )

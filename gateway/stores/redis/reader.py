@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
 from gateway.stores.errors import NotPermitted
@@ -29,36 +29,41 @@ class Passed(NamedTuple):
 
 
 class RedisReader:
-    """Reads without blocking, when this instance has appended or a survey shows work."""
+    """Fetches entries, and holds them until the broker has passed them and a save has acknowledged them.
+
+    It reads without blocking, when this instance has appended or a survey shows work.
+    """
 
     def __init__(self, session: Session, group: str, on_others: Callable[[int], None]) -> None:
         """`on_others` is told of a position from which on another replica may have read entries."""
         self.served: Mapping[str, EntryId] = {}
         """The wanted groups that have joined, each with the id after which the reader serves it."""
-        self.unsaved: deque[Passed] = deque([Passed(self.served, [])])
         self.watches_for_others = False
-        self.may_have_abandoned = True
         self._session = session
         self._stream = session.stream
         self._group = group
         self._on_others = on_others
         self._unpassed: deque[Entry] = deque()
+        self._unsaved: deque[Passed] = deque([Passed(self.served, [])])
         self._has_more = asyncio.Event()
         self._has_more.set()
         self._has_unread = True
+        self._may_have_abandoned = True
         self._last_read: EntryId = 0
         self._gaps: dict[str, range] = {}
         self._read_of_gaps: dict[str, EntryId] = {}
         self._is_a_gaps_turn = False
 
     @property
-    def has_work(self) -> bool:
-        return bool(
-            self._unpassed or self._gaps or (self.served and (self._has_unread or self.may_have_abandoned))
-        )
+    def unsaved_entries(self) -> int:
+        return sum(len(each.entries) for each in self._unsaved)
+
+    @property
+    def _may_have_new(self) -> bool:
+        return bool(self.served) and (self._has_unread or self._may_have_abandoned)
 
     async def wait(self) -> None:
-        while not self.has_work:
+        while not (self._unpassed or self._gaps or self._may_have_new):
             self._has_more.clear()
             await self._has_more.wait()
 
@@ -67,23 +72,24 @@ class RedisReader:
         self._has_more.set()
 
     def serve(self, served: Mapping[str, EntryId]) -> None:
+        """Offer later entries to these groups. See `served`."""
         self.served = served
-        self.unsaved.append(Passed(served, []))
+        self._unsaved.append(Passed(served, []))
         self._read_of_gaps.clear()
         self.appended()
 
     def forget_the_server(self) -> None:
         """Let go of what was read. The new server has it unread, or pending under our name, or not at all."""
-        self.unsaved = deque([Passed(self.served, [])])
+        self._unsaved = deque([Passed(self.served, [])])
         self._unpassed.clear()
-        self._gaps, self._last_read, self.may_have_abandoned = {}, 0, True
+        self._gaps, self._last_read, self._may_have_abandoned = {}, 0, True
         self._has_more.set()
 
     def surveyed(self, reader: GroupState | None, gaps: Mapping[str, range]) -> set[str]:
         """Learn of work that others have left. Return the groups whose gap is new."""
         if reader:
             self._has_unread |= bool(reader.unread)
-            self.may_have_abandoned |= sum(reader.pending.values()) > len(self.positions())
+            self._may_have_abandoned |= sum(reader.pending.values()) > len(self.positions())
             self._notice_others(reader.last_read)
         # A survey may be older than the latest read.
         unread = {
@@ -96,7 +102,7 @@ class RedisReader:
 
     def positions(self, group: str | None = None) -> set[int]:
         """Return what this instance has read through the reader's group or a trigger's, and not saved."""
-        unsaved = [at for each in self.unsaved for at, _ in each.entries] if group is None else []
+        unsaved = [at for each in self._unsaved for at, _ in each.entries] if group is None else []
         return {*unsaved, *(entry.position for entry in self._unpassed if entry.group == group)}
 
     def first_of_gap(self, group: str) -> EntryId | None:
@@ -109,12 +115,11 @@ class RedisReader:
         """Get the next entries, unless some are unpassed. Call it on one server. Raises NextEntryTooLarge."""
         if self._unpassed:
             return
-        has_new = self.served and (self._has_unread or self.may_have_abandoned)
-        if self._gaps and (self._is_a_gaps_turn or not has_new):
+        if self._gaps and (self._is_a_gaps_turn or not self._may_have_new):
             await self._fetch_from_a_gap(next(iter(self._gaps)), size, epoch)
             self._is_a_gaps_turn = False
-        elif has_new:
-            await (self._take_over if self.may_have_abandoned else self._fetch_new)(size, epoch)
+        elif self._may_have_new:
+            await (self._take_over if self._may_have_abandoned else self._fetch_new)(size, epoch)
             self._is_a_gaps_turn = True
 
     def unpassed(self, wanted: Mapping[str, object]) -> list[Entry]:
@@ -127,7 +132,21 @@ class RedisReader:
         if self._unpassed and self._unpassed[0] is entry:
             self._unpassed.popleft()
             if entry.group is None:
-                self.unsaved[-1].entries.append((entry.position, len(entry.record)))
+                self._unsaved[-1].entries.append((entry.position, len(entry.record)))
+
+    @asynccontextmanager
+    async def acknowledging(self) -> AsyncIterator[list[Passed]]:
+        """Give the passed entries, and acknowledge them once the block has saved the triggers' rows."""
+        # A new epoch replaces the deque meanwhile, and its entries must stay.
+        unsaved = self._unsaved
+        passed = [Passed(each.served, list(each.entries)) for each in unsaved]
+        yield passed
+        if ids := [id_text(id_in(at)) for each in passed for at, _ in each.entries]:
+            await self._stream.redis.xack(self._stream.key, self._group, *ids)
+        for each, saved in zip(unsaved, passed, strict=False):
+            del each.entries[: len(saved.entries)]
+        while len(unsaved) > 1 and not unsaved[0].entries:
+            unsaved.popleft()
 
     async def abandon(self) -> None:
         """Make our entries look timed out, so that another replica need not wait for that."""
@@ -141,7 +160,7 @@ class RedisReader:
         if self._stream.largest > size:
             raise NextEntryTooLarge(self._stream.largest + size)
         # Until the reply has come, since without it the entries are pending under our name all the same.
-        self._has_unread, self.may_have_abandoned = False, True
+        self._has_unread, self._may_have_abandoned = False, True
         count = self._stream.count_for(size)
         try:
             found = await self._read_group(self._group, count, size)
@@ -154,7 +173,7 @@ class RedisReader:
             raise
         self._has_unread |= len(found) == count
         if epoch == self._session.epoch:
-            self.may_have_abandoned = False
+            self._may_have_abandoned = False
             self._last_read = max(self._last_read, parse_id(found[-1][0])) if found else self._last_read
             self._keep(found, None, epoch)
 
@@ -164,7 +183,7 @@ class RedisReader:
         count, timeout = self._stream.count_for(size), min(session.timeout, _TAKEOVER_MILLISECONDS)
         listed, least_idle = await session.abandoned(self._group, ours, epoch, count, timeout)
         if not listed:
-            self.may_have_abandoned = epoch != session.epoch
+            self._may_have_abandoned = epoch != session.epoch
             return
         found, _ = await session.claim(self._group, listed, least_idle, size)
         # Others may have left entries waiting: after our last read, and also among these.

@@ -87,7 +87,7 @@ class Removals:
         ]
 
     def begin(self, group: str, last_id: EntryId) -> None:
-        """Begin a removal whose backlog reaches to this id. It gets a new stamp, even if the group has one."""
+        """Begin a removal whose backlog reaches this id. It gets a new stamp, even if the group has one."""
         self._by_group[group] = _Removal(backlog_end=last_id + 1 if last_id else 0)
 
     def restore(self, wanted: Collection[str]) -> None:

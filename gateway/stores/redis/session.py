@@ -183,7 +183,7 @@ class Session:
 
 
 class DeadConsumers:
-    """Deletes the consumers of gateway replicas that are gone. Each pod has a new name, so they would pile up.
+    """Deletes the consumers of gateway replicas that are gone. Each pod has a new name, so they pile up.
 
     Deleting a consumer drops its pending entries, and no stream command deletes only an empty one. So the
     replica must surely be gone: a live one shows itself every half minute, and a dead one is watched for

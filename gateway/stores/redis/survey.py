@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gateway.stores.redis.entries import EntryId, id_text, parse_id, time_of
+from gateway.stores.redis.stream import Stream
 
 _NOTHING_PENDING: dict[str, Any] = {"pending": 0, "consumers": []}
 # Redis 6 does not count a stream's entries, so there the last id stands for its end. Ends that are counts
@@ -46,17 +47,18 @@ class Survey:
     """By wanted group, the ids that it has to read for itself."""
 
 
-async def take_survey(redis: Any, stream: str, reader: str, future_groups: Mapping[str, EntryId]) -> Survey:
+async def take_survey(stream: Stream, reader: str, future_groups: Mapping[str, EntryId]) -> Survey:
     """Describe the stream. `future_groups` do not exist yet, but count as if they stood at these ids."""
     # An entry goes from unread to pending in the reader, and on to the triggers' groups. Asking in that
     # order finds each unfinished entry somewhere.
-    listed = sorted(await redis.xinfo_groups(stream), key=lambda each: each["name"] != reader.encode())
-    info = await redis.xinfo_stream(stream)
+    listed = await stream.redis.xinfo_groups(stream.key)
+    listed.sort(key=lambda each: each["name"] != reader.encode())
+    info = await stream.redis.xinfo_stream(stream.key)
     names = [each["name"] for each in listed]
-    first = await _ask_of_each(redis, "xpending", stream, names[:1])
-    consumers = await _ask_of_each(redis, "xinfo_consumers", stream, names)
+    first = await _ask_of_each(stream, "xpending", names[:1])
+    consumers = await _ask_of_each(stream, "xinfo_consumers", names)
     busy = [name for name in names[1:] if any(each["pending"] for each in consumers[name])]
-    pending = first | await _ask_of_each(redis, "xpending", stream, busy)
+    pending = first | await _ask_of_each(stream, "xpending", busy)
     groups = [
         _group(info, each, pending.get(each["name"], _NOTHING_PENDING), consumers[each["name"]])
         for each in listed
@@ -87,10 +89,10 @@ def end_at(entry_id: bytes) -> int:
     return min(milliseconds * _SEQUENCES + min(sequence, _SEQUENCES - 1), FIRST_COUNT - 1)
 
 
-async def _ask_of_each(redis: Any, command: str, stream: str, groups: list[bytes]) -> dict[bytes, Any]:
-    pipeline = redis.pipeline(transaction=False)
+async def _ask_of_each(stream: Stream, command: str, groups: list[bytes]) -> dict[bytes, Any]:
+    pipeline = stream.redis.pipeline(transaction=False)
     for group in groups:
-        getattr(pipeline, command)(stream, group)
+        getattr(pipeline, command)(stream.key, group)
     return dict(zip(groups, await pipeline.execute(), strict=True))
 
 
