@@ -1,11 +1,20 @@
 """Stores. Each keeps a broker's events, each trigger's progress through them, and the parked events.
 
-`store` is the interface that a broker uses, with `progress` and `usage` as its data. `errors` has the ways in
-which a call fails, and `records` has the stored form of an event.
+A store is a log of records, with a queue for each trigger. It only moves bytes and rows: filters, order,
+retries and the cap are the broker's, so the tests in tests/broker run on every store.
 
-`store_class` says what a class of store provides to the resolver and to an instance, and `classes` is the
-table of those classes.
+To add a store, make a package beside `sqlite`, `redis` and `kafka`. They never import each other.
 
-`sqlite`, `redis` and `kafka` each implement both interfaces, and never import each other or the table.
-The other modules are parts that they share, such as `saved_queue`, batched writes and estimated sizes.
+1. Implement the protocols `Store`, `TriggerQueue` and `ParkedList` of store.py. Records are opaque bytes.
+   Translate every error of your client into one from errors.py, since callers decide by type.
+2. Subclass `StoreClass` of store_class.py. It turns a Broker's settings into a part of the Plan, and opens
+   the store from that. Import your client library only in `open`.
+3. Add an instance of that class to the table in classes.py, and run `make crds`.
+
+tests/extending/folder_store.py is a small example of the last two steps.
+
+Do not build again what the stores share. `Batcher` lets concurrent appends share a write, `SavedQueue` is
+the half of a queue that needs no I/O, and `HighWaterMark` counts the events of a store that has gone back.
+On a server, `Registration` and `StartNotes` see that a new trigger misses no event, and `BacklogSize`
+estimates bytes from counts.
 """

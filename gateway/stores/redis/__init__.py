@@ -1,15 +1,20 @@
 """The Redis store: one stream, a consumer group that reads it, and another group for each trigger.
 
-The `reader` gets each entry once, and the replicas share its group. Several times a second, the `store`
-saves: an event that a trigger has not finished becomes a pending entry of that trigger's group, which is its
-`queue`, and then the reader acknowledges what it has passed. `pending` says how such an entry holds the
-event's state, so an event needs no key of its own and no copy. Start with `membership`: it says which groups
-the reader serves, and why no replica can skip an event for a trigger that only another knows.
+The `reader` gets each entry once, and the gateway's replicas share its group. Several times a second comes a
+*save*: each event that a trigger has not finished becomes a pending entry of that trigger's group, which is
+its `queue`, and only then does the reader acknowledge what the broker has passed. So an unfinished event is
+always pending somewhere, and needs no key or copy of its own.
 
-Each second, `groups` surveys the stream. The store hands over what others have left, and `maintenance`
-follows `removals`, trims and measures. `parked` is a second stream.
+Each second comes a *survey* of the stream and its groups. From it the store takes over what other replicas
+have left, follows removed triggers, trims, and measures the usage.
 
-Every command runs in the `session`, on one server. `durability` keeps writes safe from a failover, and
-`rollbacks` counts those that go all the same. `client` translates Redis's errors, and `connection` keeps it
-out of denied networks. `store_class` and `config` do not import the Redis client.
+Three things can change under the store, and each has one rule:
+
+- Replicas can disagree about the triggers. So the stream's groups are the list of triggers: see `membership`,
+  which is the best place to start.
+- The primary can change. So an append waits for Redis's replicas (`durability`), and an id counts only with
+  the *epoch* of its server (`session`).
+- Redis can lose entries all the same. So they are counted against a high-water mark (`losses`).
+
+The resolver imports `store_class` and `config`, so those two must not import redis-py.
 """

@@ -1,7 +1,8 @@
 """Replaces all of a client's connections when their server may no longer be the primary.
 
 A failover demotes the old primary and leaves its connections open. Writes on them fail, and reads give stale
-data. The connections below override redis-py's `_connect`, `can_read` and `on_connect_check_health`.
+data. The connections below override redis-py's `_connect`, `can_read` and `on_connect_check_health`, and
+tests/stores/test_redis_internals.py fails when those change.
 """
 
 import asyncio
