@@ -1,4 +1,4 @@
-"""The folder of the embedded stores, which only one process may use."""
+"""The data folder, which has the embedded stores and the notes on stores that are on a server."""
 
 import contextlib
 import fcntl
@@ -17,6 +17,8 @@ class DataDirInUse(OSError):
 
 
 class DataDir:
+    """Knows where each file is, and locks the folder, since only one process may run embedded stores."""
+
     def __init__(self, path: Path) -> None:
         self.disk = Disk(path)
         self._path = path
@@ -52,7 +54,7 @@ class DataDir:
 
     def mark_of(self, broker: str) -> Path:
         """Return the file of an embedded store's `HighWaterMark`, which must outlast the store's folder."""
-        return self._path / "marks" / file_name_for(broker)
+        return mark_file(self._path / "marks", file_name_for(broker))
 
     def forget_marks_except(self, brokers: Iterable[str]) -> None:
         """Delete the marks of removed brokers, so that deleting their folders is not reported as a loss."""
@@ -109,6 +111,11 @@ class DataDir:
 def file_name_for(text: str) -> str:
     """Return a file name that stands for any text. Stored files have these names, so it must not change."""
     return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def mark_file(folder: Path, digest: str) -> Path:
+    """Return the file of a `HighWaterMark`. The digest, from `file_name_for`, says which store it is of."""
+    return folder / f"mark-{digest}"
 
 
 def identity_of(file: Path | int) -> tuple[int, int] | None:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from gateway.stores.data_dir import file_name_for
+from gateway.stores.data_dir import file_name_for, mark_file
 from gateway.stores.errors import NotPermitted
 from gateway.stores.high_water import HighWaterMark
 from gateway.stores.redis.client import StreamOrGroupGone, translated
@@ -24,7 +24,7 @@ from gateway.stores.store import WHOLE_LOG, OnLoss
 def mark_of(config: RedisConfig, key: str, folder: Path, on_loss: OnLoss) -> HighWaterMark:
     """Open the mark of this stream on this Redis. A broker that moves elsewhere begins another."""
     place = sorted(config.addresses), config.sentinel and config.sentinel.master_name, config.database, key
-    return HighWaterMark(folder / f"mark-{file_name_for(repr(place))}", on_loss)
+    return HighWaterMark(mark_file(folder, file_name_for(repr(place))), on_loss)
 
 
 class Moment(NamedTuple):
