@@ -129,7 +129,8 @@ async def test_what_was_surveyed_on_the_old_primary_is_not_trimmed_on_the_new_on
     new.xadd("s", {"record": RECORD}, "1-0")
     # A later entry, which only the old primary has, is finished there.
     old.xadd("s", {"record": RECORD}, "2-0")
-    old.xreadgroup("g", "test", {"s": ">"}, noack=True)
+    for group in (store.membership.reader, "g"):
+        old.xreadgroup(group, "test", {"s": ">"}, noack=True)
     act_on_the_survey = Maintenance.run
 
     def reconnect_first(*arguments):
