@@ -200,7 +200,7 @@ def test_a_trigger_that_is_added_over_maxmemory_waits_alone(serve, sink, redis_p
     assert gateway.post_inside(PATH, BINARY | {"ce-id": "after"}).status == 202
     eventually(lambda: ids_at(sink, "/new") == ["after"] and gateway.logged("trigger reads again"))
     assert not gateway.logged("store is down")
-    # Without this mark, the removed trigger's backlog could never be listed or dropped.
+    # Without this stamp, the removed trigger's backlog could never be listed or dropped.
     assert any(each["name"].startswith(b"removed-at-") for each in consumers)
 
 

@@ -5,18 +5,8 @@ from contextlib import asynccontextmanager, suppress
 
 from gateway.plan.model import Start
 from gateway.stores.errors import NotPermitted, StoreFull, StoreUnavailable
-from gateway.stores.redis.client import (
-    GroupExists,
-    StreamOrGroupGone,
-    translated,
-)
-from gateway.stores.redis.entries import (
-    EntryId,
-    id_at,
-    id_text,
-    parse_id,
-    position_of,
-)
+from gateway.stores.redis.client import GroupExists, StreamOrGroupGone, translated
+from gateway.stores.redis.entries import EntryId, id_at, id_text, parse_id, position_of
 from gateway.stores.redis.losses import MissedEntries, RollbackWatch
 from gateway.stores.redis.membership import Membership, gaps_in
 from gateway.stores.redis.queue import RedisQueues

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from gateway.bounds.clock import Clock
 from gateway.plan.model import Capacity
-from gateway.stores.redis.entries import EntryId, time_of
+from gateway.stores.redis.entries import EntryId
 from gateway.stores.redis.measuring import Meter, distinct
 from gateway.stores.redis.membership import READER_PREFIX
 from gateway.stores.redis.parked import RedisParked
@@ -88,19 +88,11 @@ class Maintenance:
         has_other_users = await self._removals.follow(removed, survey)
 
         self.meter.keep_only({*wanted, *survey.groups})
-        of_reader = Backlog()
-        if reader:
-            of_reader = self.meter.unread_of(reader, survey, now)
-            oldest = time_of(reader.first_pending) if reader.first_pending else of_reader.oldest
-            of_reader = Backlog(of_reader.events + sum(reader.pending.values()), oldest)
-        unseen = dict.fromkeys(wanted, of_reader) | {
-            name: self.meter.unread_of(survey.groups[name], survey, now)
-            for name in survey.gaps.keys() & wanted
-        }
+        unfiltered = self.meter.unfiltered(survey, reader, wanted, now)
         backlogs = {
-            each.name: await self.meter.backlog(each, unseen.get(each.name, Backlog())) for each in ours
+            each.name: await self.meter.backlog(each, unfiltered.get(each.name, Backlog())) for each in ours
         }
-        unread = self.meter.unread.measure(max((each.events for each in unseen.values()), default=0))
+        unread = self.meter.unread.measure(max((each.events for each in unfiltered.values()), default=0))
         parked = await self._parked.measure()
         all_parked = sum(parked.values(), Amount())
         unfinished = distinct(backlogs, survey.length - unread.events) + unread

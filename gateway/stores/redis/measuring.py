@@ -63,14 +63,18 @@ class Meter:
         self._sizes = {name: size for name, size in self._sizes.items() if name in groups}
         self._caught_up_at = {name: time for name, time in self._caught_up_at.items() if name in groups}
 
-    def unread_of(self, group: GroupState, survey: Survey, now: float) -> Backlog:
-        """Describe what a group has yet to read."""
-        if not group.unread:
-            self._caught_up_at[group.name] = now
-            return Backlog()
-        # The first unread entry is no older than these. Asking for it would bring its whole record.
-        after = time_of(max(group.last_read, survey.first_id))
-        return Backlog(group.unread, max(after, self._caught_up_at.get(group.name, 0)))
+    def unfiltered(
+        self, survey: Survey, reader: GroupState | None, wanted: Collection[str], now: float
+    ) -> dict[str, Backlog]:
+        """Describe, by wanted group, the entries that its trigger's filter has yet to see."""
+        of_reader = Backlog()
+        if reader:
+            of_reader = self._unread_of(reader, survey, now)
+            oldest = time_of(reader.first_pending) if reader.first_pending else of_reader.oldest
+            of_reader = Backlog(of_reader.events + sum(reader.pending.values()), oldest)
+        return dict.fromkeys(wanted, of_reader) | {
+            name: self._unread_of(survey.groups[name], survey, now) for name in survey.gaps.keys() & wanted
+        }
 
     async def backlog(self, group: GroupState, unread: Backlog) -> Backlog:
         """Describe a group's pending entries, together with those that its filter has yet to see."""
@@ -85,6 +89,15 @@ class Meter:
             )
         oldest = time_of(group.first_pending) if group.first_pending else unread.oldest
         return Backlog(events + unread.events, oldest, sizes.amount)
+
+    def _unread_of(self, group: GroupState, survey: Survey, now: float) -> Backlog:
+        """Describe what a group has yet to read."""
+        if not group.unread:
+            self._caught_up_at[group.name] = now
+            return Backlog()
+        # The first unread entry is no older than these. Asking for it would bring its whole record.
+        after = time_of(max(group.last_read, survey.first_id))
+        return Backlog(group.unread, max(after, self._caught_up_at.get(group.name, 0)))
 
 
 def most_unfinished(survey: Survey, reader: str, prefix: str) -> int:

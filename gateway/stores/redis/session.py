@@ -14,15 +14,7 @@ from gateway.stores.redis import pending
 from gateway.stores.redis.client import RedisClient, translated
 from gateway.stores.redis.config import RedisConfig
 from gateway.stores.redis.durability import Durability
-from gateway.stores.redis.entries import (
-    EPOCHS,
-    FIELD,
-    EntryId,
-    parse_id,
-    position_of,
-    record_of,
-    time_of,
-)
+from gateway.stores.redis.entries import EPOCHS, FIELD, EntryId, parse_id, position_of, record_of, time_of
 from gateway.stores.redis.stream import RawEntry, Stream
 from gateway.stores.redis.survey import GroupState, Survey
 from gateway.stores.store import Entry, OnLoss, count_that_fits

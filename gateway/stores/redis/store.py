@@ -15,11 +15,7 @@ from gateway.plan.model import Capacity, TriggerPlan
 from gateway.stores.batcher import Batcher, in_parts
 from gateway.stores.errors import NotDurable, StoreError, StoreFull, StoreUnavailable
 from gateway.stores.progress import Failure
-from gateway.stores.redis.client import (
-    StreamOrGroupGone,
-    retried_after_a_failover,
-    translated,
-)
+from gateway.stores.redis.client import StreamOrGroupGone, retried_after_a_failover, translated
 from gateway.stores.redis.clock_steps import DueTimes
 from gateway.stores.redis.config import RedisConfig
 from gateway.stores.redis.durability import Durability
