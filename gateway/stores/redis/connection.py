@@ -3,7 +3,7 @@
 The client makes every connection from one class, also for a Cluster's nodes and redirects, so the checks
 live in that class. It uses redis-py's private `_connect`, `_connection_arguments` and `_reader`, since no
 public hook can dial one address and verify TLS against the name: `redis_connect_func` runs after the dial,
-and `address_remap` is only for a Cluster. tests/stores/test_redis_internals.py fails when those parts change.
+and `address_remap` is only for a Cluster. tests/stores/redis/test_internals.py fails when those parts change.
 """
 
 import asyncio

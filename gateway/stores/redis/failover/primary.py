@@ -2,7 +2,7 @@
 
 A failover demotes the old primary and leaves its connections open. Writes on them fail, and reads give stale
 data. The connections below override redis-py's `_connect`, `can_read` and `on_connect_check_health`, and
-tests/stores/test_redis_internals.py fails when those change.
+tests/stores/redis/test_internals.py fails when those change.
 """
 
 import asyncio

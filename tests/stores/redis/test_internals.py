@@ -2,7 +2,7 @@
 
 When a digest differs, compare that part in the two versions of redis-py, and check it against connection.py,
 client.py and failover/primary.py in gateway/stores/redis. Then run tests/stores/test_denied_networks.py,
-tests/stores/test_redis*.py and tests/broker -k Redis, and put the new digest here.
+tests/stores/redis and tests/broker -k Redis, and put the new digest here.
 """
 
 import subprocess
