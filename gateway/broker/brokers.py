@@ -121,7 +121,7 @@ class Brokers:
         self._why_not_opened = {}
         for name, plan in self._wanted.items():
             if name not in self.running and (
-                opened := self._open(plan, recorders.get(name), tasks, must_work=must_work)
+                opened := self._open(plan, name, tasks, recorders.get(name), must_work=must_work)
             ):
                 self.running[name] = opened
             self._inventory.add(plan)
@@ -175,10 +175,16 @@ class Brokers:
         return [*self.running.values(), *self.former.values()]
 
     def _open(
-        self, plan: BrokerPlan, recorder: BrokerRecorder | None, tasks: asyncio.TaskGroup, *, must_work: bool
+        self,
+        plan: BrokerPlan,
+        label: str,
+        tasks: asyncio.TaskGroup,
+        recorder: BrokerRecorder | None = None,
+        *,
+        must_work: bool = False,
     ) -> Broker | None:
         assert plan.store
-        recorder = recorder or BrokerRecorder(plan.name, self._telemetry)
+        recorder = recorder or BrokerRecorder(label, self._telemetry)
         store_class = class_of(plan.store)
         try:
             if must_work and store_class.uses_data_dir:
@@ -187,9 +193,9 @@ class Brokers:
         except (ConfigError, OSError) as error:
             if must_work:
                 raise ConfigError(f"{str(error).rstrip('.')}.") from None
-            log.error("broker cannot run", broker=recorder.label, problem=str(error))
-            self._why_not_opened[recorder.label] = str(error)
-            self._forget_unless_in_use(recorder.label)
+            log.error("broker cannot run", broker=label, problem=str(error))
+            self._why_not_opened[label] = str(error)
+            recorder.closed(label, labels_in_use={*self.running, *self.former})
             return None
         broker = Broker(plan, store, self._services, recorder, is_durable=store_class.is_durable)
         self._tasks = {place: task for place, task in self._tasks.items() if not task.done()}
@@ -207,12 +213,7 @@ class Brokers:
             # `run` has measured once more. Nothing here awaits, so no broker can open the store meanwhile.
             self._inventory.remove(broker.plan, is_empty=_is_empty(broker))
         self._unneeded.discard(broker)
-        self._forget_unless_in_use(broker.plan.name)
-        self._forget_unless_in_use(broker.monitor.recorder.label)
-
-    def _forget_unless_in_use(self, label: str) -> None:
-        if label not in self.running and label not in self.former:
-            self._telemetry.metrics.forget(broker=label)
+        broker.monitor.recorder.closed(broker.plan.name, labels_in_use={*self.running, *self.former})
 
     def _name_triggers(self, broker: Broker) -> None:
         if plan := self._wanted.get(broker.plan.name):
@@ -237,8 +238,7 @@ class Brokers:
             if class_of(plan.store).uses_data_dir and self.is_locked_out():
                 # The store is the other process's.
                 continue
-            recorder = BrokerRecorder(self._former_label(plan), self._telemetry)
-            if broker := self._open(plan, recorder, tasks, must_work=False):
+            if broker := self._open(plan, self._former_label(plan), tasks):
                 self._retire(broker)
                 self._name_triggers(broker)
 
@@ -296,7 +296,7 @@ def _usage_since_retired(former: Broker) -> Usage | None:
 
 def _is_empty(former: Broker) -> bool:
     usage = _usage_since_retired(former)
-    is_known = usage and usage.is_complete and not former.monitor.recorder.store_problem
+    is_known = usage and usage.is_complete and not former.monitor.why_down
     return bool(is_known) and former.dispatcher.is_idle and not former.monitor.trigger_states()
 
 
@@ -304,9 +304,7 @@ def _forget_failures_of_replaced_subscribers(broker: Broker, plan: BrokerPlan) -
     before = {each.name: each.subscriber.url for each in broker.plan.triggers if each.subscriber}
     for trigger in plan.triggers:
         if trigger.subscriber and before.get(trigger.name, trigger.subscriber.url) != trigger.subscriber.url:
-            recorder = broker.monitor.recorder.trigger(trigger.name)
-            recorder.health.forget()
-            recorder.dead_letters.forget()
+            broker.monitor.recorder.trigger(trigger.name).subscriber_replaced()
 
 
 def _groups(plan: BrokerPlan) -> set[str]:

@@ -45,6 +45,8 @@ class Monitor:
         self.usage: Usage | None = None
         self.measured_at = -math.inf
         """When the last successful measurement began."""
+        self.why_down: str | None = None
+        """Why the last measurement failed, if it did."""
         self.loop = MeasuringLoop(self._measure)
         self.measure_again = self.loop.measure_again
         self.giving_way = GivingWay(cap, dispatcher, store.parked, self.full_name, recorder)
@@ -55,7 +57,6 @@ class Monitor:
         self._names: dict[str, str] = {}
         self._in_use_since = services.clock.steady()
         self._reported_at = -math.inf
-        self._why_unmeasured: str | None = None
         self._why_refused: str | None = None
         self._refused_at = -math.inf
 
@@ -63,7 +64,7 @@ class Monitor:
     def problem(self) -> str | None:
         """Why the store does not work, if it does not. One that can be measured may still refuse writes."""
         is_recent = self._services.clock.steady() - self._refused_at < _REFUSED_WRITE_COUNTS_SECONDS
-        return self._why_unmeasured or (self._why_refused if is_recent else None)
+        return self.why_down or (self._why_refused if is_recent else None)
 
     @property
     def _expendable(self) -> set[str]:
@@ -131,7 +132,7 @@ class Monitor:
     async def _measure(self) -> None:
         began, stored_before = monotonic(), self._cap.confirmed_since_measurement
         # A store that is down must not sit on memory that the others need.
-        memory = self.usage.memory_to_measure if self.usage and not self._why_unmeasured else 0
+        memory = self.usage.memory_to_measure if self.usage and not self.why_down else 0
         try:
             with Claim(self._services.memory.large_reads.account_of(self.plan.name)) as room:
                 if memory > 2**20:
@@ -162,13 +163,13 @@ class Monitor:
             raise StoreUnavailable("its answer is not understood") from None
 
     def _store_is_down(self, cause: str) -> None:
-        self._why_unmeasured = cause
+        self.why_down = cause
         self.recorder.store_is_down(cause)
 
     def _report(self, usage: Usage) -> None:
-        if self._why_unmeasured:
+        if self.why_down:
             # The outage that has just ended explains the writes that failed in it.
-            self._why_unmeasured = self._why_refused = None
+            self.why_down = self._why_refused = None
         self.recorder.store_is_up()
         self.recorder.warn(usage.warnings)
         self.recorder.pinned_by(usage.pinned_by)

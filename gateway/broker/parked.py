@@ -66,9 +66,7 @@ class ParkedEvents:
 
     def broker_names(self) -> list[str]:
         """Name the brokers, and the former stores that are not down."""
-        former = [
-            label for label, each in self._brokers.former.items() if not each.monitor.recorder.store_problem
-        ]
+        former = [label for label, each in self._brokers.former.items() if not each.monitor.why_down]
         return sorted([*self._brokers.running, *former])
 
     def trigger_names(self) -> dict[str, list[str]]:

@@ -1,6 +1,6 @@
 """Records the health of one broker's store, and the events that it lost, in the metrics and the log."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from time import monotonic
 
 from gateway.telemetry.facts import EventName, Outcome, Step
@@ -65,6 +65,11 @@ class BrokerRecorder:
             self._metrics.forget(broker=self.label)
             self.label, self._triggers, self.removed, self.backed_up = label, {}, {}, []
             self._metrics.lost_events.labels(label)
+
+    def closed(self, name: str, labels_in_use: Collection[str]) -> None:
+        """Remove the metrics under the store's label and its broker's name, unless they are still in use."""
+        for label in {name, self.label}.difference(labels_in_use):
+            self._metrics.forget(broker=label)
 
     def _log_removed(self, states: Mapping[str, TriggerState]) -> None:
         """Log each removed trigger, and again if its counts grow: a first measurement can miss events."""

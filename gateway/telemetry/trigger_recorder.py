@@ -140,6 +140,11 @@ class TriggerRecorder:
         if self._throttle.allows((*self._labels.values(), "gave way")):
             log.warning("oldest events dropped", **self._labels, events=events, in_all=self._dropped.value)
 
+    def subscriber_replaced(self) -> None:
+        """Forget the failures so far, which were another subscriber's."""
+        self.health.forget()
+        self.dead_letters.forget()
+
     def measured(self, state: TriggerState) -> None:
         if self.latest["backlog"] and not state.backlog:
             # Whatever could not be parked has been delivered after all.
