@@ -147,7 +147,7 @@ class Broker:
     async def run(self, predecessor: asyncio.Task[None] | None = None) -> None:
         """Take events at once, and deliver them once the `predecessor` on the same store has ended."""
         async with asyncio.TaskGroup() as tasks:
-            parts = [tasks.create_task(self.monitor.loop.run())]
+            parts = [tasks.create_task(self.monitor.run())]
             if predecessor:
                 await asyncio.wait([predecessor])
             parts.append(tasks.create_task(self.dispatcher.run()))
@@ -243,7 +243,7 @@ class Broker:
     async def _wait_for_the_store(self) -> None:
         try:
             async with asyncio.timeout(_WAIT_FOR_THE_STORE_SECONDS):
-                await self.monitor.loop.has_tried.wait()
+                await self.monitor.has_tried.wait()
         except TimeoutError:
             raise StoreUnavailable("the store is still opening") from None
         self._is_open = True

@@ -67,7 +67,7 @@ class Brokers:
         """Describe the store of each broker that is Ready in the Plan."""
         for plan in self._wanted.values():
             if broker := self.running.get(plan.name):
-                yield StoreHealth(plan, broker.monitor.loop.has_tried.is_set(), broker.monitor.problem)
+                yield StoreHealth(plan, broker.monitor.has_tried.is_set(), broker.monitor.problem)
             else:
                 yield StoreHealth(plan, True, self._why_not_opened[plan.name])
 

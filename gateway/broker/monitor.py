@@ -1,13 +1,15 @@
 """Measures a broker's store, and acts on what it finds."""
 
+import asyncio
+import contextlib
 import math
+from copy import copy
 from time import monotonic
 
 from gateway.bounds.budget import Claim
 from gateway.broker.cap import Cap
 from gateway.broker.dispatcher import Dispatcher
 from gateway.broker.giving_way import GivingWay
-from gateway.broker.measuring_loop import MeasuringLoop
 from gateway.broker.services import BrokerServices
 from gateway.plan.model import BrokerPlan
 from gateway.stores.errors import StoreError, StoreFull, StoreUnavailable
@@ -17,6 +19,10 @@ from gateway.stores.usage import KEEP_REMOVED_SECONDS, Amount, Backlog, Usage
 from gateway.telemetry.broker_recorder import BrokerRecorder
 from gateway.telemetry.trigger_recorder import TriggerState
 
+_INTERVAL_SECONDS = 1
+_SHORTEST_PAUSE_SECONDS = 0.02
+# However often it is asked, measuring takes at most a quarter of the time, until the pause reaches a second.
+_PAUSE_TO_DURATION = 3
 _REPORT_SECONDS = 0.5
 # With no further event to try, nothing else would tell that the store takes writes again.
 _REFUSED_WRITE_COUNTS_SECONDS = 60
@@ -47,8 +53,8 @@ class Monitor:
         """When the last successful measurement began."""
         self.why_down: str | None = None
         """Why the last measurement failed, if it did."""
-        self.loop = MeasuringLoop(self._measure)
-        self.measure_again = self.loop.measure_again
+        self.has_tried = asyncio.Event()
+        """Set once the first measurement has ended, even if it failed."""
         self.giving_way = GivingWay(cap, dispatcher, store.parked, self.full_name, recorder)
         self._store = store
         self._cap = cap
@@ -59,6 +65,9 @@ class Monitor:
         self._reported_at = -math.inf
         self._why_refused: str | None = None
         self._refused_at = -math.inf
+        self._is_wanted = asyncio.Event()
+        self._next_round: asyncio.Future[StoreError | None] | None = None
+        self._has_ended = False
 
     @property
     def problem(self) -> str | None:
@@ -129,7 +138,45 @@ class Monitor:
             for name in backlogs.keys() | parked.keys()
         }
 
-    async def _measure(self) -> None:
+    async def measure_again(self) -> None:
+        """Wait for a measurement that begins after this call. All who wait share it. Raises StoreError."""
+        if self._has_ended:
+            raise StoreUnavailable("the store is closed")
+        if self._next_round is None:
+            self._next_round = asyncio.get_running_loop().create_future()
+            self._is_wanted.set()
+        if error := await asyncio.shield(self._next_round):
+            raise copy(error)
+
+    async def run(self) -> None:
+        """Measure every second, and sooner on request, until cancelled."""
+        this_round = None
+        try:
+            while True:
+                this_round, self._next_round = self._next_round, None
+                self._is_wanted.clear()
+                began = monotonic()
+                failure = await self._measure()
+                self.has_tried.set()
+                if this_round:
+                    this_round.set_result(failure)
+                pause = min(
+                    max((monotonic() - began) * _PAUSE_TO_DURATION, _SHORTEST_PAUSE_SECONDS),
+                    _INTERVAL_SECONDS,
+                )
+                await asyncio.sleep(pause)
+                with contextlib.suppress(TimeoutError):
+                    async with asyncio.timeout(_INTERVAL_SECONDS - pause):
+                        await self._is_wanted.wait()
+        finally:
+            self._has_ended = True
+            self.has_tried.set()
+            for waited_for in (this_round, self._next_round):
+                if waited_for and not waited_for.done():
+                    waited_for.set_result(StoreUnavailable("the store is closed"))
+
+    async def _measure(self) -> StoreError | None:
+        """Measure once, and return the error if the store is down."""
         began, stored_before = monotonic(), self._cap.confirmed_since_measurement
         # A store that is down must not sit on memory that the others need.
         memory = self.usage.memory_to_measure if self.usage and not self.why_down else 0
@@ -154,17 +201,17 @@ class Monitor:
             elif self._services.clock.steady() - self._in_use_since > _TIME_FOR_A_RESTORE_SECONDS:
                 await self._drop_expired_backlogs(usage)
         except StoreError as error:
-            self._store_is_down(str(error))
-            raise
+            return self._store_is_down(error)
         except Exception:
             # Users choose a store's server, so no response from it may end this process's other brokers.
             self.recorder.crashed("the upkeep of the store")
-            self._store_is_down("its answer is not understood")
-            raise StoreUnavailable("its answer is not understood") from None
+            return self._store_is_down(StoreUnavailable("its answer is not understood"))
+        return None
 
-    def _store_is_down(self, cause: str) -> None:
-        self.why_down = cause
-        self.recorder.store_is_down(cause)
+    def _store_is_down(self, error: StoreError) -> StoreError:
+        self.why_down = str(error)
+        self.recorder.store_is_down(self.why_down)
+        return error.with_traceback(None)
 
     def _report(self, usage: Usage) -> None:
         if self.why_down:
