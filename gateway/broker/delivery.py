@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from msgspec import Struct, structs
 
 from gateway.broker.attempt import ERROR_BYTES, FailedAttempt, Sender
-from gateway.broker.backoff import has_retries_left, is_retried, wait_before
 from gateway.broker.excerpts import reason_with_excerpt
 from gateway.broker.message import Message
 from gateway.broker.pace import Pace
@@ -17,7 +16,7 @@ from gateway.errors import Reason
 from gateway.events.context import HOPS_HEADER
 from gateway.http.sinks.sink import Sink
 from gateway.http.sinks.traced import TracedSink
-from gateway.plan.model import Endpoint, TriggerPlan
+from gateway.plan.model import Delivery, Endpoint, TriggerPlan
 from gateway.stores.progress import UNTRIED, Failure, Progress
 from gateway.stores.store import Entry
 from gateway.telemetry.facts import EventName
@@ -28,6 +27,13 @@ from gateway.values.urls import redacted
 
 _PAUSE_AFTER_OUR_FAULT_SECONDS = 1
 _NO_TARGET = Failure("the trigger has no target")
+_RETRIED = frozenset({404, 408, 409, 425, 429})
+_JITTER = 0.1
+_DAY_SECONDS = 24 * 3600
+# These three apply with `outlasts_outages`, where the user set no `retry` and no dead-letter sink.
+_SHORTEST_SECONDS = 0.1
+_LONGEST_SECONDS = 300
+_LONGEST_SECONDS_IN_AN_OUTAGE = 10
 
 
 @dataclass(frozen=True)
@@ -196,7 +202,7 @@ class TriggerDelivery:
         sink = delivery.dead_letter if progress.last_failure else self._trigger.plan.subscriber
         refused_our_login = failed.failure.status == 401 and sink is not None and sink.login is not None
         is_retryable = refused_our_login or is_retried(failed.failure.status)
-        if not (is_retryable and has_retries_left(delivery, attempts, now - first_failed_at)):
+        if not (is_retryable and _has_retries_left(delivery, attempts, now - first_failed_at)):
             return None
         seconds = wait_before(attempts, delivery, failed.retry_after, random.random(), is_outage=is_outage)
         return Retry(Progress(attempts, first_failed_at, progress.last_failure), seconds)
@@ -210,3 +216,30 @@ class TriggerDelivery:
                 (failure.body or failure.reason.encode())[:ERROR_BYTES]
             ).decode(),
         }
+
+
+def is_retried(status: int | None) -> bool:
+    """Whether an attempt with this status may be repeated. None is a network error or a time-out."""
+    return status is None or status >= 500 or status in _RETRIED
+
+
+def _has_retries_left(delivery: Delivery, attempts: int, seconds_since_first_failure: float) -> bool:
+    if delivery.outlasts_outages:
+        return seconds_since_first_failure < _DAY_SECONDS
+    return attempts <= delivery.retries
+
+
+def wait_before(
+    retry: int, delivery: Delivery, retry_after: float | None, chance: float, *, is_outage: bool = False
+) -> float:
+    """Return the seconds before retry number `retry`, from 1. `chance`, from 0 to 1, sets the jitter.
+
+    In an outage the waits stay short, so that every event is due soon after the subscriber's return.
+    """
+    delay, longest = delivery.delay, float(_DAY_SECONDS)
+    if delivery.outlasts_outages:
+        delay = max(delay, _SHORTEST_SECONDS)
+        longest = (_LONGEST_SECONDS_IN_AN_OUTAGE if is_outage else _LONGEST_SECONDS) / (1 + _JITTER)
+    factor = {"constant": 1, "linear": retry, "exponential": 2 ** min(retry - 1, 64)}[delivery.policy]
+    backoff = min(delay * factor, longest) * (1 + _JITTER * chance)
+    return float(max(backoff, min(retry_after or 0, delivery.retry_after_max)))

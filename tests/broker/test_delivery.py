@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from gateway.broker.backoff import is_retried, wait_before
+from gateway.broker.delivery import is_retried, wait_before
 from gateway.plan.model import Delivery
 from tests.rigs.manifests import broker, reference_to, resource, source, trigger, write
 from tests.rigs.programs import free_port
