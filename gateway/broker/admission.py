@@ -28,7 +28,7 @@ class Admission:
         began = monotonic()
         matched = await self._dispatcher.count_matches(packed)
         size = sum(map(len, packed)) + matched.total() * ROW_BYTES
-        if not cap.could_ever_fit(events, size, CAPS_FOR_REPLIES if is_reply else 1):
+        if cap.fraction_of_cap(events, size) > (CAPS_FOR_REPLIES if is_reply else 1):
             raise RecordTooLarge(cap.capacity.max_bytes if size > cap.capacity.max_bytes else None)
         patience = max(cap.capacity.wait_for_room, _REPLY_WAIT_SECONDS if is_reply else 0)
         while not cap.fits(events, size, 1):
@@ -38,7 +38,7 @@ class Admission:
             if is_reply and self._takes_a_reply(events, size, blockers):
                 break
             # With no blocker, there is room again once the filters have seen the unread events.
-            expects_room = cap.ask_to_give_way(events, size) or (
+            expects_room = monitor.giving_way.ask_for_room(events, size) or (
                 not blockers and (is_reply or not cap.is_unread_the_cause)
             )
             is_out_of_time = monotonic() - began >= (_WAIT_FOR_ROOM_SECONDS if expects_room else patience)
@@ -56,9 +56,9 @@ class Admission:
         usage, triggers = self._monitor.usage, self._monitor.plan.triggers
         if usage is None or usage.backlogs_stay_unread or not any(each.drops_oldest for each in triggers):
             return False
-        self._cap.ask_to_give_way(events, size, has_run_out=True)
+        self._monitor.giving_way.ask_for_room(events, size, has_run_out=True)
         await self._measure_and_give_way(events, size)
-        return monotonic() - began < _WAIT_FOR_ROOM_SECONDS and self._cap.has_given_way
+        return monotonic() - began < _WAIT_FOR_ROOM_SECONDS and self._monitor.giving_way.has_given_way
 
     async def _measure_and_give_way(self, events: int, size: int) -> None:
         await self._monitor.measure_again()

@@ -1,7 +1,11 @@
-"""Drops the oldest events of expendable triggers, when the cap needs their room."""
+"""Drops the oldest events of expendable triggers, when the cap needs their room.
+
+From nine tenths of the cap, such a trigger drops what makes it backed up. If the store runs out of room
+before it reaches the cap, the amount that it then holds takes the place of the cap.
+"""
 
 import asyncio
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from gateway.broker.cap import Cap
 from gateway.broker.dispatcher import Dispatcher
@@ -12,12 +16,14 @@ from gateway.stores.usage import Amount
 from gateway.telemetry.broker_recorder import BrokerRecorder
 
 _WHY = "the store was nearly full, and the trigger has when-full: drop-oldest"
+# Short of the cap, so that events rarely have to wait for the room.
+_FROM_LEVEL = 0.9
 # Appends that wait for a measurement wait for these too.
 _PAGES_AFTER_A_MEASUREMENT = 16
 
 
 class GivingWay:
-    """Drops what the cap asks of each expendable trigger: its parked events first, and then its backlog.
+    """Decides how much each expendable trigger drops, and drops it: parked events first, then the backlog.
 
     Each measurement drops a few pages. While more is left, an append first drops as much as it adds. So
     producers cannot outrun the dropping, and none has to wait for all of it.
@@ -33,12 +39,18 @@ class GivingWay:
     ) -> None:
         self.excess: dict[str, Amount] = {}
         """By group, what is still to be dropped."""
+        self.has_given_way = False
+        """Whether an expendable trigger had something to drop when the store last ran out of room."""
         self._cap = cap
         self._dispatcher = dispatcher
         self._parked = parked
         self._full_name = full_name
         self._recorder = recorder
-        self._turn = asyncio.Lock()
+        self._dropping = asyncio.Lock()
+        self._can_give_way = False
+        # The part of the cap that the largest waiting append needs.
+        self._wanted = 0.0
+        self._has_run_out = False
         # The part of the cap that was freed since the last measurement, and that no append has used.
         self._freed = 0.0
         # By the triggers' names.
@@ -46,10 +58,22 @@ class GivingWay:
         # By group, how far the list has been searched. Other triggers' events stay in it.
         self._searched_to: dict[str, str | None] = {}
 
-    async def measured(self, excess: Mapping[str, Amount], parked: Mapping[str, Amount]) -> None:
-        """Begin to drop this much of each group. `parked` is by the triggers' names. Raises StoreError."""
-        async with self._turn:
-            self.excess, self._freed = dict(excess), 0
+    def ask_for_room(self, events: int, size: int, *, has_run_out: bool = False) -> bool:
+        """Have the next measurement make room for these events. Return whether a trigger can give any."""
+        self._has_run_out |= has_run_out
+        self._wanted = max(self._wanted, self._cap.fraction_of_cap(events, size))
+        return self._can_give_way
+
+    async def measured(
+        self, held: Mapping[str, Amount], expendable: Collection[str], parked: Mapping[str, Amount]
+    ) -> None:
+        """Begin to drop the excess, once the cap has the same measurement. Raises StoreError.
+
+        `held` and `expendable` are by group, and `parked` is by the triggers' names.
+        """
+        excess = self._find_excess({group: held[group] for group in expendable})
+        async with self._dropping:
+            self.excess, self._freed = excess, 0
             self._parked_events = {name: amount.events for name, amount in parked.items()}
             self._searched_to = {group: self._searched_to.get(group) for group in self._dispatcher.runners}
             for _ in range(_PAGES_AFTER_A_MEASUREMENT):
@@ -60,8 +84,27 @@ class GivingWay:
         # A producer that hangs up must not come between a drop and its count.
         await asyncio.shield(self._free(self._cap.fraction_of_cap(events, size)))
 
+    def _find_excess(self, held: Mapping[str, Amount]) -> dict[str, Amount]:
+        """Return, by group, how much of what they hold the expendable triggers have to drop."""
+        cap = self._cap
+        room = min(cap.level, 1) if self._has_run_out else 1
+        allowance, excess = cap.allowance * room, cap.level + self._wanted - _FROM_LEVEL * room
+        parts = {group: cap.fraction_of_cap(amount.events, amount.size) for group, amount in held.items()}
+        backed_up = {group: part for group, part in parts.items() if part > allowance}
+        self._can_give_way = bool(backed_up)
+        if self._has_run_out:
+            self.has_given_way = self._can_give_way
+        self._wanted, self._has_run_out = 0, False
+        if excess <= 0:
+            return {}
+        # Each drops all of it, because an event that several hold frees no room until all let it go.
+        return {
+            group: held[group].times(min(excess, part - allowance) / part)
+            for group, part in backed_up.items()
+        }
+
     async def _free(self, needed: float) -> None:
-        async with self._turn:
+        async with self._dropping:
             while self.excess and self._freed < needed:
                 await self._drop_a_page_of_each()
             self._freed = max(self._freed - needed, 0)

@@ -192,10 +192,10 @@ class Monitor:
                 + parked.get(trigger.name, Amount())
                 for trigger in self.plan.triggers
             }
-            excess = self._cap.measured(usage, stored_before, held, self._expendable)
+            self._cap.measured(usage, stored_before, held, self._expendable)
             self.recorder.stored.add(stored_before.events)
             self._report(usage)
-            await self.giving_way.measured(excess, parked)
+            await self.giving_way.measured(held, self._expendable, parked)
             if self.retired_at is not None:
                 self._in_use_since = self._services.clock.steady()
             elif self._services.clock.steady() - self._in_use_since > _TIME_FOR_A_RESTORE_SECONDS:
