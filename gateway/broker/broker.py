@@ -58,15 +58,13 @@ class Broker:
         *,
         is_durable: bool,
     ) -> None:
-        self.plan = plan
         self.store = store
         self.is_durable = is_durable
         self.is_closed_to_producers = False
-        self.dispatcher = Dispatcher(store, services, recorder)
+        self._cap = cap = Cap()
+        self.dispatcher = Dispatcher(store, cap, services, recorder)
         self.idle = asyncio.Event()
         """Set once the broker has stopped delivering."""
-        self._cap = cap = Cap()
-        self.dispatcher.is_store_full = lambda: cap.is_full
         self.monitor = Monitor(plan, store, cap, self.dispatcher, services, recorder)
         self._admission = Admission(cap, self.dispatcher, self.monitor)
         self._turns = TurnQuota(_ACCEPTED_PER_TURN)
@@ -74,7 +72,10 @@ class Broker:
         self._closing = asyncio.Event()
         self._deadline = 0.0
         self._memory_for_batches = Account(services.memory.batches)
-        self._is_open = False
+
+    @property
+    def plan(self) -> BrokerPlan:
+        return self.monitor.plan
 
     def update(self, plan: BrokerPlan, sink_at: Callable[[Endpoint], Sink | None]) -> None:
         """Apply a Plan's cap and triggers. A trigger is paused if `sink_at` lacks one of its sinks."""
@@ -89,7 +90,7 @@ class Broker:
             )
 
         self.monitor.retired_at = None
-        self.plan = self.monitor.plan = plan
+        self.monitor.plan = plan
         self._cap.capacity = plan.capacity
         self.store.configure(plan.capacity, plan.triggers)
         self.dispatcher.update([bind(trigger) for trigger in plan.triggers])
@@ -213,7 +214,7 @@ class Broker:
     async def _append(self, packed: Sequence[bytes], *, is_reply: bool) -> None:
         cap, events = self._cap, len(packed)
         size = sum(map(len, packed)) + events * self.dispatcher.most_matches * ROW_BYTES
-        if not self._is_open:
+        if not self.monitor.has_tried.is_set():
             await self._wait_for_the_store()
         if self.monitor.giving_way.excess:
             await self.monitor.giving_way.make_room(events, size)
@@ -246,7 +247,6 @@ class Broker:
                 await self.monitor.has_tried.wait()
         except TimeoutError:
             raise StoreUnavailable("the store is still opening") from None
-        self._is_open = True
 
 
 async def _wait_for_memory(room: Room, size: int) -> None:

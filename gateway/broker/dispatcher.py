@@ -2,10 +2,11 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from gateway.bounds.budget import Account, Claim
 from gateway.bounds.turns import Turn
+from gateway.broker.cap import Cap
 from gateway.broker.delivery import BoundTrigger
 from gateway.broker.filter_history import FilterHistory
 from gateway.broker.memory import READ_BYTES
@@ -30,13 +31,13 @@ _PAUSE_AFTER_A_STORE_ERROR_SECONDS = 0.25
 class Dispatcher:
     """Owns a broker's trigger runners, which it replaces after an edit or a crash, and feeds them."""
 
-    def __init__(self, store: Store, services: BrokerServices, recorder: BrokerRecorder) -> None:
+    def __init__(self, store: Store, cap: Cap, services: BrokerServices, recorder: BrokerRecorder) -> None:
         self.runners: dict[str, TriggerRunner] = {}
         """By group."""
         self.most_matches = 0
         """How many triggers one event can match."""
-        self.is_store_full: Callable[[], bool] = lambda: False
         self._store = store
+        self._cap = cap
         self._services = services
         self._recorder = recorder
         self._index: FilterIndex[TriggerRunner] = FilterIndex(())
@@ -147,7 +148,7 @@ class Dispatcher:
         if not matching and entry.group is None:
             self._recorder.unmatched(message.name)
         # A reply in a full store goes before the events that would bring others.
-        is_urgent = HOPS_HEADER in message.headers and self.is_store_full()
+        is_urgent = HOPS_HEADER in message.headers and self._cap.is_full
         for runner in matching:
             if runner.queue.covers(entry):
                 runner.offer(entry, message, is_urgent=is_urgent)
