@@ -37,6 +37,7 @@ from gateway.stores.store import Store
 from gateway.telemetry.broker_recorder import BrokerRecorder
 
 _ACCEPTED_PER_TURN = 32
+_GRACE_SECONDS = 5
 _LARGEST_STORED_BATCH_BYTES = 96 * MIB
 _WAIT_FOR_MEMORY_SECONDS = 30
 _WAIT_FOR_THE_STORE_SECONDS = 15
@@ -177,6 +178,11 @@ class Broker:
     def close(self) -> None:
         self.monitor.is_closing = True
         self._closing.set()
+
+    def end(self) -> None:
+        """Give the attempts in flight a moment, and then close the store."""
+        self.stop(_GRACE_SECONDS)
+        self.close()
 
     async def has_deliveries_left(self) -> bool:
         """Measure the store, and return whether a trigger that is not paused has unfinished events."""

@@ -5,7 +5,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from gateway.broker import brokers as brokers_module
+from gateway.broker import former_stores
 from gateway.broker.brokers import Brokers
 from gateway.plan.model import BrokerPlan, TriggerPlan
 from gateway.stores.data_dir import DataDir
@@ -27,7 +27,7 @@ def telemetry():
 @pytest.fixture
 def process(rig, tmp_path, monkeypatch, telemetry):
     """Runs the brokers of one process, and yields them with a function that applies plans."""
-    monkeypatch.setattr(brokers_module, "_FORMER_STORE_CHECK_SECONDS", 0.01)
+    monkeypatch.setattr(former_stores, "CHECK_SECONDS", 0.01)
 
     @asynccontextmanager
     async def run():
@@ -73,7 +73,7 @@ async def test_the_count_of_lost_events_outlasts_the_store_that_lost_them(proces
 
 
 async def test_a_former_store_that_was_down_for_long_is_found_again(process, monkeypatch):
-    monkeypatch.setattr(brokers_module, "_FORMER_STORE_DOWN_SECONDS", 0.1)
+    monkeypatch.setattr(former_stores, "LONGEST_DOWN_SECONDS", 0.1)
     nobody = (("127.0.0.1", free_port()),)
     old, new = (BrokerPlan(f"broker/a/{name}", RedisConfig(nobody, name)) for name in ("old", "new"))
     async with process() as (brokers, apply):
@@ -86,7 +86,7 @@ async def test_a_former_store_that_was_down_for_long_is_found_again(process, mon
 
 
 async def test_a_former_store_beyond_the_limit_is_opened_when_another_is_empty(process, monkeypatch):
-    monkeypatch.setattr(brokers_module, "_MOST_FORMER_STORES", 1)
+    monkeypatch.setattr(former_stores, "MOST_OPEN", 1)
     async with process() as (brokers, apply):
         apply(paused("a/full"))
         await fill(brokers)
