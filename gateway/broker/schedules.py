@@ -1,14 +1,13 @@
 """Runs scheduled sources, such as PingSource, which send an event at each tick of a cron schedule."""
 
 import asyncio
-import time
 import uuid
-from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 
 from msgspec import structs
 
+from gateway.bounds.clock import Clock
 from gateway.errors import Reason, Refusal
 from gateway.events.event import Event
 from gateway.http.sinks.sink import Sink
@@ -24,12 +23,6 @@ from gateway.values.cron import Cron
 _WAITS_BEFORE_RETRIES = (0.2, 0.5, 1, 2, 4, 8, 16)
 # Sleeps are short, so that a task notices when the clock is set or a laptop wakes.
 _LONGEST_SLEEP_SECONDS = 10
-
-
-@dataclass(frozen=True)
-class Clock:
-    now: Callable[[], float] = time.time
-    sleep: Callable[[float], Awaitable[None]] = asyncio.sleep
 
 
 class Schedules:
@@ -79,12 +72,12 @@ class Schedules:
 
     async def _tick(self, plan: SchedulePlan, sink: Sink) -> None:
         cron, clock = Cron(plan.schedule, plan.timezone), self._clock
-        tick = cron.next_after(datetime.fromtimestamp(clock.now(), UTC))
+        tick = cron.next_after(datetime.fromtimestamp(clock.wall(), UTC))
         while True:
-            while (wait := tick.timestamp() - clock.now()) > 0:
-                await clock.sleep(min(wait, _LONGEST_SLEEP_SECONDS))
+            while (wait := tick.timestamp() - clock.wall()) > 0:
+                await self._sleep(min(wait, _LONGEST_SLEEP_SECONDS))
             # Ticks that passed while the process could not run are not made up for.
-            following = cron.next_after(datetime.fromtimestamp(clock.now(), UTC))
+            following = cron.next_after(datetime.fromtimestamp(clock.wall(), UTC))
             if self._may_send():
                 await self._send_traced(plan, sink, event_at(plan, tick), following.timestamp())
             tick = following
@@ -115,9 +108,9 @@ class Schedules:
             except Refusal as refusal:
                 cause = printable(refusal.cause or refusal.detail)
                 record.health.failed(cause)
-                if wait and refusal.reason is not Reason.SINK_REFUSED and self._clock.now() + wait < give_up:
+                if wait and refusal.reason is not Reason.SINK_REFUSED and self._clock.wall() + wait < give_up:
                     record_step(Step(name, None, plan.name, Outcome.FAILED, attempt, cause))
-                    await self._clock.sleep(wait)
+                    await self._sleep(wait)
                     continue
                 record_step(Step(name, None, plan.name, Outcome.DROPPED, attempt, cause))
                 record.dropped += 1
@@ -131,6 +124,14 @@ class Schedules:
                 record.succeeded()
                 self._metrics.scheduled_events.labels(plan.name, "sent").inc()
             return
+
+    async def _sleep(self, seconds: float) -> None:
+        is_over = asyncio.Event()
+        timer = self._clock.call_later(seconds, is_over.set)
+        try:
+            await is_over.wait()
+        finally:
+            timer.cancel()
 
 
 def event_at(plan: SchedulePlan, tick: datetime) -> Event:

@@ -3,7 +3,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from gateway.broker.schedules import Clock, Schedules
+from gateway.bounds.clock import Clock
+from gateway.broker.schedules import Schedules
 from gateway.control.resolver.kinds.table import parse
 from gateway.control.resources.faults import InvalidManifest
 from gateway.errors import Reason, Refusal
@@ -104,9 +105,9 @@ def test_a_bad_schedule_is_refused(spec, message):
 async def events_of(manifest, count, failures=0):
     now, sent, done = [1_000_000_000.0], [], asyncio.Event()
 
-    async def sleep(seconds):
+    def jump_ahead(seconds, callback):
         now[0] += seconds
-        await asyncio.sleep(0)
+        return asyncio.get_running_loop().call_soon(callback)
 
     class Sink:
         async def send(self, event, _context):
@@ -116,7 +117,7 @@ async def events_of(manifest, count, failures=0):
             if len(sent) <= failures:
                 raise Refusal(Reason.SINK_UNREACHABLE, "down")
 
-    schedules = Schedules(lambda: True, Telemetry(), Clock(lambda: now[0], sleep))
+    schedules = Schedules(lambda: True, Telemetry(), Clock(wall=lambda: now[0], call_later=jump_ahead))
     async with asyncio.TaskGroup() as tasks:
         schedules.apply(resolved([manifest]).plan.schedules, lambda _: Sink(), tasks)
         await done.wait()
