@@ -172,8 +172,8 @@ class Sifting:
         return self._put_off_until - now
 
 
-class RateLimit:
-    """Spaces attempts evenly."""
+class AttemptRate:
+    """Applies `max-rate`, by spacing a trigger's attempts evenly."""
 
     def __init__(self, per_second: float) -> None:
         self._interval = 1 / per_second

@@ -17,7 +17,7 @@ from gateway.broker.filter_history import FilterHistory
 from gateway.broker.lanes import Lanes, lane_of
 from gateway.broker.memory import READ_BYTES, cost_of, record_bytes_for
 from gateway.broker.message import Message, name_in_record
-from gateway.broker.pace import RateLimit, Sifting
+from gateway.broker.pace import AttemptRate, Sifting
 from gateway.broker.services import BrokerServices
 from gateway.broker.workers import Window, Workers
 from gateway.events.filters.dialects import compile_all
@@ -87,7 +87,7 @@ class TriggerRunner:
         self._workers = Workers(
             plan.max_concurrency, Account(services.memory.attempts), self._next_job, self._deliver
         )
-        self._rate = RateLimit(plan.max_rate) if plan.max_rate else None
+        self._rate = AttemptRate(plan.max_rate) if plan.max_rate else None
         self._rate_timer: Timer | None = None
 
         # When a waiting event may next be due. Infinite if none waits, or until a refill finds out.
