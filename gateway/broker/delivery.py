@@ -77,7 +77,7 @@ class TriggerDelivery:
     """Makes an attempt, and decides whether the event is finished, retried, dead-lettered or parked."""
 
     def __init__(self, trigger: BoundTrigger, services: BrokerServices, recorder: TriggerRecorder) -> None:
-        self.pace = Pace(tells_types_apart=not trigger.plan.keeps_order)
+        self.pace = Pace(trigger.plan.max_concurrency, tells_types_apart=not trigger.plan.keeps_order)
         self.sender = Sender(trigger.plan, trigger.broker, services, recorder)
         self._trigger = trigger
         self._delivery = trigger.plan.delivery

@@ -1,9 +1,9 @@
 """How fast a trigger may go: slower while its subscriber seems down, and within `max-rate`. No clock is read.
 
 An outage is judged for each kind of event apart, so that events which always hang cannot stop the others. A
-kind that is held back waits in the store, and only probes are sent. The store lists waiting events by due
-time, and knows no kinds. So when another kind's event is due there, the trigger sifts: it takes all that is
-due, and puts the held kinds off for a moment.
+kind that is *held* waits in the store, and only single events of it are sent, as *probes*. The store lists
+waiting events by due time, and knows no kinds. So when another kind's event is due there, the trigger
+*sifts*: it takes all that is due, and requeues the held kinds for a moment later.
 """
 
 import math
@@ -32,6 +32,7 @@ _SHORTEST_PUT_OFF_SECONDS = 1
 _LATE_STORE_SECONDS = 0.1
 # So sifting takes at most a fifth of the time, however long the backlog is.
 _PUT_OFF_TO_SIFTING = 4
+_SECONDS_BETWEEN_BLIND_SIFTINGS = 300
 # Timers are late, so a rate limit that never caught up would stay under its rate.
 _CATCH_UP_SECONDS = 0.02
 
@@ -45,9 +46,9 @@ class _OutageSigns:
 
 
 class Pace:
-    """Decides which kinds of event are held back, and when and where the next probe is."""
+    """Decides which kinds of event are held back, when and where the next probe is, and when to sift."""
 
-    def __init__(self, *, tells_types_apart: bool) -> None:
+    def __init__(self, max_concurrency: int, *, tells_types_apart: bool) -> None:
         self.held: dict[Kind, _OutageSigns] = {}
         self._signs: dict[Kind, _OutageSigns] = {}
         self._most_kinds = _MOST_KINDS if tells_types_apart else 0
@@ -55,22 +56,30 @@ class Pace:
         self._working = BoundedDict[str, None](_MOST_WORKING_TYPES)
         self._responded_at = -math.inf
         self._pause = 0.0
-        self._probes = 0
+        self._probes_sent = 0
+        # The positions of the probes in memory. Those that hang must leave some workers free.
+        self._probes: set[int] = set()
+        self._most_probes = max(max_concurrency * 3 // 4, 1)
         self._probe_at = self._new_probe_at = self._retry_after_ends = -math.inf
+        # In whole seconds, so that there are few of them however many events wait.
+        self._siftings_due: set[int] = set()
+        self._put_off_until = -math.inf
 
-    def kind_of(self, event_type: str, progress: Progress) -> Kind:
+    # Outages
+
+    def _kind_of(self, event_type: str, progress: Progress) -> Kind:
         kind = event_type, progress != UNTRIED
         others = _OTHER_TYPES, kind[1]
         has_a_place = len(self._signs) < self._most_kinds and others not in self._signs
         return kind if has_a_place or kind in self._signs or event_type in self._working else others
 
     def holds(self, event_type: str, progress: Progress) -> bool:
-        return bool(self.held) and self.kind_of(event_type, progress) in self.held
+        return bool(self.held) and self._kind_of(event_type, progress) in self.held
 
     def responded(self, event_type: str, progress: Progress, now: float) -> None:
         """Note a response that is no sign of an outage. If it was to a probe, nothing is held any more."""
         self._responded_at = now
-        kind = self.kind_of(event_type, progress) if self._signs else None
+        kind = self._kind_of(event_type, progress) if self._signs else None
         if event_type not in self._working and self._most_kinds:
             self._working.put(event_type, None)
         if kind is None:
@@ -99,7 +108,7 @@ class Pace:
     ) -> None:
         """Note a sign of an outage. Without `pauses`, one probe may follow another at once."""
         self._working.pop(event_type, None)
-        kind = self.kind_of(event_type, progress)
+        kind = self._kind_of(event_type, progress)
         signs = self._signs.setdefault(kind, _OutageSigns())
         signs.count += _STRONG_SIGN if is_strong else 1
         signs.is_strong = is_strong
@@ -117,12 +126,22 @@ class Pace:
         """Whether the subscriber has not responded lately, or not since an event first failed."""
         return self._responded_at <= max(first_failed_at, now - _RECENT_SECONDS)
 
-    def waits(self, kind: Kind, position: int) -> None:
-        if signs := self._signs.get(kind):
+    def waits(self, position: int, event_type: str | None, progress: Progress, due_at: float) -> bool:
+        """Note an event that waits in the store. Return whether only a sifting will find it."""
+        kind = None if event_type is None else self._kind_of(event_type, progress)
+        if kind and (signs := self._signs.get(kind)):
             signs.newest = max(signs.newest, position)
+        if kind in self.held:
+            return False
+        self.sift_at(due_at)
+        return bool(self.held)
+
+    # Probes
 
     def seconds_until_probe(self, now: float, *, is_new: bool = False) -> float:
         """Return how long a waiting event, or one that has just arrived, would have to wait to be a probe."""
+        if len(self._probes) >= self._most_probes:
+            return math.inf
         return max(self._new_probe_at if is_new else self._probe_at, self._retry_after_ends, now) - now
 
     @property
@@ -131,39 +150,46 @@ class Pace:
 
         That and each kind's newest event take turns, so that no run of bad events hides a return for long.
         """
-        return [*(signs.newest for signs in self.held.values()), None][self._probes % (len(self.held) + 1)]
+        positions = [*(signs.newest for signs in self.held.values()), None]
+        return positions[self._probes_sent % len(positions)]
 
-    def probed(self, now: float, *, is_new: bool = False) -> None:
+    def begin_probe(self, position: int, now: float, *, is_new: bool = False) -> None:
+        self._probes.add(position)
         if is_new:
             self._new_probe_at = now + (self._pause and _SECONDS_BETWEEN_NEW_PROBES)
         else:
-            self._probes += 1
+            self._probes_sent += 1
             self._pause = min(self._pause * 2, _LONGEST_PAUSE_SECONDS)
             self._probe_at = now + self._pause
 
+    def is_probe(self, position: int) -> bool:
+        return position in self._probes
 
-class Sifting:
-    """Decides when to look through the waiting events for due ones whose kind is not held back."""
+    def end_probe(self, position: int) -> None:
+        """Note that an event has left memory. It need not have been a probe."""
+        self._probes.discard(position)
 
-    def __init__(self) -> None:
-        # Whole seconds, so that there are few of them however many events wait.
-        self._due: set[int] = set()
-        self._put_off_until = -math.inf
+    # Sifting
 
     @property
-    def next_at(self) -> float:
-        return min(self._due, default=math.inf)
+    def next_sifting_at(self) -> float:
+        return min(self._siftings_due, default=math.inf)
 
-    def expect(self, due_at: float) -> None:
+    def sift_at(self, due_at: float) -> None:
         """Note that an event which is not held back may be due at this time."""
-        self._due.add(math.ceil(due_at + _LATE_STORE_SECONDS))
+        self._siftings_due.add(math.ceil(due_at + _LATE_STORE_SECONDS))
 
-    def took(self, began: float, *, is_more_due: bool) -> None:
-        """Note that due events were taken, in a call that began at this time."""
-        if self.next_at <= began:
-            self._due = {due for due in self._due if due > began}
+    def sift_blindly(self, now: float, *, skips_a_period: bool = False) -> None:
+        """Sift for events that another process left waiting, but so seldom that an outage stays cheap."""
+        period = _SECONDS_BETWEEN_BLIND_SIFTINGS
+        self.sift_at((math.ceil(now / period) + skips_a_period) * period)
+
+    def took_due_events(self, began: float, *, is_more_due: bool) -> None:
+        """Note a call for the store's due events, which began at this time."""
+        if self.next_sifting_at <= began:
+            self._siftings_due = {due for due in self._siftings_due if due > began}
             if is_more_due:
-                self._due.add(math.floor(began))
+                self._siftings_due.add(math.floor(began))
 
     def seconds_to_put_off(self, began: float, now: float) -> float:
         """Return the wait for the held events of a page that was asked for at `began`."""

@@ -17,7 +17,7 @@ from gateway.broker.filter_history import FilterHistory
 from gateway.broker.lanes import Lanes, lane_of
 from gateway.broker.memory import READ_BYTES, cost_of, record_bytes_for
 from gateway.broker.message import Message, name_in_record
-from gateway.broker.pace import AttemptRate, Sifting
+from gateway.broker.pace import AttemptRate
 from gateway.broker.services import BrokerServices
 from gateway.broker.workers import Window, Workers
 from gateway.events.filters.dialects import compile_all
@@ -36,7 +36,6 @@ _REFILL_BELOW = 128
 _TAKEN_AT_ONCE = 256
 _SMALL_EVENT_BYTES = 1024
 _MEMORY_FOR_A_REFILL = cost_of(READ_BYTES) + _TAKEN_AT_ONCE * cost_of(0)
-_SECONDS_BETWEEN_BLIND_SIFTINGS = 300
 # A held event is not due at once, because Kafka's store stops reading while plenty of events are.
 _HELD_SECONDS = 0.01
 _PAUSE_AFTER_NOT_PARKING_SECONDS = 10
@@ -66,7 +65,7 @@ class TriggerRunner:
         self.has_ended = asyncio.Event()
         self.queue = store.queue(plan, self._rescan_from)
         self.delivery = TriggerDelivery(trigger, services, recorder)
-        self.pace = self.delivery.pace
+        self._pace = self.delivery.pace
         self._history = history
         self._clock = services.clock
         self._recorder = recorder
@@ -81,8 +80,6 @@ class TriggerRunner:
         # The jobs in memory: those that may start, and those behind them in their lanes.
         self._window = Window()
         self._lanes = Lanes(self._due) if plan.keeps_order else None
-        self._probes: set[int] = set()
-        self._most_probes = max(plan.max_concurrency * 3 // 4, 1)
         self._memory = Account(services.memory.events)
         self._workers = Workers(
             plan.max_concurrency, Account(services.memory.attempts), self._next_job, self._deliver
@@ -93,7 +90,6 @@ class TriggerRunner:
         # When a waiting event may next be due. Infinite if none waits, or until a refill finds out.
         self._due_at = -math.inf
         self._may_refill = asyncio.Event()
-        self._sifting = Sifting()
         self._refilling = asyncio.Lock()
         self._waits_for_memory = False
         # The size of the next waiting record. It is a guess until the store reports a larger one.
@@ -138,8 +134,8 @@ class TriggerRunner:
         async with asyncio.TaskGroup() as self._workers.owner:
             self._is_open = not self._stopping.is_set()
             self._is_delivering = self._is_open and not self.trigger.is_paused
-            self._sifting.expect(self._clock.steady())
-            self._schedule_a_blind_sifting(after=_SECONDS_BETWEEN_BLIND_SIFTINGS)
+            self._pace.sift_at(now := self._clock.steady())
+            self._pace.sift_blindly(now, skips_a_period=True)
             refilling = self._workers.owner.create_task(self._refill())
             await self._stopping.wait()
             refilling.cancel()
@@ -168,15 +164,15 @@ class TriggerRunner:
         plan = self.trigger.plan
         lane = lane_of(entry, message, plan.order_by) if self._lanes else 0
         cost = cost_of(len(entry.record), len(message.headers))
-        is_held = self.pace.holds(message.name.type, UNTRIED)
+        is_held = self._pace.holds(message.name.type, UNTRIED)
         if (
             self._has_room_for_new(lane)
-            and not (is_held and self._seconds_until_probe(is_new=True))
+            and not (is_held and self._pace.seconds_until_probe(self._clock.steady(), is_new=True))
             and self._memory.try_to_take(cost)
         ):
             self.queue.mark_in_flight(entry)
             if is_held:
-                self._count_as_probe(entry, is_new=True)
+                self._pace.begin_probe(entry.position, self._clock.steady(), is_new=True)
             self._start(Job(entry, message, UNTRIED, cost, lane), is_urgent=is_urgent)
         else:
             self._recorder.queued(message.name)
@@ -219,7 +215,7 @@ class TriggerRunner:
     def _next_job(self) -> Job | None:
         if self._rate_timer or not self._is_delivering:
             return None
-        while self.pace.held and self._window and self._is_held_back(self._window.next):
+        while self._pace.held and self._window and self._is_held_back(self._window.next):
             self._requeue_job(self._window.pop())
         if not self._window:
             return None
@@ -267,7 +263,8 @@ class TriggerRunner:
         return None
 
     def _is_held_back(self, job: Job) -> bool:
-        return self.pace.holds(job.message.name.type, job.progress) and job.entry.position not in self._probes
+        pace = self._pace
+        return pace.holds(job.message.name.type, job.progress) and not pace.is_probe(job.entry.position)
 
     def _requeue_unstarted(self) -> None:
         while self._window:
@@ -284,19 +281,7 @@ class TriggerRunner:
 
     def _release(self, job: Job) -> None:
         self._memory.give_back(job.cost)
-        self._probes.discard(job.entry.position)
-
-    # Probes
-
-    def _seconds_until_probe(self, *, is_new: bool = False) -> float:
-        """Return how long a held event has to wait for its turn. Probes that hang leave some workers free."""
-        if len(self._probes) >= self._most_probes:
-            return math.inf
-        return self.pace.seconds_until_probe(self._clock.steady(), is_new=is_new)
-
-    def _count_as_probe(self, entry: Entry, *, is_new: bool = False) -> None:
-        self._probes.add(entry.position)
-        self.pace.probed(self._clock.steady(), is_new=is_new)
+        self._pace.end_probe(job.entry.position)
 
     # Waiting events
 
@@ -322,19 +307,9 @@ class TriggerRunner:
             return entries
 
     def _note_waiting(self, entry: Entry, event_type: str | None, progress: Progress, due_at: float) -> None:
-        kind = None if event_type is None else self.pace.kind_of(event_type, progress)
-        if kind:
-            self.pace.waits(kind, entry.position)
-        if kind not in self.pace.held:
-            self._sifting.expect(due_at)
-            if self.pace.held:
-                self._may_refill.set()
+        if self._pace.waits(entry.position, event_type, progress, due_at):
+            self._may_refill.set()
         self._due(due_at)
-
-    def _schedule_a_blind_sifting(self, after: float = 0) -> None:
-        """Sift for events that another process left waiting, but so seldom that an outage stays cheap."""
-        period = _SECONDS_BETWEEN_BLIND_SIFTINGS
-        self._sifting.expect(math.ceil((self._clock.steady() + after) / period) * period)
 
     def _due(self, due_at: float) -> None:
         """Note when a waiting event is due, and wake the refill if that is the earliest."""
@@ -347,7 +322,7 @@ class TriggerRunner:
         if self._lanes:
             self._lanes.rescan_from(position, self._clock.steady())
         else:
-            self._schedule_a_blind_sifting()
+            self._pace.sift_blindly(self._clock.steady())
         self._due(self._clock.steady())
 
     def _seconds_until_refill(self) -> float:
@@ -356,9 +331,9 @@ class TriggerRunner:
             return math.inf
         now, lanes = self._clock.steady(), self._lanes
         seconds = self._due_at - now
-        if self.pace.held:
-            sorting_at = lanes.next_sorting_at() if lanes else self._sifting.next_at
-            return min(max(seconds, self._seconds_until_probe()), sorting_at - now)
+        if self._pace.held:
+            sorting_at = lanes.next_sorting_at() if lanes else self._pace.next_sifting_at
+            return min(max(seconds, self._pace.seconds_until_probe(now)), sorting_at - now)
         return seconds
 
     async def _refill(self) -> None:
@@ -403,13 +378,13 @@ class TriggerRunner:
 
     async def _take(self, count: int, size: int) -> None:
         """Resume a page of due events. While some kinds are held back, this is a probe or a sifting."""
-        began, pace = self._clock.steady(), self.pace
-        is_probe = bool(pace.held) and not self._seconds_until_probe()
+        began, pace = self._clock.steady(), self._pace
+        is_probe = bool(pace.held) and not pace.seconds_until_probe(began)
         entries = await self._due_at_position(pace.next_probe, size) if is_probe else []
         seconds = 0.0
         if not entries:
             entries, seconds = await self.queue.take(1 if is_probe else count, size)
-            self._sifting.took(began, is_more_due=not seconds)
+            pace.took_due_events(began, is_more_due=not seconds)
         self._due(self._clock.steady() + seconds)
         if self._due_at == math.inf and not (entries or self._workers.jobs or self._window):
             pace.forget()
@@ -425,7 +400,7 @@ class TriggerRunner:
             if turn.is_over():
                 await turn.next()
         if held:
-            seconds = self._sifting.seconds_to_put_off(began, self._clock.steady())
+            seconds = pace.seconds_to_put_off(began, self._clock.steady())
             for entry, event_type in held:
                 self.requeue(entry, entry.progress, seconds, event_type=event_type)
 
@@ -435,13 +410,13 @@ class TriggerRunner:
 
     async def _scan(self, lanes: Lanes, count: int, size: int) -> None:
         """Go through a page of the waiting events, and resume those whose turn it is in their lanes."""
-        now, pace = self._clock.steady, self.pace
-        may_start = not (pace.held and self._seconds_until_probe())
+        now, pace = self._clock.steady, self._pace
+        may_start = not (pace.held and pace.seconds_until_probe(now()))
         if scan := lanes.begin_scan(now(), is_probing=bool(pace.held), may_start=may_start):
             entries, is_at_end = await self.queue.scan(scan.start, min(count, scan.count), size)
             after, turn = scan.start, Turn(EVENTS_PER_TURN)
             for entry in entries:
-                may_start = may_start and not (pace.held and self._seconds_until_probe())
+                may_start = may_start and not (pace.held and pace.seconds_until_probe(now()))
                 message = _message_in(entry)
                 lane = lane_of(entry, message, self.trigger.plan.order_by)
                 if lanes.may_take(scan, entry, lane, now(), may_start=may_start):
@@ -468,7 +443,7 @@ class TriggerRunner:
             cost = cost_of(len(entry.record), len(verdict.headers))
             self._memory.take(cost)
             if is_probe:
-                self._count_as_probe(entry)
+                self._pace.begin_probe(entry.position, self._clock.steady())
             self.queue.mark_in_flight(entry)
             self._start(job := Job(entry, verdict, entry.progress or UNTRIED, cost, lane))
             return job
