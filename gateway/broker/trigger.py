@@ -2,12 +2,13 @@
 
 A new event goes straight into the window if the trigger can get to it soon. Any other event, and one whose
 attempt failed, is requeued in the store. So an event that waits costs no memory, and `offer` never blocks the
-other triggers. One loop refills the window with the waiting events that are due.
+other triggers. The `Refill` loop brings the waiting events back into the window when they are due.
 """
 
 import asyncio
 import contextlib
 import math
+from collections.abc import Awaitable
 
 from gateway.bounds.budget import Account
 from gateway.bounds.clock import Timer
@@ -15,9 +16,10 @@ from gateway.bounds.turns import Turn
 from gateway.broker.delivery import BoundTrigger, Job, Park, Retry, TriggerDelivery
 from gateway.broker.filter_history import FilterHistory
 from gateway.broker.lanes import Lanes, lane_of
-from gateway.broker.memory import READ_BYTES, cost_of, record_bytes_for
+from gateway.broker.memory import READ_BYTES, cost_of
 from gateway.broker.message import Message, name_in_record
 from gateway.broker.pace import AttemptRate
+from gateway.broker.refill import EVENTS_IN_A_PAGE, Refill
 from gateway.broker.services import BrokerServices
 from gateway.broker.workers import Window, Workers
 from gateway.events.filters.dialects import compile_all
@@ -33,13 +35,9 @@ EVENTS_PER_TURN = 64
 """After this many, the attempts that they have started get to run."""
 _WINDOW_EVENTS = 1000
 _REFILL_BELOW = 128
-_TAKEN_AT_ONCE = 256
-_SMALL_EVENT_BYTES = 1024
-_MEMORY_FOR_A_REFILL = cost_of(READ_BYTES) + _TAKEN_AT_ONCE * cost_of(0)
 # A held event is not due at once, because Kafka's store stops reading while plenty of events are.
 _HELD_SECONDS = 0.01
 _PAUSE_AFTER_NOT_PARKING_SECONDS = 10
-_PAUSE_AFTER_A_STORE_ERROR_SECONDS = 0.25
 _A_BUG = "a bug in the gateway; its log has the details"
 
 
@@ -79,7 +77,7 @@ class TriggerRunner:
 
         # The jobs in memory: those that may start, and those behind them in their lanes.
         self._window = Window()
-        self._lanes = Lanes(self._due) if plan.keeps_order else None
+        self._lanes = Lanes(self._scan_is_due) if plan.keeps_order else None
         self._memory = Account(services.memory.events)
         self._workers = Workers(
             plan.max_concurrency, Account(services.memory.attempts), self._next_job, self._deliver
@@ -87,22 +85,11 @@ class TriggerRunner:
         self._rate = AttemptRate(plan.max_rate) if plan.max_rate else None
         self._rate_timer: Timer | None = None
 
-        # When a waiting event may next be due. Infinite if none waits, or until a refill finds out.
-        self._due_at = -math.inf
-        self._may_refill = asyncio.Event()
-        self._refilling = asyncio.Lock()
-        self._waits_for_memory = False
-        # The size of the next waiting record. It is a guess until the store reports a larger one.
-        self._next_size = _SMALL_EVENT_BYTES
+        self.refill = Refill(self._memory, self._clock, self.seconds_until_refill, self._read_page)
 
     @property
     def attempts_in_flight(self) -> int:
         return len(self._workers.jobs)
-
-    @property
-    def is_at_rest(self) -> bool:
-        """Whether no refill will happen before an event arrives, an attempt ends or time passes."""
-        return not self._refilling.locked() and self._seconds_until_refill() > 0
 
     # From start to stop
 
@@ -136,7 +123,7 @@ class TriggerRunner:
             self._is_delivering = self._is_open and not self.trigger.is_paused
             self._pace.sift_at(now := self._clock.steady())
             self._pace.sift_blindly(now, skips_a_period=True)
-            refilling = self._workers.owner.create_task(self._refill())
+            refilling = self._workers.owner.create_task(self.refill.run())
             await self._stopping.wait()
             refilling.cancel()
             await self._end_attempts()
@@ -202,7 +189,7 @@ class TriggerRunner:
         has_room = self._is_delivering and len(self._window.new) < _WINDOW_EVENTS
         # New events would otherwise take all the memory that comes free, and starve the backlog.
         return has_room and (
-            self._lanes.has_room_for_new(lane) if self._lanes else not self._waits_for_memory
+            self._lanes.has_room_for_new(lane) if self._lanes else not self.refill.waits_for_memory
         )
 
     # Attempts
@@ -248,8 +235,8 @@ class TriggerRunner:
             self._release(job)
             if self._lanes and (following := self._lanes.finished(job, self._clock.steady())):
                 self._window.add(following)
-        if self._due_at < math.inf:
-            self._may_refill.set()
+        if self.refill.due_at < math.inf:
+            self.refill.wake()
 
     async def _park(self, entry: Entry, park: Park) -> Retry | None:
         """Park an event. If the store refuses, return a retry for the caller to schedule instead."""
@@ -287,11 +274,11 @@ class TriggerRunner:
 
     async def drop_oldest(self, most: Amount, why: str) -> list[Entry]:
         """Drop a page of the oldest events that are not being sent, and return them. Raises StoreError."""
-        async with self._refilling:
+        async with self.refill.reading:
             if not self._is_open:
                 return []
             self._requeue_unstarted()
-            count = min(most.events, _TAKEN_AT_ONCE)
+            count = min(most.events, EVENTS_IN_A_PAGE)
             try:
                 entries, is_at_end = await self.queue.scan(FIRST_POSITION, count, min(most.size, READ_BYTES))
             except NextEntryTooLarge as error:
@@ -308,73 +295,34 @@ class TriggerRunner:
 
     def _note_waiting(self, entry: Entry, event_type: str | None, progress: Progress, due_at: float) -> None:
         if self._pace.waits(entry.position, event_type, progress, due_at):
-            self._may_refill.set()
-        self._due(due_at)
+            self.refill.wake()
+        self.refill.expect(due_at)
 
-    def _due(self, due_at: float) -> None:
-        """Note when a waiting event is due, and wake the refill if that is the earliest."""
-        # Lanes are sorted also while earlier events wait for a probe.
-        if due_at < self._due_at or self._lanes:
-            self._due_at = min(due_at, self._due_at)
-            self._may_refill.set()
+    def _scan_is_due(self, due_at: float) -> None:
+        self.refill.expect(due_at)
+        # Also if earlier events are due, since lanes are sorted while those wait for a probe.
+        self.refill.wake()
 
     def _rescan_from(self, position: int) -> None:
         if self._lanes:
             self._lanes.rescan_from(position, self._clock.steady())
         else:
             self._pace.sift_blindly(self._clock.steady())
-        self._due(self._clock.steady())
+            self.refill.expect(self._clock.steady())
 
-    def _seconds_until_refill(self) -> float:
+    def seconds_until_refill(self) -> float:
         """Return how long the refill should sleep. Infinity means until it is woken."""
         if not self._is_delivering or len(self._window.resumed) >= _REFILL_BELOW:
             return math.inf
         now, lanes = self._clock.steady(), self._lanes
-        seconds = self._due_at - now
+        seconds = self.refill.due_at - now
         if self._pace.held:
             sorting_at = lanes.next_sorting_at() if lanes else self._pace.next_sifting_at
             return min(max(seconds, self._pace.seconds_until_probe(now)), sorting_at - now)
         return seconds
 
-    async def _refill(self) -> None:
-        """Move due events from the queue into the window as room and memory allow, until cancelled."""
-        memory = self._memory
-        try:
-            while True:
-                self._may_refill.clear()
-                self._waits_for_memory = False
-                if (seconds := self._seconds_until_refill()) > 0:
-                    memory.leave_queue()
-                    await self._sleep(seconds)
-                    continue
-                reserved = max(min(memory.room, _MEMORY_FOR_A_REFILL), cost_of(self._next_size))
-                if not memory.take_or_queue(reserved, self._may_refill.set):
-                    self._waits_for_memory = bool(memory.used)
-                    await self._sleep(math.inf)
-                    continue
-                try:
-                    async with self._refilling:
-                        pause = await self._refill_once(reserved)
-                finally:
-                    memory.give_back(reserved)
-                await asyncio.sleep(pause)
-        finally:
-            memory.leave_queue()
-
-    async def _refill_once(self, memory: int) -> float:
-        """Move due events that fit in this much memory into the window. Return the seconds to pause for."""
-        # About half of the memory is for each event's fixed cost, and the rest for the records' bytes.
-        count = min((memory - cost_of(self._next_size)) // (2 * cost_of(0)) + 1, _TAKEN_AT_ONCE)
-        size = max(record_bytes_for(memory - count * cost_of(0)), self._next_size)
-        self._due_at, self._next_size = math.inf, _SMALL_EVENT_BYTES
-        try:
-            await (self._scan(self._lanes, count, size) if self._lanes else self._take(count, size))
-        except (NextEntryTooLarge, StoreError) as error:
-            self._due(self._clock.steady())
-            if isinstance(error, StoreError):
-                return _PAUSE_AFTER_A_STORE_ERROR_SECONDS
-            self._next_size = error.size
-        return 0
+    def _read_page(self, count: int, size: int) -> Awaitable[None]:
+        return self._scan(self._lanes, count, size) if self._lanes else self._take(count, size)
 
     async def _take(self, count: int, size: int) -> None:
         """Resume a page of due events. While some kinds are held back, this is a probe or a sifting."""
@@ -385,8 +333,8 @@ class TriggerRunner:
         if not entries:
             entries, seconds = await self.queue.take(1 if is_probe else count, size)
             pace.took_due_events(began, is_more_due=not seconds)
-        self._due(self._clock.steady() + seconds)
-        if self._due_at == math.inf and not (entries or self._workers.jobs or self._window):
+        self.refill.expect(self._clock.steady() + seconds)
+        if self.refill.due_at == math.inf and not (entries or self._workers.jobs or self._window):
             pace.forget()
         held, turn = [], Turn(EVENTS_PER_TURN)
         for entry in entries:
@@ -427,7 +375,7 @@ class TriggerRunner:
                 if turn.is_over():
                     await turn.next()
             lanes.end_scan(scan, after, now(), is_at_end=is_at_end)
-        self._due(lanes.next_scan_at())
+        self._scan_is_due(lanes.next_scan_at())
 
     async def _resume(
         self, entry: Entry, message: Message | Park, lane: int, *, is_probe: bool = False
@@ -463,15 +411,6 @@ class TriggerRunner:
             log.exception("filtering crashed", trigger=plan.name)
             return Park(_A_BUG)
         return Park("the trigger's filter was edited while it waited, and no longer matches it")
-
-    async def _sleep(self, seconds: float) -> None:
-        """Wait this long, or until a refill may be due."""
-        timer = self._clock.call_later(seconds, self._may_refill.set) if seconds < math.inf else None
-        try:
-            await self._may_refill.wait()
-        finally:
-            if timer:
-                timer.cancel()
 
 
 def _message_in(entry: Entry) -> Message | Park:

@@ -8,7 +8,7 @@ from gateway.bounds.budget import Account
 from gateway.broker.delivery import Job
 
 # Waking a task costs much less than making one, so a busy trigger keeps its idle workers for a moment.
-_IDLE_SECONDS = 0.5
+IDLE_SECONDS = 0.5
 
 
 class Window:
@@ -109,7 +109,7 @@ class Workers:
             if self._is_finishing:
                 return
             self._idle.append(wakeup := loop.create_future())
-            self._dismissal = self._dismissal or loop.call_later(_IDLE_SECONDS, self._dismiss_idle)
+            self._dismissal = self._dismissal or loop.call_later(IDLE_SECONDS, self._dismiss_idle)
             job = await wakeup
 
     def _dismiss_idle(self) -> None:

@@ -30,22 +30,23 @@ async def is_drained(rig):
 async def test_an_event_in_flight_is_delivered_after_its_trigger_crashes_with_an_idle_worker(
     rig, monkeypatch
 ):
-    monkeypatch.setattr(workers, "_IDLE_SECONDS", 3600)
+    monkeypatch.setattr(workers, "IDLE_SECONDS", 3600)
     log = Log(rig, lambda _: asyncio.Event().wait() if log.ids == ["slow"] else 202)
     rig.configure(rig.trigger("t"))
     runner = runner_of(rig, "t")
     await rig.send("slow")
     await until(lambda: log.attempts)
     await rig.send("fast")
-    await until(lambda: runner._workers._idle)
+    await until(lambda: log.delivered and runner.attempts_in_flight == 1)
 
-    def crash():
-        raise RuntimeError
-
-    runner._seconds_until_refill = crash
-    runner._may_refill.set()
+    with monkeypatch.context() as patch:
+        patch.setattr(runner.queue, "take", lambda *_: 1 / 0)
+        runner.refill.expect(rig.clock.steady())
+        await until(lambda: rig.crashes)
     await until(lambda: is_drained(rig))
-    assert (log.ids, runner._memory.used, rig.crashes.pop()) == (["slow", "fast", "slow"], 0, "the trigger t")
+    await until(rig.is_at_rest)
+    held = rig.services.memory.events.used
+    assert (log.ids, held, rig.crashes.pop()) == (["slow", "fast", "slow"], 0, "the trigger t")
 
 
 async def test_a_store_that_is_replaced_twice_in_a_second_stays_open_with_its_events(rig, tmp_path):
@@ -63,7 +64,7 @@ async def test_a_store_that_is_replaced_twice_in_a_second_stays_open_with_its_ev
             plan = BrokerPlan(
                 "b", SqliteConfig(in_memory=in_memory), triggers=(rig.trigger("t", reply=None),)
             )
-            brokers.apply([plan], rig._sink_at, tasks)
+            brokers.apply([plan], rig.sink_at, tasks)
             await asyncio.sleep(0)
             return brokers.running["b"]
 

@@ -80,7 +80,7 @@ async def test_an_event_is_decoded_once_for_250_triggers(rig, monkeypatch):
     log, decoded, split = Log(rig, 202), [], records.split
     monkeypatch.setattr(records, "split", lambda record: decoded.append(record) or split(record))
     rig.configure(*(rig.trigger(f"t{n}", filters=({"exact": {"type": f"t{n}"}},)) for n in range(250)))
-    await until(lambda: all(runner._due_at > HOUR for runner in rig.broker.dispatcher.runners.values()))
+    await until(lambda: all(runner.refill.due_at > HOUR for runner in rig.broker.dispatcher.runners.values()))
     for number in range(50):
         await rig.send(number, type=f"t{number}")
     await until(lambda: len(log.delivered) == 50)
@@ -204,7 +204,7 @@ async def test_a_dead_letter_that_is_retried_after_a_restart_keeps_its_status(ri
     rig.answer = lambda url, headers, _body: letters.append(headers) or 503 if url == "dead" else 418
     rig.configure(rig.trigger("t", Delivery(retries=1, dead_letter=Endpoint("dead"))))
     await rig.send("e")
-    await until(lambda: letters and not rig.broker.dispatcher.runners[rig.triggers[0].group]._memory.used)
+    await until(lambda: letters and not rig.services.memory.events.used)
     await rig.stop()
     rig.answer = lambda url, headers, _body: letters.append(headers | {"url": url}) or 202
     rig.start()

@@ -145,7 +145,7 @@ class Rig:
 
     def configure(self, *triggers):
         self.triggers = triggers
-        self.broker.update(BrokerPlan("b", capacity=self.capacity, triggers=triggers), self._sink_at)
+        self.broker.update(BrokerPlan("b", capacity=self.capacity, triggers=triggers), self.sink_at)
 
     async def stop(self):
         self.broker.stop(0)
@@ -197,7 +197,9 @@ class Rig:
         """Whether no refill or attempt is under way, whose wait would begin only after a jump in time."""
         runners = self.broker.dispatcher.runners.values()
         in_flight = sum(runner.attempts_in_flight for runner in runners)
-        return in_flight == self.hanging and all(runner.is_at_rest for runner in runners)
+        return in_flight == self.hanging and all(
+            not runner.refill.reading.locked() and runner.seconds_until_refill() > 0 for runner in runners
+        )
 
     async def time_out(self, seconds=30):
         """Stand in for a subscriber that hangs until this much has passed on the clock."""
@@ -244,7 +246,7 @@ class Rig:
                 )
         pipeline.execute()
 
-    def _sink_at(self, endpoint):
+    def sink_at(self, endpoint):
         return (
             self.broker
             if endpoint.broker
