@@ -7,7 +7,6 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.support")
 
-from gateway.broker import lanes  # noqa: E402
 from tests.rigs.redis_failover import RedisPair  # noqa: E402
 from tests.rigs.stores import MockKafka, RestorableRedis  # noqa: E402
 from tests.support import needs  # noqa: E402
@@ -81,11 +80,10 @@ def kafka_servers(request):
 
 
 @pytest.fixture(params=["Embedded", "Memory", "Redis", "Kafka"])
-async def rig(request, tmp_path, monkeypatch):
-    if request.param == "Redis":
-        # Whether a scan has to be repeated depends on real time, and the test's clock may be standing still.
-        monkeypatch.setattr(lanes, "POLL_SECONDS", 0)
-    made = Rig(request, request.param, tmp_path)
+async def rig(request, tmp_path):
+    # On Redis, whether a scan has to be repeated depends on real time, and the test's clock may stand still.
+    settings = {"rescan_seconds": 0} if request.param == "Redis" else {}
+    made = Rig(request, request.param, tmp_path, **settings)
     made.start()
     yield made
     await made.stop()

@@ -19,15 +19,13 @@ from gateway.stores.progress import UNTRIED
 from gateway.stores.store import FIRST_POSITION, WHOLE_LOG, Entry
 
 # Beyond this, all other lanes wait too.
-_MOST_HELD_UP = 10_000
+MOST_HELD_UP = 10_000
 # The jobs in memory behind a lane's first. A lane can always have a few, whatever the others have.
 _JOBS_OF_A_LANE = 64
 _JOBS_OF_ALL_LANES = 1000
 _JOBS_THAT_ALWAYS_FIT = 8
 _REFILL_A_LANE_BELOW = 4
 _MOST_ARRIVALS = 1000
-POLL_SECONDS = 0.05
-"""The wait after a scan that found nothing, although the store may still come up with more."""
 
 
 def lane_of(entry: Entry, message: Message | Park, order_by: str | None) -> int:
@@ -69,10 +67,11 @@ class Scan:
 class Lanes:
     """Decides which events may start, and where to look for the next ones. A lane is any integer."""
 
-    def __init__(self, on_due: Callable[[float], None]) -> None:
+    def __init__(self, on_due: Callable[[float], None], rescan_seconds: float) -> None:
         """`on_due` is told the time whenever a scan becomes due."""
         self._jobs_behind = 0
         self._on_due = on_due
+        self._rescan_seconds = rescan_seconds
         # A lane is here while one of its jobs is startable or being sent, with the jobs behind that one.
         self._behind: dict[int, deque[Job]] = {}
         self._held_up: dict[int, _Cursor] = {}
@@ -83,7 +82,7 @@ class Lanes:
 
     def has_room_for_new(self, lane: int) -> bool:
         """Whether a new event may join its lane in memory, because no earlier one can be waiting."""
-        if self._rest or lane in self._held_up or len(self._held_up) >= _MOST_HELD_UP:
+        if self._rest or lane in self._held_up or len(self._held_up) >= MOST_HELD_UP:
             return False
         return not self._is_full(lane)
 
@@ -125,7 +124,7 @@ class Lanes:
             if cursor.is_overtaken_by(position):
                 self._place(lane, position, position, cursor.due_at)
             cursor.last = max(cursor.last, position)
-        elif self._is_full(lane) and not self._rest and len(self._held_up) < _MOST_HELD_UP:
+        elif self._is_full(lane) and not self._rest and len(self._held_up) < MOST_HELD_UP:
             self._place(lane, position, position, math.inf)
         elif self._rest is None or self._rest.is_overtaken_by(position):
             self.rescan_from(position, now)
@@ -189,7 +188,7 @@ class Lanes:
         caught_up = set()
         for cursor, last_before in scan.cursors.items():
             if after == scan.start and not is_at_end:
-                cursor.due_at = now + POLL_SECONDS
+                cursor.due_at = now + self._rescan_seconds
             elif cursor.position <= after:
                 cursor.position, cursor.due_at = after, now
             if cursor.position > cursor.last or (is_at_end and cursor.last == last_before):
@@ -211,7 +210,7 @@ class Lanes:
 
     @property
     def _may_scan_the_rest(self) -> bool:
-        return len(self._held_up) < _MOST_HELD_UP and WHOLE_LOG not in self._held_up
+        return len(self._held_up) < MOST_HELD_UP and WHOLE_LOG not in self._held_up
 
     def _is_full(self, lane: int) -> bool:
         most = _JOBS_OF_A_LANE if self._jobs_behind < _JOBS_OF_ALL_LANES else _JOBS_THAT_ALWAYS_FIT

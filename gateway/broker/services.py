@@ -12,3 +12,5 @@ class BrokerServices:
     limits: Limits
     memory: BrokerMemory = field(default_factory=BrokerMemory)
     clock: Clock = field(default_factory=Clock)
+    rescan_seconds: float = 0.05
+    """An ordered trigger's wait after a scan that found nothing, although the store may have more soon."""

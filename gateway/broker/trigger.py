@@ -77,7 +77,7 @@ class TriggerRunner:
 
         # The jobs in memory: those that may start, and those behind them in their lanes.
         self._window = Window()
-        self._lanes = Lanes(self._scan_is_due) if plan.keeps_order else None
+        self._lanes = Lanes(self._scan_is_due, services.rescan_seconds) if plan.keeps_order else None
         self._memory = Account(services.memory.events)
         self._workers = Workers(
             plan.max_concurrency, Account(services.memory.attempts), self._next_job, self._deliver

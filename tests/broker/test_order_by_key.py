@@ -89,7 +89,7 @@ async def test_a_key_whose_attempt_hangs_does_not_fill_the_window(rig):
 
 @NOT_KAFKA
 async def test_with_too_many_failing_keys_the_others_wait_and_stay_in_order(rig, monkeypatch):
-    monkeypatch.setattr(lanes, "_MOST_HELD_UP", 3)
+    monkeypatch.setattr(lanes, "MOST_HELD_UP", 3)
     log = Log(rig, bad_key_fails)
     rig.configure(rig.trigger("t", order_by="key"))
     await rig.broker.send_batch([each for key in "123" for each in events_of(f"bad{key}", range(5))], {})

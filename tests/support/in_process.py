@@ -93,8 +93,9 @@ class Subscribers:
 
 
 class Rig:
-    def __init__(self, request, store, folder):
+    def __init__(self, request, store, folder, rescan_seconds=BrokerServices.rescan_seconds):
         self.store_name = store
+        self._rescan_seconds = rescan_seconds
         self.clock = ManualClock()
         self.answer = lambda _url, _headers, _body: 202
         self.name = "me"
@@ -124,7 +125,9 @@ class Rig:
         return TriggerPlan(name, group, subscriber=subscriber, delivery=delivery, **fields)
 
     def start(self):
-        self.services = BrokerServices(Limits(), clock=self.clock.for_the_broker())
+        self.services = BrokerServices(
+            Limits(), clock=self.clock.for_the_broker(), rescan_seconds=self._rescan_seconds
+        )
         self.recorder = BrokerRecorder("b", Telemetry())
         self.recorder.lost = lambda events, cause: (
             self.losses.append((events, cause)) if events != 0 else None
