@@ -91,6 +91,13 @@ class TriggerDelivery:
             return self._traced_step(job, span)
         return self._step(job, self._trigger)
 
+    async def replay(self, message: Message) -> Park | None:
+        """Make one attempt, at the subscriber alone, as the first of a new chain. None means delivered."""
+        trigger = self._trigger
+        assert trigger.subscriber
+        failed = await self.sender.attempt(trigger.subscriber, trigger.reply, message, hops=1)
+        return self._park(failed.failure) if failed else None
+
     async def _traced_step(self, job: Job, span: Span) -> Retry | Park | None:
         """Make the step inside this span, with a child span for each sink that it sends to."""
         trigger, plan, progress = self._trigger, self._trigger.plan, job.progress

@@ -6,28 +6,25 @@ from collections import Counter
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass
-from time import monotonic
 from typing import Any
 from weakref import WeakKeyDictionary
 
 from msgspec import structs
 
-from gateway.broker.attempt import Sender
 from gateway.broker.broker import Broker
 from gateway.broker.brokers import Brokers
-from gateway.broker.delivery import BoundTrigger
-from gateway.broker.excerpts import reason_with_excerpt
+from gateway.broker.delivery import Park
 from gateway.broker.memory import READ_BYTES
 from gateway.broker.message import Message, name_in_record
 from gateway.broker.services import BrokerServices
-from gateway.events.filters.dialects import compile_all
+from gateway.broker.trigger import TriggerRunner
+from gateway.broker.workers import TriggerStopped
 from gateway.stores import records
 from gateway.stores.errors import StoreError
 from gateway.stores.records import Parked
 from gateway.stores.store import ParkedList
 from gateway.stores.usage import Amount
 from gateway.telemetry.logs import log
-from gateway.telemetry.trigger_recorder import TriggerRecorder
 from gateway.values.trigger_names import is_name_of
 
 # Begins the id of an event in a removed trigger's backlog. Those are listed after the parked ones.
@@ -35,7 +32,6 @@ _STRANDED = "backlog:"
 _BY_AN_OPERATOR = "an operator dropped it"
 _WAITED = "it waited in the backlog"
 _STEP_SECONDS = 10
-_LONGEST_PAUSE_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -49,18 +45,16 @@ class _Selection:
         return is_named and self.since <= parked.parked_at < self.until
 
 
-@dataclass(frozen=True)
-class _NotReplayed:
-    reason: str
-    with_excerpt: str | None = None
-    """The reason with the start of the subscriber's error. That may quote the event, so it is not logged."""
-    is_unmatched: bool = False
+class _Unmatched(Park):
+    """An event stays parked because the filter of the trigger that was to get it does not match it."""
 
 
 class ParkedEvents:
+    """Carries out `gateway parked`, for the brokers and former stores of an instance."""
+
     def __init__(self, brokers: Brokers, services: BrokerServices) -> None:
         self._brokers = brokers
-        self._services = services
+        self._clock = services.clock
         # Two replays of one page would each send every event on it.
         self._replaying: WeakKeyDictionary[Broker, asyncio.Lock] = WeakKeyDictionary()
 
@@ -117,13 +111,13 @@ class ParkedEvents:
             step = await self._handle_a_page(broker, "drop", {**query, "after": after})
             return step if step["next"] else step | {"left": await _backlog_of(broker, name)}
         left = int(after) if after else await _backlog_of(broker, name)
-        give_up = monotonic() + _STEP_SECONDS
+        give_up = self._clock.steady() + _STEP_SECONDS
         # Events that the trigger has yet to read are part of its backlog, but can only be dropped after that.
         while not (
             entries := await runner.drop_oldest(Amount(left, READ_BYTES), _BY_AN_OPERATOR) if left else []
         ):
             stay = min(left, await _backlog_of(broker, name))
-            if stay <= runner.attempts_in_flight or monotonic() > give_up:
+            if stay <= runner.attempts_in_flight or self._clock.steady() > give_up:
                 return {"events": [], "next": None, "left": stay}
         dropped = [Parked(runner.trigger.plan.name, _WAITED, each.stored_at, each.record) for each in entries]
         return {"events": [_describe(_STRANDED, each) for each in dropped], "next": str(left - len(entries))}
@@ -133,7 +127,7 @@ class ParkedEvents:
             query.get("trigger"), float(query.get("since", 0)), float(query.get("until", math.inf))
         )
         listed, prefix, page = await _next_page(broker, query.get("after"))
-        give_up = monotonic() + _STEP_SECONDS
+        give_up = self._clock.steady() + _STEP_SECONDS
         handled: dict[str, dict[str, Any]] = {}
         after = None
         for entry, stored in page:
@@ -142,19 +136,16 @@ class ParkedEvents:
             if parked in selection:
                 handled[entry] = _describe(after, parked)
                 if action == "replay":
-                    target = self._trigger_for(broker, parked, query.get("to"))
-                    name = parked.trigger if isinstance(target, str) else target.plan.name
-                    recorder = broker.monitor.recorder.trigger(name)
                     # Only an event that was parked by this very trigger has been through its filter.
-                    kept = await self._replay(
-                        parked, target, recorder, must_match=bool(prefix) or "to" in query
-                    )
-                    handled[entry]["failure"] = kept and (kept.with_excerpt or kept.reason)
-                    handled[entry]["unmatched"] = bool(kept and kept.is_unmatched)
-                    if kept is None:
+                    must_match = bool(prefix) or "to" in query
+                    name, stays = await self._replay(broker, parked, query.get("to"), must_match=must_match)
+                    handled[entry]["failure"] = stays and stays.reason
+                    handled[entry]["unmatched"] = isinstance(stays, _Unmatched)
+                    if stays is None:
                         await listed.remove([entry])
-                    recorder.replayed(name_in_record(parked.record), kept.reason if kept else None)
-            if monotonic() > give_up:
+                    failure = (stays.without_excerpts or stays.reason) if stays else None
+                    broker.monitor.recorder.trigger(name).replayed(name_in_record(parked.record), failure)
+            if self._clock.steady() > give_up:
                 break
         if action == "drop" and handled:
             await listed.remove(list(handled))
@@ -164,42 +155,48 @@ class ParkedEvents:
                     recorder.dropped(name_in_record(stored.record), _BY_AN_OPERATOR)
         return {"events": list(handled.values()), "next": after}
 
-    def _trigger_for(self, broker: Broker, parked: Parked, named: str | None) -> BoundTrigger | str:
-        """Return the trigger that is to get the event, or why there is none."""
+    async def _replay(
+        self, broker: Broker, parked: Parked, to: str | None, *, must_match: bool
+    ) -> tuple[str, Park | None]:
+        """Have a trigger send the event once. Return its name, and why the event stays parked, if it does."""
+        stopped = None
+        while runner := self._runner_for(broker, parked, to):
+            name = runner.trigger.plan.name
+            if runner.trigger.is_paused:
+                return parked.trigger, Park(f"{name} is not Ready")
+            if runner is stopped:
+                return name, Park(f"{name} is stopping")
+            try:
+                return name, await _replay_to(runner, parked.record, must_match=must_match)
+            except TriggerStopped:
+                # After an edit, the next version of the trigger sends it.
+                stopped = runner
+        why = f"there is no trigger {to}" if to else "its trigger is gone; name another with --to"
+        return parked.trigger, Park(why)
+
+    def _runner_for(self, broker: Broker, parked: Parked, to: str | None) -> TriggerRunner | None:
+        """Find the trigger that the operator named, or else the one that parked the event."""
         own = self._brokers.running.get(broker.plan.name)
         # Its own broker comes first, since a trigger and a subscription may share a name.
-        for each in filter(None, [own, *self._brokers.running.values()]):
+        for each in filter(None, [own, *(self._brokers.running.values() if to else ())]):
             for runner in each.dispatcher.runners.values():
-                trigger = runner.trigger
-                if (
-                    is_name_of(named, trigger.plan.name)
-                    if named
-                    else each is own and trigger.plan.name == parked.trigger
-                ):
-                    return f"{trigger.plan.name} is not Ready" if trigger.is_paused else trigger
-        return f"there is no trigger {named}" if named else "its trigger is gone; name another with --to"
+                name = runner.trigger.plan.name
+                if is_name_of(to, name) if to else name == parked.trigger:
+                    return runner
+        return None
 
-    async def _replay(
-        self, parked: Parked, trigger: BoundTrigger | str, recorder: TriggerRecorder, *, must_match: bool
-    ) -> _NotReplayed | None:
-        """Make one attempt, at the trigger's subscriber alone. Return why it failed, if it did."""
-        if isinstance(trigger, str):
-            return _NotReplayed(trigger)
-        if trigger.subscriber is None:
-            return _NotReplayed(f"{trigger.plan.name} has no subscriber")
-        try:
-            message = Message.validated(parked.record)
-        except records.Unreadable as error:
-            return _NotReplayed(str(error))
-        if must_match and not compile_all(trigger.plan.filters)(message.event):
-            return _NotReplayed(f"the filter of {trigger.plan.name} does not match it", is_unmatched=True)
-        sender = Sender(trigger.plan, trigger.broker, self._services, recorder)
-        if trigger.plan.max_rate:
-            await asyncio.sleep(min(1 / trigger.plan.max_rate, _LONGEST_PAUSE_SECONDS))
-        failed = await sender.attempt(trigger.subscriber, trigger.reply, message, hops=1)
-        if failed is None:
-            return None
-        return _NotReplayed(failed.failure.reason, reason_with_excerpt(failed.failure, trigger.plan))
+
+async def _replay_to(runner: TriggerRunner, record: bytes, *, must_match: bool) -> Park | None:
+    name = runner.trigger.plan.name
+    if runner.trigger.subscriber is None:
+        return Park(f"{name} has no subscriber")
+    try:
+        message = Message.validated(record)
+    except records.Unreadable as error:
+        return Park(str(error))
+    if must_match and not runner.matches(message.event):
+        return _Unmatched(f"the filter of {name} does not match it")
+    return await runner.replay(message)
 
 
 async def _backlog_of(broker: Broker, name: str) -> int:

@@ -3,11 +3,14 @@
 A new event goes straight into the window if the trigger can get to it soon. Any other event, and one whose
 attempt failed, is requeued in the store. So an event that waits costs no memory, and `offer` never blocks the
 other triggers. The `Refill` loop brings the waiting events back into the window when they are due.
+
+An operator's replay takes turns with the window's jobs, for the same workers and the same rate.
 """
 
 import asyncio
 import contextlib
 import math
+from collections import deque
 from collections.abc import Awaitable
 
 from gateway.bounds.budget import Account
@@ -21,7 +24,7 @@ from gateway.broker.message import Message, name_in_record
 from gateway.broker.pace import AttemptRate
 from gateway.broker.refill import EVENTS_IN_A_PAGE, Refill
 from gateway.broker.services import BrokerServices
-from gateway.broker.workers import Window, Workers
+from gateway.broker.workers import Replay, TriggerStopped, Window, Work, Workers
 from gateway.events.filters.dialects import compile_all
 from gateway.stores import records
 from gateway.stores.errors import StoreError
@@ -38,6 +41,8 @@ _REFILL_BELOW = 128
 # A held event is not due at once, because Kafka's store stops reading while plenty of events are.
 _HELD_SECONDS = 0.01
 _PAUSE_AFTER_NOT_PARKING_SECONDS = 10
+# Under the time for which `gateway parked` waits for a response.
+_LONGEST_WAIT_OF_A_REPLAY_SECONDS = 600
 _A_BUG = "a bug in the gateway; its log has the details"
 
 
@@ -78,6 +83,8 @@ class TriggerRunner:
         # The jobs in memory: those that may start, and those behind them in their lanes.
         self._window = Window()
         self._lanes = Lanes(self._scan_is_due, services.rescan_seconds) if plan.keeps_order else None
+        self._replays: deque[Replay] = deque()
+        self._is_a_replays_turn = True
         self._memory = Account(services.memory.events)
         self._workers = Workers(
             plan.max_concurrency, Account(services.memory.attempts), self._next_job, self._deliver
@@ -89,7 +96,8 @@ class TriggerRunner:
 
     @property
     def attempts_in_flight(self) -> int:
-        return len(self._workers.jobs)
+        """How many events of the trigger's backlog are being sent."""
+        return sum(isinstance(job, Job) for job in self._workers.jobs.values())
 
     # From start to stop
 
@@ -105,6 +113,7 @@ class TriggerRunner:
                     self.stop(0)
                     await self._end_attempts()
         finally:
+            self.stop(0)
             self.has_ended.set()
 
     def stop(self, grace: float) -> None:
@@ -113,6 +122,8 @@ class TriggerRunner:
         self._stopping.set()
         self._is_open = self._is_delivering = False
         self._requeue_unstarted()
+        while self._replays:
+            self._replays.pop().end(TriggerStopped())
         if self._rate_timer:
             self._rate_timer.cancel()
 
@@ -124,6 +135,7 @@ class TriggerRunner:
             self._pace.sift_at(now := self._clock.steady())
             self._pace.sift_blindly(now, skips_a_period=True)
             refilling = self._workers.owner.create_task(self.refill.run())
+            self._start_workers()
             await self._stopping.wait()
             refilling.cancel()
             await self._end_attempts()
@@ -141,7 +153,10 @@ class TriggerRunner:
 
     async def _end_attempts(self) -> None:
         for job in await self._workers.finish(self._grace):
-            self._requeue_job(job)
+            if isinstance(job, Replay):
+                job.end(TriggerStopped())
+            else:
+                self._requeue_job(job)
         self._requeue_unstarted()
 
     # New events
@@ -192,6 +207,31 @@ class TriggerRunner:
             self._lanes.has_room_for_new(lane) if self._lanes else not self.refill.waits_for_memory
         )
 
+    # Replays
+
+    async def replay(self, message: Message) -> Park | None:
+        """Send an event once, within `max-concurrency` and `max-rate`. Return why that failed, if it did.
+
+        The trigger must have a subscriber. Neither an outage nor order holds the event back, and the caller
+        keeps it until this returns. Raises TriggerStopped.
+        """
+        if self._stopping.is_set():
+            raise TriggerStopped
+        self._replays.append(replay := Replay(message))
+
+        def withdraw() -> None:
+            if replay in self._replays:
+                self._replays.remove(replay)
+                replay.end(Park("it waited ten minutes for the trigger's rate or concurrency"))
+
+        timer = self._clock.call_later(_LONGEST_WAIT_OF_A_REPLAY_SECONDS, withdraw)
+        self._workers.start_one()
+        try:
+            return await replay.outcome
+        finally:
+            timer.cancel()
+            withdraw()
+
     # Attempts
 
     def _start(self, job: Job, *, is_urgent: bool = False) -> None:
@@ -199,31 +239,39 @@ class TriggerRunner:
             self._window.add(job, is_urgent=is_urgent)
             self._workers.start_one()
 
-    def _next_job(self) -> Job | None:
+    def _next_job(self) -> Work | None:
         if self._rate_timer or not self._is_delivering:
             return None
         while self._pace.held and self._window and self._is_held_back(self._window.next):
             self._requeue_job(self._window.pop())
-        if not self._window:
+        if not (self._window or self._replays):
             return None
         if self._rate and (seconds := self._rate.take_turn(self._clock.steady())):
             self._rate_timer = self._clock.call_later(seconds, self._end_rate_pause)
             return None
+        if self._replays and (self._is_a_replays_turn or not self._window):
+            self._is_a_replays_turn = False
+            return self._replays.popleft()
+        self._is_a_replays_turn = True
         return self._window.pop()
 
     def _end_rate_pause(self) -> None:
         self._rate_timer = None
+        self._start_workers()
+
+    def _start_workers(self) -> None:
         while self._workers.start_one():
             pass
 
-    async def _deliver(self, job: Job) -> None:
+    async def _deliver(self, job: Work) -> None:
         """Make one step. The event is then finished or parked, or waits for its retry."""
+        if isinstance(job, Replay):
+            await self._deliver_replay(job)
+            return
         try:
             outcome = await self.delivery.step(job) if self.queue.is_ours(job.entry) else None
         except Exception:
-            # Ending the process would only bring the same event back after each restart.
-            log.exception("delivery crashed", trigger=self.trigger.plan.name)
-            outcome = Park(_A_BUG)
+            outcome = self._crashed()
         if isinstance(outcome, Park):
             outcome = await self._park(job.entry, outcome)
         elif outcome is None:
@@ -237,6 +285,17 @@ class TriggerRunner:
                 self._window.add(following)
         if self.refill.due_at < math.inf:
             self.refill.wake()
+
+    async def _deliver_replay(self, replay: Replay) -> None:
+        try:
+            replay.end(await self.delivery.replay(replay.message))
+        except Exception:
+            replay.end(self._crashed())
+
+    def _crashed(self) -> Park:
+        """Log a bug in a delivery. Ending the process would only bring the event back after each restart."""
+        log.exception("delivery crashed", trigger=self.trigger.plan.name)
+        return Park(_A_BUG)
 
     async def _park(self, entry: Entry, park: Park) -> Retry | None:
         """Park an event. If the store refuses, return a retry for the caller to schedule instead."""
@@ -334,7 +393,7 @@ class TriggerRunner:
             entries, seconds = await self.queue.take(1 if is_probe else count, size)
             pace.took_due_events(began, is_more_due=not seconds)
         self.refill.expect(self._clock.steady() + seconds)
-        if self.refill.due_at == math.inf and not (entries or self._workers.jobs or self._window):
+        if self.refill.due_at == math.inf and not (entries or self.attempts_in_flight or self._window):
             pace.forget()
         held, turn = [], Turn(EVENTS_PER_TURN)
         for entry in entries:

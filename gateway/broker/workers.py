@@ -5,10 +5,35 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 
 from gateway.bounds.budget import Account
-from gateway.broker.delivery import Job
+from gateway.broker.delivery import Job, Park
+from gateway.broker.message import Message
 
 # Waking a task costs much less than making one, so a busy trigger keeps its idle workers for a moment.
 IDLE_SECONDS = 0.5
+
+
+class TriggerStopped(Exception):
+    """The trigger was edited, removed or stopped before a replay had its outcome."""
+
+
+class Replay:
+    """An event that an operator sends again. It is not in the trigger's queue, so it is never requeued."""
+
+    def __init__(self, message: Message) -> None:
+        self.message = message
+        self.outcome: asyncio.Future[Park | None] = asyncio.get_running_loop().create_future()
+
+    def end(self, outcome: Park | TriggerStopped | None) -> None:
+        """Tell the caller, unless that has stopped waiting."""
+        if self.outcome.done():
+            return
+        if isinstance(outcome, TriggerStopped):
+            self.outcome.set_exception(outcome)
+        else:
+            self.outcome.set_result(outcome)
+
+
+Work = Job | Replay
 
 
 class Window:
@@ -52,10 +77,10 @@ class Workers:
         self,
         most: int,
         slots: Account,
-        next_job: Callable[[], Job | None],
-        do: Callable[[Job], Awaitable[None]],
+        next_job: Callable[[], Work | None],
+        do: Callable[[Work], Awaitable[None]],
     ) -> None:
-        self.jobs: dict[int, Job] = {}
+        self.jobs: dict[int, Work] = {}
         """The jobs in flight, by their `id`."""
         self._is_finishing = False
         self._most = most
@@ -63,7 +88,7 @@ class Workers:
         self._next_job = next_job
         self._do = do
         self._tasks: set[asyncio.Task[None]] = set()
-        self._idle: list[asyncio.Future[Job | None]] = []
+        self._idle: list[asyncio.Future[Work | None]] = []
         self._dismissal: asyncio.TimerHandle | None = None
 
     def start_one(self) -> bool:
@@ -84,7 +109,7 @@ class Workers:
             task.add_done_callback(self._tasks.discard)
         return True
 
-    async def finish(self, grace: float) -> list[Job]:
+    async def finish(self, grace: float) -> list[Work]:
         """Wait this long for the jobs in flight, and return those that had to be cancelled."""
         self._is_finishing = True
         self._dismiss_idle()
@@ -98,7 +123,7 @@ class Workers:
         cancelled, self.jobs = self.jobs, {}
         return list(cancelled.values())
 
-    async def _work(self, job: Job | None) -> None:
+    async def _work(self, job: Work | None) -> None:
         loop = asyncio.get_running_loop()
         while job is not None:
             await self._do(job)
