@@ -1,49 +1,34 @@
 """The routes behind `gateway parked`. None takes a POST, which is all that a sink URL or a form can send."""
 
-from collections.abc import Mapping
-from typing import Any, Protocol
-
 from sanic import Blueprint, HTTPResponse, Request
 from sanic.response import json, text
 
 from gateway.admin.local import require_local
+from gateway.broker.parked import ParkedEvents
+from gateway.stores.errors import StoreError
 
 _ACTIONS = {"GET": "list", "PUT": "replay", "DELETE": "drop"}
 
 
-class ParkedEventActions(Protocol):
-    """Lists, replays and drops the parked events of this instance's brokers."""
-
-    def broker_names(self) -> list[str]: ...
-
-    def trigger_names(self) -> dict[str, list[str]]: ...
-
-    async def step(self, action: str, query: Mapping[str, str]) -> dict[str, Any]:
-        """Handle one page. Raises KeyError or ValueError for a bad query, and OSError if the store fails."""
-
-
-def parked_routes(actions: ParkedEventActions) -> Blueprint:
+def parked_routes(events: ParkedEvents) -> Blueprint:
     routes = Blueprint("parked")
     routes.on_request(require_local)
 
     @routes.get("/brokers")
     async def brokers(_request: Request) -> HTTPResponse:
-        return json(actions.broker_names())
+        return json(events.broker_names())
 
     @routes.get("/triggers")
     async def triggers(_request: Request) -> HTTPResponse:
-        return json(actions.trigger_names())
+        return json(events.trigger_names())
 
     async def parked(request: Request) -> HTTPResponse:
         # A blank value that was left out would widen the selection.
         query = dict(request.get_query_args(keep_blank_values=True))
+        action = "drop backlog" if request.path == "/backlog" else _ACTIONS[request.method]
         try:
-            return json(
-                await actions.step(
-                    "drop backlog" if request.path == "/backlog" else _ACTIONS[request.method], query
-                )
-            )
-        except OSError as error:
+            return json(await events.step(action, query))
+        except StoreError as error:
             return text(str(error), status=503)
         except (KeyError, ValueError):
             return text(

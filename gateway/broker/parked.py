@@ -20,7 +20,6 @@ from gateway.broker.services import BrokerServices
 from gateway.broker.trigger import TriggerRunner
 from gateway.broker.workers import TriggerStopped
 from gateway.stores import records
-from gateway.stores.errors import StoreError
 from gateway.stores.records import Parked
 from gateway.stores.store import ParkedList
 from gateway.stores.usage import Amount
@@ -73,12 +72,9 @@ class ParkedEvents:
     async def step(self, action: str, query: Mapping[str, str]) -> dict[str, Any]:
         """Apply the action to one page, and return the events that were handled and where to go on.
 
-        Raises KeyError or ValueError for a bad query, and OSError if the store fails.
+        Raises KeyError or ValueError for a bad query, and StoreError if the store fails.
         """
-        try:
-            step = await self._step(action, query)
-        except StoreError as error:
-            raise OSError(str(error)) from None
+        step = await self._step(action, query)
         if action.startswith("drop") and step["events"]:
             by_trigger = Counter(each["trigger"] for each in step["events"])
             log.warning("an operator dropped events", broker=query["broker"], events=dict(by_trigger))
