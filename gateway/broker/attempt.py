@@ -1,6 +1,5 @@
 """One attempt at a subscriber, with the reply that it may bring."""
 
-import time
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from urllib.parse import unquote
@@ -59,6 +58,7 @@ class Sender:
         self._timeout = delivery.timeout
         self._replies_return = bool(trigger.reply and trigger.reply.broker == broker)
         self._limits = services.limits
+        self._clock = services.clock
         self._reply_memory = Account(services.memory.replies)
         self._recorder = recorder
 
@@ -80,7 +80,7 @@ class Sender:
             response = await sink.exchange(headers, body, self._timeout, keep, room)
             self.last_event_was_taken = response.status < 300
             if not self.last_event_was_taken:
-                return _refused(response)
+                return _refused(response, self._clock.wall())
             if response.status != 200 or not (reply_to and _may_hold_a_reply(response)):
                 return None
             if len(response.body) > SMALL_BODY_BYTES:
@@ -135,7 +135,7 @@ class Sender:
             response = await reply_to.exchange(headers, body, self._timeout, ERROR_BYTES, room)
         except NoResponse as error:
             return _without_response(error)
-        return _refused(response) if response.status >= 300 else None
+        return _refused(response, self._clock.wall()) if response.status >= 300 else None
 
 
 def _without_response(error: NoResponse) -> FailedAttempt:
@@ -148,11 +148,11 @@ def _without_response(error: NoResponse) -> FailedAttempt:
     )
 
 
-def _refused(response: SinkResponse) -> FailedAttempt:
+def _refused(response: SinkResponse, wall_time: float) -> FailedAttempt:
     status = response.status
     asked = response.headers().get("retry-after", "") if status in (429, 503) else ""
     failure = Failure(f"the answer was {status}", status, bytes(response.body[:ERROR_BYTES]))
-    retry_after = seconds_to_wait(asked, time.time(), at_most=10**6)
+    retry_after = seconds_to_wait(asked, wall_time, at_most=10**6)
     return FailedAttempt(failure, retry_after, may_be_an_outage=status in _OUTAGE_STATUSES)
 
 
