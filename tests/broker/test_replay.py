@@ -60,9 +60,8 @@ async def test_replayed_and_new_events_take_turns_within_one_max_rate(rig):
     replay = await begin_replay(rig)
     for _ in range(6):
         await log.next_attempt_after(0.5)
-        # The store answers in order, so the replay has gone on to its next event by the second answer.
-        await rig.listed("parked")
-        await rig.listed("parked")
+        # Once it has removed an event, the replay goes on to the next.
+        await until(lambda: has_parked(rig, len({*"abc"} - {*log.delivered})))
     assert (await replay, log.delivered) == ([None] * 3, ["live", *"axbycz"])
     assert min(later - earlier for (earlier, _), (later, _) in itertools.pairwise(log.attempts)) >= 0.5
 
