@@ -4,16 +4,17 @@ For one trigger, an unfinished event is *in flight* while it is in memory, *wait
 with a due time, and *parked* when only an operator can move it on. A removed trigger's backlog is
 *stranded*. A trigger's *group* is its key in the store.
 
-`brokers` keeps one `broker` running for each in the Plan. A broker is a sink: `admission` applies the rules
-of its `cap`, and the event is appended to one of the `stores`. From there, it goes through four modules:
+A `Broker` is a sink that appends events to its store, within its `Cap`. Each event then takes four steps:
 
-1. The `dispatcher` reads it, and offers it to the triggers that match.
-2. Each `trigger` starts it or requeues it, and later takes it from the store again. If order matters, its
-   `lanes` say when.
-3. `delivery` decides what follows an attempt: nothing, a retry, the dead-letter sink, or parking.
-4. `attempt` sends the request, and passes a reply on.
+1. The `Dispatcher` reads it once, and offers it to the triggers that match.
+2. Each `TriggerRunner` hands it to a worker, or lets it wait in the store and takes it back when it is due.
+   So a slow subscriber costs no memory and holds up no other trigger. An operator's replay joins here.
+3. The `Sender` makes an attempt, and passes a reply on.
+4. `TriggerDelivery` decides what follows: nothing, a retry, the dead-letter sink, or parking.
 
-`pace` slows a trigger down while its subscriber fails, and all brokers share one bound on `memory`. `monitor`
-measures the store, and updates the cap and the metrics. `snapshot` feeds the status page, and `parked`
-implements `gateway parked`.
+Beside this, a `Monitor` measures the store every second, and the cap goes by that. The recorders are told
+what happens, and nothing here decides by them.
+
+Due times and ages go by the `Clock`, which tests move by hand. Limits on waiting for I/O, and the pace of
+measuring, go by `monotonic`, because they must run out while such a clock stands still.
 """

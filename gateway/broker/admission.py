@@ -1,4 +1,4 @@
-"""Decides whether a store near its cap takes some records, by the rules in `cap`."""
+"""Decides whether an append may go ahead when the store is near its cap, by the rules in `cap`."""
 
 from collections.abc import Collection, Sequence
 from time import monotonic

@@ -37,12 +37,13 @@ class Brokers:
         self._environment = environment
         self._inventory = Inventory(environment)
         self._wanted: dict[str, BrokerPlan] = {}
-        """The brokers that are Ready."""
+        """The brokers that are Ready, by name."""
         self._former = FormerStores(self._inventory, self._open_former)
         self._why_not_opened: dict[str, str] = {}
         self._services = services
         self._telemetry = telemetry
         self._tasks: dict[Place, asyncio.Task[None]] = {}
+        """The task of the latest broker on each store."""
 
     @property
     def former(self) -> Mapping[str, Broker]:

@@ -56,18 +56,22 @@ class Job(Struct, gc=False):
     message: Message
     progress: Progress
     cost: int
-    """The memory that it is charged."""
+    """The bytes that it takes of the trigger's memory budget."""
     lane: int = 0
 
 
 @dataclass(frozen=True)
 class Retry:
+    """The event is to wait in the store for this long."""
+
     progress: Progress
     seconds: float
 
 
 @dataclass(frozen=True)
 class Park:
+    """The event is to be parked, or to stay so."""
+
     reason: str
     without_excerpts: str | None = None
     """The reason for telemetry, where that differs. A sink's error may quote the event's data."""

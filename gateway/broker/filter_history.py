@@ -23,6 +23,8 @@ class _EarlierFilter(NamedTuple):
 
 
 class FilterHistory:
+    """Remembers, for each trigger, which filter was in force for which part of the log."""
+
     def __init__(self) -> None:
         self.end = FIRST_POSITION
         """From this position on, every entry was stored under the present filters."""

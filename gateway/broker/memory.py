@@ -15,6 +15,8 @@ _ALL_READ_AHEAD_BYTES = 32 * MIB
 
 
 class BrokerMemory:
+    """The budgets that bound the memory of all brokers. Each trigger or broker has a share of each."""
+
     def __init__(self) -> None:
         self.events = Budget(160 * MIB, smallest_share=32 * KIB)
         """Bytes of the events that triggers are delivering, or are about to."""

@@ -94,6 +94,7 @@ class Pace:
             self.held.pop(retries, None)
 
     def forget(self) -> None:
+        """End the outage for every kind."""
         self.held, self._signs = {}, {}
 
     def failed(

@@ -1,4 +1,4 @@
-"""One trigger at work: it holds a few events in memory, and lets the others wait in the store.
+"""Delivers one trigger's events. It holds a few in memory, and lets the others wait in the store.
 
 A new event goes straight into the window if the trigger can get to it soon. Any other event, and one whose
 attempt failed, is requeued in the store. So an event that waits costs no memory, and `offer` never blocks the

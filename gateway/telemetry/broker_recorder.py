@@ -14,6 +14,8 @@ _LOSS_IS_SHOWN_SECONDS = 3600
 
 
 class BrokerRecorder:
+    """Is told what happens to one store. Only the status page reads its fields."""
+
     def __init__(self, label: str, telemetry: Telemetry) -> None:
         self.label = label
         self.stored = Throughput()

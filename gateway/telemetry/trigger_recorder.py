@@ -10,6 +10,8 @@ from gateway.telemetry.outputs import Telemetry
 
 
 class TriggerState(NamedTuple):
+    """What a measurement of the store found for one trigger."""
+
     backlog: int
     oldest: float | None
     """When the oldest event of the backlog was stored."""
