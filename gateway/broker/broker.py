@@ -36,6 +36,8 @@ from gateway.stores.errors import (
 from gateway.stores.store import Store
 from gateway.telemetry.broker_recorder import BrokerRecorder
 
+# In one turn of the event loop a trigger finishes at most its attempts in flight, while producers can bring
+# an event on each connection. Without this limit, a busy process would accept faster than it delivers.
 _ACCEPTED_PER_TURN = 32
 _GRACE_SECONDS = 5
 _LARGEST_STORED_BATCH_BYTES = 96 * MIB
