@@ -19,7 +19,7 @@ from gateway.admin.snapshot.builder import InstanceState, SnapshotBuilder
 from gateway.admin.status import status_routes
 from gateway.broker.brokers import Brokers
 from gateway.broker.parked import ParkedEvents
-from gateway.broker.schedules import Clock, Schedules
+from gateway.broker.schedules import Schedules
 from gateway.broker.services import BrokerServices
 from gateway.control.feeds.feed import Feed, Stale
 from gateway.edge.edge import Edge
@@ -138,7 +138,7 @@ class Instance:
         )
         self.brokers = Brokers(environment, services, telemetry)
         self._parked = ParkedEvents(self.brokers, services)
-        self._schedules = Schedules(leads, telemetry, Clock())
+        self._schedules = Schedules(leads, telemetry, services.clock)
         self._snapshots = SnapshotBuilder(
             name=name,
             state=self._state,

@@ -9,9 +9,8 @@ from gateway.bounds.turns import Turn
 from gateway.broker.cap import Cap
 from gateway.broker.delivery import BoundTrigger
 from gateway.broker.filter_history import FilterHistory
-from gateway.broker.memory import READ_BYTES
 from gateway.broker.message import Message
-from gateway.broker.services import BrokerServices
+from gateway.broker.services import READ_BYTES, BrokerServices
 from gateway.broker.trigger import EVENTS_PER_TURN, TriggerRunner
 from gateway.events.context import HOPS_HEADER
 from gateway.events.filters.index import FilterIndex

@@ -14,9 +14,8 @@ from msgspec import structs
 from gateway.broker.broker import Broker
 from gateway.broker.brokers import Brokers
 from gateway.broker.delivery import Park
-from gateway.broker.memory import READ_BYTES
 from gateway.broker.message import Message, name_in_record
-from gateway.broker.services import BrokerServices
+from gateway.broker.services import READ_BYTES, BrokerServices
 from gateway.broker.trigger import TriggerRunner
 from gateway.broker.workers import TriggerStopped
 from gateway.stores import records

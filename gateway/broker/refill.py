@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 
 from gateway.bounds.budget import Account
 from gateway.bounds.clock import Clock
-from gateway.broker.memory import READ_BYTES, cost_of, record_bytes_for
+from gateway.broker.services import READ_BYTES, cost_of, record_bytes_for
 from gateway.stores.errors import StoreError
 from gateway.stores.store import NextEntryTooLarge
 

@@ -19,11 +19,10 @@ from gateway.bounds.turns import Turn
 from gateway.broker.delivery import BoundTrigger, Job, Park, Retry, TriggerDelivery
 from gateway.broker.filter_history import FilterHistory
 from gateway.broker.lanes import Lanes, lane_of
-from gateway.broker.memory import READ_BYTES, cost_of
 from gateway.broker.message import Message, name_in_record
 from gateway.broker.pace import AttemptRate
 from gateway.broker.refill import EVENTS_IN_A_PAGE, Refill
-from gateway.broker.services import BrokerServices
+from gateway.broker.services import READ_BYTES, BrokerServices, cost_of
 from gateway.broker.workers import Replay, TriggerStopped, Window, Work, Workers
 from gateway.events.filters.dialects import compile_all
 from gateway.stores import records

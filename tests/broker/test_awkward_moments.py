@@ -100,14 +100,14 @@ async def test_adding_a_trigger_does_not_repeat_the_event_that_another_has_in_fl
     assert entries == []
 
 
-async def test_a_removed_triggers_events_are_listed_after_the_files_first_page_was_destroyed(rig):
+async def test_a_removed_triggers_events_are_listed_after_the_files_first_page_was_destroyed(rig, tmp_path):
     rig.configure(rig.trigger("t", ready=False))
     await rig.usage()
-    thread = rig.broker.store._thread
+    thread = rig.broker.store.thread
 
     def destroy_the_first_page(_database):
-        thread._close_database()
-        with thread._files.path.open("r+b") as file:
+        thread.close_database()
+        with (tmp_path / "events.db").open("r+b") as file:
             file.write(bytes([255]) * 4096)
 
     await thread.call(destroy_the_first_page)

@@ -162,8 +162,8 @@ class Rig:
         if self.redis:
             self.redis.acl_deluser(self.redis_user)
         else:
-            await store._thread.close()
-            store._thread.close = _do_nothing
+            await store.thread.close()
+            store.thread.close = _do_nothing
         await self.stop()
 
     async def send(self, event_id, data=b"", **attributes):

@@ -47,7 +47,7 @@ class ParkedReasons:
             return {}
         sample = self._samples.get(broker)
         is_fresh = sample and sample.counts == counts and monotonic() - sample.taken_at < _FRESH_SECONDS
-        if not is_fresh and not broker.monitor.recorder.store_problem:
+        if not is_fresh and not broker.monitor.why_down:
             self._wanted[broker] = None
             self._is_wanted.set()
         return sample.reasons if sample else {}

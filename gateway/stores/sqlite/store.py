@@ -59,8 +59,8 @@ class SqliteStore:
         self.clock = clock
         self._disk = disk or Disk(None)
         self._disk.stores.add(self)
-        self._thread = DatabaseThread(folder, lambda: self._wanted, on_loss, clock, self._disk, mark)
-        self.reader = SqliteReader(self._thread, self._save_before_reading, on_loss)
+        self.thread = DatabaseThread(folder, lambda: self._wanted, on_loss, clock, self._disk, mark)
+        self.reader = SqliteReader(self.thread, self._save_before_reading, on_loss)
         self.read, self.passed = self.reader.read, self.reader.passed
         self.parked = SqliteParked(self, is_of_removed_triggers=False)
         self.stranded = SqliteParked(self, is_of_removed_triggers=True)
@@ -99,12 +99,12 @@ class SqliteStore:
 
     @property
     def end(self) -> int:
-        return self._thread.end or FIRST_POSITION
+        return self.thread.end or FIRST_POSITION
 
     @property
     def lost(self) -> range:
         """The positions that went with a deleted or replaced file, and have been counted."""
-        return self._thread.lost
+        return self.thread.lost
 
     async def history(self, since: float, until: float, after: str | None) -> list[Stored]:
         position = int(after) if after else None
@@ -114,7 +114,7 @@ class SqliteStore:
 
     async def maintain(self) -> Usage:
         await self._tidyings.submit(())
-        now, thread = self.clock.steady(), self._thread
+        now, thread = self.clock.steady(), self.thread
         if abs(now - self._folder_checked_at) >= _SECONDS_BETWEEN_FOLDER_CHECKS:
             self._folder_checked_at = now
             await thread.call(lambda _: thread.check_folder())
@@ -135,27 +135,27 @@ class SqliteStore:
         await self._appends.finish()
         await self._delayed_save.close()
         try:
-            if self._thread.end is not None:
+            if self.thread.end is not None:
                 await self.save()
-                await self._thread.call(self._thread.reopen_if_gone)
-                await self._thread.call(self._thread.measure)
+                await self.thread.call(self.thread.reopen_if_gone)
+                await self.thread.call(self.thread.measure)
         finally:
-            await self._thread.close()
+            await self.thread.close()
 
     async def call(self, work: Callable[[Database], T]) -> T:
         """Run work on the database's thread, once the triggers are registered. Raises StoreError."""
         await self.register_triggers()
-        return await self._thread.call(work)
+        return await self.thread.call(work)
 
     async def register_triggers(self) -> None:
         """Save the triggers if they have changed, or if the database was opened anew. Raises StoreError."""
-        while self._registered is not self._wanted or self._openings_saved != self._thread.openings:
+        while self._registered is not self._wanted or self._openings_saved != self.thread.openings:
             await self.save()
 
     async def save(self) -> None:
         async with self._saving:
             now = self.clock.steady()
-            wanted, thread = self._wanted, self._thread
+            wanted, thread = self._wanted, self.thread
             rows = {group: each for group, queue in self._queues.items() if (each := queue.changes_to_save())}
             cursor, gaps = self.reader.cursor, self.reader.gaps_to_save()
 
@@ -191,14 +191,14 @@ class SqliteStore:
         displaced: list[str] = []
 
         def tidy(database: Database) -> int:
-            database = self._thread.reopen_if_gone(database)
+            database = self.thread.reopen_if_gone(database)
             displaced.extend(database.trim(capacity, now, disk_is_short=disk.is_short))
             database.return_room(now, disk_is_short=disk.is_short)
             disk.refresh()
             return database.size()
 
         try:
-            self._size = await self._thread.call(tidy)
+            self._size = await self.thread.call(tidy)
         finally:
             self._displaced += displaced
 
@@ -228,7 +228,7 @@ class SqliteStore:
         return sum(len(queue.changes) for queue in self._queues.values())
 
     async def _write(self, records: list[bytes]) -> None:
-        now, thread = self.clock.steady(), self._thread
+        now, thread = self.clock.steady(), self.thread
         for _ in range(2):
             try:
                 first = await self.call(lambda database: thread.append(database, records, now))

@@ -134,7 +134,7 @@ class DatabaseThread:
 
     async def close(self) -> None:
         self._is_closed = True
-        await asyncio.wrap_future(self._executor.submit(self._close_database))
+        await asyncio.wrap_future(self._executor.submit(self.close_database))
         self._executor.shutdown(wait=False)
 
     # The rest runs on the thread.
@@ -165,7 +165,7 @@ class DatabaseThread:
         log.warning("store was deleted or replaced", file=str(self._files.path), action="opening it anew")
         with contextlib.suppress(sqlite3.Error):
             self.measure(database)
-        self._close_database()
+        self.close_database()
         return self._open()
 
     def check_folder(self) -> None:
@@ -177,7 +177,7 @@ class DatabaseThread:
             if self._files:
                 self._files.check_folder()
         except OSError:
-            self._close_database()
+            self.close_database()
             raise
 
     @cached_property
@@ -235,7 +235,7 @@ class DatabaseThread:
         log.error(
             "store is damaged", file=str(path), problem=cause, action="rebuilding it from what can be read"
         )
-        self._close_database()
+        self.close_database()
         try:
             is_uncounted = salvage.rebuild(path, self._trigger_names())
         finally:
@@ -245,7 +245,7 @@ class DatabaseThread:
         if is_uncounted and self._mark.unfinished == unfinished:
             self._on_loss(None, cause)
 
-    def _close_database(self) -> None:
+    def close_database(self) -> None:
         database, self._database = self._database, None
         if database is None:
             return

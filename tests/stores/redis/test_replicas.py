@@ -2,7 +2,7 @@
 
 import pytest
 
-from gateway.broker.memory import READ_BYTES
+from gateway.broker.services import READ_BYTES
 from gateway.stores import records
 from gateway.stores.redis.entries import fields_for
 from gateway.stores.redis.pending import DUE_IDLE_MILLISECONDS, WAITING
