@@ -34,7 +34,8 @@ def place_of(plan: BrokerPlan) -> Place:
     """Identify where a broker's events are. A new password, say, changes the config but not the place."""
     assert plan.store
     store_class = class_of(plan.store)
-    return store_class.name, *(store_class.exclusive_names(plan.store, in_cluster=False) or [plan.name])
+    keys = [name.key for name in store_class.exclusive_names(plan.store, in_cluster=False)]
+    return store_class.name, *(keys or [plan.name])
 
 
 def namespace_of(broker: str) -> str:

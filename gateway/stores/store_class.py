@@ -9,6 +9,7 @@ from gateway.http.sinks.networks import Network
 from gateway.plan.model import Capacity, StoreConfig
 from gateway.stores.data_dir import DataDir
 from gateway.stores.store import OnLoss, Store
+from gateway.stores.store_name import StoreName
 from gateway.values.text_settings import TextSettings
 
 C = TypeVar("C", bound=StoreConfig)
@@ -101,6 +102,6 @@ class StoreClass(ABC, Generic[C]):
         """Name a trigger's position in the store."""
         return trigger
 
-    def exclusive_names(self, config: C, in_cluster: bool) -> list[str]:
-        """Name what no two Brokers may use at once, such as "the stream shop.orders"."""
+    def exclusive_names(self, config: C, in_cluster: bool) -> list[StoreName]:
+        """Name what no two Brokers may use at once, such as a stream. The names' keys are stored."""
         return []

@@ -6,6 +6,7 @@ from gateway.plan.model import Part, StoreConfig
 from gateway.stores.sqlite.store import SqliteStore
 from gateway.stores.store import OnLoss, Store
 from gateway.stores.store_class import StoreClass, StoreEnvironment, StoreRequest
+from gateway.stores.store_name import NameSort, StoreName
 
 
 class FolderConfig(Part, StoreConfig, frozen=True, tag="folder"):
@@ -25,8 +26,8 @@ class FolderClass(StoreClass[FolderConfig]):
             raise request.config_map.fault("path is required, and is allowed only in files")
         return FolderConfig(path)
 
-    def exclusive_names(self, config: FolderConfig, in_cluster: bool) -> list[str]:
-        return [f"the folder {config.path}"]
+    def exclusive_names(self, config: FolderConfig, in_cluster: bool) -> list[StoreName]:
+        return [StoreName(NameSort(key="folder", noun="folder"), config.path)]
 
     def open(
         self, config: FolderConfig, broker: str, environment: StoreEnvironment, on_loss: OnLoss

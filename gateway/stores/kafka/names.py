@@ -2,11 +2,13 @@
 
 import re
 
+from gateway.stores.store_name import TOPIC, StoreName
+
 PARKED_SUFFIX = ".parked"
 # Kafka allows 249 characters, and the topic of parked events needs seven of them.
 VALID_NAME = re.compile(r"[-.\w]{1,242}", re.ASCII)
 
 
-def topic_claims(topic: str) -> list[str]:
+def topic_names(topic: str) -> list[StoreName]:
     """Name the two topics that a store on this topic uses."""
-    return [f"the topic {topic}", f"the topic {topic}{PARKED_SUFFIX}"]
+    return [StoreName(TOPIC, topic), StoreName(TOPIC, topic + PARKED_SUFFIX)]

@@ -5,11 +5,12 @@ import importlib.util
 from gateway.errors import ConfigError
 from gateway.plan.model import Capacity
 from gateway.stores.kafka.config import LARGEST_REQUEST_BYTES, KafkaConfig
-from gateway.stores.kafka.names import VALID_NAME, topic_claims
+from gateway.stores.kafka.names import VALID_NAME, topic_names
 from gateway.stores.kafka.waiting import WaitingMemory
 from gateway.stores.start_notes import StartNotes
 from gateway.stores.store import OnLoss, Store
 from gateway.stores.store_class import StoreClass, StoreEnvironment, StoreRequest
+from gateway.stores.store_name import StoreName
 from gateway.values import quantities
 from gateway.values.text_settings import TextSettings, host_and_port
 
@@ -94,8 +95,9 @@ class KafkaClass(StoreClass[KafkaConfig]):
         # As an external one, a topic that has been deleted is not made again.
         return {"topic": config.topic, "is_external": True}
 
-    def exclusive_names(self, config: KafkaConfig, in_cluster: bool) -> list[str]:
-        return [f"{name} at {config.client['bootstrap.servers']}" for name in topic_claims(config.topic)]
+    def exclusive_names(self, config: KafkaConfig, in_cluster: bool) -> list[StoreName]:
+        server = config.client["bootstrap.servers"]
+        return [name._replace(server=server) for name in topic_names(config.topic)]
 
 
 def _servers(text: str) -> list[tuple[str, int]]:

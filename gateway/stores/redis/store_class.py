@@ -6,6 +6,7 @@ from gateway.stores.redis.config import RedisConfig, SentinelConfig, Tls
 from gateway.stores.start_notes import StartNotes
 from gateway.stores.store import OnLoss, Store
 from gateway.stores.store_class import StoreClass, StoreEnvironment, StoreRequest
+from gateway.stores.store_name import STREAM, StoreName
 from gateway.values import quantities
 from gateway.values.text_settings import TextSettings, host_and_port
 
@@ -93,12 +94,12 @@ class RedisClass(StoreClass[RedisConfig]):
     def group_name(self, config: RedisConfig, trigger: str) -> str:
         return config.group_of(trigger)
 
-    def exclusive_names(self, config: RedisConfig, in_cluster: bool) -> list[str]:
+    def exclusive_names(self, config: RedisConfig, in_cluster: bool) -> list[StoreName]:
         # In a cluster one server has many names, so different addresses prove nothing.
         host, port = min(config.addresses)
         master = f"/{config.sentinel.master_name}" if config.sentinel else ""
-        where = "" if in_cluster else f" at {host}:{port}{master}/{config.database}"
-        return [f"the stream {stream}{where}" for stream in (config.stream, config.parked_stream)]
+        server = None if in_cluster else f"{host}:{port}{master}/{config.database}"
+        return [StoreName(STREAM, stream, server) for stream in (config.stream, config.parked_stream)]
 
 
 def redis_config(

@@ -7,9 +7,9 @@ import pytest
 from gateway.control.feeds.files import FileFeed
 from gateway.control.resolver.driver import resolve
 from gateway.control.resolver.names import stored
-from gateway.control.resolver.names.store_name import GROUP, TOPIC, StoreName
 from gateway.control.resolver.settings import ClusterPolicy
 from gateway.plan.model import BrokerPlan, Plan
+from gateway.stores.store_name import GROUP, TOPIC, StoreName
 from tests.rigs.manifests import broker, source, trigger, write
 from tests.support.plans import after_plan, catalog_of, placed, settings_with
 

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from gateway.control.resolver.names.store_name import StoreName
+from gateway.stores.store_name import StoreName
 
 
 class ExclusiveName(NamedTuple):

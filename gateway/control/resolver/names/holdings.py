@@ -131,7 +131,7 @@ def names_held_by(broker: BrokerPlan, in_cluster: bool) -> tuple[str, ...]:
     """Return the keys of the streams or topics that hold the broker's events, whether it runs or not."""
     if broker.store is None:
         return broker.held_names
-    return tuple(class_of(broker.store).exclusive_names(broker.store, in_cluster))
+    return tuple(name.key for name in class_of(broker.store).exclusive_names(broker.store, in_cluster))
 
 
 def _joined(older: ByNamespace[T], newer: ByNamespace[T]) -> ByNamespace[T]:

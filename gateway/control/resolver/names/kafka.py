@@ -14,14 +14,14 @@ from dataclasses import dataclass, replace
 from enum import Enum, auto
 
 from gateway.control.resolver.names.exclusive import ExclusiveName
-from gateway.control.resolver.names.store_name import GROUP, TOPIC, NameSort, StoreName
 from gateway.control.resolver.status import Unresolved
 from gateway.control.resources.model import Rejected, ServedMetadata, ServedObject
 from gateway.errors import quoted
 from gateway.plan.model import BrokerPlan
 from gateway.stores.kafka.config import KafkaConfig
-from gateway.stores.kafka.names import PARKED_SUFFIX, VALID_NAME
+from gateway.stores.kafka.names import PARKED_SUFFIX, VALID_NAME, topic_names
 from gateway.stores.kafka.store_class import EXTERNAL_TOPIC_ANNOTATION
+from gateway.stores.store_name import GROUP, TOPIC, NameSort, StoreName
 
 _AnyResource = ServedObject | Rejected
 
@@ -158,11 +158,6 @@ class KafkaName:
             f"If events still wait under {self.derived}, "
             f"remove {self.rules.status_key} from status.annotations until they are delivered.",
         )
-
-
-def topic_names(topic: str) -> list[StoreName]:
-    """Name the two topics that a store on this topic uses."""
-    return [StoreName(TOPIC, topic), StoreName(TOPIC, topic + PARKED_SUFFIX)]
 
 
 def kafka_names_in(broker: BrokerPlan) -> Iterator[tuple[StoreName, str]]:

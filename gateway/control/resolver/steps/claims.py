@@ -17,7 +17,6 @@ from msgspec import structs
 from gateway.control.resolver.kinds.kind import NamespaceLimit, Resource
 from gateway.control.resolver.names.exclusive import ExclusiveName
 from gateway.control.resolver.names.holdings import names_held_in
-from gateway.control.resolver.names.store_name import StoreName
 from gateway.control.resolver.scope import Scope
 from gateway.control.resolver.status import Unresolved
 from gateway.control.resolver.steps.boundary import Boundary
@@ -25,6 +24,7 @@ from gateway.control.resources.kinds.source import HttpSource
 from gateway.control.resources.model import ObjectKey, Rejected
 from gateway.plan.codec import size_of
 from gateway.plan.model import Plan, SourcePlan
+from gateway.stores.store_name import StoreName
 
 
 class Claims(NamedTuple):

@@ -14,6 +14,7 @@ from gateway.edge.auth.passwords import without_line_ending
 from gateway.plan.model import DEFAULT_MAX_HOPS, BrokerPlan, Capacity, StoreConfig
 from gateway.stores.kafka.store_class import KafkaClass
 from gateway.stores.store_class import StoreClass, StoreRequest
+from gateway.stores.store_name import StoreName
 from gateway.values import quantities
 from gateway.values.text_settings import InvalidSetting, TextSettings
 
@@ -93,7 +94,7 @@ class WantedStore:
         except InvalidSetting as error:
             raise Unresolved(error.reason, str(error)) from None
 
-    def exclusive_names(self, scope: Scope) -> list[str]:
+    def exclusive_names(self, scope: Scope) -> list[StoreName]:
         """Name the streams or topics that the ConfigMap asks for, even while the Secret is missing.
 
         Raises Unresolved or InvalidSetting if the ConfigMap does not tell.
