@@ -8,7 +8,7 @@ from gateway.bounds.budget import Account, Claim
 from gateway.broker.message import Message
 from gateway.broker.services import BrokerServices
 from gateway.errors import Reason
-from gateway.events import forced, http, media_types
+from gateway.events import http, media_types
 from gateway.events.context import HOPS_HEADER
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
@@ -24,7 +24,7 @@ from gateway.telemetry.trigger_recorder import TriggerRecorder
 
 # 1,024 characters of base64, which is Knative's limit.
 ERROR_BYTES = 768
-_ENCODERS = {"json": forced.encode_structured, "binary": forced.encode_binary}
+_ENCODERS = {"json": http.encode_structured, "binary": http.encode_binary}
 _STORE_REASONS = (Reason.STORE_FULL, Reason.STORE_UNAVAILABLE)
 _OUTAGE_STATUSES = (429, 502, 503, 504)
 _OUR_FAULTS = (Reason.OVERLOADED, Reason.CREDENTIAL_UNAVAILABLE)

@@ -4,7 +4,17 @@ A parsed value is the header's bytes decoded as UTF-8 with `surrogateescape`. En
 gives those bytes back, but it may hold surrogates, which no other encoder takes.
 """
 
+import re
 from collections.abc import Mapping
+from urllib.parse import quote, unquote
+
+from gateway.events.attributes import FORBIDDEN_CHARACTER
+
+# The binding encodes the space, the double quote, the percent sign, and all that is not printable ASCII.
+NEVER_ENCODED = "".join(chr(code) for code in range(0x21, 0x7F) if chr(code) not in '"%')
+_ESCAPE = re.compile("%[0-9a-fA-F]{2}")
+_URI_HEADERS = ("ce-source", "ce-dataschema")
+_URI = re.compile(r"(?:[!#$&-~]|%[0-9a-fA-F]{2})*")
 
 as_line = ": ".join
 
@@ -35,3 +45,19 @@ def texts_of(headers: Mapping[str, str]) -> tuple[dict[str, str], list[str]]:
 def lines_of(headers: Mapping[str, str]) -> str:
     """Return parsed values as header lines. Each line has the line end before it, and none after it."""
     return "\r\n" + "\r\n".join(map(as_line, headers.items())) if headers else ""
+
+
+def plain_text(header: str, value: str) -> str:
+    """Return the text that the value of an HTTP header such as `ce-subject` stands for.
+
+    Some SDKs percent-encode a header as the HTTP binding asks, and others do not. So a value counts as
+    encoded only if an encoder would have written just that: `K%C3%B6ln` does, and `/a%2Fb` and `80%` do not.
+    """
+    if "%" not in value or not header.startswith("ce-"):
+        return value
+    decoded = unquote(value)
+    # Hex digits in lower case are as clearly an escape.
+    is_encoded = quote(decoded, safe=NEVER_ENCODED) == _ESCAPE.sub(lambda found: found[0].upper(), value)
+    # In `/a%20b`, the escape belongs to the URI. An encoder would have written `/a%2520b`.
+    is_valid = _URI.fullmatch(decoded) if header in _URI_HEADERS else not FORBIDDEN_CHARACTER.search(decoded)
+    return decoded if is_encoded and is_valid else value

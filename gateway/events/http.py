@@ -1,14 +1,18 @@
 """Events to and from HTTP messages, in the three content modes."""
 
+import base64
 from collections.abc import Collection, Mapping
+from urllib.parse import quote
 
 import msgspec
+from msgspec import Raw
 
 from gateway.errors import quoted
 from gateway.events import binary, media_types, raw_json, structured
 from gateway.events.batch import Batch
 from gateway.events.errors import InvalidEvent, NotUtf8, UnsupportedFormat
 from gateway.events.event import Event
+from gateway.events.header_text import NEVER_ENCODED
 
 
 def decode(
@@ -52,6 +56,67 @@ def encode_as_lines(event: Event) -> tuple[str, bytes]:
     if event.envelope is None or binary.can_carry(event.attributes):
         return binary.header_lines(event), event.data
     return f"\r\ncontent-type: {media_types.STRUCTURED}", msgspec.json.encode(event.envelope)
+
+
+def encode_structured(event: Event) -> tuple[dict[str, str], bytes]:
+    """Encode in structured mode, whichever mode the event came in."""
+    return {"content-type": media_types.STRUCTURED}, msgspec.json.encode(with_envelope(event).envelope)
+
+
+def with_envelope(event: Event) -> Event:
+    """Return the event as if it had come in structured mode, so that it can leave in that mode."""
+    if event.envelope:
+        return event
+    return Event(event.attributes, event.data, {**event.attributes, **_data_member(event)})
+
+
+def encode_binary(event: Event) -> tuple[dict[str, str], bytes]:
+    """Encode in binary mode, percent-encoding values from an envelope that headers cannot carry.
+
+    An event whose data is itself an envelope stays structured, or the data would be taken for the event.
+    """
+    if media_types.is_envelope(event.attributes.get("datacontenttype", "")):
+        return encode_structured(event)
+    if event.envelope is not None and not binary.can_carry(event.attributes):
+        event = Event(percent_encoded(event.attributes), event.data)
+    return binary.headers_of(event), event.data
+
+
+def percent_encoded(attributes: Mapping[str, str]) -> dict[str, str]:
+    """Return the attributes as the HTTP binding writes them in headers."""
+    return {
+        name: value if name == "datacontenttype" else quote(value, NEVER_ENCODED)
+        for name, value in attributes.items()
+    }
+
+
+def needs_base64(event: Event) -> bool:
+    """Whether an envelope could hold the event's data unchanged only as base64."""
+    return bool(event.data) and _as_raw_json(event) is None
+
+
+def _data_member(event: Event) -> dict[str, Raw | str]:
+    if not event.data:
+        return {}
+    raw = _as_raw_json(event)
+    if raw is not None:
+        return {"data": raw}
+    encoded = base64.b64encode(event.data).decode()
+    if event.attributes["specversion"] == "0.3":
+        return {"datacontentencoding": "base64", "data": encoded}
+    return {"data_base64": encoded}
+
+
+def _as_raw_json(event: Event) -> Raw | None:
+    data = event.data
+    # An envelope would lose the white space around a JSON value.
+    if media_types.is_json(event.attributes.get("datacontenttype", "")) and data == data.strip():
+        try:
+            data.decode()
+            return msgspec.json.decode(data, type=Raw)
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            pass
+    return None
 
 
 def _not_an_event(body: bytes) -> InvalidEvent:

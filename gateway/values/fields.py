@@ -1,12 +1,21 @@
 """The base of every model of YAML, and the types of field that several models share."""
 
+import re
 from collections.abc import Callable
 from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
+from gateway.events.context import CONTEXT_HEADERS
 from gateway.values import quantities
+
+_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]{1,128}")
+_OF_HTTP_ITSELF = ("connection", "content-encoding", "content-length", "expect", "host", "transfer-encoding")
+_ORIGIN = re.compile(
+    r"(?P<start>(?P<scheme>[a-z][-+.a-z0-9]*)://(?:[-_.a-z0-9]+|\[[:0-9a-f]+\]))(?P<port>:[0-9]{1,5}|)/?"
+)
+_DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 T = TypeVar("T")
 
@@ -54,6 +63,34 @@ def with_lower_case_names(written: dict[str, T]) -> dict[str, T]:
 Text = Annotated[str, Field(min_length=1)]
 Duration = Annotated[str, parses_with(quantities.seconds)]
 PositiveDuration = Annotated[str, parses_with(quantities.positive_seconds)]
+
+
+def _lower_header_name(text: str) -> str:
+    if not _HEADER_NAME.fullmatch(text):
+        raise ValueError("must be a header's name alone, such as X-Api-Key")
+    return text.lower()
+
+
+def _check_not_forwarded(name: str) -> str:
+    if name.startswith("ce-") or name in (*CONTEXT_HEADERS, "content-type"):
+        raise ValueError("is a header that the sink gets, so it cannot carry a credential")
+    if name in _OF_HTTP_ITSELF:
+        raise ValueError("is a header of HTTP itself, so it cannot carry a credential")
+    return name
+
+
+HeaderName = Annotated[str, AfterValidator(_lower_header_name)]
+CredentialHeader = Annotated[HeaderName, AfterValidator(_check_not_forwarded)]
+
+
+def normalised_origin(origin: str) -> str:
+    """Return an origin in the one form that a browser matches. Raises ValueError for anything else."""
+    if origin in ("*", ""):
+        return origin
+    match = _ORIGIN.fullmatch(origin.lower())
+    if match is None:
+        raise ValueError("must be * or one origin in ASCII, such as https://shop.example.com, with no path")
+    return match["start"] + ("" if match["port"] == _DEFAULT_PORTS.get(match["scheme"]) else match["port"])
 
 
 class SecretKey(Model):

@@ -1,8 +1,9 @@
-"""Sizes, times, counts and switches as text. Each function raises ValueError for text that it cannot read."""
+"""Reads sizes, times, counts, switches and quotas. Each function raises ValueError for invalid text."""
 
 import math
 import re
 from decimal import Decimal
+from functools import lru_cache
 
 _POWERS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4, "p": 5, "e": 6}
 _SIZE = re.compile(
@@ -11,6 +12,8 @@ _SIZE = re.compile(
 
 _GO_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _GO_PART = r"(\d{1,9}(?:\.\d+)?)(ms|s|m|h|d)"
+
+_MONTHS_IN = {"month": 1, "year": 12}
 
 _YEAR = 365.2425 * 86400
 # As in Knative, a year and a month have their mean lengths.
@@ -62,3 +65,22 @@ def switch(text: str) -> bool:
     if text.lower() not in ("true", "false", "1", "0", "t", "f"):
         raise ValueError("must be true or false")
     return text.lower() in ("true", "1", "t")
+
+
+@lru_cache(maxsize=1024)
+def parse_quota(text: str) -> tuple[int, int, int]:
+    """Return the number of events, and the period in seconds and in calendar months. Raises ValueError.
+
+    The months are 0 for a period of fixed length. Otherwise the seconds are only an approximation.
+    """
+    # Imported here, so that a gateway with no quota does not load it.
+    import limits
+
+    try:
+        (item,) = limits.parse_many(text)
+        if 0 < item.amount < 10**15 and item.get_expiry() <= 366 * 86400:
+            months = item.multiples * _MONTHS_IN.get(item.GRANULARITY.name, 0)
+            return item.amount, item.get_expiry(), months
+    except ValueError:
+        pass
+    raise ValueError("must be a number of events in a period, such as 100000/day or 500/10 minutes")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from gateway.events import binary, forced
+from gateway.events import binary, http
 from gateway.events.event import Event
 from gateway.plan.model import WebhookPlan
 from gateway.webhooks import forms
@@ -148,10 +148,10 @@ def _in_a_lossless_form(event: Event) -> Event:
     """
     if binary.can_carry(event.attributes):
         return event
-    encoded = forced.percent_encoded(event.attributes)
-    if forced.needs_base64(event) and binary.fits_in_headers(encoded):
+    encoded = http.percent_encoded(event.attributes)
+    if http.needs_base64(event) and binary.fits_in_headers(encoded):
         return Event(encoded, event.data)
-    return forced.with_envelope(event)
+    return http.with_envelope(event)
 
 
 def _duplicate_key(webhook: Webhook, attributes: Mapping[str, str], id_is_enough: bool) -> bytes:

@@ -10,7 +10,7 @@ from kubernetes.aio.config import incluster_config
 from gateway.control.controller.referenced import ReferencedObjects
 from gateway.control.kube.api import SECRETS, connect
 from gateway.control.kube.informer import Informer
-from gateway.control.resources.kinds.secret import Secret
+from gateway.control.resources.kinds.builtin import Secret
 from tests.rigs.cluster import path_of
 
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gateway.errors import Reason
-from gateway.events import forced, http
+from gateway.events import http
 from gateway.events.attributes import STANDARD
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
@@ -150,8 +150,8 @@ def test_members_become_headers_and_data(more, headers, data):
 )
 def test_an_integer_beyond_32_bits_goes_on_as_a_string_of_its_digits(digits):
     event = decode(STRUCTURED, envelope(f',"n": {digits} '))
-    assert forced.encode_binary(event)[0]["ce-n"] == digits
-    assert json.loads(forced.encode_structured(event)[1])["n"] == digits
+    assert http.encode_binary(event)[0]["ce-n"] == digits
+    assert json.loads(http.encode_structured(event)[1])["n"] == digits
     assert compile_cesql(f"LENGTH(n) = {len(digits)}")(event)
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from gateway.broker.message import Message
 from gateway.cli.printing import as_json, for_people
 from gateway.edge.limits.deduplication import digest_of
-from gateway.events import forced, http
+from gateway.events import http
 from gateway.events.errors import InvalidEvent
 from gateway.events.filters.index import FilterIndex
 from gateway.stores import records
@@ -77,11 +77,11 @@ def test_a_value_that_is_removed_is_not_sent():
 
 
 def test_forced_structured_mode_has_the_text():
-    assert json.loads(forced.encode_structured(decoded())[1])["subject"] == "Köln"
+    assert json.loads(http.encode_structured(decoded())[1])["subject"] == "Köln"
 
 
 def test_forced_binary_mode_has_the_bytes():
-    assert forced.encode_binary(decoded())[0] == HEADERS
+    assert http.encode_binary(decoded())[0] == HEADERS
 
 
 def test_display_prints_the_text():

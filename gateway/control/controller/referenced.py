@@ -5,8 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 from time import monotonic
 
 from gateway.control.kube.api import Api, ApiError, Collection, Json
-from gateway.control.kube.denial import Denial
-from gateway.control.kube.informer import Informer, Name
+from gateway.control.kube.informer import Denial, Informer, Name
 from gateway.control.resources.faults import validated
 from gateway.control.resources.model import Object
 

@@ -23,9 +23,8 @@ from gateway.control.resolver.scope import Scope
 from gateway.control.resolver.steps.selection import References, references
 from gateway.control.resolver.stores.kafka_channel import CHANNEL_CONFIG_MAP
 from gateway.control.resources.faults import validated
-from gateway.control.resources.kinds.config_map import ConfigMap
+from gateway.control.resources.kinds.builtin import ConfigMap, Secret
 from gateway.control.resources.kinds.event_policy import EventPolicy
-from gateway.control.resources.kinds.secret import Secret
 from gateway.control.resources.model import Object, ObjectKey, ServedObject
 from gateway.stores.classes import STORE_CLASSES
 

@@ -8,11 +8,11 @@ from gateway.control.resolver.kinds.table import MODELS
 from gateway.control.resources.faults import validated
 from gateway.control.resources.kinds.event_policy import EventPolicy
 from gateway.control.resources.model import LONGEST_NAME, LONGEST_NAMESPACE, Object, ObjectKey, group_of
-from gateway.control.resources.parsing.manifests import rejected
-from gateway.control.resources.parsing.near_misses import (
+from gateway.control.resources.parsing.manifests import (
     core_kind_meant_by,
     misspelt_metadata,
     model_meant_by,
+    rejected,
 )
 
 

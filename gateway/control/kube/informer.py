@@ -8,15 +8,33 @@ from time import monotonic
 from typing import Any, Generic, TypeVar
 
 from gateway.control.kube.api import Api, ApiError, Collection, Json
-from gateway.control.kube.denial import Denial
 from gateway.telemetry.logs import log
 
 T = TypeVar("T")
 Name = tuple[str, str]
 """Namespace and name."""
 
+# An API server that is starting denies everyone for a moment, until it has loaded its roles.
+_SECONDS_UNTIL_DELIBERATE = 10.0
+
 _LONGEST_PAUSE_SECONDS = 4
 _METADATA = "application/json;as=PartialObjectMetadata{};g=meta.k8s.io;v=v1"
+
+
+class Denial:
+    """Tracks the results of a repeated request, to tell a deliberate 403 from a temporary one."""
+
+    def __init__(self) -> None:
+        self.is_deliberate = False
+        """Whether every attempt for the last ten seconds has got 403."""
+        self._since: float | None = None
+
+    def record(self, error: ApiError | None, now: float) -> None:
+        if error is None or error.status != 403:
+            self._since = None
+        elif self._since is None:
+            self._since = now
+        self.is_deliberate = self._since is not None and now - self._since >= _SECONDS_UNTIL_DELIBERATE
 
 
 class Informer(Generic[T]):

@@ -11,9 +11,8 @@ from typing import NamedTuple, TypeVar
 from gateway.control.resolver.status import Unresolved
 from gateway.control.resolver.tokens import Tokens
 from gateway.control.resources.destination import Addressable, addressable_from
-from gateway.control.resources.kinds.config_map import ConfigMap
+from gateway.control.resources.kinds.builtin import ConfigMap, Secret
 from gateway.control.resources.kinds.event_policy import EventPolicy
-from gateway.control.resources.kinds.secret import Secret
 from gateway.control.resources.model import Object, ObjectKey, ObjectWithStatus, ServedObject
 from gateway.plan import partition
 from gateway.plan.model import Plan

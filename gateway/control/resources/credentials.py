@@ -11,7 +11,7 @@ from gateway.control.resources.filters import Filter
 from gateway.edge.auth.method import CredentialEntry, CredentialMethod
 from gateway.edge.auth.methods.table import METHODS
 from gateway.values.fields import Model, not_blank, parses_with
-from gateway.values.quotas import parse_quota
+from gateway.values.quantities import parse_quota
 
 _MAX_RATE = 1_000_000_000
 

@@ -13,9 +13,9 @@ from contextlib import suppress
 from urllib.parse import parse_qsl
 
 from gateway.errors import Reason
-from gateway.events import binary, forced, http, media_types
-from gateway.events.escapes import plain_text
+from gateway.events import binary, http, media_types
 from gateway.events.event import Event
+from gateway.events.header_text import plain_text
 from gateway.http.sinks.connection import SinkResponse
 from gateway.http.sinks.errors import NoResponse
 from gateway.http.sinks.oauth2 import OAuth2Tokens
@@ -85,7 +85,7 @@ def _in_structured_mode(headers: dict[str, str], body: bytes) -> tuple[dict[str,
     attributes = {name: plain_text(f"ce-{name}", value) for name, value in event.attributes.items()}
     if "datacontenttype" in attributes:
         attributes["datacontenttype"] = event.attributes["datacontenttype"]
-    content_type, envelope = forced.encode_structured(_with_text_inline(Event(attributes, event.data)))
+    content_type, envelope = http.encode_structured(_with_text_inline(Event(attributes, event.data)))
     others = {name: headers[name] for name in headers.keys() - binary.headers_of(event).keys()}
     return others | content_type, envelope
 

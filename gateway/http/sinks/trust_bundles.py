@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gateway.errors import ConfigError
 from gateway.telemetry.logs import log
-from gateway.values.certificates import is_pem
+from gateway.values.tls import is_pem
 
 _POLL_SECONDS = 1
 _MAX_FILE_BYTES = 4 * 1024 * 1024

@@ -4,8 +4,7 @@ from operator import methodcaller
 from typing import Any, NamedTuple
 
 from gateway.events.context import CONTEXT_HEADERS
-from gateway.events.escapes import plain_text
-from gateway.events.header_text import in_latin1, text_of
+from gateway.events.header_text import in_latin1, plain_text, text_of
 from gateway.stores import records
 
 # Begins the name of a header with a value as the producer sent it, so that a subscriber gets the same bytes.

@@ -14,7 +14,7 @@ from gateway.edge.limits.shared_state import SharedState
 from gateway.edge.producer import Producer
 from gateway.errors import Refusal
 from gateway.plan.model import ProducerPlan, Quota
-from gateway.values.quotas import parse_quota
+from gateway.values.quantities import parse_quota
 from tests.support.plans import resolved
 from tests.support.producers import guarded, user
 

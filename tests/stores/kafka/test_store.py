@@ -8,7 +8,7 @@ import psutil
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
-from gateway.events.escapes import plain_text
+from gateway.events.header_text import plain_text
 from gateway.stores.kafka.store_class import EXTERNAL_TOPIC_ANNOTATION
 from tests.rigs.manifests import broker, source, trigger
 from tests.support import needs

@@ -35,7 +35,7 @@ from gateway.control.resolver.stores.wanted import WantedStore
 from gateway.control.resources.delivery import DeliverySpec, dead_letter_sink
 from gateway.control.resources.destination import Reference
 from gateway.control.resources.faults import InvalidManifest, validated
-from gateway.control.resources.kinds.broker import CLASS_ANNOTATION, Broker
+from gateway.control.resources.kinds.broker import CLASS_ANNOTATION, KnativeBroker
 from gateway.control.resources.model import ObjectKey, Rejected, ServedMetadata, ServedObject
 from gateway.errors import quoted
 from gateway.plan.model import BrokerPlan, Endpoint, Route, SourcePlan
@@ -183,33 +183,33 @@ class HubKind(Kind[H]):
             yield "Nothing takes events from it yet, so they are dropped after the retention time."
 
 
-class BrokerKind(HubKind[Broker]):
-    model = Broker
+class BrokerKind(HubKind[KnativeBroker]):
+    model = KnativeBroker
     served_with = ServedWith.BROKERS
     status_fields = (*HubKind.status_fields, ANNOTATIONS)
     categories = ("eventing",)
 
-    def class_name(self, resource: Broker | Rejected) -> str:
+    def class_name(self, resource: KnativeBroker | Rejected) -> str:
         return resource.metadata.annotation(CLASS_ANNOTATION) or DEFAULT_CLASS
 
-    def delivery(self, resource: Broker) -> DeliverySpec | None:
+    def delivery(self, resource: KnativeBroker) -> DeliverySpec | None:
         return resource.spec.delivery
 
-    def config(self, resource: Broker | Rejected) -> Reference | None:
+    def config(self, resource: KnativeBroker | Rejected) -> Reference | None:
         if not isinstance(resource, Rejected):
             return resource.spec.config
         with suppress(InvalidManifest):
             return validated(Reference, resource.guess("config"))
         return None
 
-    def _notes(self, resource: Broker, scope: Scope) -> Iterator[str]:
+    def _notes(self, resource: KnativeBroker, scope: Scope) -> Iterator[str]:
         written = self.class_name(resource)
         running = self.wanted_store(resource, scope).store_class.name
         if written.lower() != running.lower():
             yield f"The class {written!r} runs as {running}."
         yield from super()._notes(resource, scope)
 
-    def is_ours(self, resource: Broker | Rejected, scope: Scope) -> bool:
+    def is_ours(self, resource: KnativeBroker | Rejected, scope: Scope) -> bool:
         """Beside Knative, only a Broker that names one of our own classes is ours."""
         policy = scope.settings.cluster
         if policy is None:

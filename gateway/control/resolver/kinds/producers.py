@@ -13,7 +13,7 @@ from gateway.control.resources.model import ObjectKey
 from gateway.edge.auth.method import CredentialEntry, CredentialMethod, SourceIdentity
 from gateway.edge.auth.methods.table import METHODS
 from gateway.plan.model import Access, Credential, ProducerPlan, Quota, RateLimit
-from gateway.values.quotas import parse_quota
+from gateway.values.quantities import parse_quota
 
 
 class ResolvedAccess(NamedTuple):

@@ -38,7 +38,7 @@ from gateway.control.resolver.status import (
 )
 from gateway.control.resources.delivery import DeliverySpec, dead_letter_sink
 from gateway.control.resources.destination import Destination
-from gateway.control.resources.kinds.broker import Broker, Trigger
+from gateway.control.resources.kinds.broker import KnativeBroker, Trigger
 from gateway.control.resources.kinds.channel import Subscription
 from gateway.control.resources.model import ObjectKey, Rejected, ServedObject, group_of
 from gateway.plan.model import Delivery, Endpoint, Start, TriggerPlan
@@ -238,7 +238,10 @@ class TriggerKind(HubReaderKind[Trigger]):
     def parent(self, resource: Trigger | Rejected) -> ObjectKey:
         name = resource.guess("broker") if isinstance(resource, Rejected) else resource.spec.broker
         return ObjectKey(
-            group_of(Broker.API_VERSION), Broker.KIND, resource.metadata.namespace, str(name or "default")
+            group_of(KnativeBroker.API_VERSION),
+            KnativeBroker.KIND,
+            resource.metadata.namespace,
+            str(name or "default"),
         )
 
     def is_ours(self, resource: Trigger | Rejected, scope: Scope) -> bool:

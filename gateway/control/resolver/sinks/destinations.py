@@ -23,7 +23,7 @@ from gateway.control.resources.destination import Destination, Reference
 from gateway.control.resources.kinds.target import CloudEventsTarget
 from gateway.control.resources.model import ObjectKey, Rejected
 from gateway.plan.model import Endpoint
-from gateway.values.certificates import is_pem
+from gateway.values.tls import is_pem
 from gateway.values.urls import basic_credentials_in, http_url
 
 DEAD_LETTER_SINK_RESOLVED = "DeadLetterSinkResolved"

@@ -13,7 +13,7 @@ from gateway.control.resources.kinds.target import CloudEventsTarget, TargetCred
 from gateway.control.resources.model import ObjectKey, Rejected, group_of
 from gateway.edge.auth.passwords import without_line_ending
 from gateway.plan.model import Endpoint, OAuth2Client, SinkLogin
-from gateway.values.certificates import is_pem
+from gateway.values.tls import is_pem
 from gateway.values.urls import basic_credentials, basic_credentials_in
 from gateway.webhooks.providers.standard_webhooks import STANDARD_WEBHOOKS
 

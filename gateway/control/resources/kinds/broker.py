@@ -18,7 +18,7 @@ class BrokerSpec(Model):
     """For each Trigger that has none of its own."""
 
 
-class Broker(ServedObject):
+class KnativeBroker(ServedObject):
     API_VERSION = "eventing.knative.dev/v1"
     OLDER_VERSIONS = ("v1beta1", "v1alpha1")
     KIND = "Broker"
@@ -42,8 +42,8 @@ class TriggerSpec(Model):
 
 
 class Trigger(ServedObject):
-    API_VERSION = Broker.API_VERSION
-    OLDER_VERSIONS = Broker.OLDER_VERSIONS
+    API_VERSION = KnativeBroker.API_VERSION
+    OLDER_VERSIONS = KnativeBroker.OLDER_VERSIONS
     KIND = "Trigger"
     PLURAL = "triggers"
 

@@ -12,8 +12,14 @@ from gateway.events.attributes import STANDARD, check_attribute
 from gateway.events.errors import InvalidEvent
 from gateway.events.filters.schemas import compile_schema
 from gateway.values import quantities
-from gateway.values.fields import Model, PositiveDuration, Text, not_blank, with_lower_case_names
-from gateway.values.headers import normalised_origin
+from gateway.values.fields import (
+    Model,
+    PositiveDuration,
+    Text,
+    normalised_origin,
+    not_blank,
+    with_lower_case_names,
+)
 from gateway.values.urls import check_path
 
 # TriggerMesh's CRD names these three under `extensions`.

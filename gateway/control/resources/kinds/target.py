@@ -7,8 +7,15 @@ from pydantic import AfterValidator, Field, model_validator
 from gateway.control.resources.kinds.source import AdapterOverrides
 from gateway.control.resources.model import ObjectWithNullsRestored
 from gateway.edge.auth.methods.basic import Username
-from gateway.values.fields import Model, SecretKey, SecretValue, Text, not_blank, parses_with
-from gateway.values.headers import CredentialHeader
+from gateway.values.fields import (
+    CredentialHeader,
+    Model,
+    SecretKey,
+    SecretValue,
+    Text,
+    not_blank,
+    parses_with,
+)
 from gateway.values.urls import check_path, http_url
 
 _SET_BY_OTHER_KEYS = ("client_id", "client_secret", "grant_type", "scope")

@@ -13,8 +13,15 @@ from gateway.edge.auth.methods.signature import SignatureMethod
 from gateway.edge.auth.methods.table import METHODS
 from gateway.events.attributes import FORBIDDEN_CHARACTER, STANDARD
 from gateway.plan.model import Lookup
-from gateway.values.fields import Model, SecretKey, Text, not_blank, parses_with, with_lower_case_names
-from gateway.values.headers import HeaderName
+from gateway.values.fields import (
+    HeaderName,
+    Model,
+    SecretKey,
+    Text,
+    not_blank,
+    parses_with,
+    with_lower_case_names,
+)
 from gateway.webhooks.extensions import RequestPart
 from gateway.webhooks.json_pointers import steps_of
 from gateway.webhooks.provider import Provider

@@ -18,8 +18,7 @@ from gateway.edge.auth.method import (
 from gateway.errors import Reason, Refusal
 from gateway.http.server.messages import Request
 from gateway.plan.model import Credential
-from gateway.values.fields import SecretKey, SecretValue, not_blank
-from gateway.values.headers import CredentialHeader
+from gateway.values.fields import CredentialHeader, SecretKey, SecretValue, not_blank
 
 
 class BearerToken(NamedEntry):

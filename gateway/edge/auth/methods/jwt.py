@@ -18,8 +18,8 @@ from gateway.edge.auth.method import (
 )
 from gateway.edge.auth.methods.bearer import BearerMethod, bearer_token_of
 from gateway.http.server.messages import Request
-from gateway.values.certificates import is_pem
 from gateway.values.fields import Text, parses_with
+from gateway.values.tls import is_pem
 from gateway.values.urls import key_url
 
 # A JWT is checked again this often, so that a key that its issuer withdraws stops working.

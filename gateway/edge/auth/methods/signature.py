@@ -20,8 +20,15 @@ from gateway.errors import Reason, Refusal
 from gateway.http.server.messages import Request
 from gateway.plan.model import Credential
 from gateway.values import quantities
-from gateway.values.fields import Model, PositiveDuration, SecretKey, SecretValue, not_blank, parses_with
-from gateway.values.headers import CredentialHeader
+from gateway.values.fields import (
+    CredentialHeader,
+    Model,
+    PositiveDuration,
+    SecretKey,
+    SecretValue,
+    not_blank,
+    parses_with,
+)
 from gateway.webhooks.providers.standard_webhooks import STANDARD_WEBHOOKS
 from gateway.webhooks.signing import SHORTEST_GOOD_KEY, Algorithm, Encoding, Scheme, SignedFields
 

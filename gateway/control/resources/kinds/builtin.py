@@ -1,4 +1,4 @@
-"""A Kubernetes Secret."""
+"""Kubernetes' own kinds that hold credentials and settings: Secret and ConfigMap."""
 
 import base64
 from typing import Annotated
@@ -29,3 +29,11 @@ class Secret(Object):
         if self.string_data and key in self.string_data:
             return (self.string_data[key] or "").encode()
         return (self.data or {}).get(key)
+
+
+class ConfigMap(Object):
+    # Any ConfigMap may lie among the manifests, so a value is judged only where it is used.
+    data: dict[str, object] | None = None
+
+    def texts(self) -> dict[str, str]:
+        return {key: "" if value is None else str(value).strip() for key, value in (self.data or {}).items()}
