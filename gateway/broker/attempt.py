@@ -19,7 +19,7 @@ from gateway.http.sinks.errors import NoResponse
 from gateway.http.sinks.retry_after import seconds_to_wait
 from gateway.http.sinks.sink import Sink
 from gateway.plan.model import TriggerPlan
-from gateway.stores.progress import Failure
+from gateway.stores.store import Failure
 from gateway.telemetry.trigger_recorder import TriggerRecorder
 
 # 1,024 characters of base64, which is Knative's limit.

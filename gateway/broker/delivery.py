@@ -17,8 +17,7 @@ from gateway.events.context import HOPS_HEADER
 from gateway.http.sinks.sink import Sink
 from gateway.http.sinks.traced import TracedSink
 from gateway.plan.model import Delivery, Endpoint, TriggerPlan
-from gateway.stores.progress import UNTRIED, Failure, Progress
-from gateway.stores.store import Entry
+from gateway.stores.store import UNTRIED, Entry, Failure, Progress
 from gateway.telemetry.facts import EventName
 from gateway.telemetry.tracing import conventions
 from gateway.telemetry.tracing.span import Attributes, Span

@@ -17,8 +17,7 @@ from gateway.events.filters.index import FilterIndex
 from gateway.plan.model import TriggerPlan
 from gateway.stores import records
 from gateway.stores.errors import StoreError
-from gateway.stores.progress import UNTRIED
-from gateway.stores.store import Entry, NextEntryTooLarge, Store
+from gateway.stores.store import UNTRIED, Entry, NextEntryTooLarge, Store
 from gateway.telemetry.broker_recorder import BrokerRecorder
 
 # For the attempts in flight when a trigger is edited or removed.

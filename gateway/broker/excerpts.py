@@ -6,7 +6,7 @@ from urllib.parse import unquote, urlsplit
 
 from gateway.errors import on_one_line
 from gateway.plan.model import TriggerPlan
-from gateway.stores.progress import Failure
+from gateway.stores.store import Failure
 
 _LONGEST_EXCERPT = 200
 _TOKEN = re.compile(r"[\w-]{16,}")

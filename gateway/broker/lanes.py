@@ -15,8 +15,7 @@ from dataclasses import dataclass
 from gateway.broker.delivery import Job, Park
 from gateway.broker.message import Message
 from gateway.events.filters.dialects import percent_decoded
-from gateway.stores.progress import UNTRIED
-from gateway.stores.store import FIRST_POSITION, WHOLE_LOG, Entry
+from gateway.stores.store import FIRST_POSITION, UNTRIED, WHOLE_LOG, Entry
 
 # Beyond this, all other lanes wait too.
 MOST_HELD_UP = 10_000

@@ -10,8 +10,7 @@ import math
 from dataclasses import dataclass
 
 from gateway.bounds.bounded_dict import BoundedDict
-from gateway.stores.progress import UNTRIED, Progress
-from gateway.stores.store import FIRST_POSITION
+from gateway.stores.store import FIRST_POSITION, UNTRIED, Progress
 
 Kind = tuple[str, bool]
 """An event's type, and whether the event has failed before."""

@@ -27,8 +27,7 @@ from gateway.broker.workers import Replay, TriggerStopped, Window, Work, Workers
 from gateway.events.filters.dialects import compile_all
 from gateway.stores import records
 from gateway.stores.errors import StoreError
-from gateway.stores.progress import UNTRIED, Progress
-from gateway.stores.store import FIRST_POSITION, Entry, NextEntryTooLarge, Store
+from gateway.stores.store import FIRST_POSITION, UNTRIED, Entry, NextEntryTooLarge, Progress, Store
 from gateway.stores.usage import Amount
 from gateway.telemetry.logs import log
 from gateway.telemetry.trigger_recorder import TriggerRecorder

@@ -118,6 +118,14 @@ def mark_file(folder: Path, digest: str) -> Path:
     return folder / f"mark-{digest}"
 
 
+def replace_file(path: Path, content: bytes) -> None:
+    """Write a file so that no reader sees half of it, and make its folder if need be. Raises OSError."""
+    path.parent.mkdir(0o700, parents=True, exist_ok=True)
+    draft = path.with_suffix(f".{os.getpid()}")
+    draft.write_bytes(content)
+    draft.replace(path)
+
+
 def identity_of(file: Path | int) -> tuple[int, int] | None:
     """Return the device and inode of a path or a descriptor, or None if there is no such file."""
     try:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from gateway.stores.replacing import replace_file
+from gateway.stores.data_dir import replace_file
 from gateway.stores.store import OnLoss
 
 

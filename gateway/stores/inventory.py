@@ -14,8 +14,7 @@ from msgspec import structs
 
 from gateway.plan.model import BrokerPlan, Capacity
 from gateway.stores.classes import STORE_CLASSES, class_of
-from gateway.stores.data_dir import file_name_for
-from gateway.stores.replacing import replace_file
+from gateway.stores.data_dir import file_name_for, replace_file
 from gateway.stores.store_class import StoreEnvironment
 from gateway.telemetry.logs import log
 

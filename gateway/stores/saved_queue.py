@@ -13,8 +13,7 @@ from typing import NamedTuple
 from gateway.bounds.clock import Clock
 from gateway.plan.model import TriggerPlan
 from gateway.stores.errors import StoreError
-from gateway.stores.progress import UNTRIED, Progress
-from gateway.stores.store import Entry, OnWaiting
+from gateway.stores.store import UNTRIED, Entry, OnWaiting, Progress
 
 _PAUSE_AFTER_FAILURE_SECONDS = 0.5
 

@@ -18,7 +18,6 @@ from typing import NamedTuple, Protocol
 from msgspec import Struct
 
 from gateway.plan.model import Capacity, TriggerPlan
-from gateway.stores.progress import Progress
 from gateway.stores.records import Parked
 from gateway.stores.usage import Usage
 
@@ -31,6 +30,29 @@ OnWaiting = Callable[[int], None]
 FIRST_POSITION = 0
 WHOLE_LOG = -1
 """The partition of every entry, in a store that has no partitions."""
+
+
+class Failure(Struct, frozen=True, array_like=True):
+    """Why an attempt failed."""
+
+    reason: str
+    status: int | None = None
+    """None if there was no response."""
+    body: bytes = b""
+    """The start of the response's body."""
+
+
+class Progress(Struct, frozen=True, array_like=True, omit_defaults=True):
+    """What a store remembers about the delivery of one event to one trigger."""
+
+    attempts: int = 0
+    """Failed attempts at the subscriber or, once `last_failure` is set, at the dead-letter sink."""
+    first_failed_at: float | None = None
+    last_failure: Failure | None = None
+    """The subscriber's last failure, set when the event goes on to the dead-letter sink."""
+
+
+UNTRIED = Progress()
 
 
 class Entry(Struct, gc=False):

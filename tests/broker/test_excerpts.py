@@ -4,7 +4,7 @@ import pytest
 
 from gateway.broker.excerpts import reason_with_excerpt
 from gateway.plan.model import Delivery, Endpoint, TriggerPlan
-from gateway.stores.progress import Failure
+from gateway.stores.store import Failure
 
 TOKEN = "Zx81kQp0Lm55TtYwAa93"
 HOOK = Endpoint(f"https://chat.test/hooks/T0/{TOKEN}")

@@ -7,7 +7,7 @@ from pathlib import Path
 from gateway.control.resolver.names import stored
 from gateway.control.resolver.names.holdings import Holdings
 from gateway.errors import ConfigError
-from gateway.stores.replacing import replace_file
+from gateway.stores.data_dir import replace_file
 from gateway.telemetry.logs import log
 
 

@@ -18,8 +18,7 @@ from gateway.stores.kafka.errors import DENIED
 from gateway.stores.kafka.group import Assignment, Group, LostPlace, Partition, Place
 from gateway.stores.kafka.position import Position
 from gateway.stores.kafka.records import from_kafka, stored_at
-from gateway.stores.progress import UNTRIED
-from gateway.stores.store import Entry
+from gateway.stores.store import UNTRIED, Entry
 
 _ASK_FOR_OFFSETS_SECONDS = 1
 _LONGEST_JOIN_SECONDS = 25

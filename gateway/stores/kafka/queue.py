@@ -14,9 +14,8 @@ from gateway.plan.model import TriggerPlan
 from gateway.stores.kafka.fetcher import Fetcher, QueueServices
 from gateway.stores.kafka.group import Group, Partition
 from gateway.stores.kafka.waiting import WaitingRow
-from gateway.stores.progress import UNTRIED, Progress
 from gateway.stores.records import Parked
-from gateway.stores.store import FIRST_POSITION, Entry, OnWaiting, count_that_fits
+from gateway.stores.store import FIRST_POSITION, UNTRIED, Entry, OnWaiting, Progress, count_that_fits
 
 _OBJECT_BYTES_OF_A_CACHED_RECORD = 200
 _OFFSETS_CACHED_AHEAD_FOR_EACH_FETCHED = 15

@@ -9,6 +9,7 @@ from functools import partial
 from gateway.bounds.clock import SYSTEM_CLOCK, Clock
 from gateway.http.sinks.networks import Network
 from gateway.plan.model import Capacity, Start, TriggerPlan
+from gateway.stores.data_dir import mark_file
 from gateway.stores.errors import RecordTooLarge, StoreError
 from gateway.stores.kafka.acknowledged import Acknowledged
 from gateway.stores.kafka.admin import Topic
@@ -86,7 +87,7 @@ class KafkaStore:
         """The groups that have fetched entries, in the order in which they are read."""
         self._has_fetched = asyncio.Event()
         self.stranded.load(self._new_group, clock.steady())
-        mark = notes.folder / f"acknowledged-{config.digest}"
+        mark = mark_file(notes.folder, config.digest)
         self._acknowledged = Acknowledged(config.topic, mark, on_loss, self._went_back)
         self._last_measured: tuple[int, Offsets] = 0, {}
         """How many events were unfinished at most, and where the topic ended then."""

@@ -19,13 +19,13 @@ import msgspec
 
 from gateway.plan.model import TriggerPlan
 from gateway.stores import records
+from gateway.stores.data_dir import replace_file
 from gateway.stores.errors import StoreError
 from gateway.stores.kafka.cluster import KafkaCluster
 from gateway.stores.kafka.group import Group
 from gateway.stores.kafka.offsets import OffsetsAccess
 from gateway.stores.kafka.position import Offsets, Position
 from gateway.stores.kafka.records import from_kafka
-from gateway.stores.replacing import replace_file
 from gateway.stores.store import OnLoss
 from gateway.stores.usage import Backlog, RemovedTrigger
 

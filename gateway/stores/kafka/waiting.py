@@ -11,7 +11,7 @@ from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from gateway.http.server.limits import MIB
-from gateway.stores.progress import UNTRIED, Progress
+from gateway.stores.store import UNTRIED, Progress
 
 _ROW = struct.Struct("<qqddI?")
 _POSITION = struct.Struct("<q")

@@ -11,7 +11,7 @@ Redis keeps three things for a pending entry, and XCLAIM can set them all:
 
 import math
 
-from gateway.stores.progress import Failure, Progress
+from gateway.stores.store import Failure, Progress
 
 # A consumer without this prefix renews nothing, so its entries are taken over at once. TriggerMesh's are so.
 CONSUMER_PREFIX = b"gateway:"

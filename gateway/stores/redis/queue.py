@@ -12,7 +12,6 @@ from msgspec import structs
 from gateway.bounds.bounded_dict import BoundedDict
 from gateway.bounds.clock import Clock
 from gateway.stores.errors import StoreUnavailable
-from gateway.stores.progress import Failure, Progress
 from gateway.stores.records import Parked
 from gateway.stores.redis import pending
 from gateway.stores.redis.entries import EntryId, epoch_in, id_in, id_text, parse_id, position_of
@@ -25,7 +24,7 @@ from gateway.stores.redis.stream import MOST_AT_ONCE, RawEntry
 from gateway.stores.redis.survey import GroupState
 from gateway.stores.redis.trimming import StreamTrimmer
 from gateway.stores.saved_queue import Changes, Row, SavedQueue
-from gateway.stores.store import FIRST_POSITION, Entry
+from gateway.stores.store import FIRST_POSITION, Entry, Failure, Progress
 
 # Redis cannot say which of many waiting entries is due next, so a long queue is polled.
 _POLL_SECONDS = 0.1

@@ -14,7 +14,6 @@ from gateway.http.sinks.networks import Network
 from gateway.plan.model import Capacity, TriggerPlan
 from gateway.stores.batcher import Batcher, in_parts
 from gateway.stores.errors import NotDurable, StoreError, StoreFull, StoreUnavailable
-from gateway.stores.progress import Failure
 from gateway.stores.redis.client import StreamOrGroupGone, retried_after_a_failover, translated
 from gateway.stores.redis.clock_steps import DueTimes
 from gateway.stores.redis.config import RedisConfig
@@ -43,7 +42,7 @@ from gateway.stores.redis.survey import Survey
 from gateway.stores.redis.trimming import StreamTrimmer
 from gateway.stores.saved_queue import DelayedSave
 from gateway.stores.start_notes import StartNotes
-from gateway.stores.store import Entry, OnLoss, OnWaiting, Stored
+from gateway.stores.store import Entry, Failure, OnLoss, OnWaiting, Stored
 from gateway.stores.usage import Usage
 
 _COMMANDS_AT_ONCE = 512

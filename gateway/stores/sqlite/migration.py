@@ -9,12 +9,12 @@ import sqlite3
 import time
 
 from gateway.stores import records
-from gateway.stores.progress import UNTRIED
 from gateway.stores.saved_queue import Row
 from gateway.stores.sqlite.chunks import Chunks
 from gateway.stores.sqlite.schema import DELIVERY_TABLES
 from gateway.stores.sqlite.triggers import Triggers
 from gateway.stores.sqlite.waiting import Waiting
+from gateway.stores.store import UNTRIED
 
 
 def migrate(db: sqlite3.Connection) -> None:

@@ -16,13 +16,12 @@ from gateway.stores import records
 from gateway.stores.batcher import Batcher
 from gateway.stores.disk import Disk
 from gateway.stores.errors import StoreError, StoreFull, StoreUnavailable
-from gateway.stores.progress import UNTRIED
 from gateway.stores.records import Parked
 from gateway.stores.saved_queue import DelayedSave, Row, SavedQueue
 from gateway.stores.sqlite.database import Database, Places, Unsaved
 from gateway.stores.sqlite.reader import SqliteReader
 from gateway.stores.sqlite.thread import DatabaseThread, FilesGone
-from gateway.stores.store import FIRST_POSITION, Entry, OnLoss, OnWaiting, Stored, count_that_fits
+from gateway.stores.store import FIRST_POSITION, UNTRIED, Entry, OnLoss, OnWaiting, Stored, count_that_fits
 from gateway.stores.usage import Usage
 
 T = TypeVar("T")

@@ -5,10 +5,9 @@ from collections.abc import Collection, Iterable, Sequence
 
 import msgspec
 
-from gateway.stores.progress import UNTRIED, Progress
 from gateway.stores.saved_queue import Row
 from gateway.stores.sqlite.timeline import NO_SHIFTS, TimeShifts
-from gateway.stores.store import Entry
+from gateway.stores.store import UNTRIED, Entry, Progress
 
 _decode_progress = msgspec.json.Decoder(Progress).decode
 

@@ -5,17 +5,13 @@ gateway/http/server/__init__.py. Then run tests/http/server, tests/telemetry and
 put the new digest here.
 """
 
-import ast
-import hashlib
-import importlib
-from pathlib import Path
-
 import pytest
 from sanic.http import Http
 from sanic.server.protocols.http_protocol import HttpProtocol
 
 from gateway.http.server.http1.connection import Connection
 from gateway.http.server.http1.exchange import Exchange
+from tests.support.library_source import digest_of
 
 REVIEWED = {
     "sanic.http.constants:Stage": "2c48f66f107a",
@@ -37,16 +33,6 @@ REVIEWED = {
     "sanic.http.http1:Http.create_empty_request": "e7255aeaef1c",
     "sanic.server.protocols.http_protocol:HttpProtocol.data_received": "7d287cf5c938",
 }
-
-
-def digest_of(part):
-    """Read from the file, because Sanic rewrites some of these methods when an application starts."""
-    module, _, path = part.partition(":")
-    text = Path(importlib.import_module(module).__file__).read_text()
-    node = ast.parse(text)
-    for name in path.split("."):
-        (node,) = [child for child in node.body if getattr(child, "name", None) == name]
-    return hashlib.sha256(ast.get_source_segment(text, node).encode()).hexdigest()[:12]
 
 
 @pytest.mark.parametrize("part", REVIEWED)

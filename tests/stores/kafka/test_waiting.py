@@ -14,9 +14,8 @@ from gateway.stores import records
 from gateway.stores.kafka.config import KafkaConfig
 from gateway.stores.kafka.store import KafkaStore
 from gateway.stores.kafka.waiting import WaitingEvents, WaitingMemory, WaitingRow
-from gateway.stores.progress import UNTRIED, Failure, Progress
 from gateway.stores.start_notes import StartNotes
-from gateway.stores.store import FIRST_POSITION, NextEntryTooLarge
+from gateway.stores.store import FIRST_POSITION, UNTRIED, Failure, NextEntryTooLarge, Progress
 from tests.support.in_process import event, until
 
 FAILED_ONCE = Progress(1, 5.0)
