@@ -118,12 +118,22 @@ def mark_file(folder: Path, digest: str) -> Path:
     return folder / f"mark-{digest}"
 
 
-def replace_file(path: Path, content: bytes) -> None:
+def replace_file(path: Path, content: bytes, *, sync: bool = False) -> None:
     """Write a file so that no reader sees half of it, and make its folder if need be. Raises OSError."""
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
-    draft = path.with_suffix(f".{os.getpid()}")
-    draft.write_bytes(content)
-    draft.replace(path)
+    # Another thread or process may be writing the same file.
+    draft = path.with_suffix(f".{os.urandom(4).hex()}")
+    try:
+        with draft.open("wb") as file:
+            file.write(content)
+            if sync:
+                file.flush()
+                os.fsync(file.fileno())
+        draft.replace(path)
+    except OSError:
+        with contextlib.suppress(OSError):
+            draft.unlink()
+        raise
 
 
 def identity_of(file: Path | int) -> tuple[int, int] | None:

@@ -1,12 +1,18 @@
-"""A Kafka store's part of a Plan."""
+"""A Kafka store's part of a Plan, and the rules for the names of its topics, which the resolver shares."""
+
+import re
 
 from msgspec import field
 
 from gateway.plan.model import Part, StoreConfig
 from gateway.stores.data_dir import file_name_for
+from gateway.stores.store_name import TOPIC, StoreName
 
 # Unless the operator says, only Kafka knows its limit, which can change at any time.
 LARGEST_REQUEST_BYTES = 100 * 1024 * 1024
+PARKED_SUFFIX = ".parked"
+# Kafka allows 249 characters, and the topic of parked events needs seven of them.
+VALID_NAME = re.compile(r"[-.\w]{1,242}", re.ASCII)
 
 
 class KafkaConfig(Part, StoreConfig, frozen=True, tag="kafka"):
@@ -24,3 +30,8 @@ class KafkaConfig(Part, StoreConfig, frozen=True, tag="kafka"):
     def digest(self) -> str:
         """Stands for the servers and the topic in the name of a file."""
         return file_name_for(f"{self.client['bootstrap.servers']}\n{self.topic}")
+
+
+def topic_names(topic: str) -> list[StoreName]:
+    """Name the two topics that a store on this topic uses."""
+    return [StoreName(TOPIC, topic), StoreName(TOPIC, topic + PARKED_SUFFIX)]

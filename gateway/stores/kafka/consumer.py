@@ -9,9 +9,8 @@ from typing import Any, TypeVar
 from confluent_kafka import OFFSET_STORED, Consumer, KafkaError, KafkaException, TopicPartition
 
 from gateway.stores.kafka.client import on_thread, properties
-from gateway.stores.kafka.config import KafkaConfig
+from gateway.stores.kafka.config import PARKED_SUFFIX, KafkaConfig
 from gateway.stores.kafka.errors import CLIENT_ERRORS, translated
-from gateway.stores.kafka.names import PARKED_SUFFIX
 from gateway.stores.kafka.position import Position
 
 T = TypeVar("T")

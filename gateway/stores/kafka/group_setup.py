@@ -6,8 +6,6 @@ The trigger may be new, or Kafka may have dropped its offsets. A copy of the off
 import asyncio
 import json
 import math
-import os
-import tempfile
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -17,6 +15,7 @@ from time import monotonic
 import msgspec
 
 from gateway.plan.model import Start
+from gateway.stores.data_dir import replace_file
 from gateway.stores.errors import NotPermitted, StoreError
 from gateway.stores.kafka.admin import Topic
 from gateway.stores.kafka.cluster import KafkaCluster
@@ -67,7 +66,7 @@ class SavedOffsets:
         self._copy = copy
         self._save_at = monotonic() + _SAVE_SECONDS
         try:
-            await asyncio.to_thread(self._write, copy)
+            await asyncio.to_thread(replace_file, self._path, msgspec.json.encode(copy), sync=True)
         except OSError as error:
             if not self._has_failed:
                 log.warning("cannot save Kafka's offsets", problem=f"{error}. Give a writable --data-dir")
@@ -86,16 +85,6 @@ class SavedOffsets:
             return None if (offsets := self.of(group.name)) is None else dict(offsets)
         positions = {**group.positions, **group.moved_past_ruled_out(group.positions)}
         return {partition: position.offset for partition, position in positions.items()}
-
-    def _write(self, copy: _Copy) -> None:
-        self._path.parent.mkdir(0o700, parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=self._path.parent) as folder:
-            draft = Path(folder, "offsets")
-            with draft.open("wb") as file:
-                file.write(msgspec.json.encode(copy))
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(self._path)
 
 
 class GroupSetup:

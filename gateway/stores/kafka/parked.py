@@ -16,7 +16,7 @@ from gateway.stores import records
 from gateway.stores.errors import NotPermitted, RecordTooLarge, StoreError, StoreUnavailable
 from gateway.stores.kafka.admin import Topic, TopicSpec
 from gateway.stores.kafka.cluster import KafkaCluster
-from gateway.stores.kafka.names import PARKED_SUFFIX
+from gateway.stores.kafka.config import PARKED_SUFFIX
 from gateway.stores.kafka.position import Offsets
 from gateway.stores.kafka.records import KafkaRecord
 from gateway.stores.kafka.retention import RetentionWatch

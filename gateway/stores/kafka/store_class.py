@@ -4,8 +4,7 @@ import importlib.util
 
 from gateway.errors import ConfigError
 from gateway.plan.model import Capacity
-from gateway.stores.kafka.config import LARGEST_REQUEST_BYTES, KafkaConfig
-from gateway.stores.kafka.names import VALID_NAME, topic_names
+from gateway.stores.kafka.config import LARGEST_REQUEST_BYTES, VALID_NAME, KafkaConfig, topic_names
 from gateway.stores.kafka.waiting import WaitingMemory
 from gateway.stores.start_notes import StartNotes
 from gateway.stores.store import OnLoss, Store

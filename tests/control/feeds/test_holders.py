@@ -1,6 +1,6 @@
 """Who keeps a route, a stream or a topic through a reload and a restart."""
 
-import os
+from pathlib import Path
 
 import pytest
 
@@ -132,10 +132,15 @@ def test_secrets_of_one_name_in_two_namespaces_are_different_checks(folder):
     assert serving(folder.load(a=placed([SOURCE, SECRET], namespace="b"), z=[SOURCE, SECRET])) == []
 
 
-def test_a_record_that_can_no_longer_be_written_is_not_believed(folder):
+def test_a_record_that_can_no_longer_be_written_is_not_believed(folder, monkeypatch):
+    def refuse_the_record(draft, target):
+        if Path(target).name == ".holders.json":
+            raise PermissionError
+        return draft.rename(target)
+
     folder.load(a=[OPEN_RIVAL])
-    # Unlike a folder's permissions, a folder in the draft's place also stops root.
-    (folder.path.parent / "data" / f".holders.{os.getpid()}").mkdir(parents=True)
+    # A folder's permissions would not stop root.
+    monkeypatch.setattr(Path, "replace", refuse_the_record)
     folder.restart()
     assert serving(folder.load(z=[SOURCE, SECRET])) == ["default/shop"]
 

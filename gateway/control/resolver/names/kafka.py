@@ -18,8 +18,7 @@ from gateway.control.resolver.status import Unresolved
 from gateway.control.resources.model import Rejected, ServedMetadata, ServedObject
 from gateway.errors import quoted
 from gateway.plan.model import BrokerPlan
-from gateway.stores.kafka.config import KafkaConfig
-from gateway.stores.kafka.names import PARKED_SUFFIX, VALID_NAME, topic_names
+from gateway.stores.kafka.config import PARKED_SUFFIX, VALID_NAME, KafkaConfig, topic_names
 from gateway.stores.kafka.store_class import EXTERNAL_TOPIC_ANNOTATION
 from gateway.stores.store_name import GROUP, TOPIC, NameSort, StoreName
 
