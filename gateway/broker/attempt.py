@@ -14,10 +14,9 @@ from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
 from gateway.events.identity import without_a_new_identity
 from gateway.http.server.problems import STATUS
-from gateway.http.sinks.connection import SMALL_BODY_BYTES, SinkResponse
 from gateway.http.sinks.errors import NoResponse
 from gateway.http.sinks.retry_after import seconds_to_wait
-from gateway.http.sinks.sink import Sink
+from gateway.http.sinks.sink import SMALL_BODY_BYTES, Sink, SinkResponse
 from gateway.plan.model import TriggerPlan
 from gateway.stores.store import Failure
 from gateway.telemetry.trigger_recorder import TriggerRecorder

@@ -20,9 +20,8 @@ from gateway.broker.services import BrokerServices
 from gateway.errors import Reason, Refusal
 from gateway.events.event import Event
 from gateway.http.server.limits import MIB
-from gateway.http.sinks.connection import Room, SinkResponse
 from gateway.http.sinks.errors import NoResponse
-from gateway.http.sinks.sink import BatchResult, Sink
+from gateway.http.sinks.sink import BatchResult, Room, Sink, SinkResponse
 from gateway.plan.model import BrokerPlan, Endpoint, TriggerPlan
 from gateway.stores import records
 from gateway.stores.errors import (

@@ -15,7 +15,7 @@ _TOKEN = re.compile(r"[\w-]{16,}")
 def reason_with_excerpt(failure: Failure, trigger: TriggerPlan) -> str:
     """Return the failure's reason, and the start of the response's body as one line of printable text.
 
-    A body that may repeat a credential never gets here: `gateway.http.sinks.auth` has emptied it.
+    A body that may repeat a credential never gets here: `SinkAuthenticator` has emptied it.
     """
     # Such a body is compressed or in UTF-16, so the search for credentials could not read it.
     if b"\0" in failure.body:

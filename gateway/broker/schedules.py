@@ -1,6 +1,7 @@
 """Runs scheduled sources, such as PingSource, which send an event at each tick of a cron schedule."""
 
 import asyncio
+import time
 import uuid
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
@@ -14,15 +15,29 @@ from gateway.http.sinks.sink import Sink
 from gateway.http.sinks.traced import TracedSink
 from gateway.plan.model import Endpoint, SchedulePlan
 from gateway.telemetry.facts import Outcome, Step, name_of, printable
+from gateway.telemetry.health import Health
 from gateway.telemetry.logs import log
 from gateway.telemetry.outputs import Telemetry
-from gateway.telemetry.schedule_record import ScheduleRecord
 from gateway.telemetry.tracing import conventions
 from gateway.values.cron import Cron
 
 _WAITS_BEFORE_RETRIES = (0.2, 0.5, 1, 2, 4, 8, 16)
 # Sleeps are short, so that a task notices when the clock is set or a laptop wakes.
 _LONGEST_SLEEP_SECONDS = 10
+
+
+class ScheduleRecord:
+    """What one schedule has sent from this instance, for the status page."""
+
+    def __init__(self) -> None:
+        self.sent = 0
+        self.dropped = 0
+        self.last_sent: float | None = None
+        self.health = Health(lambda: self.sent)
+
+    def succeeded(self) -> None:
+        self.sent += 1
+        self.last_sent = time.time()
 
 
 class Schedules:

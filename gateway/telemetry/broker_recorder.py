@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping, Sequence
 from time import monotonic
 
+from gateway.telemetry.activity import Throughput
 from gateway.telemetry.facts import EventName, Outcome, Step
 from gateway.telemetry.logs import log
 from gateway.telemetry.outputs import Telemetry
-from gateway.telemetry.throughput import Throughput
 from gateway.telemetry.trigger_recorder import TriggerRecorder, TriggerState
 
 _MOST_NAMED = 20

@@ -16,8 +16,8 @@ from gateway.broker.services import BrokerServices
 from gateway.errors import Reason
 from gateway.events.event import Event
 from gateway.http.server.limits import Limits
-from gateway.http.sinks.connection import SinkResponse
 from gateway.http.sinks.errors import NoResponse
+from gateway.http.sinks.sink import SinkResponse
 from gateway.plan.model import BrokerPlan, Capacity, Delivery, Endpoint, TriggerPlan
 from gateway.stores import records
 from gateway.stores.kafka.config import KafkaConfig

@@ -3,8 +3,7 @@
 from bisect import bisect_left
 from itertools import pairwise
 
-from gateway.telemetry.activity import STEP_SECONDS, STEPS, Activity
-from gateway.telemetry.throughput import Throughput
+from gateway.telemetry.activity import STEP_SECONDS, STEPS, Activity, Throughput
 
 
 def request_lines(activity: Activity, now: float) -> dict[str, list[float | None]]:

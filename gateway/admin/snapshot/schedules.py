@@ -10,8 +10,8 @@ from gateway.admin.snapshot.problems import (
     PageProblem,
     Severity,
 )
+from gateway.broker.schedules import ScheduleRecord
 from gateway.plan.model import SchedulePlan
-from gateway.telemetry.schedule_record import ScheduleRecord
 
 _MOST_SHOWN = 100
 

@@ -16,9 +16,9 @@ from gateway.errors import Reason
 from gateway.events import binary, http, media_types
 from gateway.events.event import Event
 from gateway.events.header_text import plain_text
-from gateway.http.sinks.connection import SinkResponse
 from gateway.http.sinks.errors import NoResponse
 from gateway.http.sinks.oauth2 import OAuth2Tokens
+from gateway.http.sinks.sink import SinkResponse
 from gateway.plan.model import SinkLogin
 from gateway.webhooks.providers.standard_webhooks import STANDARD_WEBHOOKS
 from gateway.webhooks.signing import SignedFields

@@ -7,13 +7,13 @@ from urllib.parse import SplitResult
 
 from gateway.errors import Reason
 from gateway.http.sinks.authenticator import SinkAuthenticator
-from gateway.http.sinks.connection import SinkResponse
 from gateway.http.sinks.dialer import Dialer, Origin
 from gateway.http.sinks.errors import FetchFailed, NoResponse
 from gateway.http.sinks.http_sink import FETCH_SECONDS, HttpSink
 from gateway.http.sinks.networks import ALWAYS_DENIED, Network
 from gateway.http.sinks.oauth2 import OAuth2Tokens, TokenRequests
 from gateway.http.sinks.pool import BrokerPool, IdleAllowance, Pool
+from gateway.http.sinks.sink import SinkResponse
 from gateway.http.sinks.trust_bundles import TrustBundles
 from gateway.plan.model import Endpoint, OAuth2Client, SinkLogin
 from gateway.plan.partition import EDGE_LOGIN, RELAY_HEADER

@@ -11,17 +11,15 @@ import sys
 import termios
 from collections.abc import Callable
 from time import monotonic
-from typing import Any, Protocol
+from typing import Any
 
 import httptools
-from msgspec import Struct
 
+from gateway.http.sinks.sink import SMALL_BODY_BYTES, Room, SinkResponse
 from gateway.http.write_queue import write_queue_of
 
 # A connection is reused for this long, so that a change in DNS is followed.
 LIFETIME_SECONDS = 60
-# A body up to this size needs no room, so small responses never wait behind large ones.
-SMALL_BODY_BYTES = 16 * 1024
 _MAX_HEAD_BYTES = 64 * 1024
 _MAX_RESPONSE_BYTES = 32 * 1024 * 1024
 # A request up to this size is in TCP's first flight, so it needs no system call to know that it is out.
@@ -31,33 +29,8 @@ _LONGEST_USUAL_BYTES = 1024
 _LONGEST_WAIT_FOR_ROOM_SECONDS = 3600
 
 
-class SinkResponse(Struct, gc=False):
-    """A sink's response. `is_whole` is False if the body was cut."""
-
-    fields: dict[bytes, bytes]
-    """The headers as they were written. Of two with one name, the last counts."""
-    body: bytearray
-    status: int = 0
-    is_whole: bool = False
-
-    def headers(self) -> dict[str, str]:
-        return {
-            name.decode().lower(): value.decode(errors="surrogateescape").strip(" \t")
-            for name, value in self.fields.items()
-        }
-
-
 # Stands for the response until its headers are in, with the status 0. It is shared, so nothing may change it.
 _NONE_YET = SinkResponse({}, bytearray())
-
-
-class Room(Protocol):
-    """A claim on a budget of memory, which grows with a response's body."""
-
-    def try_to_grow(self, size: int) -> bool: ...
-
-    async def grow(self, size: int) -> None:
-        """Wait until this many more bytes may be held."""
 
 
 class ClosedBeforeResponse(ConnectionError):

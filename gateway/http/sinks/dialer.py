@@ -8,8 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from gateway.http.sinks.connection import SinkConnection
-from gateway.http.sinks.lookup import addresses_of
-from gateway.http.sinks.networks import Network, is_denied
+from gateway.http.sinks.networks import Network, addresses_of, is_denied
 from gateway.http.sinks.trust_bundles import TrustBundles
 from gateway.values.tls import SKIPPED_CHECKS
 

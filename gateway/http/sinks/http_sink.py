@@ -14,11 +14,10 @@ from gateway.events.event import Event
 from gateway.events.header_text import lines_of
 from gateway.http.sinks.authenticator import SinkAuthenticator
 from gateway.http.sinks.batch_sender import BROKER_HEADER, BatchSender, Receipt
-from gateway.http.sinks.connection import Room, SinkResponse
 from gateway.http.sinks.errors import FetchFailed, NoResponse
 from gateway.http.sinks.pool import Pool
 from gateway.http.sinks.retry_after import seconds_to_wait
-from gateway.http.sinks.sink import BatchResult
+from gateway.http.sinks.sink import BatchResult, Room, SinkResponse
 from gateway.values.urls import basic_credentials_in
 
 FETCH_SECONDS = 10

@@ -15,8 +15,8 @@ from urllib.parse import quote_plus, urlencode
 import msgspec
 
 from gateway.errors import Reason
-from gateway.http.sinks.connection import SinkResponse
 from gateway.http.sinks.errors import FetchFailed, NoResponse
+from gateway.http.sinks.sink import SinkResponse
 from gateway.plan.model import Endpoint, OAuth2Client
 from gateway.values.urls import basic_credentials
 

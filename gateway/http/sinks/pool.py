@@ -7,15 +7,10 @@ from dataclasses import dataclass
 from time import monotonic
 
 from gateway.errors import Reason
-from gateway.http.sinks.connection import (
-    BadResponse,
-    ClosedBeforeResponse,
-    Room,
-    SinkConnection,
-    SinkResponse,
-)
+from gateway.http.sinks.connection import BadResponse, ClosedBeforeResponse, SinkConnection
 from gateway.http.sinks.dialer import Dialer, OutOfDescriptors
 from gateway.http.sinks.errors import NoResponse
+from gateway.http.sinks.sink import Room, SinkResponse
 
 # GitHub gives up after ten, and never sends again.
 _HOLD_SECONDS = 8

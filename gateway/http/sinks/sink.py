@@ -3,9 +3,38 @@
 from collections.abc import Awaitable, Iterable, Mapping
 from typing import NamedTuple, Protocol
 
+from msgspec import Struct
+
 from gateway.errors import Refusal
 from gateway.events.event import Event
-from gateway.http.sinks.connection import Room, SinkResponse
+
+# A body up to this size needs no room, so small responses never wait behind large ones.
+SMALL_BODY_BYTES = 16 * 1024
+
+
+class SinkResponse(Struct, gc=False):
+    """A sink's response. `is_whole` is False if the body was cut."""
+
+    fields: dict[bytes, bytes]
+    """The headers as they were written. Of two with one name, the last counts."""
+    body: bytearray
+    status: int = 0
+    is_whole: bool = False
+
+    def headers(self) -> dict[str, str]:
+        return {
+            name.decode().lower(): value.decode(errors="surrogateescape").strip(" \t")
+            for name, value in self.fields.items()
+        }
+
+
+class Room(Protocol):
+    """A claim on a budget of memory, which grows with a response's body."""
+
+    def try_to_grow(self, size: int) -> bool: ...
+
+    async def grow(self, size: int) -> None:
+        """Wait until this many more bytes may be held."""
 
 
 class BatchResult(NamedTuple):

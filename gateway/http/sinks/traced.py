@@ -4,9 +4,8 @@ from collections.abc import Iterable, Mapping
 
 from gateway.errors import Refusal
 from gateway.events.event import Event
-from gateway.http.sinks.connection import Room, SinkResponse
 from gateway.http.sinks.errors import NoResponse
-from gateway.http.sinks.sink import BatchResult, Sink
+from gateway.http.sinks.sink import BatchResult, Room, Sink, SinkResponse
 from gateway.plan.model import Endpoint
 from gateway.telemetry.facts import name_in, name_of
 from gateway.telemetry.tracing import conventions

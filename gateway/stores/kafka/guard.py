@@ -15,8 +15,7 @@ from typing import Any
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient
 
-from gateway.http.sinks.lookup import addresses_of
-from gateway.http.sinks.networks import Network, is_denied
+from gateway.http.sinks.networks import Network, addresses_of, is_denied
 from gateway.stores.errors import StoreUnavailable
 from gateway.stores.kafka.client import (
     TIMEOUT_SECONDS,

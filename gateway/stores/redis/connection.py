@@ -16,8 +16,7 @@ from typing import Any
 from redis.asyncio.connection import Connection, SSLConnection
 from redis.exceptions import ConnectionError as RedisConnectionError
 
-from gateway.http.sinks.lookup import addresses_of
-from gateway.http.sinks.networks import Network, is_denied
+from gateway.http.sinks.networks import Network, addresses_of, is_denied
 
 
 class ReplyTooLarge(Exception):

@@ -1,6 +1,5 @@
 from gateway.admin.snapshot.charts import request_lines, stored_line
-from gateway.telemetry.activity import Activity
-from gateway.telemetry.throughput import Throughput
+from gateway.telemetry.activity import Activity, Throughput
 
 
 def series_at(now):

@@ -1,7 +1,7 @@
 """Notices a change in the private parts of Sanic that gateway/http/server and the admin port rely on.
 
 When a digest differs, compare that part in the two versions of Sanic, and check it against the docstring of
-gateway/http/server/__init__.py. Then run tests/http/server, tests/telemetry and tests/test_instance.py, and
+gateway/http/server/__init__.py. Then run tests/http/server, tests/admin and tests/test_instance.py, and
 put the new digest here.
 """
 

@@ -1,7 +1,7 @@
 import pytest
 
 from gateway.http.sinks.authenticator import may_repeat_a_credential
-from gateway.http.sinks.connection import SinkResponse
+from gateway.http.sinks.sink import SinkResponse
 
 
 @pytest.mark.parametrize(

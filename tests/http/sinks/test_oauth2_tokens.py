@@ -8,9 +8,9 @@ import pytest
 
 from gateway.errors import Reason
 from gateway.http.sinks.authenticator import SinkAuthenticator
-from gateway.http.sinks.connection import SinkResponse
 from gateway.http.sinks.errors import FetchFailed, NoResponse
 from gateway.http.sinks.oauth2 import Grant, OAuth2Tokens, TokenRequests
+from gateway.http.sinks.sink import SinkResponse
 from gateway.plan.model import Endpoint, OAuth2Client, SinkLogin
 
 CLIENT = OAuth2Client(Endpoint("https://id.test"), "shop 1", b"s&cret:%", (("scope", "a b"),))
