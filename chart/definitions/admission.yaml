@@ -3,7 +3,7 @@ roots:
   cloudeventssources.sources.triggermesh.io: CloudEventsSource
   webhooksources.sources.triggermesh.io: WebhookSource
   cloudeventstargets.targets.triggermesh.io: CloudEventsTarget
-  brokers.eventing.knative.dev: Broker
+  brokers.eventing.knative.dev: KnativeBroker
   triggers.eventing.knative.dev: Trigger
   channels.messaging.knative.dev: Channel
   inmemorychannels.messaging.knative.dev: InMemoryChannel
@@ -197,7 +197,7 @@ keys:
     CACerts: ''
   TargetSignature:
     secret: SecretValue
-  Broker:
+  KnativeBroker:
     apiVersion: ''
     kind: ''
     metadata: ServedMetadata
