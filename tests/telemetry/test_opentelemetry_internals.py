@@ -6,7 +6,7 @@ tests/telemetry, and put the new digest here.
 
 import pytest
 
-from tests.support.digests import digest_of
+from tests.support.library_source import digest_of
 
 REVIEWED = {
     "opentelemetry.exporter.otlp.common.http:_OTLPHTTPClient._submit": "eb106535e68d",
