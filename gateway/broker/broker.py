@@ -9,8 +9,7 @@ from time import monotonic
 from msgspec import structs
 
 from gateway.bounds.budget import Account, Claim
-from gateway.bounds.turn_quota import TurnQuota
-from gateway.bounds.turns import Turn
+from gateway.bounds.turns import Turn, TurnQuota
 from gateway.broker.admission import Admission
 from gateway.broker.cap import ROW_BYTES, Cap
 from gateway.broker.delivery import BoundTrigger

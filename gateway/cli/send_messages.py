@@ -19,14 +19,14 @@ from gateway.webhooks.signing import SignedFields
 DEFAULT_TYPE = "dev.knative.cli.plugin.event.generic"
 
 
-class Message(NamedTuple):
+class Outgoing(NamedTuple):
     headers: dict[str, str]
     body: bytes
     as_json: bytes
     """What --output prints: the event's envelope, or a sample delivery's body."""
 
 
-def cloud_event(flags: dict[str, Any]) -> Message:
+def cloud_event(flags: dict[str, Any]) -> Outgoing:
     attributes = {name: flags[name] for name in ("id", "source")}
     event_type = DEFAULT_TYPE if flags["type"] is None else flags["type"]
     attributes |= {"type": event_type, "datacontenttype": "application/json"}
@@ -35,10 +35,10 @@ def cloud_event(flags: dict[str, Any]) -> Message:
     except CloudEventValidationError as error:
         raise ConfigError(str(error)) from None
     binary = to_binary_event(event)
-    return Message(binary.headers, binary.body, to_structured_event(event).body)
+    return Outgoing(binary.headers, binary.body, to_structured_event(event).body)
 
 
-def sample_webhook(flags: dict[str, Any]) -> Message:
+def sample_webhook(flags: dict[str, Any]) -> Outgoing:
     """Make up a delivery, and sign it as the vendor would. Raises ConfigError.
 
     The type is the vendor's name for the event, or the type that the gateway makes of that.
@@ -57,7 +57,7 @@ def sample_webhook(flags: dict[str, Any]) -> Message:
         except ValueError as error:
             raise ConfigError(f"--secret {error}.") from None
         headers |= scheme.sign(key, SignedFields(flags["id"], str(int(time.time()))), body)
-    return Message(headers, body, as_json=body)
+    return Outgoing(headers, body, as_json=body)
 
 
 def _merged(sample: Any, changes: Any) -> Any:

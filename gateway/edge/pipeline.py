@@ -31,7 +31,8 @@ class Pipeline:
     async def handle(self, request: Request) -> Response:
         """Take one request through its phases. Any of them may raise Refusal."""
         source = self._route(request)
-        caller = load = None
+        caller = None
+        load: Event | Batch | Response | None = None
         try:
             if response := public_response(request, source):
                 return response

@@ -1,7 +1,7 @@
 import asyncio
 from itertools import pairwise
 
-from gateway.bounds.turn_quota import TurnQuota
+from gateway.bounds.turns import TurnQuota
 
 
 async def test_a_crowd_passes_in_order_and_a_few_at_a_time():

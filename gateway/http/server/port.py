@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from time import monotonic
 from typing import Protocol
 
-from gateway.bounds.turn_quota import TurnQuota
+from gateway.bounds.turns import TurnQuota
 from gateway.errors import Reason, Refusal
 from gateway.http.server.clients import ClientResolver
 from gateway.http.server.connection_table import ConnectionTable, Stoppable

@@ -7,7 +7,7 @@ from weakref import WeakValueDictionary
 from sanic.exceptions import BadRequest
 
 from gateway.bounds.budget import Account, Budget, Claim
-from gateway.bounds.turn_quota import TurnQuota
+from gateway.bounds.turns import TurnQuota
 from gateway.errors import Reason, Refusal, quoted
 from gateway.http.server.http1.unverified import UnverifiedBodies, is_small, no_room
 from gateway.http.server.limits import KIB, Limits
