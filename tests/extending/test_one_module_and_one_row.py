@@ -79,7 +79,7 @@ def test_a_new_kind_of_http_source_gets_credentials_with_no_code_of_its_own(exte
 def test_the_examples_travel_in_the_plan_secret(extended, manifests, tmp_path):
     program = (
         "import sys, pathlib;"
-        "from gateway.cli.options import plan_settings;"
+        "from gateway.cli.plan_options import plan_settings;"
         "from gateway.control.feeds.files import FileFeed;"
         "from gateway.control.feeds.plan_secret import decode_plan;"
         "from gateway.plan.codec import encode;"
