@@ -12,14 +12,8 @@ import socket
 import sys
 import threading
 
-_MODULES = (
-    "cli.serve",
-    "cli.check",
-    "cli.send",
-    "cli.parked",
-    "cli.hash_password",
-    "cli.triggermesh.commands",
-)
+_COMMANDS = ("serve", "check", "send", "parked", "hash_password", "triggermesh.commands")
+_MODULES = (*(f"gateway.cli.{name}" for name in _COMMANDS), "gateway.control.feeds.files", "structlog")
 _LARGEST_REQUEST = 1 << 18
 
 
@@ -46,7 +40,7 @@ def _answer_until_forked(tests):
 
 def main():
     for module in _MODULES:
-        importlib.import_module(f"gateway.{module}")
+        importlib.import_module(module)
     assert threading.active_count() == 1, "an import started a thread, which a fork would lose"
     # A child's garbage collector would otherwise copy every page that the imports filled.
     gc.freeze()

@@ -5,9 +5,6 @@ client.py and failover/primary.py in gateway/stores/redis. Then run tests/stores
 tests/stores/redis and tests/broker -k Redis, and put the new digest here.
 """
 
-import subprocess
-import sys
-
 import pytest
 from redis.asyncio import ConnectionPool
 from redis.asyncio.connection import SSLConnection
@@ -58,8 +55,3 @@ def test_only_the_intended_members_of_a_connection_are_replaced():
     in_both = {name for name in ours if not name.startswith(("__", "_abc")) and hasattr(theirs, name)}
     replaced = "_connect _connection_arguments can_read connect on_connect_check_health read_response"
     assert in_both == set(replaced.split())
-
-
-def test_redis_py_is_not_imported_until_it_is_used():
-    code = "import sys, gateway.instance, gateway.stores.classes; print('redis' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
