@@ -1,6 +1,7 @@
 """The manual against the code."""
 
 import re
+import tomllib
 
 import click
 import pytest
@@ -19,6 +20,20 @@ def test_every_test_that_the_manual_names_exists():
     named = set(re.findall(r"`(test_\w+)`", MANUAL))
     assert len(named) > 20
     assert {name for name in named if f"def {name}(" not in tests} == set()
+
+
+def test_every_file_that_the_manual_names_exists():
+    named = set(re.findall(r"`((?:gateway|tests|scripts|loadtests)/[\w/]*(?:\.py|/))`", MANUAL))
+    assert len(named) > 20
+    assert {path for path in named if not (ROOT / path).exists()} == set()
+
+
+def test_the_architectures_tree_is_the_order_of_imports():
+    tree = (ROOT / "docs" / "architecture.md").read_text().split("```")[1]
+    contracts = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["importlinter"]["contracts"]
+    for indent, contract in (("  ", contracts[0]), ("    ", contracts[1])):
+        layers = re.findall(r"\w+", " ".join(contract["layers"]))
+        assert re.findall(rf"^{indent}(\w+)", tree, re.MULTILINE) == layers
 
 
 def test_every_flag_reason_and_metric_is_in_the_manual():
