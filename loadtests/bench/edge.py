@@ -4,6 +4,7 @@ import asyncio
 import time
 
 from loadtests.bench import arrivals, load, servers
+from loadtests.bench.brokers import through_broker
 from loadtests.bench.comparison import Bench, Figures
 from tests.rigs.issuer import running_issuer
 from tests.support.webhooks import github_source, keys
@@ -79,22 +80,25 @@ def webhooks(bench: Bench) -> None:
 
 
 def regression(bench: Bench) -> None:
-    """Plain events, beside the version in --baseline."""
+    """Plain events, direct and through a broker, beside the version in --baseline."""
     if bench.baseline is None:
         print("\nNo --baseline, so there is no version to compare this one with.")
         return
     if not (bench.baseline / "gateway").is_dir():
         raise SystemExit(f"{bench.baseline} is no checkout of the gateway.")
-    resources = servers.source("events", bench.sink.url)
-    with (
-        servers.gateway(bench.work, resources) as ours,
-        servers.gateway(bench.work, resources, checkout=bench.baseline) as earlier,
-    ):
-        contenders = {"this version": (ours, load.binary()), "baseline": (earlier, load.binary())}
-        now, before = bench.compare("1 KiB binary events", contenders).values()
-    bench.report(
-        "events/s, this version to baseline", now.events_per_second / before.events_per_second, at_least=0.97
-    )
+    paths = {
+        "to a sink": servers.source("events", bench.sink.url),
+        "through an embedded broker": through_broker("Embedded", {}, bench.sink.url),
+    }
+    for path, resources in paths.items():
+        with (
+            servers.gateway(bench.work, resources) as ours,
+            servers.gateway(bench.work, resources, checkout=bench.baseline) as earlier,
+        ):
+            contenders = {"this version": (ours, load.binary()), "baseline": (earlier, load.binary())}
+            now, before = bench.compare(f"1 KiB binary events {path}", contenders).values()
+        ratio = now.events_per_second / before.events_per_second
+        bench.report(f"events/s {path}, this version to baseline", ratio, at_least=0.97)
 
 
 def shapes(bench: Bench) -> None:
