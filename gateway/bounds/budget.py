@@ -17,6 +17,8 @@ import asyncio
 from collections.abc import Callable, Hashable
 from typing import Self
 
+from msgspec import Struct
+
 Wake = Callable[[], None]
 """Tells a waiter that asking again may succeed."""
 
@@ -152,14 +154,11 @@ class Account:
         self._borrowed = excess
 
 
-class Claim:
+class Claim(Struct, eq=False):
     """The room of one item whose size shows only as it grows, such as a body. A `with` block releases it."""
 
-    __slots__ = ("account", "size")
-
-    def __init__(self, account: Account) -> None:
-        self.account = account
-        self.size = 0
+    account: Account
+    size: int = 0
 
     def try_to_grow(self, size: int, wake: Wake | None = None) -> bool:
         account = self.account
@@ -195,8 +194,9 @@ class Claim:
             if account.large_claim is self:
                 account.large_claim = None
                 account.leave_queue()
-            for wake in account.waiting_claims.values():
-                wake()
+            if account.waiting_claims:
+                for wake in account.waiting_claims.values():
+                    wake()
 
     def __enter__(self) -> Self:
         return self

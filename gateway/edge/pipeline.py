@@ -54,7 +54,8 @@ class Pipeline:
             raise
         finally:
             self._bodies.release(request)
-            request.response_headers += source.header_lines(caller)
+            if source.adds_header_lines:
+                request.response_headers += source.header_lines(caller)
 
     def _route(self, request: Request) -> Source:
         """Find the source that has the request's host and path."""

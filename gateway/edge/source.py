@@ -106,6 +106,9 @@ class Source:
         """Whether its callers are the operator's own programs, whose traces are continued."""
         self.successes = _successes(plan.success_status, plan.is_ingress)
         self.cors_lines = cors.header_lines(plan.cors_origin) if plan.cors_origin else ""
+        self.adds_header_lines = bool(self.cors_lines) or any(
+            producer.has_limits for producer in self.producers.values()
+        )
         self.anonymous = None if access else Caller(self.producers[""], UNAUTHENTICATED)
 
     @property

@@ -110,7 +110,7 @@ class LoginChecks:
 
     def _digest(self, text: str) -> bytes:
         digest = self._keyed_hash.copy()
-        digest.update(text.encode(errors="surrogateescape"))
+        digest.update(text.encode("utf-8", "surrogateescape"))
         return digest.digest()
 
 

@@ -51,12 +51,13 @@ class BodyReader:
         length, buffer = request.length, request.stream.recv_buffer
         if length is not None and length > limit:
             raise _too_large(limit)
-        if length is not None and length <= len(buffer) and "content-encoding" not in request.headers:
+        if len(buffer) == length and "content-encoding" not in request.headers:
+            # The usual body is plain, and has arrived with its head.
             request.claim = claim = Claim(self._budget.account_of(source))
             if not claim.try_to_grow(length if length > self._least_charge else self._least_charge):
                 raise no_room()
-            body = bytes(buffer) if length == len(buffer) else bytes(buffer[:length])
-            del buffer[:length]
+            body = bytes(buffer)
+            buffer.clear()
             request.stream.request_bytes_left = 0
         elif verified:
             body = await self._read_verified(request, source, limit)
