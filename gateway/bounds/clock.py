@@ -28,7 +28,7 @@ def _call_later(seconds: float, callback: Callable[[], None]) -> Timer:
 @dataclass(frozen=True)
 class Clock:
     steady: Callable[[], float] = _steady_time
-    """Unix time as it was at the start, plus the time that has passed. Every wait and age goes by this."""
+    """Unix time as it was at the start, plus the time that has passed. Due times and ages go by this."""
     wall: Callable[[], float] = time.time
     """Unix time, which can step. It is only for moments that a person or another machine reads."""
     call_later: Callable[[float, Callable[[], None]], Timer] = _call_later

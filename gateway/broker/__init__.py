@@ -6,7 +6,7 @@ with a due time, and *parked* when only an operator can move it on. A removed tr
 
 A `Broker` is a sink that appends events to its store, within its `Cap`. Each event then takes four steps:
 
-1. The `Dispatcher` reads it once, and offers it to the triggers that match.
+1. The `Dispatcher` reads it, and offers it to the triggers that match. On Kafka, each has its own consumer.
 2. Each `TriggerRunner` hands it to a worker, or lets it wait in the store and takes it back when it is due.
    So a slow subscriber costs no memory and holds up no other trigger. An operator's replay joins here.
 3. The `Sender` makes an attempt, and passes a reply on.

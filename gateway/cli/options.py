@@ -1,4 +1,4 @@
-"""Declares flags, each with its variable, and has those for the log."""
+"""Declares flags that environment variables can also set, and the logging flags that commands share."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar

@@ -1,4 +1,4 @@
-"""The path of a request from socket to sink, as a row of phases."""
+"""Takes a parsed request through its phases: route, authenticate, limit, read, decode, authorise, forward."""
 
 from functools import partial
 
@@ -29,7 +29,10 @@ class Pipeline:
         self._max_batch = max_batch
 
     async def handle(self, request: Request) -> Response:
-        """Take one request through its phases. Any of them may raise Refusal."""
+        """Take one request through its phases. Any of them may raise Refusal.
+
+        A health check, a vendor's challenge and OPTIONS are answered after routing, before authentication.
+        """
         source = self._route(request)
         caller = None
         load: Event | Batch | Response | None = None

@@ -33,6 +33,7 @@ class Request(Struct):
     length: int | None
     """None for a chunked body."""
     client: str = ""
+    """The client's IPv4 address or IPv6 /64 network, after trusted proxies."""
     recorder: "Recorder | None" = None
     """The handler sets this once it knows whose request it is."""
     facts: RequestFacts = field(default_factory=RequestFacts)

@@ -1,4 +1,4 @@
-"""TriggerMesh's CloudEventsSource."""
+"""The spec that all HTTP sources share, and TriggerMesh's CloudEventsSource."""
 
 from typing import Annotated, Any, Literal
 
