@@ -1,4 +1,4 @@
-"""The front door for CloudEvents: authenticate, limit, validate, forward."""
+"""A gateway and broker for CloudEvents. It authenticates, limits, validates, stores and delivers them."""
 
 __version__ = "0.2.0"
 USER_AGENT_PREFIX = "cloudevents-gateway/"

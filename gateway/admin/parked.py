@@ -1,4 +1,7 @@
-"""The routes behind `gateway parked`. None takes a POST, which is all that a sink URL or a form can send."""
+"""The routes behind `gateway parked`.
+
+Replay is a PUT and drop is a DELETE, so neither a sink URL nor an HTML form can be used to cause them.
+"""
 
 from sanic import Blueprint, HTTPResponse, Request
 from sanic.response import json, text

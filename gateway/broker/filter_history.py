@@ -1,4 +1,4 @@
-"""The filters that edits have replaced.
+"""Remembers a trigger's earlier filters, so that an edit discards no event that was accepted before it.
 
 An event can be accepted under one filter, and be read only after the next has taken its place. If only the
 earlier filter matches it, it is parked and not discarded. The history does not outlast the process.

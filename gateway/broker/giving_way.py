@@ -1,4 +1,4 @@
-"""Drops the oldest events of expendable triggers, when the cap needs their room.
+"""Near the cap, drops the oldest events of *expendable* triggers: those with `when-full: drop-oldest`.
 
 From nine tenths of the cap, such a trigger drops what makes it backed up. If the store runs out of room
 before it reaches the cap, the amount that it then holds takes the place of the cap.

@@ -1,4 +1,4 @@
-"""How fast a trigger may go: slower while its subscriber seems down, and within `max-rate`. No clock is read.
+"""A trigger's circuit breaker for a subscriber that seems down, and its `max-rate`. No clock is read.
 
 An outage is judged for each kind of event apart, so that events which always hang cannot stop the others. A
 kind that is *held* waits in the store, and only single events of it are sent, as *probes*. The store lists

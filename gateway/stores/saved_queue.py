@@ -36,7 +36,7 @@ Changes = dict[int, Row | None]
 
 
 class SavedQueue:
-    """The half of a trigger's queue that needs no I/O. One object serves a trigger through its edits."""
+    """Collects a queue's changes in memory until the store saves them. It outlasts edits of the trigger."""
 
     trigger: TriggerPlan
     on_waiting: OnWaiting

@@ -1,4 +1,4 @@
-"""Finds events in a copy of the trail, and joins each one's requests and steps into its story."""
+"""Finds events in a copy of the trail, and groups the requests and delivery steps of each."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field

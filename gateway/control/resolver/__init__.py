@@ -3,7 +3,7 @@
 The resolver is pure: it reads a `Catalog` of objects that a feed has already loaded, and does no I/O. That
 is why files and clusters give the same result.
 
-`driver.resolve` is the entrance. Each pass has three parts:
+Start reading at `driver.resolve`. Each pass has three parts:
 
 1. Each route, stream, topic and group is given to one resource, Ready or not. `Holdings` carries that from
    one pass to the next.

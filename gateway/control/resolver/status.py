@@ -50,7 +50,7 @@ class Unresolved(Exception):
 
 @dataclass(frozen=True)
 class Identity:
-    """How a sender stands with the sinks that want a ServiceAccount token."""
+    """The state of a sender's ServiceAccount tokens: the audiences that it needs, and any problems."""
 
     audiences: tuple[str, ...]
     service_account: str | None

@@ -64,7 +64,7 @@ class QueueServices:
 
 
 class Fetcher:
-    """Keeps a member in a trigger's group, except while the trigger is paused or rests.
+    """Keeps a member in a trigger's group, except while the trigger is paused or idle (*resting*).
 
     A member that meets an error is replaced, and the error is the group's problem until one can read again.
     """

@@ -110,7 +110,7 @@ class Assignment(dict[int, Partition]):
 
 
 class LostPlace(NamedTuple):
-    """Where a member stood when Kafka said that the partition no longer has that offset."""
+    """A member's position at the time when Kafka reported its offset as out of range."""
 
     position: Position
     at: float

@@ -28,7 +28,7 @@ def mark_of(config: RedisConfig, key: str, folder: Path, on_loss: OnLoss) -> Hig
 
 
 class Moment(NamedTuple):
-    """What was known before a command was sent. Its reply may be overtaken by others."""
+    """The server and high-water mark when a command was sent. Its reply may come after later ones."""
 
     server: str
     resets: int

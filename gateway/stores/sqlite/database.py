@@ -43,7 +43,7 @@ class Unsaved(NamedTuple):
 
 
 class Places(NamedTuple):
-    """Where the log, the reader and the triggers stand."""
+    """Positions in the log: its end, the reader's cursor, and each trigger's start and gap."""
 
     end: int
     cursor: int

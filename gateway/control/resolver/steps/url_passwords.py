@@ -1,4 +1,4 @@
-"""Warns of a password in a sink's URL, which is as easy to read as the rest of its resource."""
+"""Warns of a password in a sink's URL, since anyone who may read the resource can see it."""
 
 from collections.abc import Iterator
 from dataclasses import replace
