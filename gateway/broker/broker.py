@@ -18,7 +18,6 @@ from gateway.broker.monitor import Monitor
 from gateway.broker.services import BrokerServices
 from gateway.errors import Reason, Refusal
 from gateway.events.event import Event
-from gateway.http.server.limits import MIB
 from gateway.http.sinks.errors import NoResponse
 from gateway.http.sinks.sink import BatchResult, Room, Sink, SinkResponse
 from gateway.plan.model import BrokerPlan, Endpoint, TriggerPlan
@@ -33,6 +32,7 @@ from gateway.stores.errors import (
 )
 from gateway.stores.store import Store
 from gateway.telemetry.broker_recorder import BrokerRecorder
+from gateway.values.quantities import MIB
 
 # In one turn of the event loop a trigger finishes at most its attempts in flight, while producers can bring
 # an event on each connection. Without this limit, a busy process would accept faster than it delivers.

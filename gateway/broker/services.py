@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from gateway.bounds.budget import Budget
 from gateway.bounds.clock import Clock
-from gateway.http.server.limits import KIB, MIB, Limits
+from gateway.http.server.limits import Limits
+from gateway.values.quantities import KIB, MIB
 
 READ_BYTES = 512 * KIB
 """What one read from a store may bring, unless a single record is larger."""

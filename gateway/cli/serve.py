@@ -16,13 +16,14 @@ from gateway.cli.plan_options import (
 )
 from gateway.cli.running import run_until_signal
 from gateway.http.server.bind import Bind
-from gateway.http.server.limits import KIB, MIB, Limits
+from gateway.http.server.limits import Limits
 from gateway.http.server.systemd import with_inherited_sockets
 from gateway.http.sinks.client import SinkSettings
 from gateway.instance import Instance, InstanceSettings, default_data_dir
 from gateway.telemetry import logs
 from gateway.telemetry.opening import TelemetrySettings
 from gateway.telemetry.tracing.tracer import TraceLimits
+from gateway.values.quantities import KIB, MIB
 
 _LIMITS, _SINKS, _TELEMETRY = Limits(), SinkSettings(), TelemetrySettings()
 

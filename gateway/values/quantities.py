@@ -5,6 +5,9 @@ import re
 from decimal import Decimal
 from functools import lru_cache
 
+KIB = 1024
+MIB = 1024 * KIB
+
 _POWERS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4, "p": 5, "e": 6}
 _SIZE = re.compile(
     r"\+?(\d{1,19}\.?\d{0,19}|\.\d{1,19})(?:e([-+]?\d{1,2})| ?(?:([kmgtpe])(i?))?b?)", re.ASCII

@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote_plus
 
-from gateway.http.server.limits import KIB, MIB
+from gateway.values.quantities import KIB, MIB
 from tests.rigs.manifests import broker, reference_to, trigger
 from tests.support.waiting import eventually
 from tests.support.webhooks import FORM, as_json, from_github, github_source, keys, webhook_source

@@ -18,9 +18,9 @@ from gateway.errors import Reason, Refusal
 from gateway.http.server.certificate import Certificate
 from gateway.http.server.clients import Peer
 from gateway.http.server.http1.connection import Connection
-from gateway.http.server.limits import KIB
 from gateway.http.server.port import TURN_AWAY_SECONDS, Port, no_free_connection
 from gateway.http.server.proxy_protocol.reader import read_client
+from gateway.values.quantities import KIB
 
 _DISCARD_BYTES = 64 * KIB
 # What OpenSSL calls first bytes that are neither a TLS record nor an HTTP request.

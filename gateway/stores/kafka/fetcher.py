@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from time import monotonic
 
 from gateway.bounds.clock import Clock
-from gateway.http.server.limits import MIB
 from gateway.plan.model import TriggerPlan
 from gateway.stores.errors import StoreError
 from gateway.stores.kafka.browser import TopicBrowser
@@ -22,6 +21,7 @@ from gateway.stores.kafka.parked import KafkaParked
 from gateway.stores.kafka.shared_consumer import SharedConsumer
 from gateway.stores.kafka.waiting import WaitingMemory
 from gateway.stores.store import Entry, OnLoss
+from gateway.values.quantities import MIB
 
 _COMMIT_SECONDS = 0.2
 _OTHER_POSITIONS_SECONDS = 0.5

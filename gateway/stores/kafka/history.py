@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
-from gateway.http.server.limits import MIB
 from gateway.stores.kafka.admin import Topic
 from gateway.stores.kafka.cluster import KafkaCluster
 from gateway.stores.kafka.records import from_kafka, stored_at
 from gateway.stores.store import Stored
+from gateway.values.quantities import MIB
 
 _PAGE_EVENTS = 256
 _PAGE_BYTES = MIB

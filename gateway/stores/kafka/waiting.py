@@ -10,8 +10,8 @@ from collections.abc import Iterator
 from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
-from gateway.http.server.limits import MIB
 from gateway.stores.store import UNTRIED, Progress
+from gateway.values.quantities import MIB
 
 _ROW = struct.Struct("<qqddI?")
 _POSITION = struct.Struct("<q")

@@ -2,7 +2,8 @@
 
 from gateway import __version__
 from gateway.events import media_types
-from gateway.http.server.limits import KIB, MIB, Limits
+from gateway.http.server.limits import Limits
+from gateway.values.quantities import KIB, MIB
 from gateway.webhooks.providers.table import PROVIDERS
 from scripts.definitions.openapi.events import event_body, event_headers, event_schemas
 from scripts.definitions.openapi.parts import TEXT, Node, component, request_header

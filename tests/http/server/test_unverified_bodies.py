@@ -8,7 +8,7 @@ import pytest
 from gateway.bounds.budget import Budget
 from gateway.errors import Refusal
 from gateway.http.server.http1.unverified import UnverifiedBodies
-from gateway.http.server.limits import MIB
+from gateway.values.quantities import MIB
 from tests.support.in_process import ManualClock
 
 

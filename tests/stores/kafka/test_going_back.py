@@ -6,12 +6,12 @@ import contextlib
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 
-from gateway.http.server.limits import MIB
 from gateway.plan.model import Capacity, TriggerPlan
 from gateway.stores.kafka.admin import KafkaAdmin
 from gateway.stores.kafka.config import KafkaConfig
 from gateway.stores.kafka.store import KafkaStore
 from gateway.stores.start_notes import StartNotes
+from gateway.values.quantities import MIB
 from tests.rigs.stores import MockKafka
 from tests.stores.kafka.test_waiting import FAILED_ONCE, id_of, record
 from tests.support.in_process import until

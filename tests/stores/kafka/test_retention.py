@@ -5,12 +5,12 @@ from contextlib import closing
 import pytest
 from confluent_kafka import Consumer, TopicPartition
 
-from gateway.http.server.limits import MIB
 from gateway.plan.model import Capacity, TriggerPlan
 from gateway.stores.kafka.config import KafkaConfig
 from gateway.stores.kafka.store import KafkaStore
 from gateway.stores.records import Parked
 from gateway.stores.start_notes import StartNotes
+from gateway.values.quantities import MIB
 from tests.stores.kafka.test_waiting import FAILED_ONCE, record
 from tests.support.brokers import NO_ADDRESS, Kit
 from tests.support.in_process import ManualClock, until

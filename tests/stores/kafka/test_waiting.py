@@ -8,7 +8,6 @@ import tracemalloc
 
 import pytest
 
-from gateway.http.server.limits import KIB, MIB
 from gateway.plan.model import Capacity, TriggerPlan
 from gateway.stores import records
 from gateway.stores.kafka.config import KafkaConfig
@@ -16,6 +15,7 @@ from gateway.stores.kafka.store import KafkaStore
 from gateway.stores.kafka.waiting import WaitingEvents, WaitingMemory, WaitingRow
 from gateway.stores.start_notes import StartNotes
 from gateway.stores.store import FIRST_POSITION, UNTRIED, Failure, NextEntryTooLarge, Progress
+from gateway.values.quantities import KIB, MIB
 from tests.support.in_process import event, until
 
 FAILED_ONCE = Progress(1, 5.0)

@@ -10,8 +10,9 @@ from gateway.bounds.budget import Account, Budget, Claim
 from gateway.bounds.turns import TurnQuota
 from gateway.errors import Reason, Refusal, quoted
 from gateway.http.server.http1.unverified import UnverifiedBodies, is_small, no_room
-from gateway.http.server.limits import KIB, Limits
+from gateway.http.server.limits import Limits
 from gateway.http.server.messages import Request
+from gateway.values.quantities import KIB
 
 _STEP_BYTES = 256 * KIB
 _MAX_GZIP_MEMBERS = 1024

@@ -40,10 +40,10 @@ from gateway.errors import Reason, Refusal
 from gateway.http.server.clients import Peer
 from gateway.http.server.connection_table import Stoppable
 from gateway.http.server.http1.exchange import HANDLER, IDLE, REQUEST, Exchange
-from gateway.http.server.limits import KIB
 from gateway.http.server.messages import Request
 from gateway.http.server.port import TURN_AWAY_SECONDS, Port, no_free_connection
 from gateway.http.write_queue import write_queue_of
+from gateway.values.quantities import KIB
 
 _READ_AHEAD_BYTES = 64 * KIB
 

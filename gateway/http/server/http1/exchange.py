@@ -11,12 +11,13 @@ from sanic.http.http1 import HTTP_CONTINUE
 
 from gateway.errors import Reason, Refusal
 from gateway.http.server.http1.head import parse_head, refuse_other_protocols
-from gateway.http.server.limits import MIB, Limits
+from gateway.http.server.limits import Limits
 from gateway.http.server.messages import Request, Response
 from gateway.http.server.port import Port
 from gateway.http.server.problems import RequestStopped, problem_response, refusal_of_stopped, status_of
 from gateway.telemetry.facts import RequestFacts
 from gateway.telemetry.tracing import conventions
+from gateway.values.quantities import MIB
 
 # Looking a member up on its enum takes as long as a call.
 IDLE, REQUEST, HANDLER = Stage.IDLE, Stage.REQUEST, Stage.HANDLER

@@ -18,8 +18,8 @@ from functools import partial
 from gateway.bounds.budget import Account, Budget, Claim
 from gateway.bounds.clock import SYSTEM_CLOCK, Clock, Timer
 from gateway.errors import Reason, Refusal
-from gateway.http.server.limits import KIB, MIB
 from gateway.http.server.messages import Request
+from gateway.values.quantities import KIB, MIB
 
 _SMALL_BYTES = 256 * KIB
 # A body has stalled once a MiB takes it longer than this. GitHub's largest needs five times that pace.
