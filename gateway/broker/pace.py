@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from gateway.bounds.bounded_dict import BoundedDict
 from gateway.stores.store import FIRST_POSITION, UNTRIED, Progress
 
-Kind = tuple[str, bool]
+EventKind = tuple[str, bool]
 """An event's type, and whether the event has failed before."""
 
 # How many signs of an outage in a row hold a kind back, and how many a strong one counts as.
@@ -48,8 +48,8 @@ class Pace:
     """Decides which kinds of event are held back, when and where the next probe is, and when to sift."""
 
     def __init__(self, max_concurrency: int, *, tells_types_apart: bool) -> None:
-        self.held: dict[Kind, _OutageSigns] = {}
-        self._signs: dict[Kind, _OutageSigns] = {}
+        self.held: dict[EventKind, _OutageSigns] = {}
+        self._signs: dict[EventKind, _OutageSigns] = {}
         self._most_kinds = _MOST_KINDS if tells_types_apart else 0
         # The types whose latest attempt got a response, the oldest first.
         self._working = BoundedDict[str, None](_MOST_WORKING_TYPES)
@@ -66,7 +66,7 @@ class Pace:
 
     # Outages
 
-    def _kind_of(self, event_type: str, progress: Progress) -> Kind:
+    def _kind_of(self, event_type: str, progress: Progress) -> EventKind:
         kind = event_type, progress != UNTRIED
         others = _OTHER_TYPES, kind[1]
         has_a_place = len(self._signs) < self._most_kinds and others not in self._signs

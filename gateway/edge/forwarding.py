@@ -18,40 +18,42 @@ from gateway.http.server.problems import RequestStopped, refusal_of_invalid, ref
 from gateway.http.sinks.sink import BatchResult
 
 
-def forward(request: Request, source: Source, caller: Caller, load: Event | Batch) -> Awaitable[Response]:
+def forward(request: Request, source: Source, caller: Caller, events: Event | Batch) -> Awaitable[Response]:
     """Send the events to the sink, and return the response for the producer. Raises Refusal."""
     # The usual request has nothing to charge, and is spared a coroutine.
-    if isinstance(load, Event) and not (source.deduplicator or caller.producer.quota):
-        return _send_event(request, source, caller, load)
-    return _send_and_charge(request, source, caller, load)
+    if isinstance(events, Event) and not (source.deduplicator or caller.producer.quota):
+        return _send_event(request, source, caller, events)
+    return _send_and_charge(request, source, caller, events)
 
 
-async def _send_and_charge(request: Request, source: Source, caller: Caller, load: Event | Batch) -> Response:
+async def _send_and_charge(
+    request: Request, source: Source, caller: Caller, events: Event | Batch
+) -> Response:
     """Leave out duplicates, send the rest, and charge the quota for what the sink takes."""
     producer = caller.producer
     deduplicator = source.deduplicator
     digests: list[bytes] = []
     if deduplicator:
-        events = [load] if isinstance(load, Event) else load
-        digests = [digest_of(source.name, producer.name, event) async for event in in_turns(events)]
+        each = in_turns([events] if isinstance(events, Event) else events)
+        digests = [digest_of(source.name, producer.name, event) async for event in each]
         if seen := await deduplicator.find(digests):
             recording.left_out(request, source, [digest in seen for digest in digests])
-            if isinstance(load, Event):
+            if isinstance(events, Event):
                 return source.successes[202]
-            load = load.only([digest not in seen for digest in digests])
+            events = events.only([digest not in seen for digest in digests])
             digests = [digest for digest in digests if digest not in seen]
 
-    count = len(load) if isinstance(load, Batch) else 1
+    count = len(events) if isinstance(events, Batch) else 1
     spent_from = await source.spend_quota(producer, count)
     taken = 0
     # Events that the sink may have stay charged, or a producer could send for free by always hanging up.
     in_doubt = 0
     try:
-        if isinstance(load, Event):
-            response = await _send_event(request, source, caller, load)
+        if isinstance(events, Event):
+            response = await _send_event(request, source, caller, events)
             taken = 1
             return response
-        result = await _send_batch(request, source, caller, load)
+        result = await _send_batch(request, source, caller, events)
         taken = result.taken
         in_doubt = result.in_doubt if result.cancelled else 0
     except asyncio.CancelledError:
@@ -62,7 +64,7 @@ async def _send_and_charge(request: Request, source: Source, caller: Caller, loa
             await producer.quota.give_back(count - taken - in_doubt, spent_from)
         if deduplicator:
             await deduplicator.remember(digests[:taken], source.plan.deduplication_window)
-    return source.successes[_status_of(result, load)]
+    return source.successes[_status_of(result, events)]
 
 
 async def _send_event(request: Request, source: Source, caller: Caller, event: Event) -> Response:

@@ -35,7 +35,7 @@ class Pipeline:
         """
         source = self._route(request)
         caller = None
-        load: Event | Batch | Response | None = None
+        events: Event | Batch | Response | None = None
         try:
             if response := public_response(request, source):
                 return response
@@ -43,17 +43,17 @@ class Pipeline:
             source.limit(caller.producer)
             body = await self._bodies.read(request, source.name, source.takes_large_bodies)
             if source.webhooks:
-                load = await source.webhooks.decode(request, body)
-                if isinstance(load, Response):
-                    return load
+                events = await source.webhooks.decode(request, body)
+                if isinstance(events, Response):
+                    return events
             else:
-                load = http.decode(request.headers, body, self._max_batch, request.conflicting)
-            await _authorise(request, source, caller, load)
-            return await forward(request, source, caller, load)
+                events = http.decode(request.headers, body, self._max_batch, request.conflicting)
+            await _authorise(request, source, caller, events)
+            return await forward(request, source, caller, events)
         except InvalidEvent as error:
-            raise recording.refused(request, source, refusal_of_invalid(error), load) from None
+            raise recording.refused(request, source, refusal_of_invalid(error), events) from None
         except Refusal as refusal:
-            recording.refused(request, source, refusal, load)
+            recording.refused(request, source, refusal, events)
             raise
         finally:
             self._bodies.release(request)
@@ -85,18 +85,18 @@ class Pipeline:
             read = partial(self._bodies.read, request, source.name, source.takes_large_bodies, verified=False)
             caller = await authenticator.authenticate(request, read)
         if source.plan.is_ingress:
-            caller = source.at_a_brokers_address(request, caller)
+            caller = source.check_relay(request, caller)
         recording.logged_in(request, source, caller)
         return caller
 
 
-async def _authorise(request: Request, source: Source, caller: Caller, load: Event | Batch) -> None:
+async def _authorise(request: Request, source: Source, caller: Caller, events: Event | Batch) -> None:
     """Check that the producer may send every event, before any of them is sent."""
-    recording.decoded(request, load)
-    if isinstance(load, Event):
-        source.authorise(caller.producer, load)
+    recording.decoded(request, events)
+    if isinstance(events, Event):
+        source.authorise(caller.producer, events)
         return
-    async for index, event in in_turns(enumerate(load)):
+    async for index, event in in_turns(enumerate(events)):
         source.recorder.batch_member(request.facts, request, index, event.attributes)
         try:
             source.authorise(caller.producer, event)

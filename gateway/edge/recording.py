@@ -36,13 +36,13 @@ def logged_in(request: Request, source: Source, caller: Caller) -> None:
         conventions.begin_request(span, source.route_of(path_of(request)), facts)
 
 
-def decoded(request: Request, load: Event | Batch) -> None:
-    if isinstance(load, Event):
-        request.facts.event = name_of(load.attributes)
+def decoded(request: Request, events: Event | Batch) -> None:
+    if isinstance(events, Event):
+        request.facts.event = name_of(events.attributes)
         if request.span:
-            conventions.link_to_origin(request.span, load.attributes)
+            conventions.link_to_origin(request.span, events.attributes)
     else:
-        request.facts.batch_size = len(load)
+        request.facts.batch_size = len(events)
 
 
 def sink_for(request: Request, source: Source) -> Sink:
@@ -68,14 +68,14 @@ def left_out(request: Request, source: Source, is_duplicate: list[bool]) -> None
     source.recorder.duplicates.inc(sum(is_duplicate))
 
 
-def refused(request: Request, source: Source, refusal: Refusal, load: object) -> Refusal:
+def refused(request: Request, source: Source, refusal: Refusal, events: object) -> Refusal:
     """Note whose request is refused, and which event of a batch is at fault. Return the refusal."""
     facts = request.facts
     if isinstance(refusal, LoginRefusal):
         facts.producer = refusal.producer
     if facts.producer is not None and (producer := source.producers.get(facts.producer)):
         producer.usage.refused += 1
-    if isinstance(refusal, BatchRefusal) and isinstance(load, Batch):
+    if isinstance(refusal, BatchRefusal) and isinstance(events, Batch):
         with suppress(InvalidEvent):
-            facts.event = name_of(load.as_sent(refusal.index).attributes)
+            facts.event = name_of(events.as_sent(refusal.index).attributes)
     return refusal

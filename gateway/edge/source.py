@@ -122,8 +122,8 @@ class Source:
             (route.path for route in self.plan.routes if path.startswith(route.path)), key=len, default="/"
         )
 
-    def at_a_brokers_address(self, request: Request, caller: Caller) -> Caller:
-        """Return the caller, as a relay if it is one. Raises Refusal if the broker takes only those."""
+    def check_relay(self, request: Request, caller: Caller) -> Caller:
+        """At a broker's address, mark the caller if it is a relay. Raises Refusal if only relays may send."""
         if self._relays.has_sent(request):
             return caller.as_relay()
         if self.plan.is_for_relays_only:

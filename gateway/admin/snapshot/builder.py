@@ -12,7 +12,7 @@ from gateway.admin.snapshot.parked_reasons import ParkedReasons
 from gateway.admin.snapshot.problems import PageProblem, Severity, faults_of, summarise
 from gateway.admin.snapshot.refusals import refused_producers, search_refusals
 from gateway.admin.snapshot.schedules import describe_schedules
-from gateway.admin.snapshot.sources import Surroundings, describe_sources
+from gateway.admin.snapshot.sources import SourceContext, describe_sources
 from gateway.admin.snapshot.stores import STORE_DOWN, describe_stores
 from gateway.admin.snapshot.trail_search import find_events
 from gateway.admin.snapshot.triggers import describe_triggers
@@ -71,7 +71,7 @@ class SnapshotBuilder:
             for runner in broker.dispatcher.runners.values()
         }
         of_triggers = {each.trigger: each for each in not_ready if each.trigger in running and each.trigger}
-        around = Surroundings(
+        around = SourceContext(
             not_ready=of_sources,
             brokers={name: broker.monitor.recorder for name, broker in self.brokers.running.items()},
             failing_issuers=self.edge.key_sets.failing(),

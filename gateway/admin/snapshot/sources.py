@@ -25,7 +25,7 @@ _MOST_SHOWN = 50
 _MOST_PRODUCERS = 100
 
 
-class Surroundings(NamedTuple):
+class SourceContext(NamedTuple):
     """What a source's state depends on, besides the source itself."""
 
     not_ready: Mapping[str, NotReady]
@@ -36,7 +36,7 @@ class Surroundings(NamedTuple):
     is_internal_port_closed: bool
 
 
-async def describe_sources(sources: Iterable[Source], around: Surroundings, wanted: str) -> PageSection:
+async def describe_sources(sources: Iterable[Source], around: SourceContext, wanted: str) -> PageSection:
     now = time.time()
     # A copy, because a new Plan may come between two turns.
     rows = (_SourceRow(source, around, now) for source in list(sources))
@@ -46,7 +46,7 @@ async def describe_sources(sources: Iterable[Source], around: Surroundings, want
 
 
 class _SourceRow(ResourceRow):
-    def __init__(self, source: Source, around: Surroundings, now: float) -> None:
+    def __init__(self, source: Source, around: SourceContext, now: float) -> None:
         super().__init__(source.name, _problems_of(source, around, now), _shared_problems(source, around))
         self._source = source
         self._around = around
@@ -85,7 +85,7 @@ class _SourceRow(ResourceRow):
         return {"open": plan.access is None and plan.can_serve, "internal": not plan.public}
 
 
-def _problems_of(source: Source, around: Surroundings, now: float) -> list[PageProblem]:
+def _problems_of(source: Source, around: SourceContext, now: float) -> list[PageProblem]:
     plan = source.plan
     works = plan.can_serve and source.sink is not None
     state = "degraded" if works else "broken"
@@ -101,7 +101,7 @@ def _problems_of(source: Source, around: Surroundings, now: float) -> list[PageP
     return [*problems, *faults_of(entry, state)] if entry else problems
 
 
-def _issuer_problems(source: Source, around: Surroundings) -> Iterator[PageProblem]:
+def _issuer_problems(source: Source, around: SourceContext) -> Iterator[PageProblem]:
     if not (around.failing_issuers and source.plan.access):
         return
     for key_source in dict.fromkeys(key_sources_of(source.plan.access)):
@@ -115,7 +115,7 @@ def _issuer_problems(source: Source, around: Surroundings) -> Iterator[PageProbl
                 yield PageProblem(Severity.ERROR, "failing", f"{cause} Its tokens get 503.")
 
 
-def _shared_problems(source: Source, around: Surroundings) -> Iterator[PageProblem]:
+def _shared_problems(source: Source, around: SourceContext) -> Iterator[PageProblem]:
     """Yield what a store or a port does to the source."""
     plan = source.plan
     broker = around.brokers.get(plan.sink.broker or "") if plan.sink else None

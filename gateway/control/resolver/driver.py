@@ -22,7 +22,6 @@ from gateway.control.resolver.status import (
     Unresolved,
 )
 from gateway.control.resolver.steps.boundary import Boundary
-from gateway.control.resolver.steps.budget import PlanBudget
 from gateway.control.resolver.steps.claims import take_claims
 from gateway.control.resolver.steps.not_ready import (
     BYTES_IN_A_CLUSTER,
@@ -30,6 +29,7 @@ from gateway.control.resolver.steps.not_ready import (
     entry_for,
     fitted_list,
 )
+from gateway.control.resolver.steps.plan_size import PlanBudget
 from gateway.control.resolver.steps.selection import select, unsupported_statuses
 from gateway.control.resolver.steps.unread import unread_part
 from gateway.control.resolver.steps.url_passwords import with_password_notes
