@@ -122,7 +122,7 @@ def replace_file(path: Path, content: bytes, *, sync: bool = False) -> None:
     """Write a file so that no reader sees half of it, and make its folder if need be. Raises OSError."""
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
     # Another thread or process may be writing the same file.
-    draft = path.with_suffix(f".{threading.get_native_id()}")
+    draft = path.with_suffix(f".{os.urandom(4).hex()}")
     try:
         with draft.open("wb") as file:
             file.write(content)
