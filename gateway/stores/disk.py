@@ -16,10 +16,11 @@ import threading
 from pathlib import Path
 from time import monotonic
 
-_MIB = 2**20
+from gateway.values.quantities import MIB
+
 _PART_OF_THE_DISK = 1 / 8
-_MOST_SHARED_BYTES = 256 * _MIB
-_MOST_RESERVE_BYTES = 16 * _MIB
+_MOST_SHARED_BYTES = 256 * MIB
+_MOST_RESERVE_BYTES = 16 * MIB
 # Time for the write that needed the reserve to be made again.
 _SECONDS_BEFORE_RESERVING_AGAIN = 2
 # An event is in the write-ahead log and in the database at once.
@@ -88,19 +89,19 @@ class Disk:
                 part = int(usage.total * _PART_OF_THE_DISK)
                 self._free = usage.free
                 self._shared = min(part, _MOST_SHARED_BYTES)
-                self._reserve_size = min(part, _MOST_RESERVE_BYTES) // _MIB * _MIB
+                self._reserve_size = min(part, _MOST_RESERVE_BYTES) // MIB * MIB
 
     def _hold_reserve(self, file: Path) -> bool:
         with contextlib.suppress(OSError):
             if file.stat().st_size >= self._reserve_size:
                 return True
-        if self._free < self._reserve_size + _MIB:
+        if self._free < self._reserve_size + MIB:
             return False
         try:
             # A file system that compresses would keep no room for zeros.
-            block = os.urandom(_MIB)
+            block = os.urandom(MIB)
             with file.open("wb") as opened:
-                opened.writelines([block] * (self._reserve_size // _MIB))
+                opened.writelines([block] * (self._reserve_size // MIB))
         except (FileNotFoundError, PermissionError):
             # That says nothing about the room, and the next call tries again.
             return True

@@ -7,8 +7,7 @@ from gateway.stores.sqlite.store import SqliteStore
 from gateway.stores.sqlite.thread import FILE_NAME
 from gateway.stores.store import OnLoss, Store
 from gateway.stores.store_class import StoreClass, StoreEnvironment, StoreRequest
-
-_MIB = 2**20
+from gateway.values.quantities import MIB
 
 
 class SqliteConfig(Part, StoreConfig, frozen=True, tag="sqlite"):
@@ -41,7 +40,7 @@ class EmbeddedClass(_SqliteClass):
     knative_names = ("MTChannelBasedBroker",)
     is_durable = True
     uses_data_dir = True
-    most_bytes_in_cluster = 1024 * _MIB
+    most_bytes_in_cluster = 1024 * MIB
 
     def in_data_dir(self, environment: StoreEnvironment) -> dict[str, SqliteConfig]:
         return dict.fromkeys(environment.data_dir.brokers_with(FILE_NAME), SqliteConfig())
@@ -54,5 +53,5 @@ class EmbeddedClass(_SqliteClass):
 class MemoryClass(_SqliteClass):
     name = "Memory"
     is_durable = False
-    default_capacity = Capacity(max_bytes=64 * _MIB, max_events=10_000, wait_for_room=5)
-    most_bytes_in_cluster = 16 * _MIB
+    default_capacity = Capacity(max_bytes=64 * MIB, max_events=10_000, wait_for_room=5)
+    most_bytes_in_cluster = 16 * MIB
