@@ -82,6 +82,8 @@ class TriggerDelivery:
     def __init__(self, trigger: BoundTrigger, services: BrokerServices, recorder: TriggerRecorder) -> None:
         self.pace = Pace(trigger.plan.max_concurrency, tells_types_apart=not trigger.plan.keeps_order)
         self.sender = Sender(trigger.plan, trigger.broker, services, recorder)
+        # Admission judges by `sender` whether the backlog is moving, of which a replay says nothing.
+        self._replay_sender = Sender(trigger.plan, trigger.broker, services, recorder)
         self._trigger = trigger
         self._delivery = trigger.plan.delivery
         self._recorder = recorder
@@ -98,7 +100,7 @@ class TriggerDelivery:
         """Make one attempt, at the subscriber alone, as the first of a new chain. None means delivered."""
         trigger = self._trigger
         assert trigger.subscriber
-        failed = await self.sender.attempt(trigger.subscriber, trigger.reply, message, hops=1)
+        failed = await self._replay_sender.attempt(trigger.subscriber, trigger.reply, message, hops=1)
         return self._park(failed.failure) if failed else None
 
     async def _traced_step(self, job: Job, span: Span) -> Retry | Park | None:

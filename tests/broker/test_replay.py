@@ -7,6 +7,8 @@ from types import SimpleNamespace
 import pytest
 
 from gateway.broker.parked import ParkedEvents
+from gateway.errors import Refusal
+from gateway.plan.model import Capacity
 from tests.support.in_process import Log, event, until
 
 pytestmark = pytest.mark.parametrize("rig", ["Embedded"], indirect=True)
@@ -136,3 +138,22 @@ async def test_a_replay_that_the_operator_interrupts_sends_no_more(rig):
     await rig.send("later")
     await log.next_attempt_after(1)
     assert (log.ids, await has_parked(rig, 1)) == (["live", "later"], True)
+
+
+async def test_a_replay_that_fails_does_not_make_a_full_broker_refuse_replies(rig):
+    rig.capacity = Capacity(max_events=10)
+    await park(rig, "poison")
+    statuses = {"poison": 400, "live": 202}
+    log = Log(rig, lambda event_id: statuses.get(event_id) or asyncio.Event().wait())
+    await rig.send("live")
+    await until(lambda: log.delivered and rig.is_at_rest())
+    await rig.usage()
+    for number in range(9):
+        await rig.send(f"slow {number}")
+        await rig.usage()
+    with pytest.raises(Refusal, match="full"):
+        await rig.send("one too many")
+
+    assert "400" in (await (await begin_replay(rig)))[0]
+    reply = {"ce-specversion": "1.0", "ce-id": "reply", "ce-source": "s", "ce-type": "t"}
+    assert (await rig.broker.exchange(reply, b"", None, 0, None)).status == 202
