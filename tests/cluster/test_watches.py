@@ -8,10 +8,11 @@ import pytest
 from kubernetes.aio.config import incluster_config
 
 from gateway.control.controller.referenced import ReferencedObjects
-from gateway.control.kube.api import SECRETS, connect
+from gateway.control.kube.api import SECRETS, Collection, connect
 from gateway.control.kube.informer import Informer
 from gateway.control.resources.kinds.builtin import Secret
 from tests.rigs.cluster import path_of
+from tests.rigs.manifests import loose_crd, resource
 
 
 def secret(name):
@@ -33,10 +34,10 @@ async def until(condition):
 
 
 @asynccontextmanager
-async def watched(namespace, through=lambda api: api, changed=lambda informer: None):
+async def watched(namespace, collection=SECRETS, through=lambda api: api, changed=lambda informer: None):
     async with connect() as api:
         informer = Informer(
-            through(api), SECRETS, namespace, lambda found: found["data"], lambda: changed(informer)
+            through(api), collection, namespace, lambda found: found["data"], lambda: changed(informer)
         )
         task = asyncio.create_task(informer.run())
         await until(lambda: informer.synced)
@@ -46,29 +47,34 @@ async def watched(namespace, through=lambda api: api, changed=lambda informer: N
 
 async def test_a_list_is_read_in_pages_and_made_again_after_410(cluster, here, monkeypatch):
     monkeypatch.setattr(Informer, "PAGE_SIZE", 2)
-    cluster.apply(here, *map(secret, "abcde"))
+    # The server has no history of a new kind, so for that the version 1 is surely too old.
+    cluster.install_crds(loose_crd("watches.example.com", "Thing", "things"))
+    things = [resource("watches.example.com/v1", "Thing", name, data={}) for name in "abcde"]
+    cluster.apply(here, *things)
     pages, errors = [], []
 
     class FarBehind:
-        """The API, but the first watch misses a change and gets 410. A new server has no version too old."""
+        """The API, but the first watch misses a change, and asks for a version that is long gone."""
 
         def __init__(self, api):
-            self.api, self.has_expired = api, False
+            self.api, self.is_first_watch = api, True
 
         async def get(self, *arguments):
             page = await self.api.get(*arguments)
             pages.append(len(page["items"]))
             return page
 
-        def watch(self, *arguments):
-            return self.api.watch(*arguments) if self.has_expired else self.expire()
+        def watch(self, path, query, *arguments):
+            if self.is_first_watch:
+                self.is_first_watch = False
+                cluster.call("DELETE", path_of(here, things[0]))
+                query = query | {"resourceVersion": "1"}
+            return self.api.watch(path, query, *arguments)
 
-        async def expire(self):
-            self.has_expired = True
-            cluster.call("DELETE", path_of(here, secret("a")))
-            yield {"type": "ERROR", "object": {"kind": "Status", "code": 410, "reason": "Expired"}}
-
-    async with watched(here, FarBehind, lambda informer: errors.append(informer.error)) as informer:
+    collection = Collection("watches.example.com/v1", "things")
+    async with watched(
+        here, collection, FarBehind, lambda informer: errors.append(informer.error)
+    ) as informer:
         await until(lambda: len(pages) >= 5 and (here, "a") not in informer.objects)
         assert sorted(name for _, name in informer.objects) == list("bcde")
         assert pages[:5] == [2, 2, 1, 2, 2]
