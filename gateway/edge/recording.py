@@ -57,9 +57,8 @@ def sink_for(request: Request, source: Source) -> Sink:
 def sent(source: Source, caller: Caller, taken: int, seconds: float) -> None:
     """Record a send to the sink, which took this many events."""
     source.recorder.sink_seconds.observe(seconds)
-    if taken:
-        source.recorder.events.value += taken
-        caller.producer.usage.events += taken
+    source.recorder.events.value += taken
+    caller.producer.usage.events += taken
 
 
 def left_out(request: Request, source: Source, is_duplicate: list[bool]) -> None:
