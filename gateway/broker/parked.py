@@ -4,10 +4,9 @@ import asyncio
 import math
 from collections import Counter
 from collections.abc import Mapping
-from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakValueDictionary
 
 from msgspec import structs
 
@@ -33,14 +32,16 @@ _STEP_SECONDS = 10
 
 
 @dataclass(frozen=True)
-class _Selection:
-    trigger: str | None
-    since: float
-    until: float
+class _Page:
+    """Some parked events, or some of the removed triggers' backlogs."""
 
-    def __contains__(self, parked: Parked) -> bool:
-        is_named = self.trigger is None or is_name_of(self.trigger, parked.trigger)
-        return is_named and self.since <= parked.parked_at < self.until
+    listed: ParkedList
+    prefix: str
+    """Begins the id that a caller gets for each entry."""
+    selected: dict[str, Parked]
+    """Those that the query selects, by their entries in the list."""
+    last: str | None
+    """The id of the last event that was read, or None at the end."""
 
 
 class _Unmatched(Park):
@@ -53,8 +54,10 @@ class ParkedEvents:
     def __init__(self, brokers: Brokers, services: BrokerServices) -> None:
         self._brokers = brokers
         self._clock = services.clock
-        # Two replays of one page would each send every event on it.
-        self._replaying: WeakKeyDictionary[Broker, asyncio.Lock] = WeakKeyDictionary()
+        # No two replays may send the same event. So they take turns at each trigger's events, and each step
+        # that is under way has a set of the events that were replayed since it began to read its page.
+        self._turns: WeakValueDictionary[tuple[Broker, str], asyncio.Lock] = WeakValueDictionary()
+        self._replayed_meanwhile: dict[object, set[tuple[Broker, str]]] = {}
 
     def broker_names(self) -> list[str]:
         """Name the brokers, and the former stores that are not down."""
@@ -91,10 +94,9 @@ class ParkedEvents:
             raise KeyError(label)
         if action == "drop backlog":
             return await self._drop_a_page_of_backlog(broker, query)
-        async with (
-            self._replaying.setdefault(broker, asyncio.Lock()) if action == "replay" else nullcontext()
-        ):
-            return await self._handle_a_page(broker, action, query)
+        if action == "replay":
+            return await self._replay_a_page(broker, query)
+        return await self._list_a_page(broker, query, drops=action == "drop")
 
     async def _drop_a_page_of_backlog(self, broker: Broker, query: Mapping[str, str]) -> dict[str, Any]:
         """Drop at most as many events as waited at the first step, or newer ones would go on for ever."""
@@ -103,7 +105,7 @@ class ParkedEvents:
         runner = next((each for each in runners if is_name_of(name, each.trigger.plan.name)), None)
         if runner is None:
             after = after if after and after.startswith(_STRANDED) else _STRANDED
-            step = await self._handle_a_page(broker, "drop", {**query, "after": after})
+            step = await self._list_a_page(broker, {**query, "after": after}, drops=True)
             return step if step["next"] else step | {"left": await _backlog_of(broker, name)}
         left = int(after) if after else await _backlog_of(broker, name)
         give_up = self._clock.steady() + _STEP_SECONDS
@@ -117,38 +119,46 @@ class ParkedEvents:
         dropped = [Parked(runner.trigger.plan.name, _WAITED, each.stored_at, each.record) for each in entries]
         return {"events": [_describe(_STRANDED, each) for each in dropped], "next": str(left - len(entries))}
 
-    async def _handle_a_page(self, broker: Broker, action: str, query: Mapping[str, str]) -> dict[str, Any]:
-        selection = _Selection(
-            query.get("trigger"), float(query.get("since", 0)), float(query.get("until", math.inf))
-        )
-        listed, prefix, page = await _next_page(broker, query.get("after"))
-        give_up = self._clock.steady() + _STEP_SECONDS
-        handled: dict[str, dict[str, Any]] = {}
-        after = None
-        for entry, stored in page:
-            after = prefix + entry
-            parked = structs.replace(stored, trigger=broker.monitor.full_name(stored.trigger))
-            if parked in selection:
-                handled[entry] = _describe(after, parked)
-                if action == "replay":
-                    # Only an event that was parked by this very trigger has been through its filter.
-                    must_match = bool(prefix) or "to" in query
-                    name, stays = await self._replay(broker, parked, query.get("to"), must_match=must_match)
-                    handled[entry]["failure"] = stays and stays.reason
-                    handled[entry]["unmatched"] = isinstance(stays, _Unmatched)
-                    if stays is None:
-                        await listed.remove([entry])
-                    failure = (stays.without_excerpts or stays.reason) if stays else None
-                    broker.monitor.recorder.trigger(name).replayed(name_in_record(parked.record), failure)
-            if self._clock.steady() > give_up:
-                break
-        if action == "drop" and handled:
-            await listed.remove(list(handled))
-            for entry, stored in page:
-                if entry in handled:
-                    recorder = broker.monitor.recorder.trigger(handled[entry]["trigger"])
-                    recorder.dropped(name_in_record(stored.record), _BY_AN_OPERATOR)
-        return {"events": list(handled.values()), "next": after}
+    async def _list_a_page(self, broker: Broker, query: Mapping[str, str], *, drops: bool) -> dict[str, Any]:
+        page = await _next_page(broker, query)
+        if drops and page.selected:
+            await page.listed.remove(list(page.selected))
+            for parked in page.selected.values():
+                recorder = broker.monitor.recorder.trigger(parked.trigger)
+                recorder.dropped(name_in_record(parked.record), _BY_AN_OPERATOR)
+        events = [_describe(page.prefix + entry, parked) for entry, parked in page.selected.items()]
+        return {"events": events, "next": page.last}
+
+    async def _replay_a_page(self, broker: Broker, query: Mapping[str, str]) -> dict[str, Any]:
+        replayed = self._replayed_meanwhile[step := object()] = set()
+        try:
+            page, events = await _next_page(broker, query), []
+            give_up = self._clock.steady() + _STEP_SECONDS
+            for entry, parked in page.selected.items():
+                async with self._turns.setdefault((broker, parked.trigger), asyncio.Lock()):
+                    if (broker, page.prefix + entry) not in replayed:
+                        events.append(await self._replay_and_remove(broker, page, entry, query.get("to")))
+                if self._clock.steady() > give_up:
+                    return {"events": events, "next": page.prefix + entry}
+            return {"events": events, "next": page.last}
+        finally:
+            del self._replayed_meanwhile[step]
+
+    async def _replay_and_remove(
+        self, broker: Broker, page: _Page, entry: str, to: str | None
+    ) -> dict[str, Any]:
+        """Replay one event, remove it if it was delivered, and describe the outcome."""
+        parked = page.selected[entry]
+        # Only an event that was parked by this very trigger has been through its filter.
+        name, stays = await self._replay(broker, parked, to, must_match=bool(page.prefix or to))
+        if stays is None:
+            await page.listed.remove([entry])
+            for replayed in self._replayed_meanwhile.values():
+                replayed.add((broker, page.prefix + entry))
+        failure = (stays.without_excerpts or stays.reason) if stays else None
+        broker.monitor.recorder.trigger(name).replayed(name_in_record(parked.record), failure)
+        outcome = {"failure": stays and stays.reason, "unmatched": isinstance(stays, _Unmatched)}
+        return _describe(page.prefix + entry, parked) | outcome
 
     async def _replay(
         self, broker: Broker, parked: Parked, to: str | None, *, must_match: bool
@@ -202,14 +212,21 @@ async def _backlog_of(broker: Broker, name: str) -> int:
     return sum(state.backlog for each, state in states.items() if is_name_of(name, each))
 
 
-async def _next_page(broker: Broker, after: str | None) -> tuple[ParkedList, str, list[tuple[str, Parked]]]:
-    """Return the next events, with their list and the prefix of their ids."""
-    store = broker.store
-    if after and after.startswith(_STRANDED):
-        return store.stranded, _STRANDED, await store.stranded.page(after.removeprefix(_STRANDED) or None)
-    if page := await store.parked.page(after):
-        return store.parked, "", page
-    return store.stranded, _STRANDED, await store.stranded.page(None)
+async def _next_page(broker: Broker, query: Mapping[str, str]) -> _Page:
+    """Read on from the query's `after`: through the parked events, and then through the backlogs."""
+    store, name, after = broker.store, query.get("trigger"), query.get("after") or ""
+    since, until = float(query.get("since", 0)), float(query.get("until", math.inf))
+    listed, prefix = (store.stranded, _STRANDED) if after.startswith(_STRANDED) else (store.parked, "")
+    rows = await listed.page(after.removeprefix(prefix) or None)
+    if not rows and not prefix:
+        listed, prefix = store.stranded, _STRANDED
+        rows = await listed.page(None)
+    selected = {}
+    for entry, stored in rows:
+        parked = structs.replace(stored, trigger=broker.monitor.full_name(stored.trigger))
+        if (name is None or is_name_of(name, parked.trigger)) and since <= parked.parked_at < until:
+            selected[entry] = parked
+    return _Page(listed, prefix, selected, prefix + rows[-1][0] if rows else None)
 
 
 def _describe(entry: str, parked: Parked) -> dict[str, Any]:

@@ -157,3 +157,21 @@ async def test_a_replay_that_fails_does_not_make_a_full_broker_refuse_replies(ri
     assert "400" in (await (await begin_replay(rig)))[0]
     reply = {"ce-specversion": "1.0", "ce-id": "reply", "ce-source": "s", "ce-type": "t"}
     assert (await rig.broker.exchange(reply, b"", None, 0, None)).status == 202
+
+
+async def test_a_replay_that_waits_for_its_trigger_holds_up_no_other_triggers(rig):
+    log = Log(rig, 400)
+    rig.configure(rig.trigger("t", max_concurrency=1), rig.trigger("u"))
+    await rig.send("a")
+    await until(lambda: has_parked(rig, 2))
+    log.status = lambda event_id: asyncio.Event().wait() if event_id == "slow" else 202
+    await rig.send("slow")
+    await until(lambda: log.ids.count("slow") == 2)
+
+    parked = ParkedEvents(SimpleNamespace(running={"b": rig.broker}, former={}), rig.services)
+    stuck, free = (
+        asyncio.create_task(parked.step("replay", {"broker": "b", "trigger": name})) for name in "tu"
+    )
+    await until(free.done)
+    assert ([each["failure"] for each in free.result()["events"]], stuck.done()) == ([None], False)
+    stuck.cancel()
