@@ -109,6 +109,7 @@ class Source:
         self.adds_header_lines = bool(self.cors_lines) or any(
             producer.has_limits for producer in self.producers.values()
         )
+        """Whether `header_lines` can give any. Most requests are spared the call."""
         self.anonymous = None if access else Caller(self.producers[""], UNAUTHENTICATED)
 
     @property
