@@ -1,6 +1,7 @@
 """The time, and timers. Tests pass a clock that they move by hand."""
 
 import asyncio
+import math
 import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
@@ -37,6 +38,16 @@ class Clock:
         """Return the seconds by which the wall clock has stepped since the start. Back is negative."""
         # Reading two clocks takes a moment, which is no step.
         return round(self.wall() - self.steady(), 2)
+
+    async def sleep(self, seconds: float, woken: asyncio.Event | None = None) -> None:
+        """Wait this long, or until `woken` is set."""
+        woken = woken or asyncio.Event()
+        timer = self.call_later(seconds, woken.set) if seconds < math.inf else None
+        try:
+            await woken.wait()
+        finally:
+            if timer:
+                timer.cancel()
 
     @asynccontextmanager
     async def timeout(self, seconds: float) -> AsyncIterator[None]:

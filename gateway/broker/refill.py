@@ -59,12 +59,12 @@ class Refill:
                 self.waits_for_memory = False
                 if (seconds := self._seconds_until_wanted()) > 0:
                     memory.leave_queue()
-                    await self._sleep(seconds)
+                    await self._clock.sleep(seconds, self._woken)
                     continue
                 reserved = max(min(memory.room, _MEMORY_FOR_A_PAGE), cost_of(self._next_size))
                 if not memory.take_or_queue(reserved, self.wake):
                     self.waits_for_memory = bool(memory.used)
-                    await self._sleep(math.inf)
+                    await self._woken.wait()
                     continue
                 try:
                     async with self.reading:
@@ -89,12 +89,3 @@ class Refill:
                 return _PAUSE_AFTER_A_STORE_ERROR_SECONDS
             self._next_size = error.size
         return 0
-
-    async def _sleep(self, seconds: float) -> None:
-        """Wait this long, or until woken."""
-        timer = self._clock.call_later(seconds, self.wake) if seconds < math.inf else None
-        try:
-            await self._woken.wait()
-        finally:
-            if timer:
-                timer.cancel()

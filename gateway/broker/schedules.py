@@ -90,7 +90,7 @@ class Schedules:
         tick = cron.next_after(datetime.fromtimestamp(clock.wall(), UTC))
         while True:
             while (wait := tick.timestamp() - clock.wall()) > 0:
-                await self._sleep(min(wait, _LONGEST_SLEEP_SECONDS))
+                await clock.sleep(min(wait, _LONGEST_SLEEP_SECONDS))
             # Ticks that passed while the process could not run are not made up for.
             following = cron.next_after(datetime.fromtimestamp(clock.wall(), UTC))
             if self._may_send():
@@ -125,7 +125,7 @@ class Schedules:
                 record.health.failed(cause)
                 if wait and refusal.reason is not Reason.SINK_REFUSED and self._clock.wall() + wait < give_up:
                     record_step(Step(name, None, plan.name, Outcome.FAILED, attempt, cause))
-                    await self._sleep(wait)
+                    await self._clock.sleep(wait)
                     continue
                 record_step(Step(name, None, plan.name, Outcome.DROPPED, attempt, cause))
                 record.dropped += 1
@@ -139,14 +139,6 @@ class Schedules:
                 record.succeeded()
                 self._metrics.scheduled_events.labels(plan.name, "sent").inc()
             return
-
-    async def _sleep(self, seconds: float) -> None:
-        is_over = asyncio.Event()
-        timer = self._clock.call_later(seconds, is_over.set)
-        try:
-            await is_over.wait()
-        finally:
-            timer.cancel()
 
 
 def event_at(plan: SchedulePlan, tick: datetime) -> Event:
