@@ -6,7 +6,6 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -19,7 +18,6 @@ from gateway.values import quantities
 from gateway.values.trigger_names import why_unknown
 
 _SELECTORS = ("trigger", "since", "until")
-_TIME_FORMS = "a time with a zone, such as 2031-02-03T04:05:06Z, or an age, such as 2h or '2h ago'"
 
 
 class _EventsLeft(Exception):
@@ -27,16 +25,10 @@ class _EventsLeft(Exception):
 
 
 def _moment(text: str) -> float:
-    """Turn a time or an age into Unix seconds. Raises ValueError."""
-    age = text.strip().removesuffix(" ago").rstrip()
-    # A number with no unit may be meant as a date, a year or Unix seconds.
-    if age[-1:].isalpha():
-        with suppress(ValueError):
-            return time.time() - quantities.seconds(age)
-    with suppress(ValueError):
-        if (moment := datetime.fromisoformat(text)).tzinfo:
-            return moment.timestamp()
-    raise ValueError(f"{text!r} is not {_TIME_FORMS}. An age's units are s, m, h and d.")
+    try:
+        return quantities.moment(text, time.time())
+    except ValueError as error:
+        raise ValueError(f"{text!r} {error}.") from None
 
 
 def _trigger_name(text: str) -> str:
@@ -53,7 +45,12 @@ _selection = together(
         metavar="[NAMESPACE/]NAME",
         help="Only this trigger's or subscription's events. A bare name is in the namespace default.",
     ),
-    click.option("--since", type=_moment, metavar="TIME", help=f"Only events parked since {_TIME_FORMS}."),
+    click.option(
+        "--since",
+        type=_moment,
+        metavar="TIME",
+        help=f"Only events parked since {quantities.FORMS_OF_A_MOMENT}.",
+    ),
     click.option("--until", type=_moment, metavar="TIME", help="Only events parked before this time or age."),
     option("--admin-port", type=PORT, default=9464, help="The admin port of an instance on this machine."),
     option(

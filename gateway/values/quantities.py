@@ -2,11 +2,14 @@
 
 import math
 import re
+from contextlib import suppress
+from datetime import datetime
 from decimal import Decimal
 from functools import lru_cache
 
 KIB = 1024
 MIB = 1024 * KIB
+FORMS_OF_A_MOMENT = "a time with a zone, such as 2031-02-03T04:05:06Z, or an age, such as 2h or '2h ago'"
 
 _POWERS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4, "p": 5, "e": 6}
 _SIZE = re.compile(
@@ -56,6 +59,19 @@ def positive_seconds(text: str) -> float:
     if not (value := seconds(text)):
         raise ValueError("must be a time above zero")
     return value
+
+
+def moment(text: str, now: float) -> float:
+    """Read Unix seconds from a time with a zone, or from an age, which counts back from `now`."""
+    age = text.strip().removesuffix(" ago").rstrip()
+    # A number with no unit may be meant as a date, a year or Unix seconds.
+    if age[-1:].isalpha():
+        with suppress(ValueError):
+            return now - seconds(age)
+    with suppress(ValueError):
+        if (written := datetime.fromisoformat(text.strip())).tzinfo:
+            return written.timestamp()
+    raise ValueError(f"is not {FORMS_OF_A_MOMENT}. An age's units are s, m, h and d")
 
 
 def count(text: str) -> int:
