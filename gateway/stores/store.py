@@ -11,6 +11,7 @@ each trigger that matches an entry what became of it:
 Whatever is in flight or not yet passed when the process dies comes again after the restart.
 """
 
+import math
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import NamedTuple, Protocol
@@ -30,6 +31,11 @@ OnWaiting = Callable[[int], None]
 FIRST_POSITION = 0
 WHOLE_LOG = -1
 """The partition of every entry, in a store that has no partitions."""
+
+HISTORY_PAGE_EVENTS = 1024
+HISTORY_PAGE_BYTES = 2 * 1024 * 1024
+"""A step through the history ends once it has found this many events or bytes."""
+HISTORY_STEP_SECONDS = 0.1
 
 
 class Failure(Struct, frozen=True, array_like=True):
@@ -79,10 +85,48 @@ class Entry(Struct, gc=False):
 class Stored(NamedTuple):
     """An event in the log, finished or not."""
 
-    id: str
-    """Says where a later call to `history` goes on."""
     stored_at: float
+    """By the wall clock, in whole microseconds, so that it can be printed and asked for again."""
     record: bytes
+
+
+class HistoryPage(NamedTuple):
+    """The result of one step through the log."""
+
+    events: list[Stored]
+    """May be empty though more steps follow."""
+    next: str | None
+    """Where the next step goes on, or None at the end."""
+    reached: float
+    """The query has been answered for all times before this. With `newest_first`, for all from this on."""
+
+
+class HistoryQuery(NamedTuple):
+    """Selects the events with `since <= stored_at < until`."""
+
+    since: float = 0
+    until: float = math.inf
+    newest_first: bool = False
+    containing: bytes = b""
+    """A hint: a run of plain ASCII from an attribute. A store may leave out the records that lack it."""
+
+    def covers(self, time: float) -> bool:
+        return self.since <= time < self.until
+
+    def page(self, events: list[Stored], after: str, stopped_at: float) -> HistoryPage:
+        """Return a page after which more events can follow, some of them perhaps stored at `stopped_at`."""
+        reached = round(stopped_at + 1e-6, 6) if self.newest_first else stopped_at
+        return HistoryPage(events, after, max(self.since, min(reached, self.until)))
+
+    def last_page(self, events: list[Stored], now: float) -> HistoryPage:
+        return HistoryPage(events, None, self.since if self.newest_first else min(self.until, now))
+
+
+def number_in(after: str) -> int:
+    """Read a number that a store wrote into `HistoryPage.next`. Raises ValueError."""
+    if not (after.isascii() and after.isdecimal()):
+        raise ValueError("this is not the `next` of a page of this store's history")
+    return int(after)
 
 
 class NextEntryTooLarge(Exception):
@@ -179,10 +223,13 @@ class Store(Protocol):
     def queue(self, trigger: TriggerPlan, on_waiting: OnWaiting) -> TriggerQueue:
         """Return a trigger's queue. Open it only after the trigger's previous queue has been left."""
 
-    def append(self, records: Sequence[bytes], *, is_reply: bool = False) -> Awaitable[None]:
+    def append(
+        self, records: Sequence[bytes], *, is_reply: bool = False, is_history: bool = True
+    ) -> Awaitable[None]:
         """Add the records to the log, and return once the store has them all. The caller enforces the cap.
 
-        A reply lets a delivery finish, so it may use room that the store holds in reserve.
+        A reply lets a delivery finish, so it may use room that the store holds in reserve. A replay's
+        copies are no history, so a store may remove them as soon as they are finished.
         """
 
     async def read(self, size: int) -> list[Entry]:
@@ -195,10 +242,17 @@ class Store(Protocol):
     def passed(self, entry: Entry, /) -> None:
         """Move past an entry from `read`. Each trigger that wants it has marked or requeued it by now."""
 
-    async def history(self, since: float, until: float, after: str | None) -> list[Stored]:
-        """Return some of the events that were stored from `since` and before `until`, and are still there.
+    async def history(self, query: HistoryQuery, after: str | None) -> HistoryPage:
+        """Take one short step through the events that the query selects, and that are still in the log.
 
-        Each partition's come oldest first. `after` is the id of the last one so far. Empty at the end.
+        They come in the order of time, and each partition's in its own order. `after` is the `next` of the
+        step before. Raises ValueError if that is malformed.
+        """
+
+    async def history_begins(self) -> float | None:
+        """Return the time from which no event is missing from the log, or None if the log is empty.
+
+        Unfinished and parked events outlive their neighbours, so `history` may have some from before it.
         """
 
     async def maintain(self) -> Usage:

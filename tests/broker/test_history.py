@@ -5,15 +5,14 @@ import math
 import time
 
 from gateway.stores import records
+from gateway.stores.store import HistoryQuery
+from tests.support.history import pages_of
 from tests.support.in_process import Log, event, until
 
 
-async def history(rig, since, until):
-    found, after = [], None
-    while page := await rig.broker.store.history(since, until, after):
-        after = page[-1].id
-        found += page
-    return found
+async def history(rig, *query, **named):
+    pages = await pages_of(rig.broker.store, HistoryQuery(*query, **named))
+    return [each for page in pages for each in page.events]
 
 
 def events_in(found):
@@ -46,6 +45,7 @@ async def test_history_has_the_finished_and_unfinished_events_of_a_range_of_time
     assert [(each.attributes["id"], each.data) for each in events_in(found)] == [
         (each.attributes["id"], each.data) for each in sent
     ]
+    assert await history(rig, since, end, newest_first=True) == found[::-1]
     assert all(since <= each.stored_at < end for each in found)
     assert [len(await history(rig, *times)) for times in [(0, math.inf), (0, 1), (end + 60, math.inf)]] == [
         602,

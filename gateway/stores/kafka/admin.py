@@ -42,6 +42,7 @@ _OPTIONAL_REQUEST_SECONDS = 1
 # A partition has no leader for a moment after its topic is made, and whenever a broker restarts.
 _WAIT_FOR_LEADERS_SECONDS = 3
 _RETRY_SECONDS = 0.1
+_LAST_MILLISECOND = 2**62
 _SETTINGS_REFUSED = (KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REQUEST)
 
 
@@ -190,7 +191,8 @@ class KafkaAdmin:
 
     async def first_since(self, topic: Topic, unix_time: float) -> Offsets:
         """Return the first offset at or after this time, for each partition that has one."""
-        found = await self._offsets(topic, OffsetSpec.for_timestamp(int(unix_time * 1000)))
+        milliseconds = int(min(max(unix_time * 1000, 0), _LAST_MILLISECOND))
+        found = await self._offsets(topic, OffsetSpec.for_timestamp(milliseconds))
         return {partition: offset for partition, offset in found.items() if offset >= 0}
 
     async def _offsets(

@@ -1,63 +1,170 @@
-"""Reads the topic by time, one partition after another. An id is `PARTITION/OFFSET`."""
+"""Reads the topic by time. Each step reads a window of every partition, and merges them by their times.
 
+A page's `next` lists the offsets that are left, as `PARTITION-START-END` with dots between the partitions.
+"""
+
+import heapq
+import math
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
-from gateway.stores.kafka.admin import Topic
+from gateway.bounds.clock import Clock
 from gateway.stores.kafka.cluster import KafkaCluster
 from gateway.stores.kafka.records import from_kafka, stored_at
-from gateway.stores.store import Stored
-from gateway.values.quantities import MIB
+from gateway.stores.store import (
+    HISTORY_PAGE_BYTES,
+    HISTORY_PAGE_EVENTS,
+    HistoryPage,
+    HistoryQuery,
+    Stored,
+    number_in,
+)
 
-_PAGE_EVENTS = 256
-_PAGE_BYTES = MIB
-# Each producer stamps its records by its own clock, so a few late times do not end the range.
-_LATE_RECORDS_THAT_END_THE_RANGE = 1000
+# A search keeps few of the records that it reads, so its windows can be larger by this factor.
+_SEARCH_FACTOR = 16
+# Each producer may stamp its records by its own clock, so a range of time goes on past its first late record.
+_RECORDS_READ_PAST_THE_END = 1000
+_LAST_OFFSET = 2**63 - 1
+
+
+class _Found(NamedTuple):
+    time: float
+    partition: int
+    offset: int
+    record: bytes | None
+    """None marks the end of a window that has more of its partition behind it."""
+
+
+class _Window(NamedTuple):
+    offsets: range
+    """Those that were read."""
+    found: list[_Found]
+    first_time: float | None
+    last_time: float | None
 
 
 class KafkaHistory:
-    def __init__(self, cluster: KafkaCluster) -> None:
+    def __init__(self, cluster: KafkaCluster, clock: Clock) -> None:
         self._cluster = cluster
+        self._clock = clock
         self._browser = cluster.new_browser(cluster.config.topic)
 
-    async def page(self, topic: Topic, since: float, until: float, after: str | None) -> list[Stored]:
-        """Return the next events of one partition, or none at the end. Raises StoreError."""
-        last_partition, last_offset = map(int, after.split("/")) if after else (-1, -1)
-        # Kafka's times are whole milliseconds.
-        since = int(max(since, 0) * 1000) / 1000
-        ends = await self._cluster.admin.ends(topic)
-        firsts = await self._cluster.admin.first_since(topic, since)
-        for partition, end in sorted(ends.items()):
-            if partition < last_partition:
-                continue
-            first = last_offset + 1 if partition == last_partition else firsts.get(partition)
-            if first is None and not await self._ends_after(partition, end, since):
-                continue
-            if page := await self._browser.read(partition, first or 0, end, partial(_page, since, until)):
-                return page
-        return []
+    async def page(self, query: HistoryQuery, after: str | None) -> HistoryPage:
+        """Raises StoreError or ValueError."""
+        left = await self._offsets_for(query) if after is None else _parse(after)
+        windows = {
+            partition: await self._window(query, partition, offsets, len(left))
+            for partition, offsets in left.items()
+        }
+        events, stopped_at, left = _merge(query, windows, left)
+        if not left:
+            return query.last_page(events, self._clock.wall())
+        text = ".".join(f"{partition}-{each.start}-{each.stop}" for partition, each in left.items())
+        return query.page(events, text, stopped_at)
 
-    async def _ends_after(self, partition: int, end: int, time: float) -> bool:
-        """Whether the last record is this late. A server with no index by time says that none is."""
+    async def begins(self) -> float | None:
+        """Return the latest start of a partition that Kafka has trimmed, or else the first record's time."""
+        topic, admin = await self._cluster.find_topic(), self._cluster.admin
+        starts, ends = await admin.starts(topic), await admin.ends(topic)
+        times = {
+            partition: time
+            for partition, start in starts.items()
+            if (time := await self._time_at(partition, start, ends[partition])) is not None
+        }
+        of_trimmed = [time for partition, time in times.items() if starts[partition] > 0]
+        return max(of_trimmed) if of_trimmed else min(times.values(), default=None)
+
+    async def _offsets_for(self, query: HistoryQuery) -> dict[int, range]:
+        """Return, by partition, offsets that include all of the query's range of time."""
+        topic, admin = await self._cluster.find_topic(), self._cluster.admin
+        starts, ends = await admin.starts(topic), await admin.ends(topic)
+        firsts = await admin.first_since(topic, query.since) if query.since > 0 else starts
+        lates = await admin.first_since(topic, query.until) if query.until < math.inf else {}
+        offsets = {}
+        for partition, end in sorted(ends.items()):
+            # A server with no index by time says that no record is late enough.
+            if partition not in firsts and not await self._is_from(query.since, partition, end - 1):
+                continue
+            stop = lates.get(partition, end) + _RECORDS_READ_PAST_THE_END
+            if stop >= end or not await self._is_from(query.until, partition, stop):
+                stop = end
+            if (start := firsts.get(partition, starts[partition])) < stop:
+                offsets[partition] = range(start, stop)
+        return offsets
+
+    async def _is_from(self, time: float, partition: int, offset: int) -> bool:
+        """Whether the record at this offset is from this time or later."""
+        found = await self._time_at(partition, max(offset, 0), offset + 1)
+        return found is not None and found >= time
+
+    async def _time_at(self, partition: int, start: int, end: int) -> float | None:
         return await self._browser.read(
-            partition, max(end - 1, 0), end, lambda last: any(stored_at(each) >= time for each in last)
+            partition, start, end, lambda found: next(map(stored_at, found), None)
         )
 
+    async def _window(self, query: HistoryQuery, partition: int, left: range, sharers: int) -> _Window:
+        """Read one partition's share of a step, from the end of `left` at which the query goes on."""
+        count = max(HISTORY_PAGE_EVENTS * (_SEARCH_FACTOR if query.containing else 1) // sharers, 1)
+        while True:
+            offsets = left[-count:] if query.newest_first else left[:count]
+            read = partial(_read, query, offsets, HISTORY_PAGE_BYTES // sharers)
+            window = await self._browser.read(partition, offsets.start, offsets.stop, read)
+            if window.offsets == offsets or not query.newest_first:
+                return window
+            # Kafka reads only forwards, and the room ran out before the newest records.
+            count = min(len(window.offsets), count // 2)
 
-def _page(since: float, until: float, messages: Iterator[Any]) -> list[Stored]:
-    page: list[Stored] = []
-    size = late_in_a_row = 0
+
+def _read(query: HistoryQuery, offsets: range, room: int, messages: Iterator[Any]) -> _Window:
+    """Pick the records that the query selects, until they fill `room` or many times that has been read."""
+    found = []
+    first_time = time = None
+    room_to_read = room * _SEARCH_FACTOR
     for message in messages:
         time = stored_at(message)
-        late_in_a_row = late_in_a_row + 1 if time >= until else 0
-        if since <= time < until:
-            page.append(Stored(f"{message.partition()}/{message.offset()}", time, from_kafka(message)))
-            size += len(page[-1].record)
-        if (
-            len(page) == _PAGE_EVENTS
-            or size >= _PAGE_BYTES
-            or late_in_a_row == _LATE_RECORDS_THAT_END_THE_RANGE
-        ):
-            break
-    return page
+        first_time = time if first_time is None else first_time
+        room_to_read -= len(message)
+        if query.covers(time) and query.containing in (record := from_kafka(message)):
+            found.append(_Found(time, message.partition(), message.offset(), record))
+            room -= len(record)
+        if min(room, room_to_read) <= 0:
+            return _Window(range(offsets.start, message.offset() + 1), found, first_time, time)
+    return _Window(offsets, found, first_time, time)
+
+
+def _merge(
+    query: HistoryQuery, windows: dict[int, _Window], left: dict[int, range]
+) -> tuple[list[Stored], float, dict[int, range]]:
+    """Return the events that no unread one can precede, the time at which they stop, and what is left."""
+    is_backwards = query.newest_first
+    rows = []
+    for partition, window in windows.items():
+        row = window.found[::-1] if is_backwards else list(window.found)
+        if window.offsets != left[partition]:
+            time = window.first_time if is_backwards else window.last_time
+            if time is None:
+                time = query.until if is_backwards else query.since
+            offset = window.offsets.start - 1 if is_backwards else window.offsets.stop
+            row.append(_Found(time, partition, offset, None))
+        rows.append(row)
+    events: list[Stored] = []
+    first_left: dict[int, _Found] = {}
+    for each in heapq.merge(*rows, key=attrgetter("time"), reverse=is_backwards):
+        if each.record is None or first_left or len(events) == HISTORY_PAGE_EVENTS:
+            first_left.setdefault(each.partition, each)
+        else:
+            events.append(Stored(each.time, each.record))
+    still_left = {
+        partition: range(left[partition].start, each.offset + 1)
+        if is_backwards
+        else range(each.offset, left[partition].stop)
+        for partition, each in sorted(first_left.items())
+    }
+    return events, next((each.time for each in first_left.values()), 0), still_left
+
+
+def _parse(after: str) -> dict[int, range]:
+    parts = [[min(number_in(each), _LAST_OFFSET) for each in part.split("-")] for part in after.split(".")]
+    return {partition: range(start, end) for partition, start, end in parts}

@@ -31,7 +31,15 @@ from gateway.stores.kafka.waiting import WaitingMemory
 from gateway.stores.registration import Registration
 from gateway.stores.size_estimate import BacklogSize, TypicalSize
 from gateway.stores.start_notes import StartNotes
-from gateway.stores.store import FIRST_POSITION, Entry, NextEntryTooLarge, OnLoss, OnWaiting, Stored
+from gateway.stores.store import (
+    FIRST_POSITION,
+    Entry,
+    HistoryPage,
+    HistoryQuery,
+    NextEntryTooLarge,
+    OnLoss,
+    OnWaiting,
+)
 from gateway.stores.usage import Usage
 
 _RETENTION_FIX = "Get them delivered, or raise the topic's retention.ms or retention.bytes"
@@ -57,7 +65,7 @@ class KafkaStore:
         self.parked = KafkaParked(cluster, self._ready, on_loss, clock)
         self.stranded = KafkaStranded(cluster, offsets, notes.folder, on_loss)
         self._retention = RetentionWatch(cluster, config.topic, config.topic_config, clock)
-        self._history = KafkaHistory(cluster)
+        self._history = KafkaHistory(cluster, clock)
         self._shared_consumer = SharedConsumer(cluster)
         self._services = QueueServices(
             cluster=cluster,
@@ -110,7 +118,9 @@ class KafkaStore:
         ):
             self._registration.wanted = wanted
 
-    async def append(self, records: Sequence[bytes], *, is_reply: bool = False) -> None:
+    async def append(
+        self, records: Sequence[bytes], *, is_reply: bool = False, is_history: bool = True
+    ) -> None:
         await self._ready()
         cluster = self._cluster
         converted = [to_kafka(record) for record in records]
@@ -155,9 +165,13 @@ class KafkaStore:
         if queue := self._queues.get(entry.group or ""):
             queue.passed(entry)
 
-    async def history(self, since: float, until: float, after: str | None) -> list[Stored]:
+    async def history(self, query: HistoryQuery, after: str | None) -> HistoryPage:
         await self._ready()
-        return await self._history.page(await self._cluster.find_topic(), since, until, after)
+        return await self._history.page(query, after)
+
+    async def history_begins(self) -> float | None:
+        await self._ready()
+        return await self._history.begins()
 
     async def maintain(self) -> Usage:
         """Measure the backlogs and parked events. Kafka does the trimming, by the topic's retention."""

@@ -18,17 +18,9 @@ from gateway.stores.redis.client import StreamOrGroupGone, retried_after_a_failo
 from gateway.stores.redis.clock_steps import DueTimes
 from gateway.stores.redis.config import RedisConfig
 from gateway.stores.redis.durability import Durability
-from gateway.stores.redis.entries import (
-    EntryId,
-    fields_for,
-    id_at,
-    id_text,
-    parse_id,
-    position_of,
-    record_of,
-    time_of,
-)
+from gateway.stores.redis.entries import EntryId, fields_for, parse_id, position_of
 from gateway.stores.redis.groups import GroupCreator, TriggerGroups
+from gateway.stores.redis.history import RedisHistory
 from gateway.stores.redis.losses import RollbackWatch, mark_of
 from gateway.stores.redis.maintenance import Maintenance
 from gateway.stores.redis.measuring import most_unfinished
@@ -42,7 +34,7 @@ from gateway.stores.redis.survey import Survey
 from gateway.stores.redis.trimming import StreamTrimmer
 from gateway.stores.saved_queue import DelayedSave
 from gateway.stores.start_notes import StartNotes
-from gateway.stores.store import Entry, Failure, OnLoss, OnWaiting, Stored
+from gateway.stores.store import Entry, Failure, HistoryPage, HistoryQuery, OnLoss, OnWaiting
 from gateway.stores.usage import Usage
 
 _COMMANDS_AT_ONCE = 512
@@ -97,6 +89,7 @@ class RedisStore:
         self._maintenance = Maintenance(
             config.keep_entries, stream, membership.reader, self.parked, removals, trimmer, clock
         )
+        self._history = RedisHistory(stream, trimmer, clock)
         self._due_times = DueTimes(stream, session.durability.server_clock)
         self._dead_consumers = DeadConsumers(session, on_loss)
         self._appends: Batcher[bytes] = Batcher(self._write)
@@ -118,7 +111,9 @@ class RedisStore:
         queue.trigger, queue.on_waiting, queue.size = trigger, on_waiting, size
         return self._queues.by_group.setdefault(trigger.group, queue)
 
-    def append(self, records: Sequence[bytes], *, is_reply: bool = False) -> Awaitable[None]:
+    def append(
+        self, records: Sequence[bytes], *, is_reply: bool = False, is_history: bool = True
+    ) -> Awaitable[None]:
         return self._appends.submit(records)
 
     async def read(self, size: int) -> list[Entry]:
@@ -136,10 +131,12 @@ class RedisStore:
         if entry.group is not None:
             self._queues.by_group[entry.group].passed_in_the_gap(entry.position)
 
-    async def history(self, since: float, until: float, after: str | None) -> list[Stored]:
-        first, last = parse_id(after) + 1 if after else id_at(since), id_at(until) - 1
-        found = await self._stream.page(id_text(first), id_text(last)) if first <= last else []
-        return [Stored(text.decode(), time_of(parse_id(text)), record_of(fields)) for text, fields in found]
+    async def history(self, query: HistoryQuery, after: str | None) -> HistoryPage:
+        return await self._history.page(query, after)
+
+    async def history_begins(self) -> float | None:
+        await self._groups.ensure()
+        return await self._history.begins()
 
     async def maintain(self) -> Usage:
         with translated():

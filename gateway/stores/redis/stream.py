@@ -81,14 +81,16 @@ class Stream:
         """Return the first entries of a range that fit. Raises NextEntryTooLarge."""
         return await self._shrinking(partial(self.redis.xrange, self.key, start, end), MOST_AT_ONCE, size)
 
-    async def page(self, start: bytes, end: bytes) -> list[RawEntry]:
-        """Return the first entries of a range: a few MiB of them, or one of any size."""
+    async def page(self, start: bytes, end: bytes, *, newest_first: bool = False) -> list[RawEntry]:
+        """Return the first or the last entries of a range: a few MiB of them, or one of any size."""
+        if newest_first:
+            read = partial(self.redis.xrevrange, self.key, end, start)
+        else:
+            read = partial(self.redis.xrange, self.key, start, end)
         try:
-            return await self.first_of(start, end, PAGE_BYTES)
+            return await self._shrinking(read, MOST_AT_ONCE, PAGE_BYTES)
         except NextEntryTooLarge:
-            return await self.limited(
-                partial(self.redis.xrange, self.key, start, end, 1), 1, _LARGEST_ENTRY_BYTES
-            )
+            return await self.limited(partial(read, 1), 1, _LARGEST_ENTRY_BYTES)
 
     async def add_labels(self, group: bytes, labels: Iterable[bytes]) -> None:
         """Store texts in a group, as the names of consumers. The Redis user may have no other key."""

@@ -47,6 +47,8 @@ class StreamTrimmer:
     """
 
     def __init__(self, stream: Stream) -> None:
+        self.thinned_up_to: EntryId = 0
+        """The last id that a sweep has reached. Finished entries before it may be gone."""
         self._stream = stream
         self._ages = _Ages()
         self._swept: EntryId = 0
@@ -66,6 +68,7 @@ class StreamTrimmer:
     def forget_the_server(self) -> None:
         """Start afresh, since another server, or an earlier state, can have lower ids."""
         self._ages = _Ages()
+        self.thinned_up_to = 0
         self.start_over()
 
     def note_last_id(self, last_id: EntryId, now: float, retention: float) -> None:
@@ -117,6 +120,7 @@ class StreamTrimmer:
         found = await self._stream.page(id_text(start), id_text(end - 1)) if start < end else []
         ids = [parse_id(entry_id) for entry_id, _ in found]
         self._swept = max([self._swept, *ids])
+        self.thinned_up_to = max(self.thinned_up_to, self._swept)
         return ids
 
     async def _delete_finished(self, ids: list[EntryId], groups: Sequence[GroupState]) -> int:

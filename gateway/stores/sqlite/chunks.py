@@ -51,10 +51,11 @@ class Chunks:
         last = self._db.execute("SELECT first + count FROM chunks ORDER BY first DESC LIMIT 1").fetchone()
         return int(last[0]) if last else 1
 
-    def between(self, start: int, end: int) -> Iterator[Chunk]:
+    def between(self, start: int, end: int, *, newest_first: bool = False) -> Iterator[Chunk]:
         """Yield the rows that hold a position from `start` up to `end`, without their records."""
         query = f"""SELECT first, count, size, stored_at - :shift FROM chunks
-            WHERE first >= {_FIRST_OF_ROW_WITH} AND first < :end AND first + count > :start ORDER BY first"""
+            WHERE first >= {_FIRST_OF_ROW_WITH} AND first < :end AND first + count > :start
+            ORDER BY first {"DESC" if newest_first else ""}"""
         with closing(self._db.execute(query, {"start": start, "end": end, "shift": self._shift})) as rows:
             yield from map(Chunk._make, rows)
 

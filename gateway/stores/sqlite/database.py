@@ -15,11 +15,9 @@ from gateway.stores.sqlite.totals import read_totals, start_counting
 from gateway.stores.sqlite.triggers import Triggers
 from gateway.stores.sqlite.trimming import Trimmer
 from gateway.stores.sqlite.waiting import Waiting
-from gateway.stores.store import FIRST_POSITION, NextEntryTooLarge, Stored
+from gateway.stores.store import FIRST_POSITION
 from gateway.stores.usage import Amount, Backlog, RemovedTrigger, Usage
 
-_PAGE_EVENTS = 256
-_PAGE_BYTES = 2 * 1024 * 1024
 # Finished events are trimmed early once the whole log is over this fraction of the cap.
 _TRIM_DOWN_TO = 0.9
 _FREE_BYTES_KEPT = 8 * 1024 * 1024
@@ -139,14 +137,12 @@ class Database:
     def places(self) -> Places:
         return Places(self.end, self.cursor, self.triggers.starts_after(self.cursor), self.triggers.gaps())
 
-    def history(self, since: float, until: float, after: int | None) -> list[Stored]:
-        start = self.chunks.position_at(since) if after is None else after + 1
-        end = self.chunks.position_at(until)
-        try:
-            found, _ = self.chunks.read(start, end, _PAGE_EVENTS, _PAGE_BYTES)
-        except NextEntryTooLarge as error:
-            found, _ = self.chunks.read(start, end, 1, error.size)
-        return [Stored(str(entry.position), entry.stored_at, entry.record) for entry in found]
+    def whole_since(self, now: float) -> float | None:
+        """Return the steady time from which no record has been trimmed, or None if the log is empty."""
+        if not read_totals(self._db).stored.events:
+            return None
+        time = self._stored_at(self._trimmer.whole_from)
+        return time if time < math.inf else now
 
     def delete(self, rows: Collection[tuple[str, int]]) -> None:
         """Delete rows, given by trigger and position, that are parked or whose trigger is removed."""

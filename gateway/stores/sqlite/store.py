@@ -19,9 +19,20 @@ from gateway.stores.errors import StoreError, StoreFull, StoreUnavailable
 from gateway.stores.records import Parked
 from gateway.stores.saved_queue import DelayedSave, Row, SavedQueue
 from gateway.stores.sqlite.database import Database, Places, Unsaved
+from gateway.stores.sqlite.history import read_page, wall_time
 from gateway.stores.sqlite.reader import SqliteReader
 from gateway.stores.sqlite.thread import DatabaseThread, FilesGone
-from gateway.stores.store import FIRST_POSITION, UNTRIED, Entry, OnLoss, OnWaiting, Stored, count_that_fits
+from gateway.stores.store import (
+    FIRST_POSITION,
+    UNTRIED,
+    Entry,
+    HistoryPage,
+    HistoryQuery,
+    OnLoss,
+    OnWaiting,
+    count_that_fits,
+    number_in,
+)
 from gateway.stores.usage import Usage
 
 T = TypeVar("T")
@@ -84,7 +95,9 @@ class SqliteStore:
         if wanted != self._wanted:
             self._wanted = wanted
 
-    def append(self, records: Sequence[bytes], *, is_reply: bool = False) -> Awaitable[None]:
+    def append(
+        self, records: Sequence[bytes], *, is_reply: bool = False, is_history: bool = True
+    ) -> Awaitable[None]:
         size = sum(map(len, records))
         if not (is_reply or self._disk.admits(size, self._size)):
             return self._append_after_tidying(records, size)
@@ -105,11 +118,15 @@ class SqliteStore:
         """The positions that went with a deleted or replaced file, and have been counted."""
         return self.thread.lost
 
-    async def history(self, since: float, until: float, after: str | None) -> list[Stored]:
-        position = int(after) if after else None
-        step = self.clock.wall_ahead()
-        found = await self.call(lambda database: database.history(since - step, until - step, position))
-        return [each._replace(stored_at=each.stored_at + step) for each in found]
+    async def history(self, query: HistoryQuery, after: str | None) -> HistoryPage:
+        position = None if after is None else number_in(after)
+        step, now = self.clock.wall_ahead(), self.clock.wall()
+        return await self.call(lambda database: read_page(database.chunks, query, position, step, now))
+
+    async def history_begins(self) -> float | None:
+        now = self.clock.steady()
+        time = await self.call(lambda database: database.whole_since(now))
+        return None if time is None else wall_time(time, self.clock.wall_ahead())
 
     async def maintain(self) -> Usage:
         await self._tidyings.submit(())

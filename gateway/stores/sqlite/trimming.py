@@ -21,6 +21,8 @@ class Trimmer:
         self._db = db
         self._chunks = chunks
         self._waiting = waiting
+        self.whole_from = self._swept()
+        """The furthest that a sweep has come. A trigger that begins in the past sets the sweep back."""
 
     def sweep(self, end: int, stored_before: float, excess: Amount) -> bool:
         """Remove the finished events before `end` that were stored before `stored_before`.
@@ -43,6 +45,7 @@ class Trimmer:
         if due:
             self._compact(due, self._waiting.positions_between(due[0].first, swept))
             self._db.execute("UPDATE log_state SET swept = ?", (swept,))
+            self.whole_from = max(self.whole_from, swept)
         return bool(due)
 
     def release(self, positions: Iterable[int]) -> None:

@@ -11,6 +11,8 @@ from gateway.stores import records
 from gateway.stores.kafka.config import KafkaConfig
 from gateway.stores.kafka.store import KafkaStore
 from gateway.stores.start_notes import StartNotes
+from gateway.stores.store import HISTORY_PAGE_EVENTS, HistoryQuery
+from tests.support.history import pages_of
 
 # Recent, so that retention leaves the records alone.
 START = int(time.time()) - 3600
@@ -37,12 +39,10 @@ class Topic:
             )
         assert self._producer.flush(30) == 0
 
-    async def pages(self, since, until):
-        pages, after = [], None
-        while page := await self.store.history(START + since, START + until, after):
-            pages.append([records.unpack(each.record)[0].attributes["id"] for each in page])
-            after = page[-1].id
-        return pages
+    async def pages(self, since, until, **options):
+        pages = await pages_of(self.store, HistoryQuery(START + since, START + until, **options))
+        ids = [[records.unpack(each.record)[0].attributes["id"] for each in page.events] for page in pages]
+        return [page for page in ids if page]
 
 
 @pytest.fixture
@@ -66,9 +66,13 @@ async def test_records_from_clocks_that_are_wrong_hide_no_others(topic):
     assert await topic.pages(10, 20) == [["0:10", "0:11", "0:12"]]
 
 
-async def test_a_page_is_bounded_in_events_and_in_bytes(topic):
-    topic.write(0, range(600))
-    topic.write(1, range(4), size=600_000)
-    pages = await topic.pages(-math.inf, math.inf)
-    assert [len(page) for page in pages] == [256, 256, 88, 2, 2]
-    assert [each for page in pages[:3] for each in page] == [f"0:{each}" for each in range(600)]
+@pytest.mark.parametrize("newest_first", [False, True])
+async def test_partitions_are_merged_by_time_in_pages_of_bounded_size(topic, newest_first):
+    topic.write(0, range(0, 3000, 2))
+    topic.write(1, range(1, 1001, 2))
+    topic.write(2, range(2001, 2017, 2), size=600_000)
+    pages = await topic.pages(-math.inf, math.inf, newest_first=newest_first)
+    times = sorted([*range(0, 3000, 2), *range(1, 1001, 2), *range(2001, 2017, 2)], reverse=newest_first)
+    assert [int(each[2:]) for page in pages for each in page] == times
+    assert max(map(len, pages)) <= HISTORY_PAGE_EVENTS
+    assert max(sum(each.startswith("2:") for each in page) for page in pages) <= 4
