@@ -9,7 +9,7 @@ from gateway.broker.message import Message
 from gateway.broker.services import BrokerServices
 from gateway.errors import Reason
 from gateway.events import http, media_types
-from gateway.events.context import HOPS_HEADER
+from gateway.events.context import HOPS_HEADER, REPLAY_HEADER
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
 from gateway.events.identity import without_a_new_identity
@@ -85,6 +85,7 @@ class Sender:
             if len(response.body) > SMALL_BODY_BYTES:
                 await room.grow(len(response.body) * _COPIES_OF_A_REPLY)
             context = message.context | {HOPS_HEADER: str(hops)}
+            context.pop(REPLAY_HEADER, None)
             return await self._pass_on(response, message, reply_to, context, room)
         except NoResponse as error:
             self.last_event_was_taken = False

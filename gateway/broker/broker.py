@@ -17,6 +17,7 @@ from gateway.broker.dispatcher import Dispatcher
 from gateway.broker.monitor import Monitor
 from gateway.broker.services import BrokerServices
 from gateway.errors import Reason, Refusal
+from gateway.events.context import REPLAY_HEADER
 from gateway.events.event import Event
 from gateway.http.sinks.errors import NoResponse
 from gateway.http.sinks.sink import BatchResult, Room, Sink, SinkResponse
@@ -136,6 +137,7 @@ class Broker:
     ) -> SinkResponse:
         """Store an event that a trigger hands on, such as a reply. Raises NoResponse."""
         headers.pop("prefer", None)
+        headers.pop(REPLAY_HEADER, None)
         record = records.join(headers, body)
         if "ce-id" not in headers:
             # A trigger's `format` may have forced structured mode. A record is binary wherever it can be.
@@ -145,6 +147,16 @@ class Broker:
         except StoreError as error:
             raise NoResponse(error.reason, str(error)) from None
         return SinkResponse({}, bytearray(), self.plan.accepted_status)
+
+    async def add_copies(self, packed: Sequence[bytes], *, is_history: bool) -> None:
+        """Store a replay's records, by the rules for a producer's. Raises StoreError."""
+        if self.is_closed_to_producers:
+            raise StoreUnavailable("the broker is stopping")
+        await self._append(packed, is_reply=False, is_history=is_history)
+
+    def room_for_a_replay(self, record_bytes: int) -> int:
+        """Return how many such records a replay may have unfinished: half of what would back a trigger up."""
+        return max(int(self._cap.allowance / 2 / self._cap.fraction_of_cap(1, record_bytes + ROW_BYTES)), 1)
 
     async def run(self, predecessor: asyncio.Task[None] | None = None) -> None:
         """Take events at once, and deliver them once the `predecessor` on the same store has ended."""
@@ -217,7 +229,7 @@ class Broker:
             await turn
         return self.plan.accepted_status
 
-    async def _append(self, packed: Sequence[bytes], *, is_reply: bool) -> None:
+    async def _append(self, packed: Sequence[bytes], *, is_reply: bool, is_history: bool = True) -> None:
         cap, events = self._cap, len(packed)
         size = sum(map(len, packed)) + events * self.dispatcher.most_matches * ROW_BYTES
         if not self.monitor.has_tried.is_set():
@@ -231,7 +243,7 @@ class Broker:
             began = None
             while True:
                 try:
-                    await self.store.append(packed, is_reply=is_reply)
+                    await self.store.append(packed, is_reply=is_reply, is_history=is_history)
                     break
                 except StoreFull:
                     began = began or monotonic()

@@ -12,7 +12,7 @@ from gateway.broker.filter_history import FilterHistory
 from gateway.broker.message import Message
 from gateway.broker.services import READ_BYTES, BrokerServices
 from gateway.broker.trigger import EVENTS_PER_TURN, TriggerRunner
-from gateway.events.context import HOPS_HEADER
+from gateway.events.context import HOPS_HEADER, REPLAY_TO_HEADER
 from gateway.events.filters.index import FilterIndex
 from gateway.plan.model import TriggerPlan
 from gateway.stores import records
@@ -68,10 +68,12 @@ class Dispatcher:
         turn = Turn(EVENTS_PER_TURN)
         for record in packed:
             try:
-                runners: Iterable[TriggerRunner] = self._index.matching(records.unpack(record)[0])
+                event, context = records.unpack(record)
             except records.Unreadable:
-                runners = self.runners.values()
-            groups.update(runner.trigger.plan.group for runner in runners)
+                groups.update(self.runners.keys())
+            else:
+                matching = (runner.trigger.plan.group for runner in self._index.matching(event))
+                groups.update([context[REPLAY_TO_HEADER]] if REPLAY_TO_HEADER in context else matching)
             if turn.is_over():
                 await turn.next()
         return groups
@@ -130,7 +132,10 @@ class Dispatcher:
         )
         try:
             message = Message.in_entry(entry)
-            if entry.group is not None:
+            if message.replay_to is not None:
+                candidates = [each for each in candidates if each.trigger.plan.group == message.replay_to]
+            is_for_all = entry.group is None and message.replay_to is None
+            if not is_for_all:
                 matching: Collection[TriggerRunner] = [
                     runner for runner in candidates if runner.matches(message.event)
                 ]
@@ -143,7 +148,7 @@ class Dispatcher:
                 if runner.queue.covers(entry):
                     runner.requeue(entry, entry.progress)
             return
-        if not matching and entry.group is None:
+        if not matching and is_for_all:
             self._recorder.unmatched(message.name)
         # A reply in a full store goes before the events that would bring others.
         is_urgent = HOPS_HEADER in message.headers and self._cap.is_full

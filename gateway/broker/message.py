@@ -1,7 +1,7 @@
 """A stored event as the request that a subscriber gets."""
 
 from gateway.events import http
-from gateway.events.context import CONTEXT_HEADERS
+from gateway.events.context import REPLAY_TO_HEADER, STORED_HEADERS
 from gateway.events.event import Event
 from gateway.stores import records
 from gateway.stores.store import Entry
@@ -14,11 +14,13 @@ class Message:
     Most deliveries need only the headers and the body. The event is decoded when something asks for it.
     """
 
-    __slots__ = ("_event", "body", "headers", "name")
+    __slots__ = ("_event", "body", "headers", "name", "replay_to")
 
     def __init__(self, headers: dict[str, str], body: bytes, event: Event | None = None) -> None:
         self.headers = headers
         self.body = body
+        self.replay_to = headers.pop(REPLAY_TO_HEADER, None)
+        """For a replay's copy, the group of the only trigger that is to get it."""
         self._event = event
         self.name = name_of(event.attributes) if event else name_in(headers) or name_of(self.event.attributes)
 
@@ -45,7 +47,7 @@ class Message:
 
     @property
     def context(self) -> dict[str, str]:
-        return {name: self.headers[name] for name in CONTEXT_HEADERS if name in self.headers}
+        return {name: self.headers[name] for name in STORED_HEADERS if name in self.headers}
 
     def with_attributes(self, changes: dict[str, str]) -> "Message":
         return Message.of(self.event.with_attributes(changes), self.context)

@@ -4,7 +4,8 @@ A new event goes straight into the window if the trigger can get to it soon. Any
 attempt failed, is requeued in the store. So an event that waits costs no memory, and `offer` never blocks the
 other triggers. The `Refill` loop brings the waiting events back into the window when they are due.
 
-An operator's replay takes turns with the window's jobs, for the same workers and the same rate.
+A replay from history comes through the log. That of a parked event stays parked until it has been delivered,
+and takes turns with the window's jobs, for the same workers and the same rate.
 """
 
 import asyncio
@@ -24,6 +25,7 @@ from gateway.broker.pace import AttemptRate
 from gateway.broker.refill import EVENTS_IN_A_PAGE, Refill
 from gateway.broker.services import READ_BYTES, BrokerServices, cost_of
 from gateway.broker.workers import Replay, TriggerStopped, Window, Work, Workers
+from gateway.events.context import REPLAY_HEADER
 from gateway.events.filters.dialects import compile_all
 from gateway.stores import records
 from gateway.stores.errors import StoreError
@@ -36,7 +38,7 @@ EVENTS_PER_TURN = 64
 """After this many, the attempts that they have started get to run."""
 _WINDOW_EVENTS = 1000
 _REFILL_BELOW = 128
-# A held event is not due at once, because Kafka's store stops reading while plenty of events are.
+# A held or replayed event is not due at once, because Kafka's store stops reading while plenty are.
 _HELD_SECONDS = 0.01
 _PAUSE_AFTER_NOT_PARKING_SECONDS = 10
 # Under the time for which `gateway parked` waits for a response.
@@ -165,8 +167,11 @@ class TriggerRunner:
         lane = lane_of(entry, message, plan.order_by) if self._lanes else 0
         cost = cost_of(len(entry.record), len(message.headers))
         is_held = self._pace.holds(message.name.type, UNTRIED)
+        # By way of the store, a replay takes turns with the new events. In the window, it would be ahead.
+        gives_way = REPLAY_HEADER in message.headers and not self._lanes
         if (
             self._has_room_for_new(lane)
+            and not gives_way
             and not (is_held and self._pace.seconds_until_probe(self._clock.steady(), is_new=True))
             and self._memory.try_to_take(cost)
         ):
@@ -177,7 +182,7 @@ class TriggerRunner:
         else:
             self._recorder.queued(message.name)
             progress = entry.progress or (UNTRIED if plan.ready or plan.filters_while_paused else None)
-            seconds = _HELD_SECONDS if is_held and not self._lanes else 0
+            seconds = _HELD_SECONDS if gives_way or (is_held and not self._lanes) else 0
             self.requeue(entry, progress, seconds, lane, message.name.type)
 
     def requeue(
@@ -458,7 +463,7 @@ class TriggerRunner:
         """Apply the filter, which may have been edited while the event waited. None means unwanted."""
         plan = self.trigger.plan
         try:
-            if not self.queue.covers(entry):
+            if message.replay_to not in (None, plan.group) or not self.queue.covers(entry):
                 return None
             if self.matches(message.event):
                 return message

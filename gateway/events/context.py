@@ -8,3 +8,4 @@ CONTEXT_HEADERS = (*TRACING_HEADERS, HOPS_HEADER)
 # first, which has the time of the replay. The second names the group of the one trigger that a copy is for.
 REPLAY_HEADER = "gateway-replay"
 REPLAY_TO_HEADER = "gateway-replay-to"
+STORED_HEADERS = (*CONTEXT_HEADERS, REPLAY_HEADER, REPLAY_TO_HEADER)

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 
 from gateway.events import http
-from gateway.events.context import CONTEXT_HEADERS
+from gateway.events.context import STORED_HEADERS
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
 from gateway.events.header_text import in_latin1, texts_of
@@ -53,7 +53,7 @@ def unpack(record: bytes) -> tuple[Event, dict[str, str]]:
     """
     headers, body = split(record)
     context = {
-        name: headers[name] for name in CONTEXT_HEADERS if name in headers and headers[name].isprintable()
+        name: headers[name] for name in STORED_HEADERS if name in headers and headers[name].isprintable()
     }
     return event_in(headers, body), context
 

@@ -78,11 +78,14 @@ class TriggerRecorder:
         """Record that a new event has to wait in the store for its first attempt."""
         self._step(event, Outcome.QUEUED)
 
-    def delivered(self, event: EventName, attempt: int) -> None:
+    def delivered(self, event: EventName, attempt: int, is_replay: bool = False) -> None:
         self._succeeded.value += 1
         self._delivered.value += 1
         self.latest["failure"] = None
-        self._telemetry.record_step(Step(event, self.broker, self._trigger, Outcome.DELIVERED, attempt))
+        detail = "an operator replayed it" if is_replay else None
+        self._telemetry.record_step(
+            Step(event, self.broker, self._trigger, Outcome.DELIVERED, attempt, detail)
+        )
 
     def echoed(self, event: EventName) -> None:
         self._echoes.value += 1

@@ -3,7 +3,7 @@
 from operator import methodcaller
 from typing import Any, NamedTuple
 
-from gateway.events.context import CONTEXT_HEADERS, REPLAY_HEADER, REPLAY_TO_HEADER
+from gateway.events.context import STORED_HEADERS
 from gateway.events.header_text import in_latin1, plain_text, text_of
 from gateway.stores import records
 
@@ -11,7 +11,7 @@ from gateway.stores import records
 _AS_SENT = "gateway_http_"
 # The same for a value sent in Latin-1. It holds the text, because readers expect UTF-8 in any header.
 _IN_LATIN1 = "gateway_latin1_"
-_KEPT_HEADERS = frozenset(("content-type", *CONTEXT_HEADERS, REPLAY_HEADER, REPLAY_TO_HEADER))
+_KEPT_HEADERS = frozenset(("content-type", *STORED_HEADERS))
 _LENGTHS_OF_A_HEADER_BYTES = 4
 
 # For a name that is not UTF-8, the client's `headers` sets an error and still returns a half-made list.
