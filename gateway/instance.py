@@ -13,12 +13,11 @@ from typing import TYPE_CHECKING
 import platformdirs
 
 from gateway import __version__
-from gateway.admin.parked import parked_routes
+from gateway.admin.events import event_routes
 from gateway.admin.server import admin_server
 from gateway.admin.snapshot.builder import InstanceState, SnapshotBuilder
 from gateway.admin.status import status_routes
 from gateway.broker.brokers import Brokers
-from gateway.broker.parked import ParkedEvents
 from gateway.broker.schedules import Schedules
 from gateway.broker.services import BrokerServices
 from gateway.control.feeds.feed import Feed, Stale
@@ -137,7 +136,7 @@ class Instance:
             bytes_for_each_trigger=services.memory.bytes_for_each_trigger,
         )
         self.brokers = Brokers(environment, services, telemetry)
-        self._parked = ParkedEvents(self.brokers, services)
+        self._event_routes = event_routes(self.brokers, telemetry.trail, services.clock)
         self._schedules = Schedules(leads, telemetry, services.clock)
         self._snapshots = SnapshotBuilder(
             name=name,
@@ -157,10 +156,7 @@ class Instance:
         """Serve until `stop`. A background task that fails ends the process."""
         settings, loop = self._settings, asyncio.get_running_loop()
         self._metrics.tasks.set_function(lambda: len(asyncio.all_tasks(loop)))
-        routes = [
-            status_routes(self._snapshots.build),
-            parked_routes(self._parked),
-        ]
+        routes = [status_routes(self._snapshots.build), self._event_routes]
         async with admin_server(
             settings.admin, self._metrics.registry, lambda: self._why_not_ready, routes
         ) as admin:

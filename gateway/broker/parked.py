@@ -1,22 +1,28 @@
 """Lists, replays and drops parked events and triggers' backlogs, a bounded step at a time."""
 
 import asyncio
-import math
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
+from time import monotonic
 from typing import Any
 from weakref import WeakValueDictionary
 
 from msgspec import structs
 
+from gateway.bounds.clock import Clock
 from gateway.broker.broker import Broker
 from gateway.broker.brokers import Brokers
 from gateway.broker.delivery import Park
+from gateway.broker.history import STEP_SECONDS, describe, find_trigger, running_broker
 from gateway.broker.message import Message, name_in_record
-from gateway.broker.services import READ_BYTES, BrokerServices
+from gateway.broker.replay import replay_mark
+from gateway.broker.selection import BadSelection, Selection
+from gateway.broker.services import READ_BYTES
 from gateway.broker.trigger import TriggerRunner
 from gateway.broker.workers import TriggerStopped
+from gateway.events.context import REPLAY_HEADER
+from gateway.events.event import Event
 from gateway.stores import records
 from gateway.stores.records import Parked
 from gateway.stores.store import ParkedList
@@ -28,7 +34,8 @@ from gateway.values.trigger_names import is_name_of
 _STRANDED = "backlog:"
 _BY_AN_OPERATOR = "an operator dropped it"
 _WAITED = "it waited in the backlog"
-_STEP_SECONDS = 10
+_WAIT_FOR_A_BACKLOG_SECONDS = 10
+_NOTHING: dict[str, Any] = {"events": [], "next": None}
 
 
 @dataclass(frozen=True)
@@ -51,104 +58,89 @@ class _Unmatched(Park):
 class ParkedEvents:
     """Carries out `gateway parked`, for the brokers and former stores of an instance."""
 
-    def __init__(self, brokers: Brokers, services: BrokerServices) -> None:
+    def __init__(self, brokers: Brokers, clock: Clock) -> None:
         self._brokers = brokers
-        self._clock = services.clock
+        self._clock = clock
         # No two replays may send the same event. So they take turns at each trigger's events, and each step
         # that is under way has a set of the events that were replayed since it began to read its page.
         self._turns: WeakValueDictionary[tuple[Broker, str], asyncio.Lock] = WeakValueDictionary()
         self._replayed_meanwhile: dict[object, set[tuple[Broker, str]]] = {}
 
-    def broker_names(self) -> list[str]:
-        """Name the brokers, and the former stores that are not down."""
-        former = [label for label, each in self._brokers.former.items() if not each.monitor.why_down]
-        return sorted([*self._brokers.running, *former])
+    async def list_a_page(self, selection: Selection) -> dict[str, Any]:
+        """Describe the next events, and say where to go on. Each step raises BadSelection and StoreError."""
+        return await self._list_a_page(selection, drops=False)
 
-    def trigger_names(self) -> dict[str, list[str]]:
-        """Name the `configured` triggers, and the `removed` ones that still have events."""
-        running, former = self._brokers.running.values(), self._brokers.former.values()
-        configured = {trigger.name for broker in running for trigger in broker.plan.triggers}
-        known = {name for broker in (*running, *former) for name in broker.monitor.trigger_states()}
-        return {"configured": sorted(configured), "removed": sorted(known - configured)}
+    async def drop_a_page(self, selection: Selection) -> dict[str, Any]:
+        return await self._list_a_page(selection, drops=True)
 
-    async def step(self, action: str, query: Mapping[str, str]) -> dict[str, Any]:
-        """Apply the action to one page, and return the events that were handled and where to go on.
-
-        Raises KeyError or ValueError for a bad query, and StoreError if the store fails.
-        """
-        step = await self._step(action, query)
-        if action.startswith("drop") and step["events"]:
-            by_trigger = Counter(each["trigger"] for each in step["events"])
-            log.warning("an operator dropped events", broker=query["broker"], events=dict(by_trigger))
-        return step
-
-    async def _step(self, action: str, query: Mapping[str, str]) -> dict[str, Any]:
-        if "" in (query.get("trigger"), query.get("to")):
-            raise ValueError("the trigger's name is empty")
-        label = query["broker"]
-        broker = self._brokers.running.get(label) or self._brokers.former.get(label)
-        if broker is None and " (former " in label:
-            # It was closed since it was listed, because it became empty.
-            return {"events": [], "next": None}
-        if broker is None:
-            raise KeyError(label)
-        if action == "drop backlog":
-            return await self._drop_a_page_of_backlog(broker, query)
-        if action == "replay":
-            return await self._replay_a_page(broker, query)
-        return await self._list_a_page(broker, query, drops=action == "drop")
-
-    async def _drop_a_page_of_backlog(self, broker: Broker, query: Mapping[str, str]) -> dict[str, Any]:
+    async def drop_a_page_of_backlog(self, selection: Selection) -> dict[str, Any]:
         """Drop at most as many events as waited at the first step, or newer ones would go on for ever."""
-        name, after = query["trigger"], query.get("after")
-        runners = broker.dispatcher.runners.values()
-        runner = next((each for each in runners if is_name_of(name, each.trigger.plan.name)), None)
-        if runner is None:
+        name, after = selection.trigger, selection.after
+        if name is None or selection.goes_by_attributes:
+            raise BadSelection("A backlog is dropped for one trigger, and whole.")
+        if not (broker := self._broker_for(selection)):
+            return _NOTHING
+        if not (runner := find_trigger(broker, name)):
             after = after if after and after.startswith(_STRANDED) else _STRANDED
-            step = await self._list_a_page(broker, {**query, "after": after}, drops=True)
+            step = await self.drop_a_page(structs.replace(selection, after=after))
             return step if step["next"] else step | {"left": await _backlog_of(broker, name)}
         left = int(after) if after else await _backlog_of(broker, name)
-        give_up = self._clock.steady() + _STEP_SECONDS
+        give_up = self._clock.steady() + _WAIT_FOR_A_BACKLOG_SECONDS
         # Events that the trigger has yet to read are part of its backlog, but can only be dropped after that.
         while not (
             entries := await runner.drop_oldest(Amount(left, READ_BYTES), _BY_AN_OPERATOR) if left else []
         ):
             stay = min(left, await _backlog_of(broker, name))
             if stay <= runner.attempts_in_flight or self._clock.steady() > give_up:
-                return {"events": [], "next": None, "left": stay}
+                return _NOTHING | {"left": stay}
         dropped = [Parked(runner.trigger.plan.name, _WAITED, each.stored_at, each.record) for each in entries]
-        return {"events": [_describe(_STRANDED, each) for each in dropped], "next": str(left - len(entries))}
+        _log_drop(selection, dropped)
+        events = [_describe(_STRANDED, each, selection) for each in dropped]
+        return {"events": events, "next": str(left - len(entries))}
 
-    async def _list_a_page(self, broker: Broker, query: Mapping[str, str], *, drops: bool) -> dict[str, Any]:
-        page = await _next_page(broker, query)
-        if drops and page.selected:
-            await page.listed.remove(list(page.selected))
-            for parked in page.selected.values():
-                recorder = broker.monitor.recorder.trigger(parked.trigger)
-                recorder.dropped(name_in_record(parked.record), _BY_AN_OPERATOR)
-        events = [_describe(page.prefix + entry, parked) for entry, parked in page.selected.items()]
-        return {"events": events, "next": page.last}
-
-    async def _replay_a_page(self, broker: Broker, query: Mapping[str, str]) -> dict[str, Any]:
+    async def replay_a_page(self, selection: Selection) -> dict[str, Any]:
+        if not (broker := self._broker_for(selection)):
+            return _NOTHING
         replayed = self._replayed_meanwhile[step := object()] = set()
         try:
-            page, events = await _next_page(broker, query), []
-            give_up = self._clock.steady() + _STEP_SECONDS
+            page, events = await _next_page(broker, selection), []
+            give_up = self._clock.steady() + STEP_SECONDS
             for entry, parked in page.selected.items():
                 async with self._turns.setdefault((broker, parked.trigger), asyncio.Lock()):
                     if (broker, page.prefix + entry) not in replayed:
-                        events.append(await self._replay_and_remove(broker, page, entry, query.get("to")))
+                        events.append(await self._replay_and_remove(broker, page, entry, selection))
                 if self._clock.steady() > give_up:
                     return {"events": events, "next": page.prefix + entry}
             return {"events": events, "next": page.last}
         finally:
             del self._replayed_meanwhile[step]
 
+    def _broker_for(self, selection: Selection) -> Broker | None:
+        """Return None for a former store that was closed since it was listed, because it became empty."""
+        if " (former " in selection.broker:
+            return self._brokers.former.get(selection.broker)
+        return running_broker(self._brokers, selection.broker)
+
+    async def _list_a_page(self, selection: Selection, *, drops: bool) -> dict[str, Any]:
+        if not (broker := self._broker_for(selection)):
+            return _NOTHING
+        page = await _next_page(broker, selection)
+        if drops and page.selected:
+            await page.listed.remove(list(page.selected))
+            _log_drop(selection, page.selected.values())
+            for parked in page.selected.values():
+                recorder = broker.monitor.recorder.trigger(parked.trigger)
+                recorder.dropped(name_in_record(parked.record), _BY_AN_OPERATOR)
+        events = [
+            _describe(page.prefix + entry, parked, selection) for entry, parked in page.selected.items()
+        ]
+        return {"events": events, "next": page.last}
+
     async def _replay_and_remove(
-        self, broker: Broker, page: _Page, entry: str, to: str | None
+        self, broker: Broker, page: _Page, entry: str, selection: Selection
     ) -> dict[str, Any]:
         """Replay one event, remove it if it was delivered, and describe the outcome."""
-        parked = page.selected[entry]
+        parked, to = page.selected[entry], selection.to
         # Only an event that was parked by this very trigger has been through its filter.
         name, stays = await self._replay(broker, parked, to, must_match=bool(page.prefix or to))
         if stays is None:
@@ -158,7 +150,7 @@ class ParkedEvents:
         failure = (stays.without_excerpts or stays.reason) if stays else None
         broker.monitor.recorder.trigger(name).replayed(name_in_record(parked.record), failure)
         outcome = {"failure": stays and stays.reason, "unmatched": isinstance(stays, _Unmatched)}
-        return _describe(page.prefix + entry, parked) | outcome
+        return _describe(page.prefix + entry, parked, selection) | outcome
 
     async def _replay(
         self, broker: Broker, parked: Parked, to: str | None, *, must_match: bool
@@ -172,7 +164,7 @@ class ParkedEvents:
             if runner is stopped:
                 return name, Park(f"{name} is stopping")
             try:
-                return name, await _replay_to(runner, parked.record, must_match=must_match)
+                return name, await _replay_to(runner, parked.record, self._clock, must_match=must_match)
             except TriggerStopped:
                 # After an edit, the next version of the trigger sends it.
                 stopped = runner
@@ -191,7 +183,7 @@ class ParkedEvents:
         return None
 
 
-async def _replay_to(runner: TriggerRunner, record: bytes, *, must_match: bool) -> Park | None:
+async def _replay_to(runner: TriggerRunner, record: bytes, clock: Clock, *, must_match: bool) -> Park | None:
     name = runner.trigger.plan.name
     if runner.trigger.subscriber is None:
         return Park(f"{name} has no subscriber")
@@ -201,6 +193,7 @@ async def _replay_to(runner: TriggerRunner, record: bytes, *, must_match: bool) 
         return Park(str(error))
     if must_match and not runner.matches(message.event):
         return _Unmatched(f"the filter of {name} does not match it")
+    message.headers[REPLAY_HEADER] = replay_mark(clock)
     return await runner.replay(message)
 
 
@@ -212,36 +205,49 @@ async def _backlog_of(broker: Broker, name: str) -> int:
     return sum(state.backlog for each, state in states.items() if is_name_of(name, each))
 
 
-async def _next_page(broker: Broker, query: Mapping[str, str]) -> _Page:
-    """Read on from the query's `after`: through the parked events, and then through the backlogs."""
-    store, name, after = broker.store, query.get("trigger"), query.get("after") or ""
-    since, until = float(query.get("since", 0)), float(query.get("until", math.inf))
-    listed, prefix = (store.stranded, _STRANDED) if after.startswith(_STRANDED) else (store.parked, "")
-    rows = await listed.page(after.removeprefix(prefix) or None)
-    if not rows and not prefix:
-        listed, prefix = store.stranded, _STRANDED
-        rows = await listed.page(None)
-    selected = {}
-    for entry, stored in rows:
-        parked = structs.replace(stored, trigger=broker.monitor.full_name(stored.trigger))
-        if (name is None or is_name_of(name, parked.trigger)) and since <= parked.parked_at < until:
-            selected[entry] = parked
-    return _Page(listed, prefix, selected, prefix + rows[-1][0] if rows else None)
+async def _next_page(broker: Broker, selection: Selection) -> _Page:
+    """Read on until some events are selected: through the parked events, and then through the backlogs."""
+    store, after, give_up = broker.store, selection.after or "", monotonic() + STEP_SECONDS
+    while True:
+        listed, prefix = (store.stranded, _STRANDED) if after.startswith(_STRANDED) else (store.parked, "")
+        rows = await listed.page(after.removeprefix(prefix) or None)
+        selected = {}
+        for entry, stored in rows:
+            parked = structs.replace(stored, trigger=broker.monitor.full_name(stored.trigger))
+            if _is_selected(parked, selection):
+                selected[entry] = parked
+        if prefix and not rows:
+            return _Page(listed, prefix, {}, None)
+        after = prefix + rows[-1][0] if rows else _STRANDED
+        if selected or monotonic() > give_up:
+            return _Page(listed, prefix, selected, after)
 
 
-def _describe(entry: str, parked: Parked) -> dict[str, Any]:
+def _is_selected(parked: Parked, selection: Selection) -> bool:
+    if selection.trigger and not is_name_of(selection.trigger, parked.trigger):
+        return False
+    if not selection.since <= parked.parked_at < selection.until:
+        return False
+    return not selection.goes_by_attributes or bool((event := _event_in(parked)) and selection.matches(event))
+
+
+def _event_in(parked: Parked) -> Event | None:
     try:
-        attributes = records.unpack(parked.record)[0].attributes
+        return records.unpack(parked.record)[0]
     except records.Unreadable:
-        attributes = {}
+        return None
+
+
+def _describe(entry: str, parked: Parked, selection: Selection) -> dict[str, Any]:
     facts = {
         "entry": entry,
         "trigger": parked.trigger,
         "parked_at": parked.parked_at,
         "reason": parked.reason,
     }
-    return (
-        facts
-        | {name: attributes.get(name) for name in ("id", "source", "type")}
-        | {"size": len(parked.record)}
-    )
+    return facts | describe(_event_in(parked), selection) | {"size": len(parked.record)}
+
+
+def _log_drop(selection: Selection, dropped: Iterable[Parked]) -> None:
+    by_trigger = Counter(each.trigger for each in dropped)
+    log.warning("an operator dropped events", broker=selection.broker, events=dict(by_trigger))

@@ -16,6 +16,7 @@ _COMMANDS = {
     "check": "Validate manifests, and print their routes.",
     "send": "Send one event.",
     "display": "Print the events that arrive.",
+    "events": "List, show or replay the events that brokers have accepted.",
     "parked": "List, replay or drop events that were not delivered.",
     "hash-password": "Make a hash to put in a Secret.",
 }

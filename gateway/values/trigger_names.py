@@ -1,4 +1,4 @@
-"""The names by which an operator selects a trigger."""
+"""The names by which an operator selects a trigger or a broker."""
 
 from collections.abc import Collection
 from difflib import SequenceMatcher
@@ -12,16 +12,14 @@ def is_name_of(written: str, trigger: str) -> bool:
     return trigger in (written, f"default/{written}")
 
 
-def why_unknown(written: str, triggers: Collection[str]) -> str | None:
-    """Return an error with the nearest name, unless the written one means one of these triggers."""
-    if any(is_name_of(written, each) for each in triggers):
-        return None
-    if not triggers:
-        return f"There is no trigger {written}. This instance runs none, so ask one that runs the broker."
+def why_unknown(written: str, names: Collection[str], kind: str = "trigger") -> str:
+    """Say that the written name is none of these, and which is nearest."""
+    if not names:
+        return f"There is no {kind} {written}. This instance runs none, so ask one that runs the broker."
 
-    def likeness(trigger: str) -> tuple[float, float]:
-        """The namespace only breaks ties, since it is often left out, and many triggers share it."""
-        by_name = SequenceMatcher(None, written.rpartition("/")[2], trigger.rpartition("/")[2]).ratio()
-        return by_name, SequenceMatcher(None, written, trigger).ratio()
+    def likeness(name: str) -> tuple[float, float]:
+        """The namespace only breaks ties, since it is often left out, and many names share it."""
+        by_name = SequenceMatcher(None, written.rpartition("/")[2], name.rpartition("/")[2]).ratio()
+        return by_name, SequenceMatcher(None, written, name).ratio()
 
-    return f"There is no trigger {written}. The nearest name is {max(sorted(triggers), key=likeness)}."
+    return f"There is no {kind} {written}. The nearest name is {max(sorted(names), key=likeness)}."

@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from gateway.broker.parked import ParkedEvents
+from gateway.broker.selection import Selection
 from gateway.errors import Refusal
 from gateway.plan.model import Capacity
 from tests.support.in_process import Log, event, until
@@ -30,7 +31,7 @@ async def has_parked(rig, count):
 
 async def begin_replay(rig):
     """Return the task of a replay, once its first event has reached the trigger. It gives each failure."""
-    parked = ParkedEvents(SimpleNamespace(running={"b": rig.broker}, former={}), rig.services)
+    parked = ParkedEvents(SimpleNamespace(running={"b": rig.broker}, former={}), rig.services.clock)
     page, was_read = rig.broker.store.parked.page, asyncio.Event()
 
     async def read_page(after):
@@ -39,7 +40,7 @@ async def begin_replay(rig):
         return found
 
     async def replay():
-        return [each["failure"] for each in (await parked.step("replay", {"broker": "b"}))["events"]]
+        return [each["failure"] for each in (await parked.replay_a_page(Selection("b")))["events"]]
 
     rig.broker.store.parked.page = read_page
     task = asyncio.create_task(replay())
@@ -55,17 +56,17 @@ async def use_up_the_rate(rig, log, max_rate):
 
 async def test_replayed_and_new_events_take_turns_within_one_max_rate(rig):
     log = await park(rig, "a", "b", "c")
-    await use_up_the_rate(rig, log, max_rate=2)
+    await use_up_the_rate(rig, log, max_rate=16)
     all_read = rig.passed + 3
     await rig.broker.send_batch(map(event, "xyz"), {})
     await until(lambda: rig.passed == all_read)
     replay = await begin_replay(rig)
     for _ in range(6):
-        await log.next_attempt_after(0.5)
+        await log.next_attempt_after(1 / 16)
         # Once it has removed an event, the replay goes on to the next.
         await until(lambda: has_parked(rig, len({*"abc"} - {*log.delivered})))
     assert (await replay, log.delivered) == ([None] * 3, ["live", *"axbycz"])
-    assert min(later - earlier for (earlier, _), (later, _) in itertools.pairwise(log.attempts)) >= 0.5
+    assert min(later - earlier for (earlier, _), (later, _) in itertools.pairwise(log.attempts)) >= 1 / 16
 
 
 async def test_a_replay_waits_for_room_within_max_concurrency(rig):
@@ -168,10 +169,8 @@ async def test_a_replay_that_waits_for_its_trigger_holds_up_no_other_triggers(ri
     await rig.send("slow")
     await until(lambda: log.ids.count("slow") == 2)
 
-    parked = ParkedEvents(SimpleNamespace(running={"b": rig.broker}, former={}), rig.services)
-    stuck, free = (
-        asyncio.create_task(parked.step("replay", {"broker": "b", "trigger": name})) for name in "tu"
-    )
+    parked = ParkedEvents(SimpleNamespace(running={"b": rig.broker}, former={}), rig.services.clock)
+    stuck, free = (asyncio.create_task(parked.replay_a_page(Selection("b", name))) for name in "tu")
     await until(free.done)
     assert ([each["failure"] for each in free.result()["events"]], stuck.done()) == ([None], False)
     stuck.cancel()

@@ -179,8 +179,13 @@ def test_every_command_shows_an_example_and_every_flag_has_a_variable():
     for command in commands():
         assert "Example:" in command.help
         without = {flag.name for flag in command.params if isinstance(flag, click.Option) and not flag.envvar}
-        selects_parked_events = command.name in ("list", "replay", "drop")
-        assert without <= (
-            {"trigger", "since", "until", "all", "to", "backlog"} if selects_parked_events else set()
-        )
+        if command.name in ("list", "show", "replay", "drop"):
+            # The command line alone says which events are touched.
+            assert {flag.name for flag in command.params} - without - {"id"} == {
+                "admin_port",
+                "release",
+                "output",
+            }
+        else:
+            assert not without
     assert run("--version").stdout == f"gateway {__version__}\n"

@@ -1,0 +1,143 @@
+"""Finds events in a broker's log, where finished ones stay for its `retention`."""
+
+import base64
+from contextlib import suppress
+from time import monotonic
+from typing import Any, NamedTuple
+
+from gateway.bounds.clock import Clock
+from gateway.bounds.turns import in_turns
+from gateway.broker.broker import Broker
+from gateway.broker.brokers import Brokers
+from gateway.broker.message import Message
+from gateway.broker.selection import BadSelection, Selection
+from gateway.broker.trigger import TriggerRunner
+from gateway.events.event import Event
+from gateway.stores import records
+from gateway.stores.errors import StoreError
+from gateway.stores.store import HistoryQuery
+from gateway.values.trigger_names import is_name_of
+
+STEP_SECONDS = 0.5
+"""A step returns after about this long, so that a command can show its progress and be stopped."""
+
+
+class Accepted(NamedTuple):
+    """An event in history, and the time at which its broker accepted it."""
+
+    message: Message
+    at: float
+    record_bytes: int
+
+
+class HistoryReader:
+    """Reads the selected events of one broker, a page at a time. A replay's copies are left out."""
+
+    def __init__(self, broker: Broker, selection: Selection, clock: Clock) -> None:
+        self.is_at_end = False
+        self.reached = selection.since
+        """The time up to which history has been read."""
+        self.unreadable = 0
+        self._store = broker.store
+        self._selection = selection
+        until, self._after = selection.until, None
+        if selection.after:
+            written, _, self._after = selection.after.partition(" ")
+            until = float(written)
+        elif not (selection.id or selection.newest_first):
+            # It could otherwise follow the producers for ever.
+            until = min(until, clock.wall())
+        self._query = HistoryQuery(
+            selection.since, until, selection.newest_first, selection.text_in_each_record
+        )
+
+    @property
+    def next(self) -> str | None:
+        """The `after` with which another reader goes on from here."""
+        return None if self.is_at_end else f"{self._query.until!r} {self._after}"
+
+    async def read(self, trigger: TriggerRunner | None) -> list[Accepted]:
+        """Return the next page's events that are selected and match the trigger. Raises StoreError."""
+        page = await self._store.history(self._query, self._after)
+        self._after, self.reached, self.is_at_end = page.next, page.reached, page.next is None
+        found = []
+        async for stored in in_turns(page.events):
+            if self._query.containing not in stored.record:
+                continue
+            try:
+                message = Message.validated(stored.record)
+            except records.Unreadable:
+                self.unreadable += 1
+                continue
+            is_selected = message.replay_to is None and self._selection.matches(message.event)
+            if is_selected and (trigger is None or trigger.matches(message.event)):
+                found.append(Accepted(message, stored.stored_at, len(stored.record)))
+        return found
+
+
+async def search(brokers: Brokers, selection: Selection, clock: Clock) -> dict[str, Any]:
+    """Read on until some events are found, and describe them. Raises BadSelection and StoreError."""
+    broker = running_broker(brokers, selection.broker)
+    reader = HistoryReader(broker, selection, clock)
+    trigger = trigger_of(broker, selection.trigger) if selection.trigger else None
+    step = {} if selection.after else {"begins": await broker.store.history_begins()}
+    found: list[Accepted] = []
+    give_up = monotonic() + STEP_SECONDS
+    while not (found or reader.is_at_end or monotonic() > give_up):
+        found = await reader.read(trigger)
+    if found and selection.id:
+        with suppress(StoreError):
+            await broker.monitor.measure_again()
+    events = [
+        {"accepted_at": each.at, **describe(each.message.event, selection), "size": each.record_bytes}
+        | ({"triggers": _matching_triggers(broker, each)} if selection.id else {})
+        async for each in in_turns(found)
+    ]
+    return step | {
+        "events": events,
+        "next": reader.next,
+        "reached": reader.reached,
+        "unreadable": reader.unreadable,
+    }
+
+
+def describe(event: Event | None, selection: Selection) -> dict[str, Any]:
+    """Return an event's attributes, and its data only if that was asked for. None is an unreadable one."""
+    attributes = event.attributes if event else {}
+    data = {"data_base64": base64.b64encode(event.data).decode()} if event and selection.data else {}
+    return {name: attributes.get(name) for name in ("id", "source", "type")} | {
+        "attributes": attributes,
+        **data,
+    }
+
+
+def running_broker(brokers: Brokers, label: str) -> Broker:
+    """Raises BadSelection."""
+    if label not in brokers.running:
+        raise BadSelection(f"This instance does not run {label}, or no longer does.")
+    return brokers.running[label]
+
+
+def trigger_of(broker: Broker, name: str) -> TriggerRunner:
+    """Return the broker's trigger that an operator calls by this name. Raises BadSelection."""
+    if runner := find_trigger(broker, name):
+        return runner
+    raise BadSelection(f"{broker.plan.name} has no trigger {name}.")
+
+
+def find_trigger(broker: Broker, name: str) -> TriggerRunner | None:
+    runners = broker.dispatcher.runners.values()
+    return next((each for each in runners if is_name_of(name, each.trigger.plan.name)), None)
+
+
+def _matching_triggers(broker: Broker, accepted: Accepted) -> list[dict[str, str]]:
+    """Name the triggers whose filters match now. A store knows only how old each one's backlog is."""
+    states = {} if broker.monitor.why_down else broker.monitor.trigger_states()
+
+    def has_finished(name: str) -> bool:
+        state = states.get(name)
+        return state is not None and (not state.backlog or (state.oldest or 0) > accepted.at)
+
+    runners = broker.dispatcher.runners.values()
+    names = sorted(each.trigger.plan.name for each in runners if each.matches(accepted.message.event))
+    return [{"name": name, "state": "finished" if has_finished(name) else "unknown"} for name in names]

@@ -1,0 +1,81 @@
+"""Which of a store's events an operator means."""
+
+import fnmatch
+import glob
+import math
+import re
+from collections.abc import Callable, Mapping
+from functools import cached_property
+
+import msgspec
+from msgspec import Struct
+
+from gateway.events.event import Event
+from gateway.events.filters.dialects import percent_decoded
+
+# No encoder of headers or of JSON escapes these.
+_PLAIN_RUN = re.compile(r"[-.\w]+", re.ASCII)
+
+
+class BadSelection(Exception):
+    """An operator's request cannot be carried out as it stands. The text is for that operator."""
+
+
+class Selection(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
+    """The query of one step. An unknown or empty value is an error, since to ignore it would select more."""
+
+    broker: str = ""
+    trigger: str | None = None
+    since: float = 0
+    until: float = math.inf
+    id: str | None = None
+    type: str | None = None
+    source: str | None = None
+    """In `type` and `source`, a star stands for any text."""
+    to: str | None = None
+    """For a replay of parked events, the trigger that gets them."""
+    to_broker: str | None = None
+    """For a replay of history, the broker that gets the events, if that is another."""
+    after: str | None = None
+    """What the previous step gave as `next`."""
+    newest_first: bool = False
+    data: bool = False
+    dry_run: bool = False
+
+    @classmethod
+    def read(cls, query: Mapping[str, str]) -> "Selection":
+        """Raises BadSelection."""
+        if empty := [name for name, value in query.items() if not value]:
+            raise BadSelection(f"The value of {empty[0]} is empty.")
+        try:
+            return msgspec.convert(query, cls, strict=False)
+        except (msgspec.ValidationError, UnicodeError) as error:
+            raise BadSelection(f"The query is not valid: {error}.") from None
+
+    @property
+    def goes_by_attributes(self) -> bool:
+        return bool(self._tests)
+
+    @property
+    def text_in_each_record(self) -> bytes:
+        """Bytes that the record of every selected event has, so that a store can skip the others."""
+        runs: list[str] = _PLAIN_RUN.findall(self.id or self.type or self.source or "")
+        return max(runs, key=len, default="").encode()
+
+    def matches(self, event: Event) -> bool:
+        """Whether the event has the wanted attributes. As in a filter, a header may be percent-encoded."""
+        for name, test in self._tests.items():
+            text = event.attributes[name]
+            if not (test(text) or (event.envelope is None and test(percent_decoded(text)))):
+                return False
+        return True
+
+    @cached_property
+    def _tests(self) -> dict[str, Callable[[str], object]]:
+        patterns = {"type": self.type, "source": self.source}
+        tests = {name: _compile_pattern(pattern) for name, pattern in patterns.items() if pattern}
+        return tests | ({"id": self.id.__eq__} if self.id else {})
+
+
+def _compile_pattern(pattern: str) -> Callable[[str], object]:
+    return re.compile(fnmatch.translate("*".join(map(glob.escape, pattern.split("*"))))).match
