@@ -107,7 +107,7 @@ class Recorder:
             # The request was not decoded, so this is only what it claims to carry.
             facts.event = name_in(head.headers)
         facts.refusal = why = _facts_of(refusal, head)
-        self._latest.add(facts, why)
+        self._latest.add(facts, why, status)
         if self._throttle.allows((self._source, reason)):
             self._log(facts, head, why, status, bug)
         else:

@@ -1,5 +1,6 @@
 """Keeps the latest refusal of each kind for the status page, with a count of those like it."""
 
+import re
 from collections.abc import Hashable
 
 from gateway.bounds.bounded_dict import BoundedDict
@@ -9,7 +10,7 @@ from gateway.telemetry.facts import RefusalFacts, RequestFacts
 _MOST_GROUPS = 500
 _MOST_ROWS_IN_A_GROUP = 10
 _ABOUT_AN_EVENT_TYPE = (Reason.NOT_ALLOWED, Reason.SCHEMA_MISMATCH, Reason.SINK_REFUSED)
-_ABOUT_THE_FORM = (Reason.INVALID_EVENT, Reason.MALFORMED_REQUEST, Reason.UNSUPPORTED_FORMAT)
+_NUMBER = re.compile(r"\b[0-9]+\b")
 
 RefusalRow = tuple[RequestFacts, int]
 """The latest request with one fault, and the number of all with that fault."""
@@ -22,14 +23,14 @@ class LatestRefusals:
     """
 
     def __init__(self) -> None:
-        self._groups: BoundedDict[Hashable, BoundedDict[str | None, RefusalRow]]
+        self._groups: BoundedDict[Hashable, BoundedDict[Hashable, RefusalRow]]
         self._groups = BoundedDict(_MOST_GROUPS)
 
-    def add(self, request: RequestFacts, refusal: RefusalFacts) -> None:
+    def add(self, request: RequestFacts, refusal: RefusalFacts, status: int) -> None:
         key = request.source, request.producer, refusal.reason
         rows = self._groups.get(key) or BoundedDict(_MOST_ROWS_IN_A_GROUP)
         self._groups.put(key, rows)
-        fault = _fault_of(request, refusal)
+        fault = status, _fault_of(request, refusal)
         _, count = rows.get(fault, (request, 0))
         rows.put(fault, (request, count + 1))
 
@@ -38,8 +39,10 @@ class LatestRefusals:
         return [row for group in self._groups.values() for row in group.values()]
 
 
-def _fault_of(request: RequestFacts, refusal: RefusalFacts) -> str | None:
-    """Return what tells apart the refusals with one reason that need different fixes."""
-    if refusal.reason in _ABOUT_AN_EVENT_TYPE:
-        return request.event.type if request.event else None
-    return refusal.detail if refusal.reason in _ABOUT_THE_FORM else refusal.address
+def _fault_of(request: RequestFacts, refusal: RefusalFacts) -> Hashable:
+    """Return what tells apart the refusals with one reason that need different fixes.
+
+    A number in the detail, such as an index or a wait, changes from one request to the next.
+    """
+    event_type = request.event.type if request.event and refusal.reason in _ABOUT_AN_EVENT_TYPE else None
+    return event_type, refusal.address, _NUMBER.sub("", refusal.detail)

@@ -29,7 +29,7 @@ export function refusalsSection(status, view) {
     ["Last", "number", (row) => [ago(row.time, status), quiet(timeOfDay(row.time))]],
   ];
   const list = { name: "refusals", rows: status.refusals, total: status.refusal_count, first: 6 };
-  const keyOf = (row) => [row.source, row.producer, row.reason, row.address, row.event?.type].join(" ");
+  const keyOf = (row) => [row.source, row.producer, row.status, row.reason, row.address, row.event?.type, row.detail.replace(/\d+/g, "")].join(" ");
   const draw = (rows) => (rows.length ? element("div.card", table(columns, rows, keyOf)) : empty("No refusals."));
   return section("refusals", "Latest refusals", status.refusal_count > 0 && "one row for each different fault", limited(list, view, draw));
 }
