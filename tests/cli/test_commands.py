@@ -76,7 +76,8 @@ def test_check_prints_routes_and_fails_on_any_problem(tmp_path):
     failed = run("check", "-f", file)
     assert failed.returncode == 2
     assert "CloudEventsSource default/shop: not Ready" in failed.stdout
-    assert "Add --resolve Broker/default=URL" in failed.stdout
+    assert "There is no such Broker: default/default." in failed.stdout
+    assert "add --resolve Broker/default=URL" in failed.stdout
 
     passed = run("check", "-f", "-", "--resolve", "Broker/default=http://u:pw@b.test", input=file.read_text())
     assert passed.returncode == 0

@@ -175,7 +175,11 @@ def _refuse_if_unread(unread: Unread | None) -> None:
 def _how_to_fix(key: ObjectKey, entry: str | None, exists: bool, settings: Settings) -> str:
     wanted = f"address named {entry!r}" if entry else "address"
     if not settings.cluster:
-        return f"{key} has no {wanted}. Add --resolve {key.kind}/{key.name}=URL."
+        flag = f"--resolve {key.kind}/{key.name}=URL"
+        if not exists and key.kind.endswith(("Broker", "Channel")):
+            fix = f"Create it, or correct the ref. If it runs elsewhere, add {flag}."
+            return f"There is no such {key.kind}: {key.path}. {fix}"
+        return f"{key} has no {wanted}. Add {flag}."
     if exists and is_a_target(key):
         return f"{key} has no {wanted}. To run it here, ask the operator to set the chart's kinds.{key.kind}."
     if exists:
