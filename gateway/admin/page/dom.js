@@ -18,6 +18,15 @@ export function withAttributes(node, attributes) {
 /** Name a node among its siblings, so that `patch` follows it when their order changes. */
 export const keyed = (key, node) => withAttributes(node, { "data-key": key });
 
+const identity = (node) => `${node.nodeName} ${node.dataset?.key ?? ""}`;
+
+/** Return the node in `wanted` that a patch of `shown` would make `node` look like, if there is one. */
+export function counterpart(node, shown, wanted) {
+  if (node === shown) return wanted;
+  const alike = (parent) => [...(parent?.childNodes ?? [])].filter((each) => identity(each) === identity(node));
+  return alike(counterpart(node.parentNode, shown, wanted))[alike(node.parentNode).indexOf(node)];
+}
+
 /** Make `shown` look like `wanted`, changing as little as possible. That keeps the focus and the scrolling. */
 function patch(shown, wanted) {
   if (shown.isEqualNode(wanted)) return;
@@ -36,7 +45,6 @@ function patch(shown, wanted) {
 
 /** Give `parent` children like `wanted`. Those in `held` stay just as they are. */
 export function patchChildren(parent, wanted, held = []) {
-  const identity = (node) => `${node.nodeName} ${node.dataset?.key ?? ""}`;
   const unused = new Map();
   for (const node of parent.childNodes) {
     if (!unused.has(identity(node))) unused.set(identity(node), []);
@@ -52,7 +60,8 @@ export function patchChildren(parent, wanted, held = []) {
     else node.remove();
   }
   // Moving a node would take away its focus and its selection, so the others move around it.
-  const isPinned = (node) => node.parentNode === parent && (held.includes(node) || node.contains(document.activeElement));
+  const inUse = [document.activeElement, getSelection().isCollapsed ? null : getSelection().anchorNode];
+  const isPinned = (node) => node.parentNode === parent && (held.includes(node) || inUse.some((each) => node.contains(each)));
   let previous = null;
   for (const node of children) {
     const next = previous ? previous.nextSibling : parent.firstChild;

@@ -1,6 +1,6 @@
 // Polls status.json, draws the sections, and handles the search and the buttons.
 
-import { patchChildren } from "./dom.js";
+import { counterpart, patchChildren } from "./dom.js";
 import { eventsSection, searchNamesAnEvent } from "./events.js";
 import { drawHeader } from "./header.js";
 import { problemsSection } from "./problems.js";
@@ -30,18 +30,22 @@ function sectionsOf(status) {
   return inOrder.map((section) => section(status, view)).filter(Boolean);
 }
 
-/** Whether redrawing would change selected text, or take away the row that has the focus. */
-function isInUse(section) {
-  const selection = getSelection();
-  const isSelected = !selection.isCollapsed && selection.getRangeAt(0).intersectsNode(section);
-  return isSelected || Boolean(section.querySelector(".fleeting:focus-within"));
+/** Whether redrawing a section as `wanted` would change selected text, or take away the row that has the focus. */
+function isInUse(section, wanted) {
+  const range = getSelection().isCollapsed ? null : getSelection().getRangeAt(0);
+  if (!range?.intersectsNode(section)) return Boolean(section.querySelector(".fleeting:focus-within"));
+  const selected = range.commonAncestorContainer;
+  // A click selects a command. It has to go once the operator has run it.
+  if ([...section.querySelectorAll(".command")].some((each) => each.contains(selected))) return false;
+  return !section.contains(selected) || !selected.isEqualNode(counterpart(selected, section, wanted) ?? null);
 }
 
 /** A poll leaves the sections that are in use as they are. What the operator asks for is always drawn. */
 function draw({ isAskedFor }) {
   if (state.status) {
-    const held = isAskedFor ? [] : [...main.children].filter(isInUse);
-    patchChildren(main, sectionsOf(state.status), held);
+    const wanted = sectionsOf(state.status);
+    const held = [...main.children].filter((section) => !isAskedFor && isInUse(section, wanted.find(({ id }) => id === section.id)));
+    patchChildren(main, wanted, held);
     for (const section of main.children) {
       section.classList.toggle("held", held.includes(section));
       if (!held.includes(section)) figuresFrom.set(section, state.receivedAt);
