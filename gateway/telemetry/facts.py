@@ -87,6 +87,8 @@ class RequestFacts(Struct, array_like=True, gc=False):
     refusal: RefusalFacts | None = None
     trace_id: str | None = None
     """Set only if spans are recorded for the request."""
+    request_id: str | None = None
+    """The request's own X-Request-Id, if it was accepted. A refusal has the id of a refused one."""
 
 
 class Outcome(StrEnum):

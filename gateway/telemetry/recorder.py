@@ -12,7 +12,7 @@ from gateway.telemetry.facts import RefusalFacts, RequestFacts, name_in, name_of
 from gateway.telemetry.health import FORWARDING_FAILURES, Health
 from gateway.telemetry.logs import log
 from gateway.telemetry.outputs import Telemetry
-from gateway.telemetry.request_head import RequestHead, host_in, path_in, request_id_for
+from gateway.telemetry.request_head import RequestHead, host_in, offered_request_id, path_in, request_id_for
 from gateway.telemetry.series import CounterSeries, HistogramSeries
 from gateway.telemetry.trail import BatchMember
 
@@ -79,8 +79,11 @@ class Recorder:
         if self._trail:
             if facts.refusal:
                 self._trail.refusals.append(facts)
-            elif facts.event:
-                self._trail.accepted.append(facts)
+            elif head:
+                if "x-request-id" in head.headers:
+                    facts.request_id = offered_request_id(head.headers)
+                if facts.event:
+                    self._trail.accepted.append(facts)
         if self._access_log:
             self._access_log.request(facts, head, seconds)
 

@@ -60,7 +60,7 @@ function caveats(event, status) {
   const began = Math.min(...[...event.requests, ...event.steps].map((row) => row.time));
   const isAccepted = event.requests.some((request) => request.answer === "accepted");
   return [
-    earlier > 0 && `${counted(earlier, "earlier row")} not shown.`,
+    earlier > 0 && `${counted(earlier, "other row")} not shown.`,
     isAccepted && !event.steps.length &&
       "The source's sink took it, and this instance has no later step. If that sink is a broker, look on the instance that " +
       "runs it. There, Redis and Kafka record no step for an event that matches no trigger.",

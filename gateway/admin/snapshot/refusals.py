@@ -13,9 +13,9 @@ _NOT_THE_PRODUCERS = {*FORWARDING_FAILURES, Reason.SOURCE_NOT_READY, Reason.CLIE
 
 
 def search_refusals(rows: list[RefusalRow], wanted: str) -> dict[str, Any]:
-    """Return the newest rows that hold this lower-case text, and the number of all that do."""
+    """Return the rows that hold this lower-case text, and their number: whole ids first, then the newest."""
     matching = [row for row in rows if not wanted or wanted in _text_of(_describe(*row))]
-    matching.sort(key=lambda row: row[0].time, reverse=True)
+    matching.sort(key=lambda row: (_has_id(row[0], wanted), row[0].time), reverse=True)
     return {"refusal_count": len(matching), "refusals": [_describe(*row) for row in matching[:_SHOWN]]}
 
 
@@ -37,6 +37,13 @@ def refused_producers(rows: list[RefusalRow], now: float) -> list[PageProblem]:
             problem = PageProblem(Severity.WARNING, "refused", message, refusal.reason, request.time)
             latest[request.source, name] = problem.about("Producer", name)
     return [problem for _, problem in sorted(latest.items())]
+
+
+def _has_id(request: RequestFacts, wanted: str) -> bool:
+    assert request.refusal
+    return request.refusal.request_id.lower() == wanted or bool(
+        request.event and request.event.id.lower() == wanted
+    )
 
 
 def _describe(request: RequestFacts, count: int) -> dict[str, Any]:

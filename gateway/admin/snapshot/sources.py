@@ -139,7 +139,11 @@ def _describe_producers(source: Source, wanted: str) -> dict[str, Any]:
     """Describe the source's producers: those that match the search text first, then the busiest."""
     producers = sorted(
         (each for each in source.producers.values() if each.name),
-        key=lambda each: (wanted not in each.name.lower(), -each.usage.requests.bit_length()),
+        key=lambda each: (
+            wanted != each.name.lower(),
+            wanted not in each.name.lower(),
+            -each.usage.requests.bit_length(),
+        ),
     )
     callers = defaultdict(list)
     for caller in source.callers:

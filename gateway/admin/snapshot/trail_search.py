@@ -23,19 +23,19 @@ class _Story:
 
 
 def find_events(copy: Callable[[], TrailRows], wanted: str) -> dict[str, Any]:
-    """Describe the events in whose rows this lower-case text occurs: exact ids first, then the newest."""
+    """Describe the events in whose rows this lower-case text occurs: whole ids first, then the newest."""
     trail = copy()
     wanted = wanted[:LONGEST_TEXT]
     ranks: dict[object, tuple[bool, float]] = {}
     for key, event, row in _rows(trail):
         if not wanted or wanted in _text_of(event, row):
-            rank = event is not None and event.id.lower() == wanted, row.time
+            rank = _has_id(event, row, wanted), row.time
             ranks[key] = max(rank, ranks.get(key, rank))
     shown = sorted(ranks, key=ranks.__getitem__, reverse=True)[:_MOST_STORIES]
     stories = _stories(trail, set(shown))
     return {
         "event_count": len(ranks),
-        "events": [_describe(stories[key]) for key in shown],
+        "events": [_describe(stories[key], wanted) for key in shown],
         "trail_complete_since": trail.complete_since,
     }
 
@@ -72,32 +72,50 @@ def _stories(trail: TrailRows, keys: set[object]) -> dict[object, _Story]:
     return stories
 
 
+def _ids_of(event: EventName | None, row: RequestFacts | Step) -> list[str | None]:
+    # In binary mode, an id may have been percent-encoded.
+    ids: list[str | None] = [event.id, unquote(event.id)] if event else []
+    return ids if isinstance(row, Step) else [*ids, _request_id_of(row), row.trace_id]
+
+
+def _has_id(event: EventName | None, row: RequestFacts | Step, wanted: str) -> bool:
+    """Whether the text is the whole id of the event, or of the row's request or trace."""
+    return bool(wanted) and any(each and each.lower() == wanted for each in _ids_of(event, row))
+
+
+def _request_id_of(request: RequestFacts) -> str | None:
+    return request.refusal.request_id if request.refusal else request.request_id
+
+
 def _text_of(event: EventName | None, row: RequestFacts | Step) -> str:
     """Return all the text by which a row can be found."""
     if isinstance(row, Step):
         parts = [row.broker, row.trigger, row.outcome, row.detail]
     else:
-        parts = [row.source, row.producer, row.credential, row.client, row.trace_id, str(row.status or "")]
+        parts = [row.source, row.producer, row.credential, row.client, str(row.status or "")]
         parts.append("duplicate" if row.duplicates else None)
         if refusal := row.refusal:
-            parts += [refusal.request_id, refusal.reason, refusal.detail, refusal.cause, refusal.address]
+            parts += [refusal.reason, refusal.detail, refusal.cause, refusal.address]
         parts.append("refused" if refusal else "accepted")
     if event:
-        # In binary mode, an id may have been percent-encoded.
-        parts += [event.id, unquote(event.id), event.source, event.type]
-    return "\n".join(filter(None, parts)).lower()
+        parts += [event.source, event.type]
+    return "\n".join(filter(None, parts + _ids_of(event, row))).lower()
 
 
-def _describe(story: _Story) -> dict[str, Any]:
-    requests = sorted(story.requests.values(), key=lambda each: each[0].time)
+def _describe(story: _Story, wanted: str) -> dict[str, Any]:
+    # The cut spares the request that was searched for.
+    requests = sorted(
+        story.requests.values(), key=lambda each: (_has_id(None, each[0], wanted), each[0].time)
+    )
+    requests = sorted(requests[-_MOST_ROWS_IN_A_STORY:], key=lambda each: each[0].time)
     steps = sorted(story.steps, key=lambda step: step.time)
     event = story.event
     return {
         "id": event and event.id,
         "source": event and event.source,
         "type": event and event.type,
-        "request_count": len(requests),
-        "requests": [_describe_request(*each) for each in requests[-_MOST_ROWS_IN_A_STORY:]],
+        "request_count": len(story.requests),
+        "requests": [_describe_request(*each) for each in requests],
         "step_count": len(steps),
         "steps": [_describe_step(step) for step in steps[-_MOST_ROWS_IN_A_STORY:]],
     }
@@ -115,7 +133,7 @@ def _describe_request(request: RequestFacts, index: int) -> dict[str, Any]:
         "status": request.status,
         "batch_size": request.batch_size,
         "trace_id": request.trace_id,
-        "request_id": refusal and refusal.request_id,
+        "request_id": _request_id_of(request),
         "reason": refusal and refusal.reason,
         "detail": refusal and refusal.detail,
         "cause": refusal and refusal.cause,
