@@ -89,6 +89,8 @@ class RequestFacts(Struct, array_like=True, gc=False):
     """Set only if spans are recorded for the request."""
     request_id: str | None = None
     """The request's own X-Request-Id, if it was accepted. A refusal has the id of a refused one."""
+    overrides: Mapping[str, str] | None = None
+    """The `source` and `type` that the request's source gives its events. `event` is named as it was sent."""
 
 
 class Outcome(StrEnum):

@@ -8,7 +8,7 @@ from prometheus_client import Counter
 
 from gateway.errors import BatchOutcome, BatchRefusal, Reason, Refusal
 from gateway.telemetry.activity import Activity
-from gateway.telemetry.facts import RefusalFacts, RequestFacts, name_in, name_of, printable
+from gateway.telemetry.facts import LONGEST_TEXT, RefusalFacts, RequestFacts, name_in, name_of, printable
 from gateway.telemetry.health import FORWARDING_FAILURES, Health
 from gateway.telemetry.logs import log
 from gateway.telemetry.outputs import Telemetry
@@ -28,6 +28,7 @@ class Recorder:
         self.health = Health(self.events_taken)
         self.tracer = telemetry.tracer
         self._source = source
+        self._overrides: dict[str, str] | None = None
         self._metrics = telemetry.metrics
         self._throttle = telemetry.throttle
         self._latest = telemetry.refusals
@@ -49,6 +50,11 @@ class Recorder:
     def duplicates(self) -> Counter:
         return self._metrics.duplicates.labels(self._source)
 
+    def set_overrides(self, overrides: Mapping[str, str]) -> None:
+        """Note the source's `ceOverrides`, by which a search joins its requests with later steps."""
+        names = overrides.keys() & {"source", "type"}
+        self._overrides = {name: overrides[name][:LONGEST_TEXT] for name in names} or None
+
     def events_taken(self) -> int:
         """Count the events that the sink took, without making the metric's series appear."""
         return self.events.value if "events" in vars(self) else 0
@@ -59,6 +65,7 @@ class Recorder:
         """Record one event of a batch. What became of it is read from `facts` later."""
         event = name_of(attributes)
         if self._trail:
+            facts.overrides = self._overrides
             self._trail.batch_members.append(BatchMember(facts, event, index))
         if self._access_log:
             head.batch_ids = head.batch_ids or []
@@ -77,6 +84,7 @@ class Recorder:
         self._metrics.request_seconds.observe(seconds)
         self.activity.add(status < 300, seconds, now)
         if self._trail:
+            facts.overrides = self._overrides
             if facts.refusal:
                 self._trail.refusals.append(facts)
             elif head:

@@ -32,8 +32,14 @@ export const searchNamesAnEvent = (status, view) => (status.events ?? []).some((
 /** The latest step of each trigger. */
 const lastSteps = (event) => [...new Map(event.steps.map((step) => [`${step.broker} ${step.trigger}`, step])).values()];
 
-function requestLine(request) {
+/** The type and the source. A request that was refused early may have told only one of them, or neither. */
+const naming = (types, source) => [types.filter(Boolean).map((type, index) => [index > 0 && ", ", code(type)]), source && [" from ", code(source)]];
+
+function requestLine(request, event) {
+  const source = request.event_source !== event.source && request.event_source;
+  const isNamedOtherwise = source || event.types.some((type) => type !== request.event_type);
   const facts = [
+    isNamedOtherwise && request.event_type && ["as ", naming([request.event_type], source)],
     request.credential && ["with ", code(request.credential)],
     request.batch_size && `in a batch of ${number(request.batch_size)}`,
     request.request_id && ["request ", code(request.request_id)],
@@ -48,8 +54,8 @@ function requestLine(request) {
   ];
 }
 
-function stepLine(step) {
-  const facts = [step.trigger && step.broker, step.attempt && `attempt ${step.attempt}`].filter(Boolean);
+function stepLine(step, event) {
+  const facts = [step.trigger && step.broker, event.types.length > 1 && step.event_type, step.attempt && `attempt ${step.attempt}`].filter(Boolean);
   const text = step.detail ?? MEANINGS[step.outcome];
   return [element("div", searchLink(step.trigger ?? step.broker), facts.length > 0 && element("span.quiet", ` · ${facts.join(" · ")}`)), text && element("div", text)];
 }
@@ -74,14 +80,14 @@ function caveats(event, status) {
 
 function story(event, status) {
   const rows = [
-    ...event.requests.map((request) => [request.time, request.answer, requestLine(request)]),
-    ...event.steps.map((step) => [step.time, step.outcome, stepLine(step)]),
+    ...event.requests.map((request) => [request.time, request.answer, requestLine(request, event)]),
+    ...event.steps.map((step) => [step.time, step.outcome, stepLine(step, event)]),
   ].sort(([one], [other]) => one - other);
   const lines = rows.map(([time, word, line]) =>
     element("li", element("div.when", timeOfDay(time), element("span.quiet", ` ${ago(time, status)}`)), element("div", outcomeBadge(word)), element("div.what", line)));
   const title = event.id === null
     ? [element("h3", "A request whose event is not known")]
-    : [element("h3", "Event ", code(event.id)), quiet(code(event.type), " from ", code(event.source))];
+    : [element("h3", "Event ", code(event.id)), quiet(naming(event.types, event.source))];
   const notes = caveats(event, status).map((text) => element("p.callout.note", text));
   return keyed(keyOf(event), element("article.card.story", title, element("ol", lines), notes));
 }
@@ -96,10 +102,10 @@ function outcomes(event) {
 
 function shortList(events, status) {
   const sender = ({ requests }) => {
-    const request = requests.at(-1);
-    return request && [request.producer ?? request.client, quiet(request.source)];
+    const all = (part) => [...new Set(requests.map(part))].filter(Boolean).join(", ");
+    return requests.length > 0 && [all((each) => each.producer ?? each.client), quiet(all((each) => each.source))];
   };
-  const name = (event) => (event.id === null ? searchLink(keyOf(event), "a request") : [searchLink(event.id, code(event.id)), quiet(event.type)]);
+  const name = (event) => (event.id === null ? searchLink(keyOf(event), "a request") : [searchLink(event.id, code(event.id)), quiet(event.types.join(", "))]);
   const columns = [
     ["Event", "id", name],
     ["Sent by", "sender", sender],

@@ -1,9 +1,11 @@
 """Finds events in a copy of the trail, and groups the requests and delivery steps of each."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 from urllib.parse import unquote
+
+from msgspec import structs
 
 from gateway.telemetry.facts import LONGEST_TEXT, EventName, RequestFacts, Step
 from gateway.telemetry.trail import BatchMember, TrailRows
@@ -12,13 +14,35 @@ _MOST_STORIES = 20
 _MOST_ROWS_IN_A_STORY = 50
 
 
+class _Arrival(NamedTuple):
+    """One event of one request."""
+
+    request: RequestFacts
+    place: int
+    """The event's index in its batch."""
+    as_sent: EventName | None
+
+    @property
+    def event(self) -> EventName | None:
+        """The event as the sink gets it, which is how a broker's steps name it."""
+        overrides = self.request.overrides
+        return structs.replace(self.as_sent, **overrides) if self.as_sent and overrides else self.as_sent
+
+    @property
+    def time(self) -> float:
+        return self.request.time
+
+
+_Row = _Arrival | Step
+R = TypeVar("R", _Arrival, Step)
+
+
 @dataclass
 class _Story:
     """All that the trail has about one event, or about one refused request whose event is not known."""
 
-    event: EventName | None
-    requests: dict[tuple[int, int], tuple[RequestFacts, int]] = field(default_factory=dict)
-    """Each request with the event's index in it. The event at which a batch stopped is in two rings."""
+    requests: dict[tuple[int, int], _Arrival] = field(default_factory=dict)
+    """By the request and the index. The event at which a batch stopped is in two rings."""
     steps: list[Step] = field(default_factory=list)
 
 
@@ -27,101 +51,96 @@ def find_events(copy: Callable[[], TrailRows], wanted: str) -> dict[str, Any]:
     trail = copy()
     wanted = wanted[:LONGEST_TEXT]
     ranks: dict[object, tuple[bool, float]] = {}
-    for key, event, row in _rows(trail):
-        if not wanted or wanted in _text_of(event, row):
-            rank = _has_id(event, row, wanted), row.time
+    for key, row in _rows(trail):
+        if not wanted or wanted in _text_of(row):
+            rank = _has_id(row, wanted), row.time
             ranks[key] = max(rank, ranks.get(key, rank))
-    shown = sorted(ranks, key=ranks.__getitem__, reverse=True)[:_MOST_STORIES]
-    stories = _stories(trail, set(shown))
+    stories = {key: _Story() for key in sorted(ranks, key=ranks.__getitem__, reverse=True)[:_MOST_STORIES]}
+    for key, row in _rows(trail):
+        if (story := stories.get(key)) and isinstance(row, Step):
+            story.steps.append(row)
+        elif story and isinstance(row, _Arrival):
+            story.requests[id(row.request), row.place] = row
     return {
         "event_count": len(ranks),
-        "events": [_describe(stories[key], wanted) for key in shown],
+        "events": [_describe(story, wanted) for story in stories.values()],
         "trail_complete_since": trail.complete_since,
     }
 
 
-def _key(event: EventName | None, row: object) -> object:
-    """Return what the rows of one story share. CloudEvents with one source and id are one event."""
-    return (event.source, event.id) if event else id(row)
-
-
-def _arrivals(trail: TrailRows) -> Iterator[tuple[EventName | None, RequestFacts, int]]:
-    """Yield each arrival's event, its request, and its index in that request."""
+def _rows(trail: TrailRows) -> Iterator[tuple[object, _Row]]:
+    """Yield each row with the key of its story. CloudEvents with one source and id are one event."""
     for row in trail.arrivals:
         if isinstance(row, BatchMember):
-            yield row.event, row.request, row.index
+            arrival = _Arrival(row.request, row.index, row.event)
         else:
-            yield row.event, row, row.refusal.index if row.refusal else 0
-
-
-def _rows(trail: TrailRows) -> Iterator[tuple[object, EventName | None, RequestFacts | Step]]:
-    for event, request, _ in _arrivals(trail):
-        yield _key(event, request), event, request
+            arrival = _Arrival(row, row.refusal.index if row.refusal else 0, row.event)
+        event = arrival.event
+        yield (event.source, event.id) if event else id(row), arrival
     for step in trail.steps:
-        yield _key(step.event, step), step.event, step
+        yield (step.event.source, step.event.id), step
 
 
-def _stories(trail: TrailRows, keys: set[object]) -> dict[object, _Story]:
-    stories: dict[object, _Story] = {}
-    for event, request, index in _arrivals(trail):
-        if (key := _key(event, request)) in keys:
-            stories.setdefault(key, _Story(event)).requests[id(request), index] = request, index
-    for step in trail.steps:
-        if (key := _key(step.event, step)) in keys:
-            stories.setdefault(key, _Story(step.event)).steps.append(step)
-    return stories
-
-
-def _ids_of(event: EventName | None, row: RequestFacts | Step) -> list[str | None]:
+def _ids_of(row: _Row) -> list[str | None]:
     # In binary mode, an id may have been percent-encoded.
-    ids: list[str | None] = [event.id, unquote(event.id)] if event else []
-    return ids if isinstance(row, Step) else [*ids, _request_id_of(row), row.trace_id]
+    ids: list[str | None] = [event.id, unquote(event.id)] if (event := row.event) else []
+    return ids if isinstance(row, Step) else [*ids, _request_id_of(row.request), row.request.trace_id]
 
 
-def _has_id(event: EventName | None, row: RequestFacts | Step, wanted: str) -> bool:
-    """Whether the text is the whole id of the event, or of the row's request or trace."""
-    return bool(wanted) and any(each and each.lower() == wanted for each in _ids_of(event, row))
+def _has_id(row: _Row, wanted: str) -> bool:
+    """Whether the text is the whole id of the row's event, request or trace."""
+    return bool(wanted) and any(each and each.lower() == wanted for each in _ids_of(row))
 
 
 def _request_id_of(request: RequestFacts) -> str | None:
     return request.refusal.request_id if request.refusal else request.request_id
 
 
-def _text_of(event: EventName | None, row: RequestFacts | Step) -> str:
+def _text_of(row: _Row) -> str:
     """Return all the text by which a row can be found."""
     if isinstance(row, Step):
-        parts = [row.broker, row.trigger, row.outcome, row.detail]
+        parts = [row.broker, row.trigger, row.outcome, row.detail, row.event.source, row.event.type]
     else:
-        parts = [row.source, row.producer, row.credential, row.client, str(row.status or "")]
-        parts.append("duplicate" if row.duplicates else None)
-        if refusal := row.refusal:
+        request = row.request
+        parts = [
+            request.source,
+            request.producer,
+            request.credential,
+            request.client,
+            str(request.status or ""),
+        ]
+        parts.append("duplicate" if request.duplicates else None)
+        if refusal := request.refusal:
             parts += [refusal.reason, refusal.detail, refusal.cause, refusal.address]
         parts.append("refused" if refusal else "accepted")
-    if event:
-        parts += [event.source, event.type]
-    return "\n".join(filter(None, parts + _ids_of(event, row))).lower()
+        if row.as_sent:
+            parts += [row.as_sent.source, row.as_sent.type, *(request.overrides or {}).values()]
+    return "\n".join(filter(None, parts + _ids_of(row))).lower()
 
 
 def _describe(story: _Story, wanted: str) -> dict[str, Any]:
-    # The cut spares the request that was searched for.
-    requests = sorted(
-        story.requests.values(), key=lambda each: (_has_id(None, each[0], wanted), each[0].time)
-    )
-    requests = sorted(requests[-_MOST_ROWS_IN_A_STORY:], key=lambda each: each[0].time)
-    steps = sorted(story.steps, key=lambda step: step.time)
-    event = story.event
+    requests, steps = _latest(story.requests.values(), wanted), _latest(story.steps, wanted)
+    rows: list[_Row] = [*requests, *steps]
+    event = rows[0].event
     return {
         "id": event and event.id,
         "source": event and event.source,
         "type": event and event.type,
+        "types": list(dict.fromkeys(row.event.type for row in rows if row.event)),
         "request_count": len(story.requests),
         "requests": [_describe_request(*each) for each in requests],
-        "step_count": len(steps),
-        "steps": [_describe_step(step) for step in steps[-_MOST_ROWS_IN_A_STORY:]],
+        "step_count": len(story.steps),
+        "steps": [_describe_step(step) for step in steps],
     }
 
 
-def _describe_request(request: RequestFacts, index: int) -> dict[str, Any]:
+def _latest(rows: Iterable[R], wanted: str) -> list[R]:
+    """Return the rows that a story has room for, oldest first. A request that was searched for is one."""
+    kept = sorted(rows, key=lambda row: (_has_id(row, wanted), row.time))[-_MOST_ROWS_IN_A_STORY:]
+    return sorted(kept, key=lambda row: row.time)
+
+
+def _describe_request(request: RequestFacts, index: int, as_sent: EventName | None) -> dict[str, Any]:
     refusal = request.refusal
     return {
         "time": request.time,
@@ -129,6 +148,8 @@ def _describe_request(request: RequestFacts, index: int) -> dict[str, Any]:
         "producer": request.producer or None,
         "credential": request.credential,
         "client": request.client,
+        "event_source": as_sent and as_sent.source,
+        "event_type": as_sent and as_sent.type,
         "answer": _answer_for(request, index),
         "status": request.status,
         "batch_size": request.batch_size,
@@ -155,6 +176,7 @@ def _describe_step(step: Step) -> dict[str, Any]:
         "time": step.time,
         "broker": step.broker,
         "trigger": step.trigger,
+        "event_type": step.event.type,
         "outcome": step.outcome,
         "attempt": step.attempt,
         "detail": step.detail,
