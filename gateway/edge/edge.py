@@ -122,6 +122,7 @@ class Edge:
         recorder = before.recorder if before else Recorder(wanted.name, self._telemetry)
         if before and _url_of(before.plan.sink) != _url_of(wanted.sink):
             recorder.health.forget()
+        recorder.set_overrides(wanted.overrides)
         return Source(
             plan=wanted,
             password_key=password_key,
