@@ -68,7 +68,7 @@ def left_out(request: Request, source: Source, is_duplicate: list[bool]) -> None
 
 
 def refused(request: Request, source: Source, refusal: Refusal, events: object) -> Refusal:
-    """Note whose request is refused, and which event of a batch is at fault. Return the refusal."""
+    """Note whose request is refused, and which event is at fault. Return the refusal."""
     facts = request.facts
     if isinstance(refusal, LoginRefusal):
         facts.producer = refusal.producer
@@ -77,4 +77,7 @@ def refused(request: Request, source: Source, refusal: Refusal, events: object) 
     if isinstance(refusal, BatchRefusal) and isinstance(events, Batch):
         with suppress(InvalidEvent):
             facts.event = name_of(events.as_sent(refusal.index).attributes)
+    elif source.webhooks and not facts.event:
+        claimed = source.webhooks.decoder.claimed_in(request.headers)
+        facts.event = name_of({"source": "", "type": ""} | claimed) if "id" in claimed else None
     return refusal

@@ -15,6 +15,7 @@ from gateway.webhooks import forms
 from gateway.webhooks.extensions import HEADER_PREFIX, extensions_from
 from gateway.webhooks.json_pointers import PointerSet
 from gateway.webhooks.provider import Provider
+from gateway.webhooks.providers.standard_webhooks import STANDARD_WEBHOOKS
 from gateway.webhooks.providers.table import provider_of
 from gateway.webhooks.secret_names import OWN_PARAMETER, is_secret
 from gateway.webhooks.templates import NORMALISERS, QUERY_MARK, SIGNED_ID, Template
@@ -81,6 +82,12 @@ class WebhookDecoder:
             Event(attributes, webhook.body if webhook.payload is None else webhook.payload)
         )
         return msgspec.structs.replace(event, duplicate_key=key) if key else event
+
+    def claimed_in(self, headers: Mapping[str, str]) -> dict[str, str]:
+        """Return the attributes that the headers alone give, for a request whose body cannot be trusted."""
+        schemes = (self.provider or STANDARD_WEBHOOKS).schemes
+        signed_id = next((headers[each.id_header] for each in schemes if each.id_header in headers), "")
+        return self._found(Webhook("", "", {**headers, SIGNED_ID: signed_id}, b""), {})
 
     def _members_of(self, webhook: Webhook) -> Mapping[str, str]:
         """Return the values in the body that the templates or an endpoint check need, by pointer."""

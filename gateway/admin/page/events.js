@@ -2,7 +2,7 @@
 
 import { element, keyed } from "./dom.js";
 import { ago, counted, number, timeOfDay } from "./format.js";
-import { badge, code, empty, limited, quiet, searchLink, section, table } from "./parts.js";
+import { badge, code, empty, limited, naming, quiet, searchLink, section, table } from "./parts.js";
 import { whyRefused } from "./refusals.js";
 
 const MOST_TOLD_IN_FULL = 3;
@@ -31,9 +31,6 @@ export const searchNamesAnEvent = (status, view) => (status.events ?? []).some((
 
 /** The latest step of each trigger. */
 const lastSteps = (event) => [...new Map(event.steps.map((step) => [`${step.broker} ${step.trigger}`, step])).values()];
-
-/** The type and the source. A request that was refused early may have told only one of them, or neither. */
-const naming = (types, source) => [types.filter(Boolean).map((type, index) => [index > 0 && ", ", code(type)]), source && [" from ", code(source)]];
 
 function requestLine(request, event) {
   const source = request.event_source !== event.source && request.event_source;

@@ -2,7 +2,7 @@
 
 import { element } from "./dom.js";
 import { ago, number, timeOfDay } from "./format.js";
-import { badge, code, empty, limited, quiet, searchLink, section, table } from "./parts.js";
+import { badge, code, empty, limited, naming, quiet, searchLink, section, table } from "./parts.js";
 
 const statusBadge = (status) => badge(status >= 500 ? "error" : "warning", status);
 
@@ -15,7 +15,7 @@ export const whyRefused = ({ detail, cause, address }) => [
 
 function why(row) {
   const { event, request_id: requestId } = row;
-  const about = event && [" · event ", searchLink(event.id, code(event.id)), " ", code(event.type), " from ", code(event.source)];
+  const about = event && [" · event ", searchLink(event.id, code(event.id)), " ", naming([event.type], event.source)];
   return [whyRefused(row), quiet("request ", searchLink(requestId, code(requestId)), about)];
 }
 
