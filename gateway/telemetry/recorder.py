@@ -1,6 +1,7 @@
 """Records each request in the metrics, the trail and the access log, and a sample of refusals in the log."""
 
 import logging
+from collections import deque
 from collections.abc import Mapping
 from functools import cached_property
 
@@ -16,6 +17,8 @@ from gateway.telemetry.request_head import RequestHead, host_in, offered_request
 from gateway.telemetry.series import CounterSeries, HistogramSeries
 from gateway.telemetry.trail import BatchMember
 
+_FAILED_LOGINS_KEPT = 5
+
 
 class Recorder:
     """Records the requests to one source. With an empty name, it records those that reach no source.
@@ -26,6 +29,8 @@ class Recorder:
     def __init__(self, source: str, telemetry: Telemetry) -> None:
         self.activity = Activity()
         self.health = Health(self.events_taken)
+        self.failed_logins: deque[RequestFacts] = deque(maxlen=_FAILED_LOGINS_KEPT)
+        """The latest requests that were meant as events, and whose credentials named no known producer."""
         self.tracer = telemetry.tracer
         self._source = source
         self._overrides: dict[str, str] | None = None
@@ -118,6 +123,12 @@ class Recorder:
             # The request was not decoded, so this is only what it claims to carry.
             facts.event = name_in(head.headers)
         facts.refusal = why = _facts_of(refusal, head)
+        # Scanners send no credentials all the time, but they name no event.
+        is_meant = reason is Reason.WRONG_CREDENTIALS or (
+            reason is Reason.MISSING_CREDENTIALS and facts.event
+        )
+        if is_meant and not facts.producer:
+            self.failed_logins.append(facts)
         self._latest.add(facts, why, status)
         if self._throttle.allows((self._source, reason)):
             self._log(facts, head, why, status, bug)

@@ -20,6 +20,7 @@ from gateway.edge.producer import Caller, Producer
 from gateway.edge.source import Source
 from gateway.plan.model import NotReady
 from gateway.telemetry.broker_recorder import BrokerRecorder
+from gateway.telemetry.health import RECENT_SECONDS
 
 _MOST_SHOWN = 50
 _MOST_PRODUCERS = 100
@@ -93,6 +94,7 @@ def _problems_of(source: Source, around: SourceContext, now: float) -> list[Page
     if works:
         problems += health_problems(source.recorder.health, now, "its sink")
         problems += _issuer_problems(source, around)
+        problems += _login_problems(source, now)
     entry = around.not_ready.get(source.name)
     if entry is None and (plan.problem or not works):
         message = plan.problem or f"{_sink_of(source) or 'Its sink'} does not run here. The log says why."
@@ -113,6 +115,24 @@ def _issuer_problems(source: Source, around: SourceContext) -> Iterator[PageProb
                 )
             else:
                 yield PageProblem(Severity.ERROR, "failing", f"{cause} Its tokens get 503.")
+
+
+def _login_problems(source: Source, now: float) -> Iterator[PageProblem]:
+    """Warn if a run of requests has failed to log in, or a recent one has and none has logged in lately.
+
+    A wrong token or signature names no producer, so a stranger's can only be told by the logins around it.
+    """
+    kept, uses = source.recorder.failed_logins, [caller.use for caller in source.callers]
+    if not (kept and uses):
+        return
+    last_login = max(use.latest.time if use.latest else 0 for use in uses)
+    # A new credential may be the fix.
+    since = max(last_login, *(use.loaded_at for use in uses))
+    failed, latest = sum(each.time > since for each in kept), kept[-1]
+    if failed == kept.maxlen or (failed and last_login < now - RECENT_SECONDS < latest.time):
+        assert latest.refusal
+        message = f"Requests fail to log in, the latest from {latest.client}. {latest.refusal.detail}"
+        yield PageProblem(Severity.WARNING, "refusing", message, latest.refusal.reason, latest.time)
 
 
 def _shared_problems(source: Source, around: SourceContext) -> Iterator[PageProblem]:
