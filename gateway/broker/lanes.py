@@ -79,6 +79,10 @@ class Lanes:
         self._is_the_newests_turn = False
         self._recovered: _Cursor | None = None
 
+    def jobs_behind(self) -> list[Job]:
+        """Return the jobs in memory that wait for an earlier one in their lanes."""
+        return [job for behind in self._behind.values() for job in behind]
+
     def has_room_for_new(self, lane: int) -> bool:
         """Whether a new event may join its lane in memory, because no earlier one can be waiting."""
         if self._rest or lane in self._held_up or len(self._held_up) >= MOST_HELD_UP:

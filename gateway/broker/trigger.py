@@ -99,6 +99,15 @@ class TriggerRunner:
         """How many events of the trigger's backlog are being sent."""
         return sum(isinstance(job, Job) for job in self._workers.jobs.values())
 
+    def jobs_in_memory(self) -> tuple[list[Job], list[Job], list[Job]]:
+        """Return the jobs being sent, those that may start, and those behind others in their lanes."""
+        sending = [job for job in self._workers.jobs.values() if isinstance(job, Job)]
+        return (
+            sending,
+            [*self._window.resumed, *self._window.new],
+            self._lanes.jobs_behind() if self._lanes else [],
+        )
+
     # From start to stop
 
     async def run(self) -> None:
