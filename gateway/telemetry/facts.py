@@ -99,6 +99,9 @@ class Outcome(StrEnum):
     UNMATCHED = auto()
     QUEUED = auto()
     """The event waits in the store, because the trigger is paused, behind or waiting for its subscriber."""
+    WAITING = auto()
+    SENDING = auto()
+    """These two are never recorded. A search reads them from what the triggers hold in memory."""
     FAILED = auto()
     PUT_OFF = auto()
     """The gateway could not make the attempt, so it does not count."""

@@ -11,12 +11,8 @@ const TONES = {
   refused: "error", parked: "error", dropped: "error", dead_lettered: "error",
   failed: "warning", put_off: "warning",
 };
-const MEANINGS = {
-  unmatched: "No trigger's filter matched it.",
-  queued: "It had to wait in the store for its first attempt.",
-  duplicate: "It was left out, because the sink had taken it before.",
-};
 const UNFINISHED = ["queued", "failed", "put_off"];
+const HELD = ["waiting", "sending"];
 
 const outcomeBadge = (word) => badge(TONES[word] ?? "note", word);
 const keyOf = (event) => (event.id === null ? event.requests[0].request_id : `${event.source} ${event.id}`);
@@ -46,15 +42,14 @@ function requestLine(request, event) {
   const response = request.status && [`, and got ${request.status}`, request.reason && [" ", code(request.reason)]];
   return [
     element("div", sender, " sent it", request.source && [" to ", searchLink(request.source)], response),
-    request.answer === "refused" ? whyRefused(request) : MEANINGS[request.answer] && element("div", MEANINGS[request.answer]),
+    request.answer === "refused" ? whyRefused(request) : request.answer === "duplicate" && element("div", "It was left out, because the sink had taken it before."),
     facts.length > 0 && quiet(facts.map((fact, index) => [index > 0 && " · ", fact])),
   ];
 }
 
 function stepLine(step, event) {
   const facts = [step.trigger && step.broker, event.types.length > 1 && step.event_type, step.attempt && `attempt ${step.attempt}`].filter(Boolean);
-  const text = step.detail ?? MEANINGS[step.outcome];
-  return [element("div", searchLink(step.trigger ?? step.broker), facts.length > 0 && element("span.quiet", ` · ${facts.join(" · ")}`)), text && element("div", text)];
+  return [element("div", searchLink(step.trigger ?? step.broker), facts.length > 0 && element("span.quiet", ` · ${facts.join(" · ")}`)), step.detail && element("div", step.detail)];
 }
 
 /** Say what the trail does not know about this event. */
@@ -80,8 +75,9 @@ function story(event, status) {
     ...event.requests.map((request) => [request.time, request.answer, requestLine(request, event)]),
     ...event.steps.map((step) => [step.time, step.outcome, stepLine(step, event)]),
   ].sort(([one], [other]) => one - other);
+  const when = (time, word) => (HELD.includes(word) ? "now" : [timeOfDay(time), element("span.quiet", ` ${ago(time, status)}`)]);
   const lines = rows.map(([time, word, line]) =>
-    element("li", element("div.when", timeOfDay(time), element("span.quiet", ` ${ago(time, status)}`)), element("div", outcomeBadge(word)), element("div.what", line)));
+    element("li", element("div.when", when(time, word)), element("div", outcomeBadge(word)), element("div.what", line)));
   const title = event.id === null
     ? [element("h3", "A request whose event is not known")]
     : [element("h3", "Event ", code(event.id)), quiet(naming(event.types, event.source))];

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from gateway import __version__
+from gateway.admin.snapshot.held_events import copy_with_held_events
 from gateway.admin.snapshot.listing import PageSection
 from gateway.admin.snapshot.parked_reasons import ParkedReasons
 from gateway.admin.snapshot.problems import PageProblem, Severity, faults_of, summarise
@@ -103,7 +104,7 @@ class SnapshotBuilder:
 
     async def _describe_requests(self, wanted: str) -> PageSection:
         refusals, trail = self.telemetry.refusals.copy(), self.telemetry.trail
-        rows = trail.copy() if trail else None
+        rows = copy_with_held_events(trail, self.brokers.running.values()) if trail else None
 
         def search() -> PageSection:
             found = search_refusals(refusals, wanted) | (find_events(rows, wanted) if rows else {})

@@ -7,11 +7,16 @@ from urllib.parse import unquote
 
 from msgspec import structs
 
-from gateway.telemetry.facts import LONGEST_TEXT, EventName, RequestFacts, Step
+from gateway.telemetry.facts import LONGEST_TEXT, EventName, Outcome, RequestFacts, Step
 from gateway.telemetry.trail import BatchMember, TrailRows
 
 _MOST_STORIES = 20
 _MOST_ROWS_IN_A_STORY = 50
+_MEANINGS = {
+    Outcome.UNMATCHED: "No trigger's filter matched it.",
+    Outcome.QUEUED: "It had to wait in the store for its first attempt.",
+}
+_HELD = (Outcome.WAITING, Outcome.SENDING)
 
 
 class _Arrival(NamedTuple):
@@ -53,7 +58,8 @@ def find_events(copy: Callable[[], TrailRows], wanted: str) -> dict[str, Any]:
     ranks: dict[object, tuple[bool, float]] = {}
     for key, row in _rows(trail):
         if not wanted or wanted in _text_of(row):
-            rank = _has_id(row, wanted), row.time
+            # That an event is still held does not make it new.
+            rank = _has_id(row, wanted), 0 if isinstance(row, Step) and row.outcome in _HELD else row.time
             ranks[key] = max(rank, ranks.get(key, rank))
     stories = {key: _Story() for key in sorted(ranks, key=ranks.__getitem__, reverse=True)[:_MOST_STORIES]}
     for key, row in _rows(trail):
@@ -179,5 +185,5 @@ def _describe_step(step: Step) -> dict[str, Any]:
         "event_type": step.event.type,
         "outcome": step.outcome,
         "attempt": step.attempt,
-        "detail": step.detail,
+        "detail": step.detail or _MEANINGS.get(step.outcome),
     }
