@@ -7,7 +7,7 @@ import { code, count, explanations, limited, quiet, searchLink, section, stateBa
 export function triggersSection(status, view) {
   if (!status.trigger_count) return null;
   const columns = [
-    ["Trigger", "name", (row) => [searchLink(row.name), quiet(row.broker)]],
+    ["Trigger", "name", (row) => [searchLink(row.name), quiet(row.kind === "Subscription" && "Subscription of ", row.broker)]],
     ["State", "state", stateBadge],
     ["Subscriber", "wide", (row) => row.subscriber && code(row.subscriber)],
     ["Delivered", "number", (row) => count(row.delivered)],

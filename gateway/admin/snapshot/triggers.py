@@ -2,7 +2,7 @@
 
 import shlex
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -32,6 +32,8 @@ class _Trigger:
 
     name: str
     broker: str
+    told_apart_by: str | None
+    """Its broker's name, if another broker or channel has a trigger of the same name."""
     running: BoundTrigger | None
     """None for a removed trigger that still has events."""
     is_configured: bool
@@ -41,17 +43,32 @@ class _Trigger:
     not_ready: NotReady | None
     is_store_down: bool
 
+    @property
+    def kind(self) -> str:
+        return "Subscription" if self.broker.partition("/")[0].endswith("channel") else "Trigger"
+
+    @property
+    def flags(self) -> str:
+        """What selects it in a command."""
+        broker = ["--broker", self.told_apart_by] if self.told_apart_by else []
+        return shlex.join(["--trigger", self.name, *broker])
+
 
 async def describe_triggers(
     brokers: list[Broker], reasons: ParkedReasons, not_ready: Mapping[tuple[str, str], NotReady], wanted: str
 ) -> PageSection:
     now = time.time()
     running = {(each.plan.name, plan.name) for each in brokers for plan in each.plan.triggers}
+    brokers_of = defaultdict(set)
+    for each in brokers:
+        for name in (*(plan.name for plan in each.plan.triggers), *each.monitor.recorder.removed):
+            brokers_of[name].add(each.plan.name)
+    shared_names = {name for name, its_brokers in brokers_of.items() if len(its_brokers) > 1}
     rows = (
         _TriggerRow(trigger, now)
         for broker in brokers
         # All at once, because between two turns the broker may forget a trigger's recorder.
-        for trigger in list(_triggers_of(broker, running, reasons.of(broker), not_ready))
+        for trigger in list(_triggers_of(broker, running, shared_names, reasons.of(broker), not_ready))
     )
     found = await list_resources(rows, wanted, _MOST_SHOWN)
     figures = {"trigger_total": found.total, "trigger_count": found.matching, "triggers": found.shown}
@@ -60,17 +77,19 @@ async def describe_triggers(
 
 class _TriggerRow(ResourceRow):
     def __init__(self, trigger: _Trigger, now: float) -> None:
-        problems = [each.about("Trigger", trigger.name) for each in _problems_of(trigger, now)]
+        kind = f"{trigger.kind} of {trigger.broker}" if trigger.told_apart_by else trigger.kind
+        problems = [each.about(kind, trigger.name) for each in _problems_of(trigger, now)]
         super().__init__(trigger.name, problems)
         self._trigger = trigger
 
     def search_terms(self) -> Iterable[object]:
-        return self._trigger.broker, self._subscriber()
+        return self._trigger.kind, self._trigger.broker, self._subscriber()
 
     def figures(self, wanted: str) -> dict[str, Any]:
         trigger = self._trigger
         reasons = trigger.reasons.most_common(_MOST_REASONS)
         return {
+            "kind": trigger.kind,
             "broker": trigger.broker,
             "subscriber": self._subscriber(),
             "ready": trigger.running is not None and not trigger.running.is_paused,
@@ -90,6 +109,7 @@ class _TriggerRow(ResourceRow):
 def _triggers_of(
     broker: Broker,
     running: set[tuple[str, str]],
+    shared_names: set[str],
     reasons: Mapping[str, Counter[str]],
     not_ready: Mapping[tuple[str, str], NotReady],
 ) -> Iterator[_Trigger]:
@@ -99,6 +119,7 @@ def _triggers_of(
         yield _Trigger(
             name=name,
             broker=recorder.label,
+            told_apart_by=broker.plan.name if name in shared_names else None,
             running=bound.get(name),
             is_configured=(broker.plan.name, name) in running,
             recorder=recorder.trigger(name),
@@ -183,12 +204,12 @@ def _why_parked(trigger: _Trigger) -> str:
     if latest and latest not in dict(commonest) and trigger.reasons.total() < parked:
         parts.append(f"Why the latest was: {latest}.")
     elif not commonest:
-        parts.append(f"`gateway parked list --trigger {shlex.quote(trigger.name)}` gives the reasons.")
+        parts.append(f"`gateway parked list {trigger.flags}` gives the reasons.")
     return " ".join([*parts, "Fix the cause, and then replay."])
 
 
 def _replay_command(trigger: _Trigger) -> str | None:
     if trigger.running and not trigger.recorder.latest["parked"]:
         return None
-    command = f"gateway parked replay --trigger {shlex.quote(trigger.name)}"
+    command = f"gateway parked replay {trigger.flags}"
     return command if trigger.is_configured else f"{command} --to NAMESPACE/NAME"
