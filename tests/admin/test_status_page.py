@@ -16,9 +16,11 @@ from tests.rigs.manifests import broker, reference_to, resource, source, trigger
 from tests.rigs.programs import GATEWAY, free_port
 from tests.support import needs
 from tests.support.browser import chromium
+from tests.support.channels import subscription
 from tests.support.process import Program, run, running, start_gateway
 from tests.support.producers import from_secret, guarded, user
 from tests.support.waiting import eventually
+from tests.support.webhooks import from_github, github_source
 from tests.support.wire import BATCH, BINARY, Wire, batch_of
 
 MARKUP = "<img src=x onerror=\"document.title='ran'\"><b>bold</b>"
@@ -42,7 +44,10 @@ def shared_resources(sink_url):
         user("rotating"),
         user("rotating", password=from_secret("new")),
     ]
-    schemas = [{"type": kind, "schema": {"required": [f"{kind}Id"]}} for kind in ("order", "invoice")]
+    amount = {"properties": {"amount": {"type": "number"}}}
+    schemas = [
+        {"type": kind, "schema": {"required": [f"{kind}Id"]} | amount} for kind in ("order", "invoice")
+    ]
     unkeyed = {"basicAuths": [user("u", password={"valueFromSecret": {"name": "lost-secret", "key": "k"}})]}
     (hub,) = broker("hub")
     no_subscriber = trigger(
@@ -52,9 +57,16 @@ def shared_resources(sink_url):
     def taking(kind, **spec):
         return trigger(kind, "hub", f"{sink_url}/{kind}", filter={"attributes": {"type": kind}}, **spec)
 
+    slow = {"filter": {"attributes": {"type": "slow"}}}
+    channel = resource("messaging.knative.dev/v1", "InMemoryChannel", "hub")
+    renaming = {"extensions": {"source": "/renamed", "type": "followed"}}
     ping = {"schedule": "* * * * * *", "sink": {"uri": f"http://127.0.0.1:{free_port()}"}}
     return [
-        *guarded(sink_url, {"basicAuths": producers}, {"new": "q"}, "orders", path="/orders"),
+        *guarded(sink_url, {"basicAuths": producers}, {"new": "q", "secret": "s"}, "orders", path="/orders"),
+        github_source("github", sink_url),
+        github_source("forged", sink_url),
+        *source("renaming", {"ref": reference_to(hub)}, path="/renaming", ceOverrides=renaming),
+        *source("lost", {"ref": reference_to(broker("nowhere")[0])}, path="/lost"),
         *source("checked", sink_url, path="/checked", schemas=schemas),
         *source("open", sink_url, path="/open"),
         *source("same-route", sink_url, path="/open"),
@@ -66,6 +78,11 @@ def shared_resources(sink_url):
         taking("followed", delivery={"retry": 1, "backoffDelay": "PT0.01S"}),
         taking("lettered", delivery=NO_RETRY | {"deadLetterSink": {"uri": f"{sink_url}/letters"}}),
         taking("waiting", delivery={"retry": 1, "backoffDelay": "PT1H"}),
+        trigger("at-once", "hub", f"{sink_url}/slow", **slow),
+        trigger("in-order", "hub", f"{sink_url}/slow", ordered=True, **slow),
+        taking("twin", delivery=NO_RETRY),
+        channel,
+        subscription("twin", channel, f"{sink_url}/subscription", delivery=NO_RETRY),
         no_subscriber,
         trigger("misspelt", "hubb", sink_url),
         resource("sources.knative.dev/v1", "PingSource", "ping", spec=ping),
@@ -130,6 +147,10 @@ def problem(page, name):
     return page.locator(".problem", has=page.get_by_role("link", name=name, exact=True))
 
 
+def story_line(page, name):
+    return page.locator(".story li", has=page.get_by_role("link", name=name, exact=True))
+
+
 def assert_readable(page):
     assert page.evaluate(MISPLACED_TEXT) == []
 
@@ -149,6 +170,7 @@ def test_every_resource_that_is_not_ready_is_listed_with_its_reason(shared, look
         "default/same-route": "Give this source another spec.path. RouteConflict",
         "default/misspelt": "Broker default/hubb is missing",
         "default/no-subscriber": "--resolve Service/x=URL",
+        "default/lost": "There is no such Broker",
         "default/unkeyed": "lost-secret",
         "pingsource/default/ping": "failing",
     }
@@ -182,6 +204,66 @@ def test_an_events_id_leads_to_its_sender_and_each_attempt(shared, look):
         steps = page.locator(".story li", has_text="default/followed")
         expect(steps).to_have_text([re.compile("failed.*attempt 1.*503"), re.compile("delivered.*attempt 2")])
         assert_readable(page)
+
+
+def test_a_trigger_that_has_yet_to_finish_an_attempt_has_a_line(shared, look):
+    shared.sink.gate.clear()
+    for name in ("ahead", "behind"):
+        shared.post_inside("/default/hub", event(f"slow-{name}", "slow"))
+    shared.sink.wait_for(3)
+    for page in look(shared, "slow-behind"):
+        expect(story_line(page, "default/at-once")).to_contain_text("sending")
+        expect(story_line(page, "default/in-order")).to_contain_text(re.compile("waiting.*behind an earlier"))
+        assert_readable(page)
+    shared.sink.gate.set()
+    shared.sink.wait_for(4)
+
+
+def test_an_event_whose_source_and_type_are_overridden_has_one_story(shared, look):
+    shared.post("/renaming", event("renamed"))
+    for page in look(shared, "renamed"):
+        expect(story_line(page, "default/followed")).to_contain_text("delivered")
+        expect(page.locator(".story")).to_have_count(1)
+        expect(page.locator(".story > .quiet")).to_have_text("followed from /renamed")
+        expect(story_line(page, "default/renaming")).to_contain_text("as lab.ping from /lab")
+        expect(page.locator(".story .callout", has_text="this instance has no")).to_have_count(0)
+
+
+def test_each_request_with_one_id_shows_its_own_type_and_producer(shared, look):
+    shared.post("/orders", event("reused", "lab.first"), login="shop:p")
+    shared.post("/orders", event("reused", "lab.second"), login="forgetful:p")
+    for page in look(shared, "reused"):
+        expect(page.locator(".story > .quiet")).to_have_text("lab.first, lab.second from /lab")
+        lines = [re.compile("shop at.*as lab.first"), re.compile("forgetful at.*as lab.second")]
+        expect(page.locator(".story li")).to_have_text(lines)
+
+
+def test_an_accepted_requests_id_comes_before_those_that_it_begins(shared, look):
+    with shared.connect() as wire:
+        for number in range(1, 131):
+            wire.post("/orders", event(f"n{number}") | {"x-request-id": f"req-{number}"}, login="shop:p")
+    for page in look(shared, "req-1"):
+        expect(page.locator("section").first.locator(".story h3")).to_have_text("Event n1")
+        expect(page.locator(".story")).to_contain_text("request req-1")
+
+
+def test_a_delivery_that_was_refused_for_its_signature_is_found_by_its_id(shared, look):
+    shared.post("/github", from_github(b"{}", delivery="72d3162e", secret="old"), b"{}")
+    for page in look(shared, "72d3162e"):
+        expect(page.locator(".story h3")).to_have_text("Event 72d3162e")
+        expect(page.locator(".story > .quiet")).to_have_text("com.github.push")
+        expect(page.locator(".story")).to_contain_text("401 wrong_credentials")
+
+
+def test_a_source_that_lets_no_request_in_needs_attention_until_one_logs_in(shared, look):
+    shared.post("/forged", from_github(b"{}", secret="old"), b"{}")
+    for page in look(shared, "default/forged"):
+        expect(problem(page, "webhooksource/default/forged")).to_contain_text(
+            re.compile("refusing.*signature")
+        )
+    shared.post("/forged", from_github(b"{}", secret="s"), b"{}")
+    for page in look(shared, "default/forged"):
+        expect(card(page, "webhooksource/default/forged").locator(".badge")).to_have_text("ready")
 
 
 def test_the_page_says_what_the_trail_cannot_know(shared, look):
@@ -221,12 +303,13 @@ def test_a_batch_that_stops_counts_what_the_sink_took(shared, look):
 
 
 def test_each_different_schema_failure_has_a_row(shared, look):
-    for kind in ["order"] * 5 + ["invoice"]:
-        shared.post("/checked", event(kind=kind) | {"content-type": "application/json"}, b"{}")
+    wrong_amount = b'{"orderId": 1, "amount": "much"}'
+    for kind, data in [("order", b"{}")] * 6 + [("order", wrong_amount), ("invoice", b"{}")]:
+        shared.post("/checked", event(kind=kind) | {"content-type": "application/json"}, data)
     for page in look(shared, "schema_mismatch"):
         rows = page.locator("#refusals tbody")
-        expect(cell(rows, "Why")).to_contain_text(["invoiceId", "orderId"])
-        expect(cell(rows, "Count")).to_have_text(["1", "5"])
+        expect(cell(rows, "Why")).to_contain_text(["invoiceId", "/amount", "orderId"])
+        expect(cell(rows, "Count")).to_have_text(["1", "1", "6"])
 
 
 def test_wrong_passwords_count_against_their_user(shared, look):
@@ -293,6 +376,31 @@ def test_long_names_overprint_nothing(shared, look):
             assert_readable(page)
 
 
+def test_a_trigger_and_a_subscription_with_one_name_are_told_apart(shared, look):
+    shared.sink.answer = lambda _: 400
+    shared.post_inside("/default/hub", event("for-the-trigger", "twin"))
+    shared.post_inside(urlsplit(shared.status("inmemorychannel/")["sources"][0]["url"]).path)
+    for page in look(shared, "default/twin"):
+        parked = problem(page, "default/twin").filter(has=page.locator(".command"))
+        expect(parked).to_have_count(2)
+        expect(parked.filter(has_text="Trigger of broker/default/hub")).to_have_count(1)
+        of_the_subscription = parked.filter(has_text="Subscription of inmemorychannel/default/hub")
+        command = of_the_subscription.locator(".command code").inner_text()
+        assert_readable(page)
+    shared.sink.reset()
+    assert run(*shlex.split(command)[1:]).returncode == 0
+    assert shared.sink.only.target == "/subscription"
+
+
+def test_selected_text_that_does_not_change_holds_nothing_back(shared, look):
+    page, _ = look(shared, "default/feeder")
+    card(page, "default/feeder").locator("code").first.select_text()
+    shared.post("/feeder", event("more"), login="feeding:p")
+    taken = shared.status("default/feeder")["sources"][0]["events"]
+    expect(cell(producer_row(page, "feeding"), "Events taken")).to_have_text(str(taken))
+    assert page.evaluate("getSelection().toString()") == f"{shared.url}/feeder"
+
+
 def test_a_redraw_keeps_the_scrolling_the_focus_and_the_selection(shared, look):
     shared.post("/orders", event("first", "kept"), login="shop:p")
     pages, before = look(shared, "default/orders"), []
@@ -333,16 +441,19 @@ def test_parked_events_have_reasons_and_a_command_after_a_restart_too(tmp_path, 
             reasons = "the answer was 500 (2 events); the answer was 422 (1 event)"
             expect(problem(page, "default/t")).to_contain_text(reasons)
             assert_readable(page)
+        # A click selects the command, and it stays selected while the figures around it change.
+        pages[1].locator("#problems .command code").click()
         gateway.post_inside("/default/b", event("3"))
         for page in pages:
             expect(cell(trigger_row(page, "t"), "State")).to_have_text("failing")
         eventually(lambda: gateway.row_of("default/t")["parked"] == 4)
         sink.reset()
-        program, *arguments = shlex.split(pages[1].locator("#problems .command code").inner_text())
+        expect(problem(pages[1], "default/t").last).to_contain_text("It has parked 4 events")
+        program, *arguments = shlex.split(pages[1].evaluate("getSelection().toString()"))
         assert (program, run(*arguments).returncode, sorted(sink.ids)) == ("gateway", 0, list("0123"))
         for page in pages:
             expect(cell(trigger_row(page, "t"), "State")).to_have_text("ready")
-            expect(page.locator("#verdict")).to_have_text("No problems")
+            expect(page.locator("#problems")).to_contain_text("Nothing is known to be wrong")
 
 
 def test_the_summary_leads_to_what_fails_among_500_sources(serve, sink, look):
