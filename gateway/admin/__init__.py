@@ -6,4 +6,5 @@ so the server imports nothing else from here. An instance adds the status page a
 
 The page is plain JavaScript modules, with no build step. status.js polls /status.json, which `snapshot` works
 out, and has a module for each section draw it afresh. dom.js then changes only what differs on the screen.
+lookup.js searches the stores apart from that, through the routes of `gateway events`.
 """

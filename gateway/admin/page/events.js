@@ -48,7 +48,7 @@ function requestLine(request, event) {
 }
 
 function stepLine(step, event) {
-  const facts = [step.trigger && step.broker, event.types.length > 1 && step.event_type, step.attempt && `attempt ${step.attempt}`].filter(Boolean);
+  const facts = [step.trigger && step.broker, event.types.length > 1 && `as ${step.event_type}`, step.attempt && `attempt ${step.attempt}`].filter(Boolean);
   return [element("div", searchLink(step.trigger ?? step.broker), facts.length > 0 && element("span.quiet", ` · ${facts.join(" · ")}`)), step.detail && element("div", step.detail)];
 }
 
@@ -70,7 +70,7 @@ function caveats(event, status) {
   ].filter(Boolean);
 }
 
-function story(event, status) {
+function story(event, status, view) {
   const rows = [
     ...event.requests.map((request) => [request.time, request.answer, requestLine(request, event)]),
     ...event.steps.map((step) => [step.time, step.outcome, stepLine(step, event)]),
@@ -80,7 +80,7 @@ function story(event, status) {
     element("li", element("div.when", when(time, word)), element("div", outcomeBadge(word)), element("div.what", line)));
   const title = event.id === null
     ? [element("h3", "A request whose event is not known")]
-    : [element("h3", "Event ", code(event.id)), quiet(naming(event.types, event.source))];
+    : [element("h3", "Event ", event.id === view.query ? code(event.id) : searchLink(event.id, code(event.id))), quiet(naming(event.types, event.source))];
   const notes = caveats(event, status).map((text) => element("p.callout.note", text));
   return keyed(keyOf(event), element("article.card.story", title, element("ol", lines), notes));
 }
@@ -126,7 +126,7 @@ export function eventsSection(status, view) {
   const list = { name: "events", rows, total: status.event_count - told.length, first: 5 };
   return section(
     "events", view.query ? "Events" : "Latest events", `${number(status.event_count)} in this instance's trail`,
-    told.map((event) => story(event, status)),
+    told.map((event) => story(event, status, view)),
     rows.length > 0 && limited(list, view, (shown) => shortList(shown, status)),
   );
 }

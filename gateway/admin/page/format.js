@@ -1,4 +1,4 @@
-// Numbers and times as people read them.
+// Numbers and times as people read them, and text as a shell does.
 
 export const number = new Intl.NumberFormat("en", { maximumFractionDigits: 1 }).format;
 
@@ -13,3 +13,12 @@ export function duration(seconds) {
 export const ago = (moment, status) => `${duration(status.time - moment)}\u00a0ago`;
 
 export const timeOfDay = (moment) => new Date(moment * 1000).toLocaleTimeString("en-GB");
+
+export const dateAndTime = (moment) => `${new Date(moment * 1000).toLocaleDateString("en-GB", { day: "numeric", month: "short" })}, ${timeOfDay(moment)}`;
+
+/** Quote text as one word of a command. Invisible characters become escapes, since a terminal would act on them. */
+export function shellWord(text) {
+  if (/^\w[\w@%+=:,./-]*$|^\/[\w./-]*$/.test(text)) return text;
+  const inOctal = (characters) => [...new TextEncoder().encode(characters)].map((byte) => `\\${byte.toString(8).padStart(3, "0")}`).join("");
+  return `'${text.replace(/['\\]|[\p{C}\p{Zl}\p{Zp}]+/gu, (special) => (/['\\]/.test(special) ? `'\\${special}'` : `'$'${inOctal(special)}''`))}'`;
+}

@@ -19,7 +19,7 @@ export const searchLink = (text, label = text) =>
 /** An event's types and source. A request that was refused early may have told only one of them, or neither. */
 export const naming = (types, source) => [types.filter(Boolean).map((type, index) => [index > 0 && ", ", code(type)]), source && [" from ", code(source)]];
 
-const button = (label, attributes) => withAttributes(element("button", label), { type: "button", ...attributes });
+export const button = (label, attributes) => withAttributes(element("button", label), { type: "button", ...attributes });
 
 /** A command to copy. Its terminal reaches the instance on the same port as this browser does. */
 export function command(text, view) {

@@ -22,7 +22,8 @@ const allIsWell = () =>
 export function problemsSection(status, view) {
   if (!status.problem_count && !view.query) return section("problems", "Needs attention", "", allIsWell());
   if (!status.problem_count) {
-    const hasMatch = ["source", "trigger", "schedule", "refusal", "event"].some((kind) => status[`${kind}_count`]);
+    const mayBeStored = view.lookup && (view.lookup.state !== "done" || view.lookup.events.length > 0);
+    const hasMatch = mayBeStored || ["source", "trigger", "schedule", "refusal", "event"].some((kind) => status[`${kind}_count`]);
     return !hasMatch && section("problems", "Nothing matches", "", empty("No problem, resource or refusal on this instance has that text."));
   }
   const list = { name: "problems", rows: status.problems, total: status.problem_count, first: 8 };

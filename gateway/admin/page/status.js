@@ -3,21 +3,24 @@
 import { counterpart, patchChildren } from "./dom.js";
 import { eventsSection, searchNamesAnEvent } from "./events.js";
 import { drawHeader } from "./header.js";
+import { Lookup } from "./lookup.js";
 import { problemsSection } from "./problems.js";
 import { refusalsSection } from "./refusals.js";
 import { schedulesSection } from "./schedules.js";
 import { sourcesSection } from "./sources.js";
+import { storedSection } from "./stored.js";
 import { triggersSection } from "./triggers.js";
 
 const POLL_MILLISECONDS = 1000;
 const TIMEOUT_MILLISECONDS = 10_000;
 const TYPING_MILLISECONDS = 150;
+const PAUSE_BEFORE_A_LOOKUP_MILLISECONDS = 600;
 
 const main = document.querySelector("main");
 const search = document.getElementById("search");
 const pause = document.getElementById("pause");
 /** What the operator has chosen. `query` is the search that the figures on the screen belong to. */
-const view = { query: "", expanded: new Set(), copied: null };
+const view = { query: "", expanded: new Set(), copied: null, lookup: null };
 const state = { status: null, receivedAt: 0, failure: null, isPaused: false, held: null };
 /** For each section, when the figures that it shows were received. */
 const figuresFrom = new WeakMap();
@@ -26,7 +29,8 @@ let typing = null;
 
 function sectionsOf(status) {
   const resources = [problemsSection, sourcesSection, triggersSection, schedulesSection, refusalsSection];
-  const inOrder = searchNamesAnEvent(status, view) ? [eventsSection, ...resources] : [...resources, eventsSection];
+  const first = searchNamesAnEvent(status, view) ? [eventsSection, storedSection] : view.lookup ? [storedSection] : [];
+  const inOrder = [...new Set([...first, ...resources, eventsSection, storedSection])];
   return inOrder.map((section) => section(status, view)).filter(Boolean);
 }
 
@@ -56,6 +60,22 @@ function draw({ isAskedFor }) {
   drawHeader(state);
 }
 
+/** Search the stores for the text, in place of any earlier lookup. */
+function lookUp(pauseMilliseconds) {
+  view.lookup?.stop();
+  view.lookup = new Lookup(view.query, pauseMilliseconds, () => draw({ isAskedFor: false }));
+}
+
+/** A lookup is costly, so it begins unasked only for text that matches nothing here, or only parts of other ids. */
+function beginSearch(status) {
+  view.lookup?.stop();
+  view.lookup = null;
+  const isInAnId = ({ id }) => id?.toLowerCase().includes(view.query.toLowerCase());
+  const isInTheTrail = searchNamesAnEvent(status, view) || !(status.events ?? []).every(isInAnId);
+  const isAResources = ["problem", "source", "trigger", "schedule"].some((kind) => status[`${kind}_count`]);
+  if (view.query && status.store_total && !isInTheTrail && !isAResources) lookUp(PAUSE_BEFORE_A_LOOKUP_MILLISECONDS);
+}
+
 async function refresh() {
   const query = search.value.trim();
   const request = (latestRequest = {});
@@ -74,6 +94,7 @@ async function refresh() {
   const isNewSearch = query !== view.query;
   Object.assign(state, { status, receivedAt: Date.now() });
   view.query = query;
+  if (isNewSearch) beginSearch(status);
   draw({ isAskedFor: isNewSearch });
   if (isNewSearch) scrollTo(0, 0);
 }
@@ -105,18 +126,22 @@ async function copy(text) {
 
 function toggle(name) {
   if (!view.expanded.delete(name)) view.expanded.add(name);
-  draw({ isAskedFor: true });
 }
 
 document.addEventListener("click", (event) => {
   const link = event.target.closest("a[href^='?q=']");
-  const { copy: text, toggle: name } = event.target.dataset;
+  const { copy: text, toggle: name, lookup: action, open: key } = event.target.dataset;
   if (link && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
     event.preventDefault();
     follow(link);
   }
   if (text) copy(text);
   if (name) toggle(name);
+  if (action === "start") lookUp(0);
+  if (action === "stop") view.lookup.stop();
+  if (key) view.lookup.toggle(key);
+  if (name || action || key) draw({ isAskedFor: true });
+  if (action === "start") document.getElementById("stored").scrollIntoView({ block: "nearest" });
 });
 search.addEventListener("input", () => {
   clearTimeout(typing);
