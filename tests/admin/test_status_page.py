@@ -3,9 +3,7 @@
 import re
 import shlex
 import socket
-from functools import partial
-from pathlib import Path
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlsplit
 
 import pytest
 import trustme
@@ -14,24 +12,24 @@ from playwright.sync_api import expect
 from tests.rigs import manifests
 from tests.rigs.manifests import broker, reference_to, resource, source, trigger
 from tests.rigs.programs import GATEWAY, free_port
-from tests.support import needs
-from tests.support.browser import chromium
 from tests.support.channels import subscription
 from tests.support.process import Program, run, running, start_gateway
 from tests.support.producers import from_secret, guarded, user
+from tests.support.status_page import (
+    MARKUP,
+    assert_readable,
+    card,
+    cell,
+    problem,
+    producer_row,
+    story_line,
+    trigger_row,
+)
 from tests.support.waiting import eventually
 from tests.support.webhooks import from_github, github_source
 from tests.support.wire import BATCH, BINARY, Wire, batch_of
 
-MARKUP = "<img src=x onerror=\"document.title='ran'\"><b>bold</b>"
 LONG_NAME = "warehouse_importer_for_the_eastern_dock"
-MISPLACED_TEXT = (Path(__file__).parent / "misplaced_text.js").read_text()
-# As the browser's Back button does. Loading the page for each test would take most of the time.
-SEARCH_IN_PLACE = """(url) => {
-  document.querySelector("main").replaceChildren();
-  history.pushState(null, "", url);
-  dispatchEvent(new Event("popstate"));
-}"""
 NO_RETRY = {"retry": 0}
 
 
@@ -89,70 +87,8 @@ def shared_resources(sink_url):
     ]
 
 
-@pytest.fixture(scope="module")
-def windows():
-    needs.program("chromium")
-    with chromium() as browser:
-        yield [browser.new_page(viewport={"width": width, "height": 700}) for width in (1280, 360)]
-
-
-@pytest.fixture
-def look(windows):
-    """Opens a gateway's page in both windows, and returns them. A script's error fails the test."""
-    errors, gateways = [], []
-
-    def note(error):
-        errors.append(error)
-
-    def open_page(gateway, search=""):
-        gateways.append(gateway)
-        address = f"http://127.0.0.1:{gateway.admin_port}/"
-        for page in windows:
-            go = partial(page.evaluate, SEARCH_IN_PLACE) if page.url.startswith(address) else page.goto
-            go(f"{address}?{urlencode({'q': search})}")
-        return windows
-
-    for page in windows:
-        page.on("pageerror", note)
-    yield open_page
-    for page in windows:
-        # Another test may get the port of a gateway that ends now, and must not be polled.
-        if not all(hasattr(each, "sink") for each in gateways):
-            page.goto("about:blank")
-        page.remove_listener("pageerror", note)
-    assert errors == []
-
-
 def event(event_id="e1", kind="lab.ping"):
     return BINARY | {"ce-id": event_id, "ce-type": kind}
-
-
-def card(page, name):
-    return page.locator(f"#sources [data-key='{name}']")
-
-
-def trigger_row(page, name):
-    return page.locator(f"#triggers tbody[data-key$=' default/{name}']")
-
-
-def cell(row, title):
-    return row.locator(f"td[data-title='{title}']")
-
-
-def producer_row(page, name):
-    return page.locator(f".producers tbody[data-key='{name}']")
-
-
-def problem(page, name):
-    return page.locator(".problem", has=page.get_by_role("link", name=name, exact=True))
-
-
-def story_line(page, name):
-    return page.locator(".story li", has=page.get_by_role("link", name=name, exact=True))
-
-
-def assert_readable(page):
-    assert page.evaluate(MISPLACED_TEXT) == []
 
 
 def test_what_producers_send_stays_text_and_nothing_foreign_is_fetched(shared, look):
