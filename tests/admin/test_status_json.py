@@ -3,9 +3,10 @@ import json
 import pytest
 
 from tests.rigs.manifests import broker, source, trigger
-from tests.support.producers import guarded, user
+from tests.support.producers import bearer, from_secret, guarded, user
 from tests.support.waiting import eventually
-from tests.support.wire import BINARY, Wire
+from tests.support.webhooks import keys, signed_with, webhook_source
+from tests.support.wire import BATCH, BINARY, Wire, envelope
 
 
 @pytest.fixture
@@ -73,6 +74,43 @@ def test_a_failure_is_forgotten_when_its_address_is_corrected(serve, sink):
     )
     gateway.reload(resources("/right"))
     assert states() == [("default/t", "parked")]
+
+
+def test_refusals_share_a_row_unless_their_causes_differ(gateway):
+    for index in range(3):
+        batch = [envelope(type="lab.ping")] * index + [envelope(type="other")]
+        gateway.post("/", BATCH, b"[%b]" % b",".join(batch), login="shop:p")
+    for password in ("wrong", "p\n"):
+        gateway.post(login=f"shop:{password}")
+    rows = [(row["reason"], row["count"]) for row in gateway.status()["refusals"]]
+    assert rows == [("wrong_credentials", 1), ("wrong_credentials", 1), ("not_allowed", 3)]
+
+
+def test_failed_logins_need_attention_unless_they_may_be_a_strangers(serve, sink):
+    def resources(token):
+        credentials = {"bearerTokens": [{"name": "shop", "token": from_secret("token")}]}
+        return guarded(sink.url, credentials, {"token": token})
+
+    def states_after(*requests):
+        for headers in requests:
+            gateway.post("/", headers)
+        return [each["state"] for each in gateway.status()["problems"]]
+
+    right, wrong, scanner = bearer("r" * 32), bearer("w" * 32), {}
+    gateway = serve(resources("r" * 32))
+    assert states_after(*[scanner] * 5) == []
+    assert states_after(BINARY) == ["refusing"]
+    assert states_after(right, *[wrong] * 4) == []
+    assert states_after(wrong) == ["refusing"]
+    gateway.reload(resources("w" * 32))
+    assert states_after() == []
+
+
+def test_a_webhook_that_is_refused_is_named_by_the_id_that_it_claims_to_have_signed(serve, sink):
+    hook = webhook_source("hook", sink.url, eventType="t", credentials=signed_with("secret"))
+    gateway = serve([hook, keys(secret="whsec_" + "A" * 32)])
+    gateway.post("/hook", {"webhook-id": "msg_1", "webhook-timestamp": "1", "webhook-signature": "v1,AAAA"})
+    assert gateway.story_of("msg_1")["requests"][0]["reason"] == "wrong_credentials"
 
 
 def test_a_removed_triggers_command_asks_where_to_replay(gateway, sink):

@@ -23,6 +23,14 @@ def test_ordinary_traffic_pushes_out_neither_a_failure_nor_the_success_after_it(
     assert trail.copy()().complete_since == 64
 
 
+def test_a_story_that_is_cut_short_keeps_the_request_that_was_searched_for():
+    trail = Trail(1000)
+    for number in range(1, 131):
+        trail.accepted.append(RequestFacts(event=name("x"), time=number, request_id=f"req-{number}"))
+    (story,) = find_events(trail.copy(), "req-1")["events"]
+    assert (story["requests"][0]["request_id"], len(story["requests"])) == ("req-1", 50)
+
+
 def test_a_search_puts_the_exact_id_first_and_counts_what_it_leaves_out():
     trail = Trail(1000)
     for number in range(7, 800):
