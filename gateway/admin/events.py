@@ -14,6 +14,7 @@ from sanic import Blueprint, HTTPResponse, Request
 from sanic.response import raw, text
 
 from gateway.admin.local import require_local
+from gateway.admin.snapshot.held_events import copy_with_held_events
 from gateway.admin.snapshot.trail_search import find_events
 from gateway.bounds.clock import Clock
 from gateway.broker import history
@@ -42,7 +43,7 @@ def event_routes(brokers: Brokers, trail: Trail | None, clock: Clock) -> Bluepri
         ("PUT", "/parked"): parked.replay_a_page,
         ("DELETE", "/parked"): parked.drop_a_page,
         ("DELETE", "/backlog"): parked.drop_a_page_of_backlog,
-        ("GET", "/trail"): lambda selection: _stories(trail, selection),
+        ("GET", "/trail"): lambda selection: _stories(trail, brokers, selection),
     }
     for (method, path), step in steps.items():
         routes.add_route(_handler_for(step), path, methods=[method], name=method + path[1:])
@@ -72,12 +73,13 @@ def _handler_for(step: _Step) -> Callable[[Request], Coroutine[Any, Any, HTTPRes
     return handle
 
 
-async def _stories(trail: Trail | None, selection: Selection) -> dict[str, Any]:
+async def _stories(trail: Trail | None, brokers: Brokers, selection: Selection) -> dict[str, Any]:
     """Return what the trail has about the events with this id."""
     if not (trail and selection.id):
         return {"events": []}
     selection = structs.replace(selection, id=(event_id := selection.id[:LONGEST_TEXT]))
-    found = (await asyncio.to_thread(find_events, trail.copy(), event_id.lower()))["events"]
+    rows = copy_with_held_events(trail, brokers.running.values())
+    found = (await asyncio.to_thread(find_events, rows, event_id.lower()))["events"]
     return {"events": [each for each in found if each["id"] and selection.matches(Event(each, b""))]}
 
 
