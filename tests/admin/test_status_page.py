@@ -56,7 +56,7 @@ def shared_resources(sink_url):
         return trigger(kind, "hub", f"{sink_url}/{kind}", filter={"attributes": {"type": kind}}, **spec)
 
     slow = {"filter": {"attributes": {"type": "slow"}}}
-    channel = resource("messaging.knative.dev/v1", "InMemoryChannel", "hub")
+    channel = resource("messaging.knative.dev/v1", "InMemoryChannel", "pipe")
     renaming = {"extensions": {"source": "/renamed", "type": "followed"}}
     ping = {"schedule": "* * * * * *", "sink": {"uri": f"http://127.0.0.1:{free_port()}"}}
     return [
@@ -151,6 +151,8 @@ def test_a_trigger_that_has_yet_to_finish_an_attempt_has_a_line(shared, look):
         expect(story_line(page, "default/at-once")).to_contain_text("sending")
         expect(story_line(page, "default/in-order")).to_contain_text(re.compile("waiting.*behind an earlier"))
         assert_readable(page)
+    shown = run("events", "show", "slow-behind", "--admin-port", shared.admin_port).stdout
+    assert "waiting: It waits behind an earlier event" in shown
     shared.sink.gate.set()
     shared.sink.wait_for(4)
 
@@ -315,12 +317,12 @@ def test_long_names_overprint_nothing(shared, look):
 def test_a_trigger_and_a_subscription_with_one_name_are_told_apart(shared, look):
     shared.sink.answer = lambda _: 400
     shared.post_inside("/default/hub", event("for-the-trigger", "twin"))
-    shared.post_inside(urlsplit(shared.status("inmemorychannel/")["sources"][0]["url"]).path)
+    shared.post_inside("/default/pipe")
     for page in look(shared, "default/twin"):
         parked = problem(page, "default/twin").filter(has=page.locator(".command"))
         expect(parked).to_have_count(2)
         expect(parked.filter(has_text="Trigger of broker/default/hub")).to_have_count(1)
-        of_the_subscription = parked.filter(has_text="Subscription of inmemorychannel/default/hub")
+        of_the_subscription = parked.filter(has_text="Subscription of inmemorychannel/default/pipe")
         command = of_the_subscription.locator(".command code").inner_text()
         assert_readable(page)
     shared.sink.reset()
