@@ -665,6 +665,7 @@ components:
                   - not_via_proxy
                   - overloaded
                   - sink_unreachable
+                  - refused_sink_failed
                   - store_full
                   - store_unavailable
     Refusal504:
@@ -842,6 +843,7 @@ components:
           - sink_failed
           - sink_unreachable
           - sink_timeout
+          - refused_sink_failed
           - store_full
           - store_unavailable
           - internal_error

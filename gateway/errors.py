@@ -35,6 +35,7 @@ class Reason(StrEnum):
     SINK_FAILED = auto()
     SINK_UNREACHABLE = auto()
     SINK_TIMEOUT = auto()
+    REFUSED_SINK_FAILED = auto()
     STORE_FULL = auto()
     STORE_UNAVAILABLE = auto()
     INTERNAL_ERROR = auto()

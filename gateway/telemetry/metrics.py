@@ -66,6 +66,9 @@ class Metrics:
         self.traces_over_limit = PlainCounter(
             "gateway_traces_over_limit_total", "Requests and attempts not traced for the limit.", [], registry
         ).labels()
+        self.kept = labelled(
+            PlainCounter, "gateway_refused_events_kept_total", "Events that the refused sink took.", "source"
+        )
         self.duplicates = labelled(Counter, "gateway_repeats_total", "Duplicate events left out.", "source")
         self.shared_state_down = Gauge(
             "gateway_shared_state_down",

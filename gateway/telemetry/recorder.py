@@ -31,6 +31,7 @@ class Recorder:
         self.health = Health(self.events_taken)
         self.failed_logins: deque[RequestFacts] = deque(maxlen=_FAILED_LOGINS_KEPT)
         """The latest requests that were meant as events, and whose credentials named no known producer."""
+        self.refused_sink_health = Health(lambda: self.kept.value)
         self.tracer = telemetry.tracer
         self._source = source
         self._overrides: dict[str, str] | None = None
@@ -46,6 +47,10 @@ class Recorder:
     @cached_property
     def events(self) -> CounterSeries:
         return self._metrics.events.labels(self._source)
+
+    @cached_property
+    def kept(self) -> CounterSeries:
+        return self._metrics.kept.labels(self._source)
 
     @cached_property
     def sink_seconds(self) -> HistogramSeries:
@@ -119,6 +124,8 @@ class Recorder:
         counter.inc()
         if reason in FORWARDING_FAILURES and (facts.event or facts.batch_size):
             self.health.failed(printable(refusal.cause or refusal.detail))
+        elif reason is Reason.REFUSED_SINK_FAILED:
+            self.refused_sink_health.failed(printable(refusal.cause or refusal.detail))
         if head and not facts.event and facts.batch_size is None:
             # The request was not decoded, so this is only what it claims to carry.
             facts.event = name_in(head.headers)

@@ -93,6 +93,7 @@ def _problems_of(source: Source, around: SourceContext, now: float) -> list[Page
     problems = []
     if works:
         problems += health_problems(source.recorder.health, now, "its sink")
+        problems += health_problems(source.recorder.refused_sink_health, now, "its refused sink")
         problems += _issuer_problems(source, around)
         problems += _login_problems(source, now)
     entry = around.not_ready.get(source.name)

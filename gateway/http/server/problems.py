@@ -39,6 +39,7 @@ STATUS = {
     Reason.NOT_VIA_PROXY: 503,
     Reason.OVERLOADED: 503,
     Reason.SINK_UNREACHABLE: 503,
+    Reason.REFUSED_SINK_FAILED: 503,
     Reason.STORE_FULL: 503,
     Reason.STORE_UNAVAILABLE: 503,
     Reason.SINK_TIMEOUT: 504,
