@@ -40,6 +40,7 @@ keys:
     stampIdentity: ''
     deduplication: Deduplication
     schemas: TypeSchema
+    refusedSink: Destination
     successStatus: ''
     corsAllowOrigin: ''
   Destination:
@@ -144,6 +145,7 @@ keys:
     stampIdentity: ''
     deduplication: Deduplication
     schemas: TypeSchema
+    refusedSink: Destination
     successStatus: ''
     corsAllowOrigin: ''
     provider: ''

@@ -60,7 +60,7 @@ spec:
                 properties:
                   ref:
                     type: object
-                    required:
+                    required: &id005
                     - apiVersion
                     - kind
                     - name
@@ -760,6 +760,54 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 description: What the data of each event type must look like.
                 nullable: true
+              refusedSink:
+                type: object
+                properties:
+                  ref:
+                    type: object
+                    required: *id005
+                    properties:
+                      apiVersion:
+                        type: string
+                        description: API version of the object, such as eventing.knative.dev/v1.
+                        minLength: 1
+                      kind:
+                        type: string
+                        description: Kind of the object, such as Broker or Service.
+                        minLength: 1
+                      name:
+                        type: string
+                        description: Name of the object.
+                        minLength: 1
+                      namespace:
+                        type: string
+                        description: Namespace of the object. The default is that of the resource that refers to
+                          it.
+                        nullable: true
+                      address:
+                        type: string
+                        description: Name of the entry in the object's status.addresses. The default is the first.
+                        nullable: true
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: A Service, or any object that has a status.address.
+                    nullable: true
+                  uri:
+                    type: string
+                    description: An http or https URL. Beside ref, a relative URI that is resolved against the object's
+                      address.
+                    nullable: true
+                  CACerts:
+                    type: string
+                    description: PEM certificates of the authorities to trust, in place of the system's.
+                    nullable: true
+                  audience:
+                    type: string
+                    description: The OIDC audience for which the sender gets a ServiceAccount token. The default
+                      is the address's.
+                    nullable: true
+                x-kubernetes-preserve-unknown-fields: true
+                description: Keeps the events that `allow` or `schemas` refuses. The source must have credentials.
+                nullable: true
               successStatus:
                 type: integer
                 enum:
@@ -789,7 +837,7 @@ spec:
                   type: object
                   description: One aspect of the state. Ready sums up the others.
                   properties:
-                    type: &id005
+                    type: &id006
                       type: string
                     status:
                       type: string
@@ -797,7 +845,7 @@ spec:
                       - 'True'
                       - 'False'
                       - Unknown
-                    severity: *id005
+                    severity: *id006
                     reason:
                       type: string
                       description: The cause, in one word.
@@ -820,6 +868,9 @@ spec:
               sinkAudience:
                 type: string
                 description: The OIDC audience of the sink.
+              refusedSinkUri:
+                type: string
+                description: Where refused events are kept.
               auth:
                 type: object
                 description: The identity under which events go to a sink that has an audience.

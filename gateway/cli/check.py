@@ -81,7 +81,8 @@ def _facts(status: Status, plan: SourcePlan | None) -> Iterator[tuple[str, str]]
         if limit := plan.rate_limit:
             yield "limit", f"{limit.per_second} a second, in bursts of up to {limit.burst}"
     urls = {"address": None if plan else status.url, "sink": status.sink_url, "reply": status.reply_url}
-    yield from ((label, url) for label, url in (urls | {"failures": status.dead_letter_url}).items() if url)
+    urls |= {"refused": status.refused_sink_url, "failures": status.dead_letter_url}
+    yield from ((label, url) for label, url in urls.items() if url)
     for problem in status.problems:
         yield "problem", problem.message
     for note in status.notes:

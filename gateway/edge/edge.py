@@ -109,24 +109,31 @@ class Edge:
     ) -> Source:
         """Build the source, or close it alone. A controller of another version may accept what we cannot."""
         try:
-            return self._source(wanted, plan.password_key, sink_at(wanted.sink) if wanted.sink else None)
+            return self._source(wanted, plan.password_key, sink_at)
         except Exception as error:
             problem = f"This instance cannot run the source ({type(error).__name__})."
             log.error("source is closed", source=wanted.name, problem=problem)
-            return self._source(wanted.closed(problem), plan.password_key, None)
+            return self._source(wanted.closed(problem), plan.password_key, sink_at)
 
-    def _source(self, wanted: SourcePlan, password_key: bytes, sink: Sink | None) -> Source:
+    def _source(
+        self, wanted: SourcePlan, password_key: bytes, sink_at: Callable[[Endpoint], Sink | None]
+    ) -> Source:
+        sink, refused_sink = (sink_at(each) if each else None for each in (wanted.sink, wanted.refused_sink))
         before = self.sources.get(wanted.name)
-        if before and (before.plan, before.sink, self._password_key) == (wanted, sink, password_key):
+        has_same_sinks = before and (before.sink, before.refused_sink) == (sink, refused_sink)
+        if before and has_same_sinks and (before.plan, self._password_key) == (wanted, password_key):
             return before
         recorder = before.recorder if before else Recorder(wanted.name, self._telemetry)
         if before and _url_of(before.plan.sink) != _url_of(wanted.sink):
             recorder.health.forget()
         recorder.set_overrides(wanted.overrides)
+        if before and _url_of(before.plan.refused_sink) != _url_of(wanted.refused_sink):
+            recorder.refused_sink_health.forget()
         return Source(
             plan=wanted,
             password_key=password_key,
             sink=sink,
+            refused_sink=refused_sink,
             recorder=recorder,
             services=self._services,
             before=before,

@@ -8,7 +8,7 @@ from gateway.bounds.turns import in_turns
 from gateway.edge import recording
 from gateway.edge.limits.deduplication import digest_of
 from gateway.edge.producer import Caller
-from gateway.edge.source import Source
+from gateway.edge.source import Marks, Source
 from gateway.errors import BatchOutcome, BatchRefusal, Refusal
 from gateway.events.batch import Batch
 from gateway.events.errors import InvalidEvent
@@ -18,16 +18,21 @@ from gateway.http.server.problems import RequestStopped, refusal_of_invalid, ref
 from gateway.http.sinks.sink import BatchResult
 
 
-def forward(request: Request, source: Source, caller: Caller, events: Event | Batch) -> Awaitable[Response]:
-    """Send the events to the sink, and return the response for the producer. Raises Refusal."""
+def forward(
+    request: Request, source: Source, caller: Caller, events: Event | Batch, marks: Marks = ()
+) -> Awaitable[Response]:
+    """Send the events to the sink, and return the response for the producer. Raises Refusal.
+
+    Events with `marks` go to the refused sink instead, and are charged for in the same way.
+    """
     # The usual request has nothing to charge, and is spared a coroutine.
     if isinstance(events, Event) and not (source.deduplicator or caller.producer.quota):
-        return _send_event(request, source, caller, events)
-    return _send_and_charge(request, source, caller, events)
+        return _send_event(request, source, caller, events, marks)
+    return _send_and_charge(request, source, caller, events, marks)
 
 
 async def _send_and_charge(
-    request: Request, source: Source, caller: Caller, events: Event | Batch
+    request: Request, source: Source, caller: Caller, events: Event | Batch, marks: Marks
 ) -> Response:
     """Leave out duplicates, send the rest, and charge the quota for what the sink takes."""
     producer = caller.producer
@@ -35,9 +40,12 @@ async def _send_and_charge(
     digests: list[bytes] = []
     if deduplicator:
         each = in_turns([events] if isinstance(events, Event) else events)
-        digests = [digest_of(source.name, producer.name, event) async for event in each]
+        # Refused events are remembered apart, so that one is no duplicate once it is accepted.
+        place = f"{source.name} refused" if marks else source.name
+        digests = [digest_of(place, producer.name, event) async for event in each]
         if seen := await deduplicator.find(digests):
-            recording.left_out(request, source, [digest in seen for digest in digests])
+            if not marks:
+                recording.left_out(request, source, [digest in seen for digest in digests])
             if isinstance(events, Event):
                 return source.successes[202]
             events = events.only([digest not in seen for digest in digests])
@@ -50,10 +58,10 @@ async def _send_and_charge(
     in_doubt = 0
     try:
         if isinstance(events, Event):
-            response = await _send_event(request, source, caller, events)
+            response = await _send_event(request, source, caller, events, marks)
             taken = 1
             return response
-        result = await _send_batch(request, source, caller, events)
+        result = await _send_batch(request, source, caller, events, marks)
         taken = result.taken
         in_doubt = result.in_doubt if result.cancelled else 0
     except asyncio.CancelledError:
@@ -67,38 +75,44 @@ async def _send_and_charge(
     return source.successes[_status_of(result, events)]
 
 
-async def _send_event(request: Request, source: Source, caller: Caller, event: Event) -> Response:
-    sink = recording.sink_for(request, source)
+async def _send_event(
+    request: Request, source: Source, caller: Caller, event: Event, marks: Marks
+) -> Response:
+    sink = recording.sink_for(request, source, marks)
+    event = source.stamped(caller, event)
     started, taken = monotonic(), 0
     try:
-        status = await sink.send(source.stamped(caller, event), request.context)
+        status = await sink.send(event.with_attributes(marks[0]) if marks else event, request.context)
         taken = 1
     finally:
-        recording.sent(source, caller, taken, monotonic() - started)
+        recording.sent(source, caller, taken, monotonic() - started, marks)
     return source.successes[status]
 
 
-async def _send_batch(request: Request, source: Source, caller: Caller, batch: Batch) -> BatchResult:
-    sink = recording.sink_for(request, source)
+async def _send_batch(
+    request: Request, source: Source, caller: Caller, batch: Batch, marks: Marks
+) -> BatchResult:
+    sink = recording.sink_for(request, source, marks)
     charge = source.charge_for_batch(caller.producer, len(batch))
     started, taken = monotonic(), 0
     try:
-        result = await sink.send_batch(_stamped_events(source, caller, batch), request.context)
+        result = await sink.send_batch(_stamped_events(source, caller, batch, marks), request.context)
         taken = result.taken
     except Refusal:
         charge.settle(sent=0)
         raise
     finally:
-        recording.sent(source, caller, taken, monotonic() - started)
+        recording.sent(source, caller, taken, monotonic() - started, marks)
     # The event that was refused counts, as it does alone. After a hang-up, so do all those in doubt.
     charge.settle(sent=taken + (result.in_doubt if result.cancelled else 1))
     return result
 
 
-def _stamped_events(source: Source, caller: Caller, batch: Batch) -> Iterator[Event]:
+def _stamped_events(source: Source, caller: Caller, batch: Batch, marks: Marks) -> Iterator[Event]:
     try:
-        for event in batch:
-            yield source.stamped(caller, event)
+        for index, event in enumerate(batch):
+            stamped = source.stamped(caller, event)
+            yield stamped.with_attributes(marks[batch.index_as_sent(index)]) if marks else stamped
     except InvalidEvent as error:
         # JSON that nests almost to Python's recursion limit can pass inspection and fail here.
         raise refusal_of_invalid(error) from None

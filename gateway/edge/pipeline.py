@@ -2,14 +2,14 @@
 
 from functools import partial
 
-from gateway.bounds.turns import in_turns
 from gateway.edge import recording
+from gateway.edge.authorising import authorise
 from gateway.edge.forwarding import forward
 from gateway.edge.producer import Caller
 from gateway.edge.public_responses import public_response
 from gateway.edge.routes import RouteTable
 from gateway.edge.source import Source
-from gateway.errors import BatchOutcome, BatchRefusal, Reason, Refusal
+from gateway.errors import Reason, Refusal
 from gateway.events import http
 from gateway.events.batch import Batch
 from gateway.events.errors import InvalidEvent
@@ -48,7 +48,7 @@ class Pipeline:
                     return events
             else:
                 events = http.decode(request.headers, body, self._max_batch, request.conflicting)
-            await _authorise(request, source, caller, events)
+            await authorise(request, source, caller, events)
             return await forward(request, source, caller, events)
         except InvalidEvent as error:
             raise recording.refused(request, source, refusal_of_invalid(error), events) from None
@@ -88,17 +88,3 @@ class Pipeline:
             caller = source.check_relay(request, caller)
         recording.logged_in(request, source, caller)
         return caller
-
-
-async def _authorise(request: Request, source: Source, caller: Caller, events: Event | Batch) -> None:
-    """Check that the producer may send every event, before any of them is sent."""
-    recording.decoded(request, events)
-    if isinstance(events, Event):
-        source.authorise(caller.producer, events)
-        return
-    async for index, event in in_turns(enumerate(events)):
-        source.recorder.batch_member(request.facts, request, index, event.attributes)
-        try:
-            source.authorise(caller.producer, event)
-        except Refusal as refusal:
-            raise BatchRefusal(refusal, index, BatchOutcome.NONE_FORWARDED) from None

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from gateway.edge.auth.logins import LoginRefusal
 from gateway.edge.producer import Caller
-from gateway.edge.source import Source
+from gateway.edge.source import Marks, Source
 from gateway.errors import BatchRefusal, Refusal
 from gateway.events.batch import Batch
 from gateway.events.errors import InvalidEvent
@@ -45,17 +45,22 @@ def decoded(request: Request, events: Event | Batch) -> None:
         request.facts.batch_size = len(events)
 
 
-def sink_for(request: Request, source: Source) -> Sink:
-    """Return the source's sink. If the request is traced, each send to it becomes a span."""
-    assert source.sink
+def sink_for(request: Request, source: Source, marks: Marks) -> Sink:
+    """Return the sink, or for marked events the refused sink. In a traced request, each send is a span."""
+    sink = source.refused_sink if marks else source.sink
+    assert sink
     if request.span is None:
-        return source.sink
-    assert source.plan.sink
-    return TracedSink(source.sink, source.plan.sink, request.span, {})
+        return sink
+    endpoint = source.plan.refused_sink if marks else source.plan.sink
+    assert endpoint
+    return TracedSink(sink, endpoint, request.span, {"gateway.sink.role": "refused"} if marks else {})
 
 
-def sent(source: Source, caller: Caller, taken: int, seconds: float) -> None:
-    """Record a send to the sink, which took this many events."""
+def sent(source: Source, caller: Caller, taken: int, seconds: float, marks: Marks) -> None:
+    """Record a send, of which the sink or the refused sink took this many events."""
+    if marks:
+        source.recorder.kept.value += taken
+        return
     source.recorder.sink_seconds.observe(seconds)
     source.recorder.events.value += taken
     caller.producer.usage.events += taken

@@ -1,6 +1,6 @@
 """A running source: its producers, its limits, and the checks on its events."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from time import monotonic
@@ -32,6 +32,9 @@ from gateway.webhooks.providers.table import provider_of
 if TYPE_CHECKING:
     from gateway.edge.limits.shared_state import SharedState
 
+Marks = Sequence[Mapping[str, str]]
+"""For each event of a refused request, the extensions that say why. Empty for a request that is accepted."""
+
 
 @dataclass(frozen=True)
 class Services:
@@ -56,6 +59,7 @@ class Source:
         plan: SourcePlan,
         password_key: bytes,
         sink: Sink | None,
+        refused_sink: Sink | None,
         recorder: Recorder,
         services: Services,
         before: "Source | None",
@@ -63,6 +67,7 @@ class Source:
         self.plan = plan
         self.name = plan.name
         self.sink = sink
+        self.refused_sink = refused_sink
         self.recorder = recorder
         self.deduplicator = services.deduplicator if plan.deduplication_window else None
         self._relays = services.relays

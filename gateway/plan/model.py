@@ -205,6 +205,9 @@ class SourcePlan(Part, frozen=True):
     """The source's address, for the status page."""
     problem: str | None = None
     """Why the source is not Ready, for the status page and the log."""
+    keeps_refused: bool = False
+    """Whether an event that `allow` or `schemas` refuses must reach `refused_sink`, or else get 503."""
+    refused_sink: Endpoint | None = None
 
     @property
     def can_serve(self) -> bool:
@@ -399,7 +402,8 @@ class Plan(Part, frozen=True):
 
     def tokens(self) -> Iterator[SinkLogin]:
         """Yield the ServiceAccount tokens of all senders."""
-        sinks = [*(each.sink for each in self.sources), *(each.sink for each in self.schedules)]
+        sinks = [sink for each in self.sources for sink in (each.sink, each.refused_sink)]
+        sinks += (each.sink for each in self.schedules)
         for broker in self.brokers:
             for trigger in broker.triggers:
                 sinks += (trigger.subscriber, trigger.reply, trigger.delivery.dead_letter)

@@ -4,7 +4,7 @@ import hmac
 
 from msgspec import structs
 
-from gateway.plan.model import Plan, SinkLogin, SourcePlan
+from gateway.plan.model import Endpoint, Plan, SinkLogin, SourcePlan
 
 RELAY_HEADER = "gateway-relay"
 """Holds the proof that a request to a broker comes from an edge pod: the brokers' key, in hex."""
@@ -37,6 +37,7 @@ def _key_of_the_brokers(plan: Plan) -> bytes:
 
 
 def _over_http(source: SourcePlan, proof: SinkLogin) -> SourcePlan:
-    if source.sink and source.sink.broker:
-        return structs.replace(source, sink=structs.replace(source.sink, broker=None, login=proof))
-    return source
+    def reached(sink: Endpoint | None) -> Endpoint | None:
+        return structs.replace(sink, broker=None, login=proof) if sink and sink.broker else sink
+
+    return structs.replace(source, sink=reached(source.sink), refused_sink=reached(source.refused_sink))

@@ -8,6 +8,8 @@ DEPLOYED = "Deployed"
 """The condition that every kind has. It is False when the resource as a whole cannot run."""
 SINK_PROVIDED = "SinkProvided"
 """The condition of a source's sink."""
+REFUSED_SINK_RESOLVED = "RefusedSinkResolved"
+"""The condition of the sink that keeps a source's refused events."""
 CREDENTIALS_RESOLVED = "CredentialsResolved"
 """The condition of the credentials of a source or a target."""
 IDENTITY_CREATED = "OIDCIdentityCreated"
@@ -65,8 +67,10 @@ class Status:
     key: ObjectKey
     url: str | None = None
     sink_url: str | None = None
+    sink_audience: str | None = None
     reply_url: str | None = None
     dead_letter_url: str | None = None
+    refused_sink_url: str | None = None
     problems: tuple[Problem, ...] = ()
     notes: tuple[str, ...] = ()
     event_type: str | None = None

@@ -75,6 +75,11 @@ class SenderLogins:
         self._tokens = tokens
         self._needed: dict[str, TokenState] = {}
 
+    @property
+    def first_audience(self) -> str | None:
+        """The first audience that the sinks resolved so far need, if any."""
+        return next(iter(self._needed), None)
+
     def login(self, audience: str, settings: Settings, other_fix: str) -> SinkLogin:
         """Return the token for an audience, or raise Unresolved. `other_fix` says how to do without one."""
         is_on = settings.cluster is not None and settings.cluster.oidc

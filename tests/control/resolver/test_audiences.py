@@ -280,3 +280,11 @@ def test_no_token_is_requested_for_an_empty_or_misplaced_audience(sink, publishe
     address = {"url": "https://sink.test", "audience": published}
     resolution = one_pass([*source("s", sink), inbox(address=address), TARGET])
     assert (shown(resolution.statuses[0])["Ready"], resolution.wanted_tokens) == (reason, {})
+
+
+def test_a_refused_sink_gets_a_token_whose_audience_is_not_shown_as_the_sinks():
+    resolution = with_tokens(source("s", "http://sink.test", {"shop": "p"}, refusedSink=GUARDED))
+    (plan,), status = resolution.plan.sources, shown(resolution.statuses[0])
+    assert (plan.sink.login, plan.refused_sink.login.value) == (None, f"Bearer s {AUDIENCE}")
+    assert list(resolution.plan.tokens()) == [plan.refused_sink.login]
+    assert (status["refusedSinkUri"], "sinkAudience" in status) == (GUARDED["uri"], False)

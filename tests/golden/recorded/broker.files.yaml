@@ -50,6 +50,7 @@ statuses:
     - {lastTransitionTime: now, status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
     - {lastTransitionTime: now, status: 'True', type: SinkProvided}
+    - {lastTransitionTime: now, status: 'True', type: RefusedSinkResolved}
     - {lastTransitionTime: now, status: 'True', type: CredentialsResolved}
     observedGeneration: 1
     sinkUri: http://127.0.0.1:8081/default/default

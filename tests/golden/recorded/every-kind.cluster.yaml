@@ -398,6 +398,7 @@ statuses:
       status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
     - {lastTransitionTime: now, status: 'True', type: SinkProvided}
+    - {lastTransitionTime: now, status: 'True', type: RefusedSinkResolved}
     - {lastTransitionTime: now, status: 'True', type: CredentialsResolved}
     observedGeneration: 1
     sinkUri: http://***@audit/events?***
@@ -411,6 +412,7 @@ statuses:
     - {lastTransitionTime: now, status: 'True', type: Deployed}
     - {lastTransitionTime: now, message: Broker shop/no-config is not Ready. Fix that first., reason: SinkNotFound,
       status: 'False', type: SinkProvided}
+    - {lastTransitionTime: now, status: 'True', type: RefusedSinkResolved}
     - {lastTransitionTime: now, status: 'True', type: CredentialsResolved}
     observedGeneration: 1
   CloudEventsSource shop/orders:
@@ -422,6 +424,7 @@ statuses:
         credential of ''gone'' does not log in.', reason: SecretKeyNotFound, status: 'False', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
     - {lastTransitionTime: now, status: 'True', type: SinkProvided}
+    - {lastTransitionTime: now, status: 'True', type: RefusedSinkResolved}
     - {lastTransitionTime: now, message: 'Secret shop/keys has no key ''absent''. Add that key. Until then, that
         credential of ''gone'' does not log in.', reason: SecretKeyNotFound, status: 'False', type: CredentialsResolved}
     observedGeneration: 1
@@ -435,6 +438,7 @@ statuses:
     - {lastTransitionTime: now, message: shop/orders came first and has the same route. Give this source another
         spec.path., reason: RouteConflict, status: 'False', type: Deployed}
     - {lastTransitionTime: now, status: 'True', type: SinkProvided}
+    - {lastTransitionTime: now, status: 'True', type: RefusedSinkResolved}
     - {lastTransitionTime: now, status: 'True', type: CredentialsResolved}
     observedGeneration: 1
     sinkUri: https://hooks.example.com
@@ -583,6 +587,7 @@ statuses:
     - {lastTransitionTime: now, status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
     - {lastTransitionTime: now, status: 'True', type: SinkProvided}
+    - {lastTransitionTime: now, status: 'True', type: RefusedSinkResolved}
     - {lastTransitionTime: now, status: 'True', type: CredentialsResolved}
     observedGeneration: 1
     sinkUri: https://hooks.example.com
@@ -595,6 +600,7 @@ statuses:
         this sink is down or slow. Make the sink a Broker.', status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
     - {lastTransitionTime: now, status: 'True', type: SinkProvided}
+    - {lastTransitionTime: now, status: 'True', type: RefusedSinkResolved}
     - {lastTransitionTime: now, status: 'True', type: CredentialsResolved}
     observedGeneration: 1
     sinkUri: https://hooks.example.com

@@ -399,6 +399,7 @@ statuses:
       status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
     - {lastTransitionTime: now, status: 'True', type: SinkProvided}
+    - {lastTransitionTime: now, status: 'True', type: RefusedSinkResolved}
     - {lastTransitionTime: now, status: 'True', type: CredentialsResolved}
     observedGeneration: 1
     sinkUri: http://***@audit/events?***
@@ -412,6 +413,7 @@ statuses:
     - {lastTransitionTime: now, status: 'True', type: Deployed}
     - {lastTransitionTime: now, message: Broker shop/no-config is not Ready. Fix that first., reason: SinkNotFound,
       status: 'False', type: SinkProvided}
+    - {lastTransitionTime: now, status: 'True', type: RefusedSinkResolved}
     - {lastTransitionTime: now, status: 'True', type: CredentialsResolved}
     observedGeneration: 1
   CloudEventsSource shop/orders:
@@ -423,6 +425,7 @@ statuses:
         credential of ''gone'' does not log in.', reason: SecretKeyNotFound, status: 'False', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
     - {lastTransitionTime: now, status: 'True', type: SinkProvided}
+    - {lastTransitionTime: now, status: 'True', type: RefusedSinkResolved}
     - {lastTransitionTime: now, message: 'Secret shop/keys has no key ''absent''. Add that key. Until then, that
         credential of ''gone'' does not log in.', reason: SecretKeyNotFound, status: 'False', type: CredentialsResolved}
     observedGeneration: 1
@@ -436,6 +439,7 @@ statuses:
     - {lastTransitionTime: now, message: 'shop/orders asks for the same route, with checks that this one lacks.
         Give one of them another spec.path.', reason: RouteConflict, status: 'False', type: Deployed}
     - {lastTransitionTime: now, status: 'True', type: SinkProvided}
+    - {lastTransitionTime: now, status: 'True', type: RefusedSinkResolved}
     - {lastTransitionTime: now, status: 'True', type: CredentialsResolved}
     observedGeneration: 1
     sinkUri: https://hooks.example.com
@@ -584,6 +588,7 @@ statuses:
     - {lastTransitionTime: now, status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
     - {lastTransitionTime: now, status: 'True', type: SinkProvided}
+    - {lastTransitionTime: now, status: 'True', type: RefusedSinkResolved}
     - {lastTransitionTime: now, status: 'True', type: CredentialsResolved}
     observedGeneration: 1
     sinkUri: https://hooks.example.com
@@ -596,6 +601,7 @@ statuses:
         this sink is down or slow. Make the sink a Broker.', status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
     - {lastTransitionTime: now, status: 'True', type: SinkProvided}
+    - {lastTransitionTime: now, status: 'True', type: RefusedSinkResolved}
     - {lastTransitionTime: now, status: 'True', type: CredentialsResolved}
     observedGeneration: 1
     sinkUri: https://hooks.example.com

@@ -48,6 +48,7 @@ statuses:
     - {lastTransitionTime: now, status: 'True', type: Deployed}
     - {lastTransitionTime: now, message: 'Service billing/receiver does not exist in a watched namespace. Create
         it, or correct the ref.', reason: SinkNotFound, status: 'False', type: SinkProvided}
+    - {lastTransitionTime: now, status: 'True', type: RefusedSinkResolved}
     - {lastTransitionTime: now, status: 'True', type: CredentialsResolved}
     observedGeneration: 1
   CloudEventsSource platform/builds:
@@ -60,5 +61,6 @@ statuses:
     - {lastTransitionTime: now, status: 'True', type: Deployed}
     - {lastTransitionTime: now, message: 'Service platform/receiver does not exist in a watched namespace. Create
         it, or correct the ref.', reason: SinkNotFound, status: 'False', type: SinkProvided}
+    - {lastTransitionTime: now, status: 'True', type: RefusedSinkResolved}
     - {lastTransitionTime: now, status: 'True', type: CredentialsResolved}
     observedGeneration: 1

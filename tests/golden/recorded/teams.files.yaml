@@ -32,6 +32,7 @@ statuses:
     - {lastTransitionTime: now, status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
     - {lastTransitionTime: now, status: 'True', type: SinkProvided}
+    - {lastTransitionTime: now, status: 'True', type: RefusedSinkResolved}
     - {lastTransitionTime: now, status: 'True', type: CredentialsResolved}
     observedGeneration: 1
     sinkUri: http://receiver.billing.svc.cluster.local
@@ -43,6 +44,7 @@ statuses:
     - {lastTransitionTime: now, status: 'True', type: Ready}
     - {lastTransitionTime: now, status: 'True', type: Deployed}
     - {lastTransitionTime: now, status: 'True', type: SinkProvided}
+    - {lastTransitionTime: now, status: 'True', type: RefusedSinkResolved}
     - {lastTransitionTime: now, status: 'True', type: CredentialsResolved}
     observedGeneration: 1
     sinkUri: http://receiver.platform.svc.cluster.local

@@ -41,7 +41,10 @@ class _ScheduleKind(Kind[S]):
         try:
             sink = resolve_sink(spec.sink, key.namespace, scope)
         except Unresolved as error:
-            return Resolved(Status(key, problems=(error.problem(SINK_PROVIDED),)), PlanParts())
+            problems = (error.problem(SINK_PROVIDED),)
+            return Resolved(
+                Status(key, sink_audience=scope.logins.first_audience, problems=problems), PlanParts()
+            )
         content_type, data = self.content(resource)
         schedule = SchedulePlan(
             name=self.plan_name(key),
@@ -56,7 +59,8 @@ class _ScheduleKind(Kind[S]):
             data=data,
             sink=sink,
         )
-        return Resolved(Status(key, sink_url=sink.shown), PlanParts(schedule=schedule))
+        status = Status(key, sink_url=sink.shown, sink_audience=scope.logins.first_audience)
+        return Resolved(status, PlanParts(schedule=schedule))
 
 
 class PingSourceKind(_ScheduleKind[PingSource]):

@@ -1,6 +1,7 @@
 """HTTP sources, such as CloudEventsSource: endpoints that forward events to a sink."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from types import MappingProxyType
 from typing import TypeVar
 
@@ -27,10 +28,19 @@ from gateway.control.resolver.kinds.status_fields import (
     SINK_URI,
     StatusField,
     object_schema,
+    text_schema,
 )
 from gateway.control.resolver.scope import Scope
 from gateway.control.resolver.sinks.destinations import SinkNotRead, resolve_sink, sink_keys
-from gateway.control.resolver.status import CREDENTIALS_RESOLVED, SINK_PROVIDED, Problem, Status, Unresolved
+from gateway.control.resolver.status import (
+    CREDENTIALS_RESOLVED,
+    REFUSED_SINK_RESOLVED,
+    SINK_PROVIDED,
+    Problem,
+    Status,
+    Unresolved,
+)
+from gateway.control.resources.destination import Destination
 from gateway.control.resources.kinds.source import MAX_PATH_LENGTH, CloudEventsSource, HttpSource, SourceSpec
 from gateway.control.resources.model import ObjectKey, Rejected
 from gateway.edge.auth.method import SourceIdentity
@@ -57,6 +67,9 @@ _EMITTED_EVENTS = StatusField(
         {"type": status.event_type or "*", "source": status.event_source or default_source(status.key)}
     ],
 )
+_REFUSED_SINK_URI = StatusField(
+    "refusedSinkUri", text_schema("Where refused events are kept."), lambda status: status.refused_sink_url
+)
 
 
 class HttpSourceKind(Kind[S]):
@@ -66,15 +79,15 @@ class HttpSourceKind(Kind[S]):
     """
 
     served_with = ServedWith.EDGE
-    conditions = (SINK_PROVIDED, CREDENTIALS_RESOLVED)
-    status_fields = (ADDRESS, SINK_URI, SINK_AUDIENCE, AUTH, _EMITTED_EVENTS)
+    conditions = (SINK_PROVIDED, REFUSED_SINK_RESOLVED, CREDENTIALS_RESOLVED)
+    status_fields = (ADDRESS, SINK_URI, SINK_AUDIENCE, _REFUSED_SINK_URI, AUTH, _EMITTED_EVENTS)
     columns = MappingProxyType({"URL": ".status.address.url", "Sink": ".status.sinkUri"})
     labels = SOURCE_LABELS + ADDRESSABLE_LABELS
     categories = ("eventing", "sources")
 
     def references(self, resource: S, scope: Scope) -> Iterator[ObjectKey]:
         namespace = resource.metadata.namespace
-        yield from sink_keys(namespace, resource.spec.sink)
+        yield from sink_keys(namespace, resource.spec.sink, resource.spec.refused_sink)
         if credentials := resource.spec.all_credentials:
             yield from secrets_of(credentials, namespace)
 
@@ -97,7 +110,12 @@ class HttpSourceKind(Kind[S]):
         key = resource.key
         spec = resource.spec
         name = self.plan_name(key)
-        sink, problems = _sink(resource, scope.before.sources.get(name), scope)
+        before = scope.before.sources.get(name)
+        sink, problems = _sink(
+            spec.sink, SINK_PROVIDED, key.namespace, before.sink if before else None, scope
+        )
+        sink_audience = scope.logins.first_audience
+        refused_sink, refused_problems = _refused_sink(resource, before, scope)
         if spec.deduplication and (
             problem := lacks_shared_state("this source's deduplication", scope.settings)
         ):
@@ -112,7 +130,9 @@ class HttpSourceKind(Kind[S]):
             key,
             url=_template(spec.public, scope).url(key, spec.path),
             sink_url=sink.shown if sink else None,
-            problems=(*problems, *producers.problems),
+            sink_audience=sink_audience,
+            refused_sink_url=refused_sink.shown if refused_sink else None,
+            problems=(*problems, *producers.problems, *refused_problems),
             notes=(*producers.notes, *_notes(spec)),
         )
         source = SourcePlan(
@@ -131,6 +151,8 @@ class HttpSourceKind(Kind[S]):
             cors_origin=spec.cors_allow_origin or None,
             url=status.url,
             problem=status.summary,
+            keeps_refused=bool(spec.refused_sink and credentials),
+            refused_sink=refused_sink,
         )
         return Resolved(status, PlanParts(source=source))
 
@@ -156,21 +178,40 @@ def _routes(key: ObjectKey, path: str | None, public: bool, scope: Scope) -> tup
 
 
 def _sink(
+    sink: Destination, condition: str, namespace: str, before: Endpoint | None, scope: Scope
+) -> tuple[Endpoint | None, list[Problem]]:
+    """Resolve a sink. While the API server does not list the sink's kind, keep the last Plan's endpoint."""
+    try:
+        return resolve_sink(sink, namespace, scope), []
+    except SinkNotRead as error:
+        return scope.logins.kept(before, scope.settings), [error.problem(condition)]
+    except Unresolved as error:
+        return None, [error.problem(condition)]
+
+
+def _refused_sink(
     source: HttpSource, before: SourcePlan | None, scope: Scope
 ) -> tuple[Endpoint | None, list[Problem]]:
-    """Resolve the sink. While the API server does not list the sink's kind, keep the last Plan's sink."""
-    try:
-        return resolve_sink(source.spec.sink, source.metadata.namespace, scope), []
-    except SinkNotRead as error:
-        return scope.logins.kept(before.sink if before else None, scope.settings), [
-            error.problem(SINK_PROVIDED)
-        ]
-    except Unresolved as error:
-        return None, [error.problem(SINK_PROVIDED)]
+    """Resolve the refusedSink, if there is one. No problem with it stops the events that are accepted."""
+    spec = source.spec
+    if spec.refused_sink is None:
+        return None, []
+    if spec.all_credentials is None:
+        message = (
+            "An open source keeps no refused event, since anyone could fill its refusedSink. "
+            "Add credentials, or remove refusedSink."
+        )
+        return None, [Problem(REFUSED_SINK_RESOLVED, "InvalidSink", message)]
+    last = before.refused_sink if before else None
+    sink, problems = _sink(spec.refused_sink, REFUSED_SINK_RESOLVED, source.metadata.namespace, last, scope)
+    meanwhile = "" if sink else " Meanwhile, only the events that it would keep get 503."
+    return sink, [replace(each, message=f"refusedSink: {each.message}{meanwhile}") for each in problems]
 
 
 def _notes(spec: SourceSpec) -> Iterator[str]:
     if spec.all_credentials is None:
         yield "This source is open: it has no credentials, so anyone who reaches it can send events."
+    if spec.refused_sink == spec.sink:
+        yield "The refusedSink is also the sink, so whatever reads it gets the refused events too."
     if spec.adapter_overrides and (ignored := spec.adapter_overrides.not_applied):
         yield f"These adapterOverrides are not applied: {', '.join(ignored)}."

@@ -57,7 +57,7 @@ SINK_URI = StatusField(
 SINK_AUDIENCE = StatusField(
     "sinkAudience",
     text_schema("The OIDC audience of the sink."),
-    lambda status: status.identity and status.identity.audiences[0],
+    lambda status: status.sink_audience,
 )
 AUTH = StatusField(
     "auth",

@@ -82,4 +82,7 @@ def _losses(spec: WebhookSpec, provider: Provider | None, source: SourcePlan) ->
     if source.rate_limit or any(each.rate_limit or each.quota for each in producers):
         yield f"{never}, so events over a rate limit or a quota are lost."
     if source.schemas:
-        yield f"{never}, so events that fail their schema, or are too large to be checked, are lost."
+        lost = "are too large to be checked"
+        if not source.keeps_refused:
+            lost += ", or fail their schema with no refusedSink to keep them,"
+        yield f"{never}, so events that {lost} are lost."
