@@ -248,6 +248,26 @@ class Start(Part, frozen=True):
     after_id: str | None = None
     before_id: str | None = None
     """Where the trigger stops reading. `after_id` and `before_id` are ids of Redis stream entries."""
+    since: float | None = None
+    age: float | None = None
+    """A time, or the seconds before the store first meets the trigger, from which it also gets history."""
+
+    @property
+    def reaches_back(self) -> bool:
+        return self.since is not None or self.age is not None
+
+    @property
+    def depends_on_now(self) -> bool:
+        """Whether the start would be another if the trigger were taken for new again, as after a restart."""
+        return self.time is None and not (self.after_id or self.before_id)
+
+    def as_of(self, now: float) -> "Start":
+        """Return the start with `since` or `age` worked into `time`. They can only make that earlier."""
+        asked = self.since if self.age is None else now - self.age
+        if asked is None:
+            return self
+        time = max(min(asked, now if self.time is None else self.time), 0)
+        return structs.replace(self, time=time, since=None, age=None)
 
     @property
     def bounds(self) -> tuple[float, float] | None:
