@@ -7,6 +7,7 @@ A trigger in a cluster needs no note, since it begins at its creation time.
 
 import asyncio
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,22 +28,24 @@ class StartNotes:
 
     def start_of(self, group: str, planned: Start) -> Start:
         """Return where a trigger that has no group begins."""
-        if planned == Start():
-            with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
-                return msgspec.json.decode(self._path(group).read_bytes(), type=Start)
-        return planned
+        return (planned.depends_on_now and self._read(group)) or planned.as_of(time.time())
 
-    async def add(self, group: str, planned: Start, now: Start) -> None:
-        """Note that the trigger begins `now`, unless it has a start already."""
-        if self.start_of(group, planned) == Start():
+    async def add(self, group: str, planned: Start, found: Start) -> None:
+        """Note where the trigger was `found` to begin, unless its Plan or an earlier note says that."""
+        if planned.depends_on_now and not self._read(group):
             try:
-                await asyncio.to_thread(self._write, group, now)
+                await asyncio.to_thread(self._write, group, found)
             except OSError as error:
                 log.error("cannot note where a trigger begins", group=group, problem=str(error))
 
     def remove(self, group: str) -> None:
         with suppress(OSError):
             self._path(group).unlink()
+
+    def _read(self, group: str) -> Start | None:
+        with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):
+            return msgspec.json.decode(self._path(group).read_bytes(), type=Start)
+        return None
 
     def _write(self, group: str, start: Start) -> None:
         self.folder.mkdir(0o700, parents=True, exist_ok=True)

@@ -108,17 +108,18 @@ class GroupSetup:
         """Return once events may be appended: each group has offsets, or it is known where it will begin."""
         now = Start(after_id=json.dumps([self._cluster.topic_id, list(ends.items())]))
         first_tries = {group: asyncio.Event() for group in wanted.keys() - self._tasks.keys()}
+        starts = {group: self._notes.start_of(group.name, wanted[group]) for group in first_tries}
         for group, has_tried in first_tries.items():
             group.stored = group.stored or {partition: Position.at(end) for partition, end in ends.items()}
-            start = self._notes.start_of(group.name, wanted[group])
             self._tasks[group] = asyncio.create_task(
-                self._keep_trying(group, start, topic, ends, has_tried), name=f"set up {group.name}"
+                self._keep_trying(group, starts[group], topic, ends, has_tried), name=f"set up {group.name}"
             )
         # A trigger that begins at a set time can work its offsets out again after a crash.
         await _wait_briefly(tried for group, tried in first_tries.items() if wanted[group].time is None)
         for group in first_tries:
             if self._is_waiting(group):
-                await self._notes.add(group.name, wanted[group], now)
+                found = starts[group] if wanted[group].reaches_back else now
+                await self._notes.add(group.name, wanted[group], found)
                 if not self._is_waiting(group):
                     self._notes.remove(group.name)
 

@@ -238,7 +238,7 @@ class SqliteStore:
             # A time in the future was read before the clock stepped back, or from another machine's clock.
             return time - (step if time <= wall else max(step, 0))
 
-        return {group: steady_time(start) for group, start in wanted.items()}
+        return {group: steady_time(start.as_of(wall)) for group, start in wanted.items()}
 
     def _unsaved_rows(self) -> int:
         return sum(len(queue.changes) for queue in self._queues.values())
