@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from gateway.control.resources.model import ServedMetadata
 from gateway.errors import quoted
-from gateway.plan.model import DEFAULT_MAX_CONCURRENCY
+from gateway.plan.model import DEFAULT_MAX_CONCURRENCY, Start
 from gateway.values import quantities
 from gateway.values.text_settings import TextSettings
 
@@ -16,6 +16,7 @@ ORDER_BY = f"{PREFIX}order-by"
 _MAX_CONCURRENCY = f"{PREFIX}max-concurrency"
 _MAX_RATE = f"{PREFIX}max-rate"
 _WHEN_FULL = f"{PREFIX}when-full"
+_START_AT = f"{PREFIX}start-at"
 _HIGHEST_CONCURRENCY = 1000
 
 
@@ -36,13 +37,32 @@ class TriggerAnnotations(NamedTuple):
 def trigger_annotations_of(metadata: ServedMetadata) -> TriggerAnnotations:
     """Return what the annotations set. Raises InvalidSetting, also for a misspelt key."""
     annotations = annotations_of(metadata)
-    annotations.refuse_unknown(PREFIX, (_MAX_CONCURRENCY, _MAX_RATE, ORDER_BY, _WHEN_FULL))
+    annotations.refuse_unknown(PREFIX, (_MAX_CONCURRENCY, _MAX_RATE, ORDER_BY, _WHEN_FULL, _START_AT))
+    start_at(metadata)
     return TriggerAnnotations(
         max_concurrency=annotations.parsed(_MAX_CONCURRENCY, _concurrency, DEFAULT_MAX_CONCURRENCY),
         max_rate=annotations.parsed(_MAX_RATE, _rate, None),
         order_by=_order_by(annotations),
         drops_oldest=annotations.parsed(_WHEN_FULL, _drops_oldest, False),
     )
+
+
+def start_at(metadata: ServedMetadata) -> Start:
+    """Return how far back `start-at` asks a new trigger to begin. Raises InvalidSetting.
+
+    It is read apart from the other annotations, because a trigger that a mistake in one of those pauses takes
+    its place in the log all the same.
+    """
+    annotations = annotations_of(metadata)
+    similar = {key: text for key, text in annotations.values.items() if key.startswith(f"{PREFIX}start")}
+    TextSettings(similar, annotations.origin).refuse_unknown(PREFIX, [_START_AT])
+    return annotations.parsed(_START_AT, _start, Start())
+
+
+def _start(text: str) -> Start:
+    # Only an age depends on the present.
+    since = quantities.moment(text, now=math.inf)
+    return Start(since=since) if since < math.inf else Start(age=abs(quantities.moment(text, now=0)))
 
 
 def _order_by(annotations: TextSettings) -> str | None:

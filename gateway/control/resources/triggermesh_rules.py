@@ -3,6 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Any
 
+from msgspec import structs
 from pydantic import AwareDatetime, Field, model_validator
 
 from gateway.control.resources.delivery import BackoffPolicy, DeliverySpec
@@ -51,7 +52,7 @@ class Bounds(AnyCaseModel):
     def applied_to(self, start: Start) -> Start:
         """Return the start with these bounds as Redis ids, which begin with a time in milliseconds."""
         after, before = self._id_at("start"), self._id_at("end")
-        return Start(time=None if after else start.time, after_id=after, before_id=before)
+        return Start(after_id=after, before_id=before) if after else structs.replace(start, before_id=before)
 
     def _id_at(self, end: str) -> str | None:
         date: datetime | None = getattr(self.by_date, end, None)

@@ -8,7 +8,12 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec import structs
 
-from gateway.control.resolver.annotations import ORDER_BY, TriggerAnnotations, trigger_annotations_of
+from gateway.control.resolver.annotations import (
+    ORDER_BY,
+    TriggerAnnotations,
+    start_at,
+    trigger_annotations_of,
+)
 from gateway.control.resolver.kinds.kind import (
     Kind,
     NamespaceLimit,
@@ -96,9 +101,24 @@ class HubReaderKind(Kind[T]):
         return ()
 
     def start(self, resource: T | Rejected, hub: Hub, scope: Scope) -> Start:
-        """Return where the trigger begins if it is new to the store. In a cluster, that is its creation."""
+        """Return where the trigger begins if it is new to the store. In a cluster, that is its creation.
+
+        `start-at` reaches back from there, but not beyond the hub's creation. Earlier events are those of a
+        deleted hub of the same name, or of whoever had its stream or topic, and may be another team's.
+        """
+        asked = Start()
+        with suppress(InvalidSetting):
+            asked = start_at(resource.metadata)
         created = resource.metadata.creation_timestamp if scope.settings.cluster else None
-        return Start(created.timestamp() if created else None)
+        if created is None:
+            return asked
+        start = Start(created.timestamp())
+        if not asked.reaches_back:
+            return start
+        parent = self.parent(resource)
+        hub_created = scope.catalog.objects[scope.aliases.get(parent, parent)].metadata.creation_timestamp
+        since = max(asked.as_of(created.timestamp()).time or 0, (hub_created or created).timestamp())
+        return structs.replace(start, since=since)
 
     def default_order(self, hub: Hub) -> str:
         return "unordered"
@@ -192,11 +212,15 @@ class HubReaderKind(Kind[T]):
                 max_concurrency=annotations.max_concurrency,
                 max_rate=annotations.max_rate,
             )
-        return Resolved(status, PlanParts(trigger=trigger))
+        return Resolved(
+            status, PlanParts(trigger=None if self._lacks_a_start(resource, hub, scope) else trigger)
+        )
 
     def paused(self, resource: T | Rejected, scope: Scope) -> PlanParts:
         hub = self._hub(resource, scope)
-        return PlanParts(trigger=self._paused(resource, hub, scope) if hub else None)
+        if hub is None or self._lacks_a_start(resource, hub, scope):
+            return PlanParts()
+        return PlanParts(trigger=self._paused(resource, hub, scope))
 
     def _paused(self, resource: T | Rejected, hub: Hub, scope: Scope) -> TriggerPlan:
         """Return the trigger as it is while it cannot deliver. With its filters, it keeps only its events."""
@@ -218,6 +242,18 @@ class HubReaderKind(Kind[T]):
         if filters is None:
             return trigger
         return structs.replace(trigger, filters=filters, filters_while_paused=True)
+
+    def _lacks_a_start(self, resource: T | Rejected, hub: Hub, scope: Scope) -> bool:
+        """Whether the trigger is surely new, and its `start-at` is wrong. It then stays out of the Plan.
+
+        Paused, it would get its place in the log now, and the corrected annotation would do nothing.
+        """
+        try:
+            start_at(resource.metadata)
+        except InvalidSetting:
+            known = scope.before.triggers.get(hub.plan_name)
+            return known is not None and self.plan_name(resource.key) not in known
+        return False
 
     def _hub(self, resource: T | Rejected, scope: Scope) -> Hub | None:
         """Find the resource's hub, which must be in its own namespace and API group."""

@@ -31,13 +31,15 @@ class Holdings:
     running_targets: frozenset[ObjectKey] = frozenset()
     """The CloudEventsTargets that ran here in the last pass, which have no entry of their own in a Plan."""
 
-    # These three follow from the last Plan. They hold no credential, so they can be saved where it cannot.
+    # These four follow from the last Plan. They hold no credential, so they can be saved where it cannot.
     routes: frozenset[tuple[str, bool, Route]] = frozenset()
     """A source, whether it is public, and one of its routes."""
     names: frozenset[tuple[str, str]] = frozenset()
     """The key of a stream, topic or group, and its holder."""
     generations: frozenset[tuple[str, str, str]] = frozenset()
     """A broker, one of its triggers that is a successor, and that trigger's generation."""
+    triggers: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    """The names of the triggers of each broker that has a store."""
 
     # These two outlast the resources.
     reservations: ByNamespace[str] = field(default_factory=dict)
@@ -80,6 +82,11 @@ class Holdings:
             routes=frozenset(routes),
             names=frozenset(names_held_in(plan, in_cluster)),
             generations=frozenset(generations),
+            triggers={
+                broker.name: tuple(sorted(trigger.name for trigger in broker.triggers))
+                for broker in plan.brokers
+                if broker.store
+            },
         )
 
     def with_reservations(self, in_use: Mapping[str, str]) -> "Holdings":

@@ -27,6 +27,7 @@ class _Holders(msgspec.Struct):
     routes: list[tuple[str, bool, Route]] = []
     names: list[tuple[str, str]] = []
     generations: list[tuple[str, str, str]] = []
+    triggers: dict[str, tuple[str, ...]] = {}
 
 
 def encode_reserved_names(holdings: Holdings) -> bytes:
@@ -51,7 +52,8 @@ def decode_reserved_names(data: bytes) -> Holdings:
 def encode_holders(holdings: Holdings) -> bytes:
     """Return the record. Equal content gives equal bytes."""
     routes = sorted(holdings.routes, key=msgspec.json.encode)
-    return msgspec.json.encode(_Holders(routes, sorted(holdings.names), sorted(holdings.generations)))
+    record = _Holders(routes, sorted(holdings.names), sorted(holdings.generations), dict(holdings.triggers))
+    return msgspec.json.encode(record, order="deterministic")
 
 
 def decode_holders(data: bytes) -> Holdings:
@@ -64,4 +66,5 @@ def decode_holders(data: bytes) -> Holdings:
         routes=frozenset(record.routes),
         names=frozenset(record.names),
         generations=frozenset(record.generations),
+        triggers=record.triggers,
     )
