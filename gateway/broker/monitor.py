@@ -8,6 +8,7 @@ from time import monotonic
 
 from gateway.bounds.budget import Claim
 from gateway.broker.cap import Cap
+from gateway.broker.catching_up import CatchingUp
 from gateway.broker.dispatcher import Dispatcher
 from gateway.broker.giving_way import GivingWay
 from gateway.broker.services import BrokerServices
@@ -58,6 +59,7 @@ class Monitor:
         self.giving_way = GivingWay(cap, dispatcher, store.parked, self.full_name, recorder)
         self._store = store
         self._cap = cap
+        self._catching_up = CatchingUp()
         self._services = services
         self._prefix = plan.trigger_prefix
         self._names: dict[str, str] = {}
@@ -192,7 +194,9 @@ class Monitor:
                 + parked.get(trigger.name, Amount())
                 for trigger in self.plan.triggers
             }
-            self._cap.measured(usage, stored_before, held, self._expendable)
+            now = self._services.clock.wall()
+            counted = self._catching_up.without_history(usage, self.plan, held, stored_before, now)
+            self._cap.measured(counted, stored_before, held, self._expendable)
             self.recorder.stored.add(stored_before.events)
             self._report(usage)
             await self.giving_way.measured(held, self._expendable, parked)
