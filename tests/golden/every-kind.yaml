@@ -4,6 +4,7 @@ kind: CloudEventsSource
 metadata: {name: orders, namespace: shop}
 spec:
   path: /orders
+  refusedSink: {uri: "http://audit/refused"}
   credentials:
     basicAuths:
     - username: web
@@ -116,7 +117,7 @@ metadata:
 ---
 apiVersion: eventing.knative.dev/v1
 kind: Trigger
-metadata: {name: payments, namespace: shop}
+metadata: {name: payments, namespace: shop, annotations: {cloudevents-gateway/start-at: 24h}}
 spec:
   filters: [{any: [{prefix: {type: order.}}, {cesql: "source LIKE '/shop%'"}]}]
   subscriber: {uri: "http://payments"}

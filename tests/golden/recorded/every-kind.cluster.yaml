@@ -51,7 +51,7 @@ plan secret:
         name: shop/payments
         ready: true
         reply: {broker: broker/shop/default, url: 'http://127.0.0.1:8081/shop/default'}
-        start: {}
+        start: {age: 86400.0}
         subscriber: {lookup: payments.shop.svc.cluster.local., url: 'http://payments'}
     - capacity: {}
       name: broker/shop/on-redis
@@ -279,11 +279,13 @@ plan secret:
         - {key: MDEyMzQ1Njc4OWFiY2RlZjAxMjM0NTY3, name: cdc, tolerance: 60.0}
         tokens:
         - {name: grid, verifier: 'hmac:06fb6e3a46c7b6ac476acdb52a9a5515'}
+      keeps_refused: true
       name: shop/orders
       overrides: {team: shop}
       problem: Secret shop/keys has no key 'absent'. Add that key. Until then, that credential of 'gone' does not
         log in.
       rate_limit: {burst: 1000, per_second: 1000, retry_after_in_unix_nanos: true}
+      refused_sink: {lookup: audit.shop.svc.cluster.local., url: 'http://audit/refused'}
       repeat_window: 300.0
       routes:
       - {path: /shop/orders}
@@ -428,6 +430,7 @@ statuses:
     - {lastTransitionTime: now, message: 'Secret shop/keys has no key ''absent''. Add that key. Until then, that
         credential of ''gone'' does not log in.', reason: SecretKeyNotFound, status: 'False', type: CredentialsResolved}
     observedGeneration: 1
+    refusedSinkUri: http://audit/refused
     sinkUri: http://127.0.0.1:8081/shop/default
   CloudEventsSource shop/same-route:
     ceAttributes:
