@@ -110,9 +110,8 @@ def _told(row: Facts) -> tuple[str, str]:
         ]
     else:
         facts = [row["trigger"] or row["broker"], row["attempt"] and f"attempt {row['attempt']}"]
-    return row["outcome"].replace("_", " "), ": ".join(
-        filter(None, (", ".join(filter(None, facts)), row["detail"]))
-    )
+    why = " ".join(filter(None, (row["detail"], row.get("cause"))))
+    return row["outcome"].replace("_", " "), ": ".join(filter(None, (", ".join(filter(None, facts)), why)))
 
 
 def _table(title: str, rows: list[Any]) -> str:
