@@ -163,6 +163,7 @@ broker:
   handoverSeconds: 15
   # The volume of the embedded store, for one replica. It stays when the release is uninstalled.
   storage:
+    # A busy broker keeps a day of events, in up to 1Gi. This is enough for eight, with room to spare.
     size: 10Gi
     className: ""
     # Makes the volume writable through fsGroup 65532, except on OpenShift, which picks a group itself.
