@@ -46,6 +46,8 @@ class AdminPort(NamedTuple):
                 raise AdminError(
                     f"No instance answers at {self.name}. Give the --admin-port of `gateway serve`, "
                     "or --release for one in a cluster."
+                    if self.name.startswith("http://")
+                    else f"The port-forward to {self.name} has ended, as it does when the pod stops."
                 ) from None
             except (OSError, http.client.HTTPException) as error:
                 more = "" if method == "GET" else " More events may have been handled than are counted."
@@ -77,7 +79,7 @@ class Instances:
         self.brokers: dict[str, KnownBroker] = {}
         self.problems: list[str] = []
         self.is_interrupted = False
-        self._progress_at = time.monotonic() + _FIRST_PROGRESS_SECONDS
+        self._progress_at = 0.0
 
     def add(self, port: AdminPort) -> None:
         try:
@@ -86,6 +88,8 @@ class Instances:
             self.problems.append(str(error))
             return
         self.ports.append(port)
+        # Forwarding a port takes seconds, which are no part of the work.
+        self._progress_at = time.monotonic() + _FIRST_PROGRESS_SECONDS
         for label, names in brokers.items():
             self.brokers.setdefault(label, KnownBroker([], **names)).ports.append(port)
 
