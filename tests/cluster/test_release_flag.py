@@ -17,11 +17,12 @@ import yaml
 
 from gateway.cli.release import forwarded_pods
 from tests.rigs.kubelet import Kubelet
+from tests.rigs.manifests import broker, source, trigger
 from tests.rigs.programs import TOOLS, free_port, is_listening
 from tests.rigs.release import FEW_KINDS
 from tests.support import needs
 from tests.support.helm import rendered
-from tests.support.sink import RecordingSink
+from tests.support.process import run
 from tests.support.waiting import eventually
 
 MANUAL = (needs.ROOT / "docs" / "kubernetes.md").read_text()
@@ -106,10 +107,6 @@ def refusal(namespace, release="gateway"):
     return raised.value.message
 
 
-def send_through(port, text):
-    httpx.post(f"http://127.0.0.1:{port}/{text}", trust_env=False, timeout=60).raise_for_status()
-
-
 @contextmanager
 def command(namespace, **options):
     with subprocess.Popen(
@@ -125,7 +122,7 @@ def command(namespace, **options):
             process.kill()
 
 
-def test_each_running_pod_of_the_release_gets_a_port_until_the_block_ends(here, add_pod, kubelet, sink):
+def test_each_running_pod_of_the_release_gets_a_port_until_the_block_ends(here, add_pod):
     add_pod(here, "broker-a-starting", ready="False", node="down")
     add_pod(here, "broker-b")
     add_pod(here, "broker-of-another", release="another")
@@ -133,22 +130,36 @@ def test_each_running_pod_of_the_release_gets_a_port_until_the_block_ends(here, 
     add_pod(here, "edge-a")
     add_pod(here, "edge-evicted", phase="Failed")
     add_pod(here, "edge-pending", phase="Pending")
-    with RecordingSink() as at_edge, forwarded_pods(here, "gateway", with_edge=True) as pods:
+    with forwarded_pods(here, "gateway", with_edge=True) as pods:
         assert [(pod.name, pod.is_broker) for pod in pods] == [
             ("broker-b", True),
             ("edge-a", False),
             ("broker-a-starting", True),
         ]
-        broker, edge, unreachable = pods
-        assert (broker.problem, edge.problem, unreachable.port) == (None, None, None)
-        assert "connection refused" in unreachable.problem
+        *reached, unreachable = pods
+        assert all(pod.port and not pod.problem for pod in reached)
+        assert (unreachable.port, "connection refused" in unreachable.problem) == (None, True)
+    assert not any(is_listening(pod.port) for pod in reached)
 
-        kubelet.pod_ports = {"broker-b": sink.server_port, "edge-a": at_edge.server_port}
-        send_through(broker.port, "to-broker")
-        send_through(edge.port, "to-edge")
-        assert (sink.only.target, at_edge.only.target) == ("/to-broker", "/to-edge")
-    assert not is_listening(broker.port)
-    assert not is_listening(edge.port)
+
+def test_show_joins_the_pods_trails_and_names_a_pod_that_it_cannot_reach(here, add_pod, kubelet, serve, sink):
+    brokers = serve([*broker("b"), trigger("t", "b", sink.url)])
+    edge = serve(source("s", f"http://127.0.0.1:{brokers.internal_port}/default/b"))
+    kubelet.pod_ports = {"broker-1": brokers.admin_port, "edge-1": edge.admin_port}
+    for name, node in (("broker-1", "up"), ("edge-1", "up"), ("edge-2", "down")):
+        add_pod(here, name, node=node)
+    assert edge.post().status == 202
+    eventually(lambda: sink.received and brokers.story_of(sink.only.id)["steps"])
+
+    shown = run(
+        "events", "show", sink.only.id, f"--release={here}/gateway", "-o", "json", env=dict(os.environ)
+    )
+    assert [(row["pod"], row["outcome"]) for row in json.loads(shown.stdout)["trail"]] == [
+        ("edge-1", "accepted"),
+        ("broker-1", "accepted"),
+        ("broker-1", "delivered"),
+    ]
+    assert (shown.returncode, "The pod edge-2 cannot be reached" in shown.stderr) == (1, True)
 
 
 def test_a_broker_pod_that_cannot_start_is_named(here, add_pod):
@@ -189,7 +200,7 @@ def test_a_forward_outlasts_ctrl_c_but_not_the_command(here, add_pod, kubelet, s
         # A terminal signals the whole group.
         os.killpg(process.pid, signal.SIGINT)
         assert process.stdout.readline() == "interrupted\n"
-        send_through(port, "in-flight")
+        assert httpx.post(f"http://127.0.0.1:{port}", trust_env=False, timeout=60).is_success
         process.kill()
         eventually(lambda: not is_listening(port))
 
