@@ -19,7 +19,7 @@ from gateway.stores.usage import Amount
 _ROW_RECORDS = 128
 _ROW_BYTES = 256 * 1024
 _ROWS_COUNTED = 256
-_FIRST_OF_ROW_WITH = "coalesce((SELECT max(first) FROM chunks WHERE first <= :start), :start)"
+FIRST_OF_ROW_WITH = "coalesce((SELECT max(first) FROM chunks WHERE first <= :start), :start)"
 _encode = msgspec.msgpack.Encoder().encode
 _decode = msgspec.msgpack.Decoder(list[bytes]).decode
 
@@ -51,11 +51,10 @@ class Chunks:
         last = self._db.execute("SELECT first + count FROM chunks ORDER BY first DESC LIMIT 1").fetchone()
         return int(last[0]) if last else 1
 
-    def between(self, start: int, end: int, *, newest_first: bool = False) -> Iterator[Chunk]:
+    def between(self, start: int, end: int) -> Iterator[Chunk]:
         """Yield the rows that hold a position from `start` up to `end`, without their records."""
         query = f"""SELECT first, count, size, stored_at - :shift FROM chunks
-            WHERE first >= {_FIRST_OF_ROW_WITH} AND first < :end AND first + count > :start
-            ORDER BY first {"DESC" if newest_first else ""}"""
+            WHERE first >= {FIRST_OF_ROW_WITH} AND first < :end AND first + count > :start ORDER BY first"""
         with closing(self._db.execute(query, {"start": start, "end": end, "shift": self._shift})) as rows:
             yield from map(Chunk._make, rows)
 
@@ -63,27 +62,8 @@ class Chunks:
         return next(self.between(position, position + 1), None)
 
     def records_of(self, chunk: Chunk) -> list[bytes]:
-        """Return a row's records. One that fails its checksum is marked as damaged."""
         query = "SELECT CAST(records AS BLOB), checksums FROM chunks WHERE first = ?"
-        blob, stored = self._db.execute(query, (chunk.first,)).fetchone()
-        try:
-            row = _decode(blob or b"")
-        except msgspec.DecodeError:
-            row = []
-        if len(row) != chunk.length:
-            # The boundaries between the records are lost, so the first takes all the bytes.
-            return [records.damaged(blob or b"")] + [records.damaged(b"")] * (
-                min(chunk.length, _ROW_RECORDS) - 1
-            )
-        # Rows that format 1 wrote have no checksums.
-        if stored is None or stored == (found := _checksums(chunk.first, row)):
-            return row
-        return [
-            record
-            if stored[4 * index : 4 * index + 4] == found[4 * index : 4 * index + 4]
-            else records.damaged(record)
-            for index, record in enumerate(row)
-        ]
+        return records_in(chunk, *self._db.execute(query, (chunk.first,)).fetchone())
 
     def read(self, start: int, end: int, count: int, size: int) -> tuple[list[Entry], int]:
         """Return the first entries of a range, and the position after them. Raises NextEntryTooLarge.
@@ -143,13 +123,33 @@ class Chunks:
         if start >= end:
             return Amount()
         query = f"""SELECT total(count), total(size), min(first) FROM (SELECT first, count, size FROM chunks
-            WHERE first >= {_FIRST_OF_ROW_WITH} AND first < :end AND first + count > :start
+            WHERE first >= {FIRST_OF_ROW_WITH} AND first < :end AND first + count > :start
             ORDER BY first LIMIT {_ROWS_COUNTED})"""
         counted, size, first = self._db.execute(query, {"start": start, "end": end}).fetchone()
         if not counted:
             return Amount()
         events = end - max(start, first)
         return Amount(events, int(size * events / counted))
+
+
+def records_in(chunk: Chunk, blob: bytes | None, stored: bytes | None) -> list[bytes]:
+    """Decode a row's records. One that fails its checksum in `stored` is marked as damaged."""
+    try:
+        row = _decode(blob or b"")
+    except msgspec.DecodeError:
+        row = []
+    if len(row) != chunk.length:
+        # The boundaries between the records are lost, so the first takes all the bytes.
+        return [records.damaged(blob or b"")] + [records.damaged(b"")] * (min(chunk.length, _ROW_RECORDS) - 1)
+    # Rows that format 1 wrote have no checksums.
+    if stored is None or stored == (found := _checksums(chunk.first, row)):
+        return row
+    return [
+        record
+        if stored[4 * index : 4 * index + 4] == found[4 * index : 4 * index + 4]
+        else records.damaged(record)
+        for index, record in enumerate(row)
+    ]
 
 
 def in_rows(batch: Sequence[bytes]) -> Iterator[list[bytes]]:

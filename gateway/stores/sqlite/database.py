@@ -10,6 +10,7 @@ from gateway.plan.model import Capacity
 from gateway.stores.saved_queue import Changes
 from gateway.stores.sqlite import salvage, schema, timeline
 from gateway.stores.sqlite.chunks import Chunks, in_rows
+from gateway.stores.sqlite.history import History
 from gateway.stores.sqlite.migration import migrate
 from gateway.stores.sqlite.totals import read_totals, start_counting
 from gateway.stores.sqlite.triggers import Triggers
@@ -62,7 +63,7 @@ class Database:
                     migrate(db)
             salvage.check_bookkeeping(db)
             with schema.transaction(db):
-                shifts = timeline.resume(db, now)
+                self.shifts = shifts = timeline.resume(db, now)
             self._saved_at, self._appended_at = now, -math.inf
             self.chunks = Chunks(db, shifts)
             self.waiting = Waiting(db, shifts)
@@ -136,6 +137,9 @@ class Database:
 
     def places(self) -> Places:
         return Places(self.end, self.cursor, self.triggers.starts_after(self.cursor), self.triggers.gaps())
+
+    def history(self, wall_ahead: float) -> History:
+        return History(self._db, self.shifts, wall_ahead)
 
     def whole_since(self, now: float) -> float | None:
         """Return the steady time from which no record has been trimmed, or None if the log is empty."""

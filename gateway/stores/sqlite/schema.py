@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 FORMAT = 2
@@ -48,6 +48,20 @@ def connect(path: Path | None) -> sqlite3.Connection:
         db.close()
         raise
     return db
+
+
+@contextmanager
+def snapshot(path: Path) -> Iterator[sqlite3.Connection]:
+    """Read a database that is open elsewhere, with no lock that holds up its writer.
+
+    Keep the block short. Until it ends, the write-ahead log grows, and what was read stays in memory.
+    """
+    with closing(
+        sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, isolation_level=None)
+    ) as db:
+        # A scan of small rows takes half as long with the file mapped.
+        db.executescript(f"PRAGMA mmap_size = {1 << 40}; PRAGMA temp_store = MEMORY; BEGIN")
+        yield db
 
 
 def create_tables(db: sqlite3.Connection) -> None:

@@ -19,7 +19,7 @@ from gateway.stores.errors import StoreError, StoreFull, StoreUnavailable
 from gateway.stores.records import Parked
 from gateway.stores.saved_queue import DelayedSave, Row, SavedQueue
 from gateway.stores.sqlite.database import Database, Places, Unsaved
-from gateway.stores.sqlite.history import read_page, wall_time
+from gateway.stores.sqlite.history import wall_time
 from gateway.stores.sqlite.reader import SqliteReader
 from gateway.stores.sqlite.thread import DatabaseThread, FilesGone
 from gateway.stores.store import (
@@ -120,8 +120,8 @@ class SqliteStore:
 
     async def history(self, query: HistoryQuery, after: str | None) -> HistoryPage:
         position = None if after is None else number_in(after)
-        step, now = self.clock.wall_ahead(), self.clock.wall()
-        return await self.call(lambda database: read_page(database.chunks, query, position, step, now))
+        await self.register_triggers()
+        return await self.thread.history(query, position)
 
     async def history_begins(self) -> float | None:
         now = self.clock.steady()

@@ -6,6 +6,7 @@ import errno
 import math
 import sqlite3
 import tempfile
+import threading
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
@@ -18,17 +19,21 @@ from gateway.stores.data_dir import identity_of
 from gateway.stores.disk import Disk
 from gateway.stores.errors import StoreFull, StoreUnavailable
 from gateway.stores.high_water import HighWaterMark
-from gateway.stores.sqlite import salvage
+from gateway.stores.sqlite import salvage, schema
 from gateway.stores.sqlite.database import Database
-from gateway.stores.store import OnLoss
+from gateway.stores.sqlite.history import History
+from gateway.stores.store import HistoryPage, HistoryQuery, OnLoss
 from gateway.stores.usage import Usage
 from gateway.telemetry.logs import log
+from gateway.values.quantities import MIB
 
 T = TypeVar("T")
 
 FILE_NAME = "events.db"
 _LONGEST_CALL_SECONDS = 30
 _SECONDS_BETWEEN_REBUILDS = 60
+_BYTES_SEARCHED_BESIDE_THE_THREAD = 32 * MIB
+_BYTES_SEARCHED_ON_THE_THREAD = MIB
 _UNWRITABLE = (errno.EROFS, errno.EACCES, errno.EPERM)
 
 
@@ -98,6 +103,8 @@ class DatabaseThread:
         """How often the database has been opened. A rebuild reopens it, and may give the triggers gaps."""
         self.lost = range(0)
         """The positions that went with the last file that was deleted or replaced."""
+        self.searching = threading.RLock()
+        """Held by a search that reads beside the thread. The file can neither close nor shrink meanwhile."""
         self._folder = folder
         self._trigger_names = trigger_names
         self._mark_path = mark
@@ -105,6 +112,7 @@ class DatabaseThread:
         self._clock = clock
         self._disk = disk
         self._executor = ThreadPoolExecutor(1, thread_name_prefix="sqlite")
+        self._searcher = ThreadPoolExecutor(1, thread_name_prefix="sqlite-search")
         self._database: Database | None = None
         self._files: DatabaseFiles | None = None
         self._end_when_closed = 0
@@ -132,10 +140,35 @@ class DatabaseThread:
             is_full = _is_a_full_disk(error)
         raise StoreFull(cause) if is_full else StoreUnavailable(cause)
 
+    async def history(self, query: HistoryQuery, after: int | None) -> HistoryPage:
+        """Take a step through the history, if possible without holding up the thread. Raises StoreError."""
+        wall_ahead, now = self._clock.wall_ahead(), self._clock.wall()
+
+        def search_beside_the_thread() -> HistoryPage:
+            with self.searching:
+                database, files = self._database, self._files
+                if not (database and files and files.are_in_place()):
+                    raise FilesGone
+                with schema.snapshot(files.path) as db:
+                    history = History(db, database.shifts, wall_ahead)
+                    return history.page(query, after, _BYTES_SEARCHED_BESIDE_THE_THREAD, now)
+
+        if self._folder and not self._is_closed:
+            # Only the thread can repair or reopen the database, and it also words the error.
+            with contextlib.suppress(sqlite3.Error, OSError, FilesGone):
+                async with asyncio.timeout(_LONGEST_CALL_SECONDS):
+                    return await asyncio.wrap_future(self._searcher.submit(search_beside_the_thread))
+        return await self.call(
+            lambda database: database.history(wall_ahead).page(
+                query, after, _BYTES_SEARCHED_ON_THE_THREAD, now
+            )
+        )
+
     async def close(self) -> None:
         self._is_closed = True
         await asyncio.wrap_future(self._executor.submit(self.close_database))
         self._executor.shutdown(wait=False)
+        self._searcher.shutdown(wait=False)
 
     # The rest runs on the thread.
 
@@ -246,7 +279,8 @@ class DatabaseThread:
             self._on_loss(None, cause)
 
     def close_database(self) -> None:
-        database, self._database = self._database, None
+        with self.searching:
+            database, self._database = self._database, None
         if database is None:
             return
         self._end_when_closed = database.end
