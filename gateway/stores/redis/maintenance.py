@@ -1,7 +1,8 @@
 """What a Redis store does with each survey of its stream: it trims, and works out the usage."""
 
 import asyncio
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from gateway.bounds.clock import Clock
@@ -12,13 +13,14 @@ from gateway.stores.redis.membership import READER_PREFIX
 from gateway.stores.redis.parked import RedisParked
 from gateway.stores.redis.removals import SETTLING_SECONDS, Removals
 from gateway.stores.redis.stream import Stream
-from gateway.stores.redis.survey import Survey
+from gateway.stores.redis.survey import GroupState, Survey
 from gateway.stores.redis.trimming import StreamTrimmer
 from gateway.stores.usage import Amount, Backlog, Usage
 
-# From this share of the cap or of Redis's memory on, finished entries go at once. Then the stream's length is
-# an exact count.
+# The oldest finished entries go until the stream is within this share of the cap, and Redis of its memory.
 _CROWDED_SHARE = 0.8
+# Every broker on a Redis trims within this time.
+_WAIT_FOR_OTHERS_SECONDS = 2
 # Enough for a trigger that was just removed to give way.
 _WAIT_FOR_ROOM_SECONDS = SETTLING_SECONDS + 4
 
@@ -46,6 +48,7 @@ class Maintenance:
         self._now = clock.steady
         self._trimmer = trimmer
         self._was_refused = False
+        self._has_trimmed_for_a_refusal = False
         self._waits_for_room_until: float | None = None
         self._has_run = asyncio.Event()
         self._may_free_room = False
@@ -53,6 +56,7 @@ class Maintenance:
     def write_succeeded(self, last_id: EntryId) -> None:
         self._trimmer.note_last_id(last_id, self._now(), self.capacity.retention)
         self._waits_for_room_until = None
+        self._has_trimmed_for_a_refusal = False
 
     async def wait_for_room(self) -> bool:
         """After Redis refused a write for lack of memory, wait for a trim. Return whether to try again.
@@ -66,7 +70,8 @@ class Maintenance:
         with suppress(TimeoutError):
             async with asyncio.timeout_at(until):
                 await self._has_run.wait()
-                if self._may_free_room:
+                waited = asyncio.get_running_loop().time() - (until - _WAIT_FOR_ROOM_SECONDS)
+                if self._may_free_room or waited < _WAIT_FOR_OTHERS_SECONDS:
                     return True
         self._waits_for_room_until = now
         return False
@@ -98,19 +103,16 @@ class Maintenance:
         unfinished = distinct(backlogs, survey.length - unread.events) + unread
         stored = self.meter.stored.measure(survey.length)
         was_refused, self._was_refused = self._was_refused, False
-        lacks_memory = was_refused or memory_used > _CROWDED_SHARE
-        is_crowded = lacks_memory or any(self._is_crowded(each + all_parked) for each in (stored, unfinished))
-        displaced = await self._removals.displace(removed, survey.last_id, now) if is_crowded else []
-        # A length to keep gives way too, but 0 is the operator's wish to keep every entry.
-        keep = None if lacks_memory and self._keep_entries else self._keep_entries
-        length = survey.length - await (
-            self._trimmer.trim_by_age(survey, keeping, now, self.capacity.retention, is_crowded=is_crowded)
-            if keep is None
-            else self._trimmer.trim_to_length(survey, keeping, keep)
-        )
+        # The length bounds the estimate of the unfinished entries, so finished ones could inflate that.
+        within_cap = min(self._entries_within_cap(each, all_parked) for each in (stored, unfinished))
+        within_memory = self._entries_within_memory(survey.length, memory_used, was_refused)
+        length = await self._trim(survey, keeping, now, within_cap, within_memory)
         self.meter.stored.trimmed_to(length)
+        is_crowded = length > min(within_cap, within_memory)
+        displaced = await self._removals.displace(removed, survey.last_id, now) if is_crowded else []
         if was_refused:
             is_behind = any(each.last_read < survey.last_id for each in ours)
+            self._has_trimmed_for_a_refusal = True
             self._may_free_room = length < survey.length or is_behind
             self._has_run.set()
 
@@ -118,7 +120,9 @@ class Maintenance:
         largest = max(survey.largest_end_entry, self._stream.fade_largest())
         return Usage(
             # Where finished entries are kept on purpose, the length says nothing about the others.
-            total=distinct(backlogs, length - unread.events if keep is None else 0) + unread + all_parked,
+            total=distinct(backlogs, length - unread.events if self._keep_entries is None else 0)
+            + unread
+            + all_parked,
             unread=unread,
             backlogs={name: backlog for name, backlog in backlogs.items() if name in wanted},
             removed=self._removals.backlogs,
@@ -137,8 +141,38 @@ class Maintenance:
             memory_to_measure=2 * largest,
         )
 
-    def _is_crowded(self, stored: Amount) -> bool:
-        most_events = self.capacity.max_events
-        return stored.size > self.capacity.max_bytes * _CROWDED_SHARE or bool(
-            most_events and stored.events > most_events * _CROWDED_SHARE
+    async def _trim(
+        self,
+        survey: Survey,
+        keeping: Sequence[GroupState],
+        now: float,
+        within_cap: float,
+        within_memory: float,
+    ) -> int:
+        """Remove the finished entries that have expired or do not fit, and return the stream's length."""
+        length, keep = survey.length, self._keep_entries
+        if keep is None:
+            length -= await self._trimmer.trim_by_age(survey, keeping, now, self.capacity.retention)
+            longest = min(within_cap, within_memory)
+        else:
+            # A length to keep gives way only to memory, and 0 is the operator's wish to keep every entry.
+            longest = min(keep, within_memory) if keep else math.inf
+        return length - await self._trimmer.trim_oldest(survey, keeping, length - int(min(longest, length)))
+
+    def _entries_within_cap(self, entries: Amount, parked: Amount) -> float:
+        """Return how many entries like these fit beside the parked events, or infinity if they all do."""
+        capacity = self.capacity
+        room = capacity.max_bytes * _CROWDED_SHARE - parked.size
+        fitting = min(
+            entries.events * room / entries.size if entries.size else math.inf,
+            (capacity.max_events or math.inf) * _CROWDED_SHARE - parked.events,
         )
+        return max(fitting, 0) if fitting < entries.events else math.inf
+
+    def _entries_within_memory(self, length: int, memory_used: float, was_refused: bool) -> float:
+        """Return how many entries may stay. Every stream on a Redis gives up the same share of its length."""
+        if was_refused and self._has_trimmed_for_a_refusal:
+            return 0
+        # Without the right to INFO, only a refusal shows that the memory is full.
+        memory_used = max(memory_used, was_refused)
+        return length * _CROWDED_SHARE / memory_used if memory_used > _CROWDED_SHARE else math.inf

@@ -75,17 +75,15 @@ class StreamTrimmer:
         self._ages.add(last_id, now, retention)
 
     async def trim_by_age(
-        self, survey: Survey, groups: Sequence[GroupState], now: float, retention: float, *, is_crowded: bool
+        self, survey: Survey, groups: Sequence[GroupState], now: float, retention: float
     ) -> int:
-        """Remove the finished entries that are older than `retention`, or all if crowded. Count them."""
+        """Remove the finished entries that are older than `retention`, and count them."""
         self._ages.add(survey.last_id, now, retention)
-        retained = self._ages.first_since(now - retention)
-        return await self._trim(survey, groups, survey.last_id + 1 if is_crowded else retained, None)
+        return await self._trim(survey, groups, self._ages.first_since(now - retention), None)
 
-    async def trim_to_length(self, survey: Survey, groups: Sequence[GroupState], length: int) -> int:
-        """Remove finished entries until the stream has about this length, and count them. 0 removes none."""
-        excess = survey.length - length
-        return await self._trim(survey, groups, survey.last_id + 1, excess) if length and excess > 0 else 0
+    async def trim_oldest(self, survey: Survey, groups: Sequence[GroupState], count: int) -> int:
+        """Remove up to this many finished entries, and count them."""
+        return await self._trim(survey, groups, survey.last_id + 1, count) if count > 0 else 0
 
     async def _trim(
         self, survey: Survey, groups: Sequence[GroupState], before: EntryId, at_most: int | None
@@ -96,29 +94,38 @@ class StreamTrimmer:
         first_unfinished = min(
             [read_by_all + 1, *(group.first_pending for group in busy if group.first_pending)]
         )
-        with translated():
-            removed = await self._stream.redis.xtrim(
-                self._stream.key,
-                minid=id_text(min(first_unfinished, before)),
-                approximate=at_most is not None,
-                limit=at_most,
-            )
+        removed = await self._trim_the_head(min(first_unfinished, before), at_most)
         # Deleting the entry that a group read last would stop Redis from counting that group's lag.
         end = min(read_by_all, before)
         give_up = monotonic() + _SWEEP_SECONDS
         self._acknowledged = {each for each in self._acknowledged if each >= first_unfinished}
         again = sorted(each for each in self._acknowledged if each < end)
         while monotonic() < give_up and (at_most is None or removed < at_most):
-            ids, again = again[:MOST_AT_ONCE], again[MOST_AT_ONCE:]
-            if not (ids := ids or await self._sweep_on(first_unfinished, end)):
+            count = MOST_AT_ONCE if at_most is None else min(at_most - removed, MOST_AT_ONCE)
+            ids, again = again[:count], again[count:]
+            if not (ids := ids or await self._sweep_on(first_unfinished, end, count)):
                 break
             removed += await self._delete_finished(ids, busy)
-        return int(removed)
+        return removed
 
-    async def _sweep_on(self, first_unfinished: EntryId, end: EntryId) -> list[EntryId]:
+    async def _trim_the_head(self, before: EntryId, at_most: int | None) -> int:
+        redis, key = self._stream.redis, self._stream.key
+        with translated():
+            if at_most is None:
+                return int(await redis.xtrim(key, minid=id_text(before), approximate=False))
+            removed = int(await redis.xtrim(key, minid=id_text(before), approximate=True, limit=at_most))
+            # With a limit, Redis removes only whole nodes of entries. What is left takes their ids.
+            while (
+                removed < at_most and before and (found := await self._stream.page(b"-", id_text(before - 1)))
+            ):
+                last_id, _ = found[: at_most - removed][-1]
+                removed += await redis.xtrim(key, minid=id_text(parse_id(last_id) + 1), approximate=False)
+        return removed
+
+    async def _sweep_on(self, first_unfinished: EntryId, end: EntryId, count: int) -> list[EntryId]:
         start = max(self._swept + 1, first_unfinished)
         found = await self._stream.page(id_text(start), id_text(end - 1)) if start < end else []
-        ids = [parse_id(entry_id) for entry_id, _ in found]
+        ids = [parse_id(entry_id) for entry_id, _ in found[:count]]
         self._swept = max([self._swept, *ids])
         self.thinned_up_to = max(self.thinned_up_to, self._swept)
         return ids
