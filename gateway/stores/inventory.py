@@ -71,10 +71,8 @@ class Inventory:
         not_ready = {plan.name for plan in plans if not plan.store}
         for store_class in STORE_CLASSES:
             for broker, config in store_class.in_data_dir(self._environment).items():
-                if (
-                    broker not in not_ready
-                    and place_of(found := BrokerPlan(broker, config)) not in open_places
-                ):
+                found = BrokerPlan(broker, config, store_class.default_capacity)
+                if broker not in not_ready and place_of(found) not in open_places:
                     yield found
         for path in set(self._environment.data_dir.store_notes()) - set(map(self._path, open_places)):
             with suppress(OSError, msgspec.DecodeError, UnicodeDecodeError):

@@ -40,6 +40,8 @@ class EmbeddedClass(_SqliteClass):
     knative_names = ("MTChannelBasedBroker",)
     is_durable = True
     uses_data_dir = True
+    # People learn that they need a replay only after the fault.
+    default_capacity = Capacity(retention=24 * 3600)
     most_bytes_in_cluster = 1024 * MIB
 
     def in_data_dir(self, environment: StoreEnvironment) -> dict[str, SqliteConfig]:

@@ -2,7 +2,7 @@ plan secret:
   format: 1
   plan:
     brokers:
-    - capacity: {max_bytes: 1073741824}
+    - capacity: {max_bytes: 1073741824, retention: 86400}
       name: broker/default/default
       store: {type: sqlite}
       triggers:

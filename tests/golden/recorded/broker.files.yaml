@@ -2,7 +2,7 @@ plan secret:
   format: 1
   plan:
     brokers:
-    - capacity: {}
+    - capacity: {retention: 86400}
       name: broker/default/default
       store: {type: sqlite}
       triggers:

@@ -34,7 +34,7 @@ plan secret:
       source: shop/orders
   plan:
     brokers:
-    - capacity: {max_bytes: 268435456}
+    - capacity: {max_bytes: 268435456, retention: 86400}
       max_hops: 4
       name: broker/shop/default
       store: {type: sqlite}
@@ -101,7 +101,7 @@ plan secret:
         group: paused
         name: shop/paused
         start: {}
-    - capacity: {}
+    - capacity: {retention: 86400}
       name: channel/shop/failures
       store: {type: sqlite}
       triggers:
