@@ -12,7 +12,7 @@ from gateway.stores.sqlite import salvage, schema, timeline
 from gateway.stores.sqlite.chunks import Chunks, in_rows
 from gateway.stores.sqlite.history import History
 from gateway.stores.sqlite.migration import migrate
-from gateway.stores.sqlite.totals import read_totals, start_counting
+from gateway.stores.sqlite.totals import count_more, read_totals, start_counting
 from gateway.stores.sqlite.triggers import Triggers
 from gateway.stores.sqlite.trimming import Trimmer
 from gateway.stores.sqlite.waiting import Waiting
@@ -81,12 +81,14 @@ class Database:
     def close(self) -> None:
         self._db.close()
 
-    def append(self, records: Sequence[bytes], now: float) -> int:
+    def append(self, records: Sequence[bytes], now: float, *, is_history: bool) -> int:
         """Store the records, and return the position of the first."""
         first = end = self.end
         rows = list(in_rows(records))
         # One statement is a transaction by itself, and each further one has to reacquire the GIL.
-        with schema.transaction(self._db) if len(rows) > 1 else nullcontext():
+        with schema.transaction(self._db) if len(rows) > 1 or not is_history else nullcontext():
+            if records and not is_history:
+                self._trimmer.note_copies(first, first + len(records))
             for row in rows:
                 self.chunks.insert(end, row, now)
                 end += len(row)
@@ -96,6 +98,7 @@ class Database:
     def take_back(self, first: int) -> None:
         """Undo the last append, which began at this position."""
         self._db.execute("DELETE FROM chunks WHERE first >= ?", (first,))
+        self._db.execute("DELETE FROM copies WHERE start >= ?", (first,))
         self.end = first
 
     def take_over(self, end: int) -> None:
@@ -143,7 +146,7 @@ class Database:
 
     def whole_since(self, now: float) -> float | None:
         """Return the steady time from which no record has been trimmed, or None if the log is empty."""
-        if not read_totals(self._db).stored.events:
+        if self._stored_at(FIRST_POSITION) == math.inf:
             return None
         time = self._stored_at(self._trimmer.whole_from)
         return time if time < math.inf else now
@@ -168,28 +171,37 @@ class Database:
             self.triggers.forget(trigger)
         return True
 
-    def trim(self, capacity: Capacity, now: float, *, disk_is_short: bool) -> list[str]:
-        """Remove finished events. Return the removed triggers that had to give up their place in the log."""
-        share = 0 if disk_is_short else _TRIM_DOWN_TO
+    def trim(self, capacity: Capacity, now: float, disk_lacks: int) -> list[str]:
+        """Remove finished events: the expired ones, and the oldest as far as the cap or the disk needs it.
 
-        def excess() -> Amount:
-            stored = read_totals(self._db).stored
-            return Amount(
-                int(stored.events - capacity.max_events * share) if capacity.max_events else 0,
-                int(stored.size - capacity.max_bytes * share),
-            )
+        Return the removed triggers that had to give up their place in the log.
+        """
 
         def sweep() -> bool:
             return self._trimmer.sweep(
-                self.triggers.first_unseen(self.cursor), now - capacity.retention, excess()
+                self.triggers.first_unseen(self.cursor), now - capacity.retention, excess
             )
 
         displaced = []
         with schema.transaction(self._db):
-            if not sweep() and max((over := excess()).events, over.size) > 0:
+            count_more(self._db)
+            self._trimmer.sweep_copies(self._first_unfiltered())
+            stored = read_totals(self._db).stored
+            excess = Amount(
+                int(stored.events - capacity.max_events * _TRIM_DOWN_TO) if capacity.max_events else 0,
+                max(
+                    int(stored.size - capacity.max_bytes * _TRIM_DOWN_TO),
+                    disk_lacks and disk_lacks - self._free_bytes(),
+                ),
+            )
+            if not sweep() and max(excess.events, excess.size) > 0:
                 displaced = self.triggers.stop_retaining_for_removed(self.cursor)
                 sweep()
         return displaced
+
+    def spare_size(self) -> int:
+        """Estimate the bytes that trimming could still give back to the disk."""
+        return self._trimmer.unswept_size(self._first_unfiltered()) + self._free_bytes()
 
     def return_room(self, now: float, *, disk_is_short: bool) -> None:
         """Give free pages back to the file system, a step at a time. A busy store keeps some."""
@@ -265,6 +277,14 @@ class Database:
             },
             parked=totals.parked,
         )
+
+    def _first_unfiltered(self) -> int:
+        """Return the first position that some trigger has not seen, not counting removed triggers."""
+        return min([self.cursor, *(gap.start for gap in self.triggers.gaps().values())])
+
+    def _free_bytes(self) -> int:
+        query = "SELECT freelist_count * page_size FROM pragma_freelist_count, pragma_page_size"
+        return int(self._db.execute(query).fetchone()[0])
 
     def _must_note_the_time(self, now: float) -> bool:
         """Whether something in the store is growing older, and the last save was long ago."""

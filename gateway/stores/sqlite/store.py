@@ -5,6 +5,7 @@ import contextlib
 import math
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import takewhile
 from operator import attrgetter
 from pathlib import Path
@@ -67,6 +68,7 @@ class SqliteStore:
         """Without a folder, the store lives in memory. `mark` is the file of its `HighWaterMark`."""
         self.on_loss = on_loss
         self.clock = clock
+        self.spare_size = 0
         self._disk = disk or Disk(None)
         self._disk.stores.add(self)
         self.thread = DatabaseThread(folder, lambda: self._wanted, on_loss, clock, self._disk, mark)
@@ -78,8 +80,11 @@ class SqliteStore:
         self._wanted: Mapping[str, Start] = {}
         self._registered: Mapping[str, Start] | None = None
         self._queues: dict[str, SqliteQueue] = {}
-        self._appends: Batcher[bytes] = Batcher(self._write)
-        self._tidyings: Batcher[None] = Batcher(lambda _: self._tidy())
+        self._appends: Batcher[bytes] = Batcher(partial(self._write, is_history=True))
+        self._copies: Batcher[bytes] = Batcher(partial(self._write, is_history=False))
+        # Times must grow along the log, so the two kinds of write take turns.
+        self._writing = asyncio.Lock()
+        self._tidyings: Batcher[int] = Batcher(self._tidy)
         # As last measured, and what was admitted since.
         self._size = 0
         self._displaced: list[str] = []
@@ -99,10 +104,11 @@ class SqliteStore:
         self, records: Sequence[bytes], *, is_reply: bool = False, is_history: bool = True
     ) -> Awaitable[None]:
         size = sum(map(len, records))
+        batcher = self._appends if is_history else self._copies
         if not (is_reply or self._disk.admits(size, self._size)):
-            return self._append_after_tidying(records, size)
+            return self._append_after_tidying(batcher, records, size)
         self._size += size
-        return self._appends.submit(records)
+        return batcher.submit(records)
 
     def queue(self, trigger: TriggerPlan, on_waiting: OnWaiting) -> "SqliteQueue":
         queue = self._queues.get(trigger.group) or SqliteQueue(self, self._delayed_save.request)
@@ -129,7 +135,7 @@ class SqliteStore:
         return None if time is None else wall_time(time, self.clock.wall_ahead())
 
     async def maintain(self) -> Usage:
-        await self._tidyings.submit(())
+        await self.tidy(0)
         now, thread = self.clock.steady(), self.thread
         if abs(now - self._folder_checked_at) >= _SECONDS_BETWEEN_FOLDER_CHECKS:
             self._folder_checked_at = now
@@ -149,6 +155,7 @@ class SqliteStore:
         self._disk.stores.discard(self)
         await self._tidyings.finish()
         await self._appends.finish()
+        await self._copies.finish()
         await self._delayed_save.close()
         try:
             if self.thread.end is not None:
@@ -157,6 +164,9 @@ class SqliteStore:
                 await self.thread.call(self.thread.measure)
         finally:
             await self.thread.close()
+
+    async def tidy(self, room_for: int) -> None:
+        await self._tidyings.submit([room_for])
 
     async def call(self, work: Callable[[Database], T]) -> T:
         """Run work on the database's thread, once the triggers are registered. Raises StoreError."""
@@ -191,30 +201,39 @@ class SqliteStore:
                 for queue in self._queues.values():
                     queue.on_waiting(FIRST_POSITION)
 
-    async def _append_after_tidying(self, records: Sequence[bytes], size: int) -> None:
-        """Append only if there is room once the finished events have gone. Raises StoreError."""
-        await self._tidyings.submit(())
-        if not self._disk.admits(size, self._size):
+    async def _append_after_tidying(
+        self, batcher: Batcher[bytes], records: Sequence[bytes], size: int
+    ) -> None:
+        """Append only if finished events, of any store on the disk, can make room. Raises StoreError."""
+        if not await self._disk.make_room(self, size, lambda: self._disk.admits(size, self._size)):
             raise StoreFull("the disk is full, or nearly so and this broker has used its share")
-        await self.append(records)
+        self._size += size
+        await batcher.submit(records)
 
-    async def _tidy(self) -> None:
+    async def _tidy(self, sizes_to_write: list[int]) -> None:
         """Save, remove finished events, and give back the room that they took."""
-        # A full disk is reported by the appends that fail. Trimming may still free some of it.
-        with contextlib.suppress(StoreFull):
-            await self.save()
-        capacity, disk, now = self._capacity, self._disk, self.clock.steady()
+        capacity, disk, thread = self._capacity, self._disk, self.thread
+        room_for, now = max(sizes_to_write, default=0), self.clock.steady()
         displaced: list[str] = []
 
-        def tidy(database: Database) -> int:
-            database = self.thread.reopen_if_gone(database)
-            displaced.extend(database.trim(capacity, now, disk_is_short=disk.is_short))
-            database.return_room(now, disk_is_short=disk.is_short)
+        def tidy(database: Database) -> tuple[int, int]:
+            database = thread.reopen_if_gone(database)
+            lacking = disk.lacks(room_for)
+            with thread.searching if lacking else contextlib.nullcontext():
+                displaced.extend(database.trim(capacity, now, lacking if gives_way else 0))
+                database.return_room(now, disk_is_short=bool(lacking))
             disk.refresh()
-            return database.size()
+            return database.size(), database.spare_size()
 
         try:
-            self._size = await self.thread.call(tidy)
+            # A full disk is reported by the appends that fail. Trimming may still free some of it.
+            with contextlib.suppress(StoreFull):
+                await self.save()
+            gives_way = bool(disk.lacks(room_for)) and disk.is_first_to_give_way(self)
+            self._size, self.spare_size = await thread.call(tidy)
+        except StoreError:
+            self.spare_size = 0
+            raise
         finally:
             self._displaced += displaced
 
@@ -243,11 +262,23 @@ class SqliteStore:
     def _unsaved_rows(self) -> int:
         return sum(len(queue.changes) for queue in self._queues.values())
 
-    async def _write(self, records: list[bytes]) -> None:
+    async def _write(self, records: list[bytes], *, is_history: bool) -> None:
+        async with self._writing:
+            try:
+                await self._write_where_a_restart_looks(records, is_history)
+            except StoreFull:
+                # The disk has filled since it was measured, or these are replies, which nothing held back.
+                disk, size = self._disk, sum(map(len, records))
+                await disk.make_room(self, size, lambda: disk.admits(size, 0))
+                await self._write_where_a_restart_looks(records, is_history)
+
+    async def _write_where_a_restart_looks(self, records: list[bytes], is_history: bool) -> None:
         now, thread = self.clock.steady(), self.thread
         for _ in range(2):
             try:
-                first = await self.call(lambda database: thread.append(database, records, now))
+                first = await self.call(
+                    lambda database: thread.append(database, records, now, is_history=is_history)
+                )
             except FilesGone:
                 # The old file can still be written, and then tells exactly how many events were unfinished.
                 with contextlib.suppress(StoreError):

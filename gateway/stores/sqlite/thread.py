@@ -172,14 +172,14 @@ class DatabaseThread:
 
     # The rest runs on the thread.
 
-    def append(self, database: Database, records: Sequence[bytes], now: float) -> int:
+    def append(self, database: Database, records: Sequence[bytes], now: float, *, is_history: bool) -> int:
         """Store the records where a restart finds them, and return the first position.
 
         Raises FilesGone or StoreFull.
         """
         if not self._disk.try_to_take(sum(map(len, records))):
             raise StoreFull("the disk is full")
-        first = database.append(records, now)
+        first = database.append(records, now, is_history=is_history)
         if self._files and not self._files.are_in_place():
             database.take_back(first)
             raise FilesGone

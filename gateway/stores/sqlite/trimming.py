@@ -1,6 +1,7 @@
 """Removes finished events from the log, also from between unfinished ones."""
 
 import sqlite3
+from bisect import bisect_left
 from collections.abc import Iterable
 from itertools import islice
 
@@ -9,6 +10,7 @@ from gateway.stores.sqlite.waiting import Waiting
 from gateway.stores.usage import Amount
 
 _ROWS_AT_ONCE = 16_384
+_WRITES_OF_COPIES_AT_ONCE = 256
 _BYTES_AT_ONCE = 128 * 1024 * 1024
 # A row is rewritten only for a real gain, or a backlog that drains would be copied again and again.
 _KEPT_WHOLE_SHARE = 0.75
@@ -48,15 +50,42 @@ class Trimmer:
             self.whole_from = max(self.whole_from, swept)
         return bool(due)
 
+    def note_copies(self, start: int, end: int) -> None:
+        """Mark positions as a replay's copies, before they are written. A restart forgets that."""
+        self._db.execute("INSERT INTO copies VALUES (?, ?, FALSE)", (start, end))
+
+    def sweep_copies(self, end: int) -> None:
+        """Remove the finished copies before `end`, whatever their age."""
+        query = (
+            f"SELECT start, end FROM copies WHERE NOT is_swept AND end <= ? LIMIT {_WRITES_OF_COPIES_AT_ONCE}"
+        )
+        for start, stop in self._db.execute(query, (end,)).fetchall():
+            self._compact(
+                list(self._chunks.between(start, stop)), self._waiting.positions_between(start, stop)
+            )
+            self._db.execute("UPDATE copies SET is_swept = TRUE WHERE start = ?", (start,))
+        self._db.execute(
+            "DELETE FROM copies WHERE NOT EXISTS (SELECT 1 FROM chunks WHERE first >= start AND first < end)"
+        )
+
+    def unswept_size(self, end: int) -> int:
+        """Estimate the bytes of the rows that a sweep could still cover before `end`."""
+        last = self._chunks.holding(end)
+        return self._chunks.amount(self._swept(), last.first if last else end).size
+
     def release(self, positions: Iterable[int]) -> None:
-        """Remove these records, whose rows in `waiting` were deleted, if the sweep has passed them."""
-        swept = self._swept()
-        chunk = None
-        for position in sorted(each for each in positions if each < swept):
-            if chunk is None or position >= chunk.end:
-                chunk = self._chunks.holding(position)
-                if chunk and chunk.end <= swept:
-                    self._compact([chunk], self._waiting.positions_between(chunk.first, chunk.end))
+        """Remove these records, whose rows in `waiting` were deleted, if a sweep has passed them."""
+        ordered, swept = sorted(positions), self._swept()
+        if not ordered:
+            return
+        query = "SELECT start, end FROM copies WHERE is_swept AND start <= ? AND end > ?"
+        for start, end in [(0, swept), *self._db.execute(query, (ordered[-1], max(ordered[0], swept)))]:
+            chunk = None
+            for position in ordered[bisect_left(ordered, start) : bisect_left(ordered, end)]:
+                if chunk is None or position >= chunk.end:
+                    chunk = self._chunks.holding(position)
+                    if chunk and chunk.end <= end:
+                        self._compact([chunk], self._waiting.positions_between(chunk.first, chunk.end))
 
     def _compact(self, chunks: Iterable[Chunk], needed: dict[int, int]) -> None:
         """Delete or shrink rows, keeping the records in `needed`, which has their sizes by position."""
