@@ -36,6 +36,7 @@ HISTORY_PAGE_EVENTS = 1024
 HISTORY_PAGE_BYTES = 2 * 1024 * 1024
 """A step through the history ends once it has found this many events or bytes."""
 HISTORY_STEP_SECONDS = 0.1
+MALFORMED_NEXT = "this is not the `next` of a page of this store's history"
 
 
 class Failure(Struct, frozen=True, array_like=True):
@@ -125,7 +126,7 @@ class HistoryQuery(NamedTuple):
 def number_in(after: str) -> int:
     """Read a number that a store wrote into `HistoryPage.next`. Raises ValueError."""
     if not (after.isascii() and after.isdecimal()):
-        raise ValueError("this is not the `next` of a page of this store's history")
+        raise ValueError(MALFORMED_NEXT)
     return int(after)
 
 

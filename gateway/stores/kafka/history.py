@@ -5,17 +5,19 @@ A page's `next` lists the offsets that are left, as `PARTITION-START-END` with d
 
 import heapq
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import partial
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from gateway.bounds.clock import Clock
+from gateway.stores.kafka.admin import Topic
 from gateway.stores.kafka.cluster import KafkaCluster
 from gateway.stores.kafka.records import from_kafka, stored_at
 from gateway.stores.store import (
     HISTORY_PAGE_BYTES,
     HISTORY_PAGE_EVENTS,
+    MALFORMED_NEXT,
     HistoryPage,
     HistoryQuery,
     Stored,
@@ -53,7 +55,8 @@ class KafkaHistory:
 
     async def page(self, query: HistoryQuery, after: str | None) -> HistoryPage:
         """Raises StoreError or ValueError."""
-        left = await self._offsets_for(query) if after is None else _parse(after)
+        topic = await self._cluster.find_topic()
+        left = await self._offsets_for(topic, query) if after is None else _parse(after, topic.partitions)
         windows = {
             partition: await self._window(query, partition, offsets, len(left))
             for partition, offsets in left.items()
@@ -64,21 +67,26 @@ class KafkaHistory:
         text = ".".join(f"{partition}-{each.start}-{each.stop}" for partition, each in left.items())
         return query.page(events, text, stopped_at)
 
-    async def begins(self) -> float | None:
-        """Return the latest start of a partition that Kafka has trimmed, or else the first record's time."""
+    async def begins(self, retention: float | None) -> float | None:
+        """Return the time from which no partition has been trimmed.
+
+        `retention` has the topic's seconds, if age is known to be all that removes a record.
+        """
         topic, admin = await self._cluster.find_topic(), self._cluster.admin
         starts, ends = await admin.starts(topic), await admin.ends(topic)
-        times = {
-            partition: time
-            for partition, start in starts.items()
-            if (time := await self._time_at(partition, start, ends[partition])) is not None
-        }
-        of_trimmed = [time for partition, time in times.items() if starts[partition] > 0]
-        return max(of_trimmed) if of_trimmed else min(times.values(), default=None)
+        times = {each: await self._time_at(each, start, ends[each]) for each, start in starts.items()}
+        if (oldest := min(filter(None, times.values()), default=None)) is None:
+            return None
+        trimmed = [time for partition, time in times.items() if starts[partition] > 0]
+        if retention is None:
+            return max([oldest, *filter(None, trimmed)])
+        # A quiet partition's first record can be far younger than the last one that was removed.
+        expired = self._clock.wall() - retention
+        return max([oldest, *(min(time or expired, expired) for time in trimmed)])
 
-    async def _offsets_for(self, query: HistoryQuery) -> dict[int, range]:
+    async def _offsets_for(self, topic: Topic, query: HistoryQuery) -> dict[int, range]:
         """Return, by partition, offsets that include all of the query's range of time."""
-        topic, admin = await self._cluster.find_topic(), self._cluster.admin
+        admin = self._cluster.admin
         starts, ends = await admin.starts(topic), await admin.ends(topic)
         firsts = await admin.first_since(topic, query.since) if query.since > 0 else starts
         lates = await admin.first_since(topic, query.until) if query.until < math.inf else {}
@@ -165,6 +173,11 @@ def _merge(
     return events, next((each.time for each in first_left.values()), 0), still_left
 
 
-def _parse(after: str) -> dict[int, range]:
-    parts = [[min(number_in(each), _LAST_OFFSET) for each in part.split("-")] for part in after.split(".")]
-    return {partition: range(start, end) for partition, start, end in parts}
+def _parse(after: str, partitions: Collection[int]) -> dict[int, range]:
+    left = {}
+    for part in after.split("."):
+        numbers = [number_in(each) for each in part.split("-")]
+        if len(numbers) != 3 or numbers[0] not in partitions or not numbers[1] < numbers[2] <= _LAST_OFFSET:
+            raise ValueError(MALFORMED_NEXT)
+        left[numbers[0]] = range(*numbers[1:])
+    return left

@@ -74,6 +74,13 @@ class RetentionWatch:
             )
         )
 
+    async def seconds_if_by_age_alone(self) -> float | None:
+        """Return the topic's retention, or None if size counts too or the settings cannot be read."""
+        with suppress(StoreError):
+            seconds, size = _Retention.of(await self._cluster.admin.settings(self._topic))
+            return seconds if seconds < size == math.inf else None
+        return None
+
     def warnings(self, names: list[str], which: str, fix: str) -> list[str]:
         if not names:
             return []

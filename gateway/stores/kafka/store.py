@@ -171,7 +171,7 @@ class KafkaStore:
 
     async def history_begins(self) -> float | None:
         await self._ready()
-        return await self._history.begins()
+        return await self._history.begins(await self._retention.seconds_if_by_age_alone())
 
     async def maintain(self) -> Usage:
         """Measure the backlogs and parked events. Kafka does the trimming, by the topic's retention."""
