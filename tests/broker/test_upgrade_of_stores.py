@@ -29,6 +29,7 @@ from tests.support.brokers import (
     of_type,
 )
 from tests.support.earlier import OLDEST, RELEASED, export_earlier_version
+from tests.support.history import ids_in_history
 from tests.support.process import Program
 from tests.support.traffic import steady_traffic
 from tests.support.waiting import eventually
@@ -120,6 +121,7 @@ class Upgrade:
         kit, sink = self.kit, self._sink
         sink.reset()
         gateway = self._serve(self.resources())
+        assert [each for each in ids_in_history(gateway, kit) if each in IDS] == IDS
         eventually(lambda: set(ids_at(sink, "/ordered")) >= set(IDS))
         eventually(lambda: set(ids_at(sink, "/retrying")) >= set(RETRIED))
         gateway.reload(self.resources(TRIGGERS))

@@ -6,6 +6,7 @@ import pytest
 
 from tests.support import needs
 from tests.support.brokers import NO_ADDRESS, Kit, finished
+from tests.support.history import ids_in_history
 from tests.support.in_process import Log, event, until
 from tests.support.small_disk import small_disk
 from tests.support.waiting import eventually
@@ -42,6 +43,34 @@ def test_backlogs_that_fill_the_disk_leave_room_for_a_healthy_and_an_empty_broke
         assert healthy.post(gateway, number, bytes(500_000)) == 202
         eventually(lambda: len(sink.received) > number)  # noqa: B023
     assert empty.post(gateway, "e", bytes(500_000)) == 202
+
+
+def fill_with_history(gateway, kit, sink, numbers):
+    """Send events of 500 kB as fast as they are delivered, which is faster than the store's own trimming."""
+    for number in numbers:
+        delivered = len(sink.received)
+        assert kit.post(gateway, number, bytes(500_000)) == 202
+        eventually(lambda: len(sink.received) > delivered)  # noqa: B023
+
+
+@pytest.mark.parametrize("disk", [64], indirect=True)
+def test_history_gives_way_to_a_small_disk_oldest_first_and_only_as_far_as_needed(request, serve, sink, disk):
+    busy, quiet, stuck = kits = [Kit(request, "Embedded") for _ in range(3)]
+    triggers = [busy.trigger("t", sink.url), quiet.trigger("t", sink.url), stuck.trigger("t", NO_ADDRESS)]
+    gateway = serve([each for kit in kits for each in kit.broker()] + triggers, preexec_fn=disk.enter)
+    fill_with_history(gateway, quiet, sink, ["rare"])
+    fill_with_history(gateway, busy, sink, range(150))
+    kept = ids_in_history(gateway, busy)
+    assert len(kept) > 50
+    assert kept == [str(number) for number in range(150 - len(kept), 150)]
+    assert ids_in_history(gateway, quiet) == ["rare"]
+
+    # Another program takes all that is left, and then another broker's backlog needs the room.
+    disk.fill()
+    fill_with_history(gateway, busy, sink, range(150, 153))
+    (disk.path / "filler").unlink()
+    assert post_until_refused(gateway, stuck) * 250_000 > 32 * MIB
+    assert ids_in_history(gateway, busy) == []
 
 
 @pytest.mark.parametrize("command", [("drop", "--all"), ("replay",)])
