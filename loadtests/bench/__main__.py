@@ -8,6 +8,7 @@ from loadtests.bench import (
     brokers,
     changes,
     edge,
+    history,
     keeping_up,
     many_triggers,
     memory,
@@ -16,6 +17,7 @@ from loadtests.bench import (
     scaling,
     servers,
     soak,
+    stored,
     telemetry,
     whole_batches,
 )
@@ -37,6 +39,7 @@ BENCHMARKS = {
         brokers.stores,
         brokers.redis_to_caddy,
         brokers.backlog,
+        history.history,
         many_triggers.filters,
         many_triggers.redis_filters,
         many_triggers.kafka,
@@ -61,16 +64,20 @@ parser.add_argument("names", nargs="*", help=f"some of: {', '.join(BENCHMARKS)};
 parser.add_argument("--seconds", type=int, default=5)
 parser.add_argument("--rounds", type=int, default=3)
 parser.add_argument("--baseline", type=Path, help="a checkout of an earlier version, for `regression`")
+parser.add_argument("--store", choices=[*stored.STORES, "Kafka"], default="Embedded", help="for `history`")
+parser.add_argument("--events", type=int, default=1_000_000, help="how many `history` stores")
 flags = parser.parse_args()
 if unknown := set(flags.names) - BENCHMARKS.keys():
     parser.error(f"no such benchmark: {', '.join(unknown)}")
+if flags.store == "Kafka" and not stored.KAFKA_SERVERS:
+    parser.error("--store Kafka needs a cluster in TEST_KAFKA_SERVERS")
 
 print(
     f"{platform.machine()}, Python {platform.python_version()}. The program under test is on core "
     f"{servers.SERVER_CORE}; wrk and the sink are on core {servers.LOAD_CORE}."
 )
 with tempfile.TemporaryDirectory() as work, servers.sink(Path(work)) as sink:
-    bench = Bench(Path(work), sink, flags.seconds, flags.rounds, flags.baseline)
+    bench = Bench(Path(work), sink, flags.seconds, flags.rounds, flags.store, flags.events, flags.baseline)
     for name in flags.names or BENCHMARKS:
         BENCHMARKS[name](bench)
 if bench.missed:

@@ -28,6 +28,9 @@ class Bench:
     sink: Server
     seconds: int
     rounds: int
+    store: str
+    events: int
+    """The class of store and the length of the log, for the benchmark of history."""
     baseline: Path | None = None
     """A checkout of the version to compare this one with."""
     missed: list[str] = field(default_factory=list)

@@ -32,9 +32,13 @@ class Store:
     namespace: str = "default"
 
     @contextmanager
-    def gateway(self, triggers: Sequence[Manifest], *flags: str, max_size: str = "1GiB") -> Iterator[Server]:
+    def gateway(
+        self, triggers: Sequence[Manifest], *flags: str, max_size: str = "1GiB", retention: str | None = None
+    ) -> Iterator[Server]:
         """Run a gateway whose source at /events feeds a broker with these triggers."""
-        broker = manifests.broker("b", self.name, self.config | {"cloudevents-gateway/max-size": max_size})
+        config = self.config | {"cloudevents-gateway/max-size": max_size}
+        config |= {"cloudevents-gateway/retention": retention} if retention else {}
+        broker = manifests.broker("b", self.name, config)
         source = servers.source("events", {"ref": manifests.reference_to(broker[0])})
         all_flags = [f"--data-dir={self.folder}/data", "--drain-timeout=1s", *flags]
         resources = [
