@@ -56,6 +56,10 @@ class HistoryReader:
         """The `after` with which another reader goes on from here."""
         return None if self.is_at_end else f"{self._query.until!r} {self._after}"
 
+    def has_more_before(self, time: float) -> bool:
+        """Whether a part of the selected time before this moment is still to be read."""
+        return not self.is_at_end and self.reached < min(time, self._query.until)
+
     async def read(self, trigger: TriggerRunner | None) -> list[Accepted]:
         """Return the next page's events that are selected and match the trigger. Raises StoreError."""
         page = await self._store.history(self._query, self._after)

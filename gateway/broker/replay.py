@@ -95,7 +95,7 @@ class HistoryReplay:
             if not selection.dry_run:
                 where = {"from_broker": selection.broker, "broker": destination.plan.name}
                 log.warning("an operator replays events", **where, trigger=selection.trigger)
-        elif begins and begins > reader.reached and not reader.is_at_end:
+        elif begins and reader.has_more_before(begins):
             step["missed"] = reader.reached, begins
         give_up = monotonic() + STEP_SECONDS
         try:
