@@ -81,6 +81,12 @@ class Program:
         assert "Traceback" not in result.stderr
         return [json.loads(line) for line in result.stdout.splitlines()]
 
+    def events(self, *arguments):
+        """Run `gateway events`, which must succeed, and return its output as JSON."""
+        result = run("events", *arguments, "--admin-port", self.admin_port, "-o", "json")
+        assert result.returncode == 0, result.stderr
+        return [json.loads(line) for line in result.stdout.splitlines()]
+
     def parked_events(self):
         """What `gateway parked list` shows, without the time that starting the command takes."""
         events = []
