@@ -146,6 +146,9 @@ def connected(
         else:
             instances.add(AdminPort(f"http://127.0.0.1:{admin_port}", admin_port))
         stack.callback(instances.say_problems)
+        if release and instances.ports and not instances.brokers and not with_edge:
+            # A new pod knows no broker while it waits for its Plan or its volume.
+            raise click.ClickException("No pod of the release runs a broker yet.")
         if not instances.ports:
             sys.exit(1)
         stack.callback(

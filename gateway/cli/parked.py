@@ -121,7 +121,7 @@ def _handled(method: str, flags: Flags) -> Iterator[Counter[str]]:
                 )
                 instances.show_progress(f"So far: {outcomes.total()}.")
         if instances.is_interrupted or (instances.problems and method != "GET"):
-            say("This stopped early. `gateway parked list` shows the events that are left.")
+            say("This stopped early, so the counts are partial. `gateway parked list` shows what is left.")
         elif name and not (outcomes or instances.problems):
             # Only now, since a store can hold events of a removed trigger that the instance has yet to count.
             brokers_with_trigger(name, brokers, or_removed=True)
