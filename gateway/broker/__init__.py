@@ -8,9 +8,11 @@ A `Broker` is a sink that appends events to its store, within its `Cap`. Each ev
 
 1. The `Dispatcher` reads it, and offers it to the triggers that match. On Kafka, each has its own consumer.
 2. Each `TriggerRunner` hands it to a worker, or lets it wait in the store and takes it back when it is due.
-   So a slow subscriber costs no memory and holds up no other trigger. An operator's replay joins here.
+   So a slow subscriber costs no memory and holds up no other trigger.
 3. The `Sender` makes an attempt, and passes a reply on.
 4. `TriggerDelivery` decides what follows: nothing, a retry, the dead-letter sink, or parking.
+
+`history` searches the log, and `replay` appends copies of what it finds, which then take the same steps.
 
 Beside this, a `Monitor` measures the store every second, and the cap goes by that. The recorders are told
 what happens, and nothing here decides by them.
