@@ -13,7 +13,7 @@ from gateway.broker.message import Message
 from gateway.broker.pace import Pace
 from gateway.broker.services import BrokerServices
 from gateway.errors import Reason
-from gateway.events.context import HOPS_HEADER, REPLAY_HEADER
+from gateway.events.context import HOPS_HEADER
 from gateway.http.sinks.sink import Sink
 from gateway.http.sinks.traced import TracedSink
 from gateway.plan.model import Delivery, Endpoint, TriggerPlan
@@ -154,9 +154,7 @@ class TriggerDelivery:
             failed = await self.sender.attempt(trigger.subscriber, trigger.reply, message, count + 1)
             self._tell_the_pace(job, failed)
             if failed is None:
-                self._recorder.delivered(
-                    message.name, progress.attempts + 1, REPLAY_HEADER in message.headers
-                )
+                self._recorder.delivered(message.name, progress.attempts + 1, message.is_replay)
                 return None
             is_outage = seemed_down and failed.may_be_an_outage
             if retry := self._count_failure(message.name, failed, progress, is_outage=is_outage):

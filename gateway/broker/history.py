@@ -6,7 +6,7 @@ from time import monotonic
 from typing import Any, NamedTuple
 
 from gateway.bounds.clock import Clock
-from gateway.bounds.turns import in_turns
+from gateway.bounds.turns import Turn, in_turns
 from gateway.broker.broker import Broker
 from gateway.broker.brokers import Brokers
 from gateway.broker.message import Message
@@ -20,6 +20,7 @@ from gateway.values.trigger_names import is_name_of
 
 STEP_SECONDS = 0.5
 """A step returns after about this long, so that a command can show its progress and be stopped."""
+_DECODED_PER_TURN = 16
 
 
 class Accepted(NamedTuple):
@@ -64,8 +65,10 @@ class HistoryReader:
         """Return the next page's events that are selected and match the trigger. Raises StoreError."""
         page = await self._store.history(self._query, self._after)
         self._after, self.reached, self.is_at_end = page.next, page.reached, page.next is None
-        found = []
-        async for stored in in_turns(page.events):
+        found, turn = [], Turn(_DECODED_PER_TURN)
+        for stored in page.events:
+            if turn.is_over():
+                await turn.next()
             if self._query.containing not in stored.record:
                 continue
             try:

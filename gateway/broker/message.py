@@ -1,7 +1,7 @@
 """A stored event as the request that a subscriber gets."""
 
 from gateway.events import http
-from gateway.events.context import REPLAY_TO_HEADER, STORED_HEADERS
+from gateway.events.context import REPLAY_HEADER, REPLAY_TO_HEADER, STORED_HEADERS
 from gateway.events.event import Event
 from gateway.stores import records
 from gateway.stores.store import Entry
@@ -14,12 +14,13 @@ class Message:
     Most deliveries need only the headers and the body. The event is decoded when something asks for it.
     """
 
-    __slots__ = ("_event", "body", "headers", "name", "replay_to")
+    __slots__ = ("_event", "body", "headers", "is_replay", "name", "replay_to")
 
     def __init__(self, headers: dict[str, str], body: bytes, event: Event | None = None) -> None:
         self.headers = headers
         self.body = body
-        self.replay_to = headers.pop(REPLAY_TO_HEADER, None)
+        self.is_replay = is_replay = REPLAY_HEADER in headers
+        self.replay_to = headers.pop(REPLAY_TO_HEADER, None) if is_replay else None
         """For a replay's copy, the group of the only trigger that is to get it."""
         self._event = event
         self.name = name_of(event.attributes) if event else name_in(headers) or name_of(self.event.attributes)

@@ -29,6 +29,8 @@ MOST_AHEAD_IN_ORDER = 100
 """The same for a trigger that keeps order, whose new events have to wait for them."""
 MOST_REPLAYS = 16
 _FORGOTTEN_AFTER_SECONDS = 60
+# A producer's request waits for the copies that are being written and delivered, so they go a few at a time.
+_APPENDED_AT_ONCE = 32
 _PAUSE_FOR_THE_TRIGGER_SECONDS = 0.05
 
 
@@ -116,7 +118,7 @@ class HistoryReplay:
         self._unsent = self._unsent or await self._reader.read(trigger)
         count = len(self._unsent)
         if count and not self._selection.dry_run:
-            count = min(count, await self._room(destination, trigger))
+            count = min(count, _APPENDED_AT_ONCE, await self._room(destination, trigger))
             marks = {REPLAY_HEADER: self._mark}
             marks |= {REPLAY_TO_HEADER: trigger.trigger.plan.group} if trigger else {}
             if copies := [_copy_of(each, marks) for each in self._unsent[:count]]:

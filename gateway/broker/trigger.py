@@ -25,7 +25,6 @@ from gateway.broker.pace import AttemptRate
 from gateway.broker.refill import EVENTS_IN_A_PAGE, Refill
 from gateway.broker.services import READ_BYTES, BrokerServices, cost_of
 from gateway.broker.workers import Replay, TriggerStopped, Window, Work, Workers
-from gateway.events.context import REPLAY_HEADER
 from gateway.events.filters.dialects import compile_all
 from gateway.stores import records
 from gateway.stores.errors import StoreError
@@ -176,8 +175,7 @@ class TriggerRunner:
         lane = lane_of(entry, message, plan.order_by) if self._lanes else 0
         cost = cost_of(len(entry.record), len(message.headers))
         is_held = self._pace.holds(message.name.type, UNTRIED)
-        # By way of the store, a replay takes turns with the new events. In the window, it would be ahead.
-        gives_way = REPLAY_HEADER in message.headers and not self._lanes
+        gives_way = message.is_replay and not self._lanes and self._has_a_backlog()
         if (
             self._has_room_for_new(lane)
             and not gives_way
@@ -211,6 +209,10 @@ class TriggerRunner:
             self._lanes.rescan_from(entry.position, now)
         else:
             self._lanes.new_event_waits(lane, entry.position, now)
+
+    def _has_a_backlog(self) -> bool:
+        """Whether enough resumed events are in the window, or others are due. A replay joins those."""
+        return len(self._window.resumed) >= _REFILL_BELOW or self.refill.due_at <= self._clock.steady()
 
     def _has_room_for_new(self, lane: int) -> bool:
         has_room = self._is_delivering and len(self._window.new) < _WINDOW_EVENTS

@@ -37,7 +37,7 @@ Work = Job | Replay
 
 
 class Window:
-    """The jobs that may start. New events and those from the store take turns, so that neither starves."""
+    """The jobs that may start. New events take turns with resumed and replayed ones, so that none starve."""
 
     def __init__(self) -> None:
         self.new: deque[Job] = deque()
@@ -48,7 +48,7 @@ class Window:
         return bool(self.new or self.resumed)
 
     def add(self, job: Job, *, is_urgent: bool = False) -> None:
-        jobs = self.new if job.entry.due_in is None else self.resumed
+        jobs = self.new if job.entry.due_in is None and not job.message.is_replay else self.resumed
         if is_urgent:
             jobs.appendleft(job)
         else:
