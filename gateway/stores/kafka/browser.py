@@ -27,9 +27,12 @@ _LONGEST_GAP_TO_READ_THROUGH = 200
 class TopicBrowser:
     """Reads one topic, one call at a time, through a consumer that it opens on first use."""
 
-    def __init__(self, config: KafkaConfig, topic: str, is_connected: asyncio.Event) -> None:
+    def __init__(
+        self, config: KafkaConfig, topic: str, is_connected: asyncio.Event, read_ahead: int | None
+    ) -> None:
         self._config = config
         self._topic = topic
+        self._read_ahead = read_ahead or _READ_AHEAD_BYTES
         self._is_connected = is_connected
         self._consumer: KafkaConsumer | None = None
         self._in_use = asyncio.Lock()
@@ -59,7 +62,7 @@ class TopicBrowser:
             if not self._is_connected.is_set():
                 raise client_is_closed()
             consumer = self._consumer = self._consumer or await KafkaConsumer.open(
-                self._config, self._topic, None, _READ_AHEAD_BYTES, fetch_wait_ms=_FETCH_WAIT_MS
+                self._config, self._topic, None, self._read_ahead, fetch_wait_ms=_FETCH_WAIT_MS
             )
             try:
                 with translated("Read", self._topic):

@@ -48,8 +48,8 @@ class KafkaCluster:
     def writer(self) -> KafkaWriter:
         return self._connected_clients()[1]
 
-    def new_browser(self, topic: str) -> TopicBrowser:
-        self._browsers.append(TopicBrowser(self.config, topic, self.is_connected))
+    def new_browser(self, topic: str, read_ahead: int | None = None) -> TopicBrowser:
+        self._browsers.append(TopicBrowser(self.config, topic, self.is_connected, read_ahead))
         return self._browsers[-1]
 
     async def connect(self) -> None:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from gateway.bounds.clock import Clock
 from gateway.stores.kafka.admin import Topic
 from gateway.stores.kafka.cluster import KafkaCluster
-from gateway.stores.kafka.records import from_kafka, stored_at
+from gateway.stores.kafka.records import from_kafka, may_contain, stored_at
 from gateway.stores.store import (
     HISTORY_PAGE_BYTES,
     HISTORY_PAGE_EVENTS,
@@ -29,6 +29,7 @@ _SEARCH_FACTOR = 16
 # Each producer may stamp its records by its own clock, so a range of time goes on past its first late record.
 _RECORDS_READ_PAST_THE_END = 1000
 _LAST_OFFSET = 2**63 - 1
+_READ_AHEAD_BYTES = 2 * 1024 * 1024
 
 
 class _Found(NamedTuple):
@@ -46,25 +47,35 @@ class _Window(NamedTuple):
     first_time: float | None
     last_time: float | None
 
+    def within(self, left: range) -> "_Window":
+        offsets = range(max(self.offsets.start, left.start), min(self.offsets.stop, left.stop))
+        return self._replace(offsets=offsets, found=[each for each in self.found if each.offset in left])
+
 
 class KafkaHistory:
     def __init__(self, cluster: KafkaCluster, clock: Clock) -> None:
         self._cluster = cluster
         self._clock = clock
-        self._browser = cluster.new_browser(cluster.config.topic)
+        self._browser = cluster.new_browser(cluster.config.topic, _READ_AHEAD_BYTES)
+        self._last_step: tuple[HistoryQuery, str, dict[int, _Window]] | None = None
+        """A query, its `next`, and the windows that were read but not used up. They save a second read."""
 
     async def page(self, query: HistoryQuery, after: str | None) -> HistoryPage:
         """Raises StoreError or ValueError."""
         topic = await self._cluster.find_topic()
         left = await self._offsets_for(topic, query) if after is None else _parse(after, topic.partitions)
+        last_step, self._last_step = self._last_step, None
+        unused = last_step[2] if last_step and last_step[:2] == (query, after) else {}
         windows = {
-            partition: await self._window(query, partition, offsets, len(left))
+            partition: unused.get(partition) or await self._window(query, partition, offsets, len(left))
             for partition, offsets in left.items()
         }
         events, stopped_at, left = _merge(query, windows, left)
         if not left:
             return query.last_page(events, self._clock.wall())
         text = ".".join(f"{partition}-{each.start}-{each.stop}" for partition, each in left.items())
+        rests = {partition: windows[partition].within(offsets) for partition, offsets in left.items()}
+        self._last_step = query, text, {partition: rest for partition, rest in rests.items() if rest.found}
         return query.page(events, text, stopped_at)
 
     async def begins(self, retention: float | None) -> float | None:
@@ -114,7 +125,7 @@ class KafkaHistory:
 
     async def _window(self, query: HistoryQuery, partition: int, left: range, sharers: int) -> _Window:
         """Read one partition's share of a step, from the end of `left` at which the query goes on."""
-        count = max(HISTORY_PAGE_EVENTS * (_SEARCH_FACTOR if query.containing else 1) // sharers, 1)
+        count = max(HISTORY_PAGE_EVENTS * (_SEARCH_FACTOR if query.containing else 2) // sharers, 1)
         while True:
             offsets = left[-count:] if query.newest_first else left[:count]
             read = partial(_read, query, offsets, HISTORY_PAGE_BYTES // sharers)
@@ -134,7 +145,8 @@ def _read(query: HistoryQuery, offsets: range, room: int, messages: Iterator[Any
         time = stored_at(message)
         first_time = time if first_time is None else first_time
         room_to_read -= len(message)
-        if query.covers(time) and query.containing in (record := from_kafka(message)):
+        if query.covers(time) and may_contain(message, query.containing):
+            record = from_kafka(message)
             found.append(_Found(time, message.partition(), message.offset(), record))
             room -= len(record)
         if min(room, room_to_read) <= 0:

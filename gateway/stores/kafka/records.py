@@ -55,6 +55,16 @@ def stored_at(message: Any) -> float:
     return float(message.timestamp()[1] / 1000)
 
 
+def may_contain(message: Any, text: bytes) -> bool:
+    """Whether a header's value or the body has this text. That is far quicker than making the record."""
+    if text in (message.value() or b""):
+        return True
+    try:
+        return text in b"\n".join([value for _, value in _headers_of(message) or () if value])
+    except (UnicodeDecodeError, SystemError):
+        return False
+
+
 def from_kafka(message: Any) -> bytes:
     value = message.value() or b""
     headers = {}
