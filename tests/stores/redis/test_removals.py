@@ -128,8 +128,9 @@ async def test_what_was_trimmed_while_a_broker_had_no_trigger_is_no_loss(rig):
         await rig.usage()
         await rig.advance(10)
     await rig.broker.send_batch(map(event, range(9)), {})
-    await rig.usage()
-    assert rig.redis.xlen("s") == 0
+    for _ in range(2):
+        await rig.usage()
+    assert rig.redis.xlen("s") == 8
 
     rig.configure(trigger)
     await rig.send("after")
