@@ -171,3 +171,16 @@ def test_kafka_has_no_cap_unless_an_annotation_sets_one(cluster, annotations, ca
     plan = resolved(broker("b", "Kafka", KAFKA | annotations), cluster=cluster).plan
     (found,) = decode_plan(codec.encode(plan)).brokers
     assert (found.capacity.max_bytes, found.capacity.max_events) == (cap, None)
+
+
+@pytest.mark.parametrize(
+    ("store", "annotations", "seconds"),
+    [
+        ("Embedded", {}, 24 * 3600),
+        ("Memory", {}, 60),
+        ("Embedded", {"cloudevents-gateway/retention": "0s"}, 0),
+    ],
+)
+def test_only_the_embedded_store_keeps_a_day_of_history_by_default(store, annotations, seconds):
+    (found,) = decode_plan(codec.encode(resolved(broker("b", store, annotations)).plan)).brokers
+    assert found.capacity.retention == seconds
