@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlencode
 
 import click
+from click.core import ParameterSource
 
 from gateway.errors import on_one_line
 
@@ -29,9 +30,14 @@ class AdminError(Exception):
 
 
 class AdminPort(NamedTuple):
-    name: str
-    """A pod's name, or else the port's URL."""
     port: int
+    """On 127.0.0.1."""
+    pod: str | None = None
+    """The pod to which it is forwarded."""
+
+    @property
+    def name(self) -> str:
+        return self.pod or f"http://127.0.0.1:{self.port}"
 
     def ask(
         self, method: str, path: str, query: Mapping[str, object], timeout: float = _SECONDS_TO_ANSWER_AT_ALL
@@ -128,11 +134,9 @@ class Instances:
 
 
 @contextmanager
-def connected(
-    admin_port: int, release: tuple[str, str] | None, *, with_edge: bool = False
-) -> Iterator[Instances]:
+def connected(flags: Mapping[str, Any], *, with_edge: bool = False) -> Iterator[Instances]:
     """Reach the instance on this machine, or a release's pods. Exit afterwards, unless all went well."""
-    instances = Instances()
+    instances, admin_port, release = Instances(), flags["admin_port"], _release_in(flags)
     with ExitStack() as stack:
         if release:
             # It is imported only where it is used, since these commands should start quickly.
@@ -140,11 +144,11 @@ def connected(
 
             for pod in stack.enter_context(forwarded_pods(*release, with_edge=with_edge)):
                 if pod.port:
-                    instances.add(AdminPort(pod.name, pod.port))
+                    instances.add(AdminPort(pod.port, pod.name))
                 else:
                     instances.problems.append(f"The pod {pod.name} cannot be reached: {pod.problem}")
         else:
-            instances.add(AdminPort(f"http://127.0.0.1:{admin_port}", admin_port))
+            instances.add(AdminPort(admin_port))
         stack.callback(instances.say_problems)
         if release and instances.ports and not instances.brokers and not with_edge:
             # A new pod knows no broker while it waits for its Plan or its volume.
@@ -157,6 +161,15 @@ def connected(
         yield instances
     if instances.is_interrupted or instances.problems:
         sys.exit(_INTERRUPTED if instances.is_interrupted else 1)
+
+
+def _release_in(flags: Mapping[str, Any]) -> tuple[str, str] | None:
+    """Return the release to ask, if any. A variable must not lead to a cluster when a flag names a port."""
+    source_of = click.get_current_context().get_parameter_source
+    typed = {name for name in ("admin_port", "release") if source_of(name) is ParameterSource.COMMANDLINE}
+    if len(typed) > 1:
+        raise click.UsageError("Give either --admin-port or --release.")
+    return None if "admin_port" in typed else flags["release"]
 
 
 def say(text: str) -> None:

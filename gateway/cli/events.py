@@ -48,7 +48,7 @@ def list_events(**flags: Any) -> None:
       gateway events list --broker shop/default --since 2h --type 'com.stripe.*'
     """
     query, count = query_of(flags), 0
-    with connected(flags["admin_port"], flags["release"]) as instances:
+    with connected(flags) as instances:
         brokers = _running(instances, flags["broker"])
         if flags["trigger"]:
             brokers = brokers_with_trigger(
@@ -84,7 +84,7 @@ def show(**flags: Any) -> None:
     """
     if not flags["id"]:
         raise click.UsageError("The ID is empty.")
-    with connected(flags["admin_port"], flags["release"], with_edge=not flags["data"]) as instances:
+    with connected(flags, with_edge=not flags["data"]) as instances:
         story = _gather(instances, flags)
         if story.is_empty and not instances.is_interrupted:
             instances.problems.append(f"No event with the id {flags['id']} was found.")
@@ -115,7 +115,7 @@ def replay(**flags: Any) -> None:
         raise click.UsageError("Say where the events go: --trigger, or --broker with --to-broker.")
     if not (query.keys() & BY_EVENT or flags["dry_run"]):
         raise click.UsageError("Select the events with --since, --until, --id, --type or --source.")
-    with connected(flags["admin_port"], flags["release"]) as instances:
+    with connected(flags) as instances:
         origin, destination = _ends_of_a_replay(instances, flags)
         query |= {"to_broker": destination, "dry_run": flags["dry_run"]}
         count, stopped_at = _replay(instances, origin, query)
@@ -183,7 +183,7 @@ def _gather(instances: Instances, flags: Flags) -> Story:
             trail = port.ask(
                 "GET", "/trail", {name: flags[name] for name in ("id", "type", "source") if flags[name]}
             )
-            story.add_trail(port.name if flags["release"] else None, trail["events"])
+            story.add_trail(port.pod, trail["events"])
         except AdminError as error:
             instances.problems.append(str(error))
     return story

@@ -104,7 +104,7 @@ def _handled(method: str, flags: Flags) -> Iterator[Counter[str]]:
     # By default stop at the time now. Otherwise an event that is parked again could be replayed for ever.
     query = {"until": time.time()} | query_of(flags) | ({"to": flags["to"]} if flags.get("to") else {})
     outcomes = Counter[str]()
-    with connected(flags["admin_port"], flags["release"]) as instances:
+    with connected(flags) as instances:
         brokers, name = brokers_named(flags["broker"], instances.brokers), flags["trigger"]
         if "to" in query:
             brokers_with_trigger(flags["to"], instances.brokers, "--to")

@@ -199,6 +199,13 @@ def test_a_mistake_is_named(shared, words, status, message):
     assert (result.exit_code, message in result.stderr) == (status, True), result.stderr
 
 
+def test_a_variable_does_not_lead_to_a_cluster_when_a_flag_names_a_port(shared, monkeypatch):
+    monkeypatch.setenv("GATEWAY_RELEASE", "events/gateway")
+    monkeypatch.setenv("PATH", "")
+    assert command(shared, "parked", "list").exit_code == 0
+    assert "Give either" in command(shared, "parked", "list", "--release", "events/gateway").stderr
+
+
 def test_another_program_on_the_port_or_none_is_named(shared):
     for port, message in ((free_port(), "No instance answers"), (shared.port, "no admin port")):
         result = CliRunner().invoke(main, ["events", "list", "--admin-port", str(port)])
