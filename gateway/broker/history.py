@@ -141,10 +141,13 @@ def _matching_triggers(broker: Broker, accepted: Accepted) -> list[dict[str, str
     """Name the triggers whose filters match now. A store knows only how old each one's backlog is."""
     states = {} if broker.monitor.why_down else broker.monitor.trigger_states()
 
-    def has_finished(name: str) -> bool:
+    def standing(name: str) -> dict[str, str]:
         state = states.get(name)
-        return state is not None and (not state.backlog or (state.oldest or 0) > accepted.at)
+        if state is None or (state.backlog and (state.oldest or 0) <= accepted.at):
+            return {"state": "may_wait", "detail": "Its filter matches, and its backlog goes back that far."}
+        detail = "Its filter matches now. The store does not record whether it got the event."
+        return {"state": "not_waiting", "detail": detail}
 
     runners = broker.dispatcher.runners.values()
     names = sorted(each.trigger.plan.name for each in runners if each.matches(accepted.message.event))
-    return [{"name": name, "state": "finished" if has_finished(name) else "unknown"} for name in names]
+    return [{"name": name, **standing(name)} for name in names]

@@ -11,10 +11,6 @@ from gateway.errors import on_one_line
 _MOST_SHOWN_BYTES = 64 * 1024
 # Controls can drive a terminal, and the marks of direction can make text read as what it is not.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_STATES = {
-    "finished": "no longer waits, and the trail has no step for it",
-    "unknown": "may still wait: the trigger has a backlog, and the trail has no step for it",
-}
 
 Facts = dict[str, Any]
 
@@ -68,14 +64,18 @@ class Story:
     def _triggers(self) -> list[Facts]:
         """Say where the event stands with each trigger, by the surest source that knows."""
         states = {
-            (each["name"], event["broker"]): _STATES[each["state"]]
+            (each["name"], event["broker"]): _outcome(each["state"], each["detail"])
             for event in self.accepted
             for each in event["triggers"]
         }
         states |= {
-            (each["trigger"], each["broker"]): _outcome(each) for each in self._trail if each.get("trigger")
+            (each["trigger"], each["broker"]): _outcome(each["outcome"], each["detail"])
+            for each in self._trail
+            if each.get("trigger")
         }
-        states |= {(each["trigger"], each["broker"]): f"parked: {each['reason']}" for each in self.parked}
+        states |= {
+            (each["trigger"], each["broker"]): _outcome("parked", each["reason"]) for each in self.parked
+        }
         return [
             {"trigger": name, "broker": broker, "state": state} for (name, broker), state in states.items()
         ]
@@ -95,8 +95,8 @@ def _content(attributes: Any, data_base64: str) -> list[str]:
     return [*lines, "  data:", *(f"    {line}" for line in text.splitlines())] if data else lines
 
 
-def _outcome(step: Facts) -> str:
-    return ": ".join(filter(None, (step["outcome"].replace("_", " "), step["detail"])))
+def _outcome(word: str, detail: str | None) -> str:
+    return ": ".join(filter(None, (word.replace("_", " "), detail)))
 
 
 def _told(row: Facts) -> tuple[str, str]:

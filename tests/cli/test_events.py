@@ -269,11 +269,11 @@ def test_after_a_restart_show_says_what_the_store_knows(serve, sink):
     eventually(lambda: finished(gateway) == 2)
     gateway.terminate()
     (story,) = serve(resources, "--trail-size", "0").events("show", "old")
-    states = {each["trigger"]: each["state"].split(":")[0].split(",")[0] for each in story["triggers"]}
+    states = {each["trigger"]: each["state"].split(":")[0] for each in story["triggers"]}
     assert states == {
-        "default/done": "no longer waits",
+        "default/done": "not waiting",
         "default/parks": "parked",
-        "default/retries": "may still wait",
+        "default/retries": "may wait",
     }
 
 

@@ -5,11 +5,6 @@ import { element, keyed } from "./dom.js";
 import { ago, counted, dateAndTime, duration, shellWord } from "./format.js";
 import { badge, button, command, limited, quiet, searchLink, section } from "./parts.js";
 
-const STATES = {
-  finished: "It was delivered, dead-lettered, parked or dropped.",
-  unknown: "The trigger has a backlog, so it may still wait.",
-};
-
 const brokerOf = (label) => label.split(" (former ")[0];
 const when = (moment, status) => [dateAndTime(moment), element("span.quiet", ` ${ago(moment, status)}`)];
 
@@ -35,8 +30,8 @@ function parkedLines(event, status, view) {
 function historyLines(event, status, view) {
   const none = !event.triggers.length && element("div", "No trigger's filter matches it now.");
   const accepted = line(when(event.accepted_at, status), badge("good", "accepted"), element("div", "In the history of ", searchLink(event.broker)), none);
-  const triggerLine = ({ name, state }) =>
-    line(null, badge("note", state), element("div", searchLink(name)), element("div", STATES[state]), command(`gateway events replay ${flags(event, name, view.lookup)}`, view));
+  const triggerLine = ({ name, state, detail }) =>
+    line(null, badge("note", state), element("div", searchLink(name)), element("div", detail), command(`gateway events replay ${flags(event, name, view.lookup)}`, view));
   const list = { name: `triggers of ${event.key}`, rows: event.triggers, total: event.triggers.length, first: 3 };
   return limited(list, view, (rows) => element("ol", accepted, rows.map(triggerLine)));
 }
