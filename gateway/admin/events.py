@@ -48,10 +48,6 @@ def event_routes(brokers: Brokers, trail: Trail | None, clock: Clock) -> Bluepri
     for (method, path), step in steps.items():
         routes.add_route(_handler_for(step), path, methods=[method], name=method + path[1:])
 
-    @routes.get("/brokers")
-    async def broker_labels(_request: Request) -> HTTPResponse:
-        return _json(list(_names_in(brokers)))
-
     @routes.get("/names")
     async def names(_request: Request) -> HTTPResponse:
         return _json(_names_in(brokers))
@@ -68,6 +64,8 @@ def _handler_for(step: _Step) -> Callable[[Request], Coroutine[Any, Any, HTTPRes
         except BadSelection as error:
             return text(str(error), status=400, headers=dict(_HEADERS))
         except ValueError:
+            if "after" not in request.args:
+                raise
             return text("`after` is not the `next` of an earlier step.", status=400)
 
     return handle

@@ -1,6 +1,5 @@
 """Finds events in a broker's log, where finished ones stay for its `retention`."""
 
-import base64
 from contextlib import suppress
 from time import monotonic
 from typing import Any, NamedTuple
@@ -10,16 +9,12 @@ from gateway.bounds.turns import Turn, in_turns
 from gateway.broker.broker import Broker
 from gateway.broker.brokers import Brokers
 from gateway.broker.message import Message
-from gateway.broker.selection import BadSelection, Selection
+from gateway.broker.selection import STEP_SECONDS, Selection, describe, running_broker, trigger_of
 from gateway.broker.trigger import TriggerRunner
-from gateway.events.event import Event
 from gateway.stores import records
 from gateway.stores.errors import StoreError
 from gateway.stores.store import HistoryQuery
-from gateway.values.trigger_names import is_name_of
 
-STEP_SECONDS = 0.5
-"""A step returns after about this long, so that a command can show its progress and be stopped."""
 _DECODED_PER_TURN = 16
 
 
@@ -106,35 +101,6 @@ async def search(brokers: Brokers, selection: Selection, clock: Clock) -> dict[s
         "reached": reader.reached,
         "unreadable": reader.unreadable,
     }
-
-
-def describe(event: Event | None, selection: Selection) -> dict[str, Any]:
-    """Return an event's attributes, and its data only if that was asked for. None is an unreadable one."""
-    attributes = event.attributes if event else {}
-    data = {"data_base64": base64.b64encode(event.data).decode()} if event and selection.data else {}
-    return {name: attributes.get(name) for name in ("id", "source", "type")} | {
-        "attributes": attributes,
-        **data,
-    }
-
-
-def running_broker(brokers: Brokers, label: str) -> Broker:
-    """Raises BadSelection."""
-    if label not in brokers.running:
-        raise BadSelection(f"This instance does not run {label}, or no longer does.")
-    return brokers.running[label]
-
-
-def trigger_of(broker: Broker, name: str) -> TriggerRunner:
-    """Return the broker's trigger that an operator calls by this name. Raises BadSelection."""
-    if runner := find_trigger(broker, name):
-        return runner
-    raise BadSelection(f"{broker.plan.name} has no trigger {name}.")
-
-
-def find_trigger(broker: Broker, name: str) -> TriggerRunner | None:
-    runners = broker.dispatcher.runners.values()
-    return next((each for each in runners if is_name_of(name, each.trigger.plan.name)), None)
 
 
 def _matching_triggers(broker: Broker, accepted: Accepted) -> list[dict[str, str]]:

@@ -14,10 +14,16 @@ from gateway.bounds.clock import Clock
 from gateway.broker.broker import Broker
 from gateway.broker.brokers import Brokers
 from gateway.broker.delivery import Park
-from gateway.broker.history import STEP_SECONDS, describe, find_trigger, running_broker
 from gateway.broker.message import Message, name_in_record
 from gateway.broker.replay import replay_mark
-from gateway.broker.selection import BadSelection, Selection
+from gateway.broker.selection import (
+    STEP_SECONDS,
+    BadSelection,
+    Selection,
+    describe,
+    find_trigger,
+    running_broker,
+)
 from gateway.broker.services import READ_BYTES
 from gateway.broker.trigger import TriggerRunner
 from gateway.broker.workers import TriggerStopped
@@ -175,12 +181,8 @@ class ParkedEvents:
         """Find the trigger that the operator named, or else the one that parked the event."""
         own = self._brokers.running.get(broker.plan.name)
         # Its own broker comes first, since a trigger and a subscription may share a name.
-        for each in filter(None, [own, *(self._brokers.running.values() if to else ())]):
-            for runner in each.dispatcher.runners.values():
-                name = runner.trigger.plan.name
-                if is_name_of(to, name) if to else name == parked.trigger:
-                    return runner
-        return None
+        brokers = filter(None, [own, *(self._brokers.running.values() if to else ())])
+        return next(filter(None, (find_trigger(each, to or parked.trigger) for each in brokers)), None)
 
 
 async def _replay_to(runner: TriggerRunner, record: bytes, clock: Clock, *, must_match: bool) -> Park | None:

@@ -15,8 +15,8 @@ from typing import Any
 from gateway.bounds.clock import Clock, Timer
 from gateway.broker.broker import Broker
 from gateway.broker.brokers import Brokers
-from gateway.broker.history import STEP_SECONDS, Accepted, HistoryReader, running_broker, trigger_of
-from gateway.broker.selection import BadSelection, Selection
+from gateway.broker.history import Accepted, HistoryReader
+from gateway.broker.selection import STEP_SECONDS, BadSelection, Selection, running_broker, trigger_of
 from gateway.broker.trigger import TriggerRunner
 from gateway.events.context import HOPS_HEADER, REPLAY_HEADER, REPLAY_TO_HEADER
 from gateway.stores import records

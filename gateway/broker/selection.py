@@ -1,18 +1,26 @@
-"""Which of a store's events an operator means."""
+"""What an operator asks of a store: which broker, trigger and events, and how much of each to tell."""
 
+import base64
 import fnmatch
 import glob
 import math
 import re
 from collections.abc import Callable, Mapping
 from functools import cached_property
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
+from gateway.broker.broker import Broker
+from gateway.broker.brokers import Brokers
+from gateway.broker.trigger import TriggerRunner
 from gateway.events.event import Event
 from gateway.events.filters.dialects import percent_decoded
+from gateway.values.trigger_names import is_name_of
 
+STEP_SECONDS = 0.5
+"""A step returns after about this long, so that a command can show its progress and be stopped."""
 # No encoder of headers or of JSON escapes these.
 _PLAIN_RUN = re.compile(r"[-.\w]+", re.ASCII)
 
@@ -75,6 +83,35 @@ class Selection(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
         patterns = {"type": self.type, "source": self.source}
         tests = {name: _compile_pattern(pattern) for name, pattern in patterns.items() if pattern}
         return tests | ({"id": self.id.__eq__} if self.id else {})
+
+
+def describe(event: Event | None, selection: Selection) -> dict[str, Any]:
+    """Return an event's attributes, and its data only if that was asked for. None is an unreadable one."""
+    attributes = event.attributes if event else {}
+    data = {"data_base64": base64.b64encode(event.data).decode()} if event and selection.data else {}
+    return {name: attributes.get(name) for name in ("id", "source", "type")} | {
+        "attributes": attributes,
+        **data,
+    }
+
+
+def running_broker(brokers: Brokers, label: str) -> Broker:
+    """Return the broker of this label. Raises BadSelection."""
+    if label not in brokers.running:
+        raise BadSelection(f"This instance does not run {label}, or no longer does.")
+    return brokers.running[label]
+
+
+def trigger_of(broker: Broker, name: str) -> TriggerRunner:
+    """Return the broker's trigger that an operator calls by this name. Raises BadSelection."""
+    if runner := find_trigger(broker, name):
+        return runner
+    raise BadSelection(f"{broker.plan.name} has no trigger {name}.")
+
+
+def find_trigger(broker: Broker, name: str) -> TriggerRunner | None:
+    runners = broker.dispatcher.runners.values()
+    return next((each for each in runners if is_name_of(name, each.trigger.plan.name)), None)
 
 
 def _compile_pattern(pattern: str) -> Callable[[str], object]:

@@ -52,7 +52,7 @@ class AdminPort(NamedTuple):
                 raise AdminError(
                     f"No instance answers at {self.name}. Give the --admin-port of `gateway serve`, "
                     "or --release for one in a cluster."
-                    if self.name.startswith("http://")
+                    if self.pod is None
                     else f"The port-forward to {self.name} has ended, as it does when the pod stops."
                 ) from None
             except (OSError, http.client.HTTPException) as error:

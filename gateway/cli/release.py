@@ -38,7 +38,6 @@ class ForwardedPod(NamedTuple):
     """The port on 127.0.0.1 that leads to the pod's admin port."""
     problem: str | None
     """Why there is no such port."""
-    is_broker: bool
 
 
 class _Kubectl(NamedTuple):
@@ -68,9 +67,7 @@ def forwarded_pods(namespace: str, release: str, *, with_edge: bool) -> Iterator
         forwards = [stack.enter_context(_forward(namespace, pod["metadata"]["name"])) for pod in pods]
         deadline = time.monotonic() + _SECONDS_TO_FORWARD
         forwarded = [
-            ForwardedPod(
-                pod["metadata"]["name"], *_port_or_problem(forward, deadline), _role(pod) == "broker"
-            )
+            ForwardedPod(pod["metadata"]["name"], *_port_or_problem(forward, deadline))
             for pod, forward in zip(pods, forwards, strict=True)
         ]
         if not any(pod.port for pod in forwarded):

@@ -131,11 +131,7 @@ def test_each_running_pod_of_the_release_gets_a_port_until_the_block_ends(here, 
     add_pod(here, "edge-evicted", phase="Failed")
     add_pod(here, "edge-pending", phase="Pending")
     with forwarded_pods(here, "gateway", with_edge=True) as pods:
-        assert [(pod.name, pod.is_broker) for pod in pods] == [
-            ("broker-b", True),
-            ("edge-a", False),
-            ("broker-a-starting", True),
-        ]
+        assert [pod.name for pod in pods] == ["broker-b", "edge-a", "broker-a-starting"]
         *reached, unreachable = pods
         assert all(pod.port and not pod.problem for pod in reached)
         assert (unreachable.port, "connection refused" in unreachable.problem) == (None, True)

@@ -90,7 +90,7 @@ class Program:
     def parked_events(self):
         """What `gateway parked list` shows, without the time that starting the command takes."""
         events = []
-        for broker in json.loads(self.admin("/brokers").body):
+        for broker in json.loads(self.admin("/names").body):
             query = {"broker": broker}
             while query:
                 page = json.loads(self.admin(f"/parked?{urlencode(query)}").body)

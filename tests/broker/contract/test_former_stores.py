@@ -13,7 +13,7 @@ BYSTANDER = manifests.source("bystander", "http://127.0.0.1:1")
 
 
 def stores_of(gateway):
-    return json.loads(gateway.admin("/brokers").body)
+    return list(json.loads(gateway.admin("/names").body))
 
 
 @on_stores("Embedded", "Redis", "Kafka")
