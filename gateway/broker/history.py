@@ -50,11 +50,15 @@ class HistoryReader:
     @property
     def next(self) -> str | None:
         """The `after` with which another reader goes on from here."""
-        return None if self.is_at_end else f"{self._query.until!r} {self._after}"
+        return None if self.is_at_end else f"{self.until!r} {self._after}"
+
+    @property
+    def until(self) -> float:
+        return self._query.until
 
     def has_more_before(self, time: float) -> bool:
         """Whether a part of the selected time before this moment is still to be read."""
-        return not self.is_at_end and self.reached < min(time, self._query.until)
+        return not self.is_at_end and self.reached < min(time, self.until)
 
     async def read(self, trigger: TriggerRunner | None) -> list[Accepted]:
         """Return the next page's events that are selected and match the trigger. Raises StoreError."""
@@ -81,7 +85,8 @@ async def search(brokers: Brokers, selection: Selection, clock: Clock) -> dict[s
     """Read on until some events are found, and describe them. Raises BadSelection and StoreError."""
     broker = running_broker(brokers, selection.broker)
     reader = HistoryReader(broker, selection, clock)
-    trigger = trigger_of(broker, selection.trigger) if selection.trigger else None
+    of_trigger = running_broker(brokers, selection.to_broker or selection.broker)
+    trigger = trigger_of(of_trigger, selection.trigger) if selection.trigger else None
     step = {} if selection.after else {"begins": await broker.store.history_begins()}
     found: list[Accepted] = []
     give_up = monotonic() + STEP_SECONDS

@@ -80,10 +80,11 @@ class HistoryReplay:
         self._reader = HistoryReader(self._source, selection, clock)
         self._mark = replay_mark(clock)
         self._unsent: list[Accepted] = []
-        self._is_new = True
-        # How many copies may still be unfinished, and the smallest backlog that the destination had.
+        self._is_new, self._is_logged = True, False
         self._ahead = 0
+        """How many copies may still be unfinished."""
         self._other_backlog = math.inf
+        """The smallest backlog that the destination had, which is none of this replay's."""
 
     async def step(self) -> dict[str, Any]:
         """Queue events for a moment. A failure ends the replay, and is reported with what was queued."""
@@ -93,10 +94,7 @@ class HistoryReplay:
         begins = await self._source.store.history_begins()
         if self._is_new:
             step["begins"], self._is_new = begins, False
-            await self._measure(destination, trigger)
-            if not selection.dry_run:
-                where = {"from_broker": selection.broker, "broker": destination.plan.name}
-                log.warning("an operator replays events", **where, trigger=selection.trigger)
+            await self._recount_ahead(destination, trigger)
         elif begins and reader.has_more_before(begins):
             step["missed"] = reader.reached, begins
         give_up = monotonic() + STEP_SECONDS
@@ -106,8 +104,11 @@ class HistoryReplay:
                 self.has_ended = reader.is_at_end and not self._unsent
         except (BadSelection, StoreError) as error:
             step["problem"], self.has_ended = str(error), True
+        if step["count"] and not (self._is_logged or selection.dry_run):
+            self._is_logged = True
+            log.warning("an operator replays events", replay=self._mark, **selection.given())
         return step | {
-            "reached": self._unsent[0].at if self._unsent else reader.reached,
+            "rest": {"since": self._unsent[0].at if self._unsent else reader.reached, "until": reader.until},
             "unreadable": reader.unreadable,
             "is_waiting": bool(self._unsent) and not step["count"],
         }
@@ -133,12 +134,12 @@ class HistoryReplay:
         if trigger:
             most = min(most, MOST_AHEAD_IN_ORDER if trigger.trigger.plan.keeps_order else MOST_AHEAD)
         if self._ahead >= most:
-            await self._measure(destination, trigger)
+            await self._recount_ahead(destination, trigger)
         if self._ahead >= most:
             await asyncio.sleep(_PAUSE_FOR_THE_TRIGGER_SECONDS)
         return max(most - self._ahead, 0)
 
-    async def _measure(self, destination: Broker, trigger: TriggerRunner | None) -> None:
+    async def _recount_ahead(self, destination: Broker, trigger: TriggerRunner | None) -> None:
         """Tell from the backlog how many copies are unfinished, since another replica may deliver them."""
         await destination.monitor.measure_again()
         states = destination.monitor.trigger_states()

@@ -29,7 +29,7 @@ class BadSelection(Exception):
     """An operator's request cannot be carried out as it stands. The text is for that operator."""
 
 
-class Selection(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
+class Selection(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True, dict=True):
     """The query of one step. An unknown or empty value is an error, since to ignore it would select more."""
 
     broker: str = ""
@@ -59,6 +59,11 @@ class Selection(Struct, frozen=True, forbid_unknown_fields=True, dict=True):
             return msgspec.convert(query, cls, strict=False)
         except (msgspec.ValidationError, UnicodeError) as error:
             raise BadSelection(f"The query is not valid: {error}.") from None
+
+    def given(self) -> dict[str, Any]:
+        """Return the values that differ from their defaults."""
+        values: dict[str, Any] = msgspec.to_builtins(self)
+        return values
 
     @property
     def goes_by_attributes(self) -> bool:

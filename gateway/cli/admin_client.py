@@ -84,6 +84,8 @@ class Instances:
         self.ports: list[AdminPort] = []
         self.brokers: dict[str, KnownBroker] = {}
         self.problems: list[str] = []
+        self.if_nothing_is_found: list[str] = []
+        """What explains that, such as where each history begins."""
         self.is_interrupted = False
         self._progress_at = 0.0
 
@@ -120,6 +122,11 @@ class Instances:
         if time.monotonic() >= self._progress_at:
             self._progress_at = time.monotonic() + _PROGRESS_SECONDS
             say(text)
+
+    def found_nothing(self, problem: str) -> None:
+        """Fail with this, unless the search did not come to its end."""
+        if not (self.is_interrupted or self.problems):
+            self.problems += [*self.if_nothing_is_found, problem]
 
     def say_problems(self) -> None:
         for problem in self.problems:

@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from gateway.cli.admin_client import AdminError, Instances, connected, print_row, say, time_text
+from gateway.cli.admin_client import AdminError, Instances, KnownBroker, connected, print_row, say, time_text
 from gateway.cli.selection import (
     BY_EVENT,
     NAME,
@@ -49,14 +49,14 @@ def list_events(**flags: Any) -> None:
     """
     query, count = query_of(flags), 0
     with connected(flags) as instances:
-        brokers = _running(instances, flags["broker"])
+        brokers = list(_running(instances, flags["broker"]))
         if flags["trigger"]:
-            brokers = brokers_with_trigger(
-                flags["trigger"], {each: instances.brokers[each] for each in brokers}
-            )
-        is_whole = bool(query.keys() & BY_EVENT)
-        searches = [_search(instances, each, query | {"newest_first": not is_whole}) for each in brokers]
-        if not is_whole:
+            # These are the events that a replay with the same flags would send.
+            origin, query["to_broker"] = _ends_of_a_replay(instances, {**flags, "to_broker": None})
+            brokers = [origin]
+        only_latest = query.keys().isdisjoint(BY_EVENT)
+        searches = [_search(instances, each, query | {"newest_first": only_latest}) for each in brokers]
+        if only_latest:
             latest = [event for search in searches for event in reversed(list(islice(search, _LATEST)))]
             searches = [iter(sorted(latest, key=itemgetter("accepted_at"))[-_LATEST:])]
         for event in (event for search in searches for event in search):
@@ -65,8 +65,11 @@ def list_events(**flags: Any) -> None:
                 click.echo(json.dumps(event))
             else:
                 when = time_text(event["accepted_at"], "milliseconds")
-                print_row(when, event["broker"], event["type"], event["id"], event["source"])
-        more = " These are the latest. Use --since for more." if count == _LATEST and not is_whole else ""
+                refusal = [
+                    event["attributes"][name] for name in ("refusalreason",) if name in event["attributes"]
+                ]
+                print_row(when, event["broker"], event["type"], event["id"], event["source"], *refusal)
+        more = " These are the latest. Use --since for more." if count == _LATEST and only_latest else ""
         say(f"Listed: {count}.{more}")
 
 
@@ -86,8 +89,8 @@ def show(**flags: Any) -> None:
         raise click.UsageError("The ID is empty.")
     with connected(flags, with_edge=not flags["data"]) as instances:
         story = _gather(instances, flags)
-        if story.is_empty and not instances.is_interrupted:
-            instances.problems.append(f"No event with the id {flags['id']} was found.")
+        if story.is_empty:
+            instances.found_nothing(f"No event with the id {flags['id']} was found.")
         elif flags["data"]:
             _write_data(story, instances)
         else:
@@ -118,39 +121,36 @@ def replay(**flags: Any) -> None:
     with connected(flags) as instances:
         origin, destination = _ends_of_a_replay(instances, flags)
         query |= {"to_broker": destination, "dry_run": flags["dry_run"]}
-        count, stopped_at = _replay(instances, origin, query)
-        resume = None if stopped_at is None else time_text(stopped_at, "microseconds")
+        count, rest = _replay(instances, origin, query)
         if flags["output"] == "json":
-            click.echo(json.dumps({"count": count, "dry_run": flags["dry_run"], "stopped_at": resume}))
+            click.echo(json.dumps({"count": count, "dry_run": flags["dry_run"], "rest": rest}))
         else:
             click.echo(f"{'Would replay' if flags['dry_run'] else 'Queued for delivery'}: {count}.")
-        if resume:
-            say(f"This stopped early. To go on, run it again with --since {resume}")
-        elif flags["id"] and not (count or instances.problems or instances.is_interrupted):
-            instances.problems.append(
+        if rest:
+            times = " ".join(f"--{name} {moment}" for name, moment in rest.items())
+            say(f"This stopped early. To go on, run it again with {times}")
+        elif flags["id"] and not count:
+            instances.found_nothing(
                 f"No event with the id {flags['id']} is in history and matches the selection and the filter."
             )
 
 
-def _running(instances: Instances, written: str | None, flag: str = "--broker") -> list[str]:
+def _running(instances: Instances, written: str | None, flag: str = "--broker") -> dict[str, KnownBroker]:
     running = {label: broker for label, broker in instances.brokers.items() if not broker.is_former}
-    return list(brokers_named(written, running, flag))
+    return brokers_named(written, running, flag)
 
 
 def _history_steps(instances: Instances, broker: str, method: str, query: Flags) -> Iterator[dict[str, Any]]:
     """Yield the steps through one broker's history, and say what they could not reach."""
-    begins, unreadable, has_found_any = None, 0, False
+    unreadable = 0
     for step in instances.steps(broker, method, "/history", query):
         if "begins" in step:
-            begins = f"begins at {time_text(step['begins'])}" if step["begins"] else "is empty"
-            if query.get("since", math.inf) < (step["begins"] or math.inf):
-                say(f"The history of {broker} {begins}, so it does not reach back to --since.")
-                begins = None
+            begins = step["begins"]
+            reach = f"begins at {time_text(begins)}. Any earlier events are gone" if begins else "is empty"
+            is_short = query.get("since", math.inf) < (begins or math.inf)
+            (say if is_short else instances.if_nothing_is_found.append)(f"The history of {broker} {reach}.")
         unreadable += step["unreadable"]
-        has_found_any |= bool(step.get("events") or step.get("count"))
         yield step
-    if begins and not has_found_any:
-        say(f"The history of {broker} {begins}.")
     if unreadable:
         say(f"Records of {broker} that cannot be read, and are left out: {unreadable}.")
 
@@ -168,7 +168,8 @@ def _gather(instances: Instances, flags: Flags) -> Story:
     query, story = query_of(flags) | {"data": True}, Story()
     # A parked event goes by the time at which it was parked.
     of_parked = {name: value for name, value in query.items() if name != "until"}
-    for broker, known in brokers_named(flags["broker"], instances.brokers).items():
+    brokers = brokers_named(flags["broker"], instances.brokers)
+    for broker, known in brokers.items():
         found = () if known.is_former else _search(instances, broker, query)
         story.accepted += islice(found, _MOST_SHOWN + 1 - len(story.accepted))
         steps = instances.steps(broker, "GET", "/parked", of_parked)
@@ -183,7 +184,7 @@ def _gather(instances: Instances, flags: Flags) -> Story:
             trail = port.ask(
                 "GET", "/trail", {name: flags[name] for name in ("id", "type", "source") if flags[name]}
             )
-            story.add_trail(port.pod, trail["events"])
+            story.add_trail(port.pod, trail["events"], instances.brokers.keys() - brokers.keys())
         except AdminError as error:
             instances.problems.append(str(error))
     return story
@@ -195,17 +196,16 @@ def _write_data(story: Story, instances: Instances) -> None:
         instances.problems.append(
             "The events with this id differ in their data. Choose one with --source, --since or --until."
         )
-    elif versions and not instances.is_interrupted:
+    elif not instances.is_interrupted:
         sys.stdout.buffer.write(base64.b64decode(versions.pop()))
 
 
 def _ends_of_a_replay(instances: Instances, flags: Flags) -> tuple[str, str]:
     """Return the broker whose history is read, and the one that delivers it."""
     name, broker, to_broker = flags["trigger"], flags["broker"], flags["to_broker"]
-    origin = the_only(_running(instances, broker), broker, "--broker") if broker else None
-    candidates = _running(instances, to_broker, "--to-broker")
-    if name:
-        candidates = brokers_with_trigger(name, {each: instances.brokers[each] for each in candidates})
+    origin = the_only(list(_running(instances, broker)), broker, "--broker") if broker else None
+    named = _running(instances, to_broker, "--to-broker")
+    candidates = brokers_with_trigger(name, named) if name else list(named)
     if name and origin in candidates:
         return origin, origin
     destination = the_only(candidates, to_broker or name, "--to-broker" if broker else "--broker")
@@ -214,11 +214,12 @@ def _ends_of_a_replay(instances: Instances, flags: Flags) -> tuple[str, str]:
     return origin or destination, destination
 
 
-def _replay(instances: Instances, broker: str, query: Flags) -> tuple[int, float | None]:
-    """Return how many events were queued, and the time of the next one if the replay stopped before it."""
-    count, reached, moved_at = 0, None, time.monotonic()
+def _replay(instances: Instances, broker: str, query: Flags) -> tuple[int, dict[str, str] | None]:
+    """Return how many events were queued and, if the replay stopped early, the times that select the rest."""
+    count, rest, moved_at = 0, None, time.monotonic()
     for step in _history_steps(instances, broker, "PUT", query):
-        count, reached = count + step["count"], step["reached"]
+        count += step["count"]
+        rest = {name: time_text(moment, "microseconds") for name, moment in step["rest"].items() if moment}
         moved_at = moved_at if step["is_waiting"] else time.monotonic()
         if "missed" in step:
             since, until = (time_text(each, "milliseconds") for each in step["missed"])
@@ -231,8 +232,8 @@ def _replay(instances: Instances, broker: str, query: Flags) -> tuple[int, float
             )
             break
         if step["next"] is None:
-            reached = None
+            rest = None
         else:
             waits = " Waiting for those to be delivered." if step["is_waiting"] else ""
-            instances.show_progress(f"So far: {count}, up to {time_text(reached)}.{waits}")
-    return count, reached
+            instances.show_progress(f"So far: {count}, up to {time_text(step['rest']['since'])}.{waits}")
+    return count, rest

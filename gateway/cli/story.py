@@ -2,6 +2,7 @@
 
 import base64
 import re
+from collections.abc import Container
 from operator import itemgetter
 from typing import Any
 
@@ -26,10 +27,12 @@ class Story:
     def is_empty(self) -> bool:
         return not (self.accepted or self.parked or self._trail)
 
-    def add_trail(self, pod: str | None, stories: list[Facts]) -> None:
+    def add_trail(self, pod: str | None, stories: list[Facts], unwanted_brokers: Container[str]) -> None:
         for story in stories:
             self._trail += [{"pod": pod, "outcome": each["answer"], **each} for each in story["requests"]]
-            self._trail += [{"pod": pod, **each} for each in story["steps"]]
+            self._trail += [
+                {"pod": pod, **each} for each in story["steps"] if each["broker"] not in unwanted_brokers
+            ]
         self._trail.sort(key=itemgetter("time"))
 
     def as_json(self) -> Facts:
@@ -43,7 +46,9 @@ class Story:
     def as_text(self) -> str:
         rows = [(time_text(each["time"], "milliseconds"), each["pod"], *_told(each)) for each in self._trail]
         triggers = [(each["trigger"], each["broker"], each["state"]) for each in self._triggers()]
-        sections = self._events() or ["No store has this event, so its attributes and data are not known."]
+        sections = self._events() or [
+            "No store that was searched has this event, so its attributes and data are not known."
+        ]
         sections += [_table(title, each) for title, each in (("Trail", rows), ("Triggers", triggers)) if each]
         return "\n\n".join(sections)
 

@@ -100,6 +100,15 @@ def test_it_says_where_history_begins(shared):
     assert (result.exit_code, "begins at" in result.stderr, "was found" in result.stderr) == (1, True, True)
 
 
+def test_show_keeps_to_the_named_broker_and_says_nothing_of_the_others(shared):
+    event_id = send(shared, type="bill")
+    shared.sink.wait_for(1)
+    assert command(shared, "events", "show", event_id).stderr == ""
+    assert (
+        "shop/billing" not in command(shared, "events", "show", event_id, "--broker", "shop/refused").stdout
+    )
+
+
 def test_show_tells_an_event_from_its_producer_to_each_trigger(shared):
     shared.sink.answer = lambda _: (400, {}, b"no such customer")
     event_id = send(shared, "Köln\r\nline 2".encode(), type="bill")
@@ -164,6 +173,9 @@ def test_no_replay_crosses_namespaces_unless_both_are_named(shared):
     ):
         result = command(shared, *arguments)
         assert (result.exit_code, "namespace shop to default" in result.stderr) == (2, True)
+    assert listed(shared, "--id", event_id, "--broker", "shop/refused", "--trigger", "default/all") == [
+        event_id
+    ]
     assert command(shared, *replay, "--broker", "shop/refused", "--trigger", "default/all").exit_code == 0
     shared.sink.wait_for(1)
     assert shared.sink.only.target == "/all"
@@ -295,6 +307,7 @@ def test_ctrl_c_stops_a_replay_which_says_how_far_it_got_and_how_to_go_on(serve,
     assert (process.returncode, output) == (130, "Queued for delivery: 100.\n")
 
     sink.gate.set()
-    assert run(*replay, errors.split("--since ")[-1].strip()).stdout == "Queued for delivery: 100.\n"
-    sink.wait_for(200)
-    assert sink.ids == list(map(str, range(200)))
+    send(gateway, path="/default/b", id="live")
+    assert run(*replay, *errors.split("--since ")[-1].split()).stdout == "Queued for delivery: 100.\n"
+    sink.wait_for(201)
+    assert sink.ids == [*map(str, range(100)), "live", *map(str, range(100, 200))]
