@@ -18,12 +18,13 @@ from gateway.cli.selection import (
     NAME,
     Flags,
     brokers_named,
-    brokers_with_trigger,
+    labels_with_trigger,
     query_of,
+    refuse_if_ambiguous,
     require_both_namespaces,
+    require_trigger,
     selector,
     selectors,
-    the_only,
 )
 from gateway.cli.story import Story
 
@@ -203,15 +204,18 @@ def _write_data(story: Story, instances: Instances) -> None:
 def _ends_of_a_replay(instances: Instances, flags: Flags) -> tuple[str, str]:
     """Return the broker whose history is read, and the one that delivers it."""
     name, broker, to_broker = flags["trigger"], flags["broker"], flags["to_broker"]
-    origin = the_only(list(_running(instances, broker)), broker, "--broker") if broker else None
+    origins = list(_running(instances, broker)) if broker else []
+    refuse_if_ambiguous(origins, broker, "--broker")
     named = _running(instances, to_broker, "--to-broker")
-    candidates = brokers_with_trigger(name, named) if name else list(named)
-    if name and origin in candidates:
-        return origin, origin
-    destination = the_only(candidates, to_broker or name, "--to-broker" if broker else "--broker")
+    if name:
+        require_trigger(name, named)
+    destinations = labels_with_trigger(name, named) if name else list(named)
+    if name and origins and origins[0] in destinations:
+        return origins[0], origins[0]
+    refuse_if_ambiguous(destinations, to_broker or name, "--to-broker" if broker else "--broker")
     if broker:
         require_both_namespaces(broker, to_broker or name)
-    return origin or destination, destination
+    return (origins or destinations)[0], destinations[0]
 
 
 def _replay(instances: Instances, broker: str, query: Flags) -> tuple[int, dict[str, str] | None]:

@@ -16,14 +16,14 @@ from gateway.cli.selection import (
     NAME,
     Flags,
     brokers_named,
-    brokers_with_trigger,
+    labels_with_trigger,
     query_of,
+    refuse_if_ambiguous,
     require_both_namespaces,
+    require_trigger,
     selector,
     selectors,
-    the_only,
 )
-from gateway.values.trigger_names import is_name_of
 
 _selection = together(
     selector("--trigger", NAME, "Only this trigger's or subscription's events. A bare name is in default."),
@@ -107,36 +107,32 @@ def _handled(method: str, flags: Flags) -> Iterator[Counter[str]]:
     with connected(flags) as instances:
         brokers, name = brokers_named(flags["broker"], instances.brokers), flags["trigger"]
         if "to" in query:
-            brokers_with_trigger(flags["to"], instances.brokers, "--to")
+            require_trigger(flags["to"], instances.brokers, "--to")
         if name and method != "GET":
-            with_it = [
-                label for label in brokers if any(is_name_of(name, each) for each in brokers[label].triggers)
-            ]
-            the_only(with_it or [""], name, "--broker")
+            refuse_if_ambiguous(labels_with_trigger(name, brokers), name, "--broker")
         for broker in brokers:
-            steps = _backlog_steps if flags.get("backlog") else _parked_steps
-            for step in steps(instances, broker, method, query):
+            for step in _steps(instances, broker, method, query, of_backlog=flags.get("backlog", False)):
                 outcomes.update(
-                    _print({"broker": broker, **event}, flags["output"]) for event in step["events"]
+                    _print({"broker": broker, **each}, flags["output"]) for each in step["events"]
                 )
                 instances.show_progress(f"So far: {outcomes.total()}.")
         if instances.is_interrupted or (instances.problems and method != "GET"):
             say("This stopped early, so the counts are partial. `gateway parked list` shows what is left.")
         elif name and not (outcomes or instances.problems):
             # Only now, since a store can hold events of a removed trigger that the instance has yet to count.
-            brokers_with_trigger(name, brokers, or_removed=True)
+            require_trigger(name, brokers, or_removed=True)
+        if flags["id"] and not outcomes and method != "GET":
+            instances.found_nothing(f"No parked event has the id {flags['id']} and matches the selection.")
         yield outcomes
 
 
-def _parked_steps(instances: Instances, broker: str, method: str, query: Flags) -> Iterator[dict[str, Any]]:
-    return instances.steps(broker, method, "/parked", query)
-
-
-def _backlog_steps(instances: Instances, broker: str, method: str, query: Flags) -> Iterator[dict[str, Any]]:
-    """Ask every replica, since on Kafka each can drop only from its own partitions."""
+def _steps(
+    instances: Instances, broker: str, method: str, query: Flags, *, of_backlog: bool
+) -> Iterator[dict[str, Any]]:
+    """Ask one instance, or for a backlog every one, since on Kafka each has only its own partitions."""
     left = 0
-    for port in instances.brokers[broker].ports:
-        for step in instances.steps(broker, method, "/backlog", query, port):
+    for port in instances.brokers[broker].ports[: None if of_backlog else 1]:
+        for step in instances.steps(broker, method, "/backlog" if of_backlog else "/parked", query, port):
             left = step.get("left", 0)
             yield step
     if left:
@@ -152,7 +148,10 @@ def _print(event: dict[str, Any], output: str) -> str:
     elif event.get("failure"):
         outcome, why = "failed", f"failed again: {event['failure']}"
     else:
-        outcome, why = "done", event["reason"]
+        outcome, why = (
+            "done",
+            f"delivered, after: {event['reason']}" if "failure" in event else event["reason"],
+        )
     if output == "json":
         click.echo(json.dumps(event))
     else:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import click
@@ -89,24 +89,28 @@ def brokers_named(
     return meant
 
 
-def brokers_with_trigger(
+def labels_with_trigger(written: str, brokers: Mapping[str, KnownBroker]) -> list[str]:
+    return [
+        label for label, each in brokers.items() if any(is_name_of(written, name) for name in each.triggers)
+    ]
+
+
+def require_trigger(
     written: str, brokers: Mapping[str, KnownBroker], flag: str = "--trigger", *, or_removed: bool = False
-) -> list[str]:
-    """Return the labels of the brokers that have a trigger of this name. That there is none is an error."""
-    names = {label: each.triggers + (each.removed if or_removed else []) for label, each in brokers.items()}
-    found = [label for label, its in names.items() if any(is_name_of(written, name) for name in its)]
-    if not found:
-        raise _bad(flag, why_unknown(written, {name for its in names.values() for name in its}))
-    return found
+) -> None:
+    """Refuse a name that means no trigger of these brokers."""
+    names = {
+        name for each in brokers.values() for name in each.triggers + (each.removed if or_removed else [])
+    }
+    if not any(is_name_of(written, name) for name in names):
+        raise _bad(flag, why_unknown(written, names))
 
 
-def the_only(labels: list[str], written: str, flag: str) -> str:
-    """Return the one broker that a name leads to. A Trigger and a Subscription may have the same name."""
+def refuse_if_ambiguous(labels: Collection[str], written: str, flag: str) -> None:
+    """Refuse a name that leads to several brokers, as one that a Trigger and a Subscription share does."""
     if len(labels) > 1:
-        raise click.UsageError(
-            on_one_line(f"{written} is ambiguous. Say which you mean: {flag} {f' or {flag} '.join(labels)}.")
-        )
-    return labels[0]
+        choices = " or ".join(f"{flag} {label}" for label in labels)
+        raise click.UsageError(on_one_line(f"{written} is ambiguous. Say which you mean: {choices}."))
 
 
 def require_both_namespaces(origin: str, destination: str) -> None:

@@ -15,7 +15,7 @@ def is_name_of(written: str, trigger: str) -> bool:
 def why_unknown(written: str, names: Collection[str], kind: str = "trigger") -> str:
     """Say that the written name is none of these, and which is nearest."""
     if not names:
-        return f"There is no {kind} {written}. This instance runs none, so ask one that runs the broker."
+        return f"There is no {kind} {written}. This instance runs none that the other flags select."
 
     def likeness(name: str) -> tuple[float, float]:
         """The namespace only breaks ties, since it is often left out, and many names share it."""

@@ -234,6 +234,7 @@ def test_parked_events_are_selected_by_their_attributes(shared):
     ids = [send(shared, path="/default/b", type=each) for each in ("a.1", "a.2", "b")]
     eventually(lambda: len(shared.parked_events()) == 3)
     shared.sink.reset()
+    assert command(shared, "parked", "replay", "--id", "absent").exit_code == 1
     assert ids_in(command(shared, "parked", "replay", "--id", ids[0], "-o", "json")) == ids[:1]
     assert "gateway-replay" in shared.sink.only.headers
     assert ids_in(command(shared, "parked", "drop", "--type", "a.*", "-o", "json")) == ids[1:2]
