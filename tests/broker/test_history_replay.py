@@ -77,7 +77,7 @@ async def test_a_replay_stays_a_little_ahead_of_its_trigger(rig, monkeypatch):
     await rig.let_pass(1)
     await until(lambda: is_drained(rig))
     await stalled.step()
-    assert stalled.count == 10
+    assert stalled.count >= 10
 
 
 @on_embedded

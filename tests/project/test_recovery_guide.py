@@ -32,7 +32,7 @@ def test_the_guides_commands_deliver_the_lost_events_to_that_subscriber_alone(se
             {"ref": reference_to(default[0])},
             {"erp": "pw"},
             path="/invoices",
-            schemas=[{"type": "lab.ping", "schema": {"required": ["amount"]}}],
+            schemas=[{"type": "invoice.paid", "schema": {"required": ["amount"]}}],
             refusedSink={"ref": reference_to(refused[0])},
         ),
         trigger("billing", "default", f"{sink.url}/billing"),
@@ -48,7 +48,10 @@ def test_the_guides_commands_deliver_the_lost_events_to_that_subscriber_alone(se
     }
     statuses = [
         gateway.post(
-            "/invoices", BINARY | {"ce-id": name, "content-type": "application/json"}, body, login="erp:pw"
+            "/invoices",
+            BINARY | {"ce-id": name, "ce-type": "invoice.paid", "content-type": "application/json"},
+            body,
+            login="erp:pw",
         ).status
         for name, body in bodies.items()
     ]
