@@ -218,6 +218,9 @@ class SqliteStore:
 
         def tidy(database: Database) -> tuple[int, int]:
             database = thread.reopen_if_gone(database)
+            if disk.lacks(room_for):
+                # Between measurements, the disk counts each write twice.
+                disk.refresh()
             lacking = disk.lacks(room_for)
             with thread.searching if lacking else contextlib.nullcontext():
                 displaced.extend(database.trim(capacity, now, lacking if gives_way else 0))

@@ -59,10 +59,11 @@ def test_history_gives_way_to_a_small_disk_oldest_first_and_only_as_far_as_neede
     triggers = [busy.trigger("t", sink.url), quiet.trigger("t", sink.url), stuck.trigger("t", NO_ADDRESS)]
     gateway = serve([each for kit in kits for each in kit.broker()] + triggers, preexec_fn=disk.enter)
     fill_with_history(gateway, quiet, sink, ["rare"])
-    fill_with_history(gateway, busy, sink, range(150))
-    kept = ids_in_history(gateway, busy)
-    assert len(kept) > 50
-    assert kept == [str(number) for number in range(150 - len(kept), 150)]
+    for end in range(50, 151, 50):
+        fill_with_history(gateway, busy, sink, range(end - 50, end))
+        kept = ids_in_history(gateway, busy)
+        assert len(kept) >= 50
+        assert kept == [str(number) for number in range(end - len(kept), end)]
     assert ids_in_history(gateway, quiet) == ["rare"]
 
     # Another program takes all that is left, and then another broker's backlog needs the room.
