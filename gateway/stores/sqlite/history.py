@@ -7,7 +7,7 @@ SQLite joins a slice of rows into one value. Python also searches that value fas
 import json
 import sqlite3
 from collections.abc import Iterator
-from time import monotonic
+from time import monotonic, sleep
 
 from gateway.stores.sqlite.chunks import FIRST_OF_ROW_WITH, Chunk, Chunks, records_in
 from gateway.stores.sqlite.timeline import TimeShifts
@@ -62,6 +62,8 @@ class History:
                 last = next(self._chunks.between(low if query.newest_first else high - 1, high))
                 time = wall_time(last.stored_at, self._wall_ahead)
                 return query.page(events, str(low if query.newest_first else high), time)
+            # On one core, a request would otherwise wait for the end of this thread's time slice.
+            sleep(1 / _MILLION)
         return query.last_page(events, now)
 
     def _slices(self, start: int, end: int, *, newest_first: bool) -> Iterator[tuple[int, int, int]]:
