@@ -165,8 +165,9 @@ class Upgrade:
 
 
 def _message(received):
-    """All that a subscriber got, except the version of the gateway that sent it."""
-    return {name: value for name, value in received.headers.items() if name != "user-agent"}, received.body
+    """All that a subscriber got, except the version of the gateway that sent it, and the mark of a replay."""
+    ours = ("user-agent", "gateway-replay")
+    return {name: value for name, value in received.headers.items() if name not in ours}, received.body
 
 
 def _facts(parked, trigger):
