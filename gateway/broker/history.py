@@ -15,6 +15,7 @@ from gateway.stores import records
 from gateway.stores.errors import StoreError
 from gateway.stores.store import HistoryQuery
 
+# A producer's request takes several turns of the event loop, and waits for these in each.
 _DECODED_PER_TURN = 16
 
 

@@ -77,6 +77,7 @@ class HistoryReplay:
         self._brokers = brokers
         self._selection = selection
         self._source = running_broker(brokers, selection.broker)
+        self._group: str | None = None
         self._reader = HistoryReader(self._source, selection, clock)
         self._mark = replay_mark(clock)
         self._unsent: list[Accepted] = []
@@ -91,6 +92,7 @@ class HistoryReplay:
         selection, reader = self._selection, self._reader
         destination, trigger = self._destination()
         step: dict[str, Any] = {"count": 0}
+        reader.unreadable = 0
         begins = await self._source.store.history_begins()
         if self._is_new:
             step["begins"], self._is_new = begins, False
@@ -120,9 +122,8 @@ class HistoryReplay:
         count = len(self._unsent)
         if count and not self._selection.dry_run:
             count = min(count, _APPENDED_AT_ONCE, await self._room(destination, trigger))
-            marks = {REPLAY_HEADER: self._mark}
-            marks |= {REPLAY_TO_HEADER: trigger.trigger.plan.group} if trigger else {}
-            if copies := [_copy_of(each, marks) for each in self._unsent[:count]]:
+            headers = {REPLAY_HEADER: self._mark} | ({REPLAY_TO_HEADER: self._group} if self._group else {})
+            if copies := [_copy_of(each, headers) for each in self._unsent[:count]]:
                 await destination.add_copies(copies, is_history=trigger is None)
             self._ahead += count
         del self._unsent[:count]
@@ -157,6 +158,10 @@ class HistoryReplay:
         trigger = trigger_of(broker, selection.trigger) if selection.trigger else None
         if trigger and trigger.trigger.is_paused:
             raise BadSelection(f"{trigger.trigger.plan.name} is not Ready.")
+        group = trigger.trigger.plan.group if trigger else None
+        if self._group not in (None, group):
+            raise BadSelection(f"Another trigger has taken the name {selection.trigger}.")
+        self._group = group
         return broker, trigger
 
 
@@ -165,8 +170,8 @@ def replay_mark(clock: Clock) -> str:
     return datetime.fromtimestamp(clock.wall(), UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def _copy_of(accepted: Accepted, marks: dict[str, str]) -> bytes:
-    headers = accepted.message.headers | marks
+def _copy_of(accepted: Accepted, more_headers: dict[str, str]) -> bytes:
+    headers = accepted.message.headers | more_headers
     # The copy begins a new chain of replies.
     headers.pop(HOPS_HEADER, None)
     return records.join(headers, accepted.message.body)

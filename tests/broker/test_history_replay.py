@@ -3,6 +3,7 @@
 from types import SimpleNamespace
 
 import pytest
+from msgspec import structs
 
 from gateway.broker import replay
 from gateway.broker.replay import HistoryReplays
@@ -110,12 +111,15 @@ async def test_the_reply_to_a_replayed_event_is_an_ordinary_one(rig):
 
 
 @on_embedded
-@pytest.mark.parametrize(("edit", "why"), [({"name": "u"}, "no trigger t"), ({"ready": False}, "not Ready")])
+@pytest.mark.parametrize(
+    ("edit", "why"),
+    [({"name": "u"}, "no trigger t"), ({"ready": False}, "not Ready"), ({"group": "t~2"}, "taken the name")],
+)
 async def test_a_replay_ends_with_its_trigger(rig, monkeypatch, edit, why):
     monkeypatch.setattr(replay, "MOST_AHEAD", 1)
     (await deliver(rig, "ab")).status = 500
     await (stalled := Replay(rig)).step()
-    rig.configure(rig.trigger(**{"name": "t"} | edit))
+    rig.configure(structs.replace(rig.trigger("t"), **edit))
     with pytest.raises(BadSelection, match=why):
         await stalled.step()
 
