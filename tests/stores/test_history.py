@@ -161,6 +161,27 @@ async def test_history_gives_way_to_the_cap_oldest_first_and_only_as_far_as_need
 
 
 @pytest.mark.parametrize("rig", ["Redis"], indirect=True)
+async def test_history_takes_no_room_from_small_events_that_several_triggers_hold(rig):
+    log = Log(rig, 202)
+    rig.capacity = Capacity(max_bytes=100_000, retention=DAY)
+    rig.configure(rig.trigger("t"))
+    for start in range(0, 600, 200):
+        await finish(rig, log, range(start, start + 200), 60)
+    assert rig.redis.xlen("s") == 600
+
+    rig.configure(*(rig.trigger(name, ready=False) for name in "tuvw"))
+    await rig.usage()
+    await rig.broker.store.append([records.pack(event(number, bytes(60)), {}) for number in range(170)])
+    await until(lambda: rig.passed == 770)
+
+    async def with_all_held():
+        usage = await rig.usage()
+        return not usage.unread.events and usage
+
+    assert (await until(with_all_held)).total.size < rig.capacity.max_bytes
+
+
+@pytest.mark.parametrize("rig", ["Redis"], indirect=True)
 @pytest.mark.parametrize("rights", ["+info", "-info"])
 async def test_history_gives_way_to_maxmemory_oldest_first_and_only_as_far_as_needed(rig, rights):
     log = Log(rig, 202)

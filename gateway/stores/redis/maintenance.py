@@ -8,7 +8,7 @@ from contextlib import suppress
 from gateway.bounds.clock import Clock
 from gateway.plan.model import Capacity
 from gateway.stores.redis.entries import EntryId
-from gateway.stores.redis.measuring import Meter, distinct
+from gateway.stores.redis.measuring import Meter, bookkeeping, distinct
 from gateway.stores.redis.membership import READER_PREFIX
 from gateway.stores.redis.parked import RedisParked
 from gateway.stores.redis.removals import SETTLING_SECONDS, Removals
@@ -104,7 +104,11 @@ class Maintenance:
         stored = self.meter.stored.measure(survey.length)
         was_refused, self._was_refused = self._was_refused, False
         # The length bounds the estimate of the unfinished entries, so finished ones could inflate that.
-        within_cap = min(self._entries_within_cap(each, all_parked) for each in (stored, unfinished))
+        notes = bookkeeping(backlogs)
+        within_cap = min(
+            self._entries_within_cap(stored, all_parked),
+            self._entries_within_cap(unfinished - notes, all_parked + notes),
+        )
         within_memory = self._entries_within_memory(survey.length, memory_used, was_refused)
         length = await self._trim(survey, keeping, now, within_cap, within_memory)
         self.meter.stored.trimmed_to(length)
@@ -159,13 +163,13 @@ class Maintenance:
             longest = min(keep, within_memory) if keep else math.inf
         return length - await self._trimmer.trim_oldest(survey, keeping, length - int(min(longest, length)))
 
-    def _entries_within_cap(self, entries: Amount, parked: Amount) -> float:
-        """Return how many entries like these fit beside the parked events, or infinity if they all do."""
+    def _entries_within_cap(self, entries: Amount, fixed: Amount) -> float:
+        """Return how many entries like these fit beside what no trim frees, or infinity if they all do."""
         capacity = self.capacity
-        room = capacity.max_bytes * _CROWDED_SHARE - parked.size
+        room = capacity.max_bytes * _CROWDED_SHARE - fixed.size
         fitting = min(
             entries.events * room / entries.size if entries.size else math.inf,
-            (capacity.max_events or math.inf) * _CROWDED_SHARE - parked.events,
+            (capacity.max_events or math.inf) * _CROWDED_SHARE - fixed.events,
         )
         return max(fitting, 0) if fitting < entries.events else math.inf
 

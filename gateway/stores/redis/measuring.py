@@ -115,4 +115,9 @@ def distinct(backlogs: Mapping[str, Backlog], at_most: int) -> Amount:
     )
     events = min(total.events, max(at_most, largest.events))
     size = max(total.size * events // max(total.events, 1), largest.size)
-    return Amount(events, size + total.events * _PENDING_ENTRY_BYTES)
+    return Amount(events, size) + bookkeeping(backlogs)
+
+
+def bookkeeping(backlogs: Mapping[str, Backlog]) -> Amount:
+    """Return what Redis takes to note that these backlogs' entries are pending."""
+    return Amount(0, sum(backlog.held.events for backlog in backlogs.values()) * _PENDING_ENTRY_BYTES)
