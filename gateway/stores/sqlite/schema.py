@@ -54,13 +54,13 @@ def connect(path: Path | None) -> sqlite3.Connection:
 def snapshot(path: Path) -> Iterator[sqlite3.Connection]:
     """Read a database that is open elsewhere, with no lock that holds up its writer.
 
-    Keep the block short. Until it ends, the write-ahead log grows, and what was read stays in memory.
+    Keep the block short. Until it ends, the write-ahead log grows.
     """
     with closing(
         sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True, isolation_level=None)
     ) as db:
-        # A scan of small rows takes half as long with the file mapped.
-        db.executescript(f"PRAGMA mmap_size = {1 << 40}; PRAGMA temp_store = MEMORY; BEGIN")
+        # Mapping the file would be quicker, but an error in reading it would then kill the process.
+        db.executescript("PRAGMA temp_store = MEMORY; BEGIN")
         yield db
 
 
