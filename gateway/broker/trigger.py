@@ -351,6 +351,8 @@ class TriggerRunner:
             if not self._is_open:
                 return []
             self._requeue_unstarted()
+            # The window is empty now, and no attempt may be left whose end would ask for more.
+            self.refill.wake()
             count = min(most.events, EVENTS_IN_A_PAGE)
             try:
                 entries, is_at_end = await self.queue.scan(FIRST_POSITION, count, min(most.size, READ_BYTES))
