@@ -38,16 +38,20 @@ class Replay:
             SimpleNamespace(running={"b": rig.broker}), rig.services.clock
         )
         self.count, self.last = 0, {"next": None}
-        self._selection = selection
+        self._rig, self._selection = rig, selection
 
     async def step(self):
         self.last = await self.replays.step(Selection("b", "t", after=self.last["next"], **self._selection))
         self.count += self.last["count"]
         return self.last
 
-    async def finish(self):
-        while (await self.step())["next"]:
-            assert not self.last["is_waiting"]
+    async def finish(self, *, lets_time_pass=False):
+        for _ in range(100):
+            if not (await self.step())["next"]:
+                break
+            if lets_time_pass:
+                await self._rig.advance(1)
+        assert not self.last["next"]
         return self.count
 
     async def stall(self):
@@ -151,3 +155,16 @@ async def test_a_replay_that_history_overtakes_says_what_it_missed(rig, monkeypa
     await rig.usage()
     since, before = (await stalled.step())["missed"]
     assert before - since == pytest.approx(600, abs=0.01)
+
+
+@pytest.mark.parametrize("rig", ["Embedded", "Redis"], indirect=True)
+async def test_a_replay_pushes_out_no_history_at_the_cap(rig):
+    await deliver(rig, range(60), bytes(1000))
+    rig.capacity = Capacity(max_bytes=50_000, retention=3600)
+    rig.configure(*rig.triggers)
+    await rig.usage()
+    kept = await Replay(rig, dry_run=True).finish()
+    assert 30 < kept < 60
+    assert await Replay(rig).finish(lets_time_pass=True) == kept
+    await rig.usage()
+    assert await Replay(rig, dry_run=True).finish() >= kept - 2

@@ -19,6 +19,8 @@ from gateway.stores.usage import Amount, Backlog, Usage
 
 # The oldest finished entries go until the stream is within this share of the cap, and Redis of its memory.
 _CROWDED_SHARE = 0.8
+# A replay's copies get up to this many times the history's room besides, or they would push out their originals.
+_ROOM_FOR_COPIES = 2
 # Every broker on a Redis trims within this time.
 _WAIT_FOR_OTHERS_SECONDS = 2
 # Enough for a trigger that was just removed to give way.
@@ -47,6 +49,9 @@ class Maintenance:
         self._removals = removals
         self._now = clock.steady
         self._trimmer = trimmer
+        self._copies = Amount()
+        self._copies_end: EntryId | None = None
+        """An id after all the copies, or None until the next survey."""
         self._was_refused = False
         self._has_trimmed_for_a_refusal = False
         self._waits_for_room_until: float | None = None
@@ -57,6 +62,9 @@ class Maintenance:
         self._trimmer.note_last_id(last_id, self._now(), self.capacity.retention)
         self._waits_for_room_until = None
         self._has_trimmed_for_a_refusal = False
+
+    def will_add_copies(self, copies: Amount) -> None:
+        self._copies, self._copies_end = self._copies + copies, None
 
     async def wait_for_room(self) -> bool:
         """After Redis refused a write for lack of memory, wait for a trim. Return whether to try again.
@@ -104,9 +112,9 @@ class Maintenance:
         stored = self.meter.stored.measure(survey.length)
         was_refused, self._was_refused = self._was_refused, False
         # The length bounds the estimate of the unfinished entries, so finished ones could inflate that.
-        notes = bookkeeping(backlogs)
+        notes, copies = bookkeeping(backlogs), self._room_for_copies(survey)
         within_cap = min(
-            self._entries_within_cap(stored, all_parked),
+            self._entries_within_cap(stored, all_parked - copies),
             self._entries_within_cap(unfinished - notes, all_parked + notes),
         )
         within_memory = self._entries_within_memory(survey.length, memory_used, was_refused)
@@ -160,8 +168,20 @@ class Maintenance:
             longest = min(within_cap, within_memory)
         else:
             # A length to keep gives way only to memory, and 0 is the operator's wish to keep every entry.
-            longest = min(keep, within_memory) if keep else math.inf
+            copies = min(self._copies.events, keep * _ROOM_FOR_COPIES)
+            longest = min(keep + copies, within_memory) if keep else math.inf
         return length - await self._trimmer.trim_oldest(survey, keeping, length - int(min(longest, length)))
+
+    def _room_for_copies(self, survey: Survey) -> Amount:
+        """Return what this instance's replays have added, until the last of that has been trimmed."""
+        self._copies_end = self._copies_end or survey.last_id
+        if not survey.length or survey.first_id > self._copies_end:
+            self._copies = Amount()
+        copies, capacity = self._copies, self.capacity
+        return Amount(
+            min(copies.events, (capacity.max_events or 0) * _ROOM_FOR_COPIES),
+            min(copies.size, capacity.max_bytes * _ROOM_FOR_COPIES),
+        )
 
     def _entries_within_cap(self, entries: Amount, fixed: Amount) -> float:
         """Return how many entries like these fit beside what no trim frees, or infinity if they all do."""

@@ -35,7 +35,7 @@ from gateway.stores.redis.trimming import StreamTrimmer
 from gateway.stores.saved_queue import DelayedSave
 from gateway.stores.start_notes import StartNotes
 from gateway.stores.store import Entry, Failure, HistoryPage, HistoryQuery, OnLoss, OnWaiting
-from gateway.stores.usage import Usage
+from gateway.stores.usage import Amount, Usage
 
 _COMMANDS_AT_ONCE = 512
 _BYTES_AT_ONCE = 4 * 1024 * 1024
@@ -114,6 +114,8 @@ class RedisStore:
     def append(
         self, records: Sequence[bytes], *, is_reply: bool = False, is_history: bool = True
     ) -> Awaitable[None]:
+        if not is_history:
+            self._maintenance.will_add_copies(Amount(len(records), sum(map(len, records))))
         return self._appends.submit(records)
 
     async def read(self, size: int) -> list[Entry]:
