@@ -63,7 +63,7 @@ class Broker:
         self.store = store
         self.is_durable = is_durable
         self.is_closed_to_producers = False
-        self._cap = cap = Cap()
+        self.cap = cap = Cap()
         self.dispatcher = Dispatcher(store, cap, services, recorder)
         self.idle = asyncio.Event()
         """Set once the broker has stopped delivering."""
@@ -93,7 +93,7 @@ class Broker:
 
         self.monitor.retired_at = None
         self.monitor.plan = plan
-        self._cap.capacity = plan.capacity
+        self.cap.capacity = plan.capacity
         self.store.configure(plan.capacity, plan.triggers)
         self.dispatcher.update([bind(trigger) for trigger in plan.triggers])
 
@@ -153,10 +153,6 @@ class Broker:
         if self.is_closed_to_producers:
             raise StoreUnavailable("the broker is stopping")
         await self._append(packed, is_reply=False, is_history=is_history)
-
-    def room_for_a_replay(self, record_bytes: int) -> int:
-        """Return how many such records a replay may have unfinished: half of what would back a trigger up."""
-        return max(int(self._cap.allowance / 2 / self._cap.fraction_of_cap(1, record_bytes + ROW_BYTES)), 1)
 
     async def run(self, predecessor: asyncio.Task[None] | None = None) -> None:
         """Take events at once, and deliver them once the `predecessor` on the same store has ended."""
@@ -230,7 +226,7 @@ class Broker:
         return self.plan.accepted_status
 
     async def _append(self, packed: Sequence[bytes], *, is_reply: bool, is_history: bool = True) -> None:
-        cap, events = self._cap, len(packed)
+        cap, events = self.cap, len(packed)
         size = sum(map(len, packed)) + events * self.dispatcher.most_matches * ROW_BYTES
         if not self.monitor.has_tried.is_set():
             await self._wait_for_the_store()

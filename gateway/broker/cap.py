@@ -6,6 +6,8 @@ Under the cap, every event is accepted. At the cap:
   refused only if it matches such a trigger, so the others go on.
 - A reply lets another event finish, so it may use four times the cap, unless such a trigger is stuck.
 - An expendable trigger refuses nothing. `giving_way` drops its events instead.
+
+A replay waits while the store is over half full, unless its own trigger is far from being backed up.
 """
 
 import math
@@ -16,6 +18,7 @@ from gateway.stores.usage import Amount, Usage
 
 _SHARE_BEYOND_THE_CAP = 0.25
 CAPS_FOR_REPLIES = 4
+_SHARE_FOR_REPLAYS = 0.5
 ROW_BYTES = 128
 """About what a store takes to note that one trigger has not finished one event."""
 # A store counts as full from this fraction of the level at which it refuses events.
@@ -33,6 +36,7 @@ class Cap:
         self.allowance = _SHARE_BEYOND_THE_CAP
         """The fraction of the cap that a trigger may hold before it is backed up."""
         self._total = self._unread = Amount()
+        self._held: Mapping[str, Amount] = {}
         # Admitted since the last measurement began, or not yet stored then.
         self._added_events = self._added_size = 0
         # The part of that which the store has confirmed.
@@ -83,6 +87,8 @@ class Cap:
         configured trigger holds, its parked events included, by group. `expendable` has groups too.
         """
         self._total, self._unread = usage.total, usage.unread
+        # Where backlogs stay unread, a trigger's events count against every other trigger too.
+        self._held = {} if usage.backlogs_stay_unread else held
         self.withdraw(included.events, included.size)
         self.stored(-included.events, -included.size)
         self.allowance = _SHARE_BEYOND_THE_CAP / max(sum(bool(amount.events) for amount in held.values()), 1)
@@ -99,6 +105,17 @@ class Cap:
         """Count the store as full at its present level, which for a large event is under the cap."""
         self.is_full = True
         self._full_from = min(self.level, 1)
+
+    def room_for_a_replay(self, group: str | None) -> float:
+        """Return the fraction of the cap that a replay may add: to one trigger, or with None to all."""
+        room = _SHARE_FOR_REPLAYS - self.level
+        if held := self._held.get(group or ""):
+            # What the filters have yet to see may be the trigger's too.
+            held += self._unread
+            room = max(
+                room, self.allowance * _SHARE_FOR_REPLAYS - self.fraction_of_cap(held.events, held.size)
+            )
+        return room
 
     def fits(self, events: int, size: int, caps: float) -> bool:
         """Whether the store stays within this many times its cap."""

@@ -57,10 +57,6 @@ class HistoryReader:
     def until(self) -> float:
         return self._query.until
 
-    def has_more_before(self, time: float) -> bool:
-        """Whether a part of the selected time before this moment is still to be read."""
-        return not self.is_at_end and self.reached < min(time, self.until)
-
     async def read(self, trigger: TriggerRunner | None) -> list[Accepted]:
         """Return the next page's events that are selected and match the trigger. Raises StoreError."""
         page = await self._store.history(self._query, self._after)

@@ -2,10 +2,8 @@
 
 A replay appends a copy of each event to the log, addressed to one trigger. From there on it is an event like
 any other: it survives a restart, and has that trigger's filter, order, rate, retries and dead-letter sink.
-A replay stays only a little ahead of the trigger, so it can be stopped, and does not fill the store.
 """
 
-import asyncio
 import math
 import secrets
 from datetime import UTC, datetime
@@ -16,22 +14,18 @@ from gateway.bounds.clock import Clock, Timer
 from gateway.broker.broker import Broker
 from gateway.broker.brokers import Brokers
 from gateway.broker.history import Accepted, HistoryReader
+from gateway.broker.replay_pacing import ReplayPacing
 from gateway.broker.selection import STEP_SECONDS, BadSelection, Selection, running_broker, trigger_of
 from gateway.broker.trigger import TriggerRunner
 from gateway.events.context import HOPS_HEADER, REPLAY_HEADER, REPLAY_TO_HEADER
 from gateway.stores import records
-from gateway.stores.errors import StoreError
+from gateway.stores.errors import RecordRefused, RecordTooLarge, StoreError
 from gateway.telemetry.logs import log
 
-MOST_AHEAD = 5000
-"""How many of a replay's events may be unfinished."""
-MOST_AHEAD_IN_ORDER = 100
-"""The same for a trigger that keeps order, whose new events have to wait for them."""
 MOST_REPLAYS = 16
 _FORGOTTEN_AFTER_SECONDS = 60
 # A producer's request waits for the copies that are being written and delivered, so they go a few at a time.
 _APPENDED_AT_ONCE = 32
-_PAUSE_FOR_THE_TRIGGER_SECONDS = 0.05
 
 
 class HistoryReplays:
@@ -55,7 +49,7 @@ class HistoryReplays:
             raise BadSelection(f"{MOST_REPLAYS} replays are under way. Try again in a minute.")
         else:
             replay = HistoryReplay(self._brokers, selection, self._clock)
-        step = await replay.step()
+        step = await replay.step(is_first=selection.after is None)
         if replay.has_ended:
             return step | {"next": None}
         key = secrets.token_hex(8)
@@ -76,33 +70,31 @@ class HistoryReplay:
         self.has_ended = False
         self._brokers = brokers
         self._selection = selection
+        self._clock = clock
         self._source = running_broker(brokers, selection.broker)
         self._group: str | None = None
         self._reader = HistoryReader(self._source, selection, clock)
         self._mark = replay_mark(clock)
         self._unsent: list[Accepted] = []
-        self._is_new, self._is_logged = True, False
-        self._ahead = 0
-        """How many copies may still be unfinished."""
-        self._other_backlog = math.inf
-        """The smallest backlog that the destination had, which is none of this replay's."""
+        self._is_logged = False
+        self._step: dict[str, Any] = {}
+        """What the present step has to report."""
+        self._begins: float | None = None
+        """Where history began before the first page was read."""
+        self._pacing = ReplayPacing()
 
-    async def step(self) -> dict[str, Any]:
+    async def step(self, *, is_first: bool) -> dict[str, Any]:
         """Queue events for a moment. A failure ends the replay, and is reported with what was queued."""
         selection, reader = self._selection, self._reader
-        destination, trigger = self._destination()
-        step: dict[str, Any] = {"count": 0}
+        self._destination()
+        self._step = step = {"count": 0, "left_out": []}
         reader.unreadable = 0
-        begins = await self._source.store.history_begins()
-        if self._is_new:
-            step["begins"], self._is_new = begins, False
-            await self._recount_ahead(destination, trigger)
-        elif begins and reader.has_more_before(begins):
-            step["missed"] = reader.reached, begins
+        if is_first:
+            step["begins"] = self._begins = await self._source.store.history_begins()
         give_up = monotonic() + STEP_SECONDS
         try:
             while not self.has_ended and monotonic() < give_up:
-                step["count"] += await self._queue_some()
+                await (self._queue_some() if self._unsent else self._read_a_page())
                 self.has_ended = reader.is_at_end and not self._unsent
         except (BadSelection, StoreError) as error:
             step["problem"], self.has_ended = str(error), True
@@ -115,39 +107,45 @@ class HistoryReplay:
             "is_waiting": bool(self._unsent) and not step["count"],
         }
 
-    async def _queue_some(self) -> int:
-        """Append as many of the next events as there is room for, and return their number."""
+    async def _read_a_page(self) -> None:
+        """Read on, and note the time that is missed if history has given way beyond the last page."""
+        reader = self._reader
+        unread_since = max(reader.reached, self._begins or math.inf)
+        self._unsent = await reader.read(self._destination()[1])
+        begins = await self._source.store.history_begins()
+        if unread_since < (end := min(begins or self._clock.wall(), reader.until)):
+            self._step["missed"] = self._step.get("missed", [unread_since])[0], end
+
+    async def _queue_some(self) -> None:
+        """Append as many of the next events as there is room for."""
         destination, trigger = self._destination()
-        self._unsent = self._unsent or await self._reader.read(trigger)
-        count = len(self._unsent)
-        if count and not self._selection.dry_run:
-            count = min(count, _APPENDED_AT_ONCE, await self._room(destination, trigger))
-            headers = {REPLAY_HEADER: self._mark} | ({REPLAY_TO_HEADER: self._group} if self._group else {})
-            if copies := [_copy_of(each, headers) for each in self._unsent[:count]]:
-                await destination.add_copies(copies, is_history=trigger is None)
-            self._ahead += count
-        del self._unsent[:count]
-        return count
+        if self._selection.dry_run:
+            self._step["count"] += len(self._unsent)
+            self._unsent = []
+            return
+        sizes = [each.record_bytes for each in self._unsent[:_APPENDED_AT_ONCE]]
+        if count := await self._pacing.admit(sizes, destination, trigger and trigger.trigger.plan):
+            await self._append(destination, self._unsent[:count])
 
-    async def _room(self, destination: Broker, trigger: TriggerRunner | None) -> int:
-        """Return how many more copies may be unfinished. Wait a little if that is none."""
-        most = destination.room_for_a_replay(max(each.record_bytes for each in self._unsent))
-        if trigger:
-            most = min(most, MOST_AHEAD_IN_ORDER if trigger.trigger.plan.keeps_order else MOST_AHEAD)
-        if self._ahead >= most:
-            await self._recount_ahead(destination, trigger)
-        if self._ahead >= most:
-            await asyncio.sleep(_PAUSE_FOR_THE_TRIGGER_SECONDS)
-        return max(most - self._ahead, 0)
-
-    async def _recount_ahead(self, destination: Broker, trigger: TriggerRunner | None) -> None:
-        """Tell from the backlog how many copies are unfinished, since another replica may deliver them."""
-        await destination.monitor.measure_again()
-        states = destination.monitor.trigger_states()
-        name = trigger and trigger.trigger.plan.name
-        backlog = max((state.backlog for each, state in states.items() if name in (each, None)), default=0)
-        self._other_backlog = min(self._other_backlog, backlog)
-        self._ahead = min(self._ahead, backlog - int(self._other_backlog))
+    async def _append(self, destination: Broker, events: list[Accepted]) -> None:
+        """Append copies of the first unsent events. One that the store will never take is left out."""
+        headers = {REPLAY_HEADER: self._mark} | ({REPLAY_TO_HEADER: self._group} if self._group else {})
+        try:
+            await destination.add_copies(
+                [_copy_of(each, headers) for each in events], is_history=not self._group
+            )
+            self._step["count"] += len(events)
+        except (RecordRefused, RecordTooLarge) as error:
+            if len(events) > 1:
+                for each in events:
+                    await self._append(destination, [each])
+                return
+            self._step["left_out"].append({"id": events[0].message.name.id, "why": str(error)})
+        except StoreError:
+            # If the broker was deleted meanwhile, that is the better explanation.
+            self._destination()
+            raise
+        del self._unsent[: len(events)]
 
     def _destination(self) -> tuple[Broker, TriggerRunner | None]:
         """Look up where the events go, which a new Plan can change. Raises BadSelection."""

@@ -221,23 +221,24 @@ def _ends_of_a_replay(instances: Instances, flags: Flags) -> tuple[str, str]:
 def _replay(instances: Instances, broker: str, query: Flags) -> tuple[int, dict[str, str] | None]:
     """Return how many events were queued and, if the replay stopped early, the times that select the rest."""
     count, rest, moved_at = 0, None, time.monotonic()
+    missed: list[float] = []
     for step in _history_steps(instances, broker, "PUT", query):
         count += step["count"]
         rest = {name: time_text(moment, "microseconds") for name, moment in step["rest"].items() if moment}
         moved_at = moved_at if step["is_waiting"] else time.monotonic()
-        if "missed" in step:
-            since, until = (time_text(each, "milliseconds") for each in step["missed"])
-            instances.problems.append(
-                f"History gave way during the replay. Events from {since} to {until} may be left out."
-            )
+        missed += step.get("missed", ())
+        instances.problems += [f"{each['id']} was left out. {each['why']}" for each in step["left_out"]]
         if "problem" in step or time.monotonic() - moved_at > _LONGEST_STALL_SECONDS:
-            instances.problems.append(
-                step.get("problem", "The events that are queued have not moved for 10 min.")
-            )
+            instances.problems.append(step.get("problem", "Nothing could be queued for ten minutes."))
             break
         if step["next"] is None:
             rest = None
         else:
-            waits = " Waiting for those to be delivered." if step["is_waiting"] else ""
+            waits = " Waiting for deliveries, or for room under the cap." if step["is_waiting"] else ""
             instances.show_progress(f"So far: {count}, up to {time_text(step['rest']['since'])}.{waits}")
+    if missed:
+        since, until = (time_text(each, "milliseconds") for each in (min(missed), max(missed)))
+        instances.problems.append(
+            f"History gave way meanwhile. Events from {since} to {until} may be left out."
+        )
     return count, rest

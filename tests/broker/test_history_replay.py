@@ -5,10 +5,11 @@ from types import SimpleNamespace
 import pytest
 from msgspec import structs
 
-from gateway.broker import replay
+from gateway.broker import replay, replay_pacing
 from gateway.broker.replay import HistoryReplays
 from gateway.broker.selection import BadSelection, Selection
 from gateway.plan.model import Capacity, Delivery, Endpoint
+from gateway.stores.errors import RecordTooLarge
 from tests.support.in_process import Log, event, until
 
 on_embedded = pytest.mark.parametrize("rig", ["Embedded"], indirect=True)
@@ -38,11 +39,14 @@ class Replay:
             SimpleNamespace(running={"b": rig.broker}), rig.services.clock
         )
         self.count, self.last = 0, {"next": None}
+        self.missed, self.left_out = [], []
         self._rig, self._selection = rig, selection
 
     async def step(self):
         self.last = await self.replays.step(Selection("b", "t", after=self.last["next"], **self._selection))
         self.count += self.last["count"]
+        self.missed += [self.last["missed"]] if "missed" in self.last else []
+        self.left_out += [each["id"] for each in self.last["left_out"]]
         return self.last
 
     async def finish(self, *, lets_time_pass=False):
@@ -71,7 +75,7 @@ async def test_a_new_event_does_not_wait_behind_a_replay(rig):
 
 @on_embedded
 async def test_a_replay_stays_a_little_ahead_of_its_trigger(rig, monkeypatch):
-    monkeypatch.setattr(replay, "MOST_AHEAD", 5)
+    monkeypatch.setattr(replay_pacing, "MOST_AHEAD", 5)
     log = await deliver(rig, range(20))
     log.status = 500
     await rig.send("failing")
@@ -120,7 +124,7 @@ async def test_the_reply_to_a_replayed_event_is_an_ordinary_one(rig):
     [({"name": "u"}, "no trigger t"), ({"ready": False}, "not Ready"), ({"group": "t~2"}, "taken the name")],
 )
 async def test_a_replay_ends_with_its_trigger(rig, monkeypatch, edit, why):
-    monkeypatch.setattr(replay, "MOST_AHEAD", 1)
+    monkeypatch.setattr(replay_pacing, "MOST_AHEAD", 1)
     (await deliver(rig, "ab")).status = 500
     await (stalled := Replay(rig)).step()
     rig.configure(structs.replace(rig.trigger("t"), **edit))
@@ -130,7 +134,7 @@ async def test_a_replay_ends_with_its_trigger(rig, monkeypatch, edit, why):
 
 @on_embedded
 async def test_replays_that_nobody_goes_on_with_are_bounded_and_forgotten(rig, monkeypatch):
-    monkeypatch.setattr(replay, "MOST_AHEAD", 1)
+    monkeypatch.setattr(replay_pacing, "MOST_AHEAD", 1)
     monkeypatch.setattr(replay, "MOST_REPLAYS", 1)
     (await deliver(rig, "ab")).status = 500
     await (first := Replay(rig)).step()
@@ -143,18 +147,78 @@ async def test_replays_that_nobody_goes_on_with_are_bounded_and_forgotten(rig, m
 
 
 @on_embedded
-async def test_a_replay_that_history_overtakes_says_what_it_missed(rig, monkeypatch):
-    monkeypatch.setattr(replay, "MOST_AHEAD", 1)
-    log = await deliver(rig, range(50), bytes(100_000))
-    await rig.send("later")
+@pytest.mark.parametrize("later", [["later"], []])
+async def test_a_replay_that_history_overtakes_says_what_it_missed(rig, monkeypatch, later):
+    await deliver(rig, range(50), bytes(100_000))
+    await rig.broker.send_batch(map(event, later), {})
     await until(lambda: is_drained(rig))
-    log.status = 500
-    await (stalled := Replay(rig)).step()
-    rig.capacity = Capacity(retention=60)
-    rig.configure(*rig.triggers)
-    await rig.usage()
-    since, before = (await stalled.step())["missed"]
+    add_copies = rig.broker.add_copies
+
+    async def trim_first(*arguments, **options):
+        rig.capacity = Capacity(retention=60)
+        rig.configure(*rig.triggers)
+        await rig.usage()
+        await add_copies(*arguments, **options)
+
+    monkeypatch.setattr(rig.broker, "add_copies", trim_first)
+    overtaken = Replay(rig)
+    assert await overtaken.finish(lets_time_pass=True) < 50
+    ((since, before),) = overtaken.missed
     assert before - since == pytest.approx(600, abs=0.01)
+
+
+@on_embedded
+async def test_parked_events_from_before_history_are_no_sign_of_a_gap(rig):
+    log = Log(rig, 400)
+    rig.configure(rig.trigger("t"))
+    await rig.broker.send_batch((event(each, bytes(100_000)) for each in range(50)), {})
+    await until(lambda: len(log.attempts) == 50 and rig.is_at_rest())
+    rig.clock.advance(600)
+    log.status = 202
+    await rig.send("new")
+    await until(lambda: is_drained(rig))
+    rig.clock.advance(1)
+    whole = Replay(rig)
+    assert (await whole.finish(lets_time_pass=True), whole.missed) == (51, [])
+
+
+@on_embedded
+@pytest.mark.parametrize("status", [400, 500])
+async def test_replays_that_fail_again_and_again_leave_half_of_the_cap_to_producers(rig, status):
+    (await deliver(rig, range(80))).status = status
+    rig.capacity = Capacity(max_events=100, retention=3600)
+    rig.configure(*rig.triggers)
+    for _ in range(2):
+        await Replay(rig, until=rig.clock.wall() - 1).stall()
+    assert 45 <= (await rig.usage()).total.events <= 51
+
+
+@on_embedded
+async def test_a_replay_goes_on_beside_another_triggers_backlog(rig):
+    await deliver(rig, range(10))
+    rig.capacity = Capacity(max_events=100, retention=3600)
+    rig.configure(rig.trigger("t", filters=({"exact": {"type": "t"}},)), rig.trigger("paused", ready=False))
+    await rig.broker.send_batch((event(each, type="other") for each in range(70)), {})
+    assert await Replay(rig).finish(lets_time_pass=True) == 10
+
+
+@on_embedded
+async def test_an_event_that_the_store_cannot_take_again_is_named_and_left_out(rig):
+    log = await deliver(rig, "a")
+    await rig.broker.send_batch([event("large", bytes(10_000)), event("b")], {})
+    await until(lambda: is_drained(rig))
+    rig.clock.advance(1)
+    log.delivered.clear()
+    append = rig.broker.store.append
+
+    def append_small_ones(records, **options):
+        if max(map(len, records)) > 10_000:
+            raise RecordTooLarge(10_000)
+        return append(records, **options)
+
+    rig.broker.store.append = append_small_ones
+    partial = Replay(rig)
+    assert (await partial.finish(), partial.left_out) == (2, ["large"])
 
 
 @pytest.mark.parametrize("rig", ["Embedded", "Redis"], indirect=True)

@@ -9,7 +9,7 @@ from itertools import count
 import pytest
 from click.testing import CliRunner
 
-from gateway.broker.replay import MOST_AHEAD_IN_ORDER
+from gateway.broker.replay_pacing import MOST_AHEAD_IN_ORDER
 from gateway.cli.main import main
 from tests.rigs.manifests import broker, resource, trigger
 from tests.rigs.programs import GATEWAY, free_port

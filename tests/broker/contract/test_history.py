@@ -3,7 +3,7 @@
 import base64
 import json
 
-from gateway.broker.replay import MOST_AHEAD_IN_ORDER
+from gateway.broker.replay_pacing import MOST_AHEAD_IN_ORDER
 from tests.support.brokers import (
     NO_ADDRESS,
     QUICK_TAKEOVER,
@@ -104,5 +104,5 @@ def test_history_gives_way_to_the_cap_and_a_replay_to_producers(serve, sink, kit
     step = json.loads(
         gateway.admin(f"/history?broker=broker{kit.path}&trigger={kit.label('t')}", method="PUT").body
     )
-    assert (step["count"] <= 2, bool(step["next"])) == (True, True)
+    assert (step["count"] <= 11, bool(step["next"])) == (True, True)
     assert kit.post(gateway, "live", bytes(10_000)) == 202
