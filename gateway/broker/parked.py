@@ -27,7 +27,7 @@ from gateway.broker.selection import (
 from gateway.broker.services import READ_BYTES
 from gateway.broker.trigger import TriggerRunner
 from gateway.broker.workers import TriggerStopped
-from gateway.events.context import REPLAY_HEADER
+from gateway.events.context import REPLAY_HEADER, REPLAY_TO_HEADER
 from gateway.events.event import Event
 from gateway.stores import records
 from gateway.stores.records import Parked
@@ -169,6 +169,8 @@ class ParkedEvents:
                 return parked.trigger, Park(f"{name} is not Ready")
             if runner is stopped:
                 return name, Park(f"{name} is stopping")
+            if _is_a_copy_for_another(broker, parked):
+                return name, _Unmatched("it is a replay for another trigger")
             try:
                 return name, await _replay_to(runner, parked.record, self._clock, must_match=must_match)
             except TriggerStopped:
@@ -197,6 +199,17 @@ async def _replay_to(runner: TriggerRunner, record: bytes, clock: Clock, *, must
         return _Unmatched(f"the filter of {name} does not match it")
     message.headers[REPLAY_HEADER] = replay_mark(clock)
     return await runner.replay(message)
+
+
+def _is_a_copy_for_another(broker: Broker, parked: Parked) -> bool:
+    """Whether a removed trigger's backlog has this only because its filter has not been through it."""
+    try:
+        group = records.unpack(parked.record)[1].get(REPLAY_TO_HEADER)
+    except records.Unreadable:
+        return False
+    removed = broker.monitor.usage.removed.get(group) if group and broker.monitor.usage else None
+    is_its_own = removed is not None and broker.monitor.full_name(removed.trigger) == parked.trigger
+    return parked.reason == records.STRANDED_REASON and group is not None and not is_its_own
 
 
 async def _backlog_of(broker: Broker, name: str) -> int:

@@ -6,6 +6,7 @@ import pytest
 from msgspec import structs
 
 from gateway.broker import replay, replay_pacing
+from gateway.broker.parked import ParkedEvents
 from gateway.broker.replay import HistoryReplays
 from gateway.broker.selection import BadSelection, Selection
 from gateway.plan.model import Capacity, Delivery, Endpoint
@@ -232,3 +233,30 @@ async def test_a_replay_pushes_out_no_history_at_the_cap(rig):
     assert await Replay(rig).finish(lets_time_pass=True) == kept
     await rig.usage()
     assert await Replay(rig, dry_run=True).finish() >= kept - 2
+
+
+@pytest.mark.parametrize("rig", ["Embedded", "Kafka"], indirect=True)
+async def test_a_removed_triggers_backlog_gives_out_no_copy_that_was_for_another(rig):
+    log = await deliver(rig, "ab")
+    log.status = 500
+    rig.configure(rig.trigger("t"), rig.trigger("gone"))
+    for name, event_id in (("t", "a"), ("gone", "b")):
+        replays = HistoryReplays(SimpleNamespace(running={"b": rig.broker}), rig.services.clock)
+        assert (await replays.step(Selection("b", name, id=event_id)))["count"] == 1
+    rig.configure(rig.trigger("t"), rig.trigger("heir"))
+
+    async def is_listed():
+        return (await rig.usage()).removed and await rig.listed("stranded")
+
+    await until(is_listed)
+    seen = []
+    rig.answer = lambda url, headers, _: (
+        seen.append((url, headers["ce-id"])) or (202 if url == "heir" else 500)
+    )
+    parked, step = (
+        ParkedEvents(SimpleNamespace(running={"b": rig.broker}), rig.services.clock),
+        {"next": None},
+    )
+    while (step := await parked.replay_a_page(Selection("b", "gone", to="heir", after=step["next"])))["next"]:
+        pass
+    assert [each for each in seen if each[0] == "heir"] == [("heir", "b")]
