@@ -22,6 +22,7 @@ _TIMEOUT_SECONDS = 900
 _SECONDS_TO_ANSWER_AT_ALL = 20
 _FIRST_PROGRESS_SECONDS = 2
 _PROGRESS_SECONDS = 5
+_MAY_HAVE_GONE_ON = "More events may have been handled than are counted."
 _INTERRUPTED = 128 + signal.SIGINT
 
 
@@ -56,8 +57,10 @@ class AdminPort(NamedTuple):
                     else f"The port-forward to {self.name} has ended, as it does when the pod stops."
                 ) from None
             except (OSError, http.client.HTTPException) as error:
-                more = "" if method == "GET" else " More events may have been handled than are counted."
+                more = "" if method == "GET" else f" {_MAY_HAVE_GONE_ON}"
                 raise AdminError(f"The response from {self.name} broke off: {error}.{more}") from None
+        if response.status == 413:
+            raise AdminError("The id or another value is too long to search for.")
         if response.status in (400, 403, 503):
             raise AdminError(body[:500].decode(errors="replace").strip())
         if response.status != 200 or response.headers.get_content_type() != "application/json":
@@ -112,6 +115,9 @@ class Instances:
             except AdminError as error:
                 self.problems.append(f"For {broker}: {error}")
                 return
+            except KeyboardInterrupt:
+                self.problems += [] if method == "GET" else [_MAY_HAVE_GONE_ON]
+                return
             yield step
             if step["next"] is None:
                 return
@@ -129,7 +135,7 @@ class Instances:
             self.problems += [*self.if_nothing_is_found, problem]
 
     def say_problems(self) -> None:
-        for problem in self.problems:
+        for problem in dict.fromkeys(self.problems):
             say(problem)
 
     def stop_after_this_step(self, *_: object) -> None:

@@ -78,6 +78,8 @@ class Story:
             for each in self._trail
             if each.get("trigger")
         }
+        was_parked = [key for key, state in states.items() if state.startswith("parked")]
+        states |= dict.fromkeys(was_parked, "was parked, and is not among the parked events that were found")
         states |= {
             (each["trigger"], each["broker"]): _outcome("parked", each["reason"]) for each in self.parked
         }
