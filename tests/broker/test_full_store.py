@@ -6,6 +6,7 @@ import pytest
 
 from gateway.errors import Reason, Refusal
 from gateway.plan.model import Capacity
+from gateway.stores.usage import Amount
 from tests.support.in_process import Log, event, until
 
 pytestmark = pytest.mark.parametrize("rig", ["Embedded", "Memory", "Redis"], indirect=True)
@@ -220,3 +221,13 @@ async def test_an_expendable_trigger_leaves_another_triggers_parked_events_alone
 
 async def has_no_backlog(rig):
     return not await rig.backlog()
+
+
+async def test_a_trigger_with_a_max_rate_goes_on_after_it_has_dropped_events(rig):
+    log = Log(rig, 202)
+    rig.configure(rig.trigger("t", max_rate=1))
+    await rig.broker.send_batch(map(event, range(1500)), {})
+    await until(lambda: rig.passed == 1500 and rig.is_at_rest())
+    (runner,) = rig.broker.dispatcher.runners.values()
+    assert await runner.drop_oldest(Amount(1, 10_000), "a test")
+    await log.next_attempt_after(1)
