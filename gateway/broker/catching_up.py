@@ -1,18 +1,17 @@
 """Keeps the history that a trigger with `start-at` takes on from counting against the cap.
 
 That history is as large as the cap allowed, and becomes a backlog at once. No store can tell it from the rest
-of a backlog. So while such a trigger has events from before its time, the cap counts at most what it counted
-before, plus all that has been accepted since.
+of a backlog. So while such a trigger has events from before its time, the cap leaves out room for them.
 """
 
 from collections.abc import Mapping
 from dataclasses import replace
 
-from gateway.plan.model import BrokerPlan, Capacity
+from gateway.plan.model import BrokerPlan
 from gateway.stores.usage import Amount, Backlog, Usage
 
-# What was counted before a restart is unknown. Without a limit, each restart would make room for another cap.
-_CAPS_LEFT_OUT_AT_THE_START = 2
+# History is under one cap, but as a backlog each of its events has a row besides.
+_CAPS_LEFT_OUT = 2
 
 
 class CatchingUp:
@@ -21,12 +20,11 @@ class CatchingUp:
     def __init__(self) -> None:
         self._appeared_at: dict[str, float] = {}
         """By group, for the triggers that reach back."""
-        self._most: Amount | None = None
 
     def without_history(
-        self, usage: Usage, plan: BrokerPlan, held: Mapping[str, Amount], accepted: Amount, now: float
+        self, usage: Usage, plan: BrokerPlan, held: Mapping[str, Amount], now: float
     ) -> Usage:
-        """`held` is by group, `accepted` came since the last measurement, and `now` is by the wall clock."""
+        """Return the usage that counts. `held` is by group, and `now` is by the wall clock."""
         self._appeared_at = {
             trigger.group: trigger.start.time or self._appeared_at.get(trigger.group, now)
             for trigger in plan.triggers
@@ -38,34 +36,16 @@ class CatchingUp:
             if _begins_before(usage.backlogs.get(group), time)
         }
         if not behind:
-            self._most = usage.total
             return usage
-        if self._most is None:
-            self._most = _beyond_any_history(usage, plan.capacity)
-        most = self._most + accepted
-        for group in held.keys() - behind:
-            most = _larger(most, held[group])
-        self._most = most
-        return replace(usage, total=_smaller(usage.total, most), unread=_smaller(usage.unread, most))
+        cap = Amount(plan.capacity.max_events or usage.total.events, plan.capacity.max_bytes)
+        # Where backlogs stay unread, history has no relation to the cap.
+        history = usage.total if usage.backlogs_stay_unread else cap.times(_CAPS_LEFT_OUT)
+        counted = [Amount(), usage.total - history, *(held[group] for group in held.keys() - behind)]
+        total = Amount(max(each.events for each in counted), max(each.size for each in counted))
+        unread = Amount(min(usage.unread.events, total.events), min(usage.unread.size, total.size))
+        return replace(usage, total=total, unread=unread)
 
 
 def _begins_before(backlog: Backlog | None, time: float) -> bool:
     # On Kafka, the age of a backlog is unknown until a part of it has been fetched.
     return backlog is not None and backlog.events > 0 and (backlog.oldest or 0) < time
-
-
-def _beyond_any_history(usage: Usage, capacity: Capacity) -> Amount:
-    """Return the part of the first measurement that counts in any case."""
-    if usage.backlogs_stay_unread:
-        # Such a store's history has no relation to the cap.
-        return Amount()
-    cap = Amount(capacity.max_events or usage.total.events, capacity.max_bytes)
-    return _larger(usage.total - cap.times(_CAPS_LEFT_OUT_AT_THE_START), Amount())
-
-
-def _smaller(one: Amount, other: Amount) -> Amount:
-    return Amount(min(one.events, other.events), min(one.size, other.size))
-
-
-def _larger(one: Amount, other: Amount) -> Amount:
-    return Amount(max(one.events, other.events), max(one.size, other.size))

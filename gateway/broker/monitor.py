@@ -195,7 +195,7 @@ class Monitor:
                 for trigger in self.plan.triggers
             }
             now = self._services.clock.wall()
-            counted = self._catching_up.without_history(usage, self.plan, held, stored_before, now)
+            counted = self._catching_up.without_history(usage, self.plan, held, now)
             self._cap.measured(counted, stored_before, held, self._expendable)
             self.recorder.stored.add(stored_before.events)
             self._report(usage)

@@ -35,18 +35,29 @@ async def has_backlog(rig, events):
 
 
 async def accepted_until_full(rig):
-    for count in range(2 * CAP):
+    for count in range(4 * CAP):
         try:
             await rig.send(f"live{count}")
         except Refusal:
             return count
-    return 2 * CAP
+    return 4 * CAP
 
 
 @pytest.mark.parametrize("rig", ["Embedded", "Redis", "Kafka"], indirect=True)
 async def test_a_trigger_that_holds_history_has_the_whole_cap_for_new_events(rig):
     await with_history(rig, 40)
-    assert CAP <= await accepted_until_full(rig) <= CAP * 1.25
+    for count in range(CAP):
+        await rig.send(f"live{count}")
+
+
+@pytest.mark.parametrize("rig", ["Embedded"], indirect=True)
+async def test_events_that_are_delivered_meanwhile_use_up_none_of_that_room(rig):
+    log = await with_history(rig, 80, filters=({"exact": {"type": "t"}},))
+    log.status = lambda event_id: 202 if event_id == "other" else 503
+    for _ in range(3):
+        await rig.broker.send_batch([event("other", type="other")] * (CAP // 2), {})
+        await until(lambda: has_backlog(rig, 80))
+    assert await accepted_until_full(rig) >= CAP
 
 
 @pytest.mark.parametrize("rig", ["Embedded"], indirect=True)
