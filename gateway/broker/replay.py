@@ -70,7 +70,7 @@ class HistoryReplay:
         self.has_ended = False
         self._brokers = brokers
         self._selection = selection
-        self._clock = clock
+        self._began_at = clock.wall()
         self._source = running_broker(brokers, selection.broker)
         self._group: str | None = None
         self._reader = HistoryReader(self._source, selection, clock)
@@ -113,7 +113,7 @@ class HistoryReplay:
         unread_since = max(reader.reached, self._begins or math.inf)
         self._unsent = await reader.read(self._destination()[1])
         begins = await self._source.store.history_begins()
-        if unread_since < (end := min(begins or self._clock.wall(), reader.until)):
+        if unread_since < (end := min(begins or math.inf, reader.until, self._began_at)):
             self._step["missed"] = self._step.get("missed", [unread_since])[0], end
 
     async def _queue_some(self) -> None:
@@ -124,7 +124,7 @@ class HistoryReplay:
             self._unsent = []
             return
         sizes = [each.record_bytes for each in self._unsent[:_APPENDED_AT_ONCE]]
-        if count := await self._pacing.admit(sizes, destination, trigger and trigger.trigger.plan):
+        if count := await self._pacing.admit(sizes, destination, trigger.trigger.plan if trigger else None):
             await self._append(destination, self._unsent[:count])
 
     async def _append(self, destination: Broker, events: list[Accepted]) -> None:

@@ -224,7 +224,11 @@ async def test_an_event_that_the_store_cannot_take_again_is_named_and_left_out(r
 
 @pytest.mark.parametrize("rig", ["Embedded", "Redis"], indirect=True)
 async def test_a_replay_pushes_out_no_history_at_the_cap(rig):
-    await deliver(rig, range(60), bytes(1000))
+    await deliver(rig, [])
+    for number in range(60):
+        await rig.send(number, bytes(1000))
+    await until(lambda: is_drained(rig))
+    rig.clock.advance(1)
     rig.capacity = Capacity(max_bytes=50_000, retention=3600)
     rig.configure(*rig.triggers)
     await rig.usage()

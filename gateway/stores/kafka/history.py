@@ -28,6 +28,7 @@ from gateway.stores.store import (
 _SEARCH_FACTOR = 16
 # Each producer may stamp its records by its own clock, so a range of time goes on past its first late record.
 _RECORDS_READ_PAST_THE_END = 1000
+_STEPS_IN_THE_RETENTION = 100
 _LAST_OFFSET = 2**63 - 1
 _READ_AHEAD_BYTES = 2 * 1024 * 1024
 
@@ -92,7 +93,9 @@ class KafkaHistory:
         if retention is None:
             return max([oldest, *filter(None, trimmed)])
         # A quiet partition's first record can be far younger than the last one that was removed.
-        expired = self._clock.wall() - retention
+        # It moves in steps, or a replay would take every moment that passes for a loss.
+        step = max(retention / _STEPS_IN_THE_RETENTION, 1)
+        expired = math.ceil((self._clock.wall() - retention) / step) * step
         return max([oldest, *(min(time or expired, expired) for time in trimmed)])
 
     async def _offsets_for(self, topic: Topic, query: HistoryQuery) -> dict[int, range]:

@@ -19,7 +19,7 @@ from gateway.stores.usage import Amount, Backlog, Usage
 
 # The oldest finished entries go until the stream is within this share of the cap, and Redis of its memory.
 _CROWDED_SHARE = 0.8
-# A replay's copies get up to this many times the history's room besides, or they would push out their originals.
+# A replay's copies get up to this many caps besides, or they would push out their originals.
 _ROOM_FOR_COPIES = 2
 # Every broker on a Redis trims within this time.
 _WAIT_FOR_OTHERS_SECONDS = 2
