@@ -228,6 +228,7 @@ async def test_a_trigger_with_a_max_rate_goes_on_after_it_has_dropped_events(rig
     rig.configure(rig.trigger("t", max_rate=1))
     await rig.broker.send_batch(map(event, range(1500)), {})
     await until(lambda: rig.passed == 1500 and rig.is_at_rest())
+    await rig.advance(0.5)
     (runner,) = rig.broker.dispatcher.runners.values()
     assert await runner.drop_oldest(Amount(1, 10_000), "a test")
     await log.next_attempt_after(1)

@@ -244,9 +244,10 @@ async def test_a_removed_triggers_backlog_gives_out_no_copy_that_was_for_another
     log = await deliver(rig, "ab")
     log.status = 500
     rig.configure(rig.trigger("t"), rig.trigger("gone"))
-    for name, event_id in (("t", "a"), ("gone", "b")):
+    for name, event_id in (("gone", "b"), ("t", "a")):
         replays = HistoryReplays(SimpleNamespace(running={"b": rig.broker}), rig.services.clock)
         assert (await replays.step(Selection("b", name, id=event_id)))["count"] == 1
+        rig.configure(rig.trigger("t"), rig.trigger("gone", ready=False))
     rig.configure(rig.trigger("t"), rig.trigger("heir"))
 
     async def is_listed():
