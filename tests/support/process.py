@@ -89,8 +89,9 @@ class Program:
 
     def parked_events(self):
         """What `gateway parked list` shows, without the time that starting the command takes."""
-        events = []
-        for broker in json.loads(self.admin("/names").body):
+        # The earlier versions, from which tests upgrade, have another route.
+        events, names = [], self.admin("/names")
+        for broker in json.loads((names if names.status == 200 else self.admin("/brokers")).body):
             query = {"broker": broker}
             while query:
                 page = json.loads(self.admin(f"/parked?{urlencode(query)}").body)
