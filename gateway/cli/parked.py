@@ -100,7 +100,10 @@ def drop(**flags: Any) -> None:
 
 @contextmanager
 def _handled(method: str, flags: Flags) -> Iterator[Counter[str]]:
-    """Run the action on the selected events and print each. Count those `done`, `failed` and `unmatched`."""
+    """Run the action on the selected events and print each. Count those `done`, `failed` and `unmatched`.
+
+    The block then prints its summary, before any problem ends the command.
+    """
     # By default stop at the time now. Otherwise an event that is parked again could be replayed for ever.
     query = {"until": time.time()} | query_of(flags) | ({"to": flags["to"]} if flags.get("to") else {})
     outcomes = Counter[str]()
@@ -147,11 +150,10 @@ def _print(event: dict[str, Any], output: str) -> str:
         outcome, why = "unmatched", f"not sent: {event['failure']}"
     elif event.get("failure"):
         outcome, why = "failed", f"failed again: {event['failure']}"
+    elif "failure" in event:
+        outcome, why = "done", f"delivered, after: {event['reason']}"
     else:
-        outcome, why = (
-            "done",
-            f"delivered, after: {event['reason']}" if "failure" in event else event["reason"],
-        )
+        outcome, why = "done", event["reason"]
     if output == "json":
         click.echo(json.dumps(event))
     else:

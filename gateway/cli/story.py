@@ -11,7 +11,8 @@ from gateway.errors import on_one_line
 
 _MOST_SHOWN_BYTES = 64 * 1024
 # Controls can drive a terminal, and the marks of direction can make text read as what it is not.
-_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# The surrogates stand for bytes that are not UTF-8.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\udc80-\udcff]")
 
 Facts = dict[str, Any]
 
@@ -91,12 +92,8 @@ class Story:
 def _content(attributes: Any, data_base64: str) -> list[str]:
     lines = [on_one_line(f"  {name}: {value}") for name, value in attributes]
     data = base64.b64decode(data_base64)
-    text = data.decode(errors="replace").replace("\r\n", "\n")
-    if (
-        len(data) > _MOST_SHOWN_BYTES
-        or _UNSAFE.search(text)
-        or text.count("\ufffd") != data.count(b"\xef\xbf\xbd")
-    ):
+    text = data.decode(errors="surrogateescape").replace("\r\n", "\n")
+    if len(data) > _MOST_SHOWN_BYTES or _UNSAFE.search(text):
         what = "are too many to show" if len(data) > _MOST_SHOWN_BYTES else "are not plain text"
         return [*lines, f"  data: {len(data)} bytes that {what}. --data writes them."]
     return [*lines, "  data:", *(f"    {line}" for line in text.splitlines())] if data else lines
@@ -122,10 +119,10 @@ def _told(row: Facts) -> tuple[str, str]:
 
 
 def _table(title: str, rows: list[Any]) -> str:
-    columns = [column for column in zip(*rows, strict=True) if any(column)]
-    padded = [
-        [(cell or "").ljust(max(len(each or "") for each in column)) for cell in column] for column in columns
-    ]
-    return "\n".join(
-        [title, *(on_one_line(f"  {'  '.join(row)}".rstrip()) for row in zip(*padded, strict=True))]
-    )
+    """Align the rows under a title, without the columns that are empty."""
+    widths = [max(len(cell or "") for cell in column) for column in zip(*rows, strict=True)]
+    lines = [title]
+    for row in rows:
+        cells = [(cell or "").ljust(width) for cell, width in zip(row, widths, strict=True) if width]
+        lines.append(on_one_line(f"  {'  '.join(cells)}".rstrip()))
+    return "\n".join(lines)
