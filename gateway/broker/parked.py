@@ -169,7 +169,7 @@ class ParkedEvents:
                 return parked.trigger, Park(f"{name} is not Ready")
             if runner is stopped:
                 return name, Park(f"{name} is stopping")
-            if _is_a_copy_for_another(broker, parked):
+            if parked.reason == records.STRANDED_REASON and _is_a_copy_for_another(broker, parked):
                 return name, _Unmatched("it is a replay for another trigger")
             try:
                 return name, await _replay_to(runner, parked.record, self._clock, must_match=must_match)
@@ -202,14 +202,15 @@ async def _replay_to(runner: TriggerRunner, record: bytes, clock: Clock, *, must
 
 
 def _is_a_copy_for_another(broker: Broker, parked: Parked) -> bool:
-    """Whether a removed trigger's backlog has this only because its filter has not been through it."""
+    """Whether this is a replay's copy for some other trigger. An unfiltered backlog can hold those."""
     try:
         group = records.unpack(parked.record)[1].get(REPLAY_TO_HEADER)
     except records.Unreadable:
         return False
-    removed = broker.monitor.usage.removed.get(group) if group and broker.monitor.usage else None
-    is_its_own = removed is not None and broker.monitor.full_name(removed.trigger) == parked.trigger
-    return parked.reason == records.STRANDED_REASON and group is not None and not is_its_own
+    if group is None:
+        return False
+    removed = broker.monitor.usage.removed.get(group) if broker.monitor.usage else None
+    return removed is None or broker.monitor.full_name(removed.trigger) != parked.trigger
 
 
 async def _backlog_of(broker: Broker, name: str) -> int:
