@@ -60,5 +60,5 @@ class RedisHistory:
             return None
         # Redis 6 does not tell what was deleted.
         last_hole = max(parse_id(info.get("max-deleted-entry-id") or b"0"), self._trimmer.thinned_up_to)
-        found = await self._stream.page(id_text(last_hole + 1), b"+")
-        return time_of(parse_id(found[0][0])) if found else self._clock.wall()
+        first = await self._stream.first_id_from(id_text(last_hole + 1))
+        return time_of(parse_id(first)) if first else self._clock.wall()

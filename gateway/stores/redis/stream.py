@@ -92,6 +92,13 @@ class Stream:
         except NextEntryTooLarge:
             return await self.limited(partial(read, 1), 1, _LARGEST_ENTRY_BYTES)
 
+    async def first_id_from(self, start: bytes) -> bytes | None:
+        """Return the id of the first entry from `start` on, if there is one."""
+        found = await self.limited(
+            partial(self.redis.xrange, self.key, start, b"+", 1), 1, _LARGEST_ENTRY_BYTES
+        )
+        return found[0][0] if found else None
+
     async def add_labels(self, group: bytes, labels: Iterable[bytes]) -> None:
         """Store texts in a group, as the names of consumers. The Redis user may have no other key."""
         pipeline = self.redis.pipeline(transaction=False)
