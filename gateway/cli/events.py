@@ -66,10 +66,10 @@ def list_events(**flags: Any) -> None:
                 click.echo(json.dumps(event))
             else:
                 when = time_text(event["accepted_at"], "milliseconds")
-                refusal = [
-                    event["attributes"][name] for name in ("refusalreason",) if name in event["attributes"]
-                ]
-                print_row(when, event["broker"], event["type"], event["id"], event["source"], *refusal)
+                cells = [when, event["broker"], event["type"], event["id"], event["source"]]
+                if "refusalreason" in event["attributes"]:
+                    cells.append(event["attributes"]["refusalreason"])
+                print_row(*cells)
         more = " These are the latest. Use --since for more." if count == _LATEST and only_latest else ""
         say(f"Listed: {count}.{more}")
 
