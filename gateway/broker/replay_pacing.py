@@ -17,7 +17,10 @@ _PAUSE_SECONDS = 0.05
 
 
 class ReplayPacing:
-    """Goes by measurements of the store, since another replica may deliver the events."""
+    """Decides how many events a replay may append next.
+
+    It goes by measurements of the store, since another replica may deliver the events.
+    """
 
     def __init__(self) -> None:
         self._events_left = 0.0

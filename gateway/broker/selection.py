@@ -21,7 +21,7 @@ from gateway.values.trigger_names import is_name_of
 
 STEP_SECONDS = 0.5
 """A step returns after about this long, so that a command can show its progress and be stopped."""
-# No encoder of headers or of JSON escapes these.
+# The usual encoders of headers and of JSON escape none of these. An event that does so is not found by them.
 _PLAIN_RUN = re.compile(r"[-.\w]+", re.ASCII)
 
 
@@ -52,7 +52,7 @@ class Selection(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=T
 
     @classmethod
     def read(cls, query: Mapping[str, str]) -> "Selection":
-        """Raises BadSelection."""
+        """Read a request's query. Raises BadSelection."""
         if empty := [name for name, value in query.items() if not value]:
             raise BadSelection(f"The value of {empty[0]} is empty.")
         try:

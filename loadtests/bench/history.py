@@ -19,7 +19,7 @@ from tests.rigs.programs import GATEWAY
 _BATCH = 1000
 _LIVE_RATE = 200
 _DAY = "24h"
-# Redis counts a replay's copies towards the cap.
+# So that no history gives way while it is searched and replayed.
 _ROOMY = "16GiB"
 _RECORD_BYTES = 1250
 _LEAST_CAP_BYTES = 64 * 2**20

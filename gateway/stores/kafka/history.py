@@ -62,7 +62,7 @@ class KafkaHistory:
         """A query, its `next`, and the windows that were read but not used up. They save a second read."""
 
     async def page(self, query: HistoryQuery, after: str | None) -> HistoryPage:
-        """Raises StoreError or ValueError."""
+        """Take one step of `Store.history`. Raises StoreError, or ValueError for a bad `after`."""
         topic = await self._cluster.find_topic()
         left = await self._offsets_for(topic, query) if after is None else _parse(after, topic.partitions)
         last_step, self._last_step = self._last_step, None

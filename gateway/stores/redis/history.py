@@ -29,7 +29,7 @@ class RedisHistory:
         self._clock = clock
 
     async def page(self, query: HistoryQuery, after: str | None) -> HistoryPage:
-        """Raises StoreError or ValueError."""
+        """Take one step of `Store.history`. Raises StoreError, or ValueError for a bad `after`."""
         first, last = id_at(query.since), id_at(query.until + _ROUNDING_SECONDS)
         if after is not None and query.newest_first:
             last = min(last, number_in(after))
