@@ -10,6 +10,7 @@ from gateway.values.urls import redacted
 
 DEFAULT_MAX_HOPS = 16
 DEFAULT_MAX_CONCURRENCY = 64
+_NO_SINK = "eventtransform://"
 
 
 class Part(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -125,6 +126,20 @@ class SinkLogin(Part, frozen=True):
         return max(self.expires - now, 0) / max(self.expires - self.issued, 1)
 
 
+class Transform(Part, frozen=True):
+    """One EventTransform."""
+
+    name: str
+    """namespace/name."""
+    expression: str
+    reply_expression: str | None = None
+    discards_reply: bool = False
+
+    @property
+    def namespace(self) -> str:
+        return self.name.partition("/")[0]
+
+
 class Endpoint(Part, frozen=True):
     """A place to send events."""
 
@@ -135,6 +150,18 @@ class Endpoint(Part, frozen=True):
     broker: str | None = None
     """The name of a broker in the same Plan, which takes events without HTTP."""
     login: SinkLogin | None = None
+    transforms: tuple[Transform, ...] = ()
+    """Applied in this order before an event is sent. The other fields are those of the last one's sink."""
+
+    @classmethod
+    def of_a_reply(cls, transform: Transform) -> "Endpoint":
+        """Return the endpoint of a transformation that has no sink."""
+        return cls(f"{_NO_SINK}{transform.name}", transforms=(transform,))
+
+    @property
+    def only_replies(self) -> bool:
+        """Whether the last transformation has no sink, so that its result is the reply."""
+        return self.url.startswith(_NO_SINK)
 
     def without_secrets(self) -> "Endpoint":
         """Return a copy with only the login's name, for comparisons that a rotation must not change."""

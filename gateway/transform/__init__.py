@@ -1,0 +1,1 @@
+"""Runs EventTransforms: JSONata expressions that reshape an event on its way to a sink."""

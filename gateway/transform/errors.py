@@ -1,0 +1,17 @@
+"""What an evaluation raises."""
+
+
+class EvaluationFailed(Exception):
+    """The expression failed on this input, or passed a limit, and would do so again.
+
+    The message names the cause and holds nothing of the input, so it may be logged. `excerpt` is JSONata's
+    own text, which may quote the input.
+    """
+
+    def __init__(self, message: str, excerpt: str = "") -> None:
+        super().__init__(message)
+        self.excerpt = excerpt
+
+
+class NoWorker(Exception):
+    """The input was not evaluated: its namespace has too much waiting, or no worker can start."""
