@@ -8,7 +8,7 @@ from gateway.bounds.budget import Account, Claim
 from gateway.broker.message import Message
 from gateway.broker.services import BrokerServices
 from gateway.errors import Reason
-from gateway.events import http, media_types
+from gateway.events import http
 from gateway.events.context import HOPS_HEADER, REPLAY_HEADER
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
@@ -80,7 +80,7 @@ class Sender:
             self.last_event_was_taken = response.status < 300
             if not self.last_event_was_taken:
                 return _refused(response, self._clock.wall())
-            if response.status != 200 or not (reply_to and _may_hold_a_reply(response)):
+            if response.status != 200 or not (reply_to and response.may_hold_an_event()):
                 return None
             if len(response.body) > SMALL_BODY_BYTES:
                 await room.grow(len(response.body) * _COPIES_OF_A_REPLY)
@@ -102,12 +102,12 @@ class Sender:
         room: Claim,
     ) -> FailedAttempt | None:
         """Send the replies in a response on. The original is finished only after this, so none is lost."""
-        headers, limits = response.headers(), self._limits
-        if not response.is_whole or headers.get("content-encoding", "identity").lower() != "identity":
+        limits = self._limits
+        if not response.is_readable():
             reason = f"the reply was cut short, compressed, or over {limits.body_bytes} bytes"
             return FailedAttempt(Failure(reason, 502))
         try:
-            decoded = http.decode(headers, bytes(response.body), limits.batch_events)
+            decoded = http.decode(response.headers(), bytes(response.body), limits.batch_events)
             for reply in [decoded] if isinstance(decoded, Event) else decoded:
                 if _is_echo(reply, original.event, would_return=self._replies_return):
                     self._recorder.echoed(original.name)
@@ -154,20 +154,6 @@ def _refused(response: SinkResponse, wall_time: float) -> FailedAttempt:
     failure = Failure(f"the answer was {status}", status, bytes(response.body[:ERROR_BYTES]))
     retry_after = seconds_to_wait(asked, wall_time, at_most=10**6)
     return FailedAttempt(failure, retry_after, may_be_an_outage=status in _OUTAGE_STATUSES)
-
-
-def _may_hold_a_reply(response: SinkResponse) -> bool:
-    """Whether this 200 presents itself as a CloudEvent.
-
-    Some frameworks put the request's content type on an empty response, and that is no event.
-    """
-    has_attributes = False
-    for name, value in response.fields.items():
-        name = name.lower()
-        if name == b"content-type" and media_types.is_envelope(value.decode("latin-1")):
-            return bool(response.body) or not response.is_whole
-        has_attributes = has_attributes or name[:3] == b"ce-"
-    return has_attributes
 
 
 def _is_echo(reply: Event, original: Event, *, would_return: bool) -> bool:

@@ -6,6 +6,7 @@ from typing import NamedTuple, Protocol
 from msgspec import Struct
 
 from gateway.errors import Refusal
+from gateway.events import media_types
 from gateway.events.event import Event
 
 # A body up to this size needs no room, so small responses never wait behind large ones.
@@ -26,6 +27,23 @@ class SinkResponse(Struct, gc=False):
             name.decode().lower(): value.decode(errors="surrogateescape").strip(" \t")
             for name, value in self.fields.items()
         }
+
+    def is_readable(self) -> bool:
+        """Whether the body is whole and not compressed."""
+        return self.is_whole and self.headers().get("content-encoding", "identity").lower() == "identity"
+
+    def may_hold_an_event(self) -> bool:
+        """Whether the response presents itself as a CloudEvent.
+
+        Some frameworks put the request's content type on an empty response, and that is no event.
+        """
+        has_attributes = False
+        for name, value in self.fields.items():
+            name = name.lower()
+            if name == b"content-type" and media_types.is_envelope(value.decode("latin-1")):
+                return bool(self.body) or not self.is_whole
+            has_attributes = has_attributes or name[:3] == b"ce-"
+        return has_attributes
 
 
 class Room(Protocol):
