@@ -47,6 +47,14 @@ def lines_of(headers: Mapping[str, str]) -> str:
     return "\r\n" + "\r\n".join(map(as_line, headers.items())) if headers else ""
 
 
+def plain_attributes(attributes: Mapping[str, str]) -> dict[str, str]:
+    """Return the text that each attribute of an event in binary mode stands for."""
+    return {
+        name: value if "%" not in value or name == "datacontenttype" else plain_text(f"ce-{name}", value)
+        for name, value in attributes.items()
+    }
+
+
 def plain_text(header: str, value: str) -> str:
     """Return the text that the value of an HTTP header such as `ce-subject` stands for.
 

@@ -12,6 +12,10 @@ EDGE_LOGIN = "edge"
 """The name of the login with that proof. Every other login's name has a slash."""
 
 
+def is_a_broker_pod(endpoint: Endpoint) -> bool:
+    return endpoint.login is not None and endpoint.login.name == EDGE_LOGIN
+
+
 def edge_part(plan: Plan) -> Plan:
     """Return the edge pods' Plan: the sources, which reach a broker by its URL. It holds no broker."""
     proof = SinkLogin(EDGE_LOGIN, RELAY_HEADER, _key_of_the_brokers(plan).hex())

@@ -15,7 +15,7 @@ from urllib.parse import parse_qsl
 from gateway.errors import Reason
 from gateway.events import binary, http, media_types
 from gateway.events.event import Event
-from gateway.events.header_text import plain_text
+from gateway.events.header_text import plain_attributes
 from gateway.http.sinks.errors import NoResponse
 from gateway.http.sinks.oauth2 import OAuth2Tokens
 from gateway.http.sinks.sink import SinkResponse
@@ -78,13 +78,11 @@ class SinkAuthenticator:
 
 def _in_structured_mode(headers: dict[str, str], body: bytes) -> tuple[dict[str, str], bytes]:
     """Return a request with its whole event in the body, since a signature covers no `ce-` header."""
-    if media_types.is_envelope(headers.get("content-type", "")):
+    if "ce-id" not in headers:
         return headers, body
     event = http.decode(headers, body, max_batch=1)
     assert isinstance(event, Event)
-    attributes = {name: plain_text(f"ce-{name}", value) for name, value in event.attributes.items()}
-    if "datacontenttype" in attributes:
-        attributes["datacontenttype"] = event.attributes["datacontenttype"]
+    attributes = plain_attributes(event.attributes)
     content_type, envelope = http.encode_structured(_with_text_inline(Event(attributes, event.data)))
     others = {name: headers[name] for name in headers.keys() - binary.headers_of(event).keys()}
     return others | content_type, envelope

@@ -16,7 +16,7 @@ from gateway.http.sinks.pool import BrokerPool, IdleAllowance, Pool
 from gateway.http.sinks.sink import SinkResponse
 from gateway.http.sinks.trust_bundles import TrustBundles
 from gateway.plan.model import Endpoint, OAuth2Client, SinkLogin
-from gateway.plan.partition import EDGE_LOGIN, RELAY_HEADER
+from gateway.plan.partition import RELAY_HEADER, is_a_broker_pod
 from gateway.values.urls import basic_credentials_in, http_url
 
 _MAX_DOCUMENT_BYTES = 256 * 1024
@@ -52,7 +52,7 @@ class SinkClient:
             # A pool for each URL, not each host: one stalled broker must not use up its neighbours'.
             self._sinks[key] = self._open(endpoint)
         sink = self._sinks[key]
-        if endpoint.login and _is_a_broker_pod(endpoint):
+        if endpoint.login and is_a_broker_pod(endpoint):
             sink.log_in_to_broker_pod(f"{RELAY_HEADER}: {endpoint.login.value}")
         else:
             sink.authenticator = self._authenticator_for(endpoint)
@@ -110,16 +110,12 @@ class SinkClient:
         )
         denied = (*ALWAYS_DENIED, *settings.denied)
         new_pool: type[Pool]
-        if _is_a_broker_pod(endpoint):
+        if is_a_broker_pod(endpoint):
             new_pool, dialer = BrokerPool, Dialer(origin, denied, self._bundles, _BROKER_CONNECT_SECONDS)
         else:
             new_pool, dialer = Pool, Dialer(origin, denied, self._bundles)
         pool = new_pool(_authority(url), dialer, settings.connections, self._share, self._idle_allowance)
         return HttpSink(url, pool, settings.timeout)
-
-
-def _is_a_broker_pod(endpoint: Endpoint) -> bool:
-    return endpoint.login is not None and endpoint.login.name == EDGE_LOGIN
 
 
 def _authority(url: SplitResult) -> str:
