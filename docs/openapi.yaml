@@ -538,7 +538,8 @@ components:
                   - sink_refused
                   - unsupported_format
     Refusal422:
-      description: The data does not fit the schema of its type, or the sink cannot process it.
+      description: The data does not fit the schema of its type, or a transformation or the sink cannot process
+        it.
       headers:
         X-Request-Id:
           $ref: '#/components/headers/X-Request-Id'
@@ -558,6 +559,7 @@ components:
                   enum:
                   - sink_refused
                   - schema_mismatch
+                  - transform_failed
     Refusal429:
       description: A limit is reached. Send again after Retry-After.
       headers:
@@ -831,6 +833,7 @@ components:
           - quota_exceeded
           - not_allowed
           - schema_mismatch
+          - transform_failed
           - body_too_large
           - batch_too_large
           - unsupported_format
@@ -856,5 +859,6 @@ components:
         index:
           type: integer
           minimum: 0
-          description: The event at which a batch stopped. After invalid_event, not_allowed or schema_mismatch,
-            nothing was sent. Otherwise the sink has the events before it, so send again from here.
+          description: The event at which a batch stopped. After invalid_event, not_allowed, schema_mismatch or
+            transform_failed, nothing was sent. Otherwise the sink has the events before it, so send again from
+            here.

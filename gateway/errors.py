@@ -23,6 +23,7 @@ class Reason(StrEnum):
     QUOTA_EXCEEDED = auto()
     NOT_ALLOWED = auto()
     SCHEMA_MISMATCH = auto()
+    TRANSFORM_FAILED = auto()
     BODY_TOO_LARGE = auto()
     BATCH_TOO_LARGE = auto()
     UNSUPPORTED_FORMAT = auto()

@@ -37,13 +37,15 @@ from gateway.http.sinks.client import SinkClient, SinkSettings
 from gateway.http.sinks.networks import ALWAYS_DENIED, Network
 from gateway.http.sinks.sink import Sink
 from gateway.http.sinks.trust_bundles import TrustBundles
-from gateway.plan.model import Endpoint, Plan
+from gateway.plan.model import Endpoint, Plan, Transform
 from gateway.stores.data_dir import DataDir
 from gateway.stores.store_class import StoreEnvironment
 from gateway.telemetry.logs import log
 from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.opening import RunningTelemetry, TelemetrySettings
 from gateway.telemetry.recorder import Recorder
+from gateway.transform.sink import Transforms
+from gateway.transform.workers import Workers
 
 if TYPE_CHECKING:
     from gateway.edge.limits.shared_state import SharedState
@@ -119,6 +121,8 @@ class Instance:
         metrics.token_life_left.set_function(self._least_token_life_left)
         self._bundles = TrustBundles(settings.trust_bundles)
         self._sinks = SinkClient(settings.sinks, table.capacity, self._bundles)
+        self._workers = Workers()
+        self._transforms = Transforms(self._workers, telemetry, limits)
         self._shared = _shared_state(settings.shared_state, metrics) if settings.shared_state else None
         self._quotas = QuotaLedger(QuotaFile(settings.data_dir))
         self._edge = edge = Edge(
@@ -256,8 +260,12 @@ class Instance:
             # The Plan still applies: it may revoke a password, or take a source off the public port.
             log.error("the internal port is closed until it is free", problem=str(error))
         in_use: dict[Endpoint, Endpoint] = {}
+        transforms: set[Transform] = set()
 
         def sink_at(endpoint: Endpoint) -> Sink | None:
+            if endpoint.transforms:
+                transforms.update(endpoint.transforms)
+                return self._transforms.sink_at(endpoint, sink_at)
             if endpoint.broker:
                 return self.brokers.running.get(endpoint.broker)
             # Senders to one target share its sink. Entries that the controller could not read come last in a
@@ -269,6 +277,7 @@ class Instance:
         self._schedules.apply(plan.schedules, sink_at, tasks)
         self._edge.apply(plan, sink_at, tasks)
         self._sinks.keep_only(in_use.values())
+        self._transforms.keep_only(transforms)
         self._plan, self._why_not_ready = plan, None
         self._metrics.plan_loaded.set_to_current_time()
         log.info(
@@ -313,6 +322,7 @@ class Instance:
         await self.brokers.drain(deadline - monotonic())
         self._edge.close(tasks)
         self._sinks.keep_only(())
+        await self._workers.close()
         self._running_telemetry.close()
         log.info("stopped", connections_cut=cut)
 

@@ -27,7 +27,12 @@ _ENCODERS = {"json": http.encode_structured, "binary": http.encode_binary}
 _STORE_REASONS = (Reason.STORE_FULL, Reason.STORE_UNAVAILABLE)
 _OUTAGE_STATUSES = (429, 502, 503, 504)
 _OUR_FAULTS = (Reason.OVERLOADED, Reason.CREDENTIAL_UNAVAILABLE)
-_REASONS_ABOUT_THE_EVENT = (Reason.BODY_TOO_LARGE, Reason.MISSING_PARTITION_KEY, Reason.SINK_REFUSED)
+_REASONS_ABOUT_THE_EVENT = (
+    Reason.BODY_TOO_LARGE,
+    Reason.MISSING_PARTITION_KEY,
+    Reason.SINK_REFUSED,
+    Reason.TRANSFORM_FAILED,
+)
 # Beside the response itself: the decoded reply, and its record.
 _COPIES_OF_A_REPLY = 2
 
@@ -55,7 +60,9 @@ class Sender:
         delivery = trigger.delivery
         self._encode = _ENCODERS[delivery.format] if delivery.format else None
         self._timeout = delivery.timeout
-        self._replies_return = bool(trigger.reply and trigger.reply.broker == broker)
+        self._replies_return = bool(
+            trigger.reply and trigger.reply.broker == broker and not trigger.reply.transforms
+        )
         self._limits = services.limits
         self._clock = services.clock
         self._reply_memory = Account(services.memory.replies)
@@ -141,7 +148,7 @@ class Sender:
 def _without_response(error: NoResponse) -> FailedAttempt:
     status = STATUS[error.reason] if error.reason in _REASONS_ABOUT_THE_EVENT else None
     return FailedAttempt(
-        Failure(f"{error.reason}: {error}", status),
+        Failure(f"{error.reason}: {error}", status, error.excerpt.encode(errors="replace")[:ERROR_BYTES]),
         cause=error.reason,
         is_our_fault=error.reason in _OUR_FAULTS,
         may_be_an_outage=status is None,

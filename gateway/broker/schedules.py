@@ -22,6 +22,7 @@ from gateway.telemetry.tracing import conventions
 from gateway.values.cron import Cron
 
 _WAITS_BEFORE_RETRIES = (0.2, 0.5, 1, 2, 4, 8, 16)
+_NOT_RETRIED = (Reason.SINK_REFUSED, Reason.TRANSFORM_FAILED)
 # Sleeps are short, so that a task notices when the clock is set or a laptop wakes.
 _LONGEST_SLEEP_SECONDS = 10
 
@@ -123,7 +124,7 @@ class Schedules:
             except Refusal as refusal:
                 cause = printable(refusal.cause or refusal.detail)
                 record.health.failed(cause)
-                if wait and refusal.reason is not Reason.SINK_REFUSED and self._clock.wall() + wait < give_up:
+                if wait and refusal.reason not in _NOT_RETRIED and self._clock.wall() + wait < give_up:
                     record_step(Step(name, None, plan.name, Outcome.FAILED, attempt, cause))
                     await self._clock.sleep(wait)
                     continue

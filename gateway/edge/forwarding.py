@@ -98,8 +98,10 @@ async def _send_batch(
     try:
         result = await sink.send_batch(_stamped_events(source, caller, batch, marks), request.context)
         taken = result.taken
-    except Refusal:
+    except Refusal as refusal:
         charge.settle(sent=0)
+        if isinstance(refusal, BatchRefusal):
+            raise BatchRefusal(refusal, batch.index_as_sent(refusal.index), refusal.outcome) from None
         raise
     finally:
         recording.sent(source, caller, taken, monotonic() - started, marks)

@@ -67,7 +67,7 @@ def with_envelope(event: Event) -> Event:
     """Return the event as if it had come in structured mode, so that it can leave in that mode."""
     if event.envelope:
         return event
-    return Event(event.attributes, event.data, {**event.attributes, **_data_member(event)})
+    return Event(event.attributes, event.data, {**event.attributes, **data_member(event)})
 
 
 def encode_binary(event: Event) -> tuple[dict[str, str], bytes]:
@@ -95,7 +95,8 @@ def needs_base64(event: Event) -> bool:
     return bool(event.data) and _as_raw_json(event) is None
 
 
-def _data_member(event: Event) -> dict[str, Raw | str]:
+def data_member(event: Event) -> dict[str, Raw | str]:
+    """Return the members in which an envelope holds the event's data, byte for byte."""
     if not event.data:
         return {}
     raw = _as_raw_json(event)

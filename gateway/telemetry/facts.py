@@ -110,6 +110,8 @@ class Outcome(StrEnum):
     PARKED = auto()
     REPLAYED = auto()
     DROPPED = auto()
+    TRANSFORMED = auto()
+    """A transformation dropped the event, or gave it another source or id."""
 
 
 class Step(Struct, array_like=True, gc=False):
@@ -117,9 +119,9 @@ class Step(Struct, array_like=True, gc=False):
 
     event: EventName
     broker: str | None
-    """None for a schedule."""
+    """None for a schedule or a transformation."""
     trigger: str | None
-    """The trigger or schedule. None if no trigger matched."""
+    """The trigger, schedule or transformation. None if no trigger matched."""
     outcome: Outcome
     attempt: int | None = None
     """The number of the attempt, from 1. The count starts again at the dead-letter sink."""

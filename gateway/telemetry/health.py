@@ -11,6 +11,7 @@ _FAILURES_OF_AN_OUTAGE = 5
 
 FORWARDING_FAILURES = frozenset(
     {
+        Reason.TRANSFORM_FAILED,
         Reason.SINK_REFUSED,
         Reason.SINK_THROTTLED,
         Reason.SINK_FAILED,

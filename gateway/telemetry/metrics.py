@@ -146,6 +146,9 @@ class Metrics:
             Counter, "gateway_lost_events_total", "Events known to be lost or dropped.", "broker"
         )
         self._brokers_with_losses: list[str] = []
+        self.transformations = labelled(
+            PlainCounter, "gateway_transformations_total", "Expressions evaluated.", "transform", "result"
+        )
         self.scheduled_events = labelled(
             Counter, "gateway_scheduled_events_total", "Scheduled events.", "schedule", "result"
         )

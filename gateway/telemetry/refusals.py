@@ -9,7 +9,12 @@ from gateway.telemetry.facts import RefusalFacts, RequestFacts
 
 _MOST_GROUPS = 500
 _MOST_ROWS_IN_A_GROUP = 10
-_ABOUT_AN_EVENT_TYPE = (Reason.NOT_ALLOWED, Reason.SCHEMA_MISMATCH, Reason.SINK_REFUSED)
+_ABOUT_AN_EVENT_TYPE = (
+    Reason.NOT_ALLOWED,
+    Reason.SCHEMA_MISMATCH,
+    Reason.SINK_REFUSED,
+    Reason.TRANSFORM_FAILED,
+)
 _NUMBER = re.compile(r"\b[0-9]+\b")
 
 RefusalRow = tuple[RequestFacts, int]

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 DEFAULT_SIZE = 10_000
 _ROWS_IN_A_PACK = 32
-_ROUTINE = (Outcome.DELIVERED, Outcome.QUEUED, Outcome.UNMATCHED)
+_ROUTINE = (Outcome.DELIVERED, Outcome.QUEUED, Outcome.UNMATCHED, Outcome.TRANSFORMED)
 
 _encode = msgspec.msgpack.Encoder().encode
 

@@ -80,7 +80,7 @@ class Sink(Protocol):
         """Send a producer's events in order.
 
         A sink that takes them one by one says in its result where it stopped. A sink that takes all or none
-        raises as `send` does.
+        raises as `send` does, or with a BatchRefusal if one event is at fault.
         """
 
     def exchange(

@@ -86,6 +86,10 @@ def _complete_request(head: RequestHead, facts: RequestFacts, is_tls: bool, span
 
 def begin_sending(parent: Span, endpoint: Endpoint, attributes: Attributes) -> Span:
     """Begin the span of storing an event in a broker of this process, or else of posting it."""
+    if endpoint.transforms:
+        attributes = attributes | {"gateway.transforms": ",".join(each.name for each in endpoint.transforms)}
+    if endpoint.only_replies:
+        return parent.child("transform", SpanKind.INTERNAL, attributes)
     if endpoint.broker:
         attributes = of_messaging("send", endpoint.broker) | attributes
         return parent.child(f"send {endpoint.broker}", SpanKind.PRODUCER, attributes)

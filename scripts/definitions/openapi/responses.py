@@ -18,7 +18,7 @@ _CAUSES = {
     408: "The headers or the body took too long to arrive.",
     413: "The body or the batch is too large.",
     415: "The request is no CloudEvent in any mode, or has an unknown format or coding.",
-    422: "The data does not fit the schema of its type, or the sink cannot process it.",
+    422: "The data does not fit the schema of its type, or a transformation or the sink cannot process it.",
     429: "A limit is reached. Send again after Retry-After.",
     431: "The request line and the headers are too large.",
     500: "A bug in the gateway.",
@@ -114,7 +114,8 @@ def problem_schema() -> Node:
         "type": "integer",
         "minimum": 0,
         "description": "The event at which a batch stopped. After "
-        f"{Reason.INVALID_EVENT}, {Reason.NOT_ALLOWED} or {Reason.SCHEMA_MISMATCH}, nothing was sent. "
+        f"{Reason.INVALID_EVENT}, {Reason.NOT_ALLOWED}, {Reason.SCHEMA_MISMATCH} or "
+        f"{Reason.TRANSFORM_FAILED}, nothing was sent. "
         "Otherwise the sink has the events before it, so send again from here.",
     }
     return {
