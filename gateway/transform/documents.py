@@ -1,5 +1,6 @@
 """Makes an event an expression's input, and reads the output as events or plain JSON."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
@@ -8,22 +9,21 @@ import msgspec
 from msgspec import Raw, Struct
 
 from gateway.events import http, media_types, raw_json, structured
-from gateway.events.batch import Batch
-from gateway.events.errors import InvalidEvent, InvalidEventInBatch
+from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
 from gateway.events.header_text import plain_attributes
 from gateway.events.identity import without_a_new_identity
 from gateway.transform.errors import EvaluationFailed
 
 _JSON = "application/json"
-_LONGEST_CONTENT_TYPE = 256
+_MEDIA_TYPE = re.compile("[ -~]{0,256}")
 
 
 class _Marks(Struct):
     """The members that say what kind of thing an object is."""
 
     specversion: Raw = Raw()
-    contenttype: Raw = Raw()
+    contenttype: object = None
 
 
 class _FirstElement(Struct, array_like=True):
@@ -109,14 +109,27 @@ def documents_in(output: bytes, original: Event, at_most: int) -> Iterator[Docum
         elif (first := _first_element_of(output).value) and not _is_an_envelope(first):
             yield Document(_JSON, output)
         elif first:
-            for event in Batch(output, at_most):
-                yield _document_of_an_event(event, original, media_types.STRUCTURED)
+            yield from _documents_of_a_batch(output, original, at_most)
     except InvalidEvent as error:
-        which = f"the element at index {error.index} of " if isinstance(error, InvalidEventInBatch) else ""
-        # The message may quote the name of an attribute, which may come from the data.
-        raise EvaluationFailed(f"{which}its result is no valid CloudEvent", str(error)) from None
+        raise _invalid("its result", error) from None
     except (msgspec.DecodeError, RecursionError):
         raise EvaluationFailed("its result is nested too deeply, or has half of a character") from None
+
+
+def _documents_of_a_batch(output: bytes, original: Event, at_most: int) -> Iterator[Document]:
+    elements = raw_json.elements(output, at_most + 1)
+    if len(elements) > at_most:
+        raise EvaluationFailed(f"it gave over {at_most} events")
+    for index, element in enumerate(elements):
+        try:
+            yield _document_of_an_event(element, original)
+        except InvalidEvent as error:
+            raise _invalid(f"the element at index {index} of its result", error) from None
+
+
+def _invalid(what: str, error: InvalidEvent) -> EvaluationFailed:
+    # The error may quote the name of an attribute, which may come from the data.
+    return EvaluationFailed(f"{what} is no valid CloudEvent", str(error))
 
 
 def _is_an_envelope(value: Raw) -> bool:
@@ -125,21 +138,19 @@ def _is_an_envelope(value: Raw) -> bool:
 
 def _document_of_an_object(text: bytes, original: Event) -> Document:
     marks = _marks_of(text)
-    content_type = _content_type_in(marks.contenttype) if marks.contenttype else ""
-    if marks.specversion or media_types.is_envelope(content_type):
-        return _document_of_an_event(
-            structured.decode(text), original, content_type or media_types.STRUCTURED
-        )
-    return Document(content_type or _JSON, text)
+    if marks.specversion or media_types.is_envelope(_checked(marks.contenttype) or ""):
+        return _document_of_an_event(text, original)
+    return Document(_checked(marks.contenttype) or _JSON, text)
 
 
-def _document_of_an_event(event: Event, original: Event, content_type: str) -> Document:
-    event = without_a_new_identity(event, original)
+def _document_of_an_event(text: bytes | Raw, original: Event) -> Document:
+    event = without_a_new_identity(structured.decode(text), original)
+    content_type = _checked(event.attributes.get("contenttype")) or media_types.STRUCTURED
     return Document(content_type, msgspec.json.encode(event.envelope), event)
 
 
-def _content_type_in(member: Raw) -> str:
-    text = msgspec.json.decode(member) or ""
-    if isinstance(text, str) and text.isascii() and text.isprintable() and len(text) <= _LONGEST_CONTENT_TYPE:
-        return text.strip()
+def _checked(content_type: object) -> str | None:
+    """Return a result's `contenttype`, which becomes a header."""
+    if content_type is None or (isinstance(content_type, str) and _MEDIA_TYPE.fullmatch(content_type)):
+        return content_type
     raise EvaluationFailed("the contenttype of its result is not a media type")
