@@ -13,7 +13,7 @@ from gateway.control.resolver.tokens import Tokens
 from gateway.control.resources.destination import Addressable, addressable_from
 from gateway.control.resources.kinds.builtin import ConfigMap, Secret
 from gateway.control.resources.kinds.event_policy import EventPolicy
-from gateway.control.resources.model import Object, ObjectKey, ObjectWithStatus, ServedObject
+from gateway.control.resources.model import Object, ObjectKey, ObjectWithStatus, Rejected, ServedObject
 from gateway.plan import partition
 from gateway.plan.model import Plan
 from gateway.values.fields import SecretKey
@@ -113,8 +113,15 @@ class Catalog:
     def config_map(self, namespace: str, name: str) -> ConfigMap | None:
         return self._find(ConfigMap, ObjectKey("", "ConfigMap", namespace, name))
 
-    def event_policies(self, namespace: str) -> list[EventPolicy]:
-        return self._event_policies.get(namespace, [])
+    def refuse_if_guarded(self, found: ServedObject | Rejected) -> None:
+        """Raise Unresolved if an EventPolicy covers the object, which would take events from anyone."""
+        for policy in self._event_policies.get(found.metadata.namespace, ()):
+            if policy.covers(found.key, found.metadata.labels or {}):
+                raise Unresolved(
+                    "EventPolicyNotEnforced",
+                    f"{policy.key} limits who may send here, and the gateway cannot enforce that. "
+                    "Remove it, and put a CloudEventsSource with credentials in front.",
+                )
 
     def addressable(self, key: ObjectKey) -> Addressable | None:
         """Return the object as a place to send events, if it is one."""

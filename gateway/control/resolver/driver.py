@@ -12,7 +12,6 @@ from gateway.control.resolver.names.holdings import ByNamespace, Holdings
 from gateway.control.resolver.names.trigger_owners import TriggerOwner
 from gateway.control.resolver.scope import Scope
 from gateway.control.resolver.settings import PlanSize, Settings
-from gateway.control.resolver.sinks.targets import is_a_target
 from gateway.control.resolver.status import (
     DEPLOYED,
     INVALID_SPEC,
@@ -34,6 +33,7 @@ from gateway.control.resolver.steps.selection import select, unsupported_statuse
 from gateway.control.resolver.steps.unread import unread_part
 from gateway.control.resolver.steps.url_passwords import with_password_notes
 from gateway.control.resolver.tokens import SenderIdentity, SenderLogins, WantedTokens
+from gateway.control.resources.kinds.target import CloudEventsTarget
 from gateway.control.resources.model import ObjectKey, Rejected
 from gateway.plan.codec import size_of
 from gateway.plan.model import NotReadyList, Plan, TriggerPlan
@@ -78,7 +78,7 @@ class _Pass:
         statuses = [self._outcomes[resource.key].status for resource in by_kind]
         # Even a sender that was cut for its size wants its tokens. Without them it would fit, and ask again.
         wanted_tokens = {
-            _sender(resource): identity.audiences
+            SenderIdentity.of(resource.written): identity.audiences
             for resource in self._resources
             if (identity := self._outcomes[resource.key].status.identity)
         }
@@ -104,7 +104,9 @@ class _Pass:
             status = outcome.status.undeployed(Problem(DEPLOYED, INVALID_SPEC, resource.written.message))
             return self._closed(resource, status)
         scope = self._scope
-        logins = SenderLogins(None if key in scope.hubs else _sender(resource), scope.catalog.tokens)
+        logins = SenderLogins(
+            None if key in scope.hubs else SenderIdentity.of(resource.written), scope.catalog.tokens
+        )
         with self._boundary.around(key):
             status, parts = resource.kind.resolve(resource.written, replace(scope, logins=logins))
             outcome = Resolved(with_password_notes(logins.added_to(status), resource.written.spec), parts)
@@ -214,7 +216,7 @@ class _Pass:
 
     def _holdings(self, plan: Plan, statuses: list[Status], owners: ByNamespace[TriggerOwner]) -> Holdings:
         """Return what this pass leaves to the next."""
-        targets = frozenset(status.key for status in statuses if is_a_target(status.key))
+        targets = frozenset(status.key for status in statuses if CloudEventsTarget.is_kind_of(status.key))
         return (
             replace(self._scope.before, running_targets=targets, problem=None)
             .with_plan(plan, in_cluster=self._scope.settings.cluster is not None)
@@ -252,10 +254,6 @@ class _Pass:
             brokers=(*brokers, *unread.brokers),
             schedules=(*(each.schedule for each in parts.values() if each.schedule), *unread.schedules),
         )
-
-
-def _sender(resource: Resource) -> SenderIdentity:
-    return SenderIdentity(resource.key, resource.kind.model.API_VERSION, resource.written.metadata.uid or "")
 
 
 def _essential(parts: PlanParts) -> PlanParts:

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 from gateway.control.resolver.catalog import Catalog
 from gateway.control.resolver.driver import resolve
 from gateway.control.resolver.settings import ClusterPolicy, Settings
-from gateway.control.resolver.sinks.targets import is_a_target
 from gateway.control.resolver.status import PARENT_NOT_READY, UNSUPPORTED_KIND, Status
 from gateway.control.resources.kinds.event_policy import EventPolicy
+from gateway.control.resources.kinds.target import CloudEventsTarget
+from gateway.control.resources.kinds.transform import EventTransform
 from gateway.control.resources.kinds.unsupported import UnsupportedObject, handles_events
 from gateway.control.resources.model import Object, ObjectKey, ServedObject, group_of
 from gateway.errors import quoted
@@ -89,7 +90,7 @@ def _change_for(found: Object, moving: Moving, is_ours: bool) -> str | None:
     if isinstance(found, EventPolicy):
         return "The gateway cannot enforce it. Remove it, or leave the brokers that it covers with Knative."
     for sink, is_by_ref in _moving_sinks_of(found, moving):
-        if is_a_target(sink) and not is_ours:
+        if (CloudEventsTarget.is_kind_of(sink) or EventTransform.is_kind_of(sink)) and not is_ours:
             return f"It sends to {sink}, which has no address here. Put a broker and a trigger in between."
         if is_ours and not is_by_ref:
             return f"It sends to the old address of {sink}. Use a ref to that instead."
@@ -97,14 +98,18 @@ def _change_for(found: Object, moving: Moving, is_ours: bool) -> str | None:
 
 
 def _why_it_stays(found: Object, moving: Moving) -> str:
+    sinks = (
+        f" Its sink {sink} moves, so check that it finds the new address."
+        for sink, _ in _moving_sinks_of(found, moving)
+    )
     if isinstance(found, UnsupportedObject):
-        sinks = [
-            f" Its sink {sink} moves, so check that it finds the new address."
-            for sink, _ in _moving_sinks_of(found, moving)
-        ]
-        return "The gateway does not run this kind." + "".join(sinks[:1])
+        return "The gateway does not run this kind." + next(sinks, "")
+    if isinstance(found, EventTransform):
+        return "It has an address. To run it here, remove its status, or its --resolve." + next(sinks, "")
     if isinstance(found, ServedObject):
-        lacking = "its Secrets" if is_a_target(found.key) else "a trigger or a subscription for it"
+        lacking = (
+            "its Secrets" if isinstance(found, CloudEventsTarget) else "a trigger or a subscription for it"
+        )
         return f"The files have its address, but not {lacking}."
     return "The files have only its address."
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from gateway.control.resolver.addresses import AddressTemplate
 from gateway.control.resolver.names.kafka import KafkaPolicy
+from gateway.control.resources.model import ObjectKey
 
 
 @dataclass(frozen=True)
@@ -46,3 +47,8 @@ class Settings:
     """None for files."""
     broker_url: str = "http://127.0.0.1:8081"
     """Brokers and channels are at /namespace/name below this."""
+
+    def given_address(self, key: ObjectKey) -> str | None:
+        """Return the URL that the operator gave this object with --resolve, if any."""
+        given = self.given_addresses
+        return given.get(f"{key.kind}/{key.path}".lower()) or given.get(f"{key.kind}/{key.name}".lower())

@@ -6,13 +6,13 @@ The resolver cannot fetch one. It returns the `WantedTokens`, and the controller
 import hashlib
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from msgspec import structs
 
 from gateway.control.resolver.settings import Settings
 from gateway.control.resolver.status import IDENTITY_CREATED, Identity, Problem, Status, Unresolved
-from gateway.control.resources.model import ObjectKey
+from gateway.control.resources.model import ObjectKey, ServedObject
 from gateway.plan.model import Endpoint, SinkLogin
 
 _LONGEST_ACCOUNT_NAME = 63
@@ -24,6 +24,10 @@ class SenderIdentity(NamedTuple):
     key: ObjectKey
     api_version: str
     uid: str
+
+    @classmethod
+    def of(cls, sender: ServedObject) -> Self:
+        return cls(sender.key, sender.API_VERSION, sender.metadata.uid or "")
 
     @property
     def account_name(self) -> str:

@@ -112,6 +112,10 @@ class ServedObject(ObjectWithStatus):
     metadata: ServedMetadata
 
     @classmethod
+    def is_kind_of(cls, key: ObjectKey) -> bool:
+        return (key.group, key.kind) == (group_of(cls.API_VERSION), cls.KIND)
+
+    @classmethod
     def shown_kind(cls) -> str:
         return shown_kind(group_of(cls.API_VERSION), cls.KIND)
 

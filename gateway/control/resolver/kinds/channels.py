@@ -7,12 +7,7 @@ backing KafkaChannel, the Channel is on the embedded store.
 
 from collections.abc import Iterator
 
-from gateway.control.resolver.kinds.hubs import (
-    DEFAULT_CLASS,
-    HubKind,
-    refuse_if_guarded,
-    runs_at_a_given_address,
-)
+from gateway.control.resolver.kinds.hubs import DEFAULT_CLASS, HubKind, runs_at_a_given_address
 from gateway.control.resolver.kinds.kind import Resolved, ServedWith
 from gateway.control.resolver.kinds.status_fields import ANNOTATIONS
 from gateway.control.resolver.scope import Scope
@@ -79,7 +74,7 @@ class ChannelKind(HubKind[Channel]):
 
     def resolve(self, resource: Channel, scope: Scope) -> Resolved:
         if backing := _backing_of(resource, scope):
-            refuse_if_guarded(backing, scope)
+            scope.catalog.refuse_if_guarded(backing)
         return super().resolve(resource, scope)
 
     def _notes(self, resource: Channel, scope: Scope) -> Iterator[str]:

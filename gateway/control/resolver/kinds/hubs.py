@@ -24,12 +24,7 @@ from gateway.control.resolver.names.exclusive import ExclusiveName
 from gateway.control.resolver.names.holdings import names_held_by
 from gateway.control.resolver.names.kafka import NameNotAllowed
 from gateway.control.resolver.scope import Hub, Scope
-from gateway.control.resolver.sinks.destinations import (
-    DEAD_LETTER_SINK_RESOLVED,
-    SinkResolver,
-    given_address,
-    sink_keys,
-)
+from gateway.control.resolver.sinks.destinations import DEAD_LETTER_SINK_RESOLVED, SinkResolver, sink_keys
 from gateway.control.resolver.status import Status, Unresolved
 from gateway.control.resolver.stores.wanted import WantedStore
 from gateway.control.resources.delivery import DeliverySpec, dead_letter_sink
@@ -141,7 +136,7 @@ class HubKind(Kind[H]):
         park their dead letters.
         """
         key = resource.key
-        refuse_if_guarded(resource, scope)
+        scope.catalog.refuse_if_guarded(resource)
         broker = self.wanted_store(resource, scope).resolve(self.plan_name(key), scope)
         sinks = SinkResolver(key.namespace, scope)
         dead_letter = sinks.resolve_dead_letter(dead_letter_sink(self.delivery(resource)))
@@ -225,9 +220,7 @@ class BrokerKind(HubKind[KnativeBroker]):
 
 def runs_at_a_given_address(key: ObjectKey, scope: Scope) -> bool:
     """Whether a hub in files has no triggers, and --resolve says where it runs instead."""
-    return (
-        not scope.settings.cluster and key not in scope.parents and bool(given_address(key, scope.settings))
-    )
+    return not scope.settings.cluster and key not in scope.parents and bool(scope.settings.given_address(key))
 
 
 def _allows_direct_access(metadata: ServedMetadata) -> bool:
@@ -244,17 +237,6 @@ def _refuse_a_misspelt_key(metadata: ServedMetadata, key: str, reason: str) -> N
     near = get_close_matches(key, metadata.annotations or (), n=1, cutoff=0.92)
     if near and near != [key]:
         raise Unresolved(reason, f"The annotation {quoted(near[0])} is not known. Did you mean {key}?")
-
-
-def refuse_if_guarded(hub: ServedObject | Rejected, scope: Scope) -> None:
-    """Raise Unresolved if an EventPolicy covers the hub, which would otherwise take events from anyone."""
-    for policy in scope.catalog.event_policies(hub.metadata.namespace):
-        if policy.covers(hub.key, hub.metadata.labels or {}):
-            raise Unresolved(
-                "EventPolicyNotEnforced",
-                f"{policy.key} limits who may send here, and the gateway cannot enforce that. "
-                "Remove it, and put a CloudEventsSource with credentials in front.",
-            )
 
 
 def _has_foreign_address(key: ObjectKey, scope: Scope) -> bool:

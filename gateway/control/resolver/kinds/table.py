@@ -9,6 +9,7 @@ from gateway.control.resolver.kinds.kind import Kind
 from gateway.control.resolver.kinds.schedules import CronJobSourceKind, PingSourceKind
 from gateway.control.resolver.kinds.sources import CloudEventsSourceKind
 from gateway.control.resolver.kinds.targets import CloudEventsTargetKind
+from gateway.control.resolver.kinds.transforms import EventTransformKind
 from gateway.control.resolver.kinds.triggermesh_core import CoreTriggerKind, MemoryBrokerKind, RedisBrokerKind
 from gateway.control.resolver.kinds.triggers import SubscriptionKind, TriggerKind
 from gateway.control.resolver.kinds.webhook_sources import WebhookSourceKind
@@ -19,6 +20,7 @@ KINDS: tuple[Kind[Any], ...] = (
     CloudEventsSourceKind(),
     WebhookSourceKind(),
     CloudEventsTargetKind(),
+    EventTransformKind(),
     BrokerKind(),
     TriggerKind(),
     ChannelKind(),

@@ -181,7 +181,7 @@ class CoreTriggerKind(HubReaderKind[CoreTrigger]):
         return resource.spec.target.destination
 
     def routing(self, resource: CoreTrigger, hub: Hub, sinks: SinkResolver) -> Routing:
-        target = sinks.resolve(resource.spec.target.destination, _TARGET_RESOLVED)
+        target = sinks.resolve(resource.spec.target.destination, _TARGET_RESOLVED, passes_replies=True)
         return Routing(target, hub.address, _delivery_of(resource))
 
     def resolve(self, resource: CoreTrigger, scope: Scope) -> Resolved:

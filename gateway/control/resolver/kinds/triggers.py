@@ -309,7 +309,7 @@ class TriggerKind(HubReaderKind[Trigger]):
 
     def routing(self, resource: Trigger, hub: Hub, sinks: SinkResolver) -> Routing:
         spec = resource.spec
-        subscriber = sinks.resolve(spec.subscriber, _SUBSCRIBER_RESOLVED)
+        subscriber = sinks.resolve(spec.subscriber, _SUBSCRIBER_RESOLVED, passes_replies=True)
         return Routing(subscriber, hub.address, spec.delivery)
 
 
@@ -349,9 +349,11 @@ class SubscriptionKind(HubReaderKind[Subscription]):
 
     def routing(self, resource: Subscription, hub: Hub, sinks: SinkResolver) -> Routing:
         spec = resource.spec
-        subscriber = sinks.resolve(self.subscriber(resource), _SUBSCRIBER_RESOLVED)
-        reply = sinks.resolve(spec.reply if spec.subscriber else None, _SUBSCRIBER_RESOLVED)
-        return Routing(subscriber, reply, spec.delivery)
+        reply = spec.reply if spec.subscriber else None
+        subscriber = sinks.resolve(
+            self.subscriber(resource), _SUBSCRIBER_RESOLVED, passes_replies=bool(reply)
+        )
+        return Routing(subscriber, sinks.resolve(reply, _SUBSCRIBER_RESOLVED), spec.delivery)
 
 
 def _last_filters(trigger: TriggerPlan, hub: Hub, scope: Scope) -> Filters | None:

@@ -10,16 +10,12 @@ from gateway.control.resolver.sinks.tenancy import endpoint_at, is_below
 from gateway.control.resolver.status import Unresolved
 from gateway.control.resources.destination import Destination
 from gateway.control.resources.kinds.target import CloudEventsTarget, TargetCredentials, TargetOAuth2
-from gateway.control.resources.model import ObjectKey, Rejected, group_of
+from gateway.control.resources.model import Rejected
 from gateway.edge.auth.passwords import without_line_ending
 from gateway.plan.model import Endpoint, OAuth2Client, SinkLogin
 from gateway.values.tls import is_pem
 from gateway.values.urls import basic_credentials, basic_credentials_in
 from gateway.webhooks.providers.standard_webhooks import STANDARD_WEBHOOKS
-
-
-def is_a_target(key: ObjectKey) -> bool:
-    return (key.group, key.kind) == (group_of(CloudEventsTarget.API_VERSION), CloudEventsTarget.KIND)
 
 
 def runs_here(target: CloudEventsTarget | Rejected, scope: Scope) -> bool:

@@ -39,7 +39,7 @@ class PlanBudget:
         if size > self._limits.resource:
             message = (
                 f"This resource needs {size} bytes of the Plan, and the limit is {self._limits.resource}. "
-                "Split it, or shorten its certificates or data."
+                "Split it, or shorten its certificates, its data or the expressions on its way."
             )
             raise Unresolved("TooLarge", message)
         if (self._used[namespace] + size) * 10 > self._share * 9:

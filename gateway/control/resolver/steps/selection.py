@@ -7,7 +7,6 @@ from typing import NamedTuple
 from gateway.control.resolver.kinds.kind import Resource
 from gateway.control.resolver.kinds.table import kind_of
 from gateway.control.resolver.scope import Hub, Scope
-from gateway.control.resolver.sinks.destinations import given_address
 from gateway.control.resolver.status import DEPLOYED, UNSUPPORTED_KIND, Problem, Status
 from gateway.control.resolver.steps.boundary import Boundary
 from gateway.control.resources.kinds.event_policy import EventPolicy
@@ -86,7 +85,7 @@ def unsupported_statuses(scope: Scope) -> list[Status]:
     sinks = references(scope)
     statuses = []
     for key in keys:
-        if not (key in sinks and (scope.catalog.addressable(key) or given_address(key, scope.settings))):
+        if not (key in sinks and (scope.catalog.addressable(key) or scope.settings.given_address(key))):
             effect = "closes the brokers that it covers" if key.kind == EventPolicy.KIND else "has no effect"
             message = f"The gateway does not run {key.kind}.{key.group}, so this {effect}."
             message += " Remove it from the files."
