@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw
 
 from gateway.errors import quoted
-from gateway.events import binary, media_types, raw_json, structured
+from gateway.events import batch, binary, media_types, raw_json, structured
 from gateway.events.batch import Batch
 from gateway.events.errors import InvalidEvent, NotUtf8, UnsupportedFormat
 from gateway.events.event import Event
@@ -40,7 +40,7 @@ def decode(
         )
     text = raw_json.document(body)
     if media_type == media_types.BATCH or text.startswith(b"["):
-        return Batch(text, max_batch)
+        return batch.decode(text, max_batch)
     return structured.decode(text)
 
 
