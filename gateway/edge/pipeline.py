@@ -43,7 +43,7 @@ class Pipeline:
             source.limit(caller.producer)
             body = await self._bodies.read(request, source.name, source.takes_large_bodies)
             if source.webhooks:
-                events = await source.webhooks.decode(request, body)
+                events = await source.webhooks.decode(request, body, self._max_batch)
                 if isinstance(events, Response):
                     return events
             else:

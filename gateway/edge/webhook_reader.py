@@ -4,6 +4,7 @@ from collections.abc import Collection
 
 from gateway.bounds.turns import in_turns
 from gateway.edge.auth.methods.signature import SignatureMethod, Signer
+from gateway.events.batch import Batch
 from gateway.events.event import Event
 from gateway.http.server.http1.head import path_of
 from gateway.http.server.messages import Request, Response
@@ -41,14 +42,14 @@ class WebhookReader:
                 return Response(204, headers)
         return None
 
-    async def decode(self, request: Request, body: bytes) -> Event | Response:
-        """Return a verified request's event, or the response if it is only a check. Raises InvalidEvent."""
+    async def decode(self, request: Request, body: bytes, max_batch: int) -> Event | Batch | Response:
+        """Return a verified request's events, or the response if it is only a check. Raises InvalidEvent."""
         payload = None
         may_have_a_payload = self.provider and self.provider.sends_payload_forms
         if may_have_a_payload and forms.is_form(request.headers, body) and (pieces := forms.payload_in(body)):
             payload = b"".join([piece async for piece in in_turns(pieces)])
         webhook = Webhook(request.method, request.target, request.headers, body, request.signed, payload)
-        decoded = self.decoder.decode(webhook)
+        decoded = self.decoder.decode(webhook, max_batch)
         if isinstance(decoded, EndpointCheck):
             return Response(200, _JSON if decoded.body else None, decoded.body)
         return decoded

@@ -55,7 +55,7 @@ def members(text: bytes | Raw) -> list[tuple[str, Raw]]:
     return list(zip(names, values, strict=True))
 
 
-def elements(text: bytes, at_most: int) -> list[Raw]:
+def elements(text: bytes | Raw, at_most: int) -> list[Raw]:
     """Return the first `at_most` elements of an array, and check the rest. Raises InvalidEvent."""
     try:
         leading = _leading_elements(at_most).decode(text)

@@ -179,6 +179,8 @@ class Lookup(Part, frozen=True):
     place: str
     """A header's name in lower case, a JSON Pointer into the body, or ? and a query parameter's name."""
     prefix: str = ""
+    is_in_element: bool = False
+    """Whether the pointer leads into each element of a body that is split, and not into the whole body."""
 
 
 class WebhookPlan(Part, frozen=True):
@@ -194,6 +196,8 @@ class WebhookPlan(Part, frozen=True):
     """The parts of a request that become extensions."""
     health_path: str | None = None
     """Where a GET is a health check, and no event."""
+    split: str | None = None
+    """A JSON Pointer to the array whose elements become the events. It is empty for the body itself."""
 
 
 class SourcePlan(Part, frozen=True):

@@ -2,7 +2,8 @@
 
 The edge checks a request's signature with a `Scheme`, and hands the request to the source's `WebhookDecoder`.
 That fills each attribute from the first `Template` that finds a value in the headers, the query or the body.
-The body becomes the event's data, and only the values that a template names are decoded from it.
+The body becomes the event's data, and only the values that a template names are decoded from it. With
+`split`, each element of an array in the body is the data of one event, and the decoder gives a `Batch`.
 
 A vendor is a `Provider`: a preset of schemes and templates, with no decoder of its own. To add one, see
 `gateway.webhooks.providers`.

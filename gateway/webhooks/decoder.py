@@ -1,4 +1,4 @@
-"""Turns a plain webhook into a CloudEvent, with the key by which deduplication knows a redelivery."""
+"""Turns a plain webhook into CloudEvents, with the key by which deduplication knows a redelivery."""
 
 import hashlib
 import uuid
@@ -7,13 +7,16 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
+from msgspec import Raw
 
-from gateway.events import binary, http
+from gateway.events import binary, http, media_types
+from gateway.events.batch import Batch
+from gateway.events.errors import BatchTooLarge
 from gateway.events.event import Event
-from gateway.plan.model import WebhookPlan
+from gateway.plan.model import Lookup, WebhookPlan
 from gateway.webhooks import forms
 from gateway.webhooks.extensions import HEADER_PREFIX, extensions_from
-from gateway.webhooks.json_pointers import PointerSet
+from gateway.webhooks.json_pointers import ArrayPointer, PointerSet
 from gateway.webhooks.provider import Provider
 from gateway.webhooks.providers.standard_webhooks import STANDARD_WEBHOOKS
 from gateway.webhooks.providers.table import provider_of
@@ -22,9 +25,12 @@ from gateway.webhooks.templates import NORMALISERS, QUERY_MARK, SIGNED_ID, Templ
 from gateway.webhooks.webhook import Webhook
 
 _CONTENT_TYPE = Template.parse("{content-type}")
+_JSON = "application/json"
 # With `headers` among the extensions, TriggerMesh lets the sender choose these two.
 _FROM_CE_HEADERS = {"id": ("{ce-id}",), "subject": ("{ce-subject}",)}
 _pointer_set = lru_cache(maxsize=1024)(PointerSet)
+_array_pointer = lru_cache(maxsize=1024)(ArrayPointer)
+_Templates = dict[str, list[Template]]
 _encode_msgpack = msgspec.msgpack.Encoder(order="deterministic").encode
 
 
@@ -47,7 +53,7 @@ class WebhookDecoder:
         self._plan = plan
         self._secret_headers = secret_headers
         self._deduplicates = deduplicates
-        self._templates = _templates_of(plan, provider)
+        self._templates = _templates_of(plan.attributes, plan, provider)
         places = {place for listed in self._templates.values() for each in listed for _, place in each.parts}
         pointers = {place for place in places if place.startswith("/")}
         pointers.update(provider.endpoint_check_pointers if provider else ())
@@ -56,8 +62,15 @@ class WebhookDecoder:
         self._id_is_enough = bool(provider and provider.has_unique_signed_ids and "id" not in plan.attributes)
         self._defaults = {"specversion": "1.0", "type": plan.default_type, "source": plan.default_source}
 
-    def decode(self, webhook: Webhook) -> Event | EndpointCheck:
-        """Return the webhook's event. Raises InvalidEvent only for a request with too many extensions."""
+        self._array = None if plan.split is None else _array_pointer(plan.split)
+        inner = {name: each for name, each in plan.attributes.items() if each.is_in_element}
+        outer = {name: each for name, each in plan.attributes.items() if not each.is_in_element}
+        self._element_templates = _own_templates(inner)
+        self._element_pointers = _pointer_set(frozenset(each.place for each in inner.values()))
+        self._outer_templates = _templates_of(outer, plan, provider) if inner else self._templates
+
+    def decode(self, webhook: Webhook, max_batch: int) -> Event | Batch | EndpointCheck:
+        """Return the webhook's events. Raises InvalidEvent only for too many extensions or elements."""
         members = self._members_of(webhook)
         provider = self.provider
         if (
@@ -66,7 +79,12 @@ class WebhookDecoder:
             and (body := provider.answer_endpoint_check(members)) is not None
         ):
             return EndpointCheck(body)
-        attributes = self._defaults | self._extensions_of(webhook) | self._found(webhook, members)
+        data = webhook.body if webhook.payload is None else webhook.payload
+        content_type = _CONTENT_TYPE.fill(webhook.headers, members) if webhook.payload is None else _JSON
+        elements = self._elements_of(data, max_batch) if self._array else None
+        templates = self._templates if elements is None else self._outer_templates
+        attributes = self._defaults | self._extensions_of(webhook)
+        attributes |= _filled(templates, self._outside_the_body(webhook), members)
         key = (
             _duplicate_key(webhook, self._stable_across_retries(attributes), self._id_is_enough)
             if self._deduplicates
@@ -74,20 +92,55 @@ class WebhookDecoder:
         )
         if "id" not in attributes:
             attributes["id"] = key.hex() if key and _key_can_be_the_id(webhook) else str(uuid.uuid4())
-        if webhook.payload is not None:
-            attributes["datacontenttype"] = "application/json"
-        elif content_type := _CONTENT_TYPE.fill(webhook.headers, members):
-            attributes["datacontenttype"] = content_type
-        event = _in_a_lossless_form(
-            Event(attributes, webhook.body if webhook.payload is None else webhook.payload)
-        )
-        return msgspec.structs.replace(event, duplicate_key=key) if key else event
+        if elements is None:
+            return _event(attributes, content_type, data, key)
+        # Any other type describes the whole body. This one is kept for its charset.
+        if not content_type or media_types.essence(content_type) != _JSON:
+            content_type = _JSON
+        return self._batch(elements, attributes, content_type, key, is_signed=webhook.signed is not None)
+
+    def _elements_of(self, data: bytes, max_batch: int) -> list[Raw] | None:
+        assert self._array
+        elements = self._array.elements(data, max_batch + 1)
+        if elements and len(elements) > max_batch:
+            raise BatchTooLarge(
+                f"Each element of the array at {self._array.pointer or 'the top of the body'} becomes an "
+                f"event, and a request may have at most {max_batch}. Send fewer at once."
+            )
+        return elements
+
+    def _batch(
+        self,
+        elements: list[Raw],
+        outer: dict[str, str],
+        content_type: str,
+        outer_key: bytes | None,
+        is_signed: bool,
+    ) -> Batch:
+        """Return an event for each element. `outer` and `outer_key` are those of the request as a whole."""
+
+        def event_at(index: int) -> Event:
+            data = bytes(elements[index])
+            own = {}
+            if self._element_templates:
+                own = _filled(self._element_templates, {}, self._element_pointers.find(data))
+            attributes = outer | {"id": f"{outer['id']}-{index}"} | own
+            key = None
+            if outer_key:
+                # Only an id of its own shows that an element of another request is the same event. A signed
+                # request goes by its own key even then, since attributes can come from what is not signed.
+                stands_alone = "id" in own and not is_signed
+                place = self._stable_across_retries(attributes) if stands_alone else (outer_key, index)
+                key = _digest(place, data)
+            return _event(attributes, content_type, data, key)
+
+        return Batch(len(elements), event_at)
 
     def claimed_in(self, headers: Mapping[str, str]) -> dict[str, str]:
         """Return the attributes that the headers alone give, for a request whose body cannot be trusted."""
         schemes = (self.provider or STANDARD_WEBHOOKS).schemes
         signed_id = next((headers[each.id_header] for each in schemes if each.id_header in headers), "")
-        return self._found(Webhook("", "", {**headers, SIGNED_ID: signed_id}, b""), {})
+        return _filled(self._templates, {**headers, SIGNED_ID: signed_id}, {})
 
     def _members_of(self, webhook: Webhook) -> Mapping[str, str]:
         """Return the values in the body that the templates or an endpoint check need, by pointer."""
@@ -102,23 +155,14 @@ class WebhookDecoder:
         parts = self._plan.extensions_from
         return extensions_from(parts, webhook, self._secret_headers) if parts else {}
 
-    def _found(self, webhook: Webhook, members: Mapping[str, str]) -> dict[str, str]:
-        """Return each attribute for which a template finds a value."""
+    def _outside_the_body(self, webhook: Webhook) -> Mapping[str, str]:
+        """Return the values that the templates can take from the headers and the query, by place."""
         outside = webhook.headers
         if webhook.signed:
             outside = {**outside, SIGNED_ID: webhook.signed.id}
         if self._reads_the_query:
             outside = {**outside, **{QUERY_MARK + name: value for name, value in reversed(webhook.query)}}
-        found = {}
-        for name, templates in self._templates.items():
-            for template in templates:
-                value = template.fill(outside, members)
-                if value and name in NORMALISERS:
-                    value = NORMALISERS[name](value)
-                if value:
-                    found[name] = value
-                    break
-        return found
+        return outside
 
     def _stable_across_retries(self, attributes: dict[str, str]) -> dict[str, str]:
         """Return the attributes that a retry does not change, which leaves out the extensions from headers.
@@ -134,9 +178,13 @@ class WebhookDecoder:
         }
 
 
-def _templates_of(plan: WebhookPlan, provider: Provider | None) -> dict[str, list[Template]]:
+def _own_templates(lookups: Mapping[str, Lookup]) -> _Templates:
+    return {name: [Template(((each.prefix, each.place),))] for name, each in lookups.items()}
+
+
+def _templates_of(lookups: Mapping[str, Lookup], plan: WebhookPlan, provider: Provider | None) -> _Templates:
     """Return the templates for each attribute: the source's own, then a signed id, and then the preset."""
-    templates = {name: [Template(((each.prefix, each.place),))] for name, each in plan.attributes.items()}
+    templates = _own_templates(lookups)
     if provider is None or provider.schemes[0].id_header:
         templates.setdefault("id", []).append(Template((("", SIGNED_ID),)))
     preset: Mapping[str, tuple[str, ...]] = _FROM_CE_HEADERS if "headers" in plan.extensions_from else {}
@@ -145,6 +193,27 @@ def _templates_of(plan: WebhookPlan, provider: Provider | None) -> dict[str, lis
         if not (name == "source" and plan.has_fixed_source):
             templates.setdefault(name, []).extend(Template.parse(text, dots) for text in texts)
     return templates
+
+
+def _filled(templates: _Templates, outside: Mapping[str, str], members: Mapping[str, str]) -> dict[str, str]:
+    """Return each attribute for which a template finds a value."""
+    found = {}
+    for name, listed in templates.items():
+        for template in listed:
+            value = template.fill(outside, members)
+            if value and name in NORMALISERS:
+                value = NORMALISERS[name](value)
+            if value:
+                found[name] = value
+                break
+    return found
+
+
+def _event(attributes: dict[str, str], content_type: str | None, data: bytes, key: bytes | None) -> Event:
+    if content_type:
+        attributes["datacontenttype"] = content_type
+    event = _in_a_lossless_form(Event(attributes, data))
+    return msgspec.structs.replace(event, duplicate_key=key) if key else event
 
 
 def _in_a_lossless_form(event: Event) -> Event:

@@ -1,4 +1,4 @@
-"""Finds a few values in a JSON document, by their JSON Pointers (RFC 6901).
+"""Finds a few values, or the elements of an array, in a JSON document, by their JSON Pointers (RFC 6901).
 
 Everything else in the document is skipped and never built, so a large body takes no further memory.
 """
@@ -12,6 +12,8 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import astuple
 
+from gateway.events import raw_json
+from gateway.events.errors import InvalidEvent
 from gateway.webhooks.templates import LONGEST_VALUE
 
 # An escape takes up to twelve bytes for one character.
@@ -48,12 +50,45 @@ class PointerSet:
         A document that is not JSON has no values.
         """
         document = document.removeprefix(codecs.BOM_UTF8)
-        found: dict[str, str] = {}
+        found: dict[str, Raw] = {}
         if not self._root.collect(document, found):
             # Half of an emoji in someone's message must not hide the id. The parser refuses such an escape
             # even where it skips it, so each becomes U+0000, which no attribute may hold.
             self._root.collect(_SURROGATE_ESCAPE.sub(rb"\\u0000", document, count=_MOST_REPAIRS), found)
-        return found
+        return {
+            pointer: text
+            for pointer, value in found.items()
+            if len(value) <= _MOST_VALUE_BYTES and (text := _text_of(bytes(value)))
+        }
+
+
+class ArrayPointer:
+    """Cuts the array at one pointer into its elements. The empty pointer leads to the document itself."""
+
+    def __init__(self, pointer: str) -> None:
+        self.pointer = pointer
+        self._root = _Level([(steps_of(pointer), pointer)]) if pointer else None
+
+    def elements(self, document: bytes, at_most: int) -> list[Raw] | None:
+        """Return the first `at_most` elements as written, or None unless it is JSON with an array there."""
+        document = document.removeprefix(codecs.BOM_UTF8)
+        elements = self._cut(document, at_most)
+        if elements is None and _SURROGATE_ESCAPE.search(document):
+            # The parser refuses half of an emoji, so it reads a copy that has none. Each Raw is a view of
+            # that copy, and holds the sender's own bytes once they are put back.
+            copy = bytearray(document.replace(rb"\ud", rb"\u0").replace(rb"\uD", rb"\u0"))
+            elements = self._cut(copy, at_most)
+            memoryview(copy)[:] = document
+        return elements
+
+    def _cut(self, document: bytes | bytearray, at_most: int) -> list[Raw] | None:
+        found = {"": Raw(document)}
+        if self._root:
+            self._root.collect(found[""], found)
+        try:
+            return raw_json.elements(found[self.pointer], at_most) if self.pointer in found else None
+        except InvalidEvent:
+            return None
 
 
 class _Level:
@@ -72,7 +107,7 @@ class _Level:
         self._elements = [levels.get(str(index)) for index in range(length)]
         self._decode_array = _decoder([str(index) for index in range(length)], is_array=True).decode
 
-    def collect(self, container: bytes | Raw, found: dict[str, str]) -> bool:
+    def collect(self, container: bytes | Raw, found: dict[str, Raw]) -> bool:
         """Add the wanted values in an object or array to `found`. Return False if it is not valid JSON."""
         try:
             try:
@@ -85,8 +120,8 @@ class _Level:
             return False
         for level, value in zip(levels, astuple(values)):  # noqa: B905
             if value and level:
-                if level._pointer and len(value) <= _MOST_VALUE_BYTES and (text := _text_of(bytes(value))):
-                    found[level._pointer] = text
+                if level._pointer:
+                    found[level._pointer] = value
                 if level._members:
                     level.collect(value, found)
         return True

@@ -63,10 +63,16 @@ def notes_on(*manifests):
         (PLAIN | {"attributes": {"k": {"header": "Authorization"}}}, "pass a credential"),
         (PLAIN | {"attributes": {"k": {"header": "X-Gitlab-Token"}}}, "pass a credential"),
         (PLAIN | {"attributes": {"id": {"json": "$.order.id"}}}, "must be a JSON Pointer, such as /order/id"),
-        (PLAIN | {"attributes": {"id": {"json": "/a", "header": "b"}}}, "one of header, json and query"),
+        (PLAIN | {"attributes": {"id": {"json": "/a", "header": "b"}}}, "one of header, json, outerJson and"),
+        (
+            PLAIN | {"attributes": {"id": {"outerJson": "/a"}}},
+            "no split, which attributes.id.outerJson needs",
+        ),
+        (PLAIN | {"split": {"json": "alerts"}}, "split.json must be a JSON Pointer"),
+        (PLAIN | {"split": {}}, "split.json is required"),
         (
             PLAIN | {"attributes": {"id": "X-Delivery"}},
-            "must be a mapping, with keys from: header, json, query",
+            "must be a mapping, with keys from: header, json, outerJson, query",
         ),
         (PLAIN | {"attributes": {"id": {"query": "access_token"}}}, "pass a credential"),
         (PLAIN | {"eventSource": "12:30"}, "must be a URI reference"),

@@ -52,11 +52,12 @@ def _webhook_plan(resource: WebhookSource, provider: Provider | None, source: So
         default_source=spec.event_source or default_source(resource.key),
         has_fixed_source=spec.event_source is not None,
         provider=spec.provider,
-        attributes={name: lookup.plan for name, lookup in (spec.attributes or {}).items()},
+        attributes={name: each.plan(bool(spec.split)) for name, each in (spec.attributes or {}).items()},
         extensions_from=tuple(
             spec.event_extension_attributes.parts if spec.event_extension_attributes else ()
         ),
         health_path=None if provider or spec.path else f"{source.routes[-1].path}health",
+        split=spec.split.pointer if spec.split else None,
     )
 
 

@@ -60,15 +60,19 @@ AttributeTextOrNone = Annotated[
     AttributeText | None, BeforeValidator(lambda text: None if text == "" else text)
 ]
 EventSource = Annotated[AttributeTextOrNone, AfterValidator(_as_source)]
+Pointer = Annotated[str, Field(max_length=LONGEST_VALUE), parses_with(steps_of)]
+PointerOrRoot = Annotated[
+    str, Field(max_length=LONGEST_VALUE), parses_with(lambda pointer: pointer and steps_of(pointer))
+]
 
 
 class AttributeLookup(Model):
     header: HeaderName | None = None
     """The header that holds the value."""
-    pointer: Annotated[str, Field(max_length=LONGEST_VALUE), parses_with(steps_of)] | None = Field(
-        None, alias="json"
-    )
-    """A JSON Pointer to the value in the body, such as /order/id."""
+    pointer: Pointer | None = Field(None, alias="json")
+    """A JSON Pointer to the value in the body, such as /order/id. With `split`, it leads into the element."""
+    outer_json: Pointer | None = None
+    """With `split`, a JSON Pointer to the value in the whole body."""
     query: Annotated[Text, Field(max_length=LONGEST_VALUE), parses_with(_check_parameter)] | None = None
     """The parameter of the query that holds the value."""
     prefix: AttributeTextOrNone = None
@@ -76,13 +80,13 @@ class AttributeLookup(Model):
 
     @model_validator(mode="after")
     def _has_one_place(self) -> Self:
-        if [self.header, self.pointer, self.query].count(None) != 2:
-            raise ValueError("needs one of header, json and query")
+        if [self.header, self.pointer, self.outer_json, self.query].count(None) != 3:
+            raise ValueError("needs one of header, json, outerJson and query")
         return self
 
-    @property
-    def plan(self) -> Lookup:
-        return Lookup(self.header or self.pointer or f"{QUERY_MARK}{self.query}", self.prefix or "")
+    def plan(self, is_split: bool) -> Lookup:
+        place = self.header or self.pointer or self.outer_json or f"{QUERY_MARK}{self.query}"
+        return Lookup(place, self.prefix or "", is_in_element=is_split and self.pointer is not None)
 
 
 def _with_legal_names(lookups: dict[str, AttributeLookup]) -> dict[str, AttributeLookup]:
@@ -100,6 +104,11 @@ def _with_legal_names(lookups: dict[str, AttributeLookup]) -> dict[str, Attribut
 
 
 Attributes = Annotated[dict[str, AttributeLookup], AfterValidator(_with_legal_names)]
+
+
+class Split(Model):
+    pointer: PointerOrRoot = Field(alias="json")
+    """A JSON Pointer to the array, such as /alerts, or "" if the body itself is the array."""
 
 
 class RequestExtensions(Model):
@@ -148,6 +157,8 @@ class WebhookSpec(SourceSpec):
     """The source of each event, unless `attributes` finds one. The default is NAMESPACE.NAME."""
     attributes: Attributes | None = None
     """Where a request has the id, type, source, subject, time or an extension."""
+    split: Split | None = None
+    """Makes one event of each element of an array in the body."""
     event_extension_attributes: RequestExtensions | None = None
     """The parts of each request that become extensions. Credentials, cookies and signatures never do."""
     basic_auth_username: Annotated[Username | None, not_blank()] = None
@@ -163,6 +174,9 @@ class WebhookSpec(SourceSpec):
             _check_credentials_for(PROVIDERS[self.provider], self.all_credentials)
         elif self.event_type is None:
             raise ValueError("needs an eventType or a provider")
+        for name, lookup in (self.attributes or {}).items():
+            if lookup.outer_json and not self.split:
+                raise ValueError(f"has no split, which attributes.{name}.outerJson needs; use json instead")
         self._check_that_no_attribute_is_secret()
         return self
 
