@@ -15,7 +15,7 @@ import msgspec
 
 from gateway.bounds.turns import Turn
 from gateway.errors import Refusal
-from gateway.events import structured
+from gateway.events import binary, http, structured
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
 from gateway.http.sinks.sink import BatchResult
@@ -120,9 +120,10 @@ class BatchSender:
 
 def _envelope_of(event: Event) -> bytes | None:
     """Return the event as an element of a batch, with its values as written, or None if it must go alone."""
-    if event.envelope is None or len(event.data) > _MAX_REQUEST_BYTES:
+    # A value that was percent-encoded for a header would mean something else in an envelope.
+    if len(event.data) > _MAX_REQUEST_BYTES or not (event.envelope or binary.can_carry(event.attributes)):
         return None
-    envelope = msgspec.json.encode(event.envelope)
+    envelope = msgspec.json.encode(http.with_envelope(event).envelope)
     # A stamp can change how an envelope is read, as `datacontentencoding` does, or make it invalid.
     try:
         read_back = structured.decode(envelope)

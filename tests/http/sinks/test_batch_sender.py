@@ -79,11 +79,11 @@ async def test_a_batch_that_stamps_have_grown_is_split_in_order(to_broker, sink)
 @pytest.mark.parametrize(
     "odd",
     [
-        Event(ATTRIBUTES | {"id": "c"}, b"came in binary mode"),
+        Event(ATTRIBUTES | {"id": "c", "subject": "a%20b"}, b"came in binary mode"),
         *events("c", data="x" * 2**21),
         events("c", specversion="0.3", data="aGk=")[0].with_attributes({"datacontentencoding": "base64"}),
     ],
-    ids=["no envelope", "large", "read differently once stamped"],
+    ids=["percent-encoded", "large", "read differently once stamped"],
 )
 async def test_an_event_that_a_batch_cannot_carry_goes_alone_in_its_place(to_broker, sink, odd):
     assert await to_broker.send_batch([*events("ab"), odd, *events("de")], {}) == BatchResult(5)
