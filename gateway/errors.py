@@ -96,7 +96,7 @@ class BatchRefusal(Refusal):
         self.outcome: Final = outcome
 
     def __str__(self) -> str:
-        return f"The batch stopped at index {self.index}: {self.outcome}. {self.detail}"
+        return f"The request stopped at index {self.index} of its array: {self.outcome}. {self.detail}"
 
 
 class ConfigError(Exception):

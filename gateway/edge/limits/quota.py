@@ -58,7 +58,7 @@ class QuotaCounter:
         if events > self.quota.events:
             raise Refusal(
                 Reason.BATCH_TOO_LARGE,
-                f"This producer's whole quota is {self.quota.events} events. Split the batch.",
+                f"This producer's whole quota is {self.quota.events} events. Send fewer at once.",
             )
         self.standing()
         count = self._count
@@ -106,6 +106,6 @@ class QuotaCounter:
 
     def _refusal(self, events: int) -> Refusal:
         left, seconds, _ = self.standing()
-        state = f"has {left} left, and this batch has {events}" if left and events > 1 else "is used up"
+        state = f"has {left} left, and this request has {events}" if left and events > 1 else "is used up"
         detail = f"This producer's quota of {self.quota.events} events {state}. Send again after Retry-After."
         return Refusal(Reason.QUOTA_EXCEEDED, detail, retry_after=seconds)
