@@ -10,15 +10,15 @@ from tests.support.producers import from_secret
 from tests.support.webhooks import keys, webhook_source
 
 ATTRIBUTES = {
-    "type": {"json": "/status", "prefix": "io.prometheus.alerts."},
-    "subject": {"json": "/alerts/0/labels/alertname"},
-    "time": {"json": "/alerts/0/startsAt"},
+    "type": {"json": "/status", "prefix": "io.prometheus.alert."},
+    "subject": {"json": "/labels/alertname"},
+    "time": {"json": "/startsAt"},
 }
 
 
 def test_an_alert_arrives_and_its_retry_has_the_same_id(serve, sink, started, tmp_path):
     credentials = {"bearerTokens": [{"name": "alertmanager", "token": from_secret("token")}]}
-    spec = {"eventType": "io.prometheus.alerts", "attributes": ATTRIBUTES, "deduplication": {}}
+    spec = {"eventType": "t", "split": {"json": "/alerts"}, "attributes": ATTRIBUTES, "deduplication": {}}
     gateway = serve(
         [webhook_source("alerts", sink.url, credentials=credentials, **spec), keys(token="t0ken")]
     )
@@ -48,5 +48,5 @@ def test_an_alert_arrives_and_its_retry_has_the_same_id(serve, sink, started, tm
     refused, accepted = sink.received
     assert refused == accepted
     found = [accepted.headers[f"ce-{name}"] for name in ("type", "subject", "time")]
-    assert found == ["io.prometheus.alerts.firing", "DiskFull", "2020-02-03T04:05:06Z"]
-    assert json.loads(accepted.body)["alerts"][0]["labels"] == alert["labels"]
+    assert found == ["io.prometheus.alert.firing", "DiskFull", "2020-02-03T04:05:06Z"]
+    assert json.loads(accepted.body)["labels"] == alert["labels"]

@@ -27,6 +27,9 @@ def shared_resources(sink_url):
             for name in PROVIDERS
         ),
         webhook_source("any", sink_url, path="/any/", eventType="t", attributes=ATTRIBUTES, **common),
+        webhook_source(
+            "split", sink_url, eventType="t", attributes=ATTRIBUTES, split={"json": "/lines"}, **common
+        ),
         keys(whsec=WHSEC),
     ]
 
@@ -47,7 +50,7 @@ def test_a_verified_delivery_is_accepted_whatever_its_body_holds(shared):
 
     @given(damaged([DESCRIBED, b"kind=a&at=1700000000"]), st.sampled_from([JSON, FORM, STRUCTURED]))
     def described_bodies(body, content_type):
-        assert shared.post("/any/", content_type, body).status == 204
+        assert [shared.post(path, content_type, body).status for path in ("/any/", "/split")] == [204, 204]
 
     bodies(), described_bodies()
     assert_only_valid_events_in(shared.sink)
