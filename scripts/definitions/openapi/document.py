@@ -39,7 +39,7 @@ _MODES = f"""\
 | CloudEventsSource | Binary | The attributes in `ce-` headers, extensions too, and the data as the body |
 | CloudEventsSource | Structured | One event as `{media_types.STRUCTURED}` |
 | CloudEventsSource | Batch | An array of events as `{media_types.BATCH}` |
-| WebhookSource | Plain webhook | Any body, which becomes the data of one event |
+| WebhookSource | Plain webhook | Any body, which becomes the data of one event, or with `split` of several |
 
 A CloudEventsSource refuses binary mode in a signed request, since the signature does not cover the headers.
 A WebhookSource without a provider also makes events of other methods than POST and PUT.
