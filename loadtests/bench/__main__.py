@@ -7,6 +7,7 @@ from pathlib import Path
 from loadtests.bench import (
     brokers,
     changes,
+    content,
     edge,
     history,
     keeping_up,
@@ -39,6 +40,9 @@ BENCHMARKS = {
         brokers.stores,
         brokers.redis_to_caddy,
         brokers.backlog,
+        content.data_filters,
+        content.transformation,
+        content.content_tenfold,
         history.history,
         many_triggers.filters,
         many_triggers.redis_filters,

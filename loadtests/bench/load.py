@@ -56,17 +56,30 @@ def _data(size: int) -> dict[str, str]:
     return {"orderId": "x" * (size - len('{"orderId": ""}'))}
 
 
-def _request(headers: dict[str, str | None], content: object) -> bytes:
-    body = json.dumps(content)
+def _request(headers: dict[str, str | None], body: str) -> bytes:
     login = base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
     usual = {"Host": "127.0.0.1", "Authorization": f"Basic {login}", "Content-Length": str(len(body))}
     lines = "".join(f"{name}: {value}\r\n" for name, value in (usual | headers).items() if value)
     return f"POST /events HTTP/1.1\r\n{lines}\r\n{body}".encode()
 
 
-def binary(size: int = 1024, **other_headers: str) -> Load:
+def _binary_request(body: str, **other_headers: str) -> bytes:
     headers = {f"Ce-{name.title()}": value for name, value in ATTRIBUTES.items()}
-    return Load(_request({**headers, "Content-Type": "application/json", **other_headers}, _data(size)))
+    return _request({**headers, "Content-Type": "application/json", **other_headers}, body)
+
+
+def binary(size: int = 1024, **other_headers: str) -> Load:
+    return Load(_binary_request(json.dumps(_data(size)), **other_headers))
+
+
+def compact(data: object) -> str:
+    return json.dumps(data, separators=(",", ":"))
+
+
+def with_data(*data: object) -> Load:
+    """Return a binary event with each of these as its JSON data, to be sent in turn."""
+    first, *further = (_binary_request(compact(each)) for each in data)
+    return Load(first, further_requests=tuple(further))
 
 
 def with_each(header: str, values: Sequence[str]) -> Load:
@@ -77,7 +90,7 @@ def with_each(header: str, values: Sequence[str]) -> Load:
 
 def structured(size: int = 1024) -> Load:
     envelope = {**ATTRIBUTES, "datacontenttype": "application/json", "data": _data(size)}
-    return Load(_request({"Content-Type": "application/cloudevents+json"}, envelope))
+    return Load(_request({"Content-Type": "application/cloudevents+json"}, json.dumps(envelope)))
 
 
 def github_delivery(size: int = 1024) -> Load:
@@ -96,7 +109,7 @@ def github_delivery(size: int = 1024) -> Load:
         "X-GitHub-Hook-Installation-Target-Type": "repository",
         "X-Hub-Signature": f"sha1={'0' * 40}",
     }
-    return Load(_request(headers, content))
+    return Load(_request(headers, json.dumps(content)))
 
 
 def batch(
@@ -104,7 +117,7 @@ def batch(
 ) -> Load:
     envelopes = [{**ATTRIBUTES, **(extensions or {}), "data": _data(size)}] * events
     headers = {"Content-Type": "application/cloudevents-batch+json", **other_headers}
-    return Load(_request(headers, envelopes), events)
+    return Load(_request(headers, json.dumps(envelopes)), events)
 
 
 def as_a_new_event(request: bytes) -> bytes:

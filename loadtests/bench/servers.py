@@ -38,7 +38,9 @@ class Server:
         return f"{self.scheme}://127.0.0.1:{self.port}"
 
     def cpu_seconds(self) -> float:
-        return float(sum(psutil.Process(self.process.pid).cpu_times()[:2]))
+        """Return the CPU time of the process, and of its workers, whether or not they have ended."""
+        process = psutil.Process(self.process.pid)
+        return float(sum(sum(each.cpu_times()[:4]) for each in (process, *process.children(recursive=True))))
 
     def resident_mb(self) -> float:
         return float(psutil.Process(self.process.pid).memory_info().rss / 1e6)
