@@ -50,7 +50,7 @@ paths:
         | CloudEventsSource | Binary | The attributes in `ce-` headers, extensions too, and the data as the body |
         | CloudEventsSource | Structured | One event as `application/cloudevents+json` |
         | CloudEventsSource | Batch | An array of events as `application/cloudevents-batch+json` |
-        | WebhookSource | Plain webhook | Any body, which becomes the data of one event |
+        | WebhookSource | Plain webhook | Any body, which becomes the data of one event, or with `split` of several |
 
         A CloudEventsSource refuses binary mode in a signed request, since the signature does not cover the headers.
         A WebhookSource without a provider also makes events of other methods than POST and PUT.

@@ -3,6 +3,7 @@ roots:
   cloudeventssources.sources.triggermesh.io: CloudEventsSource
   webhooksources.sources.triggermesh.io: WebhookSource
   cloudeventstargets.targets.triggermesh.io: CloudEventsTarget
+  eventtransforms.eventing.knative.dev: EventTransform
   brokers.eventing.knative.dev: KnativeBroker
   triggers.eventing.knative.dev: Trigger
   channels.messaging.knative.dev: Channel
@@ -152,16 +153,20 @@ keys:
     eventType: ''
     eventSource: ''
     attributes: MapOfAttributeLookup
+    split: Split
     eventExtensionAttributes: RequestExtensions
     basicAuthUsername: ''
     basicAuthPassword: Password
   AttributeLookup:
     header: ''
     json: ''
+    outerJson: ''
     query: ''
     prefix: ''
   MapOfAttributeLookup:
     '*': AttributeLookup
+  Split:
+    json: ''
   RequestExtensions:
     from: ''
   Password:
@@ -199,6 +204,21 @@ keys:
     CACerts: ''
   TargetSignature:
     secret: SecretValue
+  EventTransform:
+    apiVersion: ''
+    kind: ''
+    metadata: ServedMetadata
+    status: ''
+    spec: TransformSpec
+  TransformSpec:
+    jsonata: Jsonata
+    sink: Destination
+    reply: TransformReply
+  Jsonata:
+    expression: ''
+  TransformReply:
+    jsonata: Jsonata
+    discard: ''
   KnativeBroker:
     apiVersion: ''
     kind: ''

@@ -806,7 +806,8 @@ spec:
                       is the address's.
                     nullable: true
                 x-kubernetes-preserve-unknown-fields: true
-                description: Keeps the events that `allow` or `schemas` refuses. The source must have credentials.
+                description: Keeps the events that `allow`, `schemas` or a transformation refuses. The source needs
+                  credentials.
                 nullable: true
               successStatus:
                 type: integer

@@ -20,6 +20,10 @@ cloudeventstargets.targets.triggermesh.io:
   name: CloudEventsTarget
   isDefault: false
   isHttpSource: false
+eventtransforms.eventing.knative.dev:
+  group: eventing.knative.dev
+  plural: eventtransforms
+  servedWith: standalone
 brokers.eventing.knative.dev:
   group: eventing.knative.dev
   plural: brokers

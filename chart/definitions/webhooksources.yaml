@@ -806,7 +806,8 @@ spec:
                       is the address's.
                     nullable: true
                 x-kubernetes-preserve-unknown-fields: true
-                description: Keeps the events that `allow` or `schemas` refuses. The source must have credentials.
+                description: Keeps the events that `allow`, `schemas` or a transformation refuses. The source needs
+                  credentials.
                 nullable: true
               successStatus:
                 type: integer
@@ -856,7 +857,13 @@ spec:
                     json:
                       type: string
                       maxLength: 1024
-                      description: A JSON Pointer to the value in the body, such as /order/id.
+                      description: A JSON Pointer to the value in the body, such as /order/id. With `split`, it
+                        leads into the element.
+                      nullable: true
+                    outerJson:
+                      type: string
+                      maxLength: 1024
+                      description: With `split`, a JSON Pointer to the value in the whole body.
                       nullable: true
                     query:
                       type: string
@@ -872,6 +879,18 @@ spec:
                       nullable: true
                   x-kubernetes-preserve-unknown-fields: true
                 description: Where a request has the id, type, source, subject, time or an extension.
+                nullable: true
+              split:
+                type: object
+                required:
+                - json
+                properties:
+                  json:
+                    type: string
+                    description: A JSON Pointer to the array, such as /alerts, or "" if the body itself is the array.
+                    maxLength: 1024
+                x-kubernetes-preserve-unknown-fields: true
+                description: Makes one event of each element of an array in the body.
                 nullable: true
               eventExtensionAttributes:
                 type: object

@@ -7,6 +7,7 @@ the producer gets 503 instead, since few producers send an event again after a 4
 import asyncio
 import re
 from collections.abc import Mapping
+from typing import NoReturn
 
 from gateway.bounds.turns import in_turns
 from gateway.edge import recording
@@ -19,7 +20,7 @@ from gateway.events.event import Event
 from gateway.http.server.messages import Request
 from gateway.http.server.problems import RequestStopped
 
-_KEPT_FOR = (Reason.NOT_ALLOWED, Reason.SCHEMA_MISMATCH)
+_KEPT_FOR = (Reason.NOT_ALLOWED, Reason.SCHEMA_MISMATCH, Reason.TRANSFORM_FAILED)
 _OVER_THE_QUOTA = (Reason.QUOTA_EXCEEDED, Reason.BATCH_TOO_LARGE)
 _REFUSED_WITH_ITS_BATCH = "batch_refused"
 _LONGEST_DETAIL = 512
@@ -36,14 +37,10 @@ async def authorise(request: Request, source: Source, caller: Caller, events: Ev
     try:
         source.authorise(caller.producer, events)
     except Refusal as refusal:
-        if not _is_to_be_kept(source, refusal):
-            raise
-        await _keep(request, source, caller, events, [_mark(refusal.reason, refusal.detail)], refusal)
-        raise Refusal(refusal.reason, refusal.detail, cause="The refused sink has kept the event.") from None
+        await refuse(request, source, caller, events, refusal)
 
 
 async def _authorise_batch(request: Request, source: Source, caller: Caller, batch: Batch) -> None:
-    """Refuse a batch whole. So its good events are kept too, or a producer that never retries loses them."""
     refused: dict[int, Refusal] = {}
     async for index, event in in_turns(enumerate(batch)):
         source.recorder.batch_member(request.facts, request, index, event.attributes)
@@ -54,16 +51,34 @@ async def _authorise_batch(request: Request, source: Source, caller: Caller, bat
                 raise BatchRefusal(refusal, index, BatchOutcome.NONE_FORWARDED) from None
             refusal.drop_frames()
             refused[index] = refusal
-    if not refused:
-        return
+    if refused:
+        await _keep_batch(request, source, caller, batch, refused)
+
+
+async def refuse(
+    request: Request, source: Source, caller: Caller, events: Event | Batch, refusal: Refusal
+) -> NoReturn:
+    """Raise the refusal, once the refused sink has the events if it is to keep them."""
+    if not _is_to_be_kept(source, refusal):
+        raise refusal
+    if isinstance(events, Batch):
+        assert isinstance(refusal, BatchRefusal)
+        await _keep_batch(request, source, caller, events, {refusal.index: refusal})
+    await _keep(request, source, caller, events, [_mark(refusal.reason, refusal.detail)], refusal)
+    raise _kept(refusal, "the event") from None
+
+
+async def _keep_batch(
+    request: Request, source: Source, caller: Caller, batch: Batch, refused: Mapping[int, Refusal]
+) -> NoReturn:
+    """Refuse a batch whole. So its good events are kept too, or a producer that never retries loses them."""
     index, first = next(iter(refused.items()))
     marks = [_mark(_REFUSED_WITH_ITS_BATCH, f"The event at index {index} of its batch was refused.")]
     marks *= len(batch)
     async for at, each in in_turns(refused.items()):
         marks[at] = _mark(each.reason, each.detail)
     await _keep(request, source, caller, batch, marks, first)
-    kept = Refusal(first.reason, first.detail, cause="The refused sink has kept the whole batch.")
-    raise BatchRefusal(kept, index, BatchOutcome.NONE_FORWARDED)
+    raise BatchRefusal(_kept(first, "the whole batch"), index, BatchOutcome.NONE_FORWARDED) from None
 
 
 def _is_to_be_kept(source: Source, refusal: Refusal) -> bool:
@@ -85,6 +100,11 @@ async def _keep(
         if failure.reason in _OVER_THE_QUOTA:
             raise
         raise _not_kept(refusal, failure.cause or failure.detail, failure.retry_after) from None
+
+
+def _kept(refusal: Refusal, what: str) -> Refusal:
+    cause = f"{refusal.cause}. " if refusal.cause else ""
+    return Refusal(refusal.reason, refusal.detail, cause=f"{cause}The refused sink has kept {what}.")
 
 
 def _not_kept(refusal: Refusal, cause: str, retry_after: int | None = None) -> Refusal:

@@ -3,7 +3,7 @@
 from functools import partial
 
 from gateway.edge import recording
-from gateway.edge.authorising import authorise
+from gateway.edge.authorising import authorise, refuse
 from gateway.edge.forwarding import forward
 from gateway.edge.producer import Caller
 from gateway.edge.public_responses import public_response
@@ -49,7 +49,11 @@ class Pipeline:
             else:
                 events = http.decode(request.headers, body, self._max_batch, request.conflicting)
             await authorise(request, source, caller, events)
-            return await forward(request, source, caller, events)
+            try:
+                return await forward(request, source, caller, events)
+            except Refusal as refusal:
+                # A transformation can still refuse the events.
+                await refuse(request, source, caller, events, refusal)
         except InvalidEvent as error:
             raise recording.refused(request, source, refusal_of_invalid(error), events) from None
         except Refusal as refusal:

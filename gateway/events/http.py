@@ -103,7 +103,7 @@ def data_member(event: Event) -> dict[str, Raw | str]:
     if raw is not None:
         return {"data": raw}
     encoded = base64.b64encode(event.data).decode()
-    if event.attributes["specversion"] == "0.3":
+    if event.attributes.get("specversion") == "0.3":
         return {"datacontentencoding": "base64", "data": encoded}
     return {"data_base64": encoded}
 

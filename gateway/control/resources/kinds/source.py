@@ -133,7 +133,7 @@ class SourceSpec(Model):
     schemas: Annotated[Annotated[list[TypeSchema], Field(min_length=1)] | None, not_blank()] = None
     """What the data of each event type must look like."""
     refused_sink: Annotated[Destination | None, not_blank()] = None
-    """Keeps the events that `allow` or `schemas` refuses. The source must have credentials."""
+    """Keeps the events that `allow`, `schemas` or a transformation refuses. The source needs credentials."""
     success_status: Literal[200, 202, 204] | None = None
     """The status of every success, for a producer that accepts only one."""
     cors_allow_origin: Annotated[str, AfterValidator(normalised_origin)] | None = None
