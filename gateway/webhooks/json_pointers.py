@@ -6,7 +6,8 @@ Everything else in the document is skipped and never built, so a large body take
 import codecs
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 import msgspec
 from msgspec import Raw
@@ -19,10 +20,12 @@ from gateway.webhooks.templates import LONGEST_VALUE
 # An escape takes up to twelve bytes for one character.
 _MOST_VALUE_BYTES = 12 * LONGEST_VALUE + 2
 _MOST_STEPS = 8
-_MOST_REPAIRS = 10_000
+_MOST_REPAIRS = 100_000
 _INDEX = re.compile("0|[1-9][0-9]?")
-_SURROGATE_ESCAPE = re.compile(rb"\\u(?<!\\\\u)[dD][89a-fA-F]..")
+_SURROGATE_ESCAPE = re.compile(rb"\\u[dD](?=[89a-fA-F])")
 _decode_string = msgspec.json.Decoder(str).decode
+
+T = TypeVar("T")
 
 
 def steps_of(pointer: str) -> list[str]:
@@ -49,15 +52,9 @@ class PointerSet:
 
         A document that is not JSON has no values.
         """
-        document = document.removeprefix(codecs.BOM_UTF8)
-        found: dict[str, Raw] = {}
-        if not self._root.collect(document, found):
-            # Half of an emoji in someone's message must not hide the id. The parser refuses such an escape
-            # even where it skips it, so each becomes U+0000, which no attribute may hold.
-            self._root.collect(_SURROGATE_ESCAPE.sub(rb"\\u0000", document, count=_MOST_REPAIRS), found)
         return {
             pointer: text
-            for pointer, value in found.items()
+            for pointer, value in (_leniently(self._root.values_in, document) or {}).items()
             if len(value) <= _MOST_VALUE_BYTES and (text := _text_of(bytes(value)))
         }
 
@@ -71,24 +68,27 @@ class ArrayPointer:
 
     def elements(self, document: bytes, at_most: int) -> list[Raw] | None:
         """Return the first `at_most` elements as written, or None unless it is JSON with an array there."""
-        document = document.removeprefix(codecs.BOM_UTF8)
-        elements = self._cut(document, at_most)
-        if elements is None and _SURROGATE_ESCAPE.search(document):
-            # The parser refuses half of an emoji, so it reads a copy that has none. Each Raw is a view of
-            # that copy, and holds the sender's own bytes once they are put back.
-            copy = bytearray(document.replace(rb"\ud", rb"\u0").replace(rb"\uD", rb"\u0"))
-            elements = self._cut(copy, at_most)
-            memoryview(copy)[:] = document
-        return elements
+        return _leniently(lambda text: self._cut(text, at_most), document)
 
-    def _cut(self, document: bytes | bytearray, at_most: int) -> list[Raw] | None:
-        found = {"": Raw(document)}
-        if self._root:
-            self._root.collect(found[""], found)
+    def _cut(self, document: Raw, at_most: int) -> list[Raw] | None:
+        array = (self._root.values_in(document) or {}).get(self.pointer) if self._root else document
         try:
-            return raw_json.elements(found[self.pointer], at_most) if self.pointer in found else None
+            return raw_json.elements(array, at_most) if array else None
         except InvalidEvent:
             return None
+
+
+def _leniently(cut: Callable[[Raw], T | None], document: bytes) -> T | None:
+    """Return what `cut` takes from a document, even one with a BOM or half of an emoji. None is a failure."""
+    document = document.removeprefix(codecs.BOM_UTF8)
+    pieces = cut(Raw(document))
+    if pieces is None and _SURROGATE_ESCAPE.search(document):
+        # The parser refuses half of an emoji even where it skips it, so it gets a copy that has none. Each
+        # Raw is a view of that copy, and holds the sender's own bytes once they are put back.
+        copy = bytearray(_SURROGATE_ESCAPE.sub(rb"\\u0", document, count=_MOST_REPAIRS))
+        pieces = cut(Raw(copy))
+        memoryview(copy)[:] = document
+    return pieces
 
 
 class _Level:
@@ -107,7 +107,12 @@ class _Level:
         self._elements = [levels.get(str(index)) for index in range(length)]
         self._decode_array = _decoder([str(index) for index in range(length)], is_array=True).decode
 
-    def collect(self, container: bytes | Raw, found: dict[str, Raw]) -> bool:
+    def values_in(self, document: Raw) -> dict[str, Raw] | None:
+        """Return the wanted values as written, by pointer, or None if the document is not valid JSON."""
+        found: dict[str, Raw] = {}
+        return found if self._collect(document, found) else None
+
+    def _collect(self, container: Raw, found: dict[str, Raw]) -> bool:
         """Add the wanted values in an object or array to `found`. Return False if it is not valid JSON."""
         try:
             try:
@@ -123,7 +128,7 @@ class _Level:
                 if level._pointer:
                     found[level._pointer] = value
                 if level._members:
-                    level.collect(value, found)
+                    level._collect(value, found)
         return True
 
 

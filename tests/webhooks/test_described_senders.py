@@ -90,10 +90,20 @@ def test_attributes_come_from_headers_and_from_the_body(shared):
         (b'{"kind": "paid"}', {}),
         (b'{"\\u006bind": "p\\u0061id"}', JSON),
         (b'{"text": "half an emoji \\ud83d", "kind": "paid"}', JSON),
+        (b'{"text": "\\\\\\ud83d", "kind": "paid"}', JSON),
         (b'{"text": "K\xf6ln", "kind": "paid"}', JSON),
         (b"a=1&kind=p%61id", FORM),
     ],
-    ids=["BOM", "curl -d", "no content type", "escapes", "half a character", "Latin-1 elsewhere", "form"],
+    ids=[
+        "BOM",
+        "curl -d",
+        "no content type",
+        "escapes",
+        "half a character",
+        "that after a backslash",
+        "Latin-1 elsewhere",
+        "form",
+    ],
 )
 def test_a_body_as_people_really_send_it_gives_the_same_type(shared, body, headers):
     assert attributes_for(shared, body, headers)["type"] == "com.example.paid"
