@@ -15,30 +15,17 @@ from msgspec.structs import astuple
 
 from gateway.events import raw_json
 from gateway.events.errors import InvalidEvent
+from gateway.events.pointer_syntax import steps_of
 from gateway.webhooks.templates import LONGEST_VALUE
 
 # An escape takes up to twelve bytes for one character.
 _MOST_VALUE_BYTES = 12 * LONGEST_VALUE + 2
-_MOST_STEPS = 8
 _MOST_REPAIRS = 100_000
 _INDEX = re.compile("0|[1-9][0-9]?")
 _SURROGATE_ESCAPE = re.compile(rb"\\u[dD](?=[89a-fA-F])")
 _decode_string = msgspec.json.Decoder(str).decode
 
 T = TypeVar("T")
-
-
-def steps_of(pointer: str) -> list[str]:
-    """Return the names that a pointer leads through. Raises ValueError."""
-    if not pointer.startswith("/") or re.search("~(?![01])", pointer):
-        raise ValueError(
-            "must be a JSON Pointer, such as /order/id; write ~1 for a / in a name, and ~0 for ~"
-        )
-    if '"' in pointer or "\\" in pointer or not pointer.isprintable():
-        raise ValueError("cannot hold a quote, a backslash or a control character")
-    if pointer.count("/") > _MOST_STEPS:
-        raise ValueError(f"may have {_MOST_STEPS} steps at most")
-    return [step.replace("~1", "/").replace("~0", "~") for step in pointer.split("/")[1:]]
 
 
 class PointerSet:

@@ -12,6 +12,7 @@ from gateway.edge.auth.methods.basic import BasicMethod, Username
 from gateway.edge.auth.methods.signature import SignatureMethod
 from gateway.edge.auth.methods.table import METHODS
 from gateway.events.attributes import FORBIDDEN_CHARACTER, STANDARD
+from gateway.events.pointer_syntax import steps_of
 from gateway.plan.model import Lookup
 from gateway.values.fields import (
     HeaderName,
@@ -23,7 +24,6 @@ from gateway.values.fields import (
     with_lower_case_names,
 )
 from gateway.webhooks.extensions import RequestPart
-from gateway.webhooks.json_pointers import steps_of
 from gateway.webhooks.provider import Provider
 from gateway.webhooks.providers.table import PROVIDERS
 from gateway.webhooks.secret_names import ALWAYS_SECRET, OWN_PARAMETER
