@@ -1,22 +1,77 @@
-"""Evaluates expressions in worker processes."""
+"""Evaluates expressions in worker processes, so that costly evaluations do not hold up cheap ones.
 
-import jsonata
-import msgspec
+There are three lanes, each with one worker that starts when it is first needed. An input begins in the first
+lane that takes its size. If it needs more time or memory than that lane allows, it begins again in the next.
+So it waits only for evaluations about as costly as its own, and the last lane's allowance is the limit.
+"""
 
-from gateway.transform.errors import EvaluationFailed
+import asyncio
+from collections.abc import Sequence
+
+from gateway.bounds.bounded_dict import BoundedDict
+from gateway.bounds.clock import SYSTEM_CLOCK, Clock
+from gateway.transform.errors import EvaluationFailed, NoWorker
+from gateway.transform.lane import Lane
+from gateway.transform.worker import Allowance
+from gateway.values.quantities import KIB, MIB
+
+ALLOWANCES = (
+    Allowance(seconds=0.02, memory_mib=48, document_bytes=256 * KIB),
+    Allowance(seconds=0.25, memory_mib=64, document_bytes=2 * MIB),
+    Allowance(seconds=2, memory_mib=192, document_bytes=32 * MIB),
+)
+_WAITING_BYTES_OF_A_LANE = 32 * MIB
+# A transformation may waste a hundredth of the first lane's time, and a few attempts at once.
+_WAIT_FOR_EACH_WASTED_SECOND = 100
+_WAIT_THAT_IS_FORGIVEN = 10
+_MOST_REMEMBERED = 4096
 
 
 class Workers:
+    def __init__(self, allowances: Sequence[Allowance] = ALLOWANCES, clock: Clock = SYSTEM_CLOCK) -> None:
+        self._clock = clock
+        self._lanes = [
+            Lane(allowances[0], _WAITING_BYTES_OF_A_LANE, clock, self._note_waste),
+            *(Lane(each, _WAITING_BYTES_OF_A_LANE, clock) for each in allowances[1:]),
+        ]
+        self._barred_until: BoundedDict[int, float] = BoundedDict(_MOST_REMEMBERED)
+        """When each transformation that wasted the first lane's time may use it again, by its hash."""
+        self._is_closed = False
+
     async def evaluate(self, namespace: str, expression: str, document: bytes) -> bytes:
         """Return the result as JSON, or b"" if it is undefined. Raises EvaluationFailed or NoWorker."""
-        try:
-            result = jsonata.Jsonata(expression).evaluate(msgspec.json.decode(document))
-        except Exception as error:
-            raise EvaluationFailed("it failed", str(error)) from None
-        return b"" if result is None else msgspec.json.encode(result)
+        lanes = self._lanes
+        if (
+            self._barred_until
+            and self._barred_until.get(hash((namespace, expression)), 0) > self._clock.steady()
+        ):
+            lanes = lanes[1:] or lanes
+        failure = None
+        for lane in lanes:
+            if self._is_closed:
+                raise NoWorker("the gateway is stopping")
+            if len(document) <= lane.allowance.document_bytes:
+                outcome = await lane.submit(namespace, expression, document)
+                if isinstance(outcome, bytes):
+                    return outcome
+                failure = outcome
+                if not failure.needs_more:
+                    break
+        failure = failure or lanes[-1].allowance.too_large("input")
+        raise EvaluationFailed(failure.message, failure.excerpt)
 
     def divide_among(self, namespaces: int) -> None:
         """Tell how many namespaces have a transformation in use. With none, every worker ends."""
+        for lane in self._lanes:
+            lane.budget.divide_among(namespaces)
+            lane.keep_the_worker(namespaces > 0)
 
     async def close(self) -> None:
         """End every worker."""
+        self._is_closed = True
+        await asyncio.gather(*(lane.close() for lane in self._lanes))
+
+    def _note_waste(self, namespace: str, expression: str, seconds: float) -> None:
+        key = hash((namespace, expression))
+        since = max(self._barred_until.get(key, 0), self._clock.steady() - _WAIT_THAT_IS_FORGIVEN)
+        self._barred_until.put(key, since + seconds * _WAIT_FOR_EACH_WASTED_SECOND)

@@ -1,0 +1,165 @@
+"""Evaluates an expression on a document, and says why one failed. Only a worker imports this.
+
+It patches jsonata-python, and uses its private parts. `pyproject.toml` pins the series, and
+tests/transform/test_evaluation.py has a case for each patch.
+"""
+
+import base64
+import importlib
+import math
+import random
+import re
+import sys
+import time
+import traceback
+from typing import Any
+
+import jsonata
+from jsonata import Functions, JException, Jsonata, Utils
+
+from gateway.transform import json_values
+from gateway.transform.errors import EvaluationFailed
+from gateway.transform.parser import Parsed, in_plain_words, parse, place_in
+
+_MOST_CACHED_PARTS = 16_000
+_MOST_PYTHON_FRAMES = 10_000
+_EXCERPT_CHARACTERS = 200
+_PLACEHOLDER = re.compile(r"\{\{+\w+\}\}+")
+_CODES_THAT_QUOTE_ONLY_THE_EXPRESSION = {"T0410", "T0412", "T1005", "T1007", "T2001", "T2002", "T2010"}
+_WORDS = {"D3137": "$error() was called", "D3141": "an $assert() failed"}
+
+_cache: dict[str, Parsed] = {}
+
+
+def compiled(expression: str) -> Any:
+    """Return the expression's tree, which evaluation does not change. Raises EvaluationFailed."""
+    parsed = _cache.pop(expression, None)
+    if parsed is None:
+        try:
+            parsed = parse(expression)
+        except ValueError as error:
+            raise EvaluationFailed(f"the expression {error}") from None
+        # A long string is one part, and so is counted by its length.
+        parsed = parsed._replace(parts=parsed.parts + len(expression) // 128)
+        while sum(each.parts for each in (parsed, *_cache.values())) > _MOST_CACHED_PARTS:
+            del _cache[next(iter(_cache))]
+    _cache[expression] = parsed
+    return parsed.tree
+
+
+def evaluate(expression: str, tree: Any, document: bytes, most_bytes: int) -> bytes:
+    """Return the result as `json_values.write` does. Raises EvaluationFailed, TooLarge or MemoryError."""
+    value = json_values.read(document)
+    try:
+        result = _EVALUATOR.run(tree, value)
+    except Exception as error:
+        raise _failure(expression, error) from None
+    return json_values.write(result, most_bytes)
+
+
+def _failure(expression: str, error: Exception) -> Exception:
+    # $eval, `and` and `or` raise an error of their own for whatever went wrong inside them.
+    first: BaseException = error
+    while first.__context__:
+        first = first.__context__
+    # Python 3.11 raises SystemError when it has no memory for a call.
+    if isinstance(first, MemoryError | SystemError):
+        return MemoryError()
+    if isinstance(first, RecursionError):
+        return EvaluationFailed("D1011: its calls nest deeper than the limit, which is several hundred")
+    if isinstance(error, JException) and error.error == "Unexpected":
+        first = error.__context__ or error
+    else:
+        first = error
+    node = _node_at_fault(first)
+    place = f" at {place_in(expression, node.position)}" if node else ""
+    excerpt = str(first)[:_EXCERPT_CHARACTERS].encode(errors="replace").decode()
+    if not isinstance(first, JException):
+        culprit = "an operator or a function"
+        if node and node.type == "function" and node.procedure.type == "variable":
+            culprit = f"${node.procedure.value}"
+        words = (
+            "division by zero" if isinstance(first, ZeroDivisionError) else f"{culprit} cannot take its value"
+        )
+        return EvaluationFailed(f"{type(first).__name__}{place}: {words}", excerpt)
+    code = first.error
+    if code not in JException.error_codes:
+        return EvaluationFailed(f"Error{place}: {code}", excerpt)
+    words = _WORDS.get(code) or _PLACEHOLDER.sub("…", JException.error_codes[code])
+    if code in _CODES_THAT_QUOTE_ONLY_THE_EXPRESSION:
+        words = excerpt
+    return EvaluationFailed(f"{code}{place}: {in_plain_words(words)}", excerpt)
+
+
+def _node_at_fault(error: BaseException) -> Any:
+    """Return the innermost node that was being evaluated. The library's own errors often lack a position."""
+    for frame, _ in reversed(list(traceback.walk_tb(error.__traceback__))):
+        if frame.f_code is Jsonata._eval.__code__ and frame.f_locals["expr"].position > 0:
+            return frame.f_locals["expr"]
+    return None
+
+
+class _Evaluator(Jsonata):  # type: ignore[misc]
+    def run(self, tree: Any, value: Any) -> Any:
+        """Do as `Jsonata.evaluate` does, but with new variables each time, and no walk over the values."""
+        Jsonata.CURRENT.jsonata = self
+        self.timestamp = round(time.time() * 1000)
+        variables = Jsonata.Frame(Jsonata.static_frame)
+        variables.bind("$", value)
+        if isinstance(value, list):
+            value = Utils.create_sequence(value)
+            value.outer_wrapper = True
+        return self.eval(tree, value, variables)
+
+    def evaluate_group_expression(self, node: Any, value: Any, variables: Any) -> Any:
+        # The library appends to an empty array, which may be the input's own.
+        return super().evaluate_group_expression(node, [] if value == [] else value, variables)
+
+
+def _clone(value: Any) -> Any:
+    """Copy a value for `~> |...|`. The library does that through text, which changes numbers."""
+    if isinstance(value, dict):
+        return {name: each if type(each) is str else _clone(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return (
+            _clone(value[0]) if getattr(value, "outer_wrapper", False) else [_clone(each) for each in value]
+        )
+    return value
+
+
+def _convert_number(number: float, convert: Any = Utils.convert_number) -> Any:
+    """Leave alone a number that a function, such as $lookup, only passes on. Refuse NaN."""
+    if isinstance(number, int | json_values.CopiedFloat):
+        return number
+    if math.isnan(number):
+        raise JException("D1001", -1, number)
+    return convert(number)
+
+
+def _base64(convert: Any) -> Any:
+    """Return a function as the library's, which however gives undefined when memory runs out."""
+
+    def function(text: Any) -> str | None:
+        if text is json_values.NULL:
+            raise JException("T0410", -1)
+        try:
+            return None if text is None else str(convert(text.encode()), "utf-8")
+        except ValueError:
+            return None
+
+    return function
+
+
+# $toMillis would import it when the worker can no longer open files.
+importlib.import_module("_strptime")
+Functions.function_clone = _clone
+Functions.base64encode = _base64(base64.b64encode)
+Functions.base64decode = _base64(base64.b64decode)
+Utils.convert_number = _convert_number
+# The default generator's next numbers, which another namespace gets, follow from its last.
+jsonata.functions.random = random.SystemRandom()
+# The library's one parser keeps a part of each text that $eval gives it.
+Jsonata.get_parser = jsonata.Parser
+Jsonata.register_functions()
+sys.setrecursionlimit(_MOST_PYTHON_FRAMES)
+_EVALUATOR = _Evaluator("$")

@@ -1,0 +1,181 @@
+"""The program of a worker process, and the messages between it and the gateway.
+
+The gateway sends one expression with a few documents, and waits for the outcomes. The worker may answer only
+the first few, but always answers one, or dies.
+"""
+
+import fcntl
+import gc
+import os
+import re
+import resource
+import signal
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NoReturn
+
+import msgspec
+from msgspec import Struct
+
+from gateway.transform.errors import EvaluationFailed
+
+READY = b"\0ready\0"
+LENGTH_BYTES = 4
+OUT_OF_TIME = signal.SIGPROF
+"""The signal by which the kernel ends a worker that Python could not interrupt."""
+_MIB = 2**20
+_GRACE_SECONDS = 0.1
+_PARSING_SECONDS = 2
+_SECONDS_OF_A_TURN = 0.003
+
+
+class Allowance(Struct, frozen=True):
+    """What one evaluation may use."""
+
+    seconds: float
+    """Of CPU time, so that a busy machine fails nothing."""
+    memory_mib: int
+    """Beyond what the worker has when it starts."""
+    document_bytes: int
+    """The size of the input, and of the result."""
+
+    def out_of_time(self) -> "Failure":
+        return Failure(f"it took more than the limit of {self.seconds:g} s of CPU time", needs_more=True)
+
+    def too_large(self, name: str) -> "Failure":
+        limit = f"{self.document_bytes / _MIB:g} MiB"
+        return Failure(f"the {name} is larger than the limit of {limit}", needs_more=True)
+
+
+class Failure(Struct):
+    message: str
+    excerpt: str = ""
+    needs_more: bool = False
+    """Whether it might succeed with a larger allowance."""
+
+
+class Request(Struct, array_like=True):
+    expression: str
+    documents: list[bytes]
+
+
+class Response(Struct, array_like=True):
+    outcomes: list[bytes | Failure]
+    seconds: float
+
+
+def framed(message: Request | Response) -> bytearray:
+    """Return the message with its length before it."""
+    frame = bytearray()
+    _ENCODER.encode_into(message, frame, LENGTH_BYTES)
+    frame[:LENGTH_BYTES] = (len(frame) - LENGTH_BYTES).to_bytes(LENGTH_BYTES)
+    return frame
+
+
+_ENCODER = msgspec.msgpack.Encoder()
+
+
+class _TimeIsUp(BaseException):
+    """It is no Exception, since the library catches those."""
+
+
+def main() -> None:
+    """Serve the socket that is standard output, until the gateway closes it."""
+    # A service manager signals every process, but the gateway needs its workers while it drains.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, signal.SIG_IGN)
+    # Imported before the worker loses its files, and not by the gateway.
+    import gateway.transform.evaluation  # noqa: F401
+
+    allowance = msgspec.json.decode(sys.argv[1], type=Allowance)
+    requests, responses = os.fdopen(os.dup(1), "rb"), os.fdopen(os.dup(1), "wb")
+    decoder = msgspec.msgpack.Decoder(Request)
+    _confine(allowance)
+    # An orderly exit would close the socket first, and the gateway would then kill it and lose the status.
+    sys.excepthook = lambda *_: os._exit(1)
+    responses.write(READY)
+    responses.flush()
+    while length := int.from_bytes(requests.read(LENGTH_BYTES)):
+        response = _answer(decoder.decode(requests.read(length)), allowance)
+        if response.seconds > 2 * _SECONDS_OF_A_TURN:
+            # What a long evaluation left behind must not count against the next.
+            re.purge()
+            gc.collect()
+        responses.write(framed(response))
+        responses.flush()
+        del response
+
+
+def _confine(allowance: Allowance) -> None:
+    for number in (OUT_OF_TIME, signal.SIGIO):
+        signal.signal(number, signal.SIG_DFL)
+    signal.signal(signal.SIGVTALRM, _interrupt)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    limits = dict.fromkeys(
+        (resource.RLIMIT_CORE, resource.RLIMIT_FSIZE, resource.RLIMIT_NPROC, resource.RLIMIT_NOFILE), 0
+    )
+    if sys.platform == "linux":
+        # Nothing is written to standard input, so its SIGIO means that the gateway has gone.
+        fcntl.fcntl(0, fcntl.F_SETOWN, os.getpid())
+        fcntl.fcntl(0, fcntl.F_SETFL, os.O_ASYNC)
+        with suppress(OSError):
+            Path("/proc/self/oom_score_adj").write_text("1000")
+        pages = int(Path("/proc/self/statm").read_text().split()[0])
+        limits[resource.RLIMIT_AS] = pages * resource.getpagesize() + allowance.memory_mib * _MIB
+    # The library prints some of its errors.
+    nowhere = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(nowhere, 1)
+    os.dup2(nowhere, 2)
+    for kind, limit in limits.items():
+        # It fails only where a lower limit is in force.
+        with suppress(ValueError):
+            resource.setrlimit(kind, (limit, limit))
+    gc.freeze()
+
+
+def _interrupt(*_: object) -> NoReturn:
+    raise _TimeIsUp
+
+
+def _answer(request: Request, allowance: Allowance) -> Response:
+    """Evaluate documents until the turn is over. Only the first has the whole allowance, and can pass it."""
+    from gateway.transform.evaluation import compiled, evaluate
+    from gateway.transform.json_values import TooLarge
+
+    began = time.process_time()
+    outcomes: list[bytes | Failure] = []
+    room = allowance.document_bytes
+    passed = None
+    try:
+        try:
+            # Parsing is bounded by the expression's size, and is not repeated.
+            signal.setitimer(signal.ITIMER_PROF, _PARSING_SECONDS)
+            tree = compiled(request.expression)
+            signal.setitimer(signal.ITIMER_PROF, allowance.seconds * 1.25 + _GRACE_SECONDS)
+            signal.setitimer(signal.ITIMER_VIRTUAL, allowance.seconds)
+            for document in request.documents:
+                try:
+                    output = evaluate(request.expression, tree, document, room)
+                    room -= len(output)
+                    outcomes.append(output)
+                except EvaluationFailed as error:
+                    outcomes.append(Failure(str(error), error.excerpt))
+                if time.process_time() - began > _SECONDS_OF_A_TURN:
+                    break
+        finally:
+            signal.setitimer(signal.ITIMER_PROF, 0)
+            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+    except EvaluationFailed as error:
+        passed = Failure(str(error))
+    except _TimeIsUp:
+        passed = allowance.out_of_time()
+    except TooLarge:
+        passed = allowance.too_large("result")
+    except (MemoryError, SystemError):
+        pass
+    memory = Failure(
+        f"it needed more than the limit of {allowance.memory_mib} MiB of memory", needs_more=True
+    )
+    return Response(outcomes or [passed or memory], time.process_time() - began)
