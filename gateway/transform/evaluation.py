@@ -54,6 +54,8 @@ def evaluate(expression: str, tree: Any, document: bytes, most_bytes: int) -> by
         result = _EVALUATOR.run(tree, value)
     except Exception as error:
         raise _failure(expression, error) from None
+    # Writing may need its memory.
+    del value
     return json_values.write(result, most_bytes)
 
 

@@ -51,13 +51,15 @@ def write(value: Any, most_bytes: int) -> bytes:
         return b""
     # A small value can repeat its parts without end, and the encoder cannot be interrupted.
     _room_after([value], most_bytes, _MOST_DEPTH)
+    output = bytearray()
     try:
-        output = _ENCODER.encode(value)
+        # `encode` crashes when memory runs out.
+        _ENCODER.encode_into(value, output)
     except UnicodeEncodeError:
         raise EvaluationFailed("the result holds half of a surrogate pair, which is not text") from None
     if len(output) > most_bytes:
         raise TooLarge
-    return output
+    return bytes(output)
 
 
 def _decode(document: bytes) -> Any:
