@@ -6,7 +6,6 @@ tests/transform/test_evaluation.py has a case for each patch.
 
 import base64
 import importlib
-import math
 import random
 import re
 import sys
@@ -90,7 +89,7 @@ def _failure(expression: str, error: Exception) -> Exception:
     words = _WORDS.get(code) or _PLACEHOLDER.sub("…", JException.error_codes[code])
     if code in _CODES_THAT_QUOTE_ONLY_THE_EXPRESSION:
         words = excerpt
-    return EvaluationFailed(f"{code}{place}: {in_plain_words(words)}", excerpt)
+    return EvaluationFailed(f"{code}{place}: {in_plain_words(words)}", f"{code}: {excerpt}")
 
 
 def _node_at_fault(error: BaseException) -> Any:
@@ -130,12 +129,8 @@ def _clone(value: Any) -> Any:
 
 
 def _convert_number(number: float, convert: Any = Utils.convert_number) -> Any:
-    """Leave alone a number that a function, such as $lookup, only passes on. Refuse NaN."""
-    if isinstance(number, int | json_values.CopiedFloat):
-        return number
-    if math.isnan(number):
-        raise JException("D1001", -1, number)
-    return convert(number)
+    """Leave alone a number that a function, such as $lookup, only passes on."""
+    return number if isinstance(number, int | json_values.CopiedFloat) else convert(number)
 
 
 def _base64(convert: Any) -> Any:

@@ -1,6 +1,7 @@
 """Reads and writes JSON as jsonata-python's values, so that numbers keep their digits and null stays null."""
 
 import json
+import math
 import re
 from collections.abc import Iterable
 from typing import Any, NoReturn
@@ -122,7 +123,7 @@ def _with_nulls(value: Any) -> Any:
 
 
 def _room_after(members: Iterable[Any], room: int, levels: int) -> int:
-    """Take the least size that the members can have as JSON from `room`."""
+    """Take the least size that the members can have as JSON from `room`, and refuse NaN and great depth."""
     if levels < 0:
         raise _too_deep("result")
     for member in members:
@@ -132,6 +133,8 @@ def _room_after(members: Iterable[Any], room: int, levels: int) -> int:
             room = _room_after(member.values(), room - len("".join(member)) - 4 * len(member), levels - 1)
         elif isinstance(member, list):
             room = _room_after(member, room - len(member), levels - 1)
+        elif type(member) is float and not math.isfinite(member):
+            raise EvaluationFailed("the result holds NaN or infinity, which is not JSON")
     if room < 0:
         raise TooLarge
     return room
