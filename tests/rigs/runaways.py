@@ -1,5 +1,7 @@
 """Expressions and inputs that no limit would be enough for."""
 
+from tests.rigs.manifests import Manifest, reference_to, resource, source
+
 _TREE = '$reduce([1..40], function($tree, $_) {{"a": $tree, "b": $tree}}, 1)'
 ENDLESS = "($f := function() {$f()}; $f())"
 
@@ -15,3 +17,10 @@ RUNAWAYS = {
     "backtracking": ("$match(data, /(a+)+$/)", b'"' + b"a" * 60 + b'!"', "limit of .* s of CPU time"),
     "deep-input": ("$", b"[" * 300 + b"]" * 300, "the input nests deeper than the limit of 256 levels"),
 }
+
+
+def transforming_source(name: str, expression: str, sink: Manifest) -> list[Manifest]:
+    """An EventTransform before the sink, and a source at /NAME that sends to it."""
+    spec = {"jsonata": {"expression": expression}, "sink": sink}
+    transform = resource("eventing.knative.dev/v1alpha1", "EventTransform", name, spec=spec)
+    return [transform, *source(name, {"ref": reference_to(transform)}, path=f"/{name}")]
