@@ -7,6 +7,7 @@ from pathlib import Path
 from loadtests.node.cluster import Cluster, Failure, wait_until
 from loadtests.node.release import GATEWAY_PODS, Release
 from loadtests.node.traffic import USER, Traffic
+from tests.rigs.runaways import RUNAWAYS
 
 BROKERS = "brokers.eventing.knative.dev"
 BROKEN_STORES = f"--filename={Path(__file__).with_name('broken-stores.yaml')}"
@@ -86,3 +87,10 @@ def two_replicas_stop_only_the_embedded_broker(release: Release, traffic: Traffi
         release.upgrade("--set=broker.replicas=1")
         wait_until("the embedded Broker is Ready", lambda: readiness(broker) == "True")
     print("  ok: with two broker pods, only the embedded Broker is not Ready")
+
+
+def runaways_are_refused(traffic: Traffic) -> None:
+    for name, (_, data, _) in RUNAWAYS.items():
+        if (answer := traffic.ledger.answers[traffic.ask_source(f"/{name}", data.decode())]) != "422":
+            raise Failure(f"a producer got {answer} from the transformation {name}, and not 422")
+    print("  ok: each transformation that runs away gives 422")

@@ -25,12 +25,12 @@ def report(**fields: object) -> None:
         print(json.dumps(fields), flush=True)
 
 
-def send(event: str, url: str, headers: dict[str, str]) -> None:
+def send(event: str, url: str, headers: dict[str, str], body: str) -> None:
     parts, started = urlsplit(url), time.monotonic()
     attributes = {"ce-specversion": "1.0", "ce-id": event, "ce-source": "/node-test", "ce-type": "test"}
     try:
         with closing(http.client.HTTPConnection(parts.netloc, timeout=PATIENCE_SECONDS)) as connection:
-            connection.request("POST", parts.path, b"hello", attributes | headers)
+            connection.request("POST", parts.path, body, attributes | headers)
             answer = str(connection.getresponse().status)
     except (OSError, http.client.HTTPException) as error:
         answer = type(error).__name__

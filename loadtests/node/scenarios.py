@@ -1,15 +1,17 @@
 """The scenarios. Each starts with an empty namespace."""
 
+import json
 import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 from loadtests.node import checks
-from loadtests.node.cluster import run, wait_until
+from loadtests.node.cluster import Failure, run, wait_until
 from loadtests.node.peer import SLOW_SECONDS
 from loadtests.node.release import CHART, Release, image_flags
 from loadtests.node.traffic import Traffic
+from tests.rigs.runaways import RUNAWAYS, transforming_source
 
 RELEASED_COMMIT = "45591ad"
 
@@ -76,6 +78,22 @@ def little_cpu(release: Release, traffic: Traffic, images: Images) -> None:
     print(f"  ok: pods with a CPU limit of 20m are ready after {time.monotonic() - started:.0f} s")
 
 
+def runaways(release: Release, traffic: Traffic, images: Images) -> None:
+    """Transformations that run away are refused, under the chart's memory limit and read-only root."""
+    release.install(CHART, images.current, "--set=edge.replicas=1")
+    peer = {"ref": {"apiVersion": "v1", "kind": "Service", "name": "peer"}}
+    expressions = {name: each[0] for name, each in RUNAWAYS.items()} | {"direct": "$"}
+    resources = [each for pair in expressions.items() for each in transforming_source(*pair, peer)]
+    release.cluster.kubectl("create", "--filename=-", stdin="\n".join(map(json.dumps, resources)))
+    release.settle()
+    ledger = traffic.ledger
+    wait_until("the last source accepts events", lambda: ledger.is_accepted(traffic.ask_source("/direct")))
+    with traffic.step("runaways beside a good transformation", ["direct"]):
+        checks.runaways_are_refused(traffic)
+    if not all(ledger.is_accepted(event) for event in ledger.answers if event.startswith("direct")):
+        raise Failure("the good transformation refused an event")
+
+
 def _start_serving(release: Release, traffic: Traffic) -> None:
     release.cluster.kubectl("create", f"--filename={Path(__file__).with_name('resources.yaml')}")
     release.settle()
@@ -89,4 +107,4 @@ def _wait_for_the_sources(traffic: Traffic) -> None:
     wait_until("both sources accept events", accepts)
 
 
-SCENARIOS = {"lifecycle": lifecycle, "upgrade": upgrade, "little-cpu": little_cpu}
+SCENARIOS = {"lifecycle": lifecycle, "upgrade": upgrade, "little-cpu": little_cpu, "runaways": runaways}

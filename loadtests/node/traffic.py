@@ -30,14 +30,14 @@ class Traffic:
         self._numbers = itertools.count()
         self._lock = threading.Lock()
 
-    def ask(self, url: str, headers: dict[str, str]) -> str:
+    def ask(self, url: str, headers: dict[str, str], body: str = "hello") -> str:
         """Send one event, wait for its answer, and return its id."""
-        event = self._send("single", url, headers)
+        event = self._send("single", url, headers, body)
         wait_until(f"{url} answers", lambda: event in self.ledger.answers)
         return event
 
-    def ask_source(self, path: str) -> str:
-        return self.ask(self._edge + path, self._login)
+    def ask_source(self, path: str, data: str = "1") -> str:
+        return self.ask(self._edge + path, self._login | {"content-type": "application/json"}, data)
 
     @contextmanager
     def step(self, name: str, streams: Sequence[str] = ("direct", "brokered")) -> Iterator[None]:
@@ -74,13 +74,12 @@ class Traffic:
         while not stop.wait(1 / rate):
             sent.append(self._send(stream, self._edge + path, self._login))
 
-    def _send(self, stream: str, url: str, headers: dict[str, str]) -> str:
+    def _send(self, stream: str, url: str, headers: dict[str, str], body: str = "hello") -> str:
         # If kubectl has ended, the event gets no answer, and the wait for that fails.
         with self._lock, suppress(BrokenPipeError):
             event = f"{stream}-{next(self._numbers)}"
-            print(
-                json.dumps({"event": event, "url": url, "headers": headers}), file=self._requests, flush=True
-            )
+            request = {"event": event, "url": url, "headers": headers, "body": body}
+            print(json.dumps(request), file=self._requests, flush=True)
         return event
 
 
