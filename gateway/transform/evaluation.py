@@ -20,7 +20,8 @@ from gateway.transform import json_values
 from gateway.transform.errors import EvaluationFailed
 from gateway.transform.parser import Parsed, in_plain_words, parse, place_in
 
-_MOST_CACHED_PARTS = 16_000
+# At most about 20 MiB.
+_MOST_CACHED_PARTS = 10_000
 _MOST_PYTHON_FRAMES = 10_000
 _EXCERPT_CHARACTERS = 200
 _PLACEHOLDER = re.compile(r"\{\{+\w+\}\}+")
@@ -38,8 +39,8 @@ def compiled(expression: str) -> Any:
             parsed = parse(expression)
         except ValueError as error:
             raise EvaluationFailed(f"the expression {error}") from None
-        # A long string is one part, and so is counted by its length.
-        parsed = parsed._replace(parts=parsed.parts + len(expression) // 128)
+        # The parser and long strings take memory too.
+        parsed = parsed._replace(parts=parsed.parts + 2 + len(expression) // 128)
         while sum(each.parts for each in (parsed, *_cache.values())) > _MOST_CACHED_PARTS:
             del _cache[next(iter(_cache))]
     _cache[expression] = parsed

@@ -50,6 +50,8 @@ def parse(text: str) -> Parsed:
         raise ValueError(f"does not parse at {place_in(text, position)}: {cause}") from None
     if call := parser.unknown_call():
         raise ValueError(f"calls ${call.value[:60]} at {place_in(text, call.position)}, which is no function")
+    # Each node refers to the parser, whose table is larger than most trees.
+    parser.symbol_table.clear()
     return Parsed(tree, parser.parts)
 
 

@@ -135,8 +135,3 @@ def test_a_path_cannot_reach_the_attributes_of_python(evaluate):
         "$abs.method, $abs.*.*, $lookup($abs, 'signature'), $keys($abs), (function() {1}).environment, a.text"
     )
     assert evaluate(f"[{paths}, $.__class__]", '{"a":1.10}') == "[]"
-
-
-def test_expressions_go_on_working_when_the_cache_overflows(evaluate):
-    for number in range(12):
-        assert evaluate(f"true ? {number} : [{'a,' * 1900}a]") == str(number)

@@ -12,7 +12,7 @@ import pytest
 
 from gateway.transform.errors import EvaluationFailed, NoWorker
 from gateway.transform.worker import Allowance
-from gateway.transform.workers import Workers
+from gateway.transform.workers import ALLOWANCES, Workers
 from gateway.values.quantities import KIB, MIB
 from tests.rigs.runaways import ENDLESS, RUNAWAYS
 from tests.support.in_process import ManualClock
@@ -87,6 +87,13 @@ async def test_sizes_are_limited_and_a_later_lane_takes_what_an_earlier_cannot(s
     ]:
         with pytest.raises(EvaluationFailed, match=cause):
             await workers.evaluate("shop", expression, document)
+
+
+@on_linux
+async def test_many_expressions_do_not_fill_a_workers_memory(start):
+    workers = start(Allowance(seconds=600, memory_mib=ALLOWANCES[0].memory_mib, document_bytes=KIB))
+    for number in range(1000):
+        assert await workers.evaluate("shop", f"[{'a, ' * 20}{number}]", b"1") == b"[%d]" % number
 
 
 @pytest.mark.parametrize("runaway", ["tail-recursion", "compared-trees"])
