@@ -44,9 +44,12 @@ class InvalidManifest(Exception):
 
 
 def validated(model: type[M], manifest: object) -> M:
-    """Validate the manifest against the model. Raises InvalidManifest, and nothing else."""
+    """Validate the manifest against the model. Raises InvalidManifest, and nothing else.
+
+    A validator finds the whole manifest in its `context`.
+    """
     try:
-        return model.model_validate(manifest)
+        return model.model_validate(manifest, context=manifest)
     except ValidationError as error:
         raise InvalidManifest(*(_as_fault(model, details) for details in error.errors())) from None
     except Exception as error:
