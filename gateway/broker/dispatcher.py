@@ -13,7 +13,8 @@ from gateway.broker.message import Message
 from gateway.broker.services import READ_BYTES, BrokerServices
 from gateway.broker.trigger import EVENTS_PER_TURN, TriggerRunner
 from gateway.events.context import HOPS_HEADER, REPLAY_TO_HEADER
-from gateway.events.filters.index import FilterIndex
+from gateway.events.filters.index import FilterIndex, try_each
+from gateway.events.filters.inspection import Inspection
 from gateway.plan.model import TriggerPlan
 from gateway.stores import records
 from gateway.stores.errors import StoreError
@@ -135,12 +136,13 @@ class Dispatcher:
             if message.replay_to is not None:
                 candidates = [each for each in candidates if each.trigger.plan.group == message.replay_to]
             is_for_all = entry.group is None and message.replay_to is None
+            matching: Collection[TriggerRunner] = candidates
+            errors = None
             if not is_for_all:
-                matching: Collection[TriggerRunner] = [
-                    runner for runner in candidates if runner.matches(message.event)
-                ]
-            else:
-                matching = self._index.matching(message.event) if self._needs_attributes else candidates
+                predicates = [(runner, runner.matches) for runner in candidates]
+                matching, errors = try_each(predicates, Inspection(message.event))
+            elif self._needs_attributes:
+                matching, errors = self._index.try_on(message.event)
             matched_earlier = self._matched_earlier(entry, message, candidates, matching)
         except Exception:
             # Each trigger meets the same fault when it takes the entry, and parks it with the reason.
@@ -148,6 +150,8 @@ class Dispatcher:
                 if runner.queue.covers(entry):
                     runner.requeue(entry, entry.progress)
             return
+        for runner, met in errors.items() if errors else ():
+            runner.record_filter_errors(entry, message, met)
         if not matching and is_for_all:
             self._recorder.unmatched(message.name)
         # A reply in a full store goes before the events that would bring others.
@@ -169,11 +173,12 @@ class Dispatcher:
         """Return the triggers that matched the entry when it was stored, and no longer do."""
         if entry.progress is None and entry.position >= self._history.end:
             return ()
+        inspection, history = Inspection(message.event), self._history
         return [
             runner
             for runner in set(candidates).difference(matching)
             if runner.queue.covers(entry)
-            and (entry.progress or self._history.matched_earlier(runner.trigger.plan.group, entry, message))
+            and (entry.progress or history.matched_earlier(runner.trigger.plan.group, entry, inspection))
         ]
 
     def _add(self, trigger: BoundTrigger) -> None:

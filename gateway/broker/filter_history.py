@@ -7,8 +7,8 @@ earlier filter matches it, it is parked and not discarded. The history does not 
 from typing import NamedTuple
 
 from gateway.bounds.bounded_dict import BoundedDict
-from gateway.broker.message import Message
 from gateway.events.filters.dialects import Predicate, compile_all
+from gateway.events.filters.inspection import Inspection
 from gateway.plan.model import TriggerPlan
 from gateway.stores.store import FIRST_POSITION, Entry
 
@@ -35,7 +35,7 @@ class FilterHistory:
         self._by_group.put(replaced.group, [*kept, _EarlierFilter(end, compile_all(replaced.filters))])
         self.end = max(self.end, end)
 
-    def matched_earlier(self, group: str, entry: Entry, message: Message) -> bool:
+    def matched_earlier(self, group: str, entry: Entry, inspection: Inspection) -> bool:
         """Whether the entry was stored under an earlier filter, and that one matches it."""
         earlier = next((each for each in self._by_group.get(group, ()) if entry.position < each.end), None)
-        return earlier is not None and earlier.matches(message.event)
+        return earlier is not None and earlier.matches(inspection)

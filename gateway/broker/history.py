@@ -11,6 +11,7 @@ from gateway.broker.brokers import Brokers
 from gateway.broker.message import Message
 from gateway.broker.selection import STEP_SECONDS, Selection, describe, running_broker, trigger_of
 from gateway.broker.trigger import TriggerRunner
+from gateway.events.filters.inspection import Inspection
 from gateway.stores import records
 from gateway.stores.errors import StoreError
 from gateway.stores.store import HistoryQuery
@@ -73,7 +74,7 @@ class HistoryReader:
                 self.unreadable += 1
                 continue
             is_selected = message.replay_to is None and self._selection.matches(message.event)
-            if is_selected and (trigger is None or trigger.matches(message.event)):
+            if is_selected and (trigger is None or trigger.matches(Inspection(message.event))):
                 found.append(Accepted(message, stored.stored_at, len(stored.record)))
         return found
 
@@ -116,6 +117,6 @@ def _matching_triggers(broker: Broker, accepted: Accepted) -> list[dict[str, str
         detail = "Its filter matches now. The store does not record whether it got the event."
         return {"state": "not_waiting", "detail": detail}
 
-    runners = broker.dispatcher.runners.values()
-    names = sorted(each.trigger.plan.name for each in runners if each.matches(accepted.message.event))
+    runners, inspection = broker.dispatcher.runners.values(), Inspection(accepted.message.event)
+    names = sorted(each.trigger.plan.name for each in runners if each.matches(inspection))
     return [{"name": name, **standing(name)} for name in names]

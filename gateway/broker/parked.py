@@ -29,6 +29,7 @@ from gateway.broker.trigger import TriggerRunner
 from gateway.broker.workers import TriggerStopped
 from gateway.events.context import REPLAY_HEADER, REPLAY_TO_HEADER
 from gateway.events.event import Event
+from gateway.events.filters.inspection import Inspection
 from gateway.stores import records
 from gateway.stores.records import Parked
 from gateway.stores.store import ParkedList
@@ -195,7 +196,7 @@ async def _replay_to(runner: TriggerRunner, record: bytes, clock: Clock, *, must
         message = Message.validated(record)
     except records.Unreadable as error:
         return Park(str(error))
-    if must_match and not runner.matches(message.event):
+    if must_match and not runner.matches(Inspection(message.event)):
         return _Unmatched(f"the filter of {name} does not match it")
     message.headers[REPLAY_HEADER] = replay_mark(clock)
     return await runner.replay(message)

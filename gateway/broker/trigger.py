@@ -12,7 +12,7 @@ import asyncio
 import contextlib
 import math
 from collections import deque
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Sequence
 
 from gateway.bounds.budget import Account
 from gateway.bounds.clock import Timer
@@ -26,6 +26,7 @@ from gateway.broker.refill import EVENTS_IN_A_PAGE, Refill
 from gateway.broker.services import READ_BYTES, BrokerServices, cost_of
 from gateway.broker.workers import Replay, TriggerStopped, Window, Work, Workers
 from gateway.events.filters.dialects import compile_all
+from gateway.events.filters.inspection import FilterError, Inspection
 from gateway.stores import records
 from gateway.stores.errors import StoreError
 from gateway.stores.store import FIRST_POSITION, UNTRIED, Entry, NextEntryTooLarge, Progress, Store
@@ -168,6 +169,11 @@ class TriggerRunner:
         self._requeue_unstarted()
 
     # New events
+
+    def record_filter_errors(self, entry: Entry, message: Message, errors: Sequence[FilterError]) -> None:
+        """Record the errors that the filters met, unless they have been tried on this event before."""
+        if errors and entry.progress is None and message.replay_to is None and self.queue.covers(entry):
+            self._recorder.filter_failed(message.name, errors)
 
     def offer(self, entry: Entry, message: Message, *, is_urgent: bool = False) -> None:
         """Take on a new event that the trigger matches. An urgent one goes first, unless order matters."""
@@ -478,9 +484,11 @@ class TriggerRunner:
         try:
             if message.replay_to not in (None, plan.group) or not self.queue.covers(entry):
                 return None
-            if self.matches(message.event):
+            is_wanted = self.matches(inspection := Inspection(message.event))
+            self.record_filter_errors(entry, message, inspection.errors)
+            if is_wanted:
                 return message
-            if entry.progress is None and not self._history.matched_earlier(plan.group, entry, message):
+            if entry.progress is None and not self._history.matched_earlier(plan.group, entry, inspection):
                 return None
         except Exception:
             log.exception("filtering crashed", trigger=plan.name)

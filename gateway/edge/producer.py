@@ -10,7 +10,8 @@ from gateway.edge.limits.quota import QuotaCounter
 from gateway.edge.limits.rate_limit import RateLimiter
 from gateway.errors import Reason, Refusal
 from gateway.events.event import Event
-from gateway.events.filters.dialects import compile_filter
+from gateway.events.filters.dialects import as_written, compile_filter
+from gateway.events.filters.inspection import Fault, Inspection, gravest
 from gateway.plan.model import ProducerPlan
 from gateway.telemetry.facts import RequestFacts
 
@@ -49,13 +50,18 @@ class Producer:
 
     def authorise(self, event: Event) -> None:
         """Raise Refusal unless the event matches every `allow` rule."""
+        inspection = Inspection(event, is_strict=True)
+        errors = inspection.errors
         for index, (rule, matches) in enumerate(self.rules):
-            if not matches(event):
-                text = json.dumps(rule, ensure_ascii=False)[:_RULE_LENGTH]
+            # Under `not`, data that cannot be read would otherwise pass.
+            if not matches(inspection) or (errors and gravest(errors).fault is Fault.UNREADABLE_DATA):
+                text = json.dumps(as_written(rule), ensure_ascii=False)[:_RULE_LENGTH]
+                why = f" It cannot be applied, since {gravest(errors).text}." if errors else ""
                 raise Refusal(
                     Reason.NOT_ALLOWED,
-                    f"This producer may send only events that match allow[{index}]: {text}.",
+                    f"This producer may send only events that match allow[{index}]: {text}.{why}",
                 )
+            errors.clear()
 
     def limit_headers(self) -> str:
         """Return the RateLimit-Policy and RateLimit header lines, as the IETF's draft defines them."""

@@ -97,6 +97,8 @@ class Outcome(StrEnum):
     """What one step in a broker, or of a schedule, did with an event."""
 
     UNMATCHED = auto()
+    FILTER_FAILED = auto()
+    """One of a trigger's filters met an error. The trigger may match all the same, as under `not`."""
     QUEUED = auto()
     """The event waits in the store, because the trigger is paused, behind or waiting for its subscriber."""
     WAITING = auto()

@@ -118,6 +118,13 @@ class Metrics:
             "Responses that repeated the event, and so were no reply.",
             *per_trigger,
         )
+        self.trigger_filter_errors = labelled(
+            PlainCounter,
+            "gateway_trigger_filter_errors_total",
+            "Events on which a filter met an error.",
+            *per_trigger,
+            "reason",
+        )
         self.trigger_backlog = labelled(
             Gauge, "gateway_trigger_backlog_events", "Unfinished events.", *per_trigger
         )

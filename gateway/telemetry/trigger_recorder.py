@@ -1,12 +1,17 @@
 """Records one trigger's deliveries in the metrics, the trail and the logs, and for the status page."""
 
 import time
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from gateway.events.filters.inspection import Fault, FilterError, gravest
 from gateway.telemetry.facts import EventName, Outcome, Step, printable
 from gateway.telemetry.health import Health
 from gateway.telemetry.logs import log
 from gateway.telemetry.outputs import Telemetry
+from gateway.telemetry.series import CounterSeries
+
+_SECONDS_BETWEEN_FILTER_LINES = 60
 
 
 class TriggerState(NamedTuple):
@@ -45,6 +50,8 @@ class TriggerRecorder:
         """Takes each dead letter as a failure."""
         self.last_parked_for: str | None = None
         self._replayed = 0
+        self._filter_errors: dict[Fault, CounterSeries] = {}
+        self._logs_filters_at = 0.0
         self._logged_read_problem: str | None = None
         self._delivered, self._dead_lettered, self._parked, self._dropped = (
             metrics.trigger_events.labels(broker, trigger, outcome)
@@ -73,6 +80,21 @@ class TriggerRecorder:
 
     def _successes(self) -> int:
         return self._delivered.value + self._replayed
+
+    def filter_failed(self, event: EventName, errors: Sequence[FilterError]) -> None:
+        """Record that the trigger's filters met errors on an event. The gravest stands for all."""
+        fault, text = gravest(errors)
+        if (count := self._filter_errors.get(fault)) is None:
+            metric = self._telemetry.metrics.trigger_filter_errors
+            count = self._filter_errors[fault] = metric.labels(self.broker, self._trigger, fault)
+        count.value += 1
+        self._telemetry.record_step(
+            Step(event, self.broker, self._trigger, Outcome.FILTER_FAILED, None, text)
+        )
+        # One event can fail the filters of hundreds of triggers, so they take turns at one broker's lines.
+        if time.monotonic() >= self._logs_filters_at and self._throttle.allows((self.broker, "filter")):
+            self._logs_filters_at = time.monotonic() + _SECONDS_BETWEEN_FILTER_LINES
+            log.warning("filter failed", **self._labels, **event.as_fields(), reason=text)
 
     def queued(self, event: EventName) -> None:
         """Record that a new event has to wait in the store for its first attempt."""

@@ -13,7 +13,7 @@ from pydantic_core import core_schema
 from gateway.control.resolver.kinds.table import MODELS
 from gateway.control.resources.credentials import Credentials
 from gateway.control.resources.destination import Destination, Reference
-from gateway.control.resources.filters import Filter
+from gateway.control.resources.filters import DataTests, Filter
 from gateway.control.resources.kinds.channel import SubscriptionSpec
 from gateway.control.resources.kinds.target import TargetCredentials
 from gateway.control.resources.kinds.triggermesh_core import CoreDestination
@@ -36,6 +36,7 @@ _RULES_ACROSS_KEYS: dict[type, Schema] = {
     Credentials: {"minProperties": 1},
     TargetCredentials: {"minProperties": 1},
     Filter: {"minProperties": 1, "maxProperties": 1},
+    DataTests: {"minProperties": 2},
     Destination: _needs_one_of("ref", "uri"),
     CoreDestination: _needs_one_of("ref", "uri"),
     SubscriptionSpec: _needs_one_of("subscriber", "reply"),
@@ -103,6 +104,8 @@ class _Generator(GenerateJsonSchema):
     def function_before_schema(self, schema: core_schema.BeforeValidatorFunctionSchema) -> Schema:
         """Ask the validator what it does with a blank value: a guard refuses null, and some drop ""."""
         result = super().function_before_schema(schema)
+        if schema["function"]["type"] == "with-info":
+            return result
         validate: Any = schema["function"]["function"]
         try:
             validate(None)

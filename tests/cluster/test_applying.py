@@ -6,6 +6,8 @@ import re
 import pytest
 import yaml
 
+from gateway.control.resolver.kinds.table import parse
+from gateway.control.resources.faults import InvalidManifest
 from gateway.control.resources.model import group_of, shown_kind
 from scripts.definitions.kinds import served_kinds
 from tests.rigs.cluster import path_of
@@ -105,6 +107,26 @@ def test_filters_are_checked_down_to_the_stated_depth(cluster, here, depth, is_r
         )
     message = refusal(cluster, here, trigger("t", "b", SINK, filters=[nested]))
     assert named_keys(message) == {f"spec.filters[*].{path}"} if is_refused else message == ""
+
+
+def test_the_operands_of_a_data_filter_are_kept_exactly_or_refused(cluster, here):
+    def filters(manifest):
+        return [each.plain() for each in parse(manifest).spec.filters]
+
+    def written_and_stored(number):
+        tests = {"path": "/a", "in": [number, 0.1, 1e-7, "1", None, True], "gte": 1.1}
+        written = trigger("exact", "b", SINK, filters=[{"data": tests}])
+        return written, cluster.call(
+            "POST", f"{path_of(here, written).rpartition('/')[0]}?dryRun=All", written
+        )
+
+    written, stored = written_and_stored(2**53 - 1)
+    assert filters(stored) == filters(written)
+    # This is also what `kubectl apply` makes of 2**53 + 1 in an update.
+    written, stored = written_and_stored(2**53)
+    assert filters(written)
+    with pytest.raises(InvalidManifest, match=r"in\[0\] cannot be kept exactly in a cluster"):
+        parse(stored)
 
 
 def test_a_misspelt_key_is_found_among_hundreds_of_producers(cluster, here):

@@ -12,7 +12,7 @@ from gateway.events import http
 from gateway.events.attributes import STANDARD
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
-from gateway.events.filters.dialects import compile_cesql
+from gateway.events.filters.dialects import explain
 from gateway.http.server.problems import refusal_of_invalid
 from tests.support.wire import ATTRIBUTES, BATCH, BINARY, STRUCTURED, batch_of, envelope, latin1
 
@@ -152,7 +152,7 @@ def test_an_integer_beyond_32_bits_goes_on_as_a_string_of_its_digits(digits):
     event = decode(STRUCTURED, envelope(f',"n": {digits} '))
     assert http.encode_binary(event)[0]["ce-n"] == digits
     assert json.loads(http.encode_structured(event)[1])["n"] == digits
-    assert compile_cesql(f"LENGTH(n) = {len(digits)}")(event)
+    assert explain([{"cesql": f"LENGTH(n) = {len(digits)}"}], event) is None
 
 
 @pytest.mark.parametrize("number", [2**31 - 1, -(2**31)])

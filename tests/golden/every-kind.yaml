@@ -9,7 +9,7 @@ spec:
     basicAuths:
     - username: web
       password: {valueFromSecret: {name: keys, key: password}}
-      allow: [{prefix: {type: order.}}]
+      allow: [{prefix: {type: order.}}, {not: {data: {path: /lines/*/price, lt: 0.1}}}]
       rateLimiter: {requestsPerSecond: 50, burst: 100}
       quota: 100000/day
     - {username: gone, password: {valueFromSecret: {name: keys, key: absent}}}
@@ -265,7 +265,7 @@ kind: Trigger
 metadata: {name: replay, namespace: shop}
 spec:
   broker: {group: eventing.triggermesh.io, kind: RedisBroker, name: ledger}
-  filters: [{exact: {type: com.example.paid}}]
+  filters: [{exact: {type: com.example.paid}}, {data: {path: /currency, in: [eur, 978, null]}}]
   target:
     ref: {group: eventing.triggermesh.io, kind: MemoryBroker, name: scratch}
   delivery: {retry: 3, backoffPolicy: linear, backoffDelay: PT1S, deadLetterSink: {uri: "http://failures"}}

@@ -9,7 +9,7 @@ const MOST_TOLD_IN_FULL = 3;
 const TONES = {
   accepted: "good", delivered: "good", replayed: "good",
   refused: "error", parked: "error", dropped: "error", dead_lettered: "error",
-  failed: "warning", put_off: "warning",
+  failed: "warning", put_off: "warning", filter_failed: "warning",
 };
 const UNFINISHED = ["queued", "failed", "put_off"];
 const HELD = ["waiting", "sending"];

@@ -1,27 +1,71 @@
-"""Compiles filters, in the dialects of the CloudEvents Subscriptions API, to predicates on events."""
+"""Compiles filters, in the dialects of the CloudEvents Subscriptions API and in `data`, to predicates."""
 
+import json
 import operator
 from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import msgspec
 
 from gateway.events import media_types
 from gateway.events.event import Event
-from gateway.events.filters.cesql.values import MAX_STRING_LENGTH, Value
+from gateway.events.filters.cesql.values import MAX_STRING_LENGTH, EvaluationError, MissingAttribute, Value
+from gateway.events.filters.data import compile_data
+from gateway.events.filters.inspection import Fault, FilterError, Inspection
 
 FilterData = Mapping[str, Any]
-Predicate = Callable[[Event], bool]
+Predicate = Callable[[Inspection], bool]
 
 OLDER_NAMES = ("datamediatype", "schemaurl")
 """Names that a filter may use for attributes that CloudEvents 1.0 renamed."""
 
+_CESQL_FAULTS = {
+    "cast": "a value does not have the type that it needs",
+    "math": "it divides by zero, or a number is out of range",
+    "functionEvaluation": "a function got an argument that it does not take",
+    "generic": "a string is too long to work on",
+}
+
+
+class Mismatch(NamedTuple):
+    """Why an event does not match a list of filters."""
+
+    filter: FilterData
+    """The first of them that does not match, as it was written."""
+    errors: tuple[str, ...]
+
+
+def explain(filters: Iterable[FilterData], event: Event) -> Mismatch | None:
+    """Say why the event does not match all of a trigger's filters, or return None if it does."""
+    inspection = Inspection(event)
+    for spec in filters:
+        if not compile_filter(spec)(inspection):
+            return Mismatch(as_written(spec), tuple(dict.fromkeys(each.text for each in inspection.errors)))
+        inspection.errors.clear()
+    return None
+
+
+def as_written(spec: FilterData) -> FilterData:
+    """Return a filter of a Plan in the form that its manifest has, to show it to someone."""
+    ((dialect, operand),) = spec.items()
+    if dialect in ("all", "any"):
+        return {dialect: [as_written(each) for each in operand]}
+    if dialect == "not":
+        return {dialect: as_written(operand)}
+    return {dialect: json.loads(operand)} if dialect == "data" else spec
+
+
+def uses(dialect: str, spec: FilterData) -> bool:
+    """Whether the filter is of this dialect, or holds one that is."""
+    parts = [spec["not"]] if "not" in spec else spec.get("all") or spec.get("any") or ()
+    return dialect in spec or any(uses(dialect, part) for part in parts)
+
 
 def compile_all(filters: Iterable[FilterData]) -> Predicate:
     """Return a predicate that holds if every one of the filters matches."""
-    return _every([compile_filter(each) for each in filters])
+    return _every(_cheapest_first(filters))
 
 
 def compile_filter(spec: FilterData) -> Predicate:
@@ -30,14 +74,20 @@ def compile_filter(spec: FilterData) -> Predicate:
     return DIALECTS[dialect](operand)
 
 
+def _cheapest_first(filters: Iterable[FilterData]) -> list[Predicate]:
+    """Compile the filters in such an order that an event which its attributes decide meets no error."""
+    in_order = sorted(filters, key=lambda spec: (uses("data", spec), uses("cesql", spec)))
+    return [compile_filter(each) for each in in_order]
+
+
 def _compile_any(filters: Iterable[FilterData]) -> Predicate:
-    tests = [compile_filter(each) for each in filters]
-    return lambda event: any(test(event) for test in tests)
+    tests = _cheapest_first(filters)
+    return lambda inspection: any(test(inspection) for test in tests)
 
 
 def _compile_not(spec: FilterData) -> Predicate:
     test = compile_filter(spec)
-    return lambda event: not test(event)
+    return lambda inspection: not test(inspection)
 
 
 def _compile_comparisons(compare: Callable[[str, str], bool], wanted: Mapping[str, str]) -> Predicate:
@@ -54,11 +104,21 @@ def compile_cesql(text: str) -> Predicate:
     if expression.unknown_functions:
         raise ValueError(f"calls a function that does not exist: {expression.unknown_functions[0]}")
 
-    def test(event: Event) -> bool:
-        value, error = expression.evaluate(partial(typed_attribute, event))
-        return value is True and error is None
+    def test(inspection: Inspection) -> bool:
+        value, error = expression.evaluate(partial(typed_attribute, inspection.event))
+        if error is None:
+            return value is True
+        inspection.errors.append(_error_of_cesql(error))
+        return False
 
     return test
+
+
+def _error_of_cesql(error: EvaluationError) -> FilterError:
+    if isinstance(error, MissingAttribute):
+        text = f"the CESQL expression needs the attribute {error.name}, which the event lacks"
+        return FilterError(Fault.MISSING_ATTRIBUTE, text)
+    return FilterError(Fault.FAILED_EXPRESSION, f"the CESQL expression failed: {_CESQL_FAULTS[error.kind]}")
 
 
 DIALECTS: dict[str, Callable[[Any], Predicate]] = {
@@ -69,6 +129,7 @@ DIALECTS: dict[str, Callable[[Any], Predicate]] = {
     "any": _compile_any,
     "not": _compile_not,
     "cesql": compile_cesql,
+    "data": lambda text: compile_data(text).matches,
 }
 """The compiler of each dialect's operand, by the dialect's key in a filter."""
 
@@ -86,11 +147,12 @@ def typed_attribute(event: Event, name: str) -> Value | None:
 
 
 def _every(tests: list[Predicate]) -> Predicate:
-    return tests[0] if len(tests) == 1 else lambda event: all(test(event) for test in tests)
+    return tests[0] if len(tests) == 1 else lambda inspection: all(test(inspection) for test in tests)
 
 
 def _comparison(compare: Callable[[str, str], bool], name: str, wanted: str) -> Predicate:
-    def test(event: Event) -> bool:
+    def test(inspection: Inspection) -> bool:
+        event = inspection.event
         text = event.attributes.get(name)
         if text is None and (text := _by_older_name(event, name)) is None:
             return False

@@ -14,6 +14,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from gateway.events.filters.dialects import Predicate, compile_all
+from gateway.events.filters.inspection import Inspection
 from gateway.plan.model import TriggerPlan
 from gateway.stores import records
 
@@ -76,8 +77,8 @@ class EarlierFilters:
         if not (predicates := [matches for until, matches in self._predicates if offset < until]):
             return False
         try:
-            event, _ = records.unpack(record)
-            return any(matches(event) for matches in predicates)
+            inspection = Inspection(records.unpack(record)[0])
+            return any(matches(inspection) for matches in predicates)
         except Exception:
             # The broker meets the same fault, and parks the record with the reason.
             return True

@@ -21,6 +21,7 @@ from confluent_kafka import KafkaError, KafkaException
 
 from gateway.events.filters.dialects import FilterData
 from gateway.events.filters.index import FilterIndex
+from gateway.events.filters.inspection import Fault, gravest
 from gateway.stores import records
 from gateway.stores.errors import StoreError
 from gateway.stores.kafka.cluster import KafkaCluster
@@ -227,11 +228,16 @@ class SharedConsumer:
         return True
 
     def _matching(self, record: bytes) -> Iterable[Watch]:
+        """Return the triggers that must read the record, to deliver it or to record a filter's error."""
         try:
-            return self._index.matching(records.unpack(record)[0])
+            matching, errors = self._index.try_on(records.unpack(record)[0])
         except Exception:
             # Each trigger meets the same fault when it reads the record, and parks it with the reason.
             return self._watches
+        # Events that lack an attribute are everyday traffic, and would let no CESQL trigger rest.
+        return matching + [
+            watch for watch, met in errors.items() if gravest(met).fault is not Fault.MISSING_ATTRIBUTE
+        ]
 
     def _on_error(self, message: Any) -> None:
         code = message.error().code()

@@ -50,6 +50,25 @@ def test_a_subscriber_gets_the_bytes_that_a_direct_sink_gets(serve, sink, kit):
     )
 
 
+def test_data_filters_route_events_and_record_each_error_once(serve, sink, kit):
+    large = {"data": {"path": "/lines/*/price", "gte": 1.1}}
+    statuses = iter([503])
+    sink.answer = lambda each: next(statuses, 202) if each.id == "damaged" else 202
+    triggers = [
+        kit.trigger("large", f"{sink.url}/large", filters=[large]),
+        kit.trigger("other", f"{sink.url}/other", filters=[{"not": large}], delivery=QUICKLY),
+    ]
+    gateway = serve(kit.broker() + triggers)
+    bodies = {"damaged": b"{", "large": b'{"lines":[{},{"price":1.10}]}', "small": b'{"lines":[{"price":1}]}'}
+    assert {kit.post(gateway, *each, partitionkey="k") for each in bodies.items()} == {202}
+    eventually(lambda: finished(gateway) == 3)
+    assert [each.id for each in sink.at("/large")] == ["large"]
+    assert sorted(each.id for each in sink.at("/other")) == ["damaged", "damaged", "small"]
+    assert [each["id"] for each in gateway.events("list", "--trigger", kit.label("large"))] == ["large"]
+    errors = {"name": "gateway_trigger_filter_errors_total", "reason": "unreadable_data"}
+    assert [gateway.metric(**errors, trigger=kit.label(each)) for each in ("large", "other")] == [1, 1]
+
+
 def test_each_trigger_gets_what_it_matches_and_a_dead_one_holds_up_no_other(serve, sink, kit):
     triggers = [
         kit.trigger("all", f"{sink.url}/all"),

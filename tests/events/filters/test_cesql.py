@@ -28,9 +28,10 @@ TckLoader.add_constructor("tag:yaml.org,2002:timestamp", TckLoader.construct_yam
 def evaluated(text, **attributes):
     event = structured.decode(json.dumps(ATTRIBUTES | attributes).encode())
     try:
-        return Expression(text).evaluate(partial(typed_attribute, event))
+        value, error = Expression(text).evaluate(partial(typed_attribute, event))
     except ValueError:
         return None, "parse"
+    return value, error and error.kind
 
 
 def test_the_tck():

@@ -7,6 +7,7 @@ from gateway.control.resources.faults import InvalidManifest
 from gateway.control.resources.filters import Filter
 from gateway.events import http
 from gateway.events.filters.dialects import DIALECTS, compile_all
+from gateway.events.filters.inspection import Inspection
 from tests.rigs.manifests import broker, trigger
 from tests.support.plans import resolved
 from tests.support.wire import BINARY, STRUCTURED, envelope
@@ -48,14 +49,18 @@ FROM_ENVELOPE = http.decode(STRUCTURED, envelope(subject="K%C3%B6ln", n=7), 1)
 )
 def test_what_a_filter_matches(spec, in_headers, in_envelope):
     (plan,) = resolved([*broker("b"), trigger("t", "b", "http://a.test", **spec)]).plan.brokers[0].triggers
-    assert list(map(compile_all(plan.filters), (FROM_HEADERS, FROM_ENVELOPE))) == [in_headers, in_envelope]
+    matches = compile_all(plan.filters)
+    assert [matches(Inspection(each)) for each in (FROM_HEADERS, FROM_ENVELOPE)] == [in_headers, in_envelope]
 
 
 @pytest.mark.parametrize(
     ("spec", "message"),
     [
         ({"filter": {"atributes": {"type": "a"}}}, "did you mean 'attributes'?"),
-        ({"filters": [{}]}, "exactly one of exact, prefix, suffix, all, any, not and cesql, with a value"),
+        (
+            {"filters": [{}]},
+            "exactly one of exact, prefix, suffix, all, any, not, cesql and data, with a value",
+        ),
         ({"filters": [{"exact": None}]}, "exactly one of"),
         ({"filters": [{"exact": {"a": "b"}, "prefix": {"a": "b"}}]}, "exactly one of"),
         ({"filters": [{"not": {"all": [{"exakt": {"a": "b"}}]}}]}, "did you mean 'exact'?"),

@@ -3,14 +3,22 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gateway.control.resources.filters import Filter
 from gateway.events.event import Event
 from gateway.events.filters.dialects import compile_all
 from gateway.events.filters.index import FilterIndex
+from gateway.events.filters.inspection import Inspection
+
+
+def on_data(path, value):
+    return Filter.model_validate({"data": {"path": path, "equals": value}}).plain()
+
 
 VALUES = st.sampled_from(["a", "ab", "ö", "%C3%B6", "text/plain"])
 WANTED = st.dictionaries(st.sampled_from(["type", "source", "datamediatype"]), VALUES, min_size=1)
 FILTERS = st.recursive(
-    st.builds(lambda dialect, wanted: {dialect: wanted}, st.sampled_from(["exact", "prefix"]), WANTED),
+    st.builds(lambda dialect, wanted: {dialect: wanted}, st.sampled_from(["exact", "prefix"]), WANTED)
+    | st.sampled_from([{"cesql": "source = 'a'"}, *(on_data("/*", each) for each in (1, 2))]),
     lambda inner: (
         st.builds(lambda part: {"not": part}, inner)
         | st.builds(
@@ -22,7 +30,7 @@ FILTERS = st.recursive(
 EVENTS = st.builds(
     Event,
     st.dictionaries(st.sampled_from(["type", "source", "datacontenttype"]), VALUES, min_size=2),
-    st.just(b""),
+    st.sampled_from([b"", b"[1]", b"[1, 2]", b"["]),
     st.sampled_from([None, {}]),
 )
 
@@ -31,7 +39,7 @@ EVENTS = st.builds(
 def test_it_finds_exactly_the_filters_that_match(filters, events):
     index = FilterIndex(enumerate(filters))
     for event in events:
-        expected = [number for number, each in enumerate(filters) if compile_all(each)(event)]
+        expected = [number for number, each in enumerate(filters) if compile_all(each)(Inspection(event))]
         assert sorted(index.matching(event)) == expected
 
 
@@ -40,4 +48,12 @@ def test_of_250_exact_filters_that_share_a_type_only_one_is_tried():
         (number, [{"exact": {"type": "order"}}, {"exact": {"source": f"s{number}"}}]) for number in range(250)
     )
     event = Event({"type": "order", "source": "s7"}, b"")
-    assert [number for number, _ in index.candidates(event)] == [7]
+    assert [number for number, _ in index.candidates(Inspection(event))] == [7]
+
+
+def test_of_250_filters_on_one_path_only_one_is_tried():
+    shared = [{"prefix": {"type": "order"}}, on_data("/kind", "new")]
+    index = FilterIndex((number, [{"all": [*shared, on_data("/shop", number)]}]) for number in range(250))
+    event = Event({"type": "order"}, b'{"kind": "new", "shop": 7.0}')
+    assert [number for number, _ in index.candidates(Inspection(event))] == [7]
+    assert index.most_candidates == 1

@@ -212,6 +212,18 @@ def test_a_resting_trigger_gets_what_its_edited_filter_matches(serve, sink, kit)
     assert sink.ids == ["later"]
 
 
+def test_resting_triggers_wake_for_their_data_and_for_an_error(serve, sink, kit):
+    triggers = [
+        kit.trigger(
+            f"t{n}", sink.url, filters=[{"exact": {"type": f"t{n // 2}"}}, {"data": {"path": "", "in": [n]}}]
+        )
+        for n in range(20)
+    ]
+    gateway = serve([*kit.broker(), *triggers])
+    assert [kit.post(gateway, "a", b"{", type="t1"), kit.post(gateway, "b", b"7", type="t3")] == [202, 202]
+    eventually(lambda: sink.ids == ["b"] and gateway.metric("gateway_trigger_filter_errors_total") == 2)
+
+
 def test_a_resting_trigger_commits_when_the_gateway_stops(serve, sink, kit, kafka_servers):
     gateway = serve([*kit.broker(), *quiet_triggers(kit, sink)])
     assert kit.post_batch(gateway, range(9), type="nobody", partitionkey="k") == 202

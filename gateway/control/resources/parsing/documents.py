@@ -6,7 +6,7 @@ This is YAML 1.1, as kubectl reads it, so a file means the same here as in a clu
 import codecs
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +14,7 @@ import yaml
 from yaml.reader import ReaderError
 
 from gateway.control.resources.faults import Location
+from gateway.control.resources.parsing.filter_operands import correct_operands
 from gateway.errors import ConfigError
 
 # JSON writers spell an emoji as two escapes, which is the one part of JSON that YAML lacks.
@@ -27,7 +28,13 @@ _BYTES_FOR_A_VALUE = 16
 
 
 class _Loader(yaml.CSafeLoader):
-    """libyaml's loader, with Kubernetes' reading of dates."""
+    """libyaml's loader, with Kubernetes' reading of dates and of the operands of a data filter."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
+        for key, value in node.value:
+            if key.value == "data" and _child(value, "path"):
+                correct_operands(value)
+        return super().construct_mapping(node, deep)
 
 
 # In Kubernetes, a date or a lone `=` is text.

@@ -14,7 +14,15 @@ from gateway.events.filters.cesql.functions import (
     compile_like,
     find_function,
 )
-from gateway.events.filters.cesql.values import CAST, INT32, EvaluationError, Value, check_length, to_boolean
+from gateway.events.filters.cesql.values import (
+    CAST,
+    INT32,
+    EvaluationError,
+    MissingAttribute,
+    Value,
+    check_length,
+    to_boolean,
+)
 
 MAX_LENGTH = 4096
 MAX_DEPTH = 100
@@ -85,15 +93,16 @@ class Expression:
         self.unknown_functions: list[str] = []
         self._root = self._compile(_parse(text), 0)
 
-    def evaluate(self, attributes: Attributes) -> tuple[Value, str | None]:
-        """Return the value, and the kind of error if there was one.
+    def evaluate(self, attributes: Attributes) -> tuple[Value, EvaluationError | None]:
+        """Return the value, and the error if there was one.
 
         After an error the value is the zero of the expression's type, unless the outermost function gave one.
         """
         try:
             return self._root.run(attributes), None
         except EvaluationError as error:
-            return self._root.result() if error.value is None else error.value, error.kind
+            # Its frames would lead back to the caller's, and keep the event until the collector runs.
+            return self._root.result() if error.value is None else error.value, error.with_traceback(None)
 
     def _compile(self, tree: Any, depth: int) -> _Node:
         if depth > MAX_DEPTH:
@@ -167,7 +176,7 @@ def _attribute(name: str) -> _Node:
     def read(attributes: Attributes) -> Value:
         value = attributes(name)
         if value is None:
-            raise EvaluationError("missingAttribute")
+            raise MissingAttribute(name)
         if isinstance(value, str):
             check_length(len(value))
         return value

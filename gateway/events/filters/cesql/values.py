@@ -18,6 +18,12 @@ class EvaluationError(Exception):
         self.value = value
 
 
+class MissingAttribute(EvaluationError):
+    def __init__(self, name: str) -> None:
+        self.kind, self.value = "missingAttribute", None
+        self.name = name
+
+
 def to_string(value: Value) -> str:
     return value if isinstance(value, str) else str(value).lower()
 
