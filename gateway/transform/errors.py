@@ -1,5 +1,8 @@
 """What an evaluation raises."""
 
+OUT_OF_MEMORY = (MemoryError, SystemError)
+"""Python 3.11 raises the second when it has no memory for a call."""
+
 
 class EvaluationFailed(Exception):
     """The expression failed on this input, or passed a limit, and would do so again.

@@ -17,7 +17,7 @@ import jsonata
 from jsonata import Functions, JException, Jsonata, Utils
 
 from gateway.transform import json_values
-from gateway.transform.errors import EvaluationFailed
+from gateway.transform.errors import OUT_OF_MEMORY, EvaluationFailed
 from gateway.transform.parser import Parsed, in_plain_words, parse, place_in
 
 # At most about 20 MiB.
@@ -64,8 +64,7 @@ def _failure(expression: str, error: Exception) -> Exception:
     first: BaseException = error
     while first.__context__:
         first = first.__context__
-    # Python 3.11 raises SystemError when it has no memory for a call.
-    if isinstance(first, MemoryError | SystemError):
+    if isinstance(first, OUT_OF_MEMORY):
         return MemoryError()
     if isinstance(first, RecursionError):
         return EvaluationFailed("D1011: its calls nest deeper than the limit, which is several hundred")

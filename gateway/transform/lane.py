@@ -191,8 +191,9 @@ class Lane:
             return self.allowance.out_of_time()
         if status == -signal.SIGKILL:
             return NoWorker("its worker was killed twice, perhaps for lack of memory")
-        # Running out of memory can end a worker in any way.
-        return Failure(f"it crashed its worker, with status {status}", needs_more=True)
+        # Python does not always survive a lack of memory.
+        cause = f"probably at the limit of {self.allowance.memory_mib} MiB of memory"
+        return Failure(f"it crashed its worker with status {status}, {cause}", needs_more=True)
 
 
 def _next_jobs(queue: deque[_Job]) -> list[_Job]:

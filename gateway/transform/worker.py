@@ -19,7 +19,7 @@ from typing import NoReturn
 import msgspec
 from msgspec import Struct
 
-from gateway.transform.errors import EvaluationFailed
+from gateway.transform.errors import OUT_OF_MEMORY, EvaluationFailed
 
 READY = b"\0ready\0"
 LENGTH_BYTES = 4
@@ -43,6 +43,9 @@ class Allowance(Struct, frozen=True):
 
     def out_of_time(self) -> "Failure":
         return Failure(f"it took more than the limit of {self.seconds:g} s of CPU time", needs_more=True)
+
+    def out_of_memory(self) -> "Failure":
+        return Failure(f"it needed more than the limit of {self.memory_mib} MiB of memory", needs_more=True)
 
     def too_large(self, name: str) -> "Failure":
         limit = f"{self.document_bytes / _MIB:g} MiB"
@@ -140,14 +143,28 @@ def _interrupt(*_: object) -> NoReturn:
 
 
 def _answer(request: Request, allowance: Allowance) -> Response:
-    """Evaluate documents until the turn is over. Only the first has the whole allowance, and can pass it."""
+    began = time.process_time()
+    outcomes: list[bytes | Failure] = []
+    try:
+        failure, lacks_memory = _take_a_turn(request, allowance, outcomes), False
+    except OUT_OF_MEMORY:
+        lacks_memory = True
+    if lacks_memory:
+        # Until this, anything may fail for lack of memory, as stopping the timers may have.
+        gc.collect()
+        _stop_the_timers()
+        failure = allowance.out_of_memory()
+    # Only the first document had the whole allowance, so any other is left for the next turn.
+    if failure and not outcomes:
+        outcomes.append(failure)
+    return Response(outcomes, time.process_time() - began)
+
+
+def _take_a_turn(request: Request, allowance: Allowance, outcomes: list[bytes | Failure]) -> Failure | None:
+    """Add the outcomes of the first few documents, and return the failure that cut the turn short."""
     from gateway.transform.evaluation import compiled, evaluate
     from gateway.transform.json_values import TooLarge
 
-    began = time.process_time()
-    outcomes: list[bytes | Failure] = []
-    room = allowance.document_bytes
-    passed = None
     try:
         try:
             # Parsing is bounded by the expression's size, and is not repeated.
@@ -155,6 +172,7 @@ def _answer(request: Request, allowance: Allowance) -> Response:
             tree = compiled(request.expression)
             signal.setitimer(signal.ITIMER_PROF, allowance.seconds * 1.25 + _GRACE_SECONDS)
             signal.setitimer(signal.ITIMER_VIRTUAL, allowance.seconds)
+            room, ends = allowance.document_bytes, time.process_time() + _SECONDS_OF_A_TURN
             for document in request.documents:
                 try:
                     output = evaluate(request.expression, tree, document, room)
@@ -162,20 +180,19 @@ def _answer(request: Request, allowance: Allowance) -> Response:
                     outcomes.append(output)
                 except EvaluationFailed as error:
                     outcomes.append(Failure(str(error), error.excerpt))
-                if time.process_time() - began > _SECONDS_OF_A_TURN:
+                if time.process_time() > ends:
                     break
         finally:
-            signal.setitimer(signal.ITIMER_PROF, 0)
-            signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+            _stop_the_timers()
     except EvaluationFailed as error:
-        passed = Failure(str(error))
+        return Failure(str(error))
     except _TimeIsUp:
-        passed = allowance.out_of_time()
+        return allowance.out_of_time()
     except TooLarge:
-        passed = allowance.too_large("result")
-    except (MemoryError, SystemError):
-        pass
-    memory = Failure(
-        f"it needed more than the limit of {allowance.memory_mib} MiB of memory", needs_more=True
-    )
-    return Response(outcomes or [passed or memory], time.process_time() - began)
+        return allowance.too_large("result")
+    return None
+
+
+def _stop_the_timers() -> None:
+    signal.setitimer(signal.ITIMER_PROF, 0)
+    signal.setitimer(signal.ITIMER_VIRTUAL, 0)
