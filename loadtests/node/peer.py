@@ -39,8 +39,8 @@ def send(event: str, url: str, headers: dict[str, str], body: str) -> None:
 
 class Subscriber(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
-        event = self.headers["ce-id"]
-        self.rfile.read(int(self.headers["content-length"]))
+        body = self.rfile.read(int(self.headers["content-length"]))
+        event = self.headers["ce-id"] or json.loads(body)["id"]
         # A connection becomes readable when the gateway hangs up, and a delivery that was cut does not count.
         if select.select([self.connection], [], [], SLOW_SECONDS if event.startswith("slow") else 0)[0]:
             return
