@@ -146,7 +146,7 @@ controller:
 broker:
   enabled: false
   # For a cluster without Knative: brings its CRDs, and also serves Brokers of class Kafka or of no class,
-  # channels and scheduled sources.
+  # channels, scheduled sources and EventTransforms.
   standalone: false
   # Lets the controller read ConfigMaps and Secrets in knative-eventing, which must exist, for the
   # kafka-broker-config that a Kafka Broker with no config uses, and every KafkaChannel's kafka-channel-config.
@@ -314,8 +314,9 @@ crds:
   install: true
   # With broker.standalone, Knative's kinds too. Turn it off where those CRDs are already installed.
   eventing: true
-  # Among those, KafkaChannel. Helm leaves it out by itself if the cluster has someone else's. Where the chart is
+  # Among those, these two. Helm leaves one out by itself if the cluster has someone else's. Where the chart is
   # rendered without a cluster to ask, as by Argo CD, turn it off for that.
   kafkaChannel: true
+  eventTransform: true
   # Likewise, the three CRDs of kinds.TriggerMeshCore. The gateway runs those kinds under TriggerMesh's CRDs too.
   triggerMeshCore: true

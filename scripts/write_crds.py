@@ -12,10 +12,9 @@ import yaml
 
 from gateway.control.controller.optional_kinds import OPTIONAL_KINDS, SWITCHES
 from gateway.control.resolver.kinds.table import KINDS
-from gateway.control.resources.kinds.channel import KafkaChannel
 from scripts.definitions.admission import admission_rules
 from scripts.definitions.crds import crd_of
-from scripts.definitions.kinds import kinds_table
+from scripts.definitions.kinds import CRD_SWITCHES, kinds_table
 from scripts.definitions.manifest_schema import manifest_schema
 from scripts.definitions.openapi.document import openapi_document
 
@@ -38,13 +37,10 @@ class _Dumper(yaml.SafeDumper):
 
 def generated() -> dict[Path, str]:
     """The text that each generated file of the chart should have."""
+    apart = [kind for kind in KINDS if kind in OPTIONAL_KINDS or kind.model in CRD_SWITCHES]
     files = {
-        **{f"{kind.model.PLURAL}.yaml": _as_yaml([crd_of(kind)]) for kind in OPTIONAL_KINDS},
-        "eventing.yaml": _as_yaml(
-            [crd_of(kind) for kind in KINDS if kind not in OPTIONAL_KINDS and kind.model is not KafkaChannel]
-        ),
-        # Apart, because Knative ships it apart: a cluster can have this CRD and lack the others.
-        "kafkachannels.yaml": _as_yaml([crd_of(kind) for kind in KINDS if kind.model is KafkaChannel]),
+        **{f"{kind.model.PLURAL}.yaml": _as_yaml([crd_of(kind)]) for kind in apart},
+        "eventing.yaml": _as_yaml([crd_of(kind) for kind in KINDS if kind not in apart]),
         "kinds.yaml": _as_yaml([kinds_table()]),
         "admission.yaml": _as_yaml([admission_rules()]),
     }

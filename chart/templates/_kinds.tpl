@@ -10,21 +10,21 @@ Someone else's CRD has keys that the gateway does not know, and its own roles.
 {{- define "gateway.ownKinds" -}}
 {{- $eventing := and .Values.crds.install .Values.crds.eventing .Values.broker.standalone -}}
 {{- $rows := include "gateway.kinds" (list . $eventing) | fromJson -}}
-{{- if not (include "gateway.installsKafkaChannel" .) -}}
-{{- $_ := unset $rows "kafkachannels.messaging.knative.dev" -}}
-{{- end -}}
 {{- range $crd, $row := $rows -}}
 {{- if include "gateway.leavesOriginalCrd" (list $ $crd $row) }}{{ $_ := unset $rows $crd }}{{ end -}}
 {{- end -}}
 {{- toJson $rows -}}
 {{- end -}}
 
-{{/* "true" if a kind is served under its original CRD, in place of the chart's. Takes (list $ crdName row). */}}
+{{/*
+"true" if a kind is served under its original CRD, in place of the chart's. Takes (list $ crdName row).
+Helm would fail on a CRD that is someone else's.
+*/}}
 {{- define "gateway.leavesOriginalCrd" -}}
 {{- $root := first . -}}
-{{- if (last .).runsUnderOriginalCrd -}}
-{{- if not (and $root.Values.crds.install (include "gateway.isOn" (list $root.Values.crds "triggerMeshCore"))) }}true
-{{- else if include "gateway.hasForeignCrd" (list $root (index . 1)) }}true
+{{- with (last .).runsUnderOriginalCrd | empty | ternary (last .).crdSwitch "triggerMeshCore" -}}
+{{- if not (and $root.Values.crds.install (include "gateway.isOn" (list $root.Values.crds .))) }}true
+{{- else if include "gateway.hasForeignCrd" (list $root (index $ 1)) }}true
 {{- end -}}
 {{- end -}}
 {{- end -}}
@@ -33,14 +33,6 @@ Someone else's CRD has keys that the gateway does not know, and its own roles.
 {{- define "gateway.hasForeignCrd" -}}
 {{- $found := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" (last .) -}}
 {{- if and $found (not (include "gateway.isOfRelease" (list (first .) $found))) }}true{{ end -}}
-{{- end -}}
-
-{{/* "true" if this release installs KafkaChannel's CRD. Helm would fail on one that is someone else's. Takes $. */}}
-{{- define "gateway.installsKafkaChannel" -}}
-{{- $crds := .Values.crds -}}
-{{- if and $crds.install $crds.eventing .Values.broker.standalone (include "gateway.isOn" (list $crds "kafkaChannel")) -}}
-{{- if not (include "gateway.hasForeignCrd" (list . "kafkachannels.messaging.knative.dev")) }}true{{ end -}}
-{{- end -}}
 {{- end -}}
 
 {{/* "true" if Helm has marked the object as this release's. Takes (list $ object). */}}

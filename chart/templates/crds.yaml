@@ -1,6 +1,6 @@
 {{- if .Values.crds.install }}
 {{- range include "gateway.ownKinds" . | fromJson }}
-{{- if .name }}
+{{- if or .name .crdSwitch }}
 ---
 {{ $.Files.Get (printf "definitions/%s.yaml" .plural) }}
 {{- end }}
@@ -8,9 +8,5 @@
 {{- if and .Values.broker.standalone .Values.crds.eventing }}
 ---
 {{ .Files.Get "definitions/eventing.yaml" }}
-{{- end }}
-{{- if include "gateway.installsKafkaChannel" . }}
----
-{{ .Files.Get "definitions/kafkachannels.yaml" }}
 {{- end }}
 {{- end }}

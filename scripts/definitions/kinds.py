@@ -9,7 +9,12 @@ from gateway.control.controller.optional_kinds import DEFAULT_KINDS, OPTIONAL_KI
 from gateway.control.resolver.kinds.kind import Kind
 from gateway.control.resolver.kinds.sources import HttpSourceKind
 from gateway.control.resolver.kinds.table import KINDS
+from gateway.control.resources.kinds.channel import KafkaChannel
+from gateway.control.resources.kinds.transform import EventTransform
 from gateway.control.resources.model import ServedObject, group_of
+
+CRD_SWITCHES = {KafkaChannel: "kafkaChannel", EventTransform: "eventTransform"}
+"""Knative's kinds whose CRD a cluster can have while it lacks the others, with their keys under `crds`."""
 
 
 def served_kinds() -> list[tuple[type[ServedObject], str]]:
@@ -35,6 +40,8 @@ def _row_of(kind: Kind[Any]) -> dict[str, Any]:
             "isDefault": name in DEFAULT_KINDS,
             "isHttpSource": isinstance(kind, HttpSourceKind),
         }
+    if switch := CRD_SWITCHES.get(model):
+        row["crdSwitch"] = switch
     if kind.runs_under_original_crd:
         row["runsUnderOriginalCrd"] = True
     return row

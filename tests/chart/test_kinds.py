@@ -19,6 +19,7 @@ OF_STANDALONE = {
     "subscriptions",
     "pingsources",
     "cronjobsources",
+    "eventtransforms",
 }
 
 
@@ -76,12 +77,19 @@ def test_no_policy_covers_a_knative_kind_whose_crd_is_not_ours(values, covered):
     assert checked(rendered(values)) & (OF_BROKERS | OF_STANDALONE | {"cloudeventssources"}) == covered
 
 
-def test_without_its_crd_a_kafka_channel_is_served_but_gets_no_policy_or_user_role():
-    objects = rendered({"broker": STANDALONE, "crds": {"kafkaChannel": False}})
-    assert ("CustomResourceDefinition", "kafkachannels.messaging.knative.dev") not in objects
+@pytest.mark.parametrize(
+    ("switch", "crd"),
+    [
+        ("kafkaChannel", "kafkachannels.messaging.knative.dev"),
+        ("eventTransform", "eventtransforms.eventing.knative.dev"),
+    ],
+)
+def test_without_its_crd_a_kind_is_served_but_gets_no_policy_or_user_role(switch, crd):
+    objects, plural = rendered({"broker": STANDALONE, "crds": {switch: False}}), crd.partition(".")[0]
+    assert ("CustomResourceDefinition", crd) not in objects
     for covered in (checked(objects), allowed(objects["ClusterRole", "events:gateway:edit"], "create")):
-        assert OF_STANDALONE - covered == {"kafkachannels"}
-    assert "kafkachannels/status" in allowed(objects["Role", "events:gateway:watch"], "patch")
+        assert OF_STANDALONE - covered == {plural}
+    assert f"{plural}/status" in allowed(objects["Role", "events:gateway:watch"], "patch")
 
 
 def test_beside_knative_a_kafka_channel_can_be_read_as_a_sink():
