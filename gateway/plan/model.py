@@ -169,8 +169,24 @@ class Endpoint(Part, frozen=True):
 
     @property
     def shown(self) -> str:
-        """The URL without its credentials, for a status or a log line."""
-        return redacted(self.url)
+        """The URL without its credentials, for a status or a log line.
+
+        With transformations it is `eventtransform://shop/first?then=shop/second&sink=URL`. That is still a
+        URI, as a status needs, but not one to which a reader could send events untransformed.
+        """
+        return self._after_transforms(redacted(self.url))
+
+    @property
+    def label(self) -> str:
+        """As `shown`, but a broker goes by its name."""
+        return self._after_transforms(self.broker or redacted(self.url))
+
+    def _after_transforms(self, place: str) -> str:
+        if not self.transforms:
+            return place
+        first, *others = self.transforms
+        rest = [f"then={each.name}" for each in others] + ([] if self.only_replies else [f"sink={place}"])
+        return f"{_NO_SINK}{first.name}?{'&'.join(rest)}".removesuffix("?")
 
 
 class Lookup(Part, frozen=True):

@@ -32,7 +32,7 @@ class _ScheduleRow(ResourceRow):
     ) -> None:
         self._plan = plan
         self._record = record or ScheduleRecord()
-        self._sink = sink = plan.sink.broker or plan.sink.shown
+        self._sink = sink = plan.sink.label
         if record:
             # However long ago the last tick was, it is the best evidence until the next.
             problems = health_problems(record.health, now, "its sink", will_try_again=is_leader)

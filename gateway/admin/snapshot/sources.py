@@ -153,7 +153,7 @@ def _shared_problems(source: Source, around: SourceContext) -> Iterator[PageProb
 
 def _sink_of(source: Source) -> str | None:
     sink = source.plan.sink
-    return (sink.broker or sink.shown) if sink else None
+    return sink.label if sink else None
 
 
 def _describe_producers(source: Source, wanted: str) -> dict[str, Any]:

@@ -278,3 +278,17 @@ def test_the_expressions_count_in_each_senders_part_of_the_plan():
     for each in rest:
         each["spec"]["jsonata"] = {"expression": f'"{"x" * 5000}"'}
     assert "the expressions on its way" in sink_of(first, *rest, cluster=STANDALONE)
+
+
+def test_a_status_shows_each_transform_on_the_way_and_where_events_end_up():
+    hub = broker("b")
+    last = transform("last", sink="https://user:s3cret@api.test/in")
+    first, to_hub = transform("first", sink=to(last)), transform("to-hub", sink=to(hub[0]))
+    reader = trigger("t", "b", to(REPLIER), delivery={"deadLetterSink": to(first)})
+    resolution = resolved([first, last, to_hub, REPLIER, *hub, reader, *source("s", to(to_hub))])
+    assert (status_of("t", resolution).sink_url, status_of("t", resolution).dead_letter_url) == (
+        "eventtransform://default/replier",
+        "eventtransform://default/first?then=default/last&sink=https://***@api.test/in",
+    )
+    assert status_of("last", resolution).sink_url == "https://***@api.test/in"
+    assert resolution.plan.sources[-1].sink.label == "eventtransform://default/to-hub?sink=broker/default/b"
