@@ -292,3 +292,18 @@ def test_a_status_shows_each_transform_on_the_way_and_where_events_end_up():
     )
     assert status_of("last", resolution).sink_url == "https://***@api.test/in"
     assert resolution.plan.sources[-1].sink.label == "eventtransform://default/to-hub?sink=broker/default/b"
+
+
+@pytest.mark.parametrize(
+    ("sink", "spec", "is_warned"),
+    [
+        (None, {}, True),
+        (to(broker("b")[0]), {}, True),
+        (URL, {}, False),
+        (None, {"filters": [{"exact": {"type": "order"}}]}, False),
+    ],
+)
+def test_a_trigger_that_would_take_its_own_results_gets_a_note(sink, spec, is_warned):
+    slim = transform("slim", sink=sink)
+    status = status_of("t", resolved([slim, *broker("b"), trigger("t", "b", to(slim), **spec)]))
+    assert (status.ready, "transformed again" in "".join(status.notes)) == (True, is_warned)

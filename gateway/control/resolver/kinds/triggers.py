@@ -79,6 +79,13 @@ class Routing(NamedTuple):
     delivery: DeliverySpec | None
     """The trigger's own settings. Without them, it uses its hub's."""
 
+    def leads_results_to(self, hub: Hub) -> bool:
+        """Whether the subscriber is a transformation whose results go to this hub."""
+        if not (self.subscriber and self.subscriber.transforms):
+            return False
+        end = self.reply if self.subscriber.only_replies else self.subscriber
+        return end is not None and end.broker == hub.plan_name
+
 
 class HubReaderKind(Kind[T]):
     """The base of every kind that takes events from a hub, which is a broker or a channel.
@@ -190,13 +197,18 @@ class HubReaderKind(Kind[T]):
         if signed and delivery and delivery.format == "binary":
             message = "A signature needs structured mode. Remove delivery.format, or the target's signature."
             problems.append(Problem(DEPLOYED, INVALID_SPEC, message))
+        notes = self.kafka_group(resource, hub, scope).notes() if hub.is_on_kafka else ()
+        if routing.leads_results_to(hub) and not self.filters(resource):
+            notes += (
+                "Nothing filters out its own results, so each is transformed again, up to the hop limit.",
+            )
         status = Status(
             key,
             sink_url=routing.subscriber.shown if routing.subscriber else None,
             reply_url=routing.reply.shown if routing.reply and self.shows_reply else None,
             dead_letter_url=dead_letter.shown if dead_letter else None,
             problems=tuple(problems),
-            notes=self.kafka_group(resource, hub, scope).notes() if hub.is_on_kafka else (),
+            notes=notes,
         )
         trigger = self._paused(resource, hub, scope)
         if not any(map(stops_delivery, problems)):
