@@ -42,11 +42,15 @@ def test_standalone_from_a_source_through_a_broker_and_a_trigger_to_a_service(
     cluster, fresh, sink, redis_port
 ):
     here = fresh.namespace
-    theirs = loose_crd("messaging.knative.dev", "KafkaChannel", "kafkachannels")
-    cluster.install_crds(theirs)
+    theirs = [
+        loose_crd("messaging.knative.dev", "KafkaChannel", "kafkachannels"),
+        loose_crd("eventing.knative.dev", "EventTransform", "eventtransforms"),
+    ]
+    cluster.install_crds(*theirs)
     assert "Warning" not in fresh.install(FEW_KINDS | with_brokers(standalone=True))
-    their_versions = cluster.call("GET", f"{CRDS}/{theirs['metadata']['name']}")["spec"]["versions"]
-    assert [each["name"] for each in their_versions] == ["v1"]
+    for crd in theirs:
+        versions = cluster.call("GET", f"{CRDS}/{crd['metadata']['name']}")["spec"]["versions"]
+        assert [each["name"] for each in versions] == ["v1"]
     service = resource("v1", "Service", "web", spec={"ports": [{"port": 80}]})
     plain = resource("eventing.knative.dev/v1", "Broker", "default")
     to_service = trigger("t", "default", {"ref": reference_to(service)})

@@ -1,6 +1,7 @@
 """One team's bad resource, or its lost namespace, stops nobody else."""
 
 import json
+from contextlib import contextmanager
 from dataclasses import dataclass
 from uuid import uuid4
 
@@ -15,6 +16,7 @@ from tests.support.conditions import deployed
 from tests.support.guards import BLANK_GUARDS
 from tests.support.producers import guarded, user
 from tests.support.traffic import steady_traffic
+from tests.support.transforms import transform
 from tests.support.waiting import eventually
 
 KAFKA = {"bootstrap.servers": "127.0.0.1:1"}
@@ -139,6 +141,44 @@ def test_a_topic_never_passes_to_another_namespace(cluster, release, teams):
         )
 
 
+@contextmanager
+def changed_role(cluster, namespace, change):
+    """Changes the rules of the controller's Role in a namespace, for a while."""
+    roles = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{namespace}/roles"
+    (role,) = cluster.call("GET", roles)["items"]
+    path, merge = f"{roles}/{role['metadata']['name']}", "application/merge-patch+json"
+    cluster.call("PATCH", path, {"rules": change(role["rules"])}, merge)
+    try:
+        yield
+    finally:
+        cluster.call("PATCH", path, {"rules": role["rules"]}, merge)
+
+
+def test_a_role_without_event_transforms_or_a_bad_expression_stops_only_their_senders(
+    cluster, release, teams, edge, sink, started
+):
+    here, (hub,) = teams.billing, broker("beside-a-transform")
+    slim = transform("slim", '$merge([$, {"data": "slim"}])', sink.url)
+    (front,) = source("slimmed", {"ref": reference_to(slim)})
+
+    def as_before_the_kind(rules):
+        return [rule for rule in rules if rule["resources"] != ["eventtransforms"]]
+
+    with changed_role(cluster, here, as_before_the_kind):
+        controller = started(pod(release, "controller"))
+        eventually(lambda: controller.logged("cannot read a kind"))
+        cluster.apply(here, hub, slim, front)
+        deployed(cluster, here, hub)
+    assert "address" not in settled(cluster, here, slim)
+    assert settled(cluster, here, front)["sinkUri"] == f"eventtransform://{here}/slim?sink={sink.url}"
+    eventually(lambda: edge.post(f"/{here}/slimmed").status == 202)
+    assert json.loads(sink.received[0].body)["data"] == "slim"
+
+    cluster.apply(here, transform("slim", "{", sink.url))
+    settled(cluster, here, slim, "InvalidExpression")
+    eventually(lambda: edge.post(f"/{here}/slimmed").status == 503)
+
+
 def test_a_secret_that_may_be_watched_but_not_fetched_closes_its_namespace(
     cluster, teams, controller, edge, sink
 ):
@@ -147,24 +187,16 @@ def test_a_secret_that_may_be_watched_but_not_fetched_closes_its_namespace(
     cluster.apply(teams.shop_prod, secret, manifest)
     eventually(lambda: edge.post(path, login="u:old").status == 202)
 
-    roles = f"/apis/rbac.authorization.k8s.io/v1/namespaces/{teams.shop_prod}/roles"
-    (role,) = cluster.call("GET", roles)["items"]
-
-    def set_rules(rules):
-        cluster.call(
-            "PATCH", f"{roles}/{role['metadata']['name']}", {"rules": rules}, "application/merge-patch+json"
-        )
-
     def is_closed_after_a_change():
         # The Secret changes each time, since the API server may take a moment to apply the new Role.
         cluster.apply(teams.shop_prod, secret | {"stringData": {"user0": "new", "nonce": uuid4().hex}})
         return edge.post(path, login="u:old").status == 503
 
-    set_rules([rule | {"verbs": [verb for verb in rule["verbs"] if verb != "get"]} for rule in role["rules"]])
-    try:
+    def without_get(rule):
+        return rule | {"verbs": [verb for verb in rule["verbs"] if verb != "get"]}
+
+    with changed_role(cluster, teams.shop_prod, lambda rules: list(map(without_get, rules))):
         eventually(is_closed_after_a_change, 60)
-    finally:
-        set_rules(role["rules"])
     eventually(lambda: edge.post(path, login="u:new").status == 202)
 
 

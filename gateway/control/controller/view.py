@@ -18,13 +18,13 @@ from gateway.control.controller.watched import WatchedResource, collection_of, w
 from gateway.control.kube.api import SECRETS, Api, Collection
 from gateway.control.kube.informer import Informer, Name
 from gateway.control.resolver.catalog import ALL_NAMESPACES, Catalog, Pods, Unread, UnreadKinds
-from gateway.control.resolver.kinds.kind import Kind
 from gateway.control.resolver.scope import Scope
 from gateway.control.resolver.steps.selection import References, references
 from gateway.control.resolver.stores.kafka_channel import CHANNEL_CONFIG_MAP
 from gateway.control.resources.faults import validated
 from gateway.control.resources.kinds.builtin import ConfigMap, Secret
 from gateway.control.resources.kinds.event_policy import EventPolicy
+from gateway.control.resources.kinds.transform import EventTransform
 from gateway.control.resources.model import Object, ObjectKey, ServedObject
 from gateway.stores.classes import STORE_CLASSES
 
@@ -36,6 +36,16 @@ _DENIED = Unread(
     "The controller may no longer read this namespace. Restore it and its RoleBinding with helm upgrade.",
     is_transient=False,
 )
+
+# The kinds that nothing needs but a `ref` to them, each with the kinds that count as unread when it is. So a
+# Role from before such a kind was added closes no broker.
+_FAILS_WITH: dict[type[ServedObject], list[type[ServedObject]]] = {
+    EventTransform: [EventTransform],
+    **{
+        kind.model: [other.model for other, its_switch in OPTIONAL_KINDS.items() if its_switch == switch]
+        for kind, switch in OPTIONAL_KINDS.items()
+    },
+}
 
 
 class Snapshot(NamedTuple):
@@ -50,7 +60,7 @@ class Snapshot(NamedTuple):
 class ClusterView:
     """Watches each kind in each namespace. If a watch fails, only its own namespace counts as unread.
 
-    Nothing else depends on an optional kind. So there it is only that kind, with those that share its switch.
+    For the kinds in `_FAILS_WITH`, only those kinds there count as unread.
     """
 
     def __init__(
@@ -69,7 +79,7 @@ class ClusterView:
             for each in for_brokers
         ]
         self._resources: list[Informer[WatchedResource]] = []
-        self._of_optional_kinds: list[tuple[Kind[Any], Informer[WatchedResource]]] = []
+        self._failing_apart: list[tuple[type[ServedObject], Informer[WatchedResource]]] = []
         self._needed_by: dict[Pods, list[Informer[Any]]] = {
             Pods.EDGE: [*self._secrets.informers],
             Pods.BROKER: [*self._secrets.informers, *self._config_maps.informers, *self._policies],
@@ -89,8 +99,8 @@ class ClusterView:
                     check=check,
                 )
                 self._resources.append(informer)
-                if kind in OPTIONAL_KINDS:
-                    self._of_optional_kinds.append((kind, informer))
+                if kind.model in _FAILS_WITH:
+                    self._failing_apart.append((kind.model, informer))
                 else:
                     self._needed_by[pods].append(informer)
         self.informers: list[Informer[Any]] = [
@@ -113,12 +123,11 @@ class ClusterView:
         # The watches are checked before and after each fetch, so that a failure in between is not missed.
         unread = self._failing_watches()
         unread_kinds = {
-            (affected.model, informer.namespace or ALL_NAMESPACES): _why_unread(kind.model, informer)
+            (affected, informer.namespace or ALL_NAMESPACES): _why_unread(model, informer)
             # Of several failures, one that closes the resources comes last, and so counts.
-            for kind, informer in sorted(self._of_optional_kinds, key=lambda pair: pair[1].is_denied)
+            for model, informer in sorted(self._failing_apart, key=lambda pair: pair[1].is_denied)
             if not informer.current
-            for affected, switch in OPTIONAL_KINDS.items()
-            if switch == OPTIONAL_KINDS[kind]
+            for affected in _FAILS_WITH[model]
         }
 
         def named_by_resources() -> References:

@@ -45,7 +45,7 @@ class Unread(NamedTuple):
 
 
 UnreadKinds = Mapping[tuple[type[ServedObject], str], Unread]
-"""By model and namespace, the optional kinds that could not be read."""
+"""By model and namespace, the kinds that could not be read, while the rest of the namespace may be."""
 
 
 class Catalog:
