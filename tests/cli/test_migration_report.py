@@ -9,6 +9,7 @@ from tests.support.channels import kafka_channel
 from tests.support.plans import placed
 from tests.support.process import run
 from tests.support.targets import BASIC, target, to
+from tests.support.transforms import transform
 from tests.support.webhooks import keys, webhook_source
 
 CORE = "eventing.triggermesh.io/v1alpha1"
@@ -120,6 +121,21 @@ def test_what_the_original_generated_stays_with_it():
 def test_a_target_whose_secret_is_not_exported_stays():
     _, groups = report_on([at("http://adapter.shop.svc", target("partner", "https://api.test", BASIC))])
     assert "but not its Secrets" in groups["Stays with the original: 1"]["CloudEventsTarget shop/partner"]
+
+
+def test_a_transform_stays_while_it_has_an_address_and_else_has_none_for_what_stays():
+    (hub,) = broker("b", "MTChannelBasedBroker")
+    staying, moving = (
+        at("http://a-jsonata.shop.svc", transform("a", sink=to(hub))),
+        transform("b", sink=to(hub)),
+    )
+    watcher = resource("sources.knative.dev/v1", "ApiServerSource", "w", spec={"sink": to(moving)})
+    runs, stays, changes = report_on([hub, staying, moving, watcher])[1].values()
+    assert "EventTransform shop/b" in runs
+    assert (
+        "remove its status, or its --resolve. Its sink Broker shop/b moves" in stays["EventTransform shop/a"]
+    )
+    assert "EventTransform shop/b, which has no address here" in changes["ApiServerSource shop/w"]
 
 
 def test_an_export_that_moves_whole_passes():

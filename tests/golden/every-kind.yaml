@@ -281,3 +281,21 @@ spec:
   path: /events
   credentials:
     bearerToken: {token: {valueFromSecret: {name: keys, key: token}}}
+---
+apiVersion: eventing.knative.dev/v1alpha1
+kind: EventTransform
+metadata: {name: for-courier, namespace: shop}
+spec:
+  jsonata: {expression: '$merge([$, {"data": data.address}])'}
+  sink:
+    ref: {apiVersion: targets.triggermesh.io/v1alpha1, kind: CloudEventsTarget, name: courier}
+  reply:
+    jsonata: {expression: '$merge([$, {"type": "com.example.booked"}])'}
+---
+apiVersion: eventing.knative.dev/v1
+kind: Trigger
+metadata: {name: shipping, namespace: shop}
+spec:
+  filters: [{exact: {type: com.example.paid}}]
+  subscriber:
+    ref: {apiVersion: eventing.knative.dev/v1alpha1, kind: EventTransform, name: for-courier}

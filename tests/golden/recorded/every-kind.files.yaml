@@ -54,6 +54,24 @@ plan secret:
         reply: {broker: broker/shop/default, url: 'http://127.0.0.1:8081/shop/default'}
         start: {age: 86400.0}
         subscriber: {url: 'http://payments'}
+      - delivery:
+          dead_letter: {broker: channel/shop/failures, url: 'http://127.0.0.1:8081/shop/failures'}
+          delay: 0.2
+          retries: 3
+          retry_after_max: 300.0
+        filters:
+        - exact: {type: com.example.paid}
+        group: shipping
+        name: shop/shipping
+        ready: true
+        reply: {broker: broker/shop/default, url: 'http://127.0.0.1:8081/shop/default'}
+        start: {}
+        subscriber:
+          login: {name: cloudeventstarget/shop/courier, value: Bearer a-token}
+          transforms:
+          - {expression: '$merge([$, {"data": data.address}])', name: shop/for-courier, reply_expression: '$merge([$,
+              {"type": "com.example.booked"}])'}
+          url: https://api.example.com/events
     - capacity: {}
       name: broker/shop/on-redis
       store:
@@ -460,6 +478,15 @@ statuses:
     - {lastTransitionTime: now, status: 'True', type: SinkProvided}
     observedGeneration: 1
     sinkUri: http://127.0.0.1:8081/shop/default
+  EventTransform shop/for-courier:
+    conditions:
+    - {lastTransitionTime: now, status: 'True', type: Ready}
+    - {lastTransitionTime: now, status: 'True', type: Deployed}
+    - {lastTransitionTime: now, status: 'True', type: TransformationReady}
+    - {lastTransitionTime: now, status: 'True', type: SinkProvided}
+    - {lastTransitionTime: now, status: 'True', type: EventPoliciesReady}
+    observedGeneration: 1
+    sinkUri: https://api.example.com/events
   InMemoryChannel shop/quick:
     address: {url: 'http://127.0.0.1:8081/shop/quick'}
     conditions:
@@ -572,6 +599,17 @@ statuses:
     deadLetterSinkUri: http://127.0.0.1:8081/shop/failures
     observedGeneration: 1
     subscriberUri: http://payments
+  Trigger shop/shipping:
+    annotations: {cloudevents-gateway/served: 'true'}
+    conditions:
+    - {lastTransitionTime: now, status: 'True', type: Ready}
+    - {lastTransitionTime: now, status: 'True', type: Deployed}
+    - {lastTransitionTime: now, status: 'True', type: BrokerReady}
+    - {lastTransitionTime: now, status: 'True', type: SubscriberResolved}
+    - {lastTransitionTime: now, status: 'True', type: DeadLetterSinkResolved}
+    deadLetterSinkUri: http://127.0.0.1:8081/shop/failures
+    observedGeneration: 1
+    subscriberUri: eventtransform://shop/for-courier?sink=https://api.example.com/events
   Trigger.eventing.triggermesh.io shop/replay:
     conditions:
     - {lastTransitionTime: now, status: 'True', type: Ready}
