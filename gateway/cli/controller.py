@@ -51,7 +51,7 @@ _LONGEST_TOKEN_SECONDS = 2**32
 @option("--broker-replicas", type=click.IntRange(1), default=1, help="How many there are.")
 @option("--edge-replicas", type=click.IntRange(1), default=1, help="The most edge pods that there can be.")
 @option("--edge-shares-state", is_flag=True, help="The edge pods have --shared-state.")
-@option("--standalone", is_flag=True, help="There is no Knative: also serve Kafka, channels and schedules.")
+@option("--standalone", is_flag=True, help="There is no Knative: also serve its other classes and kinds.")
 @option(
     "--default-kafka-config", is_flag=True,
     help="Read the Kafka ConfigMaps in knative-eventing, even if that namespace is not watched.",
