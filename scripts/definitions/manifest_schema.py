@@ -72,7 +72,7 @@ def _dispatch_to(model: type[ServedObject]) -> Schema:
     group = model.API_VERSION.rpartition("/")[0]
     condition = _having(kind={"const": model.KIND}, apiVersion={"pattern": f"^{re.escape(group)}/"})
     if model.MAY_BE_ONLY_AN_ADDRESS:
-        no_spec = {"properties": {"spec": {"maxProperties": 0}}}
+        no_spec = {} if model.ADDRESS_EXCUSES_SPEC else {"properties": {"spec": {"maxProperties": 0}}}
         condition["not"] = no_spec | {"allOf": [_having(status=_needs_one_of("address", "addresses"))]}
     return {"if": condition, "then": _reference_to(model)}
 

@@ -108,6 +108,8 @@ class ServedObject(ObjectWithStatus):
     PLURAL: ClassVar[str]
     MAY_BE_ONLY_AN_ADDRESS: ClassVar[bool] = False
     """Whether a manifest with a status.address and no spec stands for an object that runs elsewhere."""
+    ADDRESS_EXCUSES_SPEC: ClassVar[bool] = False
+    """Whether one with an invalid spec does too, since its own controller may know more keys."""
 
     metadata: ServedMetadata
 

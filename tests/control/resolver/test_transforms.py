@@ -14,6 +14,7 @@ from gateway.control.resources.faults import InvalidManifest
 from gateway.control.resources.kinds import transform as transform_models
 from gateway.control.resources.kinds.transform import EventTransform
 from gateway.control.resources.model import ObjectKey
+from gateway.control.resources.parsing.manifests import rejected
 from gateway.plan import codec, partition
 from gateway.plan.model import Endpoint, SinkLogin, Transform
 from tests.rigs.manifests import broker, resource, source, trigger
@@ -111,13 +112,19 @@ def test_an_expression_is_parsed_once_for_all_senders_and_passes(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    "spec",
-    [SLIM["spec"] | {"sinc": 1}, transform("", "{", URL)["spec"], transform("", sink=to(CHANNEL))["spec"]],
-    ids=["invalid", "does not parse", "no sink"],
+    "broken",
+    [
+        rejected(SLIM | AT_KNATIVE, "It is invalid."),
+        parse(transform("slim", "{", URL) | AT_KNATIVE),
+        parse(transform("slim", sink=to(CHANNEL)) | AT_KNATIVE),
+    ],
+    ids=["invalid", "does not parse", "its sink is missing"],
 )
-def test_a_broken_transform_in_a_cluster_never_falls_back_to_an_old_address(spec):
-    problem = sink_of(SLIM | AT_KNATIVE | {"spec": spec}, cluster=STANDALONE)
-    assert problem.startswith("EventTransform default/slim is not Ready")
+def test_a_broken_transform_in_a_cluster_never_falls_back_to_an_old_address(broken):
+    catalog = Catalog([broken, *map(parse, source("s", to(SLIM)))])
+    resolution = resolve(catalog, settings_with(cluster=STANDALONE))
+    assert resolution.plan.sources[0].sink is None
+    assert status_of("s", resolution).summary.startswith("EventTransform default/slim is not Ready")
 
 
 def test_an_old_address_is_not_used_while_only_the_watch_of_sinks_has_seen_the_transform():
@@ -131,10 +138,11 @@ def test_an_old_address_is_not_used_while_only_the_watch_of_sinks_has_seen_the_t
     [
         (transform("slim", "{", to(CHANNEL)) | AT_KNATIVE, {}),
         (SLIM | AT_KNATIVE | {"spec": None}, {}),
+        (transform("slim", ofALaterKnative=True) | AT_KNATIVE, {}),
         (SLIM | AT_KNATIVE, {"cluster": ClusterPolicy()}),
         (SLIM, {"given_addresses": {"eventtransform/slim": "http://slim-jsonata.test"}}),
     ],
-    ids=["an export", "no spec", "beside Knative", "--resolve"],
+    ids=["an export", "no spec", "an unknown key", "beside Knative", "--resolve"],
 )
 def test_one_that_knative_runs_is_reached_by_its_address(manifest, settings):
     resolution = resolved([*source("s", to(manifest, uri="/in")), manifest], **settings)

@@ -60,6 +60,7 @@ class EventTransform(ServedObject):
     KIND = "EventTransform"
     PLURAL = "eventtransforms"
     MAY_BE_ONLY_AN_ADDRESS = True
+    ADDRESS_EXCUSES_SPEC = True
 
     spec: TransformSpec
     """Reshapes events with JSONata. A ref to it, from any sink, applies it on the way."""

@@ -38,10 +38,12 @@ def parse_manifest(manifest: Mapping[str, Any], models: Sequence[type[ServedObje
     if model := model_meant_by(api_version, kind, models):
         _refuse_a_near_miss(api_version, kind, model)
         _refuse_misspelt_metadata(manifest)
-        is_only_an_address = (
-            issubclass(model, ServedObject) and model.MAY_BE_ONLY_AN_ADDRESS and not manifest.get("spec")
-        )
-        return (is_only_an_address and addressable_from(manifest)) or validated(model, manifest)
+        try:
+            return validated(model, manifest)
+        except InvalidManifest:
+            if _may_be_only_an_address(model, manifest) and (address := addressable_from(manifest)):
+                return address
+            raise
     if core_kind := core_kind_meant_by(api_version, kind):
         if kind != core_kind:
             raise _unknown_kind(core_kind)
@@ -62,6 +64,12 @@ def rejected(manifest: Mapping[str, Any], message: str) -> Rejected | None:
     with suppress(InvalidManifest):
         return validated(Rejected, {**manifest, "message": message})
     return None
+
+
+def _may_be_only_an_address(model: KnownModel, manifest: Mapping[str, Any]) -> bool:
+    if not (issubclass(model, ServedObject) and model.MAY_BE_ONLY_AN_ADDRESS):
+        return False
+    return model.ADDRESS_EXCUSES_SPEC or not manifest.get("spec")
 
 
 def _is_nameless(manifest: Mapping[str, Any]) -> bool:
