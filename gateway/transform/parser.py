@@ -3,7 +3,6 @@
 import re
 import sys
 import warnings
-from collections import Counter
 from typing import Any, NamedTuple
 
 # The library raises the limit as it loads, but the gateway relies on it to refuse deep JSON.
@@ -48,8 +47,6 @@ def parse(text: str) -> Parsed:
         else:
             cause = "it ends too soon" if position >= len(text) else "this is not valid here"
         raise ValueError(f"does not parse at {place_in(text, position)}: {cause}") from None
-    if call := parser.unknown_call():
-        raise ValueError(f"calls ${call.value[:60]} at {place_in(text, call.position)}, which is no function")
     # Each node refers to the parser, whose table is larger than most trees.
     parser.symbol_table.clear()
     return Parsed(tree, parser.parts)
@@ -71,7 +68,7 @@ class _PastALimit(Exception):
 
 
 class _BoundedParser(jsonata.Parser):  # type: ignore[misc]
-    """Counts the work of parsing before it is done, and notes the variables."""
+    """Counts the work of parsing before it is done."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -79,8 +76,6 @@ class _BoundedParser(jsonata.Parser):  # type: ignore[misc]
         self._starts: list[int] = []
         """The count of parts where each unfinished subexpression began."""
         self._depth = 0
-        self._mentions: Counter[str] = Counter()
-        self._calls: list[Any] = []
 
     def advance(self, *arguments: Any) -> Any:
         last = self.node
@@ -95,10 +90,6 @@ class _BoundedParser(jsonata.Parser):  # type: ignore[misc]
         elif node.type == "name" and not arguments:
             # Each letter of a function's signature becomes a group of a regular expression.
             self._count(len(node.value))
-        elif node.type == "variable":
-            self._mentions[node.value] += 1
-        elif node.id == "(" and last and last.type == "variable":
-            self._calls.append(last)
         return node
 
     def expression(self, binding_power: int) -> Any:
@@ -123,14 +114,6 @@ class _BoundedParser(jsonata.Parser):  # type: ignore[misc]
         for character, digits in _END_OF_A_WIDE_RANGE.findall(pattern):
             self._count(min(ord(character) if character else int(digits or "ffff", 16), 0xFFFF) // 128)
         return default_regex_engine(pattern, flags)
-
-    def unknown_call(self) -> Any:
-        """Return the first call of a variable that is not built in, and that nothing can have bound."""
-        if "eval" in self._mentions:
-            return None
-        only_called = self._mentions.keys() - (self._mentions - Counter(each.value for each in self._calls))
-        unknown = only_called - jsonata.Jsonata.static_frame.bindings.keys() - {"", "$"}
-        return next((each for each in self._calls if each.value in unknown), None)
 
     def _count(self, parts: int) -> None:
         self.parts += parts

@@ -15,7 +15,8 @@ from gateway.transform.syntax import check_expression
         "\ufeff$uppercase(a)\r\n",
         "$match(a, /[[a]]|[а-я]/i)",  # noqa: RUF001
         "($f := function($g)<f:n> {$g(1)}; $f($abs))",
-        "($eval('$f := $abs'); $f(1))",
+        # Knative runs an expression whose call of an unknown function is seldom reached.
+        "name ? name : $missing(email)",
         "a ?? b ?? c ?: d",
         " & ".join("a" * 150),
         "{'a':" * 99 + "1" + "}" * 99,
@@ -36,7 +37,6 @@ def test_it_takes_what_people_write(text, recwarn):
         ("a ! b", "line 1, column 3: this is not valid here"),
         ("$match(a, /(?<n>a)/)", "the regular expression is not valid in Python"),
         ("$match(a, /a{99999999999}/)", "does not parse"),
-        ("{\n'a': $indexOf(a, 'b')}", r"calls \$indexOf at line 2, column 13, which is no function"),
         ("'\ud800'", "half of a surrogate pair"),
         ("'" + "a" * 40_000 + "'", "is longer than 32,768 characters"),
         ("(" * 101 + "a" + ")" * 101, "nests deeper than 100 levels"),
