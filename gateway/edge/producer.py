@@ -11,7 +11,7 @@ from gateway.edge.limits.rate_limit import RateLimiter
 from gateway.errors import Reason, Refusal
 from gateway.events.event import Event
 from gateway.events.filters.dialects import as_written, compile_filter
-from gateway.events.filters.inspection import Fault, Inspection, gravest
+from gateway.events.filters.inspection import Fault, FilterError, Inspection, gravest
 from gateway.plan.model import ProducerPlan
 from gateway.telemetry.facts import RequestFacts
 
@@ -48,20 +48,22 @@ class Producer:
         self.quota = quota
         self.has_limits = bool(self.limiter or self.quota)
 
-    def authorise(self, event: Event) -> None:
-        """Raise Refusal unless the event matches every `allow` rule."""
+    def authorise(self, event: Event) -> list[FilterError]:
+        """Raise Refusal unless the event matches every `allow` rule. Return any errors met on the way."""
         inspection = Inspection(event, is_strict=True)
-        errors = inspection.errors
         for index, (rule, matches) in enumerate(self.rules):
+            earlier = len(inspection.errors)
+            is_allowed = matches(inspection)
+            error = gravest(inspection.errors[earlier:]) if len(inspection.errors) > earlier else None
             # Under `not`, data that cannot be read would otherwise pass.
-            if not matches(inspection) or (errors and gravest(errors).fault is Fault.UNREADABLE_DATA):
+            if not is_allowed or (error and error.fault is Fault.UNREADABLE_DATA):
                 text = json.dumps(as_written(rule), ensure_ascii=False)[:_RULE_LENGTH]
-                why = f" It cannot be applied, since {gravest(errors).text}." if errors else ""
+                why = f" It cannot be applied, since {error.text}." if error else ""
                 raise Refusal(
                     Reason.NOT_ALLOWED,
                     f"This producer may send only events that match allow[{index}]: {text}.{why}",
                 )
-            errors.clear()
+        return inspection.errors
 
     def limit_headers(self) -> str:
         """Return the RateLimit-Policy and RateLimit header lines, as the IETF's draft defines them."""

@@ -179,8 +179,8 @@ class Source:
 
     def authorise(self, producer: Producer, event: Event) -> None:
         """Raise Refusal for an event that the producer may not send, or whose data breaks its schema."""
-        if producer.rules:
-            producer.authorise(event)
+        if producer.rules and (errors := producer.authorise(event)):
+            self.recorder.allowed_despite(event.attributes, errors)
         if self._schemas:
             # A sink may see the type decoded, or overridden.
             written = event.attributes["type"]

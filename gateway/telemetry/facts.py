@@ -94,11 +94,11 @@ class RequestFacts(Struct, array_like=True, gc=False):
 
 
 class Outcome(StrEnum):
-    """What one step in a broker, or of a schedule, did with an event."""
+    """What one step did with an event."""
 
     UNMATCHED = auto()
     FILTER_FAILED = auto()
-    """One of a trigger's filters met an error. The trigger may match all the same, as under `not`."""
+    """A filter of a trigger, or in `allow`, met an error. The event may still match, as under `not`."""
     QUEUED = auto()
     """The event waits in the store, because the trigger is paused, behind or waiting for its subscriber."""
     WAITING = auto()
@@ -121,9 +121,9 @@ class Step(Struct, array_like=True, gc=False):
 
     event: EventName
     broker: str | None
-    """None for a schedule or a transformation."""
+    """None for a step outside a broker."""
     trigger: str | None
-    """The trigger, schedule or transformation. None if no trigger matched."""
+    """The trigger, schedule, transformation or source. None if no trigger matched."""
     outcome: Outcome
     attempt: int | None = None
     """The number of the attempt, from 1. The count starts again at the dead-letter sink."""

@@ -69,6 +69,9 @@ class Metrics:
         self.kept = labelled(
             PlainCounter, "gateway_refused_events_kept_total", "Events that the refused sink took.", "source"
         )
+        self.allow_errors = labelled(
+            PlainCounter, "gateway_allow_errors_total", "Events allowed despite an error.", "source", "reason"
+        )
         self.duplicates = labelled(Counter, "gateway_repeats_total", "Duplicate events left out.", "source")
         self.shared_state_down = Gauge(
             "gateway_shared_state_down",

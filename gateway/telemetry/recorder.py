@@ -2,14 +2,24 @@
 
 import logging
 from collections import deque
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from prometheus_client import Counter
 
 from gateway.errors import BatchOutcome, BatchRefusal, Reason, Refusal
+from gateway.events.filters.inspection import FilterError, gravest
 from gateway.telemetry.activity import Activity
-from gateway.telemetry.facts import LONGEST_TEXT, RefusalFacts, RequestFacts, name_in, name_of, printable
+from gateway.telemetry.facts import (
+    LONGEST_TEXT,
+    Outcome,
+    RefusalFacts,
+    RequestFacts,
+    Step,
+    name_in,
+    name_of,
+    printable,
+)
 from gateway.telemetry.health import FORWARDING_FAILURES, Health
 from gateway.telemetry.logs import log
 from gateway.telemetry.outputs import Telemetry
@@ -40,6 +50,7 @@ class Recorder:
         self._latest = telemetry.refusals
         self._trail = telemetry.trail
         self._access_log = telemetry.access_log
+        self._record_step = telemetry.record_step
         self._requests: dict[int, CounterSeries] = {}
         self._refusals: dict[Reason, Counter] = {}
         self._unlogged: dict[Reason, int] = {}
@@ -80,6 +91,15 @@ class Recorder:
         if self._access_log:
             head.batch_ids = head.batch_ids or []
             head.batch_ids.append(event.id)
+
+    def allowed_despite(self, attributes: Mapping[str, str], errors: Sequence[FilterError]) -> None:
+        """Record that an event matched `allow`, although a filter in it met errors, as under `not`."""
+        fault, text = gravest(errors)
+        event = name_of({**attributes, **(self._overrides or {})})
+        self._metrics.allow_errors.labels(self._source, fault).value += 1
+        self._record_step(Step(event, None, self._source, Outcome.FILTER_FAILED, None, f"in allow, {text}"))
+        if self._throttle.allows((self._source, "filter")):
+            log.warning("filter failed", source=self._source, **event.as_fields(), reason=text)
 
     def responded(
         self, facts: RequestFacts, head: RequestHead | None, status: int, started: float, now: float

@@ -16,7 +16,8 @@ IS_ADMIN = {"data": {"path": "/users/*/admin", "equals": True}}
 
 def shared_resources(url):
     (hub,) = broker("b", "Memory")
-    producers = {"basicAuths": [user("free"), user("narrow", allow=[{"not": IS_ADMIN}])]}
+    narrow = user("narrow", allow=[{"not": IS_ADMIN}])
+    producers = {"basicAuths": [user("free"), narrow, user("small", allow=[{"not": {"cesql": "size > 5"}}])]}
     return [
         *guarded({"ref": reference_to(hub)}, producers),
         hub,
@@ -69,6 +70,15 @@ def test_the_data_of_an_envelope_is_read(shared, member):
     assert shared.sink.ids == ["admin"]
 
 
+def test_an_error_of_cesql_that_allow_lets_through_is_recorded(shared):
+    assert send(shared, "large", b"", login="small:p", size="6").status == 403
+    assert send(shared, "no size", b"", login="small:p").status == 202
+    ((name, detail),) = filter_errors(shared, "no size")
+    assert (name, "needs the attribute size" in detail) == ("default/s", True)
+    assert shared.metric("gateway_allow_errors_total", reason="missing_attribute") == 1
+    assert eventually(lambda: [each for each in shared.logged("filter failed") if "source" in each])
+
+
 def test_errors_of_cesql_are_counted_by_kind_shown_in_the_story_and_logged_once_in_a_while(shared):
     send(shared, "lacks it", b"", type="sized")
     send(shared, "no number", b"", type="sized", size="secret")
@@ -80,5 +90,7 @@ def test_errors_of_cesql_are_counted_by_kind_shown_in_the_story_and_logged_once_
         1,
         1,
     ]
-    lines = eventually(lambda: [e for e in shared.logged("filter failed") if e["trigger"] == "default/large"])
+    lines = eventually(
+        lambda: [e for e in shared.logged("filter failed") if e.get("trigger") == "default/large"]
+    )
     assert [line["event_id"] for line in lines] == ["lacks it"]

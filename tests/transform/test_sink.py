@@ -8,13 +8,14 @@ from cloudevents.core.bindings.http import HTTPMessage, from_http_event
 from standardwebhooks import Webhook
 
 from gateway.plan.partition import broker_part, edge_part
-from tests.rigs.manifests import broker, resource, source, trigger
+from tests.rigs.manifests import broker, source, trigger
 from tests.rigs.programs import free_port
 from tests.support.brokers import of_type, reply
 from tests.support.plans import resolved
 from tests.support.pod import start_pod
 from tests.support.producers import guarded, user
 from tests.support.targets import SIGNATURE, target, to
+from tests.support.transforms import transform
 from tests.support.waiting import eventually
 from tests.support.webhooks import event_in
 from tests.support.wire import ATTRIBUTES, BATCH, BINARY, STRUCTURED
@@ -25,13 +26,6 @@ HIDE = '$ ~> |data.customer|{}, ["email"]|'
 EACH_ITEM = '[data.items.{"specversion": "1.0", "id": $$.id & "-" & $, "source": "/items", "type": "item"}]'
 NEEDS_A_NUMBER = '$merge([$, {"type": "doubled", "data": data.n * 2}])'
 REPLY_OF_A_BODY = '{"specversion": "1.0", "id": "r" & ticket, "source": "/desk", "type": "answer", "data": $}'
-
-
-def transform(name, expression, sink=None, **spec):
-    spec["jsonata"] = {"expression": expression}
-    if sink:
-        spec["sink"] = {"uri": sink} if isinstance(sink, str) else sink
-    return resource("eventing.knative.dev/v1alpha1", "EventTransform", name, spec=spec)
 
 
 def shared_resources(url):
