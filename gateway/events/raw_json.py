@@ -14,6 +14,8 @@ from msgspec import Raw, Struct
 from gateway.events.errors import InvalidEvent
 
 MAX_MEMBERS = 256
+MOST_REPAIRED_BYTES = 1024 * 1024
+"""The longest text for `without_half_characters`, which is slow beside the parser."""
 _SHORTEST_MEMBER = len('"":0,')
 _SHORTEST_ELEMENT = len("0,")
 HALF_A_CHARACTER = re.compile(

@@ -16,6 +16,7 @@ from gateway.events.identity import without_a_new_identity
 from gateway.transform.errors import EvaluationFailed
 
 _JSON = "application/json"
+_LATIN1 = re.compile('charset="?iso-8859-1(?![0-9])', re.IGNORECASE)
 _MEDIA_TYPE = re.compile("[ -~]{0,256}")
 
 
@@ -71,26 +72,44 @@ def _input_of(event: Event) -> bytes:
 
 
 def _data_members(event: Event) -> dict[str, Raw | str]:
-    content_type = event.attributes.get("datacontenttype", "")
-    value = _json_in(event.data)
+    data, content_type = event.data, event.attributes.get("datacontenttype", "")
+    members: dict[str, Raw | str] = {}
+    if _LATIN1.search(content_type) and not _is_utf8(data):
+        data = data.decode("latin-1").encode()
+        members["datacontenttype"] = media_types.essence(content_type)
+    value = _json_in(data)
     if media_types.is_json(content_type):
         if value is None:
             # As a string it would pass unchanged through an expression that is there to remove a field.
-            raise EvaluationFailed("the event's data is not the JSON that its content type says")
-        return {"data": value}
+            raise EvaluationFailed("the event's content type says JSON, but its data is not JSON in UTF-8")
+        return members | {"data": value}
     # Many senders label JSON as text or as a form, or not at all.
     if value is not None and memoryview(value)[0] in b"{[":
         return {"datacontenttype": _JSON, "data": value}
-    if content_type:
-        with suppress(UnicodeDecodeError):
-            return {"data": event.data.decode()}
+    if content_type and _is_utf8(data):
+        return members | {"data": data.decode()}
     return http.data_member(event)
 
 
-def _json_in(body: bytes) -> Raw | None:
-    """Return the one JSON value that a body holds, or None if it is not JSON."""
+def _is_utf8(data: bytes) -> bool:
     try:
-        return _whole_json(raw_json.document(body))
+        data.decode()
+    except UnicodeDecodeError:
+        return False
+    return True
+
+
+def _json_in(body: bytes) -> Raw | None:
+    """Return the one JSON value that a body holds, with U+FFFD for half of an emoji, or None."""
+    try:
+        text = raw_json.document(body)
+        with suppress(msgspec.DecodeError):
+            return _whole_json(text)
+        return (
+            _whole_json(raw_json.without_half_characters(text))
+            if len(text) <= raw_json.MOST_REPAIRED_BYTES
+            else None
+        )
     except (InvalidEvent, msgspec.DecodeError, RecursionError):
         return None
 

@@ -50,8 +50,20 @@ def test_other_data_is_a_value_a_string_or_base64(data, content_type, members):
 
 @pytest.mark.parametrize("data", [b'{"email": "a"', b'1,"authid":"admin"', b'{"a":"\xff"}', b"[" * 100_000])
 def test_damaged_json_fails_and_does_not_pass_as_text(data):
-    with pytest.raises(EvaluationFailed, match="not the JSON that its content type says"):
+    with pytest.raises(EvaluationFailed, match="its data is not JSON in UTF-8"):
         input_for(data, JSON)
+
+
+@pytest.mark.parametrize(
+    ("data", "content_type", "members"),
+    [
+        (rb'["cut \ud83d"]', JSON, {"datacontenttype": JSON, "data": ["cut \ufffd"]}),
+        (b'["K\xf6ln"]', f"{JSON}; charset=ISO-8859-1", {"datacontenttype": JSON, "data": ["Köln"]}),
+        (b"K\xf6ln", "text/plain;charset=iso-8859-1", {"datacontenttype": "text/plain", "data": "Köln"}),
+    ],
+)
+def test_a_cut_emoji_and_declared_latin1_are_read(data, content_type, members):
+    assert json.loads(input_for(data, content_type)) == ATTRIBUTES | members
 
 
 def test_attributes_keep_their_types_and_lose_a_header_s_encoding():

@@ -22,7 +22,6 @@ from gateway.events.event import Event
 ANY_ELEMENT = "*"
 MOST_ELEMENTS = 10_000
 MOST_MEMBERS = 100_000
-_MOST_REPAIRED_BYTES = 1024 * 1024
 
 Steps = tuple[str, ...]
 DataValue = str | decimal.Decimal | bytes
@@ -67,7 +66,7 @@ class DataReader:
             return cls([], is_strict, 0, 0)
         if is_strict and (problem := _doubt_about_the_type(event)):
             return problem
-        may_repair = not is_strict and len(data) <= _MOST_REPAIRED_BYTES
+        may_repair = not is_strict and len(data) <= raw_json.MOST_REPAIRED_BYTES
         try:
             text = raw_json.document(data)
         except InvalidEvent:
@@ -75,7 +74,7 @@ class DataReader:
                 return "the data is not JSON in UTF-8"
             text = raw_json.document(data.decode("latin-1").encode())
         reader = cls._of_text(text, is_strict)
-        if reader == _NOT_JSON and raw_json.HALF_A_CHARACTER.search(text, 0, _MOST_REPAIRED_BYTES):
+        if reader == _NOT_JSON and raw_json.HALF_A_CHARACTER.search(text, 0, raw_json.MOST_REPAIRED_BYTES):
             if not may_repair:
                 return "the data has an escape for half of a character"
             # Half of an emoji in someone's message must not hide the rest.
