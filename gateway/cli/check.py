@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from gateway.cli.options import option
 from gateway.cli.plan_options import (
     address_options,
     file_options,
@@ -16,7 +17,7 @@ from gateway.control.feeds.listing import list_files
 from gateway.control.feeds.manifests import ManifestReader
 from gateway.control.resolver.driver import resolve
 from gateway.control.resolver.kinds.table import kind_named
-from gateway.control.resolver.migration import MigrationReport, migration_report
+from gateway.control.resolver.migration import MigrationReport, is_an_export, migration_report
 from gateway.control.resolver.status import Status
 from gateway.control.resources.model import ObjectKey
 from gateway.errors import ConfigError
@@ -27,6 +28,7 @@ from gateway.plan.model import SourcePlan
 @file_options
 @address_options
 @port_options
+@option("--migration", is_flag=True, help="End with the report that an export of a cluster gets.")
 def check(**flags: Any) -> None:
     """Validate manifests, and print the routes and each resource's status.
 
@@ -50,7 +52,8 @@ def check(**flags: Any) -> None:
         for label, text in _facts(status, plan):
             click.echo(f"  {label:8} {text}")
 
-    _print_report(migration_report(manifests.catalog, settings, resolution.statuses))
+    if flags["migration"] or is_an_export(manifests.catalog):
+        _print_report(migration_report(manifests.catalog, settings, resolution.statuses))
 
     if manifests.problems:
         raise ConfigError(*manifests.problems)

@@ -167,3 +167,20 @@ def test_a_kafka_login_with_oauthbearer_fails_the_check_before_a_takeover(kind):
     result = run("check", "-f", "-", input=json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
     assert result.returncode == 2
     assert "knative-eventing/login, sasl.mechanism is OAUTHBEARER, which is not supported" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("of_the_source", "of_its_secret", "flags", "has_a_report"),
+    [
+        ({}, {}, [], False),
+        ({"creationTimestamp": None}, {"uid": "1", "creationTimestamp": "2030-01-02T03:04:05Z"}, [], False),
+        ({}, {}, ["--migration"], True),
+        ({"creationTimestamp": "2030-01-02T03:04:05Z"}, {}, [], True),
+    ],
+)
+def test_only_an_export_gets_the_report_unasked(of_the_source, of_its_secret, flags, has_a_report):
+    items = source("s", "http://127.0.0.1:1", {"u": "p"})
+    items[0]["metadata"] |= of_the_source
+    items[1]["metadata"] |= of_its_secret
+    result = run("check", "-f", "-", *flags, input="\n---\n".join(map(json.dumps, items)))
+    assert (result.returncode, "Runs here: 1" in result.stdout) == (0, has_a_report)

@@ -29,6 +29,15 @@ class MigrationReport(NamedTuple):
     needs_a_change: dict[ObjectKey, str]
 
 
+def is_an_export(catalog: Catalog) -> bool:
+    """Whether an object that handles events has a UID or a time of creation, which an API server gives it."""
+    return any(
+        found.metadata.creation_timestamp or (isinstance(found, ServedObject) and found.metadata.uid)
+        for key, found in catalog.objects.items()
+        if handles_events(key.group, key.kind)
+    )
+
+
 def migration_report(catalog: Catalog, settings: Settings, statuses: Sequence[Status]) -> MigrationReport:
     """Put each object that handles events in one of three groups. `statuses` are the catalog's, as files."""
     report = MigrationReport([], {}, {})
