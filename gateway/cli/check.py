@@ -18,7 +18,9 @@ from gateway.control.feeds.manifests import ManifestReader
 from gateway.control.resolver.driver import resolve
 from gateway.control.resolver.kinds.table import kind_named
 from gateway.control.resolver.migration import MigrationReport, is_an_export, migration_report
+from gateway.control.resolver.scope import Scope
 from gateway.control.resolver.status import Status
+from gateway.control.resolver.steps.selection import references
 from gateway.control.resources.model import ObjectKey
 from gateway.errors import ConfigError
 from gateway.plan.model import SourcePlan
@@ -28,6 +30,7 @@ from gateway.plan.model import SourcePlan
 @file_options
 @address_options
 @port_options
+@option("--no-secrets", is_flag=True, help="Take each Secret that is not in the files as present, as in CI.")
 @option("--migration", is_flag=True, help="End with the report that an export of a cluster gets.")
 def check(**flags: Any) -> None:
     """Validate manifests, and print the routes and each resource's status.
@@ -41,7 +44,8 @@ def check(**flags: Any) -> None:
     """
     settings = settings_at_ports(flags)
     manifests = ManifestReader(needs_a_valid_start=False).read(list_files(manifest_paths(flags)))
-    resolution = resolve(manifests.catalog, settings)
+    catalog = manifests.catalog.assuming_secrets() if flags["no_secrets"] else manifests.catalog
+    resolution = resolve(catalog, settings)
     for note in manifests.notes:
         click.echo(note, err=True)
     plans = {source.name: source for source in resolution.plan.sources if not source.is_ingress}
@@ -51,9 +55,12 @@ def check(**flags: Any) -> None:
         plan = plans.get(kind.plan_name(status.key)) if kind and status.url else None
         for label, text in _facts(status, plan):
             click.echo(f"  {label:8} {text}")
+    if flags["no_secrets"]:
+        for key in filter(catalog.assumes, references(Scope(catalog, settings))):
+            click.echo(f"{key}: taken as present")
 
-    if flags["migration"] or is_an_export(manifests.catalog):
-        _print_report(migration_report(manifests.catalog, settings, resolution.statuses))
+    if flags["migration"] or is_an_export(catalog):
+        _print_report(migration_report(catalog, settings, resolution.statuses))
 
     if manifests.problems:
         raise ConfigError(*manifests.problems)

@@ -1,6 +1,7 @@
 """The objects that a feed hands to the resolver, and what the feed could not read."""
 
 import copy
+import secrets
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
@@ -65,6 +66,7 @@ class Catalog:
         self._sinks = {found.key: found for found in sinks}
         self.unread_sinks = unread_sinks
         self.tokens: Tokens = {}
+        self._assumes_secrets = False
         self._unread_namespaces = unread_namespaces
         self._unread_kinds = unread_kinds
         self._event_policies: dict[str, list[EventPolicy]] = defaultdict(list)
@@ -78,6 +80,16 @@ class Catalog:
         catalog.tokens = tokens
         return catalog
 
+    def assuming_secrets(self) -> "Catalog":
+        """Return this catalog with each missing Secret taken as present, for a Plan that is never served."""
+        catalog = copy.copy(self)
+        catalog._assumes_secrets = True
+        return catalog
+
+    def assumes(self, key: ObjectKey) -> bool:
+        """Whether this is a missing Secret that is taken as present."""
+        return self._assumes_secrets and (key.group, key.kind) == ("", "Secret") and key not in self.objects
+
     def unread(self, pods: Pods, namespace: str, model: type[ServedObject] | None = None) -> Unread | None:
         """Return why the namespace's resources for these pods, or of this model, could not be read.
 
@@ -90,14 +102,16 @@ class Catalog:
         return min(filter(None, reasons), key=lambda reason: reason.is_transient, default=None)
 
     def secret(self, namespace: str, name: str) -> Secret | None:
-        return self._find(Secret, ObjectKey("", "Secret", namespace, name))
+        return self._find(Secret, key_of_secret(namespace, name))
 
     def read_secret(self, wanted: SecretKey, namespace: str, convert: Callable[[bytes], T]) -> T:
         """Return a key's converted value. Raises Unresolved if it is missing or `convert` raises ValueError.
 
         That error's message completes the sentence "The key 'k' of Secret ns/name ...", and never holds the
-        value.
+        value. An assumed Secret gives random hex digits, which are also base64.
         """
+        if self.assumes(key_of_secret(namespace, wanted.name)):
+            return convert(secrets.token_hex(32).encode())
         where = f"Secret {namespace}/{wanted.name}"
         secret = self.secret(namespace, wanted.name)
         if secret is None:
@@ -134,6 +148,10 @@ class Catalog:
     def _find(self, model: type[T], key: ObjectKey) -> T | None:
         found = self.objects.get(key)
         return found if isinstance(found, model) else None
+
+
+def key_of_secret(namespace: str, name: str) -> ObjectKey:
+    return ObjectKey("", "Secret", namespace, name)
 
 
 def _created(found: Object) -> datetime:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from msgspec import structs
 
+from gateway.control.resolver.catalog import key_of_secret
 from gateway.control.resolver.scope import Scope
 from gateway.control.resolver.settings import Settings
 from gateway.control.resolver.status import CREDENTIALS_RESOLVED, DEPLOYED, Problem, Unresolved
@@ -57,7 +58,7 @@ def secrets_of(written: Credentials, namespace: str) -> Iterator[ObjectKey]:
     """Name the Secrets that the entries refer to."""
     for entry in written.entries():
         if entry.secret_key:
-            yield ObjectKey("", "Secret", namespace, entry.secret_key.name)
+            yield key_of_secret(namespace, entry.secret_key.name)
 
 
 def rate_limit(limiter: RateLimiterSpec | None) -> RateLimit | None:
@@ -101,4 +102,7 @@ def _credential(
             return method.resolve(entry, entry.inline_secret, source)
         except ValueError as error:
             raise Unresolved("UnusablePassword", f"The password in the manifest {error}.") from None
+    if scope.catalog.assumes(key_of_secret(namespace, wanted.name)):
+        # Every method can do without a value, whatever form it would have. The credential admits nobody.
+        return method.resolve(entry, None, source)
     return scope.catalog.read_secret(wanted, namespace, lambda stored: method.resolve(entry, stored, source))

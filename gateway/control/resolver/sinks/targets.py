@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from msgspec import structs
 
+from gateway.control.resolver.catalog import key_of_secret
 from gateway.control.resolver.scope import Scope
 from gateway.control.resolver.sinks.tenancy import endpoint_at, is_below
 from gateway.control.resolver.status import Unresolved
@@ -29,7 +30,8 @@ def runs_here(target: CloudEventsTarget | Rejected, scope: Scope) -> bool:
         return True
     if scope.settings.cluster or isinstance(target, Rejected) or catalog.addressable(target.key) is None:
         return True
-    return all(catalog.secret(target.metadata.namespace, each.name) for each in target.spec.secret_keys)
+    keys = (key_of_secret(target.metadata.namespace, each.name) for each in target.spec.secret_keys)
+    return all(catalog.secret(key.namespace, key.name) or catalog.assumes(key) for key in keys)
 
 
 def endpoint_of(target: CloudEventsTarget, scope: Scope) -> Endpoint:

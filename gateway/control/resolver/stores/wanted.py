@@ -87,7 +87,8 @@ class WantedStore:
                 f"Set the chart's broker.replicas to 1, or use Redis or Kafka.{kept}",
             )
         try:
-            config = self._configure(scope, with_secret=True)
+            is_assumed = any(map(scope.catalog.assumes, self.references(scope)))
+            config = self._configure(scope, with_secret=not is_assumed)
             self.annotations.refuse_unknown(PREFIX, [*_ANNOTATIONS, *self.own_annotations])
             max_hops = self.annotations.parsed(f"{PREFIX}max-hops", quantities.count, 0) or DEFAULT_MAX_HOPS
             return BrokerPlan(name, config, self._capacity(in_cluster=bool(policy)), max_hops=max_hops)
