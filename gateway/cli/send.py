@@ -14,10 +14,9 @@ import httpx
 import yaml
 from click.core import ParameterSource
 
-from gateway import __version__
 from gateway.cli.options import PORT, option
 from gateway.cli.plan_options import address_options, plan_settings, resolve_option
-from gateway.cli.send_messages import DEFAULT_TYPE, cloud_event, sample_webhook
+from gateway.cli.send_messages import DEFAULT_SOURCE, make_message, message_options, signed
 from gateway.errors import ConfigError, on_one_line
 from gateway.values.tls import SKIPPED_CHECKS
 from gateway.values.urls import http_url, redacted
@@ -43,11 +42,8 @@ _TIMEOUT_SECONDS = 35
 @resolve_option
 @address_options
 @option("--addressable-uri", default="", metavar="URI", help="A relative URI, resolved against that address.")
-@option("--type", "-t", help=f"The event's type. The default is {DEFAULT_TYPE}, or a provider's usual event.")
-@option("--id", "-i", help="The event's id. The default is a UUID.")
-@option("--source", "-s", default=f"gateway/{__version__}", help="The event's source.")
-@option("--field", "-f", multiple=True, metavar="A.B=VALUE", help="A member of the JSON data. Repeatable.")
-@option("--raw-field", multiple=True, metavar="A.B=VALUE", help="The same, but always a string.")
+@message_options("-f")
+@option("--source", "-s", default=DEFAULT_SOURCE, help="The event's source.")
 @option("--user", "-u", metavar="USER[:PASSWORD]", help="Basic credentials. A missing password is asked for.")
 @option(
     "--provider", type=click.Choice(list(PROVIDERS)),
@@ -68,6 +64,7 @@ def send(**flags: Any) -> None:
     Example:
       gateway send --to http://127.0.0.1:8080/events -u user:pw -t order.created -f order.id=42
       gateway send --to http://127.0.0.1:8080/github --provider github -t push
+      gateway send --to http://127.0.0.1:8080/stripe --provider stripe --data @payment.json
     """
     # -f is kn's flag for a field, and ours for a file.
     files = [text for text in flags["field"] if "=" not in text]
@@ -81,13 +78,20 @@ def send(**flags: Any) -> None:
         raise click.UsageError(
             f"--{idle_flag} has no effect {'with' if flags['provider'] else 'without'} --provider."
         )
+    if flags["data"] is not None and flags["output"] != "human":
+        raise click.UsageError("--output prints an event that `send` has made up, so it excludes --data.")
     flags["id"] = flags["id"] or str(uuid.uuid4())
     url = _address(flags)
-    message = sample_webhook(flags) if flags["provider"] else cloud_event(flags)
+    provider = PROVIDERS.get(flags["provider"])
+    message = make_message(flags, flags["source"], provider)
+    if provider:
+        secret = flags["secret"] or click.prompt("Secret", hide_input=True, err=True)
+        message = signed(message, provider, secret, flags["id"])
     if flags["verbose"]:
         shown = {name: "(hidden)" if is_secret(name) else value for name, value in message.headers.items()}
         headers = "".join(f"{name}: {value}\n" for name, value in shown.items())
-        click.echo(f"POST {redacted(url)}\n{headers}\n{message.body.decode()}", err=True)
+        body = message.body.decode(errors="backslashreplace")
+        click.echo(f"POST {redacted(url)}\n{headers}\n{body}", err=True)
     try:
         tls = ssl.create_default_context(cafile=flags["cacert"])
         tls.verify_flags &= ~SKIPPED_CHECKS
@@ -107,7 +111,9 @@ def send(**flags: Any) -> None:
         sys.exit(f"{redacted(url)} answered {response.status_code}: {_explanation(response)}")
 
     if flags["output"] == "human":
-        click.echo(f"Event {flags['id']} was accepted with {response.status_code}.")
+        has_our_id = flags["id"] in message.headers.values() or not (flags["header"] or flags["data"])
+        subject = f"Event {flags['id']}" if has_our_id else "The request"
+        click.echo(f"{subject} was accepted with {response.status_code}.")
     elif flags["output"] == "json":
         click.echo(message.as_json)
     else:

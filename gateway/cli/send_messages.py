@@ -1,10 +1,10 @@
-"""Makes what `gateway send` posts, from its flags: a CloudEvent, or a vendor's sample webhook."""
+"""Makes the request that `gateway send` posts, or `gateway route` follows, from the flags that they share."""
 
 import json
 import os
 import re
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import click
@@ -12,11 +12,15 @@ from cloudevents.core.bindings.http import to_binary_event, to_structured_event
 from cloudevents.core.exceptions import CloudEventValidationError
 from cloudevents.core.v1.event import CloudEvent
 
+from gateway import __version__
+from gateway.cli.options import F, option, together
 from gateway.errors import ConfigError
-from gateway.webhooks.providers.table import PROVIDERS
+from gateway.webhooks.provider import Provider
 from gateway.webhooks.signing import SignedFields
 
 DEFAULT_TYPE = "dev.knative.cli.plugin.event.generic"
+DEFAULT_SOURCE = f"gateway/{__version__}"
+_JSON = {"content-type": "application/json"}
 
 
 class Outgoing(NamedTuple):
@@ -26,10 +30,91 @@ class Outgoing(NamedTuple):
     """What --output prints: the event's envelope, or a sample delivery's body."""
 
 
-def cloud_event(flags: dict[str, Any]) -> Outgoing:
-    attributes = {name: flags[name] for name in ("id", "source")}
+def _body(context: click.Context, flag: click.Parameter, text: str | None) -> bytes | None:
+    if text is None or not text.startswith("@"):
+        return None if text is None else os.fsencode(text)
+    body: bytes = click.File("rb").convert(text[1:], flag, context).read()
+    return body
+
+
+def _headers(_context: click.Context, _flag: click.Parameter, lines: tuple[str, ...]) -> dict[str, str]:
+    headers = {}
+    for line in lines:
+        name, colon, value = line.partition(":")
+        if not (colon and re.fullmatch("[!-~]+", name)) or re.search("[\r\n]", value.strip()):
+            raise click.BadParameter("write NAME: VALUE on one line, such as 'X-GitHub-Event: push'")
+        if name.lower() in headers:
+            raise click.BadParameter(f"{name} is there twice; join its values with a comma")
+        headers[name.lower()] = value.strip()
+    return headers
+
+
+def message_options(*other_names_of_field: str) -> Callable[[F], F]:
+    """Declare the flags that this module reads."""
+    return together(
+        option(
+            "--type", "-t",
+            help=f"The event's type. The default is {DEFAULT_TYPE}, or a provider's usual event.",
+        ),
+        option("--id", "-i", help="The event's id. The default is a UUID."),
+        option(
+            "--field", *other_names_of_field, multiple=True, metavar="A.B=VALUE",
+            help="A member of the JSON data. Repeatable.",
+        ),
+        option("--raw-field", multiple=True, metavar="A.B=VALUE", help="The same, but always a string."),
+        click.option(
+            "--data", "-d", metavar="TEXT|@FILE", callback=_body,
+            help="The whole body, byte for byte; @- is standard input. Without --type, no event is made up.",
+        ),
+        click.option(
+            "--header", "-H", multiple=True, metavar="'NAME: VALUE'", callback=_headers,
+            help="A header to add or replace. Content-Type is application/json by default. Repeatable.",
+        ),
+    )  # fmt: skip
+
+
+def make_message(flags: dict[str, Any], source: str, provider: Provider | None) -> Outgoing:
+    """Make a vendor's delivery, with no signature yet, or else a CloudEvent from `source`."""
+    body = flags["data"]
+    if body is not None and (flags["field"] or flags["raw_field"]):
+        raise click.UsageError("--data is the whole body, so it excludes --field and --raw-field.")
+    if body is not None and flags["type"] is None:
+        return plain_message(flags, provider)
+    if body is not None and provider and provider.sample("", "a").headers == provider.sample("", "b").headers:
+        raise click.UsageError(f"{provider.title} has the type in the body, so --data excludes --type.")
+    made = _sample_webhook(flags, provider) if provider else _cloud_event(flags, source)
+    return Outgoing(made.headers | flags["header"], made.body if body is None else body, made.as_json)
+
+
+def plain_message(flags: dict[str, Any], provider: Provider | None = None) -> Outgoing:
+    """Make a request with no event type of our own choice. It has an id only where a vendor sends one."""
+    body = flags["data"]
+    if body is None:
+        body = json.dumps(data_from(flags["field"], flags["raw_field"])).encode()
+    of_a_sample = provider.sample(flags["id"], None).headers if provider else {}
+    with_the_id = {name: value for name, value in of_a_sample.items() if value == flags["id"]}
+    return Outgoing(_JSON | with_the_id | flags["header"], body, body)
+
+
+def signed(message: Outgoing, provider: Provider, secret: str, delivery_id: str) -> Outgoing:
+    """Sign a delivery as the vendor would. Raises ConfigError."""
+    if provider.token_header and not secret.startswith(provider.signing_secret_prefix):
+        proof = {provider.token_header: secret.strip()}
+    else:
+        scheme = provider.schemes[0]
+        try:
+            key = scheme.key_from(os.fsencode(secret))
+        except ValueError as error:
+            raise ConfigError(f"--secret {error}.") from None
+        fields = SignedFields(message.headers.get(scheme.id_header, delivery_id), str(int(time.time())))
+        proof = scheme.sign(key, fields, message.body)
+    return message._replace(headers=message.headers | proof)
+
+
+def _cloud_event(flags: dict[str, Any], source: str) -> Outgoing:
     event_type = DEFAULT_TYPE if flags["type"] is None else flags["type"]
-    attributes |= {"type": event_type, "datacontenttype": "application/json"}
+    attributes = {"id": flags["id"], "source": source, "type": event_type}
+    attributes |= {"datacontenttype": "application/json"}
     try:
         event = CloudEvent(attributes, data_from(flags["field"], flags["raw_field"]))
     except CloudEventValidationError as error:
@@ -38,26 +123,11 @@ def cloud_event(flags: dict[str, Any]) -> Outgoing:
     return Outgoing(binary.headers, binary.body, to_structured_event(event).body)
 
 
-def sample_webhook(flags: dict[str, Any]) -> Outgoing:
-    """Make up a delivery, and sign it as the vendor would. Raises ConfigError.
-
-    The type is the vendor's name for the event, or the type that the gateway makes of that.
-    """
-    provider = PROVIDERS[flags["provider"]]
-    secret = flags["secret"] or click.prompt("Secret", hide_input=True, err=True)
+def _sample_webhook(flags: dict[str, Any], provider: Provider) -> Outgoing:
+    """Make up a delivery. The type is the vendor's name for the event, or what the gateway makes of that."""
     sample = provider.sample(flags["id"], flags["type"] and flags["type"].removeprefix(provider.type_prefix))
     body = json.dumps(_merged(sample.body, data_from(flags["field"], flags["raw_field"]))).encode()
-    headers = {"content-type": "application/json", **sample.headers}
-    if provider.token_header and not secret.startswith(provider.signing_secret_prefix):
-        headers[provider.token_header] = secret.strip()
-    else:
-        scheme = provider.schemes[0]
-        try:
-            key = scheme.key_from(os.fsencode(secret))
-        except ValueError as error:
-            raise ConfigError(f"--secret {error}.") from None
-        headers |= scheme.sign(key, SignedFields(flags["id"], str(int(time.time()))), body)
-    return Outgoing(headers, body, as_json=body)
+    return Outgoing(_JSON | sample.headers, body, as_json=body)
 
 
 def _merged(sample: Any, changes: Any) -> Any:
