@@ -21,7 +21,7 @@ from gateway.events.context import REPLAY_HEADER
 from gateway.events.event import Event
 from gateway.http.sinks.errors import NoResponse
 from gateway.http.sinks.sink import BatchResult, Room, Sink, SinkResponse
-from gateway.plan.model import BrokerPlan, Endpoint, TriggerPlan
+from gateway.plan.model import BrokerPlan, Endpoint
 from gateway.stores import records
 from gateway.stores.errors import (
     NotDurable,
@@ -80,22 +80,12 @@ class Broker:
         return self.monitor.plan
 
     def update(self, plan: BrokerPlan, sink_at: Callable[[Endpoint], Sink | None]) -> None:
-        """Apply a Plan's cap and triggers. A trigger is paused if `sink_at` lacks one of its sinks."""
-
-        def bind(trigger: TriggerPlan) -> BoundTrigger:
-            endpoints = trigger.subscriber, trigger.reply, trigger.delivery.dead_letter
-            subscriber, reply, dead_letter = sinks = [sink_at(each) if each else None for each in endpoints]
-            has_all = all(sink or not each for sink, each in zip(sinks, endpoints, strict=True))
-            is_paused = not (trigger.ready and has_all)
-            return BoundTrigger(
-                trigger.without_secrets(), plan.name, is_paused, subscriber, reply, dead_letter, plan.max_hops
-            )
-
+        """Apply a Plan's cap and triggers."""
         self.monitor.retired_at = None
         self.monitor.plan = plan
         self.cap.capacity = plan.capacity
         self.store.configure(plan.capacity, plan.triggers)
-        self.dispatcher.update([bind(trigger) for trigger in plan.triggers])
+        self.dispatcher.update([BoundTrigger.of(trigger, plan, sink_at) for trigger in plan.triggers])
 
     def pause(self) -> None:
         """Stop delivering while the broker is not Ready. It keeps its store and every trigger's events."""

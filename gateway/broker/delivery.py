@@ -2,7 +2,7 @@
 
 import base64
 import random
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 
 from msgspec import Struct, structs
@@ -16,7 +16,7 @@ from gateway.errors import Reason
 from gateway.events.context import HOPS_HEADER
 from gateway.http.sinks.sink import Sink
 from gateway.http.sinks.traced import TracedSink
-from gateway.plan.model import Delivery, Endpoint, TriggerPlan
+from gateway.plan.model import BrokerPlan, Delivery, Endpoint, TriggerPlan
 from gateway.stores.store import UNTRIED, Entry, Failure, Progress
 from gateway.telemetry.facts import EventName
 from gateway.telemetry.tracing import conventions
@@ -46,6 +46,19 @@ class BoundTrigger:
     reply: Sink | None
     dead_letter: Sink | None
     max_hops: int
+
+    @classmethod
+    def of(
+        cls, trigger: TriggerPlan, broker: BrokerPlan, sink_at: Callable[[Endpoint], Sink | None]
+    ) -> "BoundTrigger":
+        """Give the trigger its sinks. It is paused if `sink_at` lacks one of them."""
+        endpoints = trigger.subscriber, trigger.reply, trigger.delivery.dead_letter
+        subscriber, reply, dead_letter = sinks = [sink_at(each) if each else None for each in endpoints]
+        has_all = all(sink or not each for sink, each in zip(sinks, endpoints, strict=True))
+        is_paused = not (trigger.ready and has_all)
+        return cls(
+            trigger.without_secrets(), broker.name, is_paused, subscriber, reply, dead_letter, broker.max_hops
+        )
 
 
 class Job(Struct, gc=False):

@@ -39,7 +39,7 @@ class Pipeline:
         try:
             if response := public_response(request, source):
                 return response
-            caller = await self._authenticate(request, source)
+            caller = await self.authenticate(request, source)
             source.limit(caller.producer)
             body = await self._bodies.read(request, source.name, source.takes_large_bodies)
             if source.webhooks:
@@ -80,7 +80,7 @@ class Pipeline:
         request.facts.source = source.name
         return source
 
-    async def _authenticate(self, request: Request, source: Source) -> Caller:
+    async def authenticate(self, request: Request, source: Source) -> Caller:
         """Find out who is sending. A signature covers the body, so it has that read early."""
         authenticator = source.authenticator
         caller = authenticator.recognise(request) if authenticator else source.anonymous

@@ -76,9 +76,7 @@ class Authenticator:
             (method, checker), offered = self._choose(request)
             if method.needs_body:
                 checker.check_before_body(request)
-                if not self._takes_webhooks:
-                    _require_an_envelope(request.headers)
-                _refuse_compression(request.headers)
+                self.require_a_signable_form(request)
                 proof = await checker.check(offered, request, await read_body())
             else:
                 proof = await checker.check(offered, request, b"")
@@ -88,6 +86,12 @@ class Authenticator:
                 request.response_headers += f"WWW-Authenticate: {self._challenge}\r\n"
             raise
         return self.callers[proof.credential]
+
+    def require_a_signable_form(self, request: Request) -> None:
+        """Raise Refusal for a request that a proof of its body would not cover, whether or not it has one."""
+        if not self._takes_webhooks:
+            _require_an_envelope(request.headers)
+        _refuse_compression(request.headers)
 
     def _choose(self, request: Request) -> tuple[_MethodInUse, str]:
         """Pick the one method that checks this request, with the text that the request offers to it."""
