@@ -14,6 +14,7 @@ _COMMANDS = {
     "serve": "Run manifests or a published Plan.",
     "controller": "Publish a cluster's Plan, and write each status.",
     "check": "Validate manifests, and print their routes.",
+    "route": "Show where a request would go, without a server.",
     "send": "Send one event.",
     "display": "Print the events that arrive.",
     "events": "List, show or replay the events that brokers have accepted.",

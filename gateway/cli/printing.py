@@ -12,8 +12,11 @@ _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def for_people(event: Event) -> str:
-    names = [*REQUIRED, *sorted(event.attributes.keys() - REQUIRED)]
-    lines = ["CloudEvent", *(f"  {name}: {event.attributes[name]}" for name in names)]
+    """Return an event, or a plain body that has only a content type, on several lines."""
+    required = [name for name in REQUIRED if name in event.attributes]
+    names = [*required, *sorted(event.attributes.keys() - REQUIRED)]
+    title = "CloudEvent" if required else "Plain body"
+    lines = [title, *(f"  {name}: {event.attributes[name]}" for name in names)]
     if event.data:
         text = event.data.decode(errors="backslashreplace")
         text = _CONTROLS.sub(lambda control: f"\\x{ord(control[0]):02x}", text)

@@ -21,6 +21,7 @@ from tests.rigs.programs import GATEWAY, free_port
 from tests.support import needs
 from tests.support.process import run, running
 from tests.support.waiting import eventually
+from tests.support.webhooks import SECRET, from_github
 from tests.support.wire import ATTRIBUTES
 
 BROKER = {"ref": {"apiVersion": "eventing.knative.dev/v1", "kind": "Broker", "name": "default"}}
@@ -151,6 +152,22 @@ def test_hash_password_refuses_what_could_not_log_in(password):
     assert (result.returncode, result.stdout) == (2, "")
 
 
+def test_send_posts_a_body_of_ones_own_and_signs_it_for_a_provider(sink):
+    body = '{"ref": "é", "amount": 1.10}\n'
+    assert (
+        run("send", "--to", sink.url, "-t", "t", "-H", "Ce-Team: shop", "-d", "@-", input=body).returncode
+        == 0
+    )
+    assert "The request was accepted" in run("send", "--to", sink.url, "-d", body).stdout
+    as_github = ("--provider", "github", "--secret", SECRET, "-i", "d1", "-H", "X-GitHub-Event: push")
+    assert "Event d1 was accepted" in run("send", "--to", sink.url, *as_github, "-d", body).stdout
+
+    event, plain, webhook = sink.received
+    assert {each.body for each in sink.received} == {body.encode()}
+    assert (event.headers["ce-type"], event.headers["ce-team"], plain.id) == ("t", "shop", None)
+    assert from_github(body.encode()).items() <= webhook.headers.items()
+
+
 def test_fields_are_typed_as_kn_types_them():
     fields = ["a.b=true", "a.c=-7", "zip=007", "f=1.500000", "g=1.5", "eq=x=y"]
     expected = {"a": {"b": True, "c": -7}, "zip": "007", "f": 1.5, "g": "1.5", "eq": "x=y", "raw": "1"}
@@ -187,6 +204,18 @@ def test_every_command_shows_an_example_and_every_flag_has_a_variable():
                 "release",
                 "output",
             }
+        elif command.name == "route":
+            # No variable can change where a test's request goes, or what it expects.
+            assert without == {
+                "source",
+                "broker",
+                "producer",
+                "path",
+                "data",
+                "header",
+                "expect",
+                "expect_none",
+            }
         else:
-            assert not without
+            assert without == ({"data", "header"} if command.name == "send" else set())
     assert run("--version").stdout == f"gateway {__version__}\n"
