@@ -2,10 +2,9 @@
 
 import json
 
-import httpx
+import pytest
 
-from tests.rigs.programs import free_port, running
-from tests.support import needs
+from tests.support import alertmanager
 from tests.support.producers import from_secret
 from tests.support.webhooks import keys, webhook_source
 
@@ -16,6 +15,7 @@ ATTRIBUTES = {
 }
 
 
+@pytest.mark.second_tier
 def test_an_alert_arrives_and_its_retry_has_the_same_id(serve, sink, started, tmp_path):
     credentials = {"bearerTokens": [{"name": "alertmanager", "token": from_secret("token")}]}
     spec = {"eventType": "t", "split": {"json": "/alerts"}, "attributes": ATTRIBUTES, "deduplication": {}}
@@ -24,25 +24,9 @@ def test_an_alert_arrives_and_its_retry_has_the_same_id(serve, sink, started, tm
     )
     sink.answer = lambda _received: 503 if len(sink.received) == 1 else 202
 
-    webhook = {"url": f"{gateway.url}/alerts", "http_config": {"authorization": {"credentials": "t0ken"}}}
-    receiver = {"name": "gateway", "webhook_configs": [webhook]}
-    config = tmp_path / "alertmanager.json"
-    config.write_text(
-        json.dumps({"route": {"receiver": "gateway", "group_wait": "0s"}, "receivers": [receiver]})
-    )
-    port = free_port()
-    command = [
-        needs.program("prometheus-alertmanager"),
-        f"--config.file={config}",
-        f"--storage.path={tmp_path / 'alerts'}",
-        f"--web.listen-address=127.0.0.1:{port}",
-        "--cluster.listen-address=",
-    ]
-    started(running(command, port, tmp_path / "alertmanager.log"))
+    fire = started(alertmanager.sending_to([f"{gateway.url}/alerts"], "t0ken", tmp_path))
     alert = {"labels": {"alertname": "DiskFull"}, "startsAt": "2020-02-03T04:05:06Z"}
-    httpx.post(
-        f"http://127.0.0.1:{port}/api/v2/alerts", json=[alert], trust_env=False, timeout=100
-    ).raise_for_status()
+    fire(alert)
 
     sink.wait_for(2)
     refused, accepted = sink.received
