@@ -75,6 +75,18 @@ keys:
     not: Filter
     cesql: ''
     sql: ''
+    data: DataTests
+  DataTests:
+    path: ''
+    equals: ''
+    in: ''
+    prefix: ''
+    suffix: ''
+    gt: ''
+    gte: ''
+    lt: ''
+    lte: ''
+    exists: ''
   RateLimiterSpec:
     requestsPerSecond: ''
     burst: ''

@@ -2,189 +2,6 @@
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
-  name: eventtransforms.eventing.knative.dev
-  labels: {}
-  annotations:
-    helm.sh/resource-policy: keep
-    argocd.argoproj.io/sync-options: Prune=false,Delete=false
-    kustomize.toolkit.fluxcd.io/prune: disabled
-spec:
-  group: eventing.knative.dev
-  scope: Namespaced
-  names:
-    kind: EventTransform
-    plural: eventtransforms
-    categories:
-    - all
-    - knative
-    - eventing
-    - cloudevents-gateway
-  versions:
-  - name: v1alpha1
-    served: true
-    storage: true
-    subresources:
-      status: {}
-    additionalPrinterColumns:
-    - name: Ready
-      type: string
-      jsonPath: .status.conditions[?(@.type=='Ready')].status
-    - name: Reason
-      type: string
-      jsonPath: .status.conditions[?(@.type=='Ready')].reason
-    - name: Sink
-      type: string
-      jsonPath: .status.sinkUri
-    - name: Age
-      type: date
-      jsonPath: .metadata.creationTimestamp
-    schema:
-      openAPIV3Schema:
-        type: object
-        description: Reshapes events with JSONata. A ref to it, from any sink, applies it on the way.
-        properties:
-          spec:
-            type: object
-            required:
-            - jsonata
-            properties:
-              jsonata:
-                type: object
-                required: &id001
-                - expression
-                properties:
-                  expression:
-                    type: string
-                    description: A JSONata expression. Its result takes the place of its whole input.
-                    minLength: 1
-                x-kubernetes-preserve-unknown-fields: true
-                description: Transforms each event. The input is the event as structured JSON, with the payload
-                  under data.
-              sink:
-                type: object
-                properties:
-                  ref:
-                    type: object
-                    required:
-                    - apiVersion
-                    - kind
-                    - name
-                    properties:
-                      apiVersion:
-                        type: string
-                        description: API version of the object, such as eventing.knative.dev/v1.
-                        minLength: 1
-                      kind:
-                        type: string
-                        description: Kind of the object, such as Broker or Service.
-                        minLength: 1
-                      name:
-                        type: string
-                        description: Name of the object.
-                        minLength: 1
-                      namespace:
-                        type: string
-                        description: Namespace of the object. The default is that of the resource that refers to
-                          it.
-                        nullable: true
-                      address:
-                        type: string
-                        description: Name of the entry in the object's status.addresses. The default is the first.
-                        nullable: true
-                    x-kubernetes-preserve-unknown-fields: true
-                    description: A Service, or any object that has a status.address.
-                    nullable: true
-                  uri:
-                    type: string
-                    description: An http or https URL. Beside ref, a relative URI that is resolved against the object's
-                      address.
-                    nullable: true
-                  CACerts:
-                    type: string
-                    description: PEM certificates of the authorities to trust, in place of the system's.
-                    nullable: true
-                  audience:
-                    type: string
-                    description: The OIDC audience for which the sender gets a ServiceAccount token. The default
-                      is the address's.
-                    nullable: true
-                x-kubernetes-preserve-unknown-fields: true
-                description: Where the result goes. With no sink, the result is the reply.
-                nullable: true
-              reply:
-                type: object
-                properties:
-                  jsonata:
-                    type: object
-                    required: *id001
-                    properties:
-                      expression:
-                        type: string
-                        description: A JSONata expression. Its result takes the place of its whole input.
-                        minLength: 1
-                    x-kubernetes-preserve-unknown-fields: true
-                    description: Transforms the sink's reply.
-                    nullable: true
-                  discard:
-                    type: boolean
-                    description: Whether the sink's reply is dropped.
-                    nullable: true
-                x-kubernetes-preserve-unknown-fields: true
-                description: What becomes of the sink's reply. The default is to pass it on.
-                nullable: true
-            x-kubernetes-preserve-unknown-fields: true
-            description: Reshapes events with JSONata. A ref to it, from any sink, applies it on the way.
-          status:
-            type: object
-            description: What the controller has observed.
-            properties:
-              observedGeneration:
-                type: integer
-                format: int64
-                description: The generation that this is about.
-              conditions:
-                type: array
-                description: The state, with what to fix.
-                items:
-                  type: object
-                  description: One aspect of the state. Ready sums up the others.
-                  properties:
-                    type: &id002
-                      type: string
-                    status:
-                      type: string
-                      enum:
-                      - 'True'
-                      - 'False'
-                      - Unknown
-                    severity: *id002
-                    reason:
-                      type: string
-                      description: The cause, in one word.
-                    message:
-                      type: string
-                      description: What to fix.
-                    lastTransitionTime:
-                      type: string
-                      format: date-time
-              sinkUri:
-                type: string
-                description: Where events are sent, without any credentials.
-              sinkAudience:
-                type: string
-                description: The OIDC audience of the sink.
-              auth:
-                type: object
-                description: The identity under which events go to a sink that has an audience.
-                properties:
-                  serviceAccountName:
-                    type: string
-                    description: The ServiceAccount that this resource owns.
-        x-kubernetes-preserve-unknown-fields: true
----
-apiVersion: apiextensions.k8s.io/v1
-kind: CustomResourceDefinition
-metadata:
   name: brokers.eventing.knative.dev
   labels:
     duck.knative.dev/addressable: 'true'
@@ -566,6 +383,60 @@ spec:
                       type: string
                       minLength: 1
                       description: The same as cesql.
+                      nullable: true
+                    data:
+                      type: object
+                      required:
+                      - path
+                      properties:
+                        path:
+                          type: string
+                          description: A JSON Pointer into the data, such as /order/total. The step * is any element
+                            of an array.
+                        equals:
+                          description: The text, number or boolean that the value must be.
+                          x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                        in:
+                          type: array
+                          minItems: 1
+                          items:
+                            x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
+                          description: Texts, numbers, booleans or null, of which the value must be one.
+                          nullable: true
+                        prefix:
+                          type: string
+                          minLength: 1
+                          description: The value must be a text that starts with this.
+                          nullable: true
+                        suffix:
+                          type: string
+                          minLength: 1
+                          description: The value must be a text that ends with this.
+                          nullable: true
+                        gt:
+                          description: The value must be a number greater than this.
+                          x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                        gte:
+                          description: The value must be a number, and at least this.
+                          x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                        lt:
+                          description: The value must be a number less than this.
+                          x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                        lte:
+                          description: The value must be a number, and at most this.
+                          x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                        exists:
+                          type: boolean
+                          description: Whether the path must lead to a value, which may be null, or to none.
+                          nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                      description: Tests that one value in the event's JSON data must pass.
                       nullable: true
                   x-kubernetes-preserve-unknown-fields: true
                 description: Filters that must all match. They take the place of `filter`.

@@ -24,6 +24,7 @@ eventtransforms.eventing.knative.dev:
   group: eventing.knative.dev
   plural: eventtransforms
   servedWith: standalone
+  crdSwitch: eventTransform
 brokers.eventing.knative.dev:
   group: eventing.knative.dev
   plural: brokers
@@ -44,6 +45,7 @@ kafkachannels.messaging.knative.dev:
   group: messaging.knative.dev
   plural: kafkachannels
   servedWith: standalone
+  crdSwitch: kafkaChannel
 subscriptions.messaging.knative.dev:
   group: messaging.knative.dev
   plural: subscriptions

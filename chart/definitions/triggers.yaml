@@ -137,6 +137,60 @@ spec:
                       minLength: 1
                       description: The same as cesql.
                       nullable: true
+                    data:
+                      type: object
+                      required:
+                      - path
+                      properties:
+                        path:
+                          type: string
+                          description: A JSON Pointer into the data, such as /order/total. The step * is any element
+                            of an array.
+                        equals:
+                          description: The text, number or boolean that the value must be.
+                          x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                        in:
+                          type: array
+                          minItems: 1
+                          items:
+                            x-kubernetes-preserve-unknown-fields: true
+                            nullable: true
+                          description: Texts, numbers, booleans or null, of which the value must be one.
+                          nullable: true
+                        prefix:
+                          type: string
+                          minLength: 1
+                          description: The value must be a text that starts with this.
+                          nullable: true
+                        suffix:
+                          type: string
+                          minLength: 1
+                          description: The value must be a text that ends with this.
+                          nullable: true
+                        gt:
+                          description: The value must be a number greater than this.
+                          x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                        gte:
+                          description: The value must be a number, and at least this.
+                          x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                        lt:
+                          description: The value must be a number less than this.
+                          x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                        lte:
+                          description: The value must be a number, and at most this.
+                          x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                        exists:
+                          type: boolean
+                          description: Whether the path must lead to a value, which may be null, or to none.
+                          nullable: true
+                      x-kubernetes-preserve-unknown-fields: true
+                      description: Tests that one value in the event's JSON data must pass.
+                      nullable: true
                   x-kubernetes-preserve-unknown-fields: true
                 description: Filters that must all match. Without any, every event is delivered.
                 nullable: true

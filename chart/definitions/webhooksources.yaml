@@ -60,7 +60,7 @@ spec:
                 properties:
                   ref:
                     type: object
-                    required: &id005
+                    required: &id006
                     - apiVersion
                     - kind
                     - name
@@ -175,12 +175,67 @@ spec:
                                 minLength: 1
                                 description: The same as cesql.
                                 nullable: true
+                              data:
+                                type: object
+                                required: &id001
+                                - path
+                                properties:
+                                  path:
+                                    type: string
+                                    description: A JSON Pointer into the data, such as /order/total. The step *
+                                      is any element of an array.
+                                  equals:
+                                    description: The text, number or boolean that the value must be.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                  in:
+                                    type: array
+                                    minItems: 1
+                                    items:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                      nullable: true
+                                    description: Texts, numbers, booleans or null, of which the value must be one.
+                                    nullable: true
+                                  prefix:
+                                    type: string
+                                    minLength: 1
+                                    description: The value must be a text that starts with this.
+                                    nullable: true
+                                  suffix:
+                                    type: string
+                                    minLength: 1
+                                    description: The value must be a text that ends with this.
+                                    nullable: true
+                                  gt:
+                                    description: The value must be a number greater than this.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                  gte:
+                                    description: The value must be a number, and at least this.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                  lt:
+                                    description: The value must be a number less than this.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                  lte:
+                                    description: The value must be a number, and at most this.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                  exists:
+                                    type: boolean
+                                    description: Whether the path must lead to a value, which may be null, or to
+                                      none.
+                                    nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                                description: Tests that one value in the event's JSON data must pass.
+                                nullable: true
                             x-kubernetes-preserve-unknown-fields: true
                           description: Filters that each of this producer's events must match.
                           nullable: true
                         rateLimiter:
                           type: object
-                          required: &id001
+                          required: &id002
                           - requestsPerSecond
                           properties:
                             requestsPerSecond:
@@ -198,7 +253,7 @@ spec:
                               type: string
                               description: Form of Retry-After. unixNanos serves producers that were written for
                                 TriggerMesh's.
-                              enum: &id002
+                              enum: &id003
                               - seconds
                               - unixNanos
                           x-kubernetes-preserve-unknown-fields: true
@@ -215,12 +270,12 @@ spec:
                           minLength: 1
                         password:
                           type: object
-                          required: &id003
+                          required: &id004
                           - valueFromSecret
                           properties:
                             valueFromSecret:
                               type: object
-                              required: &id004
+                              required: &id005
                               - name
                               - key
                               properties:
@@ -305,12 +360,66 @@ spec:
                                 minLength: 1
                                 description: The same as cesql.
                                 nullable: true
+                              data:
+                                type: object
+                                required: *id001
+                                properties:
+                                  path:
+                                    type: string
+                                    description: A JSON Pointer into the data, such as /order/total. The step *
+                                      is any element of an array.
+                                  equals:
+                                    description: The text, number or boolean that the value must be.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                  in:
+                                    type: array
+                                    minItems: 1
+                                    items:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                      nullable: true
+                                    description: Texts, numbers, booleans or null, of which the value must be one.
+                                    nullable: true
+                                  prefix:
+                                    type: string
+                                    minLength: 1
+                                    description: The value must be a text that starts with this.
+                                    nullable: true
+                                  suffix:
+                                    type: string
+                                    minLength: 1
+                                    description: The value must be a text that ends with this.
+                                    nullable: true
+                                  gt:
+                                    description: The value must be a number greater than this.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                  gte:
+                                    description: The value must be a number, and at least this.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                  lt:
+                                    description: The value must be a number less than this.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                  lte:
+                                    description: The value must be a number, and at most this.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                  exists:
+                                    type: boolean
+                                    description: Whether the path must lead to a value, which may be null, or to
+                                      none.
+                                    nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                                description: Tests that one value in the event's JSON data must pass.
+                                nullable: true
                             x-kubernetes-preserve-unknown-fields: true
                           description: Filters that each of this producer's events must match.
                           nullable: true
                         rateLimiter:
                           type: object
-                          required: *id001
+                          required: *id002
                           properties:
                             requestsPerSecond:
                               type: integer
@@ -327,7 +436,7 @@ spec:
                               type: string
                               description: Form of Retry-After. unixNanos serves producers that were written for
                                 TriggerMesh's.
-                              enum: *id002
+                              enum: *id003
                           x-kubernetes-preserve-unknown-fields: true
                           description: This producer's own token bucket, in each instance.
                           nullable: true
@@ -341,11 +450,11 @@ spec:
                           minLength: 1
                         token:
                           type: object
-                          required: *id003
+                          required: *id004
                           properties:
                             valueFromSecret:
                               type: object
-                              required: *id004
+                              required: *id005
                               properties:
                                 name:
                                   type: string
@@ -433,12 +542,66 @@ spec:
                                 minLength: 1
                                 description: The same as cesql.
                                 nullable: true
+                              data:
+                                type: object
+                                required: *id001
+                                properties:
+                                  path:
+                                    type: string
+                                    description: A JSON Pointer into the data, such as /order/total. The step *
+                                      is any element of an array.
+                                  equals:
+                                    description: The text, number or boolean that the value must be.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                  in:
+                                    type: array
+                                    minItems: 1
+                                    items:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                      nullable: true
+                                    description: Texts, numbers, booleans or null, of which the value must be one.
+                                    nullable: true
+                                  prefix:
+                                    type: string
+                                    minLength: 1
+                                    description: The value must be a text that starts with this.
+                                    nullable: true
+                                  suffix:
+                                    type: string
+                                    minLength: 1
+                                    description: The value must be a text that ends with this.
+                                    nullable: true
+                                  gt:
+                                    description: The value must be a number greater than this.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                  gte:
+                                    description: The value must be a number, and at least this.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                  lt:
+                                    description: The value must be a number less than this.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                  lte:
+                                    description: The value must be a number, and at most this.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                  exists:
+                                    type: boolean
+                                    description: Whether the path must lead to a value, which may be null, or to
+                                      none.
+                                    nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                                description: Tests that one value in the event's JSON data must pass.
+                                nullable: true
                             x-kubernetes-preserve-unknown-fields: true
                           description: Filters that each of this producer's events must match.
                           nullable: true
                         rateLimiter:
                           type: object
-                          required: *id001
+                          required: *id002
                           properties:
                             requestsPerSecond:
                               type: integer
@@ -455,7 +618,7 @@ spec:
                               type: string
                               description: Form of Retry-After. unixNanos serves producers that were written for
                                 TriggerMesh's.
-                              enum: *id002
+                              enum: *id003
                           x-kubernetes-preserve-unknown-fields: true
                           description: This producer's own token bucket, in each instance.
                           nullable: true
@@ -561,12 +724,66 @@ spec:
                                 minLength: 1
                                 description: The same as cesql.
                                 nullable: true
+                              data:
+                                type: object
+                                required: *id001
+                                properties:
+                                  path:
+                                    type: string
+                                    description: A JSON Pointer into the data, such as /order/total. The step *
+                                      is any element of an array.
+                                  equals:
+                                    description: The text, number or boolean that the value must be.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                  in:
+                                    type: array
+                                    minItems: 1
+                                    items:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                      nullable: true
+                                    description: Texts, numbers, booleans or null, of which the value must be one.
+                                    nullable: true
+                                  prefix:
+                                    type: string
+                                    minLength: 1
+                                    description: The value must be a text that starts with this.
+                                    nullable: true
+                                  suffix:
+                                    type: string
+                                    minLength: 1
+                                    description: The value must be a text that ends with this.
+                                    nullable: true
+                                  gt:
+                                    description: The value must be a number greater than this.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                  gte:
+                                    description: The value must be a number, and at least this.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                  lt:
+                                    description: The value must be a number less than this.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                  lte:
+                                    description: The value must be a number, and at most this.
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                  exists:
+                                    type: boolean
+                                    description: Whether the path must lead to a value, which may be null, or to
+                                      none.
+                                    nullable: true
+                                x-kubernetes-preserve-unknown-fields: true
+                                description: Tests that one value in the event's JSON data must pass.
+                                nullable: true
                             x-kubernetes-preserve-unknown-fields: true
                           description: Filters that each of this producer's events must match.
                           nullable: true
                         rateLimiter:
                           type: object
-                          required: *id001
+                          required: *id002
                           properties:
                             requestsPerSecond:
                               type: integer
@@ -583,7 +800,7 @@ spec:
                               type: string
                               description: Form of Retry-After. unixNanos serves producers that were written for
                                 TriggerMesh's.
-                              enum: *id002
+                              enum: *id003
                           x-kubernetes-preserve-unknown-fields: true
                           description: This producer's own token bucket, in each instance.
                           nullable: true
@@ -597,11 +814,11 @@ spec:
                           minLength: 1
                         secret:
                           type: object
-                          required: *id003
+                          required: *id004
                           properties:
                             valueFromSecret:
                               type: object
-                              required: *id004
+                              required: *id005
                               properties:
                                 name:
                                   type: string
@@ -659,7 +876,7 @@ spec:
                 nullable: true
               rateLimiter:
                 type: object
-                required: *id001
+                required: *id002
                 properties:
                   requestsPerSecond:
                     type: integer
@@ -675,7 +892,7 @@ spec:
                   retryAfter:
                     type: string
                     description: Form of Retry-After. unixNanos serves producers that were written for TriggerMesh's.
-                    enum: *id002
+                    enum: *id003
                 x-kubernetes-preserve-unknown-fields: true
                 description: A token bucket for each instance.
                 nullable: true
@@ -765,7 +982,7 @@ spec:
                 properties:
                   ref:
                     type: object
-                    required: *id005
+                    required: *id006
                     properties:
                       apiVersion:
                         type: string
@@ -927,7 +1144,7 @@ spec:
                     nullable: true
                   valueFromSecret:
                     type: object
-                    required: *id004
+                    required: *id005
                     properties:
                       name:
                         type: string
@@ -960,7 +1177,7 @@ spec:
                   type: object
                   description: One aspect of the state. Ready sums up the others.
                   properties:
-                    type: &id006
+                    type: &id007
                       type: string
                     status:
                       type: string
@@ -968,7 +1185,7 @@ spec:
                       - 'True'
                       - 'False'
                       - Unknown
-                    severity: *id006
+                    severity: *id007
                     reason:
                       type: string
                       description: The cause, in one word.
