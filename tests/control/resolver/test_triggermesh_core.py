@@ -73,16 +73,16 @@ def schemas_of(kind):
 @pytest.mark.parametrize(
     ("kind", "only_ours"),
     [
-        ("RedisBroker", set()),
-        ("MemoryBroker", set()),
-        # Pruning either of these leaves a Trigger that is not Ready.
-        ("Trigger", {"filters.sql", "delivery.deadLetterSink.ref.group"}),
+        ("RedisBroker", ()),
+        ("MemoryBroker", ()),
+        # Pruning any of these leaves a Trigger that is not Ready.
+        ("Trigger", ("filters.sql", "filters.data", "delivery.deadLetterSink.ref.group")),
     ],
 )
 def test_the_spec_has_the_keys_of_the_original_crd(kind, only_ours):
     ours, theirs = (dict(key_paths(each["spec"])) for each in schemas_of(kind))
     assert {key: ours.get(key, "absent") if form else None for key, form in theirs.items()} == theirs
-    assert ours.keys() - only_ours == theirs.keys()
+    assert {key for key in ours if not key.startswith(only_ours)} == theirs.keys()
 
 
 @pytest.mark.parametrize("kind", ["RedisBroker", "MemoryBroker", "Trigger"])

@@ -172,6 +172,7 @@ plan secret:
           retry_after_max: 300.0
         filters:
         - exact: {type: com.example.paid}
+        - {data: '{"path": "/currency", "in": ["eur", 978, null]}'}
         group: default.replay
         name: triggermesh/shop/replay
         ready: true
@@ -292,6 +293,7 @@ plan secret:
           web:
             allow:
             - prefix: {type: order.}
+            - not: {data: '{"path": "/lines/*/price", "lt": 0.1}'}
             quota: {events: 100000, seconds: 86400}
             rate_limit: {burst: 100, per_second: 50}
         signers:
