@@ -103,11 +103,12 @@ class Lane:
 
     def _make_room(self, queues: dict[str, deque[_Job]], expression: str) -> None:
         """Refuse the newest input of the namespace's longest queue, which may be the one that arrives."""
-        refusal = NoWorker("its namespace has too much waiting for a worker")
+        # An error in a variable would form a cycle with this frame, and keep the input until a collection.
+        cause = "its namespace has too much waiting for a worker"
         longest = max(queues.values(), key=len, default=deque())
         if len(longest) <= len(queues.get(expression, ())) + 1:
-            raise refusal
-        longest.pop().finish(refusal)
+            raise NoWorker(cause)
+        longest.pop().finish(NoWorker(cause))
 
     def _refuse_waiting(self, cause: str, arrived_before: float = float("inf")) -> None:
         for queues in self._waiting.values():

@@ -1,6 +1,7 @@
 """The limits of an evaluation, the turns between namespaces, and the life of a worker."""
 
 import asyncio
+import gc
 import os
 import resource
 import signal
@@ -167,6 +168,23 @@ async def test_a_full_queue_refuses_only_the_transformation_that_filled_it(start
     assert outcomes[0] == b"1"
     assert "its namespace has too much waiting" in str(outcomes[-1])
     assert await workers.evaluate("wild", "1", document) == b"1"
+
+
+async def test_a_refused_input_is_freed_without_a_collection_of_cycles(start, request):
+    workers = start(UNTIMED)
+    document = b"1".ljust(MIB)
+    references = sys.getrefcount(document)
+
+    async def is_refused(expression):
+        try:
+            await workers.evaluate("wild", expression, document)
+        except NoWorker:
+            return True
+
+    request.addfinalizer(gc.enable)
+    gc.disable()
+    assert any(await asyncio.gather(*map(is_refused, ["1"] * 40 + ["2"])))
+    assert sys.getrefcount(document) == references
 
 
 async def test_an_input_whose_caller_has_left_is_not_evaluated(start):
