@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import sys
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -67,6 +68,7 @@ def content_tenfold(bench: Bench) -> None:
         "array": [_items(count, None) for count in (200, 2000)],
         "depth": [_items(100, json.loads('{"a":' * depth + "0" + "}" * depth)) for depth in (10, 100)],
     }
+    for_filters = {"numbers with one hash": [_with_one_hash(count) for count in (100, 1000)]}
     features = {
         "filter": _filtering(bench),
         "split": _splitting(bench),
@@ -75,7 +77,7 @@ def content_tenfold(bench: Bench) -> None:
     print(f"\nTen times the size, one request at a time, in {bench.rounds} turns of {_TURN_SECONDS} s")
     for feature, resources in features.items():
         with servers.gateway(bench.work, resources) as gateway:
-            for shape, pair in shapes.items():
+            for shape, pair in (shapes | for_filters if feature == "filter" else shapes).items():
                 loads = [
                     Load(load.with_data(data).request, len(data["items"]) if feature == "split" else 1)
                     for data in pair
@@ -169,6 +171,10 @@ def _pull_request() -> Any:
         raise SystemExit("GitHub's example payloads are missing. `make test-tools` installs them.")
     examples = {each["name"]: each["examples"] for each in json.loads(_GITHUBS_EXAMPLES.read_bytes())}
     return min(examples["pull_request"], key=lambda each: abs(len(load.compact(each)) - 25 * 1024))
+
+
+def _with_one_hash(count: int) -> dict[str, Any]:
+    return {"items": [{"n": each * sys.hash_info.modulus} for each in reversed(range(count))]}
 
 
 def _items(count: int, more: object) -> dict[str, Any]:

@@ -43,7 +43,8 @@ class DataReader:
     """Holds the parts of an event's data that one path leads to, and the readers of the longer paths."""
 
     # Until they are worked out, an instance goes by these.
-    _values: set[DataValue] | None = None
+    _values: list[DataValue] | None = None
+    """No set: a sender can choose numbers with one hash, and filling it would then take quadratic time."""
     _below: "dict[str, DataReader | str] | None" = None
     _problem: str | None = None
     """Why the parts cannot be cut."""
@@ -92,7 +93,7 @@ class DataReader:
         reader._cut()
         return reader._problem or reader
 
-    def values_at(self, steps: Steps) -> set[DataValue] | str:
+    def values_at(self, steps: Steps) -> list[DataValue] | str:
         """Return the values that these further steps lead to, or else why they cannot be read."""
         reader = self
         for step in steps:
@@ -103,7 +104,7 @@ class DataReader:
                 return found
             reader = found
         if reader._values is None:
-            reader._values = set(map(value_of, reader._parts))
+            reader._values = list(map(value_of, reader._parts))
         return reader._values
 
     def _cut(self) -> "dict[str, DataReader | str]":

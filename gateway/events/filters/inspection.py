@@ -42,7 +42,7 @@ class Inspection:
         self._is_strict = is_strict
         self._reader: DataReader | str | None = None
 
-    def values_at(self, steps: Steps) -> set[DataValue] | None:
+    def values_at(self, steps: Steps) -> list[DataValue] | None:
         """Return the values that a path leads to in the data, or None after an error."""
         if self._reader is None:
             self._reader = DataReader.of(self.event, self._is_strict)
