@@ -63,6 +63,8 @@ class Sender:
         self._replies_return = bool(
             trigger.reply and trigger.reply.broker == broker and not trigger.reply.transforms
         )
+        # A transformation copies no headers by mistake, so only its loop back to the broker is an echo.
+        self._may_echo = self._replies_return or not (trigger.subscriber and trigger.subscriber.only_replies)
         self._limits = services.limits
         self._clock = services.clock
         self._reply_memory = Account(services.memory.replies)
@@ -116,7 +118,7 @@ class Sender:
         try:
             decoded = http.decode(response.headers(), bytes(response.body), limits.batch_events)
             for reply in [decoded] if isinstance(decoded, Event) else decoded:
-                if _is_echo(reply, original.event, would_return=self._replies_return):
+                if self._may_echo and _is_echo(reply, original.event, would_return=self._replies_return):
                     self._recorder.echoed(original.name)
                 elif failed := await self._send_reply(
                     without_a_new_identity(reply, original.event), reply_to, context, room

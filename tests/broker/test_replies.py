@@ -5,6 +5,8 @@ import pytest
 from tests.rigs.manifests import broker, resource, trigger
 from tests.support.brokers import NO_ADDRESS, reply
 from tests.support.channels import subscription
+from tests.support.targets import to
+from tests.support.transforms import transform
 from tests.support.waiting import eventually
 from tests.support.wire import BATCH, BINARY, STRUCTURED, envelope
 
@@ -85,6 +87,16 @@ def test_in_a_channel_the_same_attributes_with_other_data_go_on_to_the_reply_sin
     gateway = serve([channel, step])
     assert gateway.post_inside("/default/c", BINARY, b"data").status == 202
     assert eventually(lambda: sink.at("/next"))[0].body == b"more"
+
+
+def test_in_a_channel_a_transformations_result_without_data_goes_on_to_the_reply_sink(serve, sink):
+    channel = resource("messaging.knative.dev/v1", "Channel", "c", spec={})
+    strip = transform("strip", '$ ~> |$|{}, ["data_base64"]|')
+    step = subscription("step", channel, to(strip), reply={"uri": sink.url})
+    gateway = serve([channel, strip, step])
+    assert gateway.post_inside("/default/c", BINARY, b"data").status == 202
+    eventually(lambda: gateway.metric("gateway_trigger_events_total"))
+    assert [(each.id, each.body) for each in sink.received] == [(BINARY["ce-id"], b"")]
 
 
 def test_an_echo_of_an_event_that_is_replayed_from_another_broker_is_no_reply(serve, sink):

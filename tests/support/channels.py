@@ -21,7 +21,8 @@ def channel_with_kafka_template(name, **spec):
 
 
 def subscription(name, channel, subscriber, annotations=None, **spec):
-    spec |= {"channel": reference_to(channel), "subscriber": {"uri": subscriber}}
+    subscriber = {"uri": subscriber} if isinstance(subscriber, str) else subscriber
+    spec |= {"channel": reference_to(channel), "subscriber": subscriber}
     return resource("messaging.knative.dev/v1", "Subscription", name, annotations, spec=spec)
 
 
