@@ -24,7 +24,8 @@ SIGNING_KEY = "whsec_" + base64.b64encode(b"k" * 24).decode()
 ORDER = b'{"total": 1.10, "number": 9007199254740993, "customer": {"name": "Ann", "email": "ann@a.test"}}\n'
 HIDE = '$ ~> |data.customer|{}, ["email"]|'
 EACH_ITEM = '[data.items.{"specversion": "1.0", "id": $$.id & "-" & $, "source": "/items", "type": "item"}]'
-NEEDS_A_NUMBER = '$merge([$, {"type": "doubled", "data": data.n * 2}])'
+# Its error quotes the data.
+NEEDS_A_NUMBER = '$merge([$, {"type": "doubled", "data": $number(data.n) * 2}])'
 REPLY_OF_A_BODY = '{"specversion": "1.0", "id": "r" & ticket, "source": "/desk", "type": "answer", "data": $}'
 
 
@@ -140,9 +141,11 @@ def test_an_array_of_events_is_sent_in_order_and_the_story_says_where_it_went(sh
 
 
 def test_an_empty_array_drops_the_event_and_that_is_counted(shared):
+    dropped = {"name": "gateway_transformations_total", "transform": "default/items", "result": "dropped"}
+    before = shared.metric(**dropped)
     assert shared.post("/items", *with_json("empty", {"items": []})).status == 202
     assert shared.sink.received == []
-    assert shared.metric("gateway_transformations_total", transform="default/items", result="dropped") == 1
+    assert shared.metric(**dropped) == before + 1
     assert outcomes(shared, "empty") == ["transformed"]
 
 
@@ -193,7 +196,7 @@ def test_a_trigger_dead_letters_the_original_without_a_retry(shared):
     letter = shared.sink.only
     assert (letter.target, letter.body) == ("/dead", b'{"n": "private"}')
     assert letter.headers["ce-knativeerrorcode"] == "422"
-    assert b"T2001" in base64.b64decode(letter.headers["ce-knativeerrordata"])
+    assert b"private" in base64.b64decode(letter.headers["ce-knativeerrordata"])
     eventually(lambda: outcomes(shared, "letter") == ["failed", "dead_lettered"])
     assert "private" not in shared.log.read_text() + json.dumps(shared.status())
 
