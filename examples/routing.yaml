@@ -113,5 +113,5 @@ spec:
   jsonata:
     # It names what may pass, so a field that Stripe adds later stays out too.
     expression: |
-      $merge([$, {"data": data.data.object.{"amount": amount, "currency": currency}}])
+      $merge([$, {"data": {"amount": data.data.object.amount, "currency": data.data.object.currency}}])
   sink: {uri: "http://127.0.0.1:8888/analytics"}

@@ -52,7 +52,7 @@ plan secret:
         start: {}
         subscriber:
           transforms:
-          - {expression: '$merge([$, {"data": data.data.object.{"amount": amount, "currency": currency}}])
+          - {expression: '$merge([$, {"data": {"amount": data.data.object.amount, "currency": data.data.object.currency}}])
 
               ', name: default/anonymous}
           url: http://127.0.0.1:8888/analytics
