@@ -12,6 +12,7 @@ from gateway.errors import BatchOutcome, BatchRefusal, Reason, Refusal
 from gateway.events import http
 from gateway.events.event import Event
 from gateway.http.server.limits import Limits
+from gateway.http.sinks.authenticator import ORIGIN
 from gateway.http.sinks.errors import NoResponse
 from gateway.http.sinks.sink import BatchResult, Room, Sink, SinkResponse
 from gateway.plan.model import Endpoint, Transform
@@ -56,6 +57,7 @@ class Transforms:
             discards_replies=any(each.discards_reply for each in chain),
             sink=sink,
             is_before_a_broker=is_a_broker,
+            is_signed=bool(endpoint.login and endpoint.login.signing_key),
             memory=self._memory,
         )
 
@@ -89,6 +91,7 @@ class TransformingSink:
     sink: Sink | None
     """None if the results are the reply. Only a trigger sends to such a chain."""
     is_before_a_broker: bool
+    is_signed: bool
     memory: Budget
 
     async def send(self, event: Event, context: Mapping[str, str]) -> int:
@@ -133,12 +136,12 @@ class TransformingSink:
         replies = Replies(self.reply_stages, event, keep, most, room) if "prefer" in context else None
         with self._claim() as memory:
             results = await apply_in_order(self.stages, [Document.of(event)], event, memory)
-            for result in results:
+            for index, result in enumerate(results):
                 if self.sink is None:
                     if replies:
                         await replies.add(result, memory)
                     continue
-                own, body = http.encode(self._outgoing(result))
+                own, body = http.encode(self._outgoing(result, event, index))
                 response = await self.sink.exchange(context | own, body, timeout, keep, room)
                 if response.status >= 300 or (replies and len(results) == 1 and not self.reply_stages):
                     return response
@@ -156,11 +159,14 @@ class TransformingSink:
             results = await apply_in_order(self.stages, [Document.of(event)], event, memory)
         except NoResponse as error:
             raise Refusal(error.reason, _DETAILS[error.reason], cause=str(error)) from None
-        return [self._outgoing(each) for each in results]
+        return [self._outgoing(each, event, index) for index, each in enumerate(results)]
 
-    def _outgoing(self, result: Document) -> Event:
+    def _outgoing(self, result: Document, original: Event, index: int) -> Event:
         """Return the event for a broker. Any other sink is posted the result's JSON, as Knative does."""
         if self.is_before_a_broker and result.event:
             return result.event
         # In binary mode, this is the body with no header but its content type.
-        return Event({"datacontenttype": result.content_type}, result.json)
+        attributes = {"datacontenttype": result.content_type}
+        if self.is_signed and not result.event:
+            attributes[ORIGIN] = ascii((original.attributes["source"], original.attributes["id"], index))
+        return Event(attributes, result.json)

@@ -46,6 +46,7 @@ def shared_resources(url):
         transform("t-items", EACH_ITEM, f"{url}/sink"),
         transform("t-reply", '$merge([$, {"type": "answer"}])'),
         transform("t-plain", "data"),
+        transform("t-signed", '{"text": "t"}', to(hook)),
         transform("t-double", NEEDS_A_NUMBER, f"{url}/sink"),
         transform("t-discard", "$", f"{url}/sink", reply={"discard": True}),
         transform("t-desk", "data", f"{url}/sink", reply={"jsonata": {"expression": REPLY_OF_A_BODY}}),
@@ -65,7 +66,7 @@ def shared_resources(url):
             for each in behind_sources
         ),
         *(trigger(_name(each), "b", to(each), **of_type(_name(each))) for each in behind_triggers),
-        trigger("dead", "b", to(behind_triggers[4]), delivery=dead_letters, **of_type("dead")),
+        trigger("dead", "b", to(behind_triggers[5]), delivery=dead_letters, **of_type("dead")),
         trigger("answers", "b", f"{url}/answers", **of_type("answer")),
         trigger("doubled", "b", f"{url}/doubled", **of_type("doubled")),
     ]
@@ -131,6 +132,18 @@ def test_plain_json_passes_along_a_chain_and_is_posted_as_it_is(shared):
 def test_a_target_signs_plain_json(shared):
     assert shared.post("/signed", *with_json("signed", {})).status == 202
     assert Webhook(SIGNING_KEY).verify(shared.sink.only.body, shared.sink.only.headers) == {"text": "t"}
+
+
+def test_a_target_signs_equal_plain_json_with_an_id_that_only_a_retry_repeats(shared):
+    assert shared.post("/signed", *batch(one={}, two={})).status == 202
+    statuses = [202, 503]
+    shared.sink.answer = lambda _: statuses.pop()
+    to_trigger(shared, "t-signed", "three", {})
+    shared.sink.wait_for(4)
+    one, two, three, retry = (each.headers["webhook-id"] for each in shared.sink.received)
+    assert len({one, two, three}) == 3
+    assert retry == three
+    assert not any(name.startswith("ce-") for each in shared.sink.received for name in each.headers)
 
 
 def test_an_array_of_events_is_sent_in_order_and_the_story_says_where_it_went(shared):

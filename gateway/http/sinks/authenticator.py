@@ -23,6 +23,9 @@ from gateway.plan.model import SinkLogin
 from gateway.webhooks.providers.standard_webhooks import STANDARD_WEBHOOKS
 from gateway.webhooks.signing import SignedFields
 
+ORIGIN = "origin"
+"""The attribute that tells equal bodies of plain JSON apart. It goes into `webhook-id`, and is not sent."""
+
 Post = Callable[[dict[str, str], bytes], Awaitable[SinkResponse]]
 # An error is kept only in part, and may escape punctuation. So the start of each run of letters and digits
 # in a secret is looked for.
@@ -69,7 +72,9 @@ class SinkAuthenticator:
     ) -> SinkResponse:
         login = self._login
         if login.signing_key:
-            headers = headers | _signature_headers(login.signing_key, body, self._clock())
+            headers = headers.copy()
+            origin = headers.pop(f"ce-{ORIGIN}", "").encode()
+            headers |= _signature_headers(login.signing_key, origin, body, self._clock())
         response = await post(headers | {login.header: value} if value else headers, body)
         if response.status >= 300 and may_repeat_a_credential(response, value, self._query):
             response.body = bytearray()
@@ -97,9 +102,9 @@ def _with_text_inline(event: Event) -> Event:
     return event
 
 
-def _signature_headers(key: bytes, body: bytes, now: float) -> dict[str, str]:
-    """Return the three `webhook-` headers. The id comes from the body, so a retry has the same one."""
-    signed = SignedFields(f"msg_{hashlib.sha256(body).hexdigest()[:32]}", str(int(now)))
+def _signature_headers(key: bytes, origin: bytes, body: bytes, now: float) -> dict[str, str]:
+    """Return the three `webhook-` headers. The id is a hash, so a retry has the same one."""
+    signed = SignedFields(f"msg_{hashlib.sha256(origin + body).hexdigest()[:32]}", str(int(now)))
     return STANDARD_WEBHOOKS.schemes[0].sign(key, signed, body)
 
 
