@@ -171,5 +171,5 @@ def _document_of_an_event(text: bytes | Raw, original: Event) -> Document:
 def _checked(content_type: object) -> str | None:
     """Return a result's `contenttype`, which becomes a header."""
     if content_type is None or (isinstance(content_type, str) and _MEDIA_TYPE.fullmatch(content_type)):
-        return content_type
+        return content_type and content_type.strip()
     raise EvaluationFailed("the contenttype of its result is not a media type")

@@ -119,6 +119,12 @@ def test_output_that_cannot_be_sent_fails_without_quoting_it(output, message):
     assert "private" not in str(failure.value)
 
 
+def test_a_result_that_only_its_receiver_would_take_for_an_event_cannot_claim_an_identity():
+    output = envelope(contenttype=" application/cloudevents+json", authid="admin")
+    (forged,) = read(output.replace(b"specversion", b"SpecVersion"))
+    assert b"admin" not in forged.json
+
+
 def test_a_result_keeps_the_identity_of_its_event_and_cannot_claim_another():
     (kept,) = read(envelope(authtype="app_user", authid="shop"))
     (forged,) = read(envelope(authtype="app_user", authid="admin"))
