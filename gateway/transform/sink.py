@@ -10,6 +10,7 @@ from msgspec import structs
 from gateway.bounds.budget import Budget, Claim
 from gateway.errors import BatchOutcome, BatchRefusal, Reason, Refusal
 from gateway.events import http
+from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
 from gateway.http.server.limits import Limits
 from gateway.http.sinks.authenticator import ORIGIN
@@ -127,7 +128,11 @@ class TransformingSink:
     async def exchange(
         self, headers: dict[str, str], body: bytes, timeout: float | None, keep: int, room: Room, /
     ) -> SinkResponse:
-        event = http.decode(headers, body, max_batch=1)
+        try:
+            event = http.decode(headers, body, max_batch=1)
+        except InvalidEvent as error:
+            # A dead letter's extensions, or a trigger's `format`, can take an envelope past its limits.
+            raise NoResponse(Reason.TRANSFORM_FAILED, f"{self.stages[0]} cannot read it: {error}") from None
         assert isinstance(event, Event)
         context = {name: headers[name] for name in headers if name[:3] != "ce-" and name != "content-type"}
         if self.discards_replies:

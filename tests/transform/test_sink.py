@@ -52,6 +52,7 @@ def shared_resources(url):
         transform("t-desk", "data", f"{url}/sink", reply={"jsonata": {"expression": REPLY_OF_A_BODY}}),
     ]
     dead_letters = {"deadLetterSink": {"uri": f"{url}/dead"}, "retry": 3, "backoffDelay": "PT0.01S"}
+    to_last = {"deadLetterSink": to(last)}
     login = {"basicAuths": [user("shop")]}
     keeping = {"name": "keeps", "path": "/keeps", "refusedSink": {"uri": f"{url}/refused"}}
     return [
@@ -67,6 +68,7 @@ def shared_resources(url):
         ),
         *(trigger(_name(each), "b", to(each), **of_type(_name(each))) for each in behind_triggers),
         trigger("dead", "b", to(behind_triggers[5]), delivery=dead_letters, **of_type("dead")),
+        trigger("full", "b", to(behind_triggers[3]), delivery=to_last, **of_type("full")),
         trigger("answers", "b", f"{url}/answers", **of_type("answer")),
         trigger("doubled", "b", f"{url}/doubled", **of_type("doubled")),
     ]
@@ -212,6 +214,13 @@ def test_a_trigger_dead_letters_the_original_without_a_retry(shared):
     assert b"private" in base64.b64decode(letter.headers["ce-knativeerrordata"])
     eventually(lambda: outcomes(shared, "letter") == ["failed", "dead_lettered"])
     assert "private" not in shared.log.read_text() + json.dumps(shared.status())
+
+
+def test_a_dead_letter_past_the_limits_of_an_envelope_is_parked_with_the_cause(shared):
+    attributes = ATTRIBUTES | {"id": "full", "type": "full"} | {f"x{n}": "1" for n in range(251)}
+    assert shared.post_inside("/default/b", STRUCTURED, json.dumps(attributes).encode()).status == 202
+    (parked,) = eventually(lambda: [each for each in shared.parked_events() if each["id"] == "full"])
+    assert "at most 256 attributes" in parked["reason"]
 
 
 def test_a_trigger_retries_when_the_sink_of_a_transformation_fails(shared):
