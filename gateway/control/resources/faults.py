@@ -64,6 +64,8 @@ def _as_fault(model: type[BaseModel], error: ErrorDetails) -> ManifestFault:
         return ManifestFault(location, f"is not a known key; {_hint(model, location)}")
     if error["type"] == "string_pattern_mismatch" and location[:1] == ("metadata",):
         return ManifestFault(location, "must be a Kubernetes name, of lower-case letters, digits and '-'")
+    if error["type"] == "string_type" and isinstance(error["input"], dict | list):
+        return ManifestFault(location, "must be text; put it in quotes if it starts with { or [")
     if error["type"] == "value_error":
         return ManifestFault(location, str(error["ctx"]["error"]))
     if error["type"] == "model_type" and location and (keys := _inner_models(_model_at(model, location))):
@@ -77,7 +79,11 @@ def _hint(model: type[BaseModel], location: Location) -> str:
     siblings = list(_inner_models(_model_at(model, location[:-1])))
     if nearest := difflib.get_close_matches(key, siblings, n=1):
         return f"did you mean {nearest[0]!r}?"
-    if home := next((path[:-1] for path in _key_paths(model) if path[-1] == key and len(path) > 1), None):
+    here = tuple(step for step in location[:-1] if isinstance(step, str))
+    homes = (path[:-1] for path in _key_paths(model) if path[-1] == key and len(path) > 1)
+    # Wrong indentation moves a key only up or down its own branch, and not far.
+    in_line = (home for home in homes if home[: len(here)] == here[: len(home)])
+    if home := next((home for home in in_line if len(home) <= len(here) + 2), None):
         return f"it belongs under {'.'.join(home)}, so check the indentation"
     return f"the keys here are {', '.join(siblings)}"
 

@@ -19,6 +19,8 @@ def fault_of(manifest):
     [
         ({"credentails": {}}, "spec.credentails is not a known key; did you mean 'credentials'?"),
         ({"basicAuths": []}, "it belongs under spec.credentials"),
+        ({"rateLimiter": {"requestsPerSecond": 1, "gte": 1}}, "gte is not a known key; the keys here are"),
+        ({"path": {"text": "a"}}, "put it in quotes if it starts with { or ["),
         ({"credentials": None}, "spec.credentials is empty"),
         ({"credentials": {}}, "spec.credentials needs at least one entry"),
         ({"credentials": {"basicAuths": []}}, "needs at least one entry"),
