@@ -69,6 +69,7 @@ def test_what_a_filter_matches(spec, in_headers, in_envelope):
         ({"filters": [{"prefix": {"type": ""}}]}, "cannot be empty"),
         ({"filters": [{"exact": {"ce-type": "a"}}]}, "letters and digits"),
         ({"filters": [{"cesql": "type = "}]}, "ends too early"),
+        ({"filters": [{"cesql": "data.amount > 500"}]}, "use a `data` filter"),
         ({"filters": [{"cesql": "LOWR(type) = 'a'"}]}, "does not exist: LOWR"),
     ],
 )

@@ -74,6 +74,8 @@ def _parse(text: str) -> Any:
     except UnexpectedInput as error:
         at_end = getattr(error, "token", None) == ""
         where = "it ends too early" if at_end else f"see line {error.line}, column {error.column}"
+        if getattr(error, "char", None) == ".":
+            where += ". It sees only attributes, so use a `data` filter for the data"
         raise ValueError(f"is not valid CloudEvents SQL: {where}") from None
 
 
