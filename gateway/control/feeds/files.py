@@ -98,10 +98,15 @@ class FileFeed:
         self._reported = {*notes, *resolution.statuses}
 
 
+def _without_secrets(sink: str) -> str:
+    """Return a sink's origin, or the first transformation before it."""
+    return origin_of(sink) if sink.lower().startswith("http") else sink.partition("?")[0]
+
+
 def _log_status(status: Status) -> None:
     resource = str(status.key)
     if status.ready:
-        urls = {"url": status.url, "sink": status.sink_url and origin_of(status.sink_url)}
+        urls = {"url": status.url, "sink": status.sink_url and _without_secrets(status.sink_url)}
         log.info("resource ready", resource=resource, **{name: url for name, url in urls.items() if url})
     for problem in status.problems:
         write = log.warning if problem.reason == UNSUPPORTED_KIND else log.error
