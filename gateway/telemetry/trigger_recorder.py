@@ -49,6 +49,8 @@ class TriggerRecorder:
         self.dead_letters = Health(self._successes)
         """Takes each dead letter as a failure."""
         self.last_parked_for: str | None = None
+        self.last_filter_error: Step | None = None
+        """It leaves out missing attributes, which many CESQL filters meet as a matter of course."""
         self._replayed = 0
         self._filter_errors: dict[Fault, CounterSeries] = {}
         self._logs_filters_at = 0.0
@@ -88,9 +90,10 @@ class TriggerRecorder:
             metric = self._telemetry.metrics.trigger_filter_errors
             count = self._filter_errors[fault] = metric.labels(self.broker, self._trigger, fault)
         count.value += 1
-        self._telemetry.record_step(
-            Step(event, self.broker, self._trigger, Outcome.FILTER_FAILED, None, text)
-        )
+        step = Step(event, self.broker, self._trigger, Outcome.FILTER_FAILED, None, text)
+        self._telemetry.record_step(step)
+        if fault is not Fault.MISSING_ATTRIBUTE:
+            self.last_filter_error = step
         # One event can fail the filters of hundreds of triggers, so they take turns at one broker's lines.
         if time.monotonic() >= self._logs_filters_at and self._throttle.allows((self.broker, "filter")):
             self._logs_filters_at = time.monotonic() + _SECONDS_BETWEEN_FILTER_LINES

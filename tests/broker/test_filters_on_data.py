@@ -56,6 +56,7 @@ def test_unreadable_data_is_refused_even_under_not_and_matches_no_trigger(shared
     assert send(shared, cause, data).status == 202
     ((name, detail),) = filter_errors(shared, cause)
     assert (name, cause in detail, shared.sink.received) == ("default/admins", True, [])
+    assert eventually(lambda: shared.row_of("default/admins")["state"] == "filter failed")
     assert "secret" not in refused.detail + detail + json.dumps(shared.logged("filter failed"))
 
 

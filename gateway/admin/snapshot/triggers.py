@@ -19,6 +19,7 @@ from gateway.admin.snapshot.problems import (
 from gateway.broker.broker import Broker
 from gateway.broker.delivery import BoundTrigger
 from gateway.plan.model import NotReady, TriggerPlan
+from gateway.telemetry.health import RECENT_SECONDS
 from gateway.telemetry.trigger_recorder import TriggerRecorder
 
 _MOST_SHOWN = 200
@@ -163,6 +164,9 @@ def _problems_of(trigger: _Trigger, now: float) -> Iterator[PageProblem]:
         )
     if not running.is_paused:
         yield from _delivery_problems(running.plan, trigger.recorder, now)
+    if (step := trigger.recorder.last_filter_error) and now - step.time < RECENT_SECONDS:
+        message = f"Its filter could not be applied to the event {step.event.id}: {step.detail}."
+        yield PageProblem(Severity.WARNING, "filter failed", message, time=step.time)
     if latest["parked"]:
         yield PageProblem(Severity.WARNING, "parked", _why_parked(trigger), command=_replay_command(trigger))
 
