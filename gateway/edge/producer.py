@@ -11,7 +11,7 @@ from gateway.edge.limits.rate_limit import RateLimiter
 from gateway.errors import Reason, Refusal
 from gateway.events.event import Event
 from gateway.events.filters.dialects import as_written, compile_filter
-from gateway.events.filters.inspection import Fault, FilterError, Inspection, gravest
+from gateway.events.filters.inspection import ErrorKind, FilterError, Inspection, gravest
 from gateway.plan.model import ProducerPlan
 from gateway.telemetry.facts import RequestFacts
 
@@ -56,7 +56,7 @@ class Producer:
             is_allowed = matches(inspection)
             error = gravest(inspection.errors[earlier:]) if len(inspection.errors) > earlier else None
             # Under `not`, data that cannot be read would otherwise pass.
-            if not is_allowed or (error and error.fault is Fault.UNREADABLE_DATA):
+            if not is_allowed or (error and error.kind is ErrorKind.UNREADABLE_DATA):
                 text = json.dumps(as_written(rule), ensure_ascii=False)[:_RULE_LENGTH]
                 why = f" It cannot be applied, since {error.text}." if error else ""
                 raise Refusal(

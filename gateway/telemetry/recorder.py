@@ -94,9 +94,9 @@ class Recorder:
 
     def allowed_despite(self, attributes: Mapping[str, str], errors: Sequence[FilterError]) -> None:
         """Record that an event matched `allow`, although a filter in it met errors, as under `not`."""
-        fault, text = gravest(errors)
+        kind, text = gravest(errors)
         event = name_of({**attributes, **(self._overrides or {})})
-        self._metrics.allow_errors.labels(self._source, fault).value += 1
+        self._metrics.allow_errors.labels(self._source, kind).value += 1
         self._record_step(Step(event, None, self._source, Outcome.FILTER_FAILED, None, f"in allow, {text}"))
         if self._throttle.allows((self._source, "filter")):
             log.warning("filter failed", source=self._source, **event.as_fields(), reason=text)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from gateway.events.filters.inspection import Fault, FilterError, gravest
+from gateway.events.filters.inspection import ErrorKind, FilterError, gravest
 from gateway.telemetry.facts import EventName, Outcome, Step, printable
 from gateway.telemetry.health import Health
 from gateway.telemetry.logs import log
@@ -52,7 +52,7 @@ class TriggerRecorder:
         self.last_filter_error: Step | None = None
         """It leaves out missing attributes, which many CESQL filters meet as a matter of course."""
         self._replayed = 0
-        self._filter_errors: dict[Fault, CounterSeries] = {}
+        self._filter_errors: dict[ErrorKind, CounterSeries] = {}
         self._logs_filters_at = 0.0
         self._logged_read_problem: str | None = None
         self._delivered, self._dead_lettered, self._parked, self._dropped = (
@@ -85,14 +85,14 @@ class TriggerRecorder:
 
     def filter_failed(self, event: EventName, errors: Sequence[FilterError]) -> None:
         """Record that the trigger's filters met errors on an event. The gravest stands for all."""
-        fault, text = gravest(errors)
-        if (count := self._filter_errors.get(fault)) is None:
+        kind, text = gravest(errors)
+        if (count := self._filter_errors.get(kind)) is None:
             metric = self._telemetry.metrics.trigger_filter_errors
-            count = self._filter_errors[fault] = metric.labels(self.broker, self._trigger, fault)
+            count = self._filter_errors[kind] = metric.labels(self.broker, self._trigger, kind)
         count.value += 1
         step = Step(event, self.broker, self._trigger, Outcome.FILTER_FAILED, None, text)
         self._telemetry.record_step(step)
-        if fault is not Fault.MISSING_ATTRIBUTE:
+        if kind is not ErrorKind.MISSING_ATTRIBUTE:
             self.last_filter_error = step
         # One event can fail the filters of hundreds of triggers, so they take turns at one broker's lines.
         if time.monotonic() >= self._logs_filters_at and self._throttle.allows((self.broker, "filter")):

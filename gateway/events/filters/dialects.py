@@ -13,7 +13,7 @@ from gateway.events import media_types
 from gateway.events.event import Event
 from gateway.events.filters.cesql.values import MAX_STRING_LENGTH, EvaluationError, MissingAttribute, Value
 from gateway.events.filters.data import compile_data
-from gateway.events.filters.inspection import Fault, FilterError, Inspection
+from gateway.events.filters.inspection import ErrorKind, FilterError, Inspection
 
 FilterData = Mapping[str, Any]
 Predicate = Callable[[Inspection], bool]
@@ -117,8 +117,10 @@ def compile_cesql(text: str) -> Predicate:
 def _error_of_cesql(error: EvaluationError) -> FilterError:
     if isinstance(error, MissingAttribute):
         text = f"the CESQL expression needs the attribute {error.name}, which the event lacks"
-        return FilterError(Fault.MISSING_ATTRIBUTE, text)
-    return FilterError(Fault.FAILED_EXPRESSION, f"the CESQL expression failed: {_CESQL_FAULTS[error.kind]}")
+        return FilterError(ErrorKind.MISSING_ATTRIBUTE, text)
+    return FilterError(
+        ErrorKind.FAILED_EXPRESSION, f"the CESQL expression failed: {_CESQL_FAULTS[error.kind]}"
+    )
 
 
 DIALECTS: dict[str, Callable[[Any], Predicate]] = {

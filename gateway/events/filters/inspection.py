@@ -8,7 +8,7 @@ from gateway.events.event import Event
 from gateway.events.filters.data_reader import DataReader, DataValue, Steps
 
 
-class Fault(StrEnum):
+class ErrorKind(StrEnum):
     """The kind of a filter's error. The set is closed, so it is safe as a metric label."""
 
     UNREADABLE_DATA = auto()
@@ -16,18 +16,18 @@ class Fault(StrEnum):
     MISSING_ATTRIBUTE = auto()
 
 
-_RANKS = {fault: rank for rank, fault in enumerate(Fault)}
+_RANKS = {kind: rank for rank, kind in enumerate(ErrorKind)}
 
 
 class FilterError(NamedTuple):
-    fault: Fault
+    kind: ErrorKind
     text: str
     """It may quote the filter, but never the event."""
 
 
 def gravest(errors: Sequence[FilterError]) -> FilterError:
-    """Return the error that stands for several: the first of those whose kind comes first in `Fault`."""
-    return min(errors, key=lambda error: _RANKS[error.fault])
+    """Return the error that stands for several: the first of those whose kind comes first in `ErrorKind`."""
+    return min(errors, key=lambda error: _RANKS[error.kind])
 
 
 class Inspection:
@@ -48,6 +48,6 @@ class Inspection:
             self._reader = DataReader.of(self.event, self._is_strict)
         found = self._reader if isinstance(self._reader, str) else self._reader.values_at(steps)
         if isinstance(found, str):
-            self.errors.append(FilterError(Fault.UNREADABLE_DATA, found))
+            self.errors.append(FilterError(ErrorKind.UNREADABLE_DATA, found))
             return None
         return found

@@ -21,7 +21,7 @@ from confluent_kafka import KafkaError, KafkaException
 
 from gateway.events.filters.dialects import FilterData
 from gateway.events.filters.index import FilterIndex
-from gateway.events.filters.inspection import Fault, gravest
+from gateway.events.filters.inspection import ErrorKind, gravest
 from gateway.stores import records
 from gateway.stores.errors import StoreError
 from gateway.stores.kafka.cluster import KafkaCluster
@@ -236,7 +236,7 @@ class SharedConsumer:
             return self._watches
         # Events that lack an attribute are everyday traffic, and would let no CESQL trigger rest.
         return matching + [
-            watch for watch, met in errors.items() if gravest(met).fault is not Fault.MISSING_ATTRIBUTE
+            watch for watch, met in errors.items() if gravest(met).kind is not ErrorKind.MISSING_ATTRIBUTE
         ]
 
     def _on_error(self, message: Any) -> None:
