@@ -68,7 +68,8 @@ edge:
   # A Secret whose key `url` is redis://..., in which the replicas share quotas and deduplication.
   # Without it, a quota or deduplication is Ready only if there can be just one replica.
   sharedStateSecret: ""
-  # All bodies held at once. The memory limit must be three times this, plus 512 MiB.
+  # All bodies held at once. The memory limit must be three times this, plus 512 MiB, and 600 MiB more for
+  # EventTransforms.
   bodyBudgetMiB: 128
   # Time for proxies to stop sending to a pod that is going, and then for its requests to finish.
   preStopSeconds: 5
@@ -78,7 +79,7 @@ edge:
   # A pod uses one core at most, so it has no CPU limit.
   resources:
     requests: {cpu: 250m, memory: 256Mi}
-    limits: {memory: 1Gi}
+    limits: {memory: 1536Mi}
   # Each key here, such as failureThreshold, replaces that key of the default probe. A pod has ten minutes to start.
   startupProbe: {}
   livenessProbe: {}
