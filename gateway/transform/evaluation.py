@@ -4,7 +4,6 @@ It patches jsonata-python, and uses its private parts. `pyproject.toml` pins the
 tests/transform/test_evaluation.py has a case for each patch.
 """
 
-import base64
 import importlib
 import random
 import re
@@ -16,7 +15,7 @@ from typing import Any
 import jsonata
 from jsonata import Functions, JException, Jsonata, Utils
 
-from gateway.transform import json_values
+from gateway.transform import corrections, json_values
 from gateway.transform.errors import OUT_OF_MEMORY, EvaluationFailed
 from gateway.transform.parser import Parsed, in_plain_words, parse, place_in
 
@@ -133,30 +132,15 @@ def _convert_number(number: float, convert: Any = Utils.convert_number) -> Any:
     return number if isinstance(number, int | json_values.CopiedFloat) else convert(number)
 
 
-def _base64(convert: Any) -> Any:
-    """Return a function as the library's, which however gives undefined when memory runs out."""
-
-    def function(text: Any) -> str | None:
-        if text is json_values.NULL:
-            raise JException("T0410", -1)
-        try:
-            return None if text is None else str(convert(text.encode()), "utf-8")
-        except ValueError:
-            return None
-
-    return function
-
-
 # $toMillis would import it when the worker can no longer open files.
 importlib.import_module("_strptime")
 Functions.function_clone = _clone
-Functions.base64encode = _base64(base64.b64encode)
-Functions.base64decode = _base64(base64.b64decode)
 Utils.convert_number = _convert_number
 # The default generator's next numbers, which another namespace gets, follow from its last.
 jsonata.functions.random = random.SystemRandom()
 # The library's one parser keeps a part of each text that $eval gives it.
 Jsonata.get_parser = jsonata.Parser
+corrections.install()
 Jsonata.register_functions()
 sys.setrecursionlimit(_MOST_PYTHON_FRAMES)
 _EVALUATOR = _Evaluator("$")
