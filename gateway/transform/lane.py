@@ -26,8 +26,15 @@ _OVERHEAD_BYTES = 2 * KIB
 _MOST_REMEMBERED = 4096
 
 
+class Meter(Struct):
+    """The CPU time that the evaluations of one request have taken."""
+
+    seconds: float = 0
+
+
 class _Job(Struct):
     document: bytes
+    meter: Meter
     outcome: asyncio.Future[bytes | Failure]
     claim: Claim
     arrived: float
@@ -71,12 +78,14 @@ class Lane:
         self._watch: Timer | None = None
         self._busy_since: float | None = None
 
-    def submit(self, namespace: str, expression: str, document: bytes) -> asyncio.Future[bytes | Failure]:
+    def submit(
+        self, namespace: str, expression: str, document: bytes, meter: Meter
+    ) -> asyncio.Future[bytes | Failure]:
         """Queue an input. Raises NoWorker, and so may the future."""
         claim = Claim(self.budget.account_of(namespace))
         while not claim.try_to_grow(len(document) + _OVERHEAD_BYTES):
             self._make_room(self._waiting.get(namespace, {}), expression)
-        job = _Job(document, asyncio.get_running_loop().create_future(), claim, self._clock.steady())
+        job = _Job(document, meter, asyncio.get_running_loop().create_future(), claim, self._clock.steady())
         self._queue_of(namespace, expression).append(job)
         self._woken.set()
         self._task = self._task or asyncio.create_task(self._run())
@@ -170,6 +179,8 @@ class Lane:
             response = await self._worker.ask(Request(expression, [job.document for job in jobs]))
         except WorkerDied:
             status = await self._worker.end() or 0
+            if len(jobs) == 1 and status == -OUT_OF_TIME:
+                jobs[0].meter.seconds += self.allowance.seconds
             if len(jobs) == 1 and (jobs[0].is_suspect or status == -OUT_OF_TIME):
                 jobs.pop().finish(self._outcome_of_a_death(status))
             for job in jobs:
@@ -178,6 +189,7 @@ class Lane:
                 self._on_waste(namespace, expression, _COST_OF_A_DEATH_SECONDS)
             return self.allowance.seconds + _COST_OF_A_DEATH_SECONDS
         for job, outcome in zip(jobs, response.outcomes, strict=False):
+            job.meter.seconds += response.seconds / len(response.outcomes)
             job.finish(outcome)
         del jobs[: len(response.outcomes)]
         if isinstance(outcome, Failure) and outcome.needs_more:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from gateway.bounds.budget import Claim
 from gateway.errors import Reason
 from gateway.events import http, media_types
 from gateway.events.errors import InvalidEvent
@@ -10,7 +9,7 @@ from gateway.events.event import Event
 from gateway.http.sinks.errors import NoResponse
 from gateway.http.sinks.sink import SMALL_BODY_BYTES, Room, SinkResponse
 from gateway.transform.documents import Document
-from gateway.transform.stage import Stage, apply_in_order
+from gateway.transform.stage import Spending, Stage, apply_in_order
 
 
 class Replies:
@@ -25,7 +24,7 @@ class Replies:
         self._envelopes: list[bytes] = []
         self._size = 0
 
-    async def add_those_in(self, response: SinkResponse, memory: Claim) -> None:
+    async def add_those_in(self, response: SinkResponse, spent: Spending) -> None:
         """Add what a sink's 2xx holds, which for a reply expression may be any body. Raises NoResponse."""
         is_an_event = response.may_hold_an_event() and (response.status == 200 or bool(self._stages))
         if not (is_an_event or (self._stages and response.body)):
@@ -33,18 +32,18 @@ class Replies:
         if not response.is_readable():
             raise _failed(f"the sink's response was cut short, compressed, or over {self._keep} bytes")
         if not is_an_event:
-            await self.add(Document.of_a_body(bytes(response.body)), memory)
+            await self.add(Document.of_a_body(bytes(response.body)), spent)
             return
         try:
             decoded = http.decode(response.headers(), bytes(response.body), self._most)
             for event in [decoded] if isinstance(decoded, Event) else decoded:
-                await self.add(Document.of(event), memory)
+                await self.add(Document.of(event), spent)
         except InvalidEvent as error:
             raise _failed(f"the sink's reply is no valid CloudEvent: {error}") from None
 
-    async def add(self, reply: Document, memory: Claim) -> None:
+    async def add(self, reply: Document, spent: Spending) -> None:
         """Add the events that the reply expressions make of one reply. Raises NoResponse."""
-        for each in await apply_in_order(self._stages, [reply], self._original, memory):
+        for each in await apply_in_order(self._stages, [reply], self._original, spent):
             assert each.event
             envelope = each.json or http.encode_structured(each.event)[1]
             self._envelopes.append(envelope)

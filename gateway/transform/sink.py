@@ -21,8 +21,9 @@ from gateway.plan.partition import is_a_broker_pod
 from gateway.telemetry.outputs import Telemetry
 from gateway.telemetry.transform_recorder import TransformRecorder
 from gateway.transform.documents import Document
+from gateway.transform.lane import Meter
 from gateway.transform.replies import Replies
-from gateway.transform.stage import Stage, apply_in_order
+from gateway.transform.stage import Spending, Stage, apply_in_order
 from gateway.transform.workers import Workers
 from gateway.values.quantities import MIB
 
@@ -97,8 +98,8 @@ class TransformingSink:
 
     async def send(self, event: Event, context: Mapping[str, str]) -> int:
         assert self.sink
-        with self._claim() as memory:
-            results = await self._for_a_producer(event, memory)
+        with self._spending() as spent:
+            results = await self._for_a_producer(event, spent)
             if len(results) == 1:
                 return await self.sink.send(results[0], context)
             sent = await self.sink.send_batch(results, context)
@@ -112,10 +113,10 @@ class TransformingSink:
         assert self.sink
         results: list[Event] = []
         ends = []
-        with self._claim() as memory:
+        with self._spending() as spent:
             for index, event in enumerate(events):
                 try:
-                    results += await self._for_a_producer(event, memory)
+                    results += await self._for_a_producer(event, spent)
                 except Refusal as refusal:
                     raise BatchRefusal(refusal, index, BatchOutcome.NONE_FORWARDED) from None
                 ends.append(len(results))
@@ -139,29 +140,28 @@ class TransformingSink:
             context.pop("prefer", None)
         most = self.stages[0].most_results
         replies = Replies(self.reply_stages, event, keep, most, room) if "prefer" in context else None
-        with self._claim() as memory:
-            results = await apply_in_order(self.stages, [Document.of(event)], event, memory)
+        with self._spending() as spent:
+            results = await apply_in_order(self.stages, [Document.of(event)], event, spent)
             for index, result in enumerate(results):
                 if self.sink is None:
                     if replies:
-                        await replies.add(result, memory)
+                        await replies.add(result, spent)
                     continue
                 own, body = http.encode(self._outgoing(result, event, index))
                 response = await self.sink.exchange(context | own, body, timeout, keep, room)
                 if response.status >= 300 or (replies and len(results) == 1 and not self.reply_stages):
                     return response
                 if replies:
-                    await replies.add_those_in(response, memory)
+                    await replies.add_those_in(response, spent)
         return replies.as_a_response() if replies else SinkResponse({}, bytearray(), 202)
 
-    def _claim(self) -> Claim:
-        """Return the room for one request's results, which are held until the sink has them."""
-        return Claim(self.memory.account_of(self.stages[0].transform.name))
+    def _spending(self) -> Spending:
+        return Spending(Claim(self.memory.account_of(self.stages[0].transform.name)), Meter())
 
-    async def _for_a_producer(self, event: Event, memory: Claim) -> list[Event]:
+    async def _for_a_producer(self, event: Event, spent: Spending) -> list[Event]:
         """Return what the sink is to be sent for this event. Raises Refusal."""
         try:
-            results = await apply_in_order(self.stages, [Document.of(event)], event, memory)
+            results = await apply_in_order(self.stages, [Document.of(event)], event, spent)
         except NoResponse as error:
             raise Refusal(error.reason, _DETAILS[error.reason], cause=str(error)) from None
         return [self._outgoing(each, event, index) for index, each in enumerate(results)]

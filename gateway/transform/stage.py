@@ -1,7 +1,8 @@
-"""Applies one expression of an EventTransform, within the memory that a request's results may take."""
+"""Applies one expression of an EventTransform, within the memory and the time that a request may take."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Self
 
 from gateway.bounds.budget import Claim
 from gateway.bounds.turns import Turn
@@ -12,6 +13,7 @@ from gateway.plan.model import Transform
 from gateway.telemetry.transform_recorder import TransformRecorder
 from gateway.transform.documents import Document, documents_in
 from gateway.transform.errors import EvaluationFailed, NoWorker
+from gateway.transform.lane import Meter
 from gateway.transform.workers import Workers
 from gateway.values.quantities import KIB, MIB
 
@@ -20,6 +22,20 @@ _RESULTS_OF_A_REQUEST_BYTES = 96 * MIB
 _COPIES_OF_A_RESULT = 3
 _OBJECT_BYTES_OF_A_RESULT = 2 * KIB
 _OBJECT_BYTES_OF_AN_ATTRIBUTE = 256
+
+
+@dataclass(slots=True)
+class Spending:
+    """What one request has used. A `with` block holds the room of its results until the sink has them."""
+
+    memory: Claim
+    cpu: Meter
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.memory.release()
 
 
 @dataclass(frozen=True)
@@ -39,19 +55,19 @@ class Stage:
             f"{'the reply expression of ' if self.is_for_replies else ''}EventTransform {self.transform.name}"
         )
 
-    async def apply(self, given: Document, original: Event, memory: Claim) -> list[Document]:
+    async def apply(self, given: Document, original: Event, spent: Spending) -> list[Document]:
         """Return what the expression makes of one document, and record that. Raises NoResponse."""
         transform = self.transform
         expression = transform.reply_expression if self.is_for_replies else transform.expression
         assert expression is not None
         results = []
         try:
-            output = await self.workers.evaluate(transform.namespace, expression, given.as_input())
+            output = await self.workers.evaluate(transform.namespace, expression, given.as_input(), spent.cpu)
             turn = Turn()
             for result in documents_in(output, original, self.most_results):
                 if self.must_give_events and result.event is None:
                     raise EvaluationFailed("its result has no specversion, but must be a CloudEvent here")
-                _make_room(memory, result)
+                _make_room(spent.memory, result)
                 results.append(result)
                 if turn.is_over():
                     await turn.next()
@@ -65,11 +81,11 @@ class Stage:
 
 
 async def apply_in_order(
-    stages: Iterable[Stage], documents: list[Document], original: Event, memory: Claim
+    stages: Iterable[Stage], documents: list[Document], original: Event, spent: Spending
 ) -> list[Document]:
     """Pass the documents through each stage in turn. Raises NoResponse."""
     for stage in stages:
-        documents = [result for each in documents for result in await stage.apply(each, original, memory)]
+        documents = [result for each in documents for result in await stage.apply(each, original, spent)]
     return documents
 
 

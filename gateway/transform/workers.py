@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from gateway.bounds.bounded_dict import BoundedDict
 from gateway.bounds.clock import SYSTEM_CLOCK, Clock
 from gateway.transform.errors import EvaluationFailed, NoWorker
-from gateway.transform.lane import Lane
+from gateway.transform.lane import Lane, Meter
 from gateway.transform.worker import Allowance
 from gateway.values.quantities import KIB, MIB
 
@@ -20,6 +20,8 @@ ALLOWANCES = (
     Allowance(seconds=0.25, memory_mib=64, document_bytes=2 * MIB),
     Allowance(seconds=2, memory_mib=192, document_bytes=32 * MIB),
 )
+# A request may use this many times the CPU time of one evaluation.
+_LONGEST_EVALUATIONS_OF_A_REQUEST = 10
 _WAITING_BYTES_OF_A_LANE = 32 * MIB
 # A transformation may waste a hundredth of the first lane's time, and a few attempts at once.
 _WAIT_FOR_EACH_WASTED_SECOND = 100
@@ -38,9 +40,16 @@ class Workers:
         """When each transformation that wasted the first lane's time may use it again, by its hash."""
         self._is_closed = False
 
-    async def evaluate(self, namespace: str, expression: str, document: bytes) -> bytes:
-        """Return the result as JSON, or b"" if it is undefined. Raises EvaluationFailed or NoWorker."""
-        lanes = self._lanes
+    async def evaluate(
+        self, namespace: str, expression: str, document: bytes, meter: Meter | None = None
+    ) -> bytes:
+        """Return the result as JSON, or b"" if it is undefined. Raises EvaluationFailed or NoWorker.
+
+        The evaluations of one request share a `meter`.
+        """
+        lanes, meter = self._lanes, meter or Meter()
+        if meter.seconds > (most := lanes[-1].allowance.seconds * _LONGEST_EVALUATIONS_OF_A_REQUEST):
+            raise EvaluationFailed(f"the evaluations of one request took over {most:g} s of CPU time")
         if (
             self._barred_until
             and self._barred_until.get(hash((namespace, expression)), 0) > self._clock.steady()
@@ -51,7 +60,7 @@ class Workers:
             if self._is_closed:
                 raise NoWorker("the gateway is stopping")
             if len(document) <= lane.allowance.document_bytes:
-                outcome = await lane.submit(namespace, expression, document)
+                outcome = await lane.submit(namespace, expression, document, meter)
                 if isinstance(outcome, bytes):
                     return outcome
                 failure = outcome

@@ -12,6 +12,7 @@ import psutil
 import pytest
 
 from gateway.transform.errors import EvaluationFailed, NoWorker
+from gateway.transform.lane import Meter
 from gateway.transform.worker import Allowance
 from gateway.transform.workers import ALLOWANCES, Workers
 from gateway.values.quantities import KIB, MIB
@@ -63,6 +64,18 @@ async def until(condition):
 
 async def outcomes_of(tasks):
     return await asyncio.gather(*tasks, return_exceptions=True)
+
+
+async def test_the_evaluations_of_one_request_share_a_limit(start):
+    workers, meter = start(QUICK), Meter()
+
+    async def a_large_batch():
+        for _ in range(20_000):
+            await workers.evaluate("shop", "$count([1..50].($ * 2))", b"1", meter)
+
+    with pytest.raises(EvaluationFailed, match=r"one request took over 0\.2 s of CPU time"):
+        await a_large_batch()
+    assert await workers.evaluate("shop", "$ + 1", b"1", Meter()) == b"2"
 
 
 @on_linux
