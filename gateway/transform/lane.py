@@ -19,8 +19,8 @@ _WAIT_SECONDS = 10
 _STUCK_SECONDS = 60
 _SECONDS_BETWEEN_STARTS_THAT_FAIL = 1
 _COST_OF_A_DEATH_SECONDS = 0.5
-_INPUTS_OF_A_TURN = 32
-_BYTES_OF_A_TURN = 256 * KIB
+INPUTS_OF_A_TURN = 32
+BYTES_OF_A_TURN = 256 * KIB
 # Each input counts as this much more than its size, so the budget bounds their number too.
 _OVERHEAD_BYTES = 2 * KIB
 _MOST_REMEMBERED = 4096
@@ -213,7 +213,7 @@ def _next_jobs(queue: deque[_Job]) -> list[_Job]:
     """Take the inputs of one turn off a queue."""
     jobs: list[_Job] = []
     size = 0
-    while queue and len(jobs) < _INPUTS_OF_A_TURN and size < _BYTES_OF_A_TURN:
+    while queue and len(jobs) < INPUTS_OF_A_TURN and size < BYTES_OF_A_TURN:
         job = queue.popleft()
         if job.outcome.cancelled():
             job.claim.release()

@@ -4,6 +4,7 @@ import asyncio
 from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from msgspec import structs
 
@@ -21,6 +22,7 @@ from gateway.plan.partition import is_a_broker_pod
 from gateway.telemetry.outputs import Telemetry
 from gateway.telemetry.transform_recorder import TransformRecorder
 from gateway.transform.documents import Document
+from gateway.transform.groups import transformed_in_groups
 from gateway.transform.lane import Meter
 from gateway.transform.replies import Replies
 from gateway.transform.stage import Spending, Stage, apply_in_order
@@ -114,11 +116,8 @@ class TransformingSink:
         results: list[Event] = []
         ends = []
         with self._spending() as spent:
-            for index, event in enumerate(events):
-                try:
-                    results += await self._for_a_producer(event, spent)
-                except Refusal as refusal:
-                    raise BatchRefusal(refusal, index, BatchOutcome.NONE_FORWARDED) from None
+            async for each in transformed_in_groups(partial(self._in_a_batch, spent), events, spent.cpu):
+                results += each
                 ends.append(len(results))
             sent = await self.sink.send_batch(results, context)
         # An event is taken once the sink has all of its results.
@@ -165,6 +164,12 @@ class TransformingSink:
         except NoResponse as error:
             raise Refusal(error.reason, _DETAILS[error.reason], cause=str(error)) from None
         return [self._outgoing(each, event, index) for index, each in enumerate(results)]
+
+    async def _in_a_batch(self, spent: Spending, index: int, event: Event) -> list[Event]:
+        try:
+            return await self._for_a_producer(event, spent)
+        except Refusal as refusal:
+            raise BatchRefusal(refusal, index, BatchOutcome.NONE_FORWARDED) from None
 
     def _outgoing(self, result: Document, original: Event, index: int) -> Event:
         """Return the event for a broker. Any other sink is posted the result's JSON, as Knative does."""
