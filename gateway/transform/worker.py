@@ -143,7 +143,8 @@ def _interrupt(*_: object) -> NoReturn:
 
 
 def _answer(request: Request, allowance: Allowance) -> Response:
-    began = time.process_time()
+    # While a CPU timer is set, Linux advances the clock of the process only at its ticks.
+    began = time.thread_time()
     outcomes: list[bytes | Failure] = []
     try:
         failure, lacks_memory = _take_a_turn(request, allowance, outcomes), False
@@ -157,7 +158,7 @@ def _answer(request: Request, allowance: Allowance) -> Response:
     # Only the first document had the whole allowance, so any other is left for the next turn.
     if failure and not outcomes:
         outcomes.append(failure)
-    return Response(outcomes, time.process_time() - began)
+    return Response(outcomes, time.thread_time() - began)
 
 
 def _take_a_turn(request: Request, allowance: Allowance, outcomes: list[bytes | Failure]) -> Failure | None:
@@ -172,7 +173,7 @@ def _take_a_turn(request: Request, allowance: Allowance, outcomes: list[bytes | 
             tree = compiled(request.expression)
             signal.setitimer(signal.ITIMER_PROF, allowance.seconds * 1.25 + _GRACE_SECONDS)
             signal.setitimer(signal.ITIMER_VIRTUAL, allowance.seconds)
-            room, ends = allowance.document_bytes, time.process_time() + _SECONDS_OF_A_TURN
+            room, ends = allowance.document_bytes, time.thread_time() + _SECONDS_OF_A_TURN
             for document in request.documents:
                 try:
                     output = evaluate(request.expression, tree, document, room)
@@ -180,7 +181,7 @@ def _take_a_turn(request: Request, allowance: Allowance, outcomes: list[bytes | 
                     outcomes.append(output)
                 except EvaluationFailed as error:
                     outcomes.append(Failure(str(error), error.excerpt))
-                if time.process_time() > ends:
+                if time.thread_time() > ends:
                     break
         finally:
             _stop_the_timers()

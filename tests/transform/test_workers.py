@@ -78,6 +78,16 @@ async def test_the_evaluations_of_one_request_share_a_limit(start):
     assert await workers.evaluate("shop", "$ + 1", b"1", Meter()) == b"2"
 
 
+async def test_short_evaluations_are_charged_the_time_that_they_take(start):
+    workers, meter = start(SLOW), Meter()
+    await workers.evaluate("shop", "1", b"1")
+    (worker,) = processes()
+    before = sum(worker.cpu_times()[:2])
+    while (used := sum(worker.cpu_times()[:2]) - before) < 0.2:
+        await workers.evaluate("shop", "$count([1..50].($ * 2))", b"1", meter)
+    assert meter.seconds > used / 2
+
+
 @on_linux
 @pytest.mark.parametrize(("expression", "data", "cause"), RUNAWAYS.values(), ids=RUNAWAYS)
 async def test_a_runaway_is_refused_by_a_limit_that_it_is_told(start, expression, data, cause):
