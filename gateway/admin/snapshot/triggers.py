@@ -164,9 +164,9 @@ def _problems_of(trigger: _Trigger, now: float) -> Iterator[PageProblem]:
         )
     if not running.is_paused:
         yield from _delivery_problems(running.plan, trigger.recorder, now)
-    if (step := trigger.recorder.last_filter_error) and now - step.time < RECENT_SECONDS:
-        message = f"Its filter could not be applied to the event {step.event.id}: {step.detail}."
-        yield PageProblem(Severity.WARNING, "filter failed", message, time=step.time)
+    if (error := trigger.recorder.last_filter_error) and now - error.time < RECENT_SECONDS:
+        message = f"Its filter could not be applied to the event {error.event.id}: {error.detail}."
+        yield PageProblem(Severity.WARNING, "filter failed", message, time=error.time)
     if latest["parked"]:
         yield PageProblem(Severity.WARNING, "parked", _why_parked(trigger), command=_replay_command(trigger))
 
