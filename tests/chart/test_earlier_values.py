@@ -18,6 +18,8 @@ def test_a_value_that_is_absent_acts_as_its_default(tmp_path, values):
     earlier = export_earlier_version(tmp_path / "earlier")
     chart = shutil.copytree(CHART, tmp_path / "chart")
     shutil.copy(earlier / "chart" / "values.yaml", chart)
+    # This one is not absent, but has a new default. CHANGELOG.md has the step.
+    values = values | {"edge": {"resources": {"limits": {"memory": "1536Mi"}}}}
     without_new_values, usual = rendered(values, chart=chart), rendered(values)
     # The test's password is random.
     del without_new_values["Secret", "gateway-test"], usual["Secret", "gateway-test"]
