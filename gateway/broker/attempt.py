@@ -150,7 +150,7 @@ class Sender:
 def _without_response(error: NoResponse) -> FailedAttempt:
     status = STATUS[error.reason] if error.reason in _REASONS_ABOUT_THE_EVENT else None
     return FailedAttempt(
-        Failure(f"{error.reason}: {error}", status, error.excerpt.encode(errors="replace")[:ERROR_BYTES]),
+        Failure(f"{error.reason}: {error}", status),
         cause=error.reason,
         is_our_fault=error.reason in _OUR_FAULTS,
         may_be_an_outage=status is None,

@@ -6,7 +6,7 @@ triggers one by one. And each HTTP sink's connection notes the request, and resp
 """
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from pathlib import Path
@@ -16,7 +16,6 @@ from typing import Any, NamedTuple, cast
 from gateway.broker.attempt import FailedAttempt, Sender
 from gateway.broker.broker import Broker
 from gateway.broker.delivery import BoundTrigger, Job, Park, TriggerDelivery
-from gateway.broker.excerpts import reason_with_excerpt
 from gateway.broker.message import Message
 from gateway.broker.services import BrokerServices
 from gateway.edge.auth.methods.signature import Signer
@@ -27,7 +26,7 @@ from gateway.edge.limits.quota_ledger import QuotaLedger
 from gateway.edge.pipeline import Pipeline
 from gateway.edge.producer import Caller
 from gateway.edge.source import Source
-from gateway.errors import Refusal, on_one_line
+from gateway.errors import Refusal
 from gateway.events import http
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
@@ -38,7 +37,6 @@ from gateway.http.server.http1.head import parse_head
 from gateway.http.server.limits import Limits
 from gateway.http.server.messages import Request
 from gateway.http.server.problems import status_of
-from gateway.http.sinks.errors import NoResponse
 from gateway.http.sinks.http_sink import HttpSink
 from gateway.http.sinks.pool import Pool
 from gateway.http.sinks.sink import Sink, SinkResponse
@@ -48,6 +46,7 @@ from gateway.telemetry.broker_recorder import BrokerRecorder
 from gateway.telemetry.facts import EventName, Outcome, Step
 from gateway.telemetry.outputs import Telemetry
 from gateway.telemetry.trigger_recorder import TriggerRecorder
+from gateway.transform.errors import EvaluationFailed
 from gateway.transform.sink import Transforms
 from gateway.transform.workers import Workers
 from gateway.values.quantities import MIB
@@ -114,24 +113,25 @@ class Journey:
 
 async def rehearse(plan: Plan, source: SourcePlan, producer: str, head: bytes, body: bytes) -> Journey:
     """Follow an HTTP request to this source, as if this producer had proved that it sent it."""
-    workers = Workers()
+    rehearsal = _Rehearsal(plan)
     try:
-        return await _Rehearsal(plan, workers).follow(source, producer, head, body)
+        return await rehearsal.follow(source, producer, head, body)
     finally:
-        await workers.close()
+        await rehearsal.workers.close()
 
 
 class _Rehearsal:
     """One request's gateway. Nothing in it runs concurrently, so all that is noted belongs to one step."""
 
-    def __init__(self, plan: Plan, workers: Workers) -> None:
+    def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._sent: list[Sent] = []
         self._notes: list[str] = []
         self._messages = self._bytes = 0
         self._telemetry = _NotingTelemetry(trail=None, notes=self._notes)
         self._services = BrokerServices(Limits())
-        self._transforms = Transforms(workers, self._telemetry, self._services.limits)
+        self.workers = _NotingWorkers(self._notes)
+        self._transforms = Transforms(self.workers, self._telemetry, self._services.limits)
         self._transforms_in_use: set[Transform] = set()
         self._brokers = {each.name: self._broker(each) for each in plan.brokers if each.store}
         self._triggers = {
@@ -152,7 +152,6 @@ class _Rehearsal:
                 status = (await pipeline.handle(_request(head, body))).status
             except Refusal as error:
                 status, refusal = status_of(error), error
-                self._notes += _excerpts_behind(error)
             edge.close(tasks)
         journey = Journey(status, refusal, *self._take_what_was_noted())
         journey.why_cut_short = await self._visit_brokers(journey)
@@ -200,7 +199,7 @@ class _Rehearsal:
             return Verdict(plan.name, Fate.FAILED, sent, [*notes, f"it is parked: {outcome.reason}"])
         if sender.failed:
             then = "it would be tried again" if outcome else "it goes to the dead-letter sink"
-            reason = reason_with_excerpt(sender.failed.failure, plan)
+            reason = sender.failed.failure.reason
             return Verdict(plan.name, Fate.FAILED, sent, [*notes, f"{then}: {reason}"])
         if recorder.has_seen_an_echo:
             notes.append(
@@ -249,14 +248,6 @@ def _request(head: bytes, body: bytes) -> Request:
     peer = SimpleNamespace(address="127.0.0.1")
     request.stream = SimpleNamespace(recv_buffer=bytearray(body), read=read, protocol=peer)
     return request
-
-
-def _excerpts_behind(error: BaseException | None) -> Iterator[str]:
-    """Yield what a failed expression said about the data, which a refusal keeps from the producer."""
-    while error:
-        if isinstance(error, NoResponse) and error.excerpt:
-            yield on_one_line(error.excerpt)
-        error = error.__context__
 
 
 class _TrustingPipeline(Pipeline):
@@ -313,6 +304,22 @@ class _NotingPool:
         assert isinstance(content, Event)
         self._note(Sent(self._url, content))
         return SinkResponse({}, bytearray(), 202, is_whole=True)
+
+
+class _NotingWorkers(Workers):
+    """Notes what a failed expression says about the data, which a running gateway keeps to itself."""
+
+    def __init__(self, notes: list[str]) -> None:
+        super().__init__()
+        self._notes = notes
+
+    async def evaluate(self, *arguments: Any, **more: Any) -> bytes:
+        try:
+            return await super().evaluate(*arguments, **more)
+        except EvaluationFailed as error:
+            if error.excerpt:
+                self._notes.append(f"JSONata says: {error.excerpt}")
+            raise
 
 
 class _NotingSender(Sender):

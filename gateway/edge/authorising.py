@@ -103,7 +103,7 @@ async def _keep(
 
 
 def _kept(refusal: Refusal, what: str) -> Refusal:
-    cause = f"{refusal.cause}. " if refusal.cause else ""
+    cause = f"{refusal.cause.rstrip('.')}. " if refusal.cause else ""
     return Refusal(refusal.reason, refusal.detail, cause=f"{cause}The refused sink has kept {what}.")
 
 

@@ -130,7 +130,7 @@ def documents_in(output: bytes, original: Event, at_most: int) -> Iterator[Docum
         elif first:
             yield from _documents_of_a_batch(output, original, at_most)
     except InvalidEvent as error:
-        raise _invalid("its result", error) from None
+        raise EvaluationFailed(f"its result is no valid CloudEvent. {error}") from None
     except (msgspec.DecodeError, RecursionError):
         raise EvaluationFailed("its result is nested too deeply, or has half of a character") from None
 
@@ -143,12 +143,9 @@ def _documents_of_a_batch(output: bytes, original: Event, at_most: int) -> Itera
         try:
             yield _document_of_an_event(element, original)
         except InvalidEvent as error:
-            raise _invalid(f"the element at index {index} of its result", error) from None
-
-
-def _invalid(what: str, error: InvalidEvent) -> EvaluationFailed:
-    # The error may quote the name of an attribute, which may come from the data.
-    return EvaluationFailed(f"{what} is no valid CloudEvent", str(error))
+            raise EvaluationFailed(
+                f"the element at index {index} of its result is no valid CloudEvent. {error}"
+            ) from None
 
 
 def _is_an_envelope(value: Raw) -> bool:

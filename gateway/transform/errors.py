@@ -8,7 +8,7 @@ class EvaluationFailed(Exception):
     """The expression failed on this input, or passed a limit, and would do so again.
 
     The message names the cause and holds nothing of the input, so it may be logged. `excerpt` is JSONata's
-    own text, which may quote the input.
+    own text, which may quote the input, so only `gateway route` shows it.
     """
 
     def __init__(self, message: str, excerpt: str = "") -> None:

@@ -74,10 +74,9 @@ def _failure(expression: str, error: Exception) -> Exception:
     node = _node_at_fault(first)
     place = f" at {place_in(expression, node.position)}" if node else ""
     excerpt = str(first)[:_EXCERPT_CHARACTERS].encode(errors="replace").decode()
+    is_a_call = node and node.type == "function" and node.procedure.type == "variable"
+    culprit = f"${node.procedure.value}" if is_a_call else "an operator or a function"
     if not isinstance(first, JException):
-        culprit = "an operator or a function"
-        if node and node.type == "function" and node.procedure.type == "variable":
-            culprit = f"${node.procedure.value}"
         words = (
             "division by zero" if isinstance(first, ZeroDivisionError) else f"{culprit} cannot take its value"
         )
@@ -85,10 +84,17 @@ def _failure(expression: str, error: Exception) -> Exception:
     code = first.error
     if code not in JException.error_codes:
         return EvaluationFailed(f"Error{place}: {code}", excerpt)
+    if code in _CODES_THAT_QUOTE_ONLY_THE_EXPRESSION or (is_a_call and _has_a_fixed_message(node, excerpt)):
+        return EvaluationFailed(f"{code}{place}: {in_plain_words(excerpt)}")
     words = _WORDS.get(code) or _PLACEHOLDER.sub("…", JException.error_codes[code])
-    if code in _CODES_THAT_QUOTE_ONLY_THE_EXPRESSION:
-        words = excerpt
+    if code == "T1006" and is_a_call:
+        words = f"{culprit} is no function"
     return EvaluationFailed(f"{code}{place}: {in_plain_words(words)}", f"{code}: {excerpt}")
+
+
+def _has_a_fixed_message(call: Any, message: str) -> bool:
+    """Whether the message is written in the expression, as in `$error("no customer")`."""
+    return any(each.type == "string" and each.value == message for each in call.arguments)
 
 
 def _node_at_fault(error: BaseException) -> Any:

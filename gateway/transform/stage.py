@@ -75,7 +75,7 @@ class Stage:
             raise NoResponse(Reason.OVERLOADED, f"{self} has to wait: {error}") from None
         except EvaluationFailed as error:
             self.recorder.failed()
-            raise NoResponse(Reason.TRANSFORM_FAILED, f"{self} failed: {error}", error.excerpt) from None
+            raise NoResponse(Reason.TRANSFORM_FAILED, f"{self} failed: {error}") from None
         self.recorder.gave(given.event or original, [each.event for each in results])
         return results
 

@@ -13,17 +13,13 @@ from tests.rigs.manifests import broker, resource, source, trigger, write
 from tests.support.plans import placed
 from tests.support.producers import from_secret, user
 from tests.support.targets import SIGNATURE, target, to
+from tests.support.transforms import transform
 from tests.support.webhooks import github_source, signed_with, webhook_source
 
 URL = "http://127.0.0.1:1"
 (HUB,) = broker("b")
 ORDER = ("--type", "order", "--id", "1")
 OF_ORDERS = [{"exact": {"type": "order"}}]
-
-
-def transform(name, expression, sink=None):
-    spec = {"jsonata": {"expression": expression}} | ({"sink": sink} if sink else {})
-    return resource("eventing.knative.dev/v1alpha1", "EventTransform", name, spec=spec)
 
 
 def retyped(event_type):
@@ -274,7 +270,7 @@ def test_a_trigger_whose_transformation_gives_nothing_gets_no_event(route, expre
 
 
 def test_a_failed_transformation_fails_the_test_and_says_why(route):
-    failing = transform("x", '$error("no VAT number")', {"uri": URL})
+    failing = transform("x", '$error("no VAT" & " number")', {"uri": URL})
     delivery = {"retry": 5, "deadLetterSink": {"uri": f"{URL}/dead"}}
     manifests = [
         *(HUB, failing, *source("s", to(failing))),

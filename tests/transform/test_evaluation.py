@@ -97,6 +97,8 @@ def test_results(evaluate, expression, document, result):
         ("a.$abs()", "T0411 at line 1, column 7: Context value is not a compatible type", True),
         ("a < 1", "T2009 at line 1, column 3: The values … and … either side of operator", True),
         ("$error(a)", "D3137 at line 1, column 7: $error() was called", True),
+        ("$assert(a = 'b', 'no b')", "D3141 at line 1, column 8: no b", False),
+        ("$uppercas(a)", "T1006 at line 1, column 10: $uppercas is no function", False),
         ("true and $number(a)", "ValueError at line 1, column 17: $number cannot take its value", True),
         ("$eval(a & '(')", "D3120 at line 1, column 6: Syntax error in expression passed to", False),
         ("1 / 0", "ZeroDivisionError at line 1, column 3: division by zero", False),

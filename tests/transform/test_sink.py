@@ -211,7 +211,8 @@ def test_a_trigger_dead_letters_the_original_without_a_retry(shared):
     letter = shared.sink.only
     assert (letter.target, letter.body) == ("/dead", b'{"n": "private"}')
     assert letter.headers["ce-knativeerrorcode"] == "422"
-    assert b"private" in base64.b64decode(letter.headers["ce-knativeerrordata"])
+    reason = base64.b64decode(letter.headers["ce-knativeerrordata"]).decode()
+    assert ("EventTransform default/t-double failed" in reason, "private" in reason) == (True, False)
     eventually(lambda: outcomes(shared, "letter") == ["failed", "dead_lettered"])
     assert "private" not in shared.log.read_text() + json.dumps(shared.status())
 
@@ -276,10 +277,10 @@ def test_a_parked_original_is_replayed_through_the_corrected_expression(serve, s
         shape = transform("shape", expression, sink.url)
         return [*broker("b"), shape, trigger("t", "b", to(shape))]
 
-    gateway = serve(resources('$error("no customer in " & id)'))
+    gateway = serve(resources('$error("no customer")'))
     to_trigger(gateway, "t", "e7", {"a": 1})
     (parked,) = eventually(gateway.parked_events)
-    assert "no customer in e7" in parked["reason"]
+    assert "no customer" in parked["reason"]
     gateway.reload(resources("data"))
     gateway.parked("replay", "--trigger", "t")
     assert sink.only.body == b'{"a":1}'

@@ -6,11 +6,9 @@ from gateway.errors import Reason
 class NoResponse(Exception):
     """A request got no response from the sink. The message is for the operator, and may name an address."""
 
-    def __init__(self, reason: Reason, cause: str, excerpt: str = "") -> None:
+    def __init__(self, reason: Reason, cause: str) -> None:
         super().__init__(cause)
         self.reason = reason
-        self.excerpt = excerpt
-        """More about the cause. It may quote data, so it is kept with the event and never logged."""
 
 
 class FetchFailed(Exception):
