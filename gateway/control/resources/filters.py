@@ -1,6 +1,7 @@
 """Filters as they are written. A misspelt or empty filter is an error, since it would match everything."""
 
 import json
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, Any, Self
 
@@ -25,8 +26,20 @@ _Pairs = Annotated[dict[str, Text], Field(min_length=1), AfterValidator(_attribu
 _Cesql = Annotated[Text, parses_with(compile_cesql)]
 
 
+@dataclass(frozen=True)
+class AmbiguousOperand:
+    """What the YAML reader gives for a word that may not mean what it seems to. Only its resource fails."""
+
+    text: str
+
+
 def _exact_number(written: object, info: ValidationInfo) -> object:
     """Refuse a number that may have been rounded on its way here, or would be in the filter."""
+    if isinstance(written, AmbiguousOperand):
+        raise ValueError(
+            f"is {quoted(written.text)}, which YAML does not read as text; put it in quotes, or write true, "
+            "false or a number with no leading zero"
+        )
     if isinstance(written, bool) or not isinstance(written, int | float):
         raise ValueError("must be a number, without quotes")
     if not abs(written) < 10**38 or (isinstance(written, float) and float(f"{written:.15g}") != written):
@@ -45,7 +58,7 @@ def _has_been_in_a_cluster(manifest: object) -> bool:
 
 
 def _scalar(written: object, info: ValidationInfo) -> object:
-    if not isinstance(written, _Scalar | None):
+    if not isinstance(written, _Scalar | AmbiguousOperand | None):
         raise ValueError("must be a text, a number, true or false; to take several, list them under in")
     return written if isinstance(written, str | bool | None) else _exact_number(written, info)
 

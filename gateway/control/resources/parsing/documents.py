@@ -14,7 +14,8 @@ import yaml
 from yaml.reader import ReaderError
 
 from gateway.control.resources.faults import Location
-from gateway.control.resources.parsing.filter_operands import correct_operands
+from gateway.control.resources.filters import AmbiguousOperand
+from gateway.control.resources.parsing.filter_operands import AMBIGUOUS_TAG, correct_operands
 from gateway.errors import ConfigError
 
 # JSON writers spell an emoji as two escapes, which is the one part of JSON that YAML lacks.
@@ -37,6 +38,7 @@ class _Loader(yaml.CSafeLoader):
         return super().construct_mapping(node, deep)
 
 
+_Loader.add_constructor(AMBIGUOUS_TAG, lambda _loader, node: AmbiguousOperand(node.value))
 # In Kubernetes, a date or a lone `=` is text.
 for _tag in ("timestamp", "value"):
     _Loader.add_constructor(f"tag:yaml.org,2002:{_tag}", _Loader.construct_yaml_str)  # type: ignore[type-var]

@@ -13,6 +13,9 @@ from gateway.events.filters.data import TESTS_OF_NUMBERS
 
 _KEYS = ("equals", "in", *TESTS_OF_NUMBERS)
 _TEXT, _INTEGER, _FLOAT = (f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float"))
+# Norway's country code and a postcode are meant as text, but kubectl reads false and a number in base 8.
+_AMBIGUOUS = re.compile(r"(?i)y|n|yes|no|on|off|[-+]?0[0-9_]+")
+AMBIGUOUS_TAG = "!ambiguous"
 _WITH_AN_EXPONENT = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)[eE][-+]?[0-9]+")
 
 
@@ -25,8 +28,10 @@ def correct_operands(tests: yaml.MappingNode) -> None:
 
 
 def _correct(node: yaml.ScalarNode) -> None:
+    if _AMBIGUOUS.fullmatch(node.value):
+        node.tag = AMBIGUOUS_TAG
     # In YAML 1.1, 12:30 is a number in base 60, and 1e6 is text.
-    if node.tag in (_INTEGER, _FLOAT) and ":" in node.value:
+    elif node.tag in (_INTEGER, _FLOAT) and ":" in node.value:
         node.tag = _TEXT
     elif node.tag == _FLOAT or _WITH_AN_EXPONENT.fullmatch(node.value):
         node.tag = _FLOAT
