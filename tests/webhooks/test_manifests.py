@@ -68,6 +68,7 @@ def notes_on(*manifests):
             PLAIN | {"attributes": {"id": {"outerJson": "/a"}}},
             "no split, which attributes.id.outerJson needs",
         ),
+        (PLAIN | {"split": {"json": "/alerts/*"}}, "must lead to the array itself"),
         (PLAIN | {"split": {"json": "alerts"}}, "split.json must be a JSON Pointer"),
         (PLAIN | {"split": {}}, "split.json is required"),
         (

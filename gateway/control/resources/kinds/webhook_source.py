@@ -61,9 +61,6 @@ AttributeTextOrNone = Annotated[
 ]
 EventSource = Annotated[AttributeTextOrNone, AfterValidator(_as_source)]
 Pointer = Annotated[str, Field(max_length=LONGEST_VALUE), parses_with(steps_of)]
-PointerOrRoot = Annotated[
-    str, Field(max_length=LONGEST_VALUE), parses_with(lambda pointer: pointer and steps_of(pointer))
-]
 
 
 class AttributeLookup(Model):
@@ -106,8 +103,15 @@ def _with_legal_names(lookups: dict[str, AttributeLookup]) -> dict[str, Attribut
 Attributes = Annotated[dict[str, AttributeLookup], AfterValidator(_with_legal_names)]
 
 
+def _check_array_pointer(pointer: str) -> None:
+    if pointer and "*" in steps_of(pointer):
+        raise ValueError("must lead to the array itself, and cannot have the step *")
+
+
 class Split(Model):
-    pointer: PointerOrRoot = Field(alias="json")
+    pointer: Annotated[str, Field(max_length=LONGEST_VALUE), parses_with(_check_array_pointer)] = Field(
+        alias="json"
+    )
     """A JSON Pointer to the array, such as /alerts, or "" if the body itself is the array."""
 
 
