@@ -77,7 +77,7 @@ class Story:
         states |= {
             (each["trigger"], each["broker"]): _outcome(each["outcome"], each["detail"])
             for each in self._trail
-            if each.get("trigger")
+            if each.get("trigger") and each["broker"]
         }
         was_parked = [key for key, state in states.items() if state.startswith("parked")]
         states |= dict.fromkeys(was_parked, "was parked, and is not among the parked events that were found")
