@@ -94,7 +94,7 @@ spec:
     expression: |
       {"text": data.pusher.name & " pushed to " & data.repository.full_name & ": " & data.head_commit.message}
   # Put your channel's incoming webhook here.
-  sink: {uri: "https://chat.example/hooks/shop"}
+  sink: {uri: "http://127.0.0.1:8888/chat"}
 ---
 # Analytics gets every payment, but not the e-mail address.
 apiVersion: eventing.knative.dev/v1

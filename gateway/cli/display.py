@@ -9,7 +9,7 @@ from gateway.cli.options import PORT, option
 from gateway.cli.printing import as_json, for_people
 from gateway.cli.running import run_until_signal
 from gateway.errors import Reason, Refusal
-from gateway.events import http
+from gateway.events import http, media_types
 from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
 from gateway.http.server.bind import Bind
@@ -26,7 +26,7 @@ from gateway.telemetry.recorder import Recorder
 
 
 def printing_listener(render: Callable[[Event], str]) -> Listener:
-    """Return a listener that accepts every valid event, and prints it with `render`."""
+    """Return a listener that accepts every valid event and plain JSON, and prints it with `render`."""
     limits = Limits()
     bodies = BodyReader(limits)
 
@@ -35,7 +35,9 @@ def printing_listener(render: Callable[[Event], str]) -> Listener:
             raise Refusal(Reason.METHOD_NOT_ALLOWED, "Send events with POST or PUT.")
         try:
             body = await bodies.read(request, "", may_be_large=True)
-            decoded = http.decode(request.headers, body, limits.batch_events, request.conflicting)
+            decoded = _plain_json_in(request, body) or http.decode(
+                request.headers, body, limits.batch_events, request.conflicting
+            )
             for event in [decoded] if isinstance(decoded, Event) else list(decoded):
                 click.echo(render(event))
         except InvalidEvent as error:
@@ -48,6 +50,14 @@ def printing_listener(render: Callable[[Event], str]) -> Listener:
     return Listener(show, recorder, limits, ConnectionTable(limits.connections), ClientResolver())
 
 
+def _plain_json_in(request: Request, body: bytes) -> Event | None:
+    """Return JSON that makes no claim to be a CloudEvent, as a transformation may post."""
+    content_type = request.headers.get("content-type", "")
+    has_attributes = b'"specversion"' in body or any(name.startswith("ce-") for name in request.headers)
+    is_plain = media_types.essence(content_type) == "application/json" and not has_attributes
+    return Event({"datacontenttype": content_type}, body) if is_plain else None
+
+
 @click.command()
 @option("--host", default="127.0.0.1", help="The address to listen on.")
 @option("--port", type=PORT, default=8888, help="The port to listen on.")
@@ -55,7 +65,7 @@ def printing_listener(render: Callable[[Event], str]) -> Listener:
     "--output", "-o", type=click.Choice(["human", "json"]), default="human", help="json is a line an event."
 )
 def display(host: str, port: int, output: str) -> None:
-    """Print the events that arrive, on any path.
+    """Print the events and the plain JSON that arrive, on any path.
 
     \b
     Example:

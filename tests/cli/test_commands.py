@@ -22,7 +22,7 @@ from tests.support import needs
 from tests.support.process import run, running
 from tests.support.waiting import eventually
 from tests.support.webhooks import SECRET, from_github
-from tests.support.wire import ATTRIBUTES
+from tests.support.wire import ATTRIBUTES, Wire, envelope
 
 BROKER = {"ref": {"apiVersion": "eventing.knative.dev/v1", "kind": "Broker", "name": "default"}}
 
@@ -55,6 +55,14 @@ def test_triggermeshs_sample_takes_its_own_curl_line(serve, tmp_path):
         assert curl(line.replace("8080", str(gateway.port))) == b""
     assert "  id: 1234-abcd-x\n" in shown.read_text()
     assert '  myattribute: my value\n  data:\n    {"Hello":"world"}\n' in shown.read_text()
+
+
+def test_display_prints_plain_json_but_still_points_out_an_envelope_with_the_wrong_type(tmp_path):
+    port, shown, as_json = free_port(), tmp_path / "display.log", {"content-type": "application/json"}
+    with running([*GATEWAY, "display", "--port", port], port, shown), Wire(port) as wire:
+        assert wire.post("/chat", as_json, b'{"text":"paid"}').status == 202
+        assert wire.post("/chat", as_json, envelope()).outcome == (415, "unsupported_format")
+    assert '{"text":"paid"}' in shown.read_text()
 
 
 @pytest.mark.second_tier

@@ -21,7 +21,7 @@ REQUESTS = ROOT / "examples" / "requests"
 
 def as_route_shows(received, sink):
     to = sink.url + received.target
-    if received.target == "/hooks/shop":
+    if received.target == "/chat":
         plain = {"datacontenttype": received.headers["content-type"], "data": json.loads(received.body)}
         return {"to": to, "plain": plain}
     return {"to": to, "event": json.loads(as_json(event_in(received)))}
@@ -38,7 +38,7 @@ def in_order(deliveries):
 def test_the_real_senders_are_routed_as_route_says(serve, sink, started, tmp_path):
     text = (ROOT / "examples" / "routing.yaml").read_text()
     file = tmp_path / "routing.yaml"
-    file.write_text(text.replace("http://127.0.0.1:8888", sink.url).replace("https://chat.example", sink.url))
+    file.write_text(text.replace("http://127.0.0.1:8888", sink.url))
     assert file.read_text().count(f'uri: "{sink.url}/') == text.count("uri:")
     gateway = serve(file)
 
@@ -68,7 +68,7 @@ def test_the_real_senders_are_routed_as_route_says(serve, sink, started, tmp_pat
     assert [each.headers["ce-subject"] for each in sink.at("/pager")] == ["DiskFull"]
     assert [each.body for each in sink.at("/finance")] == [large]
     assert [b"ada@" in each.body for each in sink.at("/analytics")] == [False, False]
-    assert [json.loads(each.body) for each in sink.at("/hooks/shop")] == [
+    assert [json.loads(each.body) for each in sink.at("/chat")] == [
         {"text": "ada pushed to acme/shop: Round the VAT once"}
     ]
 

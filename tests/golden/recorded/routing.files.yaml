@@ -40,7 +40,7 @@ plan secret:
           - {expression: '{"text": data.pusher.name & " pushed to " & data.repository.full_name & ": " & data.head_commit.message}
 
               ', name: default/chat-post}
-          url: https://chat.example/hooks/shop
+          url: http://127.0.0.1:8888/chat
       - delivery: {outlasts_outages: true}
         filters:
         - exact: {type: com.stripe.payment_intent.succeeded}
@@ -136,7 +136,7 @@ statuses:
     - {lastTransitionTime: now, status: 'True', type: SinkProvided}
     - {lastTransitionTime: now, status: 'True', type: EventPoliciesReady}
     observedGeneration: 1
-    sinkUri: https://chat.example/hooks/shop
+    sinkUri: http://127.0.0.1:8888/chat
   Trigger default/analytics:
     annotations: {cloudevents-gateway/served: 'true'}
     conditions:
@@ -156,7 +156,7 @@ statuses:
     - {lastTransitionTime: now, status: 'True', type: SubscriberResolved}
     - {lastTransitionTime: now, status: 'True', type: DeadLetterSinkResolved}
     observedGeneration: 1
-    subscriberUri: eventtransform://default/chat-post?sink=https://chat.example/hooks/shop
+    subscriberUri: eventtransform://default/chat-post?sink=http://127.0.0.1:8888/chat
   Trigger default/finance:
     annotations: {cloudevents-gateway/served: 'true'}
     conditions:
