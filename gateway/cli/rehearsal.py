@@ -3,6 +3,9 @@
 The edge, the brokers, the filters, the deliveries and the transformations are the real ones. Only three
 things differ. The producer proves nothing. A store only notes its records, and they are then offered to the
 triggers one by one. And each HTTP sink's connection notes the request, and responds with 202.
+
+The stand-ins for the store, the connection and the producer's stream have only the members that this way
+uses, so mypy cannot check them. tests/interop/test_routing_example.py compares the result with a gateway's.
 """
 
 import asyncio
@@ -80,7 +83,7 @@ class Fate(StrEnum):
     NOT_READY = auto()
 
 
-class Verdict(NamedTuple):
+class TriggerResult(NamedTuple):
     trigger: str
     fate: Fate
     sent: Sequence[Sent] = ()
@@ -95,7 +98,7 @@ class Visit(NamedTuple):
     stored: Sent
     sender: tuple[str, str] | None
     """The broker and the trigger that it came from. None for the producer's own."""
-    verdicts: list[Verdict]
+    results: list[TriggerResult]
 
 
 @dataclass
@@ -172,22 +175,22 @@ class _Rehearsal:
             entry = Entry(0, visit.stored.record, 0, is_trusted=True)
             following = []
             for trigger in self._triggers[visit.stored.to]:
-                visit.verdicts.append(verdict := await self._offer(trigger, entry))
-                if verdict.fate is Fate.FAILED and hops >= trigger.max_hops:
+                visit.results.append(result := await self._offer(trigger, entry))
+                if result.fate is Fate.FAILED and hops >= trigger.max_hops:
                     return "An event has reached the limit of hops, so no other was followed."
-                sender = trigger.broker, verdict.trigger
-                following += [(hops + 1, Visit(each, sender, [])) for each in verdict.sent if each.record]
+                sender = trigger.broker, result.trigger
+                following += [(hops + 1, Visit(each, sender, [])) for each in result.sent if each.record]
             waiting += reversed(following)
         return None
 
-    async def _offer(self, trigger: BoundTrigger, entry: Entry) -> Verdict:
+    async def _offer(self, trigger: BoundTrigger, entry: Entry) -> TriggerResult:
         plan, message = trigger.plan, Message.in_entry(entry)
         if trigger.is_paused:
-            return Verdict(plan.name, Fate.NOT_READY)
+            return TriggerResult(plan.name, Fate.NOT_READY)
         if not compile_all(plan.filters)(inspection := Inspection(message.event)):
             mismatch = explain(plan.filters, message.event)
             assert mismatch
-            return Verdict(plan.name, Fate.UNMATCHED, notes=mismatch.errors, mismatch=mismatch)
+            return TriggerResult(plan.name, Fate.UNMATCHED, notes=mismatch.errors, mismatch=mismatch)
         # Under `not` or `any`, a filter can meet an error and still match.
         self._notes += dict.fromkeys(each.text for each in inspection.errors)
         recorder = _NotingRecorder(trigger.broker, plan.name, self._telemetry)
@@ -196,18 +199,18 @@ class _Rehearsal:
         outcome = await delivery.step(Job(entry, message, UNTRIED, cost=0))
         sent, notes = self._take_what_was_noted()
         if isinstance(outcome, Park):
-            return Verdict(plan.name, Fate.FAILED, sent, [*notes, f"it is parked: {outcome.reason}"])
+            return TriggerResult(plan.name, Fate.FAILED, sent, [*notes, f"it is parked: {outcome.reason}"])
         if sender.failed:
             then = "it would be tried again" if outcome else "it goes to the dead-letter sink"
             reason = sender.failed.failure.reason
-            return Verdict(plan.name, Fate.FAILED, sent, [*notes, f"{then}: {reason}"])
+            return TriggerResult(plan.name, Fate.FAILED, sent, [*notes, f"{then}: {reason}"])
         if recorder.has_seen_an_echo:
             notes.append(
                 "a result that only repeats the event's attributes is no reply; give it another type"
             )
         elif not (sent or trigger.reply):
             notes.append("nothing takes the trigger's replies")
-        return Verdict(plan.name, Fate.DELIVERED if sent else Fate.DROPPED, sent, notes)
+        return TriggerResult(plan.name, Fate.DELIVERED if sent else Fate.DROPPED, sent, notes)
 
     def _sink_at(self, endpoint: Endpoint) -> Sink | None:
         if endpoint.transforms:

@@ -133,11 +133,11 @@ def _problems(
         yield journey.why_cut_short
     got = set()
     for visit in journey.visits:
-        for verdict in visit.verdicts:
-            trigger = names.trigger(visit.stored.to, verdict.trigger)
-            if verdict.fate is Fate.FAILED:
+        for result in visit.results:
+            trigger = names.trigger(visit.stored.to, result.trigger)
+            if result.fate is Fate.FAILED:
                 yield f"{trigger} fails on an event."
-            elif verdict.fate is Fate.DELIVERED:
+            elif result.fate is Fate.DELIVERED:
                 got.add(trigger)
     if expected is not None:
         yield from (f"{each} is expected to get an event, but gets none." for each in sorted(expected - got))

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from gateway.cli import printing
-from gateway.cli.rehearsal import Fate, Journey, Sent, Verdict
+from gateway.cli.rehearsal import Fate, Journey, Sent, TriggerResult
 from gateway.cli.route_names import Names
 from gateway.control.resources.model import ObjectKey
 from gateway.errors import on_one_line
@@ -38,14 +38,14 @@ def for_people(journey: Journey, source: ObjectKey, names: Names) -> Iterator[st
         sender = f", from {names.trigger(*visit.sender)}" if visit.sender else ""
         yield f"\nIn {names.broker(broker)}{sender}:"
         yield indent(printing.for_people(event), "  ").rstrip()
-        if not visit.verdicts:
+        if not visit.results:
             yield "  It has no trigger."
-        for verdict in sorted(visit.verdicts, key=lambda each: each.fate is Fate.UNMATCHED):
-            spec = f" {json.dumps(verdict.mismatch.filter, ensure_ascii=False)}" if verdict.mismatch else ""
-            name = names.shown(names.trigger(broker, verdict.trigger))
-            yield on_one_line(f"  {name} {_FATES[verdict.fate]}{spec}")
-            yield from _notes(verdict.notes, "    ")
-            yield from _all_sent(verdict.sent, event, names, "    ")
+        for result in sorted(visit.results, key=lambda each: each.fate is Fate.UNMATCHED):
+            spec = f" {json.dumps(result.mismatch.filter, ensure_ascii=False)}" if result.mismatch else ""
+            name = names.shown(names.trigger(broker, result.trigger))
+            yield on_one_line(f"  {name} {_FATES[result.fate]}{spec}")
+            yield from _notes(result.notes, "    ")
+            yield from _all_sent(result.sent, event, names, "    ")
 
 
 def _notes(notes: Sequence[str], margin: str) -> Iterator[str]:
@@ -72,12 +72,12 @@ def as_json(journey: Journey, names: Names, problems: Sequence[str]) -> str:
         names.shown(key): {"gets": [], "misses": []} for key in names.triggers
     }
     for visit in journey.visits:
-        for verdict in visit.verdicts:
-            trigger = triggers[names.shown(names.trigger(visit.stored.to, verdict.trigger))]
-            if verdict.fate is Fate.DELIVERED:
-                trigger["gets"] += (_sent_as_json(each, names) for each in verdict.sent)
+        for result in visit.results:
+            trigger = triggers[names.shown(names.trigger(visit.stored.to, result.trigger))]
+            if result.fate is Fate.DELIVERED:
+                trigger["gets"] += (_sent_as_json(each, names) for each in result.sent)
             else:
-                trigger["misses"].append(_miss_as_json(visit.stored.content, verdict, names))
+                trigger["misses"].append(_miss_as_json(visit.stored.content, result, names))
     refusal = journey.refusal
     document = {
         "status": journey.status,
@@ -90,13 +90,13 @@ def as_json(journey: Journey, names: Names, problems: Sequence[str]) -> str:
     return msgspec.json.encode(document).decode()
 
 
-def _miss_as_json(event: Event, verdict: Verdict, names: Names) -> dict[str, Any]:
+def _miss_as_json(event: Event, result: TriggerResult, names: Names) -> dict[str, Any]:
     return {
         "id": event.attributes["id"],
-        "outcome": verdict.fate,
-        "filter": verdict.mismatch and verdict.mismatch.filter,
-        "notes": verdict.notes,
-        "sent": [_sent_as_json(each, names) for each in verdict.sent],
+        "outcome": result.fate,
+        "filter": result.mismatch and result.mismatch.filter,
+        "notes": result.notes,
+        "sent": [_sent_as_json(each, names) for each in result.sent],
     }
 
 

@@ -36,7 +36,7 @@ _first_element_of = msgspec.json.Decoder(_FirstElement).decode
 _whole_json = msgspec.json.Decoder(Raw).decode
 
 
-class Document(NamedTuple):
+class JsonDocument(NamedTuple):
     """What an expression takes or gives: an event, or plain JSON."""
 
     content_type: str
@@ -45,11 +45,11 @@ class Document(NamedTuple):
     event: Event | None = None
 
     @classmethod
-    def of(cls, event: Event) -> "Document":
+    def of(cls, event: Event) -> "JsonDocument":
         return cls(media_types.STRUCTURED, b"", event)
 
     @classmethod
-    def of_a_body(cls, body: bytes) -> "Document":
+    def of_a_body(cls, body: bytes) -> "JsonDocument":
         """Return a body that is no event: as the JSON that it is, or else as a string."""
         value = _json_in(body)
         return cls(_JSON, msgspec.json.encode(value or body.decode(errors="replace")))
@@ -81,7 +81,9 @@ def _data_members(event: Event) -> dict[str, Raw | str]:
     if media_types.is_json(content_type):
         if value is None:
             # As a string it would pass unchanged through an expression that is there to remove a field.
-            raise EvaluationFailed("the event's content type says JSON, but its data is not JSON in UTF-8")
+            raise EvaluationFailed(
+                "the event's content type says JSON, but its data is not JSON in UTF-8, or nests too deeply"
+            )
         return members | {"data": value}
     # Many senders label JSON as text or as a form, or not at all.
     if value is not None and memoryview(value)[0] in b"{[":
@@ -114,7 +116,7 @@ def _json_in(body: bytes) -> Raw | None:
         return None
 
 
-def documents_in(output: bytes, original: Event, at_most: int) -> Iterator[Document]:
+def documents_in(output: bytes, original: Event, at_most: int) -> Iterator[JsonDocument]:
     """Yield what an expression's output stands for. Raises EvaluationFailed.
 
     No result claims an identity that the `original` event did not have.
@@ -126,7 +128,7 @@ def documents_in(output: bytes, original: Event, at_most: int) -> Iterator[Docum
             what = "a single value" if output else "nothing"
             raise EvaluationFailed(f"it gave {what}. Give an object, or [] to drop the event")
         elif (first := _first_element_of(output).value) and not _is_an_envelope(first):
-            yield Document(_JSON, output)
+            yield JsonDocument(_JSON, output)
         elif first:
             yield from _documents_of_a_batch(output, original, at_most)
     except InvalidEvent as error:
@@ -135,7 +137,7 @@ def documents_in(output: bytes, original: Event, at_most: int) -> Iterator[Docum
         raise EvaluationFailed("its result is nested too deeply, or has half of a character") from None
 
 
-def _documents_of_a_batch(output: bytes, original: Event, at_most: int) -> Iterator[Document]:
+def _documents_of_a_batch(output: bytes, original: Event, at_most: int) -> Iterator[JsonDocument]:
     elements = raw_json.elements(output, at_most + 1)
     if len(elements) > at_most:
         raise EvaluationFailed(f"it gave over {at_most} events")
@@ -152,17 +154,17 @@ def _is_an_envelope(value: Raw) -> bool:
     return memoryview(value)[0] in b"{" and bool(_marks_of(value).specversion)
 
 
-def _document_of_an_object(text: bytes, original: Event) -> Document:
+def _document_of_an_object(text: bytes, original: Event) -> JsonDocument:
     marks = _marks_of(text)
     if marks.specversion or media_types.is_envelope(_checked(marks.contenttype) or ""):
         return _document_of_an_event(text, original)
-    return Document(_checked(marks.contenttype) or _JSON, text)
+    return JsonDocument(_checked(marks.contenttype) or _JSON, text)
 
 
-def _document_of_an_event(text: bytes | Raw, original: Event) -> Document:
+def _document_of_an_event(text: bytes | Raw, original: Event) -> JsonDocument:
     event = without_a_new_identity(structured.decode(text), original)
     content_type = _checked(event.attributes.get("contenttype")) or media_types.STRUCTURED
-    return Document(content_type, msgspec.json.encode(event.envelope), event)
+    return JsonDocument(content_type, msgspec.json.encode(event.envelope), event)
 
 
 def _checked(content_type: object) -> str | None:

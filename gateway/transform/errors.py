@@ -16,5 +16,5 @@ class EvaluationFailed(Exception):
         self.excerpt = excerpt
 
 
-class NoWorker(Exception):
-    """The input was not evaluated: its namespace has too much waiting, or no worker can start."""
+class TryLater(Exception):
+    """There is no room for the input or its result just now, or no worker can start."""

@@ -8,14 +8,14 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterat
 from itertools import starmap
 
 from gateway.events.event import Event
-from gateway.transform.lane import BYTES_OF_A_TURN, INPUTS_OF_A_TURN, Meter
+from gateway.transform.lane import BYTES_OF_A_TURN, INPUTS_OF_A_TURN, CpuMeter
 
 # Costlier events go alone, or the last of a group could wait for too long behind the others.
 _MOST_SECONDS_OF_A_CHEAP_EVENT = 0.005
 
 
 async def transformed_in_groups(
-    transform: Callable[[int, Event], Awaitable[list[Event]]], events: Iterable[Event], cpu: Meter
+    transform: Callable[[int, Event], Awaitable[list[Event]]], events: Iterable[Event], cpu: CpuMeter
 ) -> AsyncIterator[list[Event]]:
     """Yield the results of each event in order, or raise the first error. `transform` gets its index too."""
     remaining, most = enumerate(events), 1

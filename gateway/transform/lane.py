@@ -10,9 +10,9 @@ from msgspec import Struct
 from gateway.bounds.bounded_dict import BoundedDict
 from gateway.bounds.budget import Budget, Claim
 from gateway.bounds.clock import Clock, Timer
-from gateway.transform.errors import NoWorker
+from gateway.transform.errors import TryLater
 from gateway.transform.process import WorkerDied, WorkerProcess
-from gateway.transform.worker import OUT_OF_TIME, Allowance, Failure, Request
+from gateway.transform.worker_program import OUT_OF_TIME, Allowance, NoResult, WorkOrder
 from gateway.values.quantities import KIB
 
 _WAIT_SECONDS = 10
@@ -26,7 +26,7 @@ _OVERHEAD_BYTES = 2 * KIB
 _MOST_REMEMBERED = 4096
 
 
-class Meter(Struct):
+class CpuMeter(Struct):
     """The CPU time that the evaluations of one request have taken."""
 
     seconds: float = 0
@@ -34,18 +34,18 @@ class Meter(Struct):
 
 class _Job(Struct):
     document: bytes
-    meter: Meter
-    outcome: asyncio.Future[bytes | Failure]
+    meter: CpuMeter
+    outcome: asyncio.Future[bytes | NoResult]
     claim: Claim
     arrived: float
     is_suspect: bool = False
     """A worker died while it had this input. So it goes alone, and another death is put down to it."""
 
-    def finish(self, outcome: bytes | Failure | NoWorker) -> None:
+    def finish(self, outcome: bytes | NoResult | TryLater) -> None:
         self.claim.release()
         if self.outcome.done():
             return
-        if isinstance(outcome, NoWorker):
+        if isinstance(outcome, TryLater):
             self.outcome.set_exception(outcome)
         else:
             self.outcome.set_result(outcome)
@@ -71,7 +71,7 @@ class Lane:
         """By namespace and expression. A namespace's expressions take turns in this order."""
         self._used: BoundedDict[str, float] = BoundedDict(_MOST_REMEMBERED)
         self._floor = 0.0
-        """What the namespace of the last turn had used. None counts as less, so idle time is not saved up."""
+        """What the last turn's namespace had used. No other counts as less, so idling saves nothing."""
         self._keeps_its_worker = True
         self._task: asyncio.Task[None] | None = None
         self._woken = asyncio.Event()
@@ -79,9 +79,9 @@ class Lane:
         self._busy_since: float | None = None
 
     def submit(
-        self, namespace: str, expression: str, document: bytes, meter: Meter
-    ) -> asyncio.Future[bytes | Failure]:
-        """Queue an input. Raises NoWorker, and so may the future."""
+        self, namespace: str, expression: str, document: bytes, meter: CpuMeter
+    ) -> asyncio.Future[bytes | NoResult]:
+        """Queue an input. Raises TryLater, and so may the future."""
         claim = Claim(self.budget.account_of(namespace))
         while not claim.try_to_grow(len(document) + _OVERHEAD_BYTES):
             self._make_room(self._waiting.get(namespace, {}), expression)
@@ -116,14 +116,14 @@ class Lane:
         cause = "its namespace has too much waiting for a worker"
         longest = max(queues.values(), key=len, default=deque())
         if len(longest) <= len(queues.get(expression, ())) + 1:
-            raise NoWorker(cause)
-        longest.pop().finish(NoWorker(cause))
+            raise TryLater(cause)
+        longest.pop().finish(TryLater(cause))
 
     def _refuse_waiting(self, cause: str, arrived_before: float = float("inf")) -> None:
         for queues in self._waiting.values():
             for queue in queues.values():
                 while queue and queue[0].arrived < arrived_before:
-                    queue.popleft().finish(NoWorker(cause))
+                    queue.popleft().finish(TryLater(cause))
 
     def _check_deadlines(self) -> None:
         now = self._clock.steady()
@@ -147,7 +147,7 @@ class Lane:
     async def _start(self) -> None:
         try:
             await self._worker.start()
-        except NoWorker as error:
+        except TryLater as error:
             self._refuse_waiting(str(error))
             self._waiting.clear()
             await self._clock.sleep(_SECONDS_BETWEEN_STARTS_THAT_FAIL)
@@ -176,7 +176,7 @@ class Lane:
     async def _evaluate(self, namespace: str, expression: str, jobs: list[_Job]) -> float:
         """Finish some of the jobs, take those off the list, and return the seconds to charge."""
         try:
-            response = await self._worker.ask(Request(expression, [job.document for job in jobs]))
+            answer = await self._worker.ask(WorkOrder(expression, [job.document for job in jobs]))
         except WorkerDied:
             status = await self._worker.end() or 0
             if len(jobs) == 1 and status == -OUT_OF_TIME:
@@ -188,25 +188,25 @@ class Lane:
             if status != -signal.SIGKILL:
                 self._on_waste(namespace, expression, _COST_OF_A_DEATH_SECONDS)
             return self.allowance.seconds + _COST_OF_A_DEATH_SECONDS
-        for job, outcome in zip(jobs, response.outcomes, strict=False):
-            job.meter.seconds += response.seconds / len(response.outcomes)
+        for job, outcome in zip(jobs, answer.outcomes, strict=False):
+            job.meter.seconds += answer.seconds / len(answer.outcomes)
             job.finish(outcome)
-        del jobs[: len(response.outcomes)]
-        if isinstance(outcome, Failure) and outcome.needs_more:
-            self._on_waste(namespace, expression, response.seconds)
-        if response.seconds > _COST_OF_A_DEATH_SECONDS:
+        del jobs[: len(answer.outcomes)]
+        if isinstance(outcome, NoResult) and outcome.needs_more:
+            self._on_waste(namespace, expression, answer.seconds)
+        if answer.seconds > _COST_OF_A_DEATH_SECONDS:
             # A new worker costs little beside this, and only an exit gives back all of the memory.
             await self._worker.end()
-        return response.seconds
+        return answer.seconds
 
-    def _outcome_of_a_death(self, status: int) -> Failure | NoWorker:
+    def _outcome_of_a_death(self, status: int) -> NoResult | TryLater:
         if status == -OUT_OF_TIME:
             return self.allowance.out_of_time()
         if status == -signal.SIGKILL:
-            return NoWorker("its worker was killed twice, perhaps for lack of memory")
+            return TryLater("its worker was killed twice, perhaps for lack of memory")
         # Python does not always survive a lack of memory.
         cause = f"probably at the limit of {self.allowance.memory_mib} MiB of memory"
-        return Failure(f"it crashed its worker with status {status}, {cause}", needs_more=True)
+        return NoResult(f"it crashed its worker with status {status}, {cause}", needs_more=True)
 
 
 def _next_jobs(queue: deque[_Job]) -> list[_Job]:

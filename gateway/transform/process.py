@@ -9,12 +9,12 @@ from pathlib import Path
 
 import msgspec
 
-from gateway.transform.errors import NoWorker
-from gateway.transform.worker import LENGTH_BYTES, READY, Allowance, Request, Response, framed
+from gateway.transform.errors import TryLater
+from gateway.transform.worker_program import LENGTH_BYTES, READY, Allowance, Answer, WorkOrder, framed
 
-_PROGRAM = "import sys; sys.path[:] = sys.argv[2:]; from gateway.transform.worker import main; main()"
+_PROGRAM = "import sys; sys.path[:] = sys.argv[2:]; from gateway.transform.worker_program import main; main()"
 _NEEDED_BY_SOME_PYTHONS = ("LD_LIBRARY_PATH", "PYTHONHOME")
-_RESPONSES = msgspec.msgpack.Decoder(Response)
+_ANSWERS = msgspec.msgpack.Decoder(Answer)
 
 
 class WorkerDied(Exception):
@@ -34,7 +34,7 @@ class WorkerProcess:
         return self._streams is not None and not self._streams[0].at_eof()
 
     async def start(self) -> None:
-        """Replace the worker, if there is one. Raises NoWorker."""
+        """Replace the worker, if there is one. Raises TryLater."""
         await self.end()
         try:
             ours, theirs = socket.socketpair()
@@ -46,7 +46,7 @@ class WorkerProcess:
             status = await self.end()
             last_words = getattr(error, "partial", str(error).encode()).decode(errors="replace").splitlines()
             cause = last_words[-1][:200] if last_words else f"it ended with status {status}"
-            raise NoWorker(f"no worker can start: {cause}") from None
+            raise TryLater(f"no worker can start: {cause}") from None
 
     def _spawn(self, channel: socket.socket) -> "subprocess.Popen[bytes]":
         # An editable install may find the package by a hook, and not on the path.
@@ -63,16 +63,16 @@ class WorkerProcess:
             process_group=0,
         )
 
-    async def ask(self, request: Request) -> Response:
+    async def ask(self, order: WorkOrder) -> Answer:
         """Raises WorkerDied."""
         assert self._streams
         reader, writer = self._streams
         try:
             # uvloop refuses a write to a closed transport with a RuntimeError.
             if not writer.is_closing():
-                writer.write(framed(request))
+                writer.write(framed(order))
             length = int.from_bytes(await reader.readexactly(LENGTH_BYTES))
-            return _RESPONSES.decode(await reader.readexactly(length))
+            return _ANSWERS.decode(await reader.readexactly(length))
         except (OSError, asyncio.IncompleteReadError, msgspec.DecodeError):
             raise WorkerDied from None
 

@@ -8,7 +8,7 @@ from gateway.events.errors import InvalidEvent
 from gateway.events.event import Event
 from gateway.http.sinks.errors import NoResponse
 from gateway.http.sinks.sink import SMALL_BODY_BYTES, Room, SinkResponse
-from gateway.transform.documents import Document
+from gateway.transform.documents import JsonDocument
 from gateway.transform.stage import Spending, Stage, apply_in_order
 
 
@@ -32,16 +32,16 @@ class Replies:
         if not response.is_readable():
             raise _failed(f"the sink's response was cut short, compressed, or over {self._keep} bytes")
         if not is_an_event:
-            await self.add(Document.of_a_body(bytes(response.body)), spent)
+            await self.add(JsonDocument.of_a_body(bytes(response.body)), spent)
             return
         try:
             decoded = http.decode(response.headers(), bytes(response.body), self._most)
             for event in [decoded] if isinstance(decoded, Event) else decoded:
-                await self.add(Document.of(event), spent)
+                await self.add(JsonDocument.of(event), spent)
         except InvalidEvent as error:
             raise _failed(f"the sink's reply is no valid CloudEvent: {error}") from None
 
-    async def add(self, reply: Document, spent: Spending) -> None:
+    async def add(self, reply: JsonDocument, spent: Spending) -> None:
         """Add the events that the reply expressions make of one reply. Raises NoResponse."""
         for each in await apply_in_order(self._stages, [reply], self._original, spent):
             assert each.event

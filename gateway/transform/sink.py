@@ -2,7 +2,7 @@
 
 import asyncio
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -21,14 +21,15 @@ from gateway.plan.model import Endpoint, Transform
 from gateway.plan.partition import is_a_broker_pod
 from gateway.telemetry.outputs import Telemetry
 from gateway.telemetry.transform_recorder import TransformRecorder
-from gateway.transform.documents import Document
+from gateway.transform.documents import JsonDocument
 from gateway.transform.groups import transformed_in_groups
-from gateway.transform.lane import Meter
+from gateway.transform.lane import CpuMeter
 from gateway.transform.replies import Replies
 from gateway.transform.stage import Spending, Stage, apply_in_order
 from gateway.transform.workers import Workers
 from gateway.values.quantities import MIB
 
+# One request at a time may overdraw this, up to the limit for a request.
 _ALL_RESULTS_BYTES = 64 * MIB
 _DETAILS = {
     Reason.TRANSFORM_FAILED: "The event could not be transformed. Ask the operator what it must hold.",
@@ -56,8 +57,8 @@ class Transforms:
         for_replies = [each for each in reversed(chain) if each.reply_expression]
         ends_in_events = is_a_broker or (sink is None and not for_replies)
         return TransformingSink(
-            stages=tuple(self._stage(each, False, ends_in_events and each is chain[-1]) for each in chain),
-            reply_stages=tuple(self._stage(each, True, each is for_replies[-1]) for each in for_replies),
+            stages=self._stages(chain, are_for_replies=False, must_end_in_events=ends_in_events),
+            reply_stages=self._stages(for_replies, are_for_replies=True, must_end_in_events=True),
             discards_replies=any(each.discards_reply for each in chain),
             sink=sink,
             is_before_a_broker=is_a_broker,
@@ -74,11 +75,23 @@ class Transforms:
         self._memory.divide_among(len(names))
         self._workers.divide_among(len({each.namespace for each in in_use}))
 
-    def _stage(self, transform: Transform, is_for_replies: bool, must_give_events: bool) -> Stage:
-        if transform.name not in self._recorders:
-            self._recorders[transform.name] = TransformRecorder(transform.name, self._telemetry)
-        recorder, most = self._recorders[transform.name], self._limits.batch_events
-        return Stage(transform, is_for_replies, must_give_events, most, self._workers, recorder)
+    def _stages(
+        self, chain: Sequence[Transform], *, are_for_replies: bool, must_end_in_events: bool
+    ) -> tuple[Stage, ...]:
+        for each in chain:
+            if each.name not in self._recorders:
+                self._recorders[each.name] = TransformRecorder(each.name, self._telemetry)
+        return tuple(
+            Stage(
+                transform=each,
+                is_for_replies=are_for_replies,
+                must_give_events=must_end_in_events and each is chain[-1],
+                most_results=self._limits.batch_events,
+                workers=self._workers,
+                recorder=self._recorders[each.name],
+            )
+            for each in chain
+        )
 
 
 @dataclass(frozen=True)
@@ -140,7 +153,7 @@ class TransformingSink:
         most = self.stages[0].most_results
         replies = Replies(self.reply_stages, event, keep, most, room) if "prefer" in context else None
         with self._spending() as spent:
-            results = await apply_in_order(self.stages, [Document.of(event)], event, spent)
+            results = await apply_in_order(self.stages, [JsonDocument.of(event)], event, spent)
             for index, result in enumerate(results):
                 if self.sink is None:
                     if replies:
@@ -155,12 +168,12 @@ class TransformingSink:
         return replies.as_a_response() if replies else SinkResponse({}, bytearray(), 202)
 
     def _spending(self) -> Spending:
-        return Spending(Claim(self.memory.account_of(self.stages[0].transform.name)), Meter())
+        return Spending(Claim(self.memory.account_of(self.stages[0].transform.name)), CpuMeter())
 
     async def _for_a_producer(self, event: Event, spent: Spending) -> list[Event]:
         """Return what the sink is to be sent for this event. Raises Refusal."""
         try:
-            results = await apply_in_order(self.stages, [Document.of(event)], event, spent)
+            results = await apply_in_order(self.stages, [JsonDocument.of(event)], event, spent)
         except NoResponse as error:
             raise Refusal(error.reason, _DETAILS[error.reason], cause=str(error)) from None
         return [self._outgoing(each, event, index) for index, each in enumerate(results)]
@@ -171,7 +184,7 @@ class TransformingSink:
         except Refusal as refusal:
             raise BatchRefusal(refusal, index, BatchOutcome.NONE_FORWARDED) from None
 
-    def _outgoing(self, result: Document, original: Event, index: int) -> Event:
+    def _outgoing(self, result: JsonDocument, original: Event, index: int) -> Event:
         """Return the event for a broker. Any other sink is posted the result's JSON, as Knative does."""
         if self.is_before_a_broker and result.event:
             return result.event

@@ -11,9 +11,9 @@ from gateway.events.event import Event
 from gateway.http.sinks.errors import NoResponse
 from gateway.plan.model import Transform
 from gateway.telemetry.transform_recorder import TransformRecorder
-from gateway.transform.documents import Document, documents_in
-from gateway.transform.errors import EvaluationFailed, NoWorker
-from gateway.transform.lane import Meter
+from gateway.transform.documents import JsonDocument, documents_in
+from gateway.transform.errors import EvaluationFailed, TryLater
+from gateway.transform.lane import CpuMeter
 from gateway.transform.workers import Workers
 from gateway.values.quantities import KIB, MIB
 
@@ -29,7 +29,7 @@ class Spending:
     """What one request has used. A `with` block holds the room of its results until the sink has them."""
 
     memory: Claim
-    cpu: Meter
+    cpu: CpuMeter
 
     def __enter__(self) -> Self:
         return self
@@ -55,7 +55,7 @@ class Stage:
             f"{'the reply expression of ' if self.is_for_replies else ''}EventTransform {self.transform.name}"
         )
 
-    async def apply(self, given: Document, original: Event, spent: Spending) -> list[Document]:
+    async def apply(self, given: JsonDocument, original: Event, spent: Spending) -> list[JsonDocument]:
         """Return what the expression makes of one document, and record that. Raises NoResponse."""
         transform = self.transform
         expression = transform.reply_expression if self.is_for_replies else transform.expression
@@ -71,7 +71,7 @@ class Stage:
                 results.append(result)
                 if turn.is_over():
                     await turn.next()
-        except NoWorker as error:
+        except TryLater as error:
             raise NoResponse(Reason.OVERLOADED, f"{self} has to wait: {error}") from None
         except EvaluationFailed as error:
             self.recorder.failed()
@@ -81,22 +81,22 @@ class Stage:
 
 
 async def apply_in_order(
-    stages: Iterable[Stage], documents: list[Document], original: Event, spent: Spending
-) -> list[Document]:
+    stages: Iterable[Stage], documents: list[JsonDocument], original: Event, spent: Spending
+) -> list[JsonDocument]:
     """Pass the documents through each stage in turn. Raises NoResponse."""
     for stage in stages:
         documents = [result for each in documents for result in await stage.apply(each, original, spent)]
     return documents
 
 
-def _make_room(memory: Claim, result: Document) -> None:
+def _make_room(memory: Claim, result: JsonDocument) -> None:
     """Claim the memory of a result. That exists already, so it cannot wait for room."""
     attributes = len(result.event.attributes) if result.event else 0
     objects = _OBJECT_BYTES_OF_A_RESULT + attributes * _OBJECT_BYTES_OF_AN_ATTRIBUTE
     cost = len(result.json) * _COPIES_OF_A_RESULT + objects
     if memory.size + cost > _RESULTS_OF_A_REQUEST_BYTES:
         raise EvaluationFailed(
-            f"the results of one request need over {_RESULTS_OF_A_REQUEST_BYTES // MIB} MiB"
+            f"the results of one request need over {_RESULTS_OF_A_REQUEST_BYTES // MIB} MiB of memory"
         )
     if not memory.try_to_grow(cost):
-        raise NoWorker("too many of its results are waiting for the sink")
+        raise TryLater("too many of its results are waiting for the sink")

@@ -3,6 +3,7 @@
 There are three lanes, each with one worker that starts when it is first needed. An input begins in the first
 lane that takes its size. If it needs more time or memory than that lane allows, it begins again in the next.
 So it waits only for evaluations about as costly as its own, and the last lane's allowance is the limit.
+An expression that often outgrows the first lane skips it, for a hundred times the time that it wasted there.
 """
 
 import asyncio
@@ -10,9 +11,9 @@ from collections.abc import Sequence
 
 from gateway.bounds.bounded_dict import BoundedDict
 from gateway.bounds.clock import SYSTEM_CLOCK, Clock
-from gateway.transform.errors import EvaluationFailed, NoWorker
-from gateway.transform.lane import Lane, Meter
-from gateway.transform.worker import Allowance
+from gateway.transform.errors import EvaluationFailed, TryLater
+from gateway.transform.lane import CpuMeter, Lane
+from gateway.transform.worker_program import Allowance
 from gateway.values.quantities import KIB, MIB
 
 ALLOWANCES = (
@@ -23,13 +24,15 @@ ALLOWANCES = (
 # A request may use this many times the CPU time of one evaluation.
 _LONGEST_EVALUATIONS_OF_A_REQUEST = 10
 _WAITING_BYTES_OF_A_LANE = 32 * MIB
-# A transformation may waste a hundredth of the first lane's time, and a few attempts at once.
 _WAIT_FOR_EACH_WASTED_SECOND = 100
+# So a few wasted attempts in a row bar nobody.
 _WAIT_THAT_IS_FORGIVEN = 10
 _MOST_REMEMBERED = 4096
 
 
 class Workers:
+    """The lanes of one instance."""
+
     def __init__(self, allowances: Sequence[Allowance] = ALLOWANCES, clock: Clock = SYSTEM_CLOCK) -> None:
         self._clock = clock
         self._lanes = [
@@ -41,13 +44,13 @@ class Workers:
         self._is_closed = False
 
     async def evaluate(
-        self, namespace: str, expression: str, document: bytes, meter: Meter | None = None
+        self, namespace: str, expression: str, document: bytes, meter: CpuMeter | None = None
     ) -> bytes:
-        """Return the result as JSON, or b"" if it is undefined. Raises EvaluationFailed or NoWorker.
+        """Return the result as JSON, or b"" if it is undefined. Raises EvaluationFailed or TryLater.
 
         The evaluations of one request share a `meter`.
         """
-        lanes, meter = self._lanes, meter or Meter()
+        lanes, meter = self._lanes, meter or CpuMeter()
         if meter.seconds > (most := lanes[-1].allowance.seconds * _LONGEST_EVALUATIONS_OF_A_REQUEST):
             raise EvaluationFailed(f"the evaluations of one request took over {most:g} s of CPU time")
         if (
@@ -58,7 +61,7 @@ class Workers:
         failure = None
         for lane in lanes:
             if self._is_closed:
-                raise NoWorker("the gateway is stopping")
+                raise TryLater("the gateway is stopping")
             if len(document) <= lane.allowance.document_bytes:
                 outcome = await lane.submit(namespace, expression, document, meter)
                 if isinstance(outcome, bytes):

@@ -7,7 +7,7 @@ import pytest
 
 from gateway.events import http
 from gateway.events.event import Event
-from gateway.transform.documents import Document, documents_in
+from gateway.transform.documents import JsonDocument, documents_in
 from gateway.transform.errors import EvaluationFailed
 from tests.support.wire import ATTRIBUTES, STRUCTURED, envelope
 
@@ -17,7 +17,7 @@ ORIGINAL = Event(ATTRIBUTES | {"authtype": "app_user", "authid": "shop"}, b"")
 
 def input_for(data, content_type=None, **attributes):
     attributes |= {"datacontenttype": content_type} if content_type else {}
-    return Document.of(Event(ATTRIBUTES | attributes, data)).as_input()
+    return JsonDocument.of(Event(ATTRIBUTES | attributes, data)).as_input()
 
 
 def read(output, at_most=3):
@@ -74,7 +74,7 @@ def test_attributes_keep_their_types_and_lose_a_header_s_encoding():
     more = {"rank": 3, "test": True, "subject": "K%C3%B6ln", "datacontenttype": JSON}
     encoded = base64.b64encode(b'{"a":1}\n').decode()
     event = http.decode(STRUCTURED, envelope(**more, data_base64=encoded), 1)
-    assert json.loads(Document.of(event).as_input()) == ATTRIBUTES | more | {"data": {"a": 1}}
+    assert json.loads(JsonDocument.of(event).as_input()) == ATTRIBUTES | more | {"data": {"a": 1}}
 
 
 @pytest.mark.parametrize(
@@ -89,7 +89,7 @@ def test_attributes_keep_their_types_and_lose_a_header_s_encoding():
     ],
 )
 def test_output_without_a_specversion_is_plain_json(output, content_type):
-    assert read(output) == [Document(content_type, output)]
+    assert read(output) == [JsonDocument(content_type, output)]
 
 
 def test_an_array_of_envelopes_is_a_batch_and_an_empty_one_is_nothing():

@@ -6,7 +6,7 @@ import pytest
 
 from gateway.events.event import Event
 from gateway.transform.groups import transformed_in_groups
-from gateway.transform.lane import Meter
+from gateway.transform.lane import CpuMeter
 from gateway.values.quantities import KIB
 
 
@@ -16,7 +16,7 @@ def batch(size=1):
 
 @pytest.mark.parametrize(("size", "seconds", "at_once"), [(1, 0, 32), (64 * KIB, 0, 4), (1, 0.1, 1)])
 async def test_only_small_and_cheap_events_go_together(size, seconds, at_once):
-    events, cpu, running, counts = batch(size), Meter(), set(), []
+    events, cpu, running, counts = batch(size), CpuMeter(), set(), []
 
     async def transform(index, event):
         running.add(index)
@@ -43,4 +43,4 @@ async def test_the_error_is_that_of_the_first_event_even_if_a_later_one_fails_so
         raise ValueError(index)
 
     with pytest.raises(ValueError, match="40"):
-        [each async for each in transformed_in_groups(transform, batch(), Meter())]
+        [each async for each in transformed_in_groups(transform, batch(), CpuMeter())]

@@ -11,9 +11,9 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from gateway.transform.errors import EvaluationFailed, NoWorker
-from gateway.transform.lane import Meter
-from gateway.transform.worker import Allowance
+from gateway.transform.errors import EvaluationFailed, TryLater
+from gateway.transform.lane import CpuMeter
+from gateway.transform.worker_program import Allowance
 from gateway.transform.workers import ALLOWANCES, Workers
 from gateway.values.quantities import KIB, MIB
 from tests.rigs.runaways import ENDLESS, RUNAWAYS
@@ -48,7 +48,7 @@ def processes():
     found = []
     for child in psutil.Process().children():
         with suppress(psutil.Error):
-            found += [child] if "gateway.transform.worker" in " ".join(child.cmdline()) else []
+            found += [child] if "gateway.transform.worker_program" in " ".join(child.cmdline()) else []
     return found
 
 
@@ -67,7 +67,7 @@ async def outcomes_of(tasks):
 
 
 async def test_the_evaluations_of_one_request_share_a_limit(start):
-    workers, meter = start(QUICK), Meter()
+    workers, meter = start(QUICK), CpuMeter()
 
     async def a_large_batch():
         for _ in range(20_000):
@@ -75,11 +75,11 @@ async def test_the_evaluations_of_one_request_share_a_limit(start):
 
     with pytest.raises(EvaluationFailed, match=r"one request took over 0\.2 s of CPU time"):
         await a_large_batch()
-    assert await workers.evaluate("shop", "$ + 1", b"1", Meter()) == b"2"
+    assert await workers.evaluate("shop", "$ + 1", b"1", CpuMeter()) == b"2"
 
 
 async def test_short_evaluations_are_charged_the_time_that_they_take(start):
-    workers, meter = start(SLOW), Meter()
+    workers, meter = start(SLOW), CpuMeter()
     await workers.evaluate("shop", "1", b"1")
     (worker,) = processes()
     before = sum(worker.cpu_times()[:2])
@@ -136,7 +136,7 @@ async def test_cheap_evaluations_do_not_wait_for_the_runaways_of_several_namespa
         assert await workers.evaluate("shop", "$ + 1", b"1") == b"2"
     assert not any(each.done() for each in runaways)
     await workers.close()
-    assert {type(each) for each in await outcomes_of(runaways)} == {NoWorker}
+    assert {type(each) for each in await outcomes_of(runaways)} == {TryLater}
 
 
 async def test_a_transformation_that_wastes_the_first_lane_is_kept_out_of_it_for_a_while(start, clock):
@@ -147,7 +147,7 @@ async def test_a_transformation_that_wastes_the_first_lane_is_kept_out_of_it_for
     kept_out = begin(workers, "wild", expression)
     assert await begin(workers, "wild", "$") == b"1"
     clock.advance(50)
-    with pytest.raises(NoWorker, match="no worker was free for 10 s"):
+    with pytest.raises(TryLater, match="no worker was free for 10 s"):
         await kept_out
     assert await workers.evaluate("wild", expression, b"1") == b"1"
     await workers.close()
@@ -201,7 +201,7 @@ async def test_a_refused_input_is_freed_without_a_collection_of_cycles(start, re
     async def is_refused(expression):
         try:
             await workers.evaluate("wild", expression, document)
-        except NoWorker:
+        except TryLater:
             return True
 
     request.addfinalizer(gc.enable)
@@ -227,7 +227,7 @@ async def test_a_worker_that_is_killed_from_outside_fails_no_input(start, number
 
 
 @pytest.mark.parametrize(
-    ("number", "error"), [(signal.SIGKILL, NoWorker), (signal.SIGSEGV, EvaluationFailed)]
+    ("number", "error"), [(signal.SIGKILL, TryLater), (signal.SIGSEGV, EvaluationFailed)]
 )
 async def test_an_input_is_given_up_when_two_workers_have_died_on_it(start, number, error):
     workers = start(UNTIMED)
@@ -263,7 +263,7 @@ async def test_a_worker_that_cannot_start_fails_no_input_for_good(
     workers = start(UNTIMED)
     with monkeypatch.context() as patch:
         patch.setattr(sys, name, value and sys.executable + value)
-        with pytest.raises(NoWorker, match=f"no worker can start: .*{cause}"):
+        with pytest.raises(TryLater, match=f"no worker can start: .*{cause}"):
             await workers.evaluate("shop", "$", b"1")
     clock.advance(1)
     assert await workers.evaluate("shop", "$", b"1") == b"1"

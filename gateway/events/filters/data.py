@@ -34,6 +34,7 @@ class DataFilter:
         written = msgspec.json.decode(text, type=dict[str, Raw])
         operands: dict[str, Any] = {name: value_of(raw) for name, raw in written.items()}
         self.steps = path_steps(operands["path"])
+        # A `DataValue` holds a boolean as its JSON.
         self._wants_none = operands.get("exists") == b"false"
         # No test calls into Python, since there may be thousands of values.
         self._tests: list[Callable[[Any], bool]] = []

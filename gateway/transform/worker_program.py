@@ -41,35 +41,35 @@ class Allowance(Struct, frozen=True):
     document_bytes: int
     """The size of the input, and of the result."""
 
-    def out_of_time(self) -> "Failure":
-        return Failure(f"it took more than the limit of {self.seconds:g} s of CPU time", needs_more=True)
+    def out_of_time(self) -> "NoResult":
+        return NoResult(f"it took more than the limit of {self.seconds:g} s of CPU time", needs_more=True)
 
-    def out_of_memory(self) -> "Failure":
-        return Failure(f"it needed more than the limit of {self.memory_mib} MiB of memory", needs_more=True)
+    def out_of_memory(self) -> "NoResult":
+        return NoResult(f"it needed more than the limit of {self.memory_mib} MiB of memory", needs_more=True)
 
-    def too_large(self, name: str) -> "Failure":
+    def too_large(self, name: str) -> "NoResult":
         limit = f"{self.document_bytes / _MIB:g} MiB"
-        return Failure(f"the {name} is larger than the limit of {limit}", needs_more=True)
+        return NoResult(f"the {name} is larger than the limit of {limit}", needs_more=True)
 
 
-class Failure(Struct):
+class NoResult(Struct):
     message: str
     excerpt: str = ""
     needs_more: bool = False
     """Whether it might succeed with a larger allowance."""
 
 
-class Request(Struct, array_like=True):
+class WorkOrder(Struct, array_like=True):
     expression: str
     documents: list[bytes]
 
 
-class Response(Struct, array_like=True):
-    outcomes: list[bytes | Failure]
+class Answer(Struct, array_like=True):
+    outcomes: list[bytes | NoResult]
     seconds: float
 
 
-def framed(message: Request | Response) -> bytearray:
+def framed(message: WorkOrder | Answer) -> bytearray:
     """Return the message with its length before it."""
     frame = bytearray()
     _ENCODER.encode_into(message, frame, LENGTH_BYTES)
@@ -93,22 +93,22 @@ def main() -> None:
     import gateway.transform.evaluation  # noqa: F401
 
     allowance = msgspec.json.decode(sys.argv[1], type=Allowance)
-    requests, responses = os.fdopen(os.dup(1), "rb"), os.fdopen(os.dup(1), "wb")
-    decoder = msgspec.msgpack.Decoder(Request)
+    orders, answers = os.fdopen(os.dup(1), "rb"), os.fdopen(os.dup(1), "wb")
+    decoder = msgspec.msgpack.Decoder(WorkOrder)
     _confine(allowance)
     # An orderly exit would close the socket first, and the gateway would then kill it and lose the status.
     sys.excepthook = lambda *_: os._exit(1)
-    responses.write(READY)
-    responses.flush()
-    while length := int.from_bytes(requests.read(LENGTH_BYTES)):
-        response = _answer(decoder.decode(requests.read(length)), allowance)
-        if response.seconds > 2 * _SECONDS_OF_A_TURN:
+    answers.write(READY)
+    answers.flush()
+    while length := int.from_bytes(orders.read(LENGTH_BYTES)):
+        answer = _answer(decoder.decode(orders.read(length)), allowance)
+        if answer.seconds > 2 * _SECONDS_OF_A_TURN:
             # What a long evaluation left behind must not count against the next.
             re.purge()
             gc.collect()
-        responses.write(framed(response))
-        responses.flush()
-        del response
+        answers.write(framed(answer))
+        answers.flush()
+        del answer
 
 
 def _confine(allowance: Allowance) -> None:
@@ -142,12 +142,12 @@ def _interrupt(*_: object) -> NoReturn:
     raise _TimeIsUp
 
 
-def _answer(request: Request, allowance: Allowance) -> Response:
+def _answer(order: WorkOrder, allowance: Allowance) -> Answer:
     # While a CPU timer is set, Linux advances the clock of the process only at its ticks.
     began = time.thread_time()
-    outcomes: list[bytes | Failure] = []
+    outcomes: list[bytes | NoResult] = []
     try:
-        failure, lacks_memory = _take_a_turn(request, allowance, outcomes), False
+        failure, lacks_memory = _evaluate_some(order, allowance, outcomes), False
     except OUT_OF_MEMORY:
         lacks_memory = True
     if lacks_memory:
@@ -158,10 +158,12 @@ def _answer(request: Request, allowance: Allowance) -> Response:
     # Only the first document had the whole allowance, so any other is left for the next turn.
     if failure and not outcomes:
         outcomes.append(failure)
-    return Response(outcomes, time.thread_time() - began)
+    return Answer(outcomes, time.thread_time() - began)
 
 
-def _take_a_turn(request: Request, allowance: Allowance, outcomes: list[bytes | Failure]) -> Failure | None:
+def _evaluate_some(
+    order: WorkOrder, allowance: Allowance, outcomes: list[bytes | NoResult]
+) -> NoResult | None:
     """Add the outcomes of the first few documents, and return the failure that cut the turn short."""
     from gateway.transform.evaluation import compiled, evaluate
     from gateway.transform.json_values import TooLarge
@@ -170,23 +172,23 @@ def _take_a_turn(request: Request, allowance: Allowance, outcomes: list[bytes | 
         try:
             # Parsing is bounded by the expression's size, and is not repeated.
             signal.setitimer(signal.ITIMER_PROF, _PARSING_SECONDS)
-            tree = compiled(request.expression)
+            tree = compiled(order.expression)
             signal.setitimer(signal.ITIMER_PROF, allowance.seconds * 1.25 + _GRACE_SECONDS)
             signal.setitimer(signal.ITIMER_VIRTUAL, allowance.seconds)
             room, ends = allowance.document_bytes, time.thread_time() + _SECONDS_OF_A_TURN
-            for document in request.documents:
+            for document in order.documents:
                 try:
-                    output = evaluate(request.expression, tree, document, room)
+                    output = evaluate(order.expression, tree, document, room)
                     room -= len(output)
                     outcomes.append(output)
                 except EvaluationFailed as error:
-                    outcomes.append(Failure(str(error), error.excerpt))
+                    outcomes.append(NoResult(str(error), error.excerpt))
                 if time.thread_time() > ends:
                     break
         finally:
             _stop_the_timers()
     except EvaluationFailed as error:
-        return Failure(str(error))
+        return NoResult(str(error))
     except _TimeIsUp:
         return allowance.out_of_time()
     except TooLarge:
