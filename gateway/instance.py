@@ -45,7 +45,7 @@ from gateway.telemetry.metrics import Metrics
 from gateway.telemetry.opening import RunningTelemetry, TelemetrySettings
 from gateway.telemetry.recorder import Recorder
 from gateway.transform.sink import Transforms
-from gateway.transform.workers import Workers
+from gateway.transform.workers import WorkerPool
 
 if TYPE_CHECKING:
     from gateway.edge.limits.shared_state import SharedState
@@ -121,7 +121,7 @@ class Instance:
         metrics.token_life_left.set_function(self._least_token_life_left)
         self._bundles = TrustBundles(settings.trust_bundles)
         self._sinks = SinkClient(settings.sinks, table.capacity, self._bundles)
-        self._workers = Workers()
+        self._workers = WorkerPool()
         self._transforms = Transforms(self._workers, telemetry, limits)
         self._shared = _shared_state(settings.shared_state, metrics) if settings.shared_state else None
         self._quotas = QuotaLedger(QuotaFile(settings.data_dir))

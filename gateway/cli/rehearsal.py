@@ -51,7 +51,7 @@ from gateway.telemetry.outputs import Telemetry
 from gateway.telemetry.trigger_recorder import TriggerRecorder
 from gateway.transform.errors import EvaluationFailed
 from gateway.transform.sink import Transforms
-from gateway.transform.workers import Workers
+from gateway.transform.workers import WorkerPool
 from gateway.values.quantities import MIB
 from gateway.values.urls import http_url
 from gateway.webhooks.signing import SignedFields
@@ -309,7 +309,7 @@ class _NotingPool:
         return SinkResponse({}, bytearray(), 202, is_whole=True)
 
 
-class _NotingWorkers(Workers):
+class _NotingWorkers(WorkerPool):
     """Notes what a failed expression says about the data, which a running gateway keeps to itself."""
 
     def __init__(self, notes: list[str]) -> None:

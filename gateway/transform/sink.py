@@ -26,7 +26,7 @@ from gateway.transform.groups import transformed_in_groups
 from gateway.transform.lane import CpuMeter
 from gateway.transform.replies import Replies
 from gateway.transform.stage import Spending, Stage, apply_in_order
-from gateway.transform.workers import Workers
+from gateway.transform.workers import WorkerPool
 from gateway.values.quantities import MIB
 
 # One request at a time may overdraw this, up to the limit for a request.
@@ -40,7 +40,7 @@ _DETAILS = {
 class Transforms:
     """Makes the transforming sinks of an instance. They share its workers, and a budget for their results."""
 
-    def __init__(self, workers: Workers, telemetry: Telemetry, limits: Limits) -> None:
+    def __init__(self, workers: WorkerPool, telemetry: Telemetry, limits: Limits) -> None:
         self._workers = workers
         self._telemetry = telemetry
         self._limits = limits

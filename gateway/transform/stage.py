@@ -14,7 +14,7 @@ from gateway.telemetry.transform_recorder import TransformRecorder
 from gateway.transform.documents import JsonDocument, documents_in
 from gateway.transform.errors import EvaluationFailed, TryLater
 from gateway.transform.lane import CpuMeter
-from gateway.transform.workers import Workers
+from gateway.transform.workers import WorkerPool
 from gateway.values.quantities import KIB, MIB
 
 _RESULTS_OF_A_REQUEST_BYTES = 96 * MIB
@@ -47,7 +47,7 @@ class Stage:
     must_give_events: bool
     """Whether the results go to a broker or are replies, so that plain JSON would be lost."""
     most_results: int
-    workers: Workers
+    workers: WorkerPool
     recorder: TransformRecorder
 
     def __str__(self) -> str:

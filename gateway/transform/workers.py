@@ -30,7 +30,7 @@ _WAIT_THAT_IS_FORGIVEN = 10
 _MOST_REMEMBERED = 4096
 
 
-class Workers:
+class WorkerPool:
     """The lanes of one instance."""
 
     def __init__(self, allowances: Sequence[Allowance] = ALLOWANCES, clock: Clock = SYSTEM_CLOCK) -> None:

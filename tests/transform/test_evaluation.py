@@ -6,12 +6,12 @@ import pytest
 import uvloop
 
 from gateway.transform.errors import EvaluationFailed
-from gateway.transform.workers import Workers
+from gateway.transform.workers import WorkerPool
 
 
 @pytest.fixture(scope="module")
 def evaluate():
-    workers = Workers()
+    workers = WorkerPool()
     with asyncio.Runner(loop_factory=uvloop.new_event_loop) as runner:
         yield lambda expression, document="{}": runner.run(
             workers.evaluate("shop", expression, document.encode(errors="surrogatepass"))

@@ -14,7 +14,7 @@ import pytest
 from gateway.transform.errors import EvaluationFailed, TryLater
 from gateway.transform.lane import CpuMeter
 from gateway.transform.worker_program import Allowance
-from gateway.transform.workers import ALLOWANCES, Workers
+from gateway.transform.workers import ALLOWANCES, WorkerPool
 from gateway.values.quantities import KIB, MIB
 from tests.rigs.runaways import ENDLESS, RUNAWAYS
 from tests.support.in_process import ManualClock
@@ -35,7 +35,7 @@ async def start(clock):
     made = []
 
     def start(*allowances):
-        made.append(Workers(allowances, clock.for_the_broker()))
+        made.append(WorkerPool(allowances, clock.for_the_broker()))
         return made[-1]
 
     yield start
@@ -311,7 +311,7 @@ async def test_a_busy_worker_ends_with_a_gateway_that_is_killed():
     program = f"""
 import asyncio, gateway.transform.workers as module
 async def main():
-    workers = module.Workers([module.{UNTIMED}])
+    workers = module.WorkerPool([module.{UNTIMED}])
     await workers.evaluate("shop", "1", b"1")
     asyncio.get_running_loop().call_later(0.01, lambda: print(flush=True))
     await workers.evaluate("shop", {ENDLESS!r}, b"1")
