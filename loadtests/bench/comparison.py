@@ -2,12 +2,15 @@
 
 import statistics
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import astuple, dataclass, field, replace
 from pathlib import Path
 
 from loadtests.bench.load import CONNECTIONS, Load, Run, drive
 from loadtests.bench.servers import Server, requests_seen_by
+
+_PAIRS_FOR_EACH_ROUND = 2
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,14 @@ class Figures:
     def speed_by_cpu_to(self, other: "Figures") -> float:
         """Return the events for each second of CPU, over the other's. A store's server is not counted."""
         return other.cpu_us_per_event / self.cpu_us_per_event
+
+
+@dataclass(frozen=True, eq=False)
+class Starter:
+    """How to start a new process of one contender, and what to send it."""
+
+    start: Callable[[], AbstractContextManager[Server]]
+    load: Load
 
 
 @dataclass
@@ -53,6 +64,29 @@ class Bench:
         for name, figures in medians.items():
             print("  {:24}{:10,.0f}{:10.1f}{:14.1f}{:13.0f}".format(name, *astuple(figures)))
         return medians
+
+    def in_pairs(self, usual: Starter, other: Starter) -> tuple[list[float], list[float]]:
+        """Return the other's speed over the usual one's, by rate and by CPU time, for several pairs.
+
+        Two processes of the same program can differ by a tenth, so each pair is of new processes.
+        """
+        by_rate, by_cpu = [], []
+        for number in range(self.rounds * _PAIRS_FOR_EACH_ROUND):
+            order = [usual, other] if number % 2 else [other, usual]
+            runs: dict[Starter, list[Run]] = {usual: [], other: []}
+            with ExitStack() as stack:
+                started = {each: stack.enter_context(each.start()) for each in order}
+                # The first two runs warm up. In the order of the others, a steady drift cancels out.
+                for each in (*order, *order, *reversed(order)):
+                    runs[each].append(self.deliver(started[each], each.load, 1))
+            (rate, cpu), (other_rate, other_cpu) = (_speeds(runs[each][1:]) for each in (usual, other))
+            by_rate.append(other_rate / rate)
+            by_cpu.append(other_cpu / cpu)
+        return by_rate, by_cpu
+
+    def report_median(self, what: str, ratios: list[float], at_least: float) -> None:
+        spread = f"{len(ratios)} pairs, from {min(ratios):.3f} to {max(ratios):.3f}"
+        self.report(f"{what} ({spread})", statistics.median(ratios), at_least=at_least)
 
     def report(
         self, what: str, value: float, at_least: float | None = None, at_most: float | None = None
@@ -89,3 +123,8 @@ class Bench:
         run = self.deliver(server, load, self.seconds)
         events = run.answers * load.events
         return events / run.seconds, run.p99_ms, run.cpu_seconds / events * 1e6, run.resident_mb
+
+
+def _speeds(runs: list[Run]) -> tuple[float, float]:
+    answers = sum(run.answers for run in runs)
+    return answers / sum(run.seconds for run in runs), answers / sum(run.cpu_seconds for run in runs)

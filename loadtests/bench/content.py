@@ -4,13 +4,13 @@ import asyncio
 import json
 import sys
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from loadtests.bench import load, producers, servers, stored
-from loadtests.bench.comparison import Bench
+from loadtests.bench.comparison import Bench, Starter
 from loadtests.bench.load import Load
 from loadtests.bench.servers import Server
 from tests.rigs import manifests
@@ -30,35 +30,29 @@ def data_filters(bench: Bench) -> None:
         "1 KiB": (_order(), _equals(shop, "shop-000"), 0.9),
         "GitHub's 25 KiB": (_pull_request(), _equals("/pull_request/base/ref", "master"), 0.7),
     }
+    print("\nEvents for each second of CPU, through an embedded broker")
     for name, (data, by_data, target) in cases.items():
-        sent = load.with_data(data)
-        with _broker(bench, _BY_TYPE) as plain, _broker(bench, by_data) as reading:
-            contenders = {"attribute filter": (plain, sent), "data filter": (reading, sent)}
-            ratio = _second_to_first(bench, f"{name} through an embedded broker", contenders)
-        bench.report(
-            f"events per CPU second, data filter to attribute filter, {name}", ratio, at_least=target
+        plain, reading = (
+            Starter(partial(_broker, bench, each), load.with_data(data)) for each in (_BY_TYPE, by_data)
+        )
+        bench.report_median(
+            f"data filter to attribute filter, {name}", bench.in_pairs(plain, reading)[1], target
         )
 
     shops = [f"shop-{number:03}" for number in range(_MANY)]
     filters = [_equals(shop, each) for each in shops]
-    with _broker(bench, filters[0]) as one, _broker(bench, *filters) as many:
-        contenders = {
-            "1 trigger": (one, load.with_data(_order())),
-            f"{_MANY} triggers": (many, load.with_data(*map(_order, shops))),
-        }
-        ratio = _second_to_first(bench, "Different `equals` on one path", contenders)
-    bench.report(f"events per CPU second, {_MANY} data filters to one", ratio, at_least=0.8)
+    one = Starter(partial(_broker, bench, filters[0]), load.with_data(_order()))
+    many = Starter(partial(_broker, bench, *filters), load.with_data(*map(_order, shops)))
+    bench.report_median(f"{_MANY} different `equals` on one path, to one", bench.in_pairs(one, many)[1], 0.8)
 
 
 def transformation(bench: Bench) -> None:
-    sent = load.with_data(_order())
-    with (
-        servers.gateway(bench.work, servers.source("events", bench.sink.url)) as plain,
-        servers.gateway(bench.work, _transforming(bench, _THREE_FIELDS)) as transforming,
-    ):
-        contenders = {"forwarded": (plain, sent), "transformed": (transforming, sent)}
-        ratio = _second_to_first(bench, "1 KiB events, with the workers' CPU time", contenders)
-    bench.report("events per CPU second, transformed to forwarded", ratio, at_least=0.25)
+    print("\nEvents of 1 KiB for each second of CPU, with that of the workers")
+    plain, transforming = (
+        Starter(partial(servers.gateway, bench.work, resources), load.with_data(_order()))
+        for resources in (servers.source("events", bench.sink.url), _transforming(bench, _THREE_FIELDS))
+    )
+    bench.report_median("transformed to forwarded", bench.in_pairs(plain, transforming)[1], 0.25)
 
 
 def content_tenfold(bench: Bench) -> None:
@@ -85,11 +79,6 @@ def content_tenfold(bench: Bench) -> None:
                 small, large = _cpu_for_each_request(bench, gateway, loads)
                 what = f"{feature}, {shape} ({small * 1000:.2f} ms, {large * 1000:.2f} ms)"
                 bench.report(what, large / small, at_most=10)
-
-
-def _second_to_first(bench: Bench, title: str, contenders: Mapping[str, tuple[Server, Load]]) -> float:
-    first, second = replace(bench, seconds=1).compare(title, contenders).values()
-    return second.speed_by_cpu_to(first)
 
 
 def _cpu_for_each_request(bench: Bench, gateway: Server, loads: list[Load]) -> list[float]:

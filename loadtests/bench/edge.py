@@ -1,20 +1,20 @@
 """Benchmarks of the edge."""
 
 import asyncio
-import statistics
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from loadtests.bench import arrivals, load, servers
 from loadtests.bench.brokers import through_broker
-from loadtests.bench.comparison import Bench, Figures
+from loadtests.bench.comparison import Bench, Figures, Starter
 from loadtests.bench.servers import Server
 from tests.rigs.issuer import running_issuer
 from tests.rigs.manifests import Manifest
 from tests.support.webhooks import github_source, keys
-
-_PAIRS_FOR_EACH_ROUND = 2
 
 
 def peers(bench: Bench) -> None:
@@ -97,38 +97,26 @@ def regression(bench: Bench) -> None:
         "to a sink": servers.source("events", bench.sink.url),
         "through an embedded broker": through_broker("Embedded", {}, bench.sink.url),
     }
-    count = bench.rounds * _PAIRS_FOR_EACH_ROUND
-    print(f"\n1 KiB binary events, this version to the baseline, median of {count} pairs of processes")
+    print("\n1 KiB binary events, this version to the baseline")
     for path, resources in paths.items():
-        pairs = [_beside_the_baseline(bench, resources, ours_first=bool(n % 2)) for n in range(count)]
-        by_rate, by_cpu = zip(*pairs, strict=True)
-        bench.report(f"events/s {path}", statistics.median(by_rate), at_least=0.97)
-        what = f"events per CPU second {path} (from {min(by_cpu):.3f} to {max(by_cpu):.3f})"
-        bench.report(what, statistics.median(by_cpu), at_least=0.99)
+        earlier, ours = (
+            Starter(partial(_with_a_folder_of_its_own, bench, resources, checkout), load.binary())
+            for checkout in (bench.baseline, None)
+        )
+        by_rate, by_cpu = bench.in_pairs(earlier, ours)
+        bench.report_median(f"events/s {path}", by_rate, at_least=0.97)
+        bench.report_median(f"events per CPU second {path}", by_cpu, at_least=0.99)
 
 
-def _beside_the_baseline(bench: Bench, resources: list[Manifest], ours_first: bool) -> tuple[float, float]:
-    """Return this version's speed over the baseline's, by rate and by CPU time, in two new processes.
-
-    Two processes of the same program differ by more than the target allows, so one pair proves little.
-    """
-    checkouts = (None, bench.baseline) if ours_first else (bench.baseline, None)
+@contextmanager
+def _with_a_folder_of_its_own(
+    bench: Bench, resources: list[Manifest], checkout: Path | None
+) -> Iterator[Server]:
     with (
         TemporaryDirectory(dir=bench.work) as work,
-        servers.gateway(Path(work), resources, checkout=checkouts[0]) as first,
-        servers.gateway(Path(work), resources, checkout=checkouts[1]) as second,
+        servers.gateway(Path(work), resources, checkout=checkout) as gateway,
     ):
-        # The first two runs warm up. In the order of the others, a steady drift cancels out.
-        order = first, second, first, second, second, first
-        runs = [(gateway, bench.deliver(gateway, load.binary(), 1)) for gateway in order][2:]
-
-    def speeds(gateway: Server) -> tuple[float, float]:
-        own = [run for each, run in runs if each is gateway]
-        events = sum(run.answers for run in own)
-        return events / sum(run.seconds for run in own), events / sum(run.cpu_seconds for run in own)
-
-    ours, earlier = map(speeds, (first, second) if ours_first else (second, first))
-    return ours[0] / earlier[0], ours[1] / earlier[1]
+        yield gateway
 
 
 def shapes(bench: Bench) -> None:
