@@ -47,6 +47,7 @@ def test_runaways_are_refused_while_another_namespace_goes_on(serve, sink, on_a_
                 with suppress(TimeoutError):
                     runaway.result(0.1)
             assert runaway.result().status == 422
+    eventually(lambda: len(gateway.logged("request refused")) == len(CASES))
     log = gateway.log.read_text()
     for name, (_, _, cause) in CASES.items():
         assert re.search(f"{name}.*({cause})", log)
