@@ -111,12 +111,12 @@ class Sender:
         room: Claim,
     ) -> FailedAttempt | None:
         """Send the replies in a response on. The original is finished only after this, so none is lost."""
-        limits = self._limits
-        if not response.is_readable():
+        headers, limits = response.headers_if_readable(), self._limits
+        if headers is None:
             reason = f"the reply was cut short, compressed, or over {limits.body_bytes} bytes"
             return FailedAttempt(Failure(reason, 502))
         try:
-            decoded = http.decode(response.headers(), bytes(response.body), limits.batch_events)
+            decoded = http.decode(headers, bytes(response.body), limits.batch_events)
             for reply in [decoded] if isinstance(decoded, Event) else decoded:
                 if self._may_echo and _is_echo(reply, original.event, would_return=self._replies_return):
                     self._recorder.echoed(original.name)

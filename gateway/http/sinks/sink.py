@@ -28,9 +28,11 @@ class SinkResponse(Struct, gc=False):
             for name, value in self.fields.items()
         }
 
-    def is_readable(self) -> bool:
-        """Whether the body is whole and not compressed."""
-        return self.is_whole and self.headers().get("content-encoding", "identity").lower() == "identity"
+    def headers_if_readable(self) -> dict[str, str] | None:
+        """Return the headers, or None if the body was cut short or is compressed."""
+        headers = self.headers()
+        is_plain = headers.get("content-encoding", "identity").lower() == "identity"
+        return headers if self.is_whole and is_plain else None
 
     def may_hold_an_event(self) -> bool:
         """Whether the response presents itself as a CloudEvent.
