@@ -37,7 +37,7 @@ from gateway.http.sinks.client import SinkClient, SinkSettings
 from gateway.http.sinks.networks import ALWAYS_DENIED, Network
 from gateway.http.sinks.sink import Sink
 from gateway.http.sinks.trust_bundles import TrustBundles
-from gateway.plan.model import Endpoint, Plan, Transform
+from gateway.plan.model import Endpoint, Plan
 from gateway.stores.data_dir import DataDir
 from gateway.stores.store_class import StoreEnvironment
 from gateway.telemetry.logs import log
@@ -260,11 +260,9 @@ class Instance:
             # The Plan still applies: it may revoke a password, or take a source off the public port.
             log.error("the internal port is closed until it is free", problem=str(error))
         in_use: dict[Endpoint, Endpoint] = {}
-        transforms: set[Transform] = set()
 
         def sink_at(endpoint: Endpoint) -> Sink | None:
             if endpoint.transforms:
-                transforms.update(endpoint.transforms)
                 return self._transforms.sink_at(endpoint, sink_at)
             if endpoint.broker:
                 return self.brokers.running.get(endpoint.broker)
@@ -277,7 +275,7 @@ class Instance:
         self._schedules.apply(plan.schedules, sink_at, tasks)
         self._edge.apply(plan, sink_at, tasks)
         self._sinks.keep_only(in_use.values())
-        self._transforms.keep_only(transforms)
+        self._transforms.keep_only_those_in_use()
         self._plan, self._why_not_ready = plan, None
         self._metrics.plan_loaded.set_to_current_time()
         log.info(

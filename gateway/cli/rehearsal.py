@@ -43,7 +43,7 @@ from gateway.http.server.problems import status_of
 from gateway.http.sinks.http_sink import HttpSink
 from gateway.http.sinks.pool import Pool
 from gateway.http.sinks.sink import Sink, SinkResponse
-from gateway.plan.model import BrokerPlan, Endpoint, Plan, SourcePlan, Transform
+from gateway.plan.model import BrokerPlan, Endpoint, Plan, SourcePlan
 from gateway.stores.store import UNTRIED, Entry, Store
 from gateway.telemetry.broker_recorder import BrokerRecorder
 from gateway.telemetry.facts import EventName, Outcome, Step
@@ -135,7 +135,6 @@ class _Rehearsal:
         self._services = BrokerServices(Limits())
         self.workers = _NotingWorkers(self._notes)
         self._transforms = Transforms(self.workers, self._telemetry, self._services.limits)
-        self._transforms_in_use: set[Transform] = set()
         self._brokers = {each.name: self._broker(each) for each in plan.brokers if each.store}
         self._triggers = {
             broker.name: [BoundTrigger.of(each, broker, self._sink_at) for each in broker.triggers]
@@ -148,7 +147,7 @@ class _Rehearsal:
         edge = Edge(limits, self._telemetry, lambda _: asyncio.Future(), QuotaLedger(QuotaFile(Path())), None)
         async with asyncio.TaskGroup() as tasks:
             edge.apply(Plan(self._plan.password_key, (source,)), self._sink_at, tasks)
-            self._transforms.keep_only(self._transforms_in_use)
+            self._transforms.keep_only_those_in_use()
             pipeline = _TrustingPipeline(limits, producer)
             pipeline.routes = (edge.public if source.public else edge.internal).routes
             try:
@@ -214,7 +213,6 @@ class _Rehearsal:
 
     def _sink_at(self, endpoint: Endpoint) -> Sink | None:
         if endpoint.transforms:
-            self._transforms_in_use.update(endpoint.transforms)
             return self._transforms.sink_at(endpoint, self._sink_at)
         if endpoint.broker:
             return self._brokers.get(endpoint.broker)

@@ -2,7 +2,7 @@
 
 import asyncio
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -46,13 +46,17 @@ class Transforms:
         self._limits = limits
         self._memory = Budget(_ALL_RESULTS_BYTES)
         self._recorders: dict[str, TransformRecorder] = {}
+        self._in_use: set[Transform] = set()
 
     def sink_at(self, endpoint: Endpoint, plain_sink_at: Callable[[Endpoint], Sink | None]) -> Sink | None:
         """Return the sink of an endpoint with transformations, or None while their own sink is missing."""
-        sink = None if endpoint.only_replies else plain_sink_at(structs.replace(endpoint, transforms=()))
-        if sink is None and not endpoint.only_replies:
-            return None
         chain = endpoint.transforms
+        self._in_use.update(chain)
+        sink = None
+        if not endpoint.only_replies:
+            sink = plain_sink_at(structs.replace(endpoint, transforms=()))
+            if sink is None:
+                return None
         is_a_broker = bool(endpoint.broker) or is_a_broker_pod(endpoint)
         for_replies = [each for each in reversed(chain) if each.reply_expression]
         ends_in_events = is_a_broker or (sink is None and not for_replies)
@@ -66,8 +70,12 @@ class Transforms:
             memory=self._memory,
         )
 
-    def keep_only(self, in_use: Collection[Transform]) -> None:
-        """Share the workers and the memory among these transformations, and forget all others."""
+    def keep_only_those_in_use(self) -> None:
+        """Share the workers and the memory among the transformations that `sink_at` has met.
+
+        Call it once for each Plan, after its sinks are made. It forgets the transformations of earlier Plans.
+        """
+        in_use, self._in_use = self._in_use, set()
         names = {each.name for each in in_use}
         for name in self._recorders.keys() - names:
             del self._recorders[name]
