@@ -107,11 +107,9 @@ def _json_in(body: bytes) -> Raw | None:
         text = raw_json.document(body)
         with suppress(msgspec.DecodeError):
             return _whole_json(text)
-        return (
-            _whole_json(raw_json.without_half_characters(text))
-            if len(text) <= raw_json.MOST_REPAIRED_BYTES
-            else None
-        )
+        if len(text) > raw_json.MOST_REPAIRED_BYTES:
+            return None
+        return _whole_json(raw_json.without_half_characters(text))
     except (InvalidEvent, msgspec.DecodeError, RecursionError):
         return None
 
@@ -156,9 +154,11 @@ def _is_an_envelope(value: Raw) -> bool:
 
 def _document_of_an_object(text: bytes, original: Event) -> JsonDocument:
     marks = _marks_of(text)
-    if marks.specversion or media_types.is_envelope(_checked(marks.contenttype) or ""):
-        return _document_of_an_event(text, original)
-    return JsonDocument(_checked(marks.contenttype) or _JSON, text)
+    if not marks.specversion:
+        content_type = _checked(marks.contenttype) or _JSON
+        if not media_types.is_envelope(content_type):
+            return JsonDocument(content_type, text)
+    return _document_of_an_event(text, original)
 
 
 def _document_of_an_event(text: bytes | Raw, original: Event) -> JsonDocument:
