@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from types import MappingProxyType
 from urllib.parse import urlsplit
 
+from gateway.control.resolver.catalog import key_of_secret
 from gateway.control.resolver.kinds.kind import Kind, PlanParts, Resolved, ServedWith
 from gateway.control.resolver.kinds.status_fields import SINK_URI
 from gateway.control.resolver.scope import Scope
@@ -28,7 +29,7 @@ class CloudEventsTargetKind(Kind[CloudEventsTarget]):
 
     def references(self, resource: CloudEventsTarget, scope: Scope) -> Iterator[ObjectKey]:
         for each in resource.spec.secret_keys:
-            yield ObjectKey("", "Secret", resource.metadata.namespace, each.name)
+            yield key_of_secret(resource.metadata.namespace, each.name)
 
     def resolve(self, resource: CloudEventsTarget, scope: Scope) -> Resolved:
         url = endpoint_of(resource, scope).shown

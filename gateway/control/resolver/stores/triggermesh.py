@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from msgspec import structs
 
 from gateway.control.resolver.annotations import PREFIX
+from gateway.control.resolver.catalog import key_of_secret
 from gateway.control.resolver.scope import Scope
 from gateway.control.resolver.status import INVALID_SPEC, Unresolved
 from gateway.control.resolver.stores.wanted import WantedStore
@@ -58,7 +59,7 @@ class RedisBrokerStore(WantedStore):
 
     def references(self, scope: Scope) -> Iterator[ObjectKey]:
         for wanted in _secret_keys(self._settings()[1]).values():
-            yield ObjectKey("", "Secret", self.metadata.namespace, wanted.name)
+            yield key_of_secret(self.metadata.namespace, wanted.name)
 
     def _configure(self, scope: Scope, with_secret: bool) -> StoreConfig:
         namespace = self.metadata.namespace
