@@ -141,8 +141,7 @@ def _splitting(bench: Bench) -> list[Manifest]:
 
 
 def _transforming(bench: Bench, expression: str) -> list[Manifest]:
-    spec = {"jsonata": {"expression": expression}, "sink": {"uri": bench.sink.url}}
-    transform = manifests.resource("eventing.knative.dev/v1alpha1", "EventTransform", "t", spec=spec)
+    transform = manifests.transform("t", expression, bench.sink.url)
     return [*servers.source("events", {"ref": manifests.reference_to(transform)}), transform]
 
 

@@ -2,11 +2,10 @@
 
 import pytest
 
-from tests.rigs.manifests import broker, resource, trigger
+from tests.rigs.manifests import broker, resource, transform, trigger
 from tests.support.brokers import NO_ADDRESS, reply
 from tests.support.channels import subscription
 from tests.support.targets import to
-from tests.support.transforms import transform
 from tests.support.waiting import eventually
 from tests.support.wire import BATCH, BINARY, STRUCTURED, envelope
 

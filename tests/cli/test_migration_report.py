@@ -4,12 +4,11 @@ import json
 
 import pytest
 
-from tests.rigs.manifests import broker, resource, source, trigger
+from tests.rigs.manifests import broker, resource, source, transform, trigger
 from tests.support.channels import kafka_channel
 from tests.support.plans import placed
 from tests.support.process import run
 from tests.support.targets import BASIC, target, to
-from tests.support.transforms import transform
 from tests.support.webhooks import keys, webhook_source
 
 CORE = "eventing.triggermesh.io/v1alpha1"

@@ -9,11 +9,10 @@ from click.testing import CliRunner
 from structlog.testing import capture_logs
 
 from gateway.cli.main import main
-from tests.rigs.manifests import broker, resource, source, trigger, write
+from tests.rigs.manifests import broker, resource, source, transform, trigger, write
 from tests.support.plans import placed
 from tests.support.producers import from_secret, user
 from tests.support.targets import SIGNATURE, target, to
-from tests.support.transforms import transform
 from tests.support.webhooks import github_source, signed_with, webhook_source
 
 URL = "http://127.0.0.1:1"

@@ -9,14 +9,13 @@ import pytest
 
 from gateway.edge.auth.passwords import make_hash
 from tests.rigs.cluster import path_of
-from tests.rigs.manifests import broker, loose_crd, reference_to, resource, source
+from tests.rigs.manifests import broker, loose_crd, reference_to, resource, source, transform
 from tests.rigs.release import FEW_KINDS, LOOPBACK_SINKS
 from tests.support.cluster import pod, ready_condition, settled
 from tests.support.conditions import deployed
 from tests.support.guards import BLANK_GUARDS
 from tests.support.producers import guarded, user
 from tests.support.traffic import steady_traffic
-from tests.support.transforms import transform
 from tests.support.waiting import eventually
 
 KAFKA = {"bootstrap.servers": "127.0.0.1:1"}

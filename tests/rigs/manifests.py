@@ -98,3 +98,11 @@ def trigger(
         "subscriber": {"uri": subscriber} if isinstance(subscriber, str) else subscriber,
     }
     return resource("eventing.knative.dev/v1", "Trigger", name, annotations, spec=spec)
+
+
+def transform(name: str, expression: str = "$", sink: str | Manifest | None = None, **spec: Any) -> Manifest:
+    """An EventTransform. Its sink is a URL or a Destination."""
+    spec["jsonata"] = {"expression": expression}
+    if sink:
+        spec["sink"] = {"uri": sink} if isinstance(sink, str) else sink
+    return resource("eventing.knative.dev/v1alpha1", "EventTransform", name, spec=spec)

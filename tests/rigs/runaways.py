@@ -1,6 +1,6 @@
 """Expressions and inputs that no limit would be enough for."""
 
-from tests.rigs.manifests import Manifest, reference_to, resource, source
+from tests.rigs.manifests import Manifest, reference_to, source, transform
 
 _TREE = '$reduce([1..40], function($tree, $_) {{"a": $tree, "b": $tree}}, 1)'
 ENDLESS = "($f := function() {$f()}; $f())"
@@ -21,6 +21,5 @@ RUNAWAYS = {
 
 def transforming_source(name: str, expression: str, sink: Manifest) -> list[Manifest]:
     """An EventTransform before the sink, and a source at /NAME that sends to it."""
-    spec = {"jsonata": {"expression": expression}, "sink": sink}
-    transform = resource("eventing.knative.dev/v1alpha1", "EventTransform", name, spec=spec)
-    return [transform, *source(name, {"ref": reference_to(transform)}, path=f"/{name}")]
+    made = transform(name, expression, sink)
+    return [made, *source(name, {"ref": reference_to(made)}, path=f"/{name}")]

@@ -8,14 +8,13 @@ from cloudevents.core.bindings.http import HTTPMessage, from_http_event
 from standardwebhooks import Webhook
 
 from gateway.plan.partition import broker_part, edge_part
-from tests.rigs.manifests import broker, source, trigger
+from tests.rigs.manifests import broker, source, transform, trigger
 from tests.rigs.programs import free_port
 from tests.support.brokers import of_type, reply
 from tests.support.plans import resolved
 from tests.support.pod import start_pod
 from tests.support.producers import guarded, user
 from tests.support.targets import SIGNATURE, target, to
-from tests.support.transforms import transform
 from tests.support.waiting import eventually
 from tests.support.webhooks import event_in
 from tests.support.wire import ATTRIBUTES, BATCH, BINARY, STRUCTURED

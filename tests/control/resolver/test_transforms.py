@@ -17,11 +17,10 @@ from gateway.control.resources.model import ObjectKey
 from gateway.control.resources.parsing.manifests import rejected
 from gateway.plan import codec, partition
 from gateway.plan.model import Endpoint, SinkLogin, Transform
-from tests.rigs.manifests import broker, resource, source, trigger
+from tests.rigs.manifests import broker, resource, source, transform, trigger
 from tests.support.channels import subscription
 from tests.support.plans import after_plan, catalog_of, placed, resolved, settings_with
 from tests.support.targets import BEARER, target, to
-from tests.support.transforms import transform
 from tests.support.webhooks import keys
 
 URL = "https://api.test"
